@@ -1,0 +1,54 @@
+BIN := node_modules/.bin
+DEPS := node_modules/.package-lock.json
+GENERATE := $(BIN)/buf generate --template proto/buf.gen.yaml -o
+
+.PHONY: run test demo bench build servers lint typecheck format generate check-generated clean
+
+run: build
+	node dist/server/cli/main.js serve --rules examples/weir.yaml --http 127.0.0.1:8080
+
+test: build servers
+	$(BIN)/vitest run
+
+demo: build servers
+	node dist/examples/demo/main.js
+
+# For some rows only: make bench ONLY="speed fleet"
+bench: build servers
+	node dist/bench/main.js $(ONLY)
+
+build: $(DEPS)
+	npm run --silent build
+
+servers:
+	@scripts/install-tools.sh etcd redis-server
+
+lint: $(DEPS)
+	$(BIN)/biome ci --error-on-warnings .
+	$(BIN)/buf lint proto
+	$(BIN)/buf format --diff --exit-code proto
+
+typecheck: $(DEPS)
+	$(BIN)/tsc --noEmit
+
+format: $(DEPS)
+	$(BIN)/biome check --write .
+	$(BIN)/buf format --write proto
+
+generate: $(DEPS)
+	rm -rf proto/gen
+	$(GENERATE) proto/gen
+	npm run --silent build
+	node dist/server/cli/main.js rules schema > weir.schema.json
+
+check-generated: build
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && \
+	$(GENERATE) "$$fresh" && diff -r proto/gen "$$fresh" && \
+	node dist/server/cli/main.js rules schema | diff weir.schema.json - || \
+	{ echo "Generated files are out of date: run make generate" >&2; exit 1; }
+
+clean:
+	rm -rf dist node_modules
+
+$(DEPS): package.json package-lock.json
+	npm ci --ignore-scripts
