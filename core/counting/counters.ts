@@ -1,0 +1,120 @@
+import type { Algorithm, Limit } from '../limit.js';
+import { counterId, DRAW, PEEK, refuses, requestEnd, SETTLE, type Step, type Verdict, verdict } from '../step.js';
+import { bucket } from './bucket.js';
+import { type Arithmetic, type Counter, warmth } from './counter.js';
+import { window } from './window.js';
+
+const ARITHMETIC: Record<Algorithm, Arithmetic> = {
+  'token-bucket': bucket,
+  'leaky-bucket': bucket,
+  'fixed-window': window,
+  'sliding-window': window,
+  'sliding-log': window,
+};
+
+/** Absorbs rounding in a bucket's refill, so that a call made right at its retry time passes. */
+const EPSILON = 1e-9;
+
+/** Where counters live between requests. */
+export interface CounterTable {
+  get(id: string): Counter | undefined;
+  /** `keepMs` is how long the counter differs from a fresh one; `fill` is the part of its capacity in use. */
+  set(id: string, counter: Counter, now: number, keepMs: number, fill: number): void;
+  /** The key was refused, so forgetting it would let a caller through. */
+  pin(id: string): void;
+}
+
+/** A counter being worked on. It is a copy, so that a refusal changes nothing. */
+interface Draft {
+  readonly id: string;
+  readonly counter: Counter;
+  readonly arithmetic: Arithmetic;
+  readonly now: number;
+  readonly capacity: number;
+  /** Tokens that earlier steps of this request will take from the same key. */
+  pending: number;
+}
+
+function open(table: CounterTable, id: string, limit: Limit, clock: number): Draft {
+  const stored = table.get(id);
+  const arithmetic = ARITHMETIC[limit.algorithm];
+  const counter: Counter = {
+    algorithm: limit.algorithm,
+    used: stored ? stored.used : 0,
+    at: stored ? stored.at : clock,
+    mark: stored ? stored.mark : 0,
+    since: stored ? stored.since : clock,
+    entries: stored?.entries,
+    head: stored ? stored.head : 0,
+  };
+  if (stored && ARITHMETIC[stored.algorithm] !== arithmetic) arithmetic.adopt(counter);
+  // A clock that steps back stands still for this key, so no interval refills twice.
+  const now = Math.max(clock, counter.at);
+  const cold = now - counter.at >= limit.perMs + limit.warmUpMs;
+  arithmetic.advance(counter, limit, now);
+  if (cold) counter.since = now;
+  return { id, counter, arithmetic, now, capacity: limit.capacity * warmth(counter, limit, now), pending: 0 };
+}
+
+function judge({ limit, operation, cost, bound }: Step, draft: Draft, clock: number): Verdict {
+  const { counter, arithmetic, now } = draft;
+  const used = counter.used + draft.pending;
+  let fits = true;
+  let waitMs = 0;
+  if (operation === DRAW) {
+    waitMs = Math.max(0, Math.min(cost, Math.floor(draft.capacity - used - bound + EPSILON)));
+  } else if (operation !== SETTLE) {
+    const excess = used + cost - draft.capacity;
+    if (limit.capacity === 0 || draft.pending + cost > limit.capacity) {
+      fits = false;
+      waitMs = Number.POSITIVE_INFINITY;
+    } else if (excess > EPSILON && counter.used > 0) {
+      // An unused key takes any cost within its full capacity, or a large call could never warm it.
+      fits = false;
+      waitMs = arithmetic.timeToFree(counter, limit, now, Math.min(excess, counter.used));
+    } else if (limit.algorithm === 'leaky-bucket') {
+      waitMs = arithmetic.timeToFree(counter, limit, now, used);
+      fits = waitMs <= bound;
+      if (!fits) waitMs -= bound;
+    }
+    if (fits) draft.pending += cost;
+  }
+  return verdict(fits, 0, waitMs, 0, clock, false);
+}
+
+function finish(table: CounterTable, s: Step, draft: Draft, v: Verdict, passes: boolean): void {
+  const { counter, arithmetic, now } = draft;
+  const { limit } = s;
+  const amount = passes && v.fits && s.operation !== PEEK ? (s.operation === DRAW ? v.waitMs : s.cost) : 0;
+  if (amount > 0) arithmetic.charge(counter, limit, now, amount);
+  else if (amount < 0) arithmetic.refund(counter, limit, -amount, s.bound);
+  v.remaining = Math.max(0, Math.floor(draft.capacity - counter.used + EPSILON));
+  v.resetMs = counter.used > 0 ? arithmetic.timeToFree(counter, limit, now, counter.used) : 0;
+  if (amount !== 0) {
+    const keepMs = Math.max(v.resetMs, limit.warmUpMs > 0 ? limit.perMs + limit.warmUpMs : 0);
+    table.set(draft.id, counter, now, keepMs, counter.used / Math.max(1, limit.capacity));
+  } else if (!v.fits) {
+    table.pin(draft.id);
+  }
+}
+
+/** Applies a batch at one instant. Each request in it is judged whole before any of it is charged. */
+export function applySteps(table: CounterTable, steps: readonly Step[], clock: number): Verdict[] {
+  const verdicts: Verdict[] = [];
+  for (let start = 0, end = 0; start < steps.length; start = end) {
+    end = requestEnd(steps, start);
+    const drafts: Draft[] = [];
+    let passes = true;
+    for (let i = start; i < end; i++) {
+      const s = steps[i]!;
+      const id = counterId(s.limit.rule, s.key);
+      const draft = drafts.find((earlier) => earlier.id === id) ?? open(table, id, s.limit, clock);
+      const v = judge(s, draft, clock);
+      if (refuses(s, v)) passes = false;
+      drafts.push(draft);
+      verdicts.push(v);
+    }
+    for (let i = start; i < end; i++) finish(table, steps[i]!, drafts[i - start]!, verdicts[i]!, passes);
+  }
+  return verdicts;
+}

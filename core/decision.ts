@@ -1,0 +1,69 @@
+import type { Step, Verdict } from './step.js';
+
+export type Reason =
+  | 'allowed'
+  /** Refused for now; see `retryAfterMs`. */
+  | 'over-limit'
+  /** The cost is more than the rule could ever admit at once. */
+  | 'exceeds-capacity'
+  /** Allowed, but a shadow rule would have refused. */
+  | 'shadow'
+  /** Refused because no node answered and the rule says `onFailure: deny`. */
+  | 'unavailable';
+
+export interface Decision {
+  readonly allowed: boolean;
+  /** Of several checks: the one that refused, or else the one with the least remaining. */
+  readonly rule: string;
+  readonly key: string;
+  readonly reason: Reason;
+  /** An estimate on a leased key. */
+  readonly remaining: number;
+  /** 0 if allowed; undefined if the request can never pass. */
+  readonly retryAfterMs: number | undefined;
+  /** Until the key is back to its full allowance. */
+  readonly resetMs: number;
+  /** Made without the store. */
+  readonly degraded: boolean;
+  readonly cost: number;
+  /** When the store charged this check, on its own clock; 0 if it did not. */
+  readonly chargedAt: number;
+  /** Of several checks: each one's own result. A refusal may leave out those that it did not need. */
+  readonly checks?: readonly Decision[];
+}
+
+function reasonFor({ limit }: Step, v: Verdict): Reason {
+  if (v.fits) return 'allowed';
+  if (limit.shadow) return 'shadow';
+  if (v.waitMs === Number.POSITIVE_INFINITY) return 'exceeds-capacity';
+  return v.degraded && v.at === 0 && limit.onFailure === 'deny' ? 'unavailable' : 'over-limit';
+}
+
+/** One check's result. `charged` says that its request passed and was no peek. */
+export function decisionOf(s: Step, v: Verdict, charged: boolean): Decision {
+  const allowed = v.fits || s.limit.shadow;
+  return {
+    allowed,
+    rule: s.limit.rule,
+    key: s.key,
+    reason: reasonFor(s, v),
+    remaining: v.remaining,
+    retryAfterMs: allowed ? 0 : v.waitMs === Number.POSITIVE_INFINITY ? undefined : Math.max(1, Math.ceil(v.waitMs)),
+    resetMs: Math.ceil(v.resetMs),
+    degraded: v.degraded,
+    cost: s.cost,
+    chargedAt: charged && v.fits && !v.degraded ? v.at : 0,
+  };
+}
+
+/** Higher for the check that a caller most needs to hear about. */
+function weight(check: Decision): number {
+  if (!check.allowed) return 2 + (check.retryAfterMs ?? Number.POSITIVE_INFINITY);
+  return check.reason === 'shadow' ? 1 : -check.remaining;
+}
+
+/** The decision on a request of several checks. */
+export function combine(checks: readonly Decision[]): Decision {
+  const leading = checks.reduce((best, check) => (weight(check) > weight(best) ? check : best));
+  return { ...leading, degraded: checks.some((check) => check.degraded), checks };
+}

@@ -1,0 +1,183 @@
+import type { Limit } from '../limit.js';
+import { DECLINED, type Grant, type Renewal, roundMs, stockFor } from './terms.js';
+
+/** A key with fewer calls than this in a second gives its lease up. */
+const QUIET_CALLS = 5;
+/** A limited holder spreads a grant over this part of the round, so that it is spent before the next. */
+const PACED_PART = 0.8;
+
+/** The tokens of one grant: those before position `end` in the count of all tokens granted. */
+interface Lot {
+  readonly end: number;
+  readonly expiresAt: number;
+}
+
+/** A holder's local bucket for one key. Times are on the holder's monotonic clock. */
+export class Lease {
+  // Tokens are spent oldest first, so two running totals describe the stock.
+  private granted = 0;
+  private gone = 0;
+  private readonly lots: Lot[] = [];
+  private nextExpiry = Number.POSITIVE_INFINITY;
+  private lotGoneAt = 0;
+  private degradedUntil = 0;
+  private pacedUntil = 0;
+  private paceRate = 0;
+
+  // Since the last renewal.
+  private asked = 0;
+  private calls = 0;
+  private consumed = 0;
+  private returned = 0;
+  private reportedAt: number;
+
+  private demand = 0;
+  private cost = 1;
+  private quietCheckAt: number;
+  private quietCalls = 0;
+  private round: number;
+
+  /** The last grant. */
+  grant: Grant = DECLINED;
+  /** Out of tokens means refused. Otherwise it means that the cluster must be asked. */
+  limited = false;
+  renewAt: number;
+  /** The last renewal brought tokens, so another is worth trying ahead of time. */
+  canRenewEarly = true;
+
+  constructor(
+    public limit: Limit,
+    readonly key: string,
+    now: number,
+  ) {
+    this.round = roundMs(limit);
+    this.reportedAt = now;
+    this.renewAt = now;
+    this.quietCheckAt = now + 1000;
+  }
+
+  get held(): number {
+    return this.granted - this.gone;
+  }
+
+  /** Whether the tokens last taken may have come from a node's memory, not from the store. */
+  get degraded(): boolean {
+    return this.degradedUntil > 0;
+  }
+
+  /** Counts demand. A call counts once, however often it tries to take. */
+  ask(cost: number, calls: number = 1): void {
+    this.asked += cost;
+    this.calls += calls;
+  }
+
+  take(cost: number, now: number): boolean {
+    if (now >= this.nextExpiry) this.expire(now);
+    const usable = now < this.pacedUntil ? this.held - (this.pacedUntil - now) * this.paceRate : this.held;
+    if (usable < cost || usable === 0) return false;
+    if (this.gone >= this.degradedUntil) this.degradedUntil = 0;
+    this.gone += cost;
+    this.consumed += cost;
+    return true;
+  }
+
+  /** Undoes a take whose request another check refused. */
+  putBack(cost: number, takenAt: number): void {
+    this.ask(-cost, -1);
+    this.consumed -= cost;
+    // If a lot has gone since, these tokens may be as old as it was.
+    if (takenAt >= this.lotGoneAt) this.gone -= cost;
+    else this.returned += cost;
+  }
+
+  /** For a limited holder: about how long until `cost` can be taken. */
+  waitMs(cost: number, now: number): number {
+    if (this.held >= cost) return this.pacedUntil - now - (this.held - cost) / this.paceRate;
+    return Math.max(1, this.renewAt - now, ((cost - this.held) * 1000) / (this.grant.share || 1000));
+  }
+
+  /** A changed rule applies at once, so the tokens drawn under the old one go back. */
+  change(limit: Limit, now: number): void {
+    this.limit = limit;
+    this.round = roundMs(limit);
+    this.handBack(this.held);
+    this.lotGoneAt = now;
+    this.limited = false;
+    this.grant = DECLINED;
+    this.renewAt = now;
+  }
+
+  /** What to tell the owner now. With `release` set in the result, the lease is over. */
+  renewal(now: number, release: boolean): Renewal {
+    this.expire(now);
+    this.measure(now);
+    if (now >= this.quietCheckAt) {
+      release ||= this.quietCalls < QUIET_CALLS;
+      this.quietCalls = 0;
+      this.quietCheckAt = now + 1000;
+    }
+    const stock = stockFor(this.demand, this.cost, this.round);
+    if (release) this.handBack(this.held);
+    else if (this.held > 2 * stock) this.handBack(this.held - stock);
+    const consumed = Math.max(0, this.consumed);
+    const { demand, cost, held, returned } = this;
+    this.consumed -= consumed;
+    this.returned = 0;
+    return { rule: this.limit.rule, key: this.key, demand, cost, held, consumed, returned, release };
+  }
+
+  /** `sentAt` is when the renewal left: counted from there, tokens never outlive their lifetime. */
+  accept(grant: Grant, sentAt: number, now: number): void {
+    this.grant = grant;
+    this.limited = grant.limited;
+    this.renewAt = now + grant.renewInMs;
+    this.canRenewEarly = grant.tokens > 0 && !grant.limited;
+    this.pacedUntil = 0;
+    if (grant.tokens === 0) return;
+    this.granted += grant.tokens;
+    if (grant.degraded) this.degradedUntil = this.granted;
+    const expiresAt = sentAt + grant.ttlMs;
+    // Lots leave in order, so an older one may not outlast this one.
+    while (this.lots.length > 0 && this.lots.at(-1)!.expiresAt > expiresAt) this.lots.pop();
+    this.lots.push({ end: this.granted, expiresAt });
+    this.nextExpiry = this.lots[0]!.expiresAt;
+    if (grant.limited && grant.renewInMs > 0) {
+      this.pacedUntil = now + grant.renewInMs * PACED_PART;
+      this.paceRate = grant.tokens / (grant.renewInMs * PACED_PART);
+    }
+  }
+
+  /** The renewal got no answer. The tokens in hand stay good, but no refusal can rest on an old grant. */
+  fail(now: number): void {
+    this.limited = false;
+    this.canRenewEarly = false;
+    this.renewAt = now + this.round;
+  }
+
+  /** An average that forgets within about a round, whether renewals are a round or a moment apart. */
+  private measure(now: number): void {
+    const rounds = Math.max(1e-6, (now - this.reportedAt) / this.round);
+    const kept = Math.exp(-rounds);
+    const rate = (Math.max(0, this.asked) * 1000) / (rounds * this.round);
+    this.demand = this.demand * kept + rate * (1 - kept);
+    if (this.calls > 0) this.cost = Math.max(1, this.asked / this.calls);
+    this.quietCalls += this.calls;
+    this.asked = 0;
+    this.calls = 0;
+    this.reportedAt = now;
+  }
+
+  private expire(now: number): void {
+    while (this.lots.length > 0 && this.lots[0]!.expiresAt <= now) {
+      const { end } = this.lots.shift()!;
+      if (end > this.gone) this.handBack(end - this.gone);
+      this.lotGoneAt = now;
+    }
+    this.nextExpiry = this.lots[0]?.expiresAt ?? Number.POSITIVE_INFINITY;
+  }
+
+  private handBack(tokens: number): void {
+    this.gone += tokens;
+    this.returned += tokens;
+  }
+}

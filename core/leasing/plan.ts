@@ -1,0 +1,205 @@
+import { fairLevel } from '../fair-share.js';
+import type { Limit } from '../limit.js';
+import { DRAW, SETTLE, type Step, step, type Verdict, verdict } from '../step.js';
+import {
+  DECLINED,
+  type Grant,
+  LEASE_LIFETIME_MS,
+  type Renewal,
+  roundMs,
+  SYNC_MS,
+  stockFor,
+  tokensIn,
+  worthLeasing,
+} from './terms.js';
+
+/** A holder this silent draws nothing more, though it stays on the books for a lease lifetime. */
+const SILENT_MS = 3 * SYNC_MS;
+
+interface Holder {
+  sequence: number;
+  seenAt: number;
+  demand: number;
+  cost: number;
+  /** Tokens granted and not yet reported spent or returned. It cannot hand back more. */
+  held: number;
+  /** When the store gave the last of them. */
+  chargedAt: number;
+  /** Tokens drawn for it and not yet collected, and when the oldest were drawn. */
+  credit: number;
+  creditAt: number;
+  /** Its claim in the draw under way. */
+  need: number;
+  limited: boolean;
+}
+
+/**
+ * An owner's books for one leased key. Once a round it draws for all holders together, and splits what the
+ * store gave max-min fairly. It grants only tokens that the store has already issued, so two owners at once
+ * can be unfair but cannot over-admit. `now` is near wall-clock time, which keeps all owners' rounds in step.
+ */
+export class LeasePlan {
+  private readonly holders = new Map<string, Holder>();
+  private nextRoundAt = 0;
+  private drawnAt = 0;
+  /** When a draw last came from a node's memory. */
+  private degradedAt = Number.NEGATIVE_INFINITY;
+  private wanted = 0;
+  /** The store gave less than the last draw asked. */
+  private contended = false;
+  private last: Verdict = verdict(true, 0, 0, 0, 0, false);
+  /** The fair rate of a holder is its demand up to `level`, and `spare` more. */
+  private level = 0;
+  private spare = 0;
+  private readonly refunds: Step[] = [];
+
+  constructor(
+    public limit: Limit,
+    readonly key: string,
+  ) {}
+
+  get size(): number {
+    return this.holders.size;
+  }
+
+  /** Records a renewal. False if no grant is due: it was a repeat or a release. */
+  report(id: string, sequence: number, renewal: Renewal, now: number): boolean {
+    let holder = this.holders.get(id);
+    if (holder === undefined) {
+      holder = {
+        sequence: -1,
+        seenAt: now,
+        demand: 0,
+        cost: 1,
+        held: 0,
+        chargedAt: 0,
+        credit: 0,
+        creditAt: 0,
+        need: 0,
+        limited: false,
+      };
+      this.holders.set(id, holder);
+    }
+    if (sequence <= holder.sequence) return false;
+    const unspent = Math.max(0, holder.held - renewal.consumed);
+    const returned = Math.min(renewal.returned, unspent);
+    this.refund(returned, holder.chargedAt);
+    holder.held = Math.min(unspent - returned, renewal.held);
+    holder.sequence = sequence;
+    holder.seenAt = now;
+    holder.demand = renewal.demand;
+    holder.cost = Math.max(1, renewal.cost);
+    if (renewal.release) this.dismiss(id, holder);
+    return !renewal.release;
+  }
+
+  /** Whether this holder's renewal calls for a draw: a round has begun, or it is short and there is plenty. */
+  wantsDraw(id: string, now: number): boolean {
+    const holder = this.holders.get(id);
+    if (holder === undefined || !worthLeasing(this.limit, this.holders.size, holder.cost)) return false;
+    if (this.roundEnd(now) > this.nextRoundAt) return true;
+    return !this.contended && holder.held + holder.credit < this.stockOf(holder) / 2;
+  }
+
+  /** The step that draws for everyone. Pass its verdict to `distribute` before drawing again. */
+  draw(now: number): Step {
+    const { limit } = this;
+    this.nextRoundAt = this.roundEnd(now);
+    this.drawnAt = now;
+    const demands: number[] = [];
+    let needed = 0;
+    let outstanding = 0;
+    for (const holder of this.holders.values()) {
+      const silence = now - holder.seenAt;
+      const active = silence < SILENT_MS && worthLeasing(limit, this.holders.size, holder.cost);
+      const left = Math.max(0, holder.held - (holder.demand * silence) / 1000);
+      holder.need = active ? Math.max(0, this.stockOf(holder) - left - holder.credit) : 0;
+      needed += holder.need;
+      outstanding += holder.held + holder.credit;
+      if (active) demands.push(holder.demand);
+    }
+    const rate = tokensIn(limit, 1000);
+    this.level = fairLevel(rate, demands);
+    this.spare = Math.max(0, rate - demands.reduce((sum, demand) => sum + demand, 0)) / Math.max(1, demands.length);
+    // Bounding the tokens out on lease bounds a later spike, and leaves most of a large burst to any caller.
+    const room = Math.floor(tokensIn(limit, LEASE_LIFETIME_MS / 2) - outstanding);
+    this.wanted = Math.max(0, Math.min(Math.ceil(needed), room));
+    // Callers too light to hold a lease are decided in the store, and find these tokens there.
+    const keep = Math.ceil(Math.min(limit.capacity / 20, tokensIn(limit, 5)));
+    return step(limit, this.key, DRAW, this.wanted, keep);
+  }
+
+  distribute(drawn: Verdict): void {
+    const tokens = drawn.waitMs;
+    const holders = [...this.holders.values()];
+    const level = fairLevel(
+      tokens,
+      holders.map((holder) => holder.need),
+    );
+    // One short draw may be the end of a burst, which the store should decide to the last token.
+    const overloaded = this.contended && tokens < this.wanted;
+    this.contended = tokens < this.wanted;
+    this.last = drawn;
+    for (const holder of holders) {
+      if (holder.credit < 1) holder.creditAt = this.drawnAt;
+      holder.credit += Math.min(holder.need, level);
+      holder.limited = overloaded && holder.need > level;
+      holder.need = 0;
+    }
+    if (drawn.degraded) this.degradedAt = this.drawnAt;
+  }
+
+  /** Hands a holder what has been drawn for it. */
+  collect(id: string, now: number): Grant {
+    const holder = this.holders.get(id);
+    if (holder === undefined || !worthLeasing(this.limit, this.holders.size, holder.cost)) return DECLINED;
+    const tokens = Math.floor(holder.credit + 1e-9);
+    const degraded = this.degradedAt >= holder.creditAt;
+    holder.credit -= tokens;
+    holder.held += tokens;
+    // Tokens from a node's memory must not be handed back to the store.
+    if (tokens > 0) holder.chargedAt = degraded ? 0 : this.last.at;
+    return {
+      tokens,
+      ttlMs: Math.max(0, holder.creditAt + LEASE_LIFETIME_MS - now),
+      renewInMs: Math.max(1, this.nextRoundAt - now),
+      limited: holder.limited,
+      share: Math.min(holder.demand, this.level) + this.spare,
+      remaining: this.last.remaining,
+      resetMs: this.last.resetMs,
+      chargedAt: holder.chargedAt,
+      degraded,
+    };
+  }
+
+  /** Forgets holders that have died. Their tokens have expired by now. */
+  expire(now: number): void {
+    for (const [id, holder] of this.holders) {
+      if (now - holder.seenAt > LEASE_LIFETIME_MS) this.dismiss(id, holder);
+    }
+  }
+
+  /** The steps that return to the store what holders have handed back since the last call. */
+  takeRefunds(): Step[] {
+    return this.refunds.splice(0);
+  }
+
+  private dismiss(id: string, holder: Holder): void {
+    if (this.degradedAt < holder.creditAt) this.refund(Math.floor(holder.credit), this.last.at);
+    this.holders.delete(id);
+  }
+
+  private refund(tokens: number, chargedAt: number): void {
+    if (tokens > 0 && chargedAt > 0) this.refunds.push(step(this.limit, this.key, SETTLE, -tokens, chargedAt));
+  }
+
+  private stockOf(holder: Holder): number {
+    return stockFor(holder.demand, holder.cost, roundMs(this.limit));
+  }
+
+  /** A renewal that comes a little early belongs to the round that it was meant for. */
+  private roundEnd(now: number): number {
+    const round = roundMs(this.limit);
+    return Math.floor(now / round + 1.25) * round;
+  }
+}

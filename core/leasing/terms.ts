@@ -1,0 +1,74 @@
+// What the holder of a lease and the owner of its key agree on.
+import type { Limit } from '../limit.js';
+
+/** Tokens expire this long after they left the store. */
+export const LEASE_LIFETIME_MS = 1000;
+export const SYNC_MS = 100;
+const SHORTEST_ROUND_MS = SYNC_MS / 16;
+
+/** See `Renewal` in limiter.proto. */
+export interface Renewal {
+  rule: string;
+  key: string;
+  demand: number;
+  cost: number;
+  held: number;
+  consumed: number;
+  returned: number;
+  release: boolean;
+}
+
+/** See `Grant` in limiter.proto. */
+export interface Grant {
+  tokens: number;
+  ttlMs: number;
+  renewInMs: number;
+  limited: boolean;
+  share: number;
+  remaining: number;
+  resetMs: number;
+  chargedAt: number;
+  degraded: boolean;
+}
+
+/** No tokens: the holder goes to the store and asks again later, soon enough to stay counted. */
+export const DECLINED: Grant = {
+  tokens: 0,
+  ttlMs: 0,
+  renewInMs: LEASE_LIFETIME_MS / 2,
+  limited: false,
+  share: 0,
+  remaining: 0,
+  resetMs: 0,
+  chargedAt: 0,
+  degraded: false,
+};
+
+export function tokensIn(limit: Limit, ms: number): number {
+  return (limit.limit * ms) / limit.perMs;
+}
+
+/**
+ * The time between draws. Only accrued tokens are leased, so a small bucket is drawn more often, before it
+ * is half full. Halving keeps the rounds of all keys in step, and one message renews them all.
+ */
+export function roundMs(limit: Limit): number {
+  let ms = SYNC_MS;
+  while (ms > SHORTEST_ROUND_MS && tokensIn(limit, 2 * ms) > limit.capacity) ms /= 2;
+  return ms;
+}
+
+/** A lease pays only if each holder's share is a call or more a sync, and the bucket holds two rounds. */
+export function worthLeasing(limit: Limit, holders: number, cost: number): boolean {
+  return (
+    limit.leased &&
+    tokensIn(limit, SYNC_MS) >= holders * Math.max(1, cost) &&
+    tokensIn(limit, 2 * SHORTEST_ROUND_MS) <= limit.capacity
+  );
+}
+
+/** What a holder should start a round with: two rounds of its demand, and room for random arrivals. */
+export function stockFor(demand: number, cost: number, round: number): number {
+  const expected = (demand * round) / 1000;
+  return Math.ceil(2 * expected + 2 * Math.sqrt(expected * cost) + cost);
+}

@@ -1,0 +1,62 @@
+import { parseDuration } from './duration.js';
+
+/** The position of a name is its number in stored counters and in Lua. Append only. */
+export const ALGORITHMS = ['token-bucket', 'leaky-bucket', 'fixed-window', 'sliding-window', 'sliding-log'] as const;
+export type Algorithm = (typeof ALGORITHMS)[number];
+export type OnFailure = 'local' | 'allow' | 'deny';
+
+/** A limit as the rules file writes it. */
+export interface LimitSpec {
+  limit: number;
+  per: string;
+  burst?: number;
+  algorithm?: Algorithm;
+  mode?: 'leased' | 'exact';
+  onFailure?: OnFailure;
+  warmUp?: string;
+  shadow?: boolean;
+}
+
+/** What applies to one key: a rule or one of its overrides, with every default filled in. */
+export interface Limit {
+  readonly rule: string;
+  readonly algorithm: Algorithm;
+  readonly limit: number;
+  readonly perMs: number;
+  /** The most that a key can have in use: a bucket's burst, a window's limit. */
+  readonly capacity: number;
+  readonly warmUpMs: number;
+  readonly shadow: boolean;
+  readonly leased: boolean;
+  readonly onFailure: OnFailure;
+}
+
+export function algorithmOf(spec: Partial<LimitSpec>): Algorithm {
+  return spec.algorithm ?? (spec.burst !== undefined || spec.mode === 'leased' ? 'token-bucket' : 'sliding-window');
+}
+
+export function isBucket(algorithm: Algorithm): boolean {
+  return algorithm === 'token-bucket' || algorithm === 'leaky-bucket';
+}
+
+export function compileLimit(rule: string, spec: LimitSpec): Limit {
+  const algorithm = algorithmOf(spec);
+  return {
+    rule,
+    algorithm,
+    limit: spec.limit,
+    perMs: parseDuration(spec.per),
+    capacity: isBucket(algorithm) && spec.limit > 0 ? (spec.burst ?? spec.limit) : spec.limit,
+    warmUpMs: spec.warmUp === undefined ? 0 : parseDuration(spec.warmUp),
+    shadow: spec.shadow ?? false,
+    leased: algorithm === 'token-bucket' && spec.mode !== 'exact',
+    onFailure: spec.onFailure ?? 'local',
+  };
+}
+
+/** The most that one key is admitted in any stretch of `per`, leases aside. */
+export function mostPerPeriod({ algorithm, limit, capacity }: Limit): number {
+  if (algorithm === 'token-bucket') return capacity + limit;
+  // One window's end and the next one's start lie within one period.
+  return algorithm === 'fixed-window' ? 2 * limit : limit;
+}

@@ -1,0 +1,32 @@
+import { z } from 'zod';
+import { quote, WeirError } from '../error.js';
+import type { RulesDocument } from '../rules.js';
+import { fields, named, ruleName } from './fields.js';
+import { ruleSchema } from './limits.js';
+
+const MAX_RULES = 100_000;
+const MAX_FAULTS_SHOWN = 20;
+
+const documentSchema: z.ZodType<RulesDocument> = fields({
+  limits: named(ruleName, ruleSchema, MAX_RULES).describe('Rate limits, by rule name.').optional(),
+});
+
+/**
+ * Checks rules from a user and returns their clean form.
+ * `locate` gives the text that leads the message about a path, such as a file and line.
+ */
+export function checkRules(input: unknown, locate: (path: string[]) => string = () => ''): RulesDocument {
+  const result = documentSchema.safeParse(input);
+  if (result.success) return result.data;
+  const faults = result.error.issues.slice(0, MAX_FAULTS_SHOWN).map((issue) => {
+    const path = issue.path.map(String);
+    const where = path.map((part) => (/^[\w/-]{1,80}$/.test(part) ? part : quote(part))).join('.');
+    return `${locate(path)}${where || 'the rules'} ${issue.message}`;
+  });
+  throw new WeirError('invalid-rules', faults.join('\n'));
+}
+
+/** For editors. It describes the clean spelling only. */
+export function rulesJsonSchema(): object {
+  return { ...z.toJSONSchema(documentSchema, { target: 'draft-7' }), title: 'Weir rules' };
+}
