@@ -1,0 +1,62 @@
+import type { Step, Store, Verdict } from '../core/step.js';
+
+export interface Waiter {
+  /** Its verdicts start at `offset`. `startedAt` is no later than the moment that the store decided. */
+  answer(verdicts: readonly Verdict[], offset: number, startedAt: number): void;
+  fail(error: unknown): void;
+}
+
+/** Gathers the steps of one turn of the event loop into one call. A full batch leaves at once. */
+export class Batcher implements Store {
+  private steps: Step[] = [];
+  private waiters: Waiter[] = [];
+  private offsets: number[] = [];
+  private startedAt = 0;
+  private scheduled = false;
+
+  constructor(
+    private readonly send: (steps: readonly Step[], startedAt: number) => Promise<Verdict[]>,
+    private readonly fullAt: number,
+  ) {}
+
+  /** `startedAt` is for a call that has already used some of its time. */
+  add(steps: readonly Step[], waiter: Waiter, startedAt?: number): void {
+    if (this.waiters.length === 0) this.startedAt = performance.now();
+    if (startedAt !== undefined) this.startedAt = Math.min(this.startedAt, startedAt);
+    this.waiters.push(waiter);
+    this.offsets.push(this.steps.length);
+    for (const s of steps) this.steps.push(s);
+    if (this.steps.length >= this.fullAt) {
+      this.flush();
+    } else if (!this.scheduled) {
+      this.scheduled = true;
+      setImmediate(() => {
+        this.scheduled = false;
+        this.flush();
+      });
+    }
+  }
+
+  apply(steps: readonly Step[]): Promise<Verdict[]> {
+    if (steps.length === 0) return Promise.resolve([]);
+    return new Promise((resolve, fail) => {
+      this.add(steps, { answer: (verdicts, offset) => resolve(verdicts.slice(offset, offset + steps.length)), fail });
+    });
+  }
+
+  flush(): void {
+    const { steps, waiters, offsets, startedAt } = this;
+    if (waiters.length === 0) return;
+    this.steps = [];
+    this.waiters = [];
+    this.offsets = [];
+    this.send(steps, startedAt).then(
+      (verdicts) => {
+        for (let i = 0; i < waiters.length; i++) waiters[i]!.answer(verdicts, offsets[i]!, startedAt);
+      },
+      (error) => {
+        for (const waiter of waiters) waiter.fail(error);
+      },
+    );
+  }
+}

@@ -1,0 +1,56 @@
+import { quote } from '../core/error.js';
+import { checkAmount, invalid, MAX_WAIT_MS } from '../core/input.js';
+import type { OnFailure } from '../core/limit.js';
+import { Rules, type RulesDocument } from '../core/rules.js';
+import { within } from './deadline.js';
+import { Link } from './link/link.js';
+import { Client, type Weir } from './weir.js';
+
+export interface ConnectOptions {
+  /** How long a decision may take before it is made without the cluster. Default 250. */
+  deadlineMs?: number;
+  /** How long `connect` waits for a node before it returns a client that keeps trying. Default 2000. */
+  connectTimeoutMs?: number;
+  /** What to answer before the first contact, for a rule that `rules` lacks. Default allow. */
+  onFailure?: OnFailure;
+  /** Rules to follow before the first contact, in the shape of the rules file. */
+  rules?: RulesDocument;
+}
+
+function parseAddresses(target: string | readonly string[]): string[] {
+  const addresses = (Array.isArray(target) ? target : String(target ?? '').split(',')).map((part) => part.trim());
+  const bad = addresses.find((address) => !/^([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?$/i.test(address));
+  if (bad !== undefined || addresses.length === 0) {
+    throw invalid(`a node's address is HOST or HOST:PORT, not ${quote(bad ?? '')}`);
+  }
+  return addresses.map((address) => (/:\d+$/.test(address) ? address : `${address}:50051`));
+}
+
+/**
+ * Connects to a cluster, given some of its nodes (`host:port,host:port`) or one DNS name for them.
+ * An outage is no error: the client then follows `onFailure` until a node answers.
+ */
+export async function connect(target: string | readonly string[], options: ConnectOptions = {}): Promise<Weir> {
+  const { deadlineMs = 250, connectTimeoutMs = 2000, onFailure = 'allow' } = options;
+  checkAmount(deadlineMs, 'deadlineMs', MAX_WAIT_MS);
+  checkAmount(connectTimeoutMs, 'connectTimeoutMs', MAX_WAIT_MS);
+  if (!['local', 'allow', 'deny'].includes(onFailure)) {
+    throw invalid(`onFailure must be local, allow or deny, not ${quote(onFailure)}`);
+  }
+  const addresses = parseAddresses(target);
+  // The schema is slow to load, and most clients never need it.
+  const standIn = options.rules && (await import('../core/schema/document.js')).checkRules(options.rules);
+
+  let rules = '';
+  const link = new Link(addresses, deadlineMs, (push) => {
+    if (push.fleet) client.setFleet(push.fleet);
+    if (push.rules !== '' && push.rules !== rules) {
+      rules = push.rules;
+      client.setRules(new Rules(JSON.parse(rules)));
+    }
+  });
+  const client = new Client(link, onFailure, () => link.close());
+  if (standIn) client.setRules(new Rules(standIn), false);
+  await within(connectTimeoutMs, 'the cluster', link.find()).catch(() => {});
+  return client;
+}

@@ -1,0 +1,163 @@
+import { MAX_BATCH } from '../../core/input.js';
+import { Lease } from '../../core/leasing/lease.js';
+import { worthLeasing } from '../../core/leasing/terms.js';
+import type { Limit } from '../../core/limit.js';
+import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
+import type { Upstream } from '../upstream.js';
+import type { LocalRule } from './local-rule.js';
+
+/** Calls within one sync interval that make a key busy. */
+const BUSY_CALLS = 5;
+export const MAX_LEASES = 10_000;
+const MAX_KEYS_WATCHED = 50_000;
+/** Leases due this soon go in the message that is leaving anyway. Below a quarter of the shortest round. */
+const EARLY_MS = 1.5;
+
+/** Finds this process's busy keys, and keeps their leases renewed. */
+export class Leases {
+  private readonly all = new Map<Lease, LocalRule>();
+  private readonly renewing = new Set<Lease>();
+  private readonly waiting = new Map<Lease, (() => void)[]>();
+  private readonly urgent = new Set<Lease>();
+  private readonly watched = new Set<LocalRule>();
+  private keysWatched = 0;
+  private timer: NodeJS.Timeout | undefined;
+  private timerAt = Number.POSITIVE_INFINITY;
+
+  constructor(
+    private readonly upstream: Upstream,
+    private readonly takeUsage: () => Usage[],
+  ) {}
+
+  get size(): number {
+    return this.all.size;
+  }
+
+  /** Counts a call on a key without a lease. */
+  notice(local: LocalRule, limit: Limit, key: string, cost: number): void {
+    const calls = (local.calls.get(key) ?? 0) + 1;
+    if (calls === 1) {
+      if (this.keysWatched >= MAX_KEYS_WATCHED) this.forgetCalls();
+      if (local.calls.size === 0) this.watched.add(local);
+      this.keysWatched++;
+    }
+    local.calls.set(key, calls);
+    if (calls < BUSY_CALLS || this.all.size >= MAX_LEASES || this.upstream.down) return;
+    if (!worthLeasing(limit, 1, cost)) return;
+    const lease = new Lease(limit, key, performance.now());
+    lease.ask(cost * calls, calls);
+    // Calls go on to the store until the first grant is here, so that those of one turn stay in order.
+    lease.canRenewEarly = false;
+    local.leases.set(key, lease);
+    this.all.set(lease, local);
+    this.hurry(lease);
+  }
+
+  forgetCalls(): void {
+    for (const local of this.watched) local.calls.clear();
+    this.watched.clear();
+    this.keysWatched = 0;
+  }
+
+  /** For a lease that has run dry: renews it if that may help. True if a renewal is on its way. */
+  refill(lease: Lease): boolean {
+    if (this.renewing.has(lease)) return true;
+    if (lease.canRenewEarly) this.hurry(lease);
+    return lease.canRenewEarly;
+  }
+
+  /** Calls `resume` when the renewal that `refill` promised has an outcome. */
+  afterRenewal(lease: Lease, resume: () => void): void {
+    const waiting = this.waiting.get(lease);
+    if (waiting) waiting.push(resume);
+    else this.waiting.set(lease, [resume]);
+  }
+
+  /** Applies a changed rule, or with no limit for a key any more, ends its lease. */
+  change(local: LocalRule, limitFor: (key: string) => Limit | undefined): void {
+    for (const lease of local.leases.values()) {
+      const limit = limitFor(lease.key);
+      if (JSON.stringify(limit) === JSON.stringify(lease.limit)) continue;
+      lease.change(limit ?? { ...lease.limit, leased: false }, performance.now());
+      this.hurry(lease);
+    }
+  }
+
+  /** Hands back every token. */
+  async close(): Promise<void> {
+    clearTimeout(this.timer);
+    await this.renew([...this.all.keys()], true);
+  }
+
+  private hurry(lease: Lease): void {
+    if (this.urgent.size === 0) {
+      setImmediate(() => {
+        const leases = [...this.urgent].filter((due) => this.all.has(due) && !this.renewing.has(due));
+        this.urgent.clear();
+        this.renew(leases, false);
+      });
+    }
+    this.urgent.add(lease);
+  }
+
+  private schedule(at: number): void {
+    if (at >= this.timerAt) return;
+    clearTimeout(this.timer);
+    this.timerAt = at;
+    this.timer = setTimeout(() => this.renewDue(), Math.ceil(at - performance.now())).unref();
+  }
+
+  private renewDue(): void {
+    const soon = performance.now() + EARLY_MS;
+    const due: Lease[] = [];
+    let next = Number.POSITIVE_INFINITY;
+    for (const lease of this.all.keys()) {
+      if (this.renewing.has(lease)) continue;
+      if (lease.renewAt <= soon) due.push(lease);
+      else next = Math.min(next, lease.renewAt);
+    }
+    this.timerAt = Number.POSITIVE_INFINITY;
+    this.schedule(next);
+    this.renew(due, false);
+  }
+
+  private async renew(leases: readonly Lease[], release: boolean): Promise<void> {
+    const messages: Promise<void>[] = [];
+    for (let i = 0; i < leases.length; i += MAX_BATCH)
+      messages.push(this.send(leases.slice(i, i + MAX_BATCH), release));
+    await Promise.all(messages);
+  }
+
+  private async send(leases: readonly Lease[], release: boolean): Promise<void> {
+    const sentAt = performance.now();
+    const limits = leases.map((lease) => lease.limit);
+    const renewals = leases.map((lease) => {
+      const renewal = lease.renewal(sentAt, release || !lease.limit.leased);
+      if (renewal.release) this.drop(lease);
+      this.renewing.add(lease);
+      return renewal;
+    });
+    const usage = this.upstream.down ? [] : this.takeUsage();
+    const response = await this.upstream.report({ renewals, usage }).catch(() => undefined);
+    const now = performance.now();
+    leases.forEach((lease, i) => {
+      const waiting = this.waiting.get(lease) ?? [];
+      this.waiting.delete(lease);
+      this.renewing.delete(lease);
+      if (this.all.has(lease)) {
+        const grant = response?.grants[i];
+        if (grant) lease.accept(grant, sentAt, now);
+        else lease.fail(now);
+        // The rule changed while this grant was on its way.
+        if (lease.limit !== limits[i]) lease.change(lease.limit, now);
+        this.schedule(lease.renewAt);
+      }
+      for (const resume of waiting) resume();
+    });
+  }
+
+  private drop(lease: Lease): void {
+    this.all.get(lease)?.leases.delete(lease.key);
+    this.all.delete(lease);
+  }
+}

@@ -1,0 +1,336 @@
+import { combine, type Decision, decisionOf } from '../../core/decision.js';
+import { unknownRule } from '../../core/error.js';
+import { checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS } from '../../core/input.js';
+import type { Lease } from '../../core/leasing/lease.js';
+import { SYNC_MS } from '../../core/leasing/terms.js';
+import type { OnFailure } from '../../core/limit.js';
+import type { Fleet } from '../../core/outage-share.js';
+import { Rule, type Rules } from '../../core/rules.js';
+import { CHARGE, join, PEEK, refuses, type Step, step, type Verdict, verdict } from '../../core/step.js';
+import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
+import { Batcher, type Waiter } from '../batcher.js';
+import { UNKNOWN_RULE } from '../link/columns.js';
+import type { Upstream } from '../upstream.js';
+import { Leases } from './leases.js';
+import { LocalRule } from './local-rule.js';
+import { Outage } from './outage.js';
+import { Refusals } from './refusals.js';
+
+export interface Check {
+  rule: string;
+  key: string;
+  /** A whole number of tokens; 1 by default. */
+  cost?: number | undefined;
+}
+
+export interface Manner {
+  readonly operation: typeof CHARGE | typeof PEEK;
+  /** The longest delay that a leaky bucket may impose. */
+  readonly maxDelayMs: number;
+  /** False for one of several tries at the same request. */
+  readonly counted: boolean;
+}
+
+export const CHARGING: Manner = { operation: CHARGE, maxDelayMs: Number.POSITIVE_INFINITY, counted: true };
+export const PEEKING: Manner = { operation: PEEK, maxDelayMs: Number.POSITIVE_INFINITY, counted: false };
+
+/** Several batches in flight keep the client, the node and Redis busy at once. */
+const BATCH_STEPS = 128;
+
+/** One check of a request that is being decided. */
+interface Part {
+  readonly local: LocalRule;
+  readonly step: Step;
+  verdict: Verdict | undefined;
+  /** The lease that was asked, when, and whether it gave the tokens. */
+  lease: Lease | undefined;
+  askedAt: number;
+  leased: boolean;
+}
+
+/** A request that is being decided. It is its own waiter, which saves the hot path two closures. */
+class Request implements Waiter {
+  constructor(
+    private readonly limiter: Limiter,
+    readonly parts: readonly Part[],
+    readonly manner: Manner,
+    readonly resolve: (decision: Decision) => void,
+    readonly reject: (error: unknown) => void,
+  ) {}
+
+  answer(verdicts: readonly Verdict[], offset: number, startedAt: number): void {
+    this.limiter.answered(this, verdicts, offset, startedAt);
+  }
+
+  fail(): void {
+    this.limiter.unanswered(this);
+  }
+}
+
+function openSteps(parts: readonly Part[]): Step[] {
+  if (parts.length === 1) return [parts[0]!.step];
+  return join(parts.filter((part) => part.verdict === undefined).map((part) => part.step));
+}
+
+function leaseVerdict(lease: Lease, fits: boolean, waitMs: number): Verdict {
+  const { remaining, resetMs, chargedAt } = lease.grant;
+  return verdict(
+    fits,
+    fits ? lease.held + remaining : 0,
+    waitMs,
+    resetMs,
+    chargedAt,
+    fits ? lease.degraded : lease.grant.degraded,
+  );
+}
+
+/**
+ * The one decision path, behind the SDK and behind a node's own `Acquire`. It answers each check from a lease
+ * or a remembered refusal if it can, asks the store about the rest, and follows `onFailure` if nobody answers.
+ */
+export class Limiter {
+  private readonly rules = new Map<string, LocalRule>();
+  private readonly active = new Set<LocalRule>();
+  private readonly refusals = new Refusals();
+  private readonly outage = new Outage((s) => this.rules.get(s.limit.rule)?.leases.get(s.key));
+  private readonly leases: Leases;
+  private readonly batcher: Batcher;
+  private readonly ticker = setInterval(() => this.tick(), SYNC_MS).unref();
+
+  /** Until the cluster's rules arrive, any rule name is taken and decided by `beforeContact`. */
+  constructor(
+    private readonly upstream: Upstream,
+    private beforeContact: OnFailure | undefined,
+  ) {
+    this.leases = new Leases(upstream, () => this.takeUsage());
+    this.batcher = new Batcher((steps, startedAt) => upstream.apply(steps, startedAt), BATCH_STEPS);
+  }
+
+  set fleet(fleet: Fleet) {
+    this.outage.fleet = fleet;
+  }
+
+  /** `final` is false for rules that stand in until the first contact. */
+  setRules({ limits }: Rules, final: boolean = true): void {
+    if (final) this.beforeContact = undefined;
+    for (const [name, local] of this.rules) {
+      const rule = limits.get(name);
+      if (rule) local.rule = rule;
+      else this.rules.delete(name);
+      local.refusals.clear();
+      this.leases.change(local, (key) => rule?.limitFor(key));
+    }
+    for (const [name, rule] of limits)
+      if (!this.rules.has(name)) this.rules.set(name, new LocalRule(rule, this.active));
+  }
+
+  /** The fast path: a decision if the key's lease has the tokens. Otherwise nothing has been counted. */
+  fromLease(rule: string, key: string, cost: number): Decision | undefined {
+    const local = this.rules.get(rule);
+    const lease = local?.leases.get(key);
+    if (lease === undefined || !(cost === 1 || (Number.isInteger(cost) && cost > 0))) return undefined;
+    if (!lease.take(cost, performance.now())) return undefined;
+    lease.ask(cost);
+    const decision = decisionOf(step(lease.limit, key, CHARGE, cost), leaseVerdict(lease, true, 0), true);
+    local!.count(decision);
+    return decision;
+  }
+
+  /** A decision if one can be made without the cluster. A miss counts towards a lease for the key. */
+  tryLocal(rule: string, key: string, cost: number): Decision | undefined {
+    const part = this.partOf(rule, key, cost, CHARGE, 0);
+    this.consult(part, true);
+    if (part.verdict === undefined && this.upstream.down) part.verdict = this.outage.decide([part.step])[0];
+    if (part.verdict !== undefined) return this.conclude([part], CHARGING);
+    if (part.lease) this.leases.refill(part.lease);
+    return undefined;
+  }
+
+  decide(checks: readonly Check[], manner: Manner): Promise<Decision> {
+    return new Promise((resolve, reject) => {
+      this.route(new Request(this, this.partsOf(checks, manner), manner, resolve, reject));
+    });
+  }
+
+  /** Whether waiting could ever help. Throws if the request is malformed. */
+  canPass(checks: readonly Check[]): boolean {
+    return this.partsOf(checks, CHARGING).every(({ step: s }) => s.cost <= s.limit.capacity || s.limit.shadow);
+  }
+
+  /** For metrics. A refused request counts only for the checks that refused it. */
+  count(decision: Decision): void {
+    for (const check of decision.checks ?? [decision]) {
+      if (check.allowed === decision.allowed) this.rules.get(check.rule)?.count(check);
+    }
+  }
+
+  /** Tokens have come back to this key, so a remembered refusal may no longer hold. */
+  forgetRefusal(rule: string, key: string): void {
+    this.rules.get(rule)?.refusals.delete(key);
+  }
+
+  paces(rule: string, key: string): boolean {
+    return this.rules.get(rule)?.rule.limitFor(key).algorithm === 'leaky-bucket';
+  }
+
+  /** Sends what is waiting, hands back leased tokens and reports the last counts. */
+  async close(): Promise<void> {
+    clearInterval(this.ticker);
+    this.batcher.flush();
+    await Promise.all([this.leases.close(), this.reportUsage()]);
+  }
+
+  answered(request: Request, verdicts: readonly Verdict[], offset: number, startedAt: number): void {
+    if (verdicts[offset] === UNKNOWN_RULE) {
+      this.putBack(request.parts);
+      const missing = request.parts.find((part) => !this.rules.has(part.step.limit.rule)) ?? request.parts[0]!;
+      request.reject(unknownRule(missing.step.limit.rule));
+      return;
+    }
+    let next = offset;
+    for (const part of request.parts) {
+      if (part.verdict !== undefined) continue;
+      part.verdict = verdicts[next++]!;
+      if (!part.verdict.fits && this.speaksForKey(part, request)) {
+        this.refusals.remember(part.local, part.step, part.verdict, startedAt);
+      }
+    }
+    this.finish(request);
+  }
+
+  unanswered(request: Request): void {
+    const verdicts = this.outage.decide(openSteps(request.parts));
+    for (const part of request.parts) part.verdict ??= verdicts.shift();
+    this.finish(request);
+  }
+
+  private partsOf(checks: readonly Check[], { operation, maxDelayMs }: Manner): Part[] {
+    if (!Array.isArray(checks) || checks.length === 0) throw invalid('a request needs at least one check');
+    checkLength(checks.length, 'checks', MAX_CHECKS);
+    return checks.map(({ rule, key, cost = 1 }) => this.partOf(rule, key, cost, operation, maxDelayMs));
+  }
+
+  private partOf(name: string, key: string, cost: number, operation: Manner['operation'], maxDelayMs: number): Part {
+    checkKey(key);
+    if (cost !== 1) checkCount(cost, 'cost');
+    const local = this.rules.get(name) ?? this.standIn(name);
+    const limit = local.rule.limitFor(key);
+    const bound = limit.algorithm === 'leaky-bucket' && !limit.shadow ? maxDelayMs : Number.POSITIVE_INFINITY;
+    return {
+      local,
+      step: step(limit, key, operation, cost, bound),
+      verdict: undefined,
+      lease: undefined,
+      askedAt: 0,
+      leased: false,
+    };
+  }
+
+  private standIn(name: string): LocalRule {
+    if (this.beforeContact === undefined || typeof name !== 'string') throw unknownRule(name);
+    const onFailure = this.beforeContact === 'deny' ? 'deny' : 'allow';
+    return new LocalRule(new Rule(name, { limit: Number.MAX_SAFE_INTEGER, per: '1s', onFailure }), new Set());
+  }
+
+  /** Fills in the part's verdict if this process has one. `fresh` is false when a call tries again. */
+  private consult(part: Part, fresh: boolean): void {
+    const { limit, key, cost } = part.step;
+    const lease = limit.leased && cost <= limit.capacity ? part.local.leases.get(key) : undefined;
+    part.lease = lease;
+    if (lease) {
+      part.askedAt = performance.now();
+      if (fresh) lease.ask(cost);
+      part.leased = lease.take(cost, part.askedAt);
+      if (part.leased) part.verdict = leaseVerdict(lease, true, 0);
+      else if (lease.limited) part.verdict = leaseVerdict(lease, false, lease.waitMs(cost, part.askedAt));
+    } else if (limit.leased && fresh) {
+      this.leases.notice(part.local, limit, key, cost);
+    }
+    part.verdict ??= this.refusals.recall(part.local, key, cost);
+  }
+
+  /** `startedAt` is set when the request comes back from waiting for a renewal. */
+  private route(request: Request, startedAt?: number): void {
+    const { parts } = request;
+    let open = 0;
+    let dry: Part | undefined;
+    for (const part of parts) {
+      if (part.verdict === undefined && request.manner.operation === CHARGE)
+        this.consult(part, startedAt === undefined);
+      if (part.verdict === undefined) {
+        open++;
+        if (part.lease && startedAt === undefined && this.leases.refill(part.lease)) dry = part;
+      } else if (refuses(part.step, part.verdict)) {
+        this.finish(request);
+        return;
+      }
+    }
+    if (open === 0) {
+      this.finish(request);
+    } else if (this.upstream.down) {
+      this.unanswered(request);
+    } else if (dry) {
+      // The store could refuse for want of the very tokens that are on their way here.
+      const { lease, askedAt } = dry;
+      this.leases.afterRenewal(lease!, () => this.route(request, askedAt));
+    } else {
+      this.batcher.add(openSteps(parts), request, startedAt);
+    }
+  }
+
+  private finish({ parts, manner, resolve }: Request): void {
+    const decision = this.conclude(parts, manner);
+    let delayMs = 0;
+    if (decision.allowed && manner.operation === CHARGE) {
+      for (const part of parts) if (!part.step.limit.shadow) delayMs = Math.max(delayMs, part.verdict!.waitMs);
+    }
+    if (delayMs > 0) setTimeout(resolve, Math.ceil(delayMs), decision);
+    else resolve(decision);
+  }
+
+  private conclude(parts: readonly Part[], { operation, counted }: Manner): Decision {
+    if (parts.length === 1) {
+      const part = parts[0]!;
+      const decision = decisionOf(part.step, part.verdict!, operation === CHARGE);
+      if (counted) part.local.count(decision);
+      return decision;
+    }
+    const judged = parts.filter((part) => part.verdict !== undefined);
+    const passes = !judged.some((part) => refuses(part.step, part.verdict!));
+    if (!passes) this.putBack(parts);
+    const decision = combine(
+      judged.map((part) => decisionOf(part.step, part.verdict!, passes && operation === CHARGE)),
+    );
+    if (counted) this.count(decision);
+    return decision;
+  }
+
+  private putBack(parts: readonly Part[]): void {
+    for (const part of parts) if (part.leased) part.lease!.putBack(part.step.cost, part.askedAt);
+  }
+
+  /** A refusal is worth remembering unless it was a peek, the rule has changed, or the request named the key twice. */
+  private speaksForKey({ local, step: s }: Part, { parts, manner }: Request): boolean {
+    return (
+      manner.operation === CHARGE &&
+      local.rule.limitFor(s.key) === s.limit &&
+      parts.every((other) => other.step === s || other.local !== local || other.step.key !== s.key)
+    );
+  }
+
+  private tick(): void {
+    this.refusals.sweep(performance.now());
+    this.leases.forgetCalls();
+    // With leases, the counts travel with their renewals.
+    if (!this.upstream.down && this.leases.size === 0) this.reportUsage();
+  }
+
+  private takeUsage(): Usage[] {
+    return [...this.active].slice(0, MAX_BATCH).map((local) => local.takeUsage());
+  }
+
+  private async reportUsage(): Promise<void> {
+    // Counts that are lost with their stream are not sent again, which could count them twice.
+    if (this.active.size > 0) await this.upstream.report({ usage: this.takeUsage() }).catch(() => {});
+  }
+}

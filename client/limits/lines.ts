@@ -1,0 +1,201 @@
+import type { Decision } from '../../core/decision.js';
+import { checkAmount, MAX_WAIT_MS } from '../../core/input.js';
+import { CHARGE, counterId } from '../../core/step.js';
+import type { Check, Limiter } from './limiter.js';
+import type { Settlements } from './settlements.js';
+
+/** Beyond this many callers in line, a new one is refused instead of waiting. */
+const MAX_WAITING = 100_000;
+/** A refund or a rule change can free tokens sooner than a refusal said. */
+const LONGEST_NAP_MS = 1000;
+const MAX_RELEASED = 256;
+
+export interface WaitOptions {
+  /** Waits in line for tokens for up to this long before refusing. */
+  maxWaitMs?: number | undefined;
+  /** Gives up the wait: the call rejects with the signal's reason and is not charged. */
+  signal?: AbortSignal | undefined;
+}
+
+interface Caller {
+  readonly checks: readonly Check[];
+  readonly until: number;
+  readonly resolve: (decision: Decision) => void;
+  readonly reject: (error: unknown) => void;
+  line: Line | undefined;
+  trying: boolean;
+  done: boolean;
+  timer: NodeJS.Timeout | undefined;
+}
+
+/** The callers that wait for one key, first come first served. */
+interface Line {
+  readonly id: string;
+  readonly callers: Set<Caller>;
+  refusal: Decision;
+  retryAt: number;
+  wake: () => void;
+}
+
+/** Lets callers wait for tokens. Nobody is charged until admitted, so giving up is free. */
+export class Lines {
+  private readonly lines = new Map<string, Line>();
+  private waiting = 0;
+  private closed = false;
+
+  constructor(
+    private readonly limiter: Limiter,
+    private readonly settlements: Settlements,
+  ) {}
+
+  async acquire(checks: readonly Check[], { maxWaitMs, signal }: WaitOptions): Promise<Decision> {
+    if (maxWaitMs !== undefined) checkAmount(maxWaitMs, 'maxWaitMs', MAX_WAIT_MS);
+    signal?.throwIfAborted();
+    let abort = (): void => {};
+    try {
+      return await new Promise<Decision>((resolve, reject) => {
+        const until = maxWaitMs === undefined ? Number.NaN : performance.now() + maxWaitMs;
+        const caller: Caller = {
+          checks,
+          until,
+          resolve,
+          reject,
+          line: undefined,
+          trying: false,
+          done: false,
+          timer: undefined,
+        };
+        abort = (): void => {
+          this.leave(caller);
+          reject(signal?.reason);
+        };
+        signal?.addEventListener('abort', abort);
+        const line = maxWaitMs ? this.lineFor(checks) : undefined;
+        if (line) this.join(caller, line.refusal, line.retryAt);
+        else this.attempt(caller);
+      });
+    } finally {
+      signal?.removeEventListener('abort', abort);
+    }
+  }
+
+  /** Refuses everyone who still waits. */
+  close(): void {
+    this.closed = true;
+    for (const line of this.lines.values()) for (const caller of line.callers) this.giveUp(caller);
+  }
+
+  private lineFor(checks: readonly Check[]): Line | undefined {
+    if (this.lines.size === 0 || !this.limiter.canPass(checks)) return undefined;
+    return checks.map(({ rule, key }) => this.lines.get(counterId(rule, key))).find((line) => line !== undefined);
+  }
+
+  /** Resolves to the decision, or to nothing if the request was at fault. */
+  private async attempt(caller: Caller): Promise<Decision | undefined> {
+    // Without `maxWaitMs`, a leaky bucket's queue is the only bound.
+    const maxDelayMs = Number.isNaN(caller.until)
+      ? Number.POSITIVE_INFINITY
+      : Math.max(0, caller.until - performance.now());
+    caller.trying = true;
+    try {
+      const decision = await this.limiter.decide(caller.checks, { operation: CHARGE, maxDelayMs, counted: false });
+      caller.trying = false;
+      if (caller.done) this.settlements.undo(decision);
+      else if (decision.allowed) this.answer(caller, decision);
+      else this.join(caller, decision, performance.now() + (decision.retryAfterMs ?? Number.POSITIVE_INFINITY));
+      return decision;
+    } catch (error) {
+      this.leave(caller);
+      caller.reject(error);
+      return undefined;
+    }
+  }
+
+  /** Puts a caller in the line of the key that refused, unless the tokens cannot come in time. */
+  private join(caller: Caller, refusal: Decision, retryAt: number): void {
+    const full = caller.line === undefined && this.waiting >= MAX_WAITING;
+    if (!(retryAt <= caller.until) || full || this.closed) {
+      this.answer(caller, refusal);
+      return;
+    }
+    const id = counterId(refusal.rule, refusal.key);
+    const existing = this.lines.get(id);
+    const line = existing ?? { id, callers: new Set<Caller>(), refusal, retryAt, wake: (): void => {} };
+    if (caller.line !== line) {
+      this.stepOut(caller);
+      caller.line = line;
+      line.callers.add(caller);
+      this.waiting++;
+    } else if (line.callers.values().next().value === caller) {
+      line.refusal = refusal;
+      line.retryAt = retryAt;
+    }
+    caller.timer ??= setTimeout(() => this.giveUp(caller), caller.until - performance.now());
+    if (existing === undefined) {
+      this.lines.set(id, line);
+      this.serve(line);
+    }
+  }
+
+  private async serve(line: Line): Promise<void> {
+    let spare = 0;
+    while (line.callers.size > 0) {
+      const napMs = Math.min(LONGEST_NAP_MS, line.retryAt - performance.now());
+      if (napMs > 0) {
+        await new Promise<void>((wake) => {
+          line.wake = wake;
+          setTimeout(wake, napMs).unref();
+        });
+      }
+      const decisions = await Promise.all(this.front(line, spare).map((caller) => this.attempt(caller)));
+      const last = decisions.at(-1);
+      spare = last?.allowed ? last.remaining : 0;
+    }
+    this.lines.delete(line.id);
+  }
+
+  /** The first caller, and as many after it as `spare` tokens will cover. */
+  private front(line: Line, spare: number): Caller[] {
+    const front: Caller[] = [];
+    let left = spare;
+    for (const caller of line.callers) {
+      left -= Math.max(...caller.checks.map((check) => check.cost ?? 1));
+      if (front.length > 0 && (left < 0 || front.length === MAX_RELEASED)) break;
+      front.push(caller);
+    }
+    return front;
+  }
+
+  /** A try that is under way has the last word. */
+  private giveUp(caller: Caller): void {
+    const { line } = caller;
+    if (caller.trying || line === undefined) return;
+    const retryAfterMs = Math.max(1, Math.ceil(line.retryAt - performance.now()));
+    this.answer(caller, { ...line.refusal, retryAfterMs });
+  }
+
+  private answer(caller: Caller, decision: Decision): void {
+    this.leave(caller);
+    this.limiter.count(decision);
+    caller.resolve(decision);
+  }
+
+  private leave(caller: Caller): void {
+    caller.done = true;
+    clearTimeout(caller.timer);
+    this.stepOut(caller);
+  }
+
+  private stepOut(caller: Caller): void {
+    const { line } = caller;
+    if (line === undefined) return;
+    // The retry time was the first caller's. The next may need fewer tokens.
+    if (line.callers.values().next().value === caller) {
+      line.retryAt = 0;
+      line.wake();
+    }
+    line.callers.delete(caller);
+    caller.line = undefined;
+    this.waiting--;
+  }
+}

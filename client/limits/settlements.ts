@@ -1,0 +1,39 @@
+import type { Decision } from '../../core/decision.js';
+import { checkCount, invalid } from '../../core/input.js';
+import type { Upstream } from '../upstream.js';
+import type { Limiter } from './limiter.js';
+
+/** Corrects what admitted checks were charged. */
+export class Settlements {
+  private readonly settled = new WeakSet<Decision>();
+
+  constructor(
+    private readonly upstream: Upstream,
+    private readonly limiter: Limiter,
+  ) {}
+
+  /** False if the cluster did not confirm it. */
+  async settle(decision: Decision, cost: number): Promise<boolean> {
+    checkCount(cost, 'cost');
+    if (decision.checks) throw invalid('this decision has several checks; settle one of its `checks`');
+    const { rule, key, cost: charged, chargedAt, degraded, reason } = decision;
+    if (!decision.allowed || (chargedAt === 0 && !degraded && reason !== 'shadow')) {
+      throw invalid('nothing to settle: a refusal or a peek is not charged');
+    }
+    if (this.settled.has(decision)) throw invalid('this decision is already settled');
+    this.settled.add(decision);
+    // A shadow rule counts only what it would have admitted.
+    if (cost === charged || reason === 'shadow') return true;
+    const settlements = [{ rule, key, charged, chargedAt, cost, id: '' }];
+    const response = await this.upstream.report({ settlements }).catch(() => undefined);
+    this.limiter.forgetRefusal(rule, key);
+    return response !== undefined;
+  }
+
+  /** For an admission that nobody is waiting for any more. A place in a leaky bucket's queue just passes unused. */
+  undo(decision: Decision): void {
+    for (const check of decision.checks ?? [decision]) {
+      if (check.chargedAt > 0 && !this.limiter.paces(check.rule, check.key)) this.settle(check, 0);
+    }
+  }
+}

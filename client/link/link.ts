@@ -1,0 +1,172 @@
+import { randomInt, randomUUID } from 'node:crypto';
+import { WeirError } from '../../core/error.js';
+import type { Step, Verdict } from '../../core/step.js';
+import type { ReportResponse, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import { within } from '../deadline.js';
+import { type Report, reportSigner, type Upstream } from '../upstream.js';
+import { decodeVerdicts, encodeBatch } from './columns.js';
+import { type Request, Stream, type StreamEvents } from './stream.js';
+
+/** An attempt this slow does not hold up the next address. */
+const STAGGER_MS = 100;
+const ATTEMPT_MS = 2000;
+const FIRST_RETRY_MS = 50;
+const LONGEST_RETRY_MS = 1000;
+/** Timers run late, and a degraded decision must still arrive within the deadline. */
+const USABLE_PART = 0.9;
+
+/** One pass over the addresses. The first node to speak wins. */
+interface Search {
+  readonly attempts: Map<Stream, NodeJS.Timeout>;
+  untried: number;
+  stagger: NodeJS.Timeout | undefined;
+  readonly done: Promise<void>;
+  finish(): void;
+}
+
+/** Keeps one stream open to some node. It never sends a request twice, since the first may have been charged. */
+export class Link implements Upstream {
+  private stream: Stream | undefined;
+  private search: Search | undefined;
+  private next: number;
+  private failures = 0;
+  private retry: NodeJS.Timeout | undefined;
+  private suspect = false;
+  private closed = false;
+  private readonly sign = reportSigner(randomUUID());
+  private readonly events: StreamEvents = {
+    push: (stream, message) => this.pushed(stream, message),
+    silent: (stream) => {
+      if (stream !== this.stream) return;
+      this.suspect = true;
+      this.find();
+    },
+    ended: (stream, error) => this.ended(stream, error),
+  };
+
+  down = true;
+  /** Why the last stream or attempt ended. */
+  lastError: Error | undefined;
+
+  constructor(
+    private readonly addresses: readonly string[],
+    private readonly deadlineMs: number,
+    private readonly onPush: (message: SyncResponse) => void,
+  ) {
+    this.next = randomInt(addresses.length);
+  }
+
+  /** The node that this client talks to. */
+  get address(): string | undefined {
+    return this.stream?.address;
+  }
+
+  /** Resolves once a node has answered or each address has failed. The search goes on after a failure. */
+  find(): Promise<void> {
+    if (this.search) return this.search.done;
+    if (this.closed) return Promise.resolve();
+    clearTimeout(this.retry);
+    let finish = (): void => {};
+    const done = new Promise<void>((resolve) => {
+      finish = resolve;
+    });
+    this.search = { attempts: new Map(), untried: this.addresses.length, stagger: undefined, done, finish };
+    this.attempt(this.search);
+    return done;
+  }
+
+  async apply(steps: readonly Step[], startedAt: number): Promise<Verdict[]> {
+    return decodeVerdicts((await this.request({ batch: encodeBatch(steps) }, startedAt)).verdicts!);
+  }
+
+  async report(report: Report): Promise<ReportResponse> {
+    return (await this.request({ report: this.sign(report) }, performance.now())).report!;
+  }
+
+  close(): void {
+    this.closed = true;
+    this.down = true;
+    clearTimeout(this.retry);
+    this.endSearch();
+    this.stream?.retire();
+    this.stream = undefined;
+  }
+
+  private request(request: Request, startedAt: number): Promise<SyncResponse> {
+    const leftMs = startedAt + this.deadlineMs * USABLE_PART - performance.now();
+    // After a stall of this process the deadline has passed whatever we do, and an exact answer is still better.
+    if (this.stream) return this.stream.request(request, leftMs > 0 ? leftMs : this.deadlineMs * USABLE_PART);
+    if (this.down) return Promise.reject(this.lastError ?? new WeirError('unavailable', 'no node has answered yet'));
+    return within(Math.max(0, leftMs), 'the cluster', this.find()).then(
+      () => this.request(request, startedAt),
+      (error) => {
+        this.down = this.stream === undefined;
+        throw error;
+      },
+    );
+  }
+
+  private attempt(search: Search): void {
+    clearTimeout(search.stagger);
+    if (search.untried === 0) return;
+    search.untried--;
+    this.next = (this.next + 1) % this.addresses.length;
+    const stream = new Stream(this.addresses[this.next]!, this.events);
+    search.attempts.set(stream, setTimeout(() => stream.end(new Error('no answer')), ATTEMPT_MS).unref());
+    search.stagger = setTimeout(() => this.attempt(search), STAGGER_MS).unref();
+  }
+
+  private pushed(stream: Stream, message: SyncResponse): void {
+    if (this.search?.attempts.has(stream)) {
+      const previous = this.stream;
+      this.stream = stream;
+      this.next = this.addresses.indexOf(stream.address);
+      this.down = false;
+      this.suspect = false;
+      this.failures = 0;
+      this.endSearch();
+      previous?.retire();
+    }
+    if (stream !== this.stream) return;
+    this.onPush(message);
+    if (message.move) this.find();
+  }
+
+  private ended(stream: Stream, error: Error): void {
+    const search = this.search;
+    if (stream === this.stream) {
+      this.lastError = error;
+      this.stream = undefined;
+      this.find();
+    } else if (search?.attempts.has(stream)) {
+      this.lastError = error;
+      clearTimeout(search.attempts.get(stream));
+      search.attempts.delete(stream);
+      this.attempt(search);
+      if (search.attempts.size === 0) this.foundNothing();
+    }
+  }
+
+  private foundNothing(): void {
+    this.endSearch();
+    if (this.stream && !this.suspect) return;
+    const silent = this.stream;
+    this.stream = undefined;
+    this.down = true;
+    silent?.end();
+    const ceiling = Math.min(LONGEST_RETRY_MS, FIRST_RETRY_MS * 2 ** this.failures++);
+    this.retry = setTimeout(() => this.find(), (ceiling * (1 + Math.random())) / 2).unref();
+  }
+
+  private endSearch(): void {
+    const search = this.search;
+    if (search === undefined) return;
+    this.search = undefined;
+    clearTimeout(search.stagger);
+    for (const [stream, timer] of search.attempts) {
+      clearTimeout(timer);
+      if (stream !== this.stream) stream.end();
+    }
+    search.finish();
+  }
+}

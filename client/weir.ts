@@ -1,0 +1,110 @@
+import type { Decision } from '../core/decision.js';
+import { WeirError } from '../core/error.js';
+import type { OnFailure } from '../core/limit.js';
+import type { Fleet } from '../core/outage-share.js';
+import type { Rules } from '../core/rules.js';
+import { CHARGING, type Check, Limiter, PEEKING } from './limits/limiter.js';
+import { Lines, type WaitOptions } from './limits/lines.js';
+import { Settlements } from './limits/settlements.js';
+import type { Upstream } from './upstream.js';
+
+export interface CostOption {
+  /** A whole number of tokens; 1 by default. */
+  cost?: number | undefined;
+}
+
+export interface AcquireOptions extends CostOption, WaitOptions {}
+
+/** A service's handle on the cluster. One serves a whole process. */
+export interface Weir {
+  /**
+   * Asks whether a call may go ahead, and charges the key if so. A refusal or an outage is an answer;
+   * only a malformed request, an unknown rule or the signal rejects.
+   */
+  acquire(rule: string, key?: string, options?: AcquireOptions): Promise<Decision>;
+  /** One decision on several checks: all are charged, or none. */
+  acquireAll(checks: readonly Check[], options?: WaitOptions): Promise<Decision>;
+  /** As `acquire`, but at once: undefined, with nothing charged, if the cluster must be asked. */
+  tryLocal(rule: string, key?: string, options?: CostOption): Decision | undefined;
+  /** What the store would answer now. Charges nothing. */
+  peek(rule: string, key?: string, options?: CostOption): Promise<Decision>;
+  peekAll(checks: readonly Check[]): Promise<Decision>;
+  /** Replaces an admitted check's cost with its true cost, up or down. False if the cluster did not confirm it. */
+  settle(decision: Decision, cost: number): Promise<boolean>;
+  /** Hands back leased tokens and disconnects. Calls under way get their answers; those waiting in line are refused. */
+  close(): Promise<void>;
+}
+
+/** `Weir` over any upstream. Whoever connects it passes on what the cluster pushes. */
+export class Client implements Weir {
+  private readonly limiter: Limiter;
+  private readonly settlements: Settlements;
+  private readonly lines: Lines;
+  private closing: Promise<void> | undefined;
+
+  constructor(
+    upstream: Upstream,
+    beforeContact: OnFailure | undefined,
+    private readonly disconnect: () => void | Promise<void>,
+  ) {
+    this.limiter = new Limiter(upstream, beforeContact);
+    this.settlements = new Settlements(upstream, this.limiter);
+    this.lines = new Lines(this.limiter, this.settlements);
+  }
+
+  setRules(rules: Rules, final: boolean = true): void {
+    this.limiter.setRules(rules, final);
+  }
+
+  setFleet(fleet: Fleet): void {
+    this.limiter.fleet = fleet;
+  }
+
+  acquire(rule: string, key: string = '', options?: AcquireOptions): Promise<Decision> {
+    const cost = options?.cost ?? 1;
+    if (options?.maxWaitMs === undefined && options?.signal === undefined) {
+      const leased = this.limiter.fromLease(rule, key, cost);
+      if (leased !== undefined) return Promise.resolve(leased);
+    }
+    return this.acquireAll([{ rule, key, cost }], options);
+  }
+
+  acquireAll(checks: readonly Check[], options?: WaitOptions): Promise<Decision> {
+    if (this.closing) return Promise.reject(closed());
+    if (options?.maxWaitMs !== undefined || options?.signal !== undefined) return this.lines.acquire(checks, options);
+    return this.limiter.decide(checks, CHARGING);
+  }
+
+  tryLocal(rule: string, key: string = '', options?: CostOption): Decision | undefined {
+    if (this.closing) throw closed();
+    const cost = options?.cost ?? 1;
+    return this.limiter.fromLease(rule, key, cost) ?? this.limiter.tryLocal(rule, key, cost);
+  }
+
+  peek(rule: string, key: string = '', options?: CostOption): Promise<Decision> {
+    return this.peekAll([{ rule, key, cost: options?.cost }]);
+  }
+
+  peekAll(checks: readonly Check[]): Promise<Decision> {
+    return this.closing ? Promise.reject(closed()) : this.limiter.decide(checks, PEEKING);
+  }
+
+  settle(decision: Decision, cost: number): Promise<boolean> {
+    return this.closing ? Promise.reject(closed()) : this.settlements.settle(decision, cost);
+  }
+
+  /** Tokens have come back to a key by another way than `settle`. */
+  refunded(rule: string, key: string): void {
+    this.limiter.forgetRefusal(rule, key);
+  }
+
+  close(): Promise<void> {
+    this.lines.close();
+    this.closing ??= this.limiter.close().then(this.disconnect);
+    return this.closing;
+  }
+}
+
+function closed(): WeirError {
+  return new WeirError('closed', 'this client is closed');
+}
