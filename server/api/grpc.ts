@@ -1,0 +1,75 @@
+import { promisify } from 'node:util';
+import { Server, ServerCredentials } from '@grpc/grpc-js';
+import { HealthImplementation } from 'grpc-health-check';
+import type { Logger } from 'pino';
+import { within } from '../../client/deadline.js';
+import { encodeVerdicts } from '../../client/link/columns.js';
+import { type LimiterServiceServer, LimiterServiceService } from '../../proto/gen/weir/v1/limiter.js';
+import { type PeerServiceServer, PeerServiceService } from '../../proto/gen/weir/v1/peer.js';
+import type { Engine } from '../engine.js';
+import { acquire } from './acquire.js';
+import { reflection } from './reflection.js';
+import type { Streams } from './streams.js';
+import { unary } from './unary.js';
+
+const HEALTH_NAMES: string[] = ['', 'weir.v1.LimiterService'];
+/** Holds a full batch of the longest keys. */
+const MAX_MESSAGE_BYTES = 4 * 1024 * 1024;
+
+function limiterService(engine: Engine, streams: Streams, log: Logger): LimiterServiceServer {
+  return {
+    acquire: unary(log, (request, call) =>
+      acquire(engine.client, request, () => {
+        const hangUp = new AbortController();
+        call.on('cancelled', () => hangUp.abort());
+        return hangUp.signal;
+      }),
+    ),
+    report: unary(log, (request) => engine.report(request)),
+    sync: (call) => streams.accept(call),
+  };
+}
+
+function peerService(engine: Engine, log: Logger): PeerServiceServer {
+  return {
+    forward: unary(log, async ({ reports, batch }) => ({
+      verdicts: batch && encodeVerdicts(await engine.decideAsOwner(batch)),
+      reports: await Promise.all(reports.map((report) => engine.reportAsOwner(report))),
+    })),
+  };
+}
+
+/** A node's gRPC port: its services, health and reflection. */
+export class GrpcApi {
+  private readonly server = new Server({
+    'grpc.enable_channelz': 0,
+    'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
+    // Finds clients that died without closing their connection.
+    'grpc.keepalive_time_ms': 10_000,
+    'grpc.keepalive_timeout_ms': 10_000,
+  });
+  private readonly health = new HealthImplementation();
+
+  constructor(engine: Engine, streams: Streams, log: Logger) {
+    this.server.addService(LimiterServiceService, limiterService(engine, streams, log));
+    this.server.addService(PeerServiceService, peerService(engine, log));
+    this.health.addToServer(this.server);
+    this.serving = false;
+    reflection().addToServer(this.server);
+  }
+
+  set serving(serving: boolean) {
+    for (const name of HEALTH_NAMES) this.health.setStatus(name, serving ? 'SERVING' : 'NOT_SERVING');
+  }
+
+  /** Resolves to the port. */
+  listen(address: string): Promise<number> {
+    return promisify(this.server.bindAsync).call(this.server, address, ServerCredentials.createInsecure());
+  }
+
+  /** Lets calls finish for up to `graceMs`. Without a bound, one open stream would hold it forever. */
+  async close(graceMs: number): Promise<void> {
+    await within(graceMs, 'a client', promisify(this.server.tryShutdown).call(this.server)).catch(() => {});
+    this.server.forceShutdown();
+  }
+}

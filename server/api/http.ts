@@ -1,0 +1,34 @@
+import { once } from 'node:events';
+import { createServer, type Server } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { getRequestListener } from '@hono/node-server';
+import { Hono } from 'hono';
+import type { Address } from '../address.js';
+import type { Metrics } from '../metrics.js';
+
+/** A node's HTTP port: probes and metrics. */
+export class HttpApi {
+  ready = false;
+  private readonly server: Server;
+
+  constructor({ registry }: Metrics) {
+    const app = new Hono();
+    app.get('/healthz', (c) => c.text('ok\n'));
+    // Readiness ignores Redis and etcd: a node without them still decides, and all would fail at once.
+    app.get('/readyz', (c) => (this.ready ? c.text('ok\n') : c.text('not ready\n', 503)));
+    app.get('/metrics', async (c) => c.text(await registry.metrics(), 200, { 'content-type': registry.contentType }));
+    // A node may share its process with an application, whose Request and Response must stay as they are.
+    this.server = createServer(getRequestListener(app.fetch, { overrideGlobalObjects: false }));
+  }
+
+  /** Resolves to the port. */
+  async listen({ host, port }: Address): Promise<number> {
+    await once(this.server.listen(port, host), 'listening');
+    return (this.server.address() as AddressInfo).port;
+  }
+
+  close(): void {
+    this.server.close();
+    this.server.closeAllConnections();
+  }
+}

@@ -1,0 +1,83 @@
+import { existsSync } from 'node:fs';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { parseDuration } from '../../core/duration.js';
+import type { NodeOptions } from '../options.js';
+
+const DEFAULT_RULES = 'weir.yaml';
+
+interface Flags extends NodeOptions {
+  storeTimeout?: number;
+  drain?: number;
+  logLevel: string;
+}
+
+/** A flag that can also be given as a WEIR_* variable. */
+export function setting(flags: string, description: string): Option {
+  const option = new Option(flags, description);
+  return option.env(`WEIR_${option.name().replaceAll('-', '_').toUpperCase()}`);
+}
+
+export function durationFlag(text: string): number {
+  const ms = parseDuration(text);
+  if (Number.isNaN(ms)) throw new InvalidArgumentError('Give a duration with its unit, such as 250ms or 5s.');
+  return ms;
+}
+
+async function serve({ storeTimeout, drain, logLevel, ...options }: Flags): Promise<void> {
+  // The other commands start faster without the node's dependencies.
+  const [{ startNode }, { pino }] = await Promise.all([import('../node.js'), import('pino')]);
+  const node = await startNode({
+    ...options,
+    rules: options.rules || (existsSync(DEFAULT_RULES) ? DEFAULT_RULES : undefined),
+    storeTimeoutMs: storeTimeout,
+    drainMs: drain,
+    log: pino(
+      {
+        level: logLevel,
+        base: null,
+        timestamp: pino.stdTimeFunctions.isoTime,
+        formatters: { level: (level) => ({ level }) },
+      },
+      process.stderr,
+    ),
+  });
+  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => node.close());
+  const [rule] = Object.keys(node.status().rules.limits ?? {});
+  const call = JSON.stringify({ checks: [{ rule, key: 'alice' }] });
+  console.log(`Weir is listening on ${node.address}${node.httpAddress ? `, HTTP on ${node.httpAddress}` : ''}`);
+  if (rule) console.log(`Try: grpcurl -plaintext -d '${call}' ${node.address} weir.v1.LimiterService/Acquire`);
+}
+
+export function serveCommand(): Command {
+  return new Command('serve')
+    .description('run a node')
+    .addOption(
+      setting('--rules <file>', `the rules file, reloaded when it changes (default: ${DEFAULT_RULES}, if present)`),
+    )
+    .addOption(setting('--listen <host:port>', 'the gRPC address (default: 127.0.0.1:50051)'))
+    .addOption(setting('--http <host:port>', 'the address for probes and metrics (default: none)'))
+    .addOption(setting('--redis <url>', "count in Redis instead of this node's memory"))
+    .addOption(setting('--etcd <urls>', 'join a cluster through etcd; needs --redis'))
+    .addOption(setting('--advertise <host:port>', 'where other nodes reach this one (default: --listen)'))
+    .addOption(setting('--namespace <name>', 'leads every name in Redis and etcd (default: weir)'))
+    .addOption(
+      setting('--store-timeout <duration>', 'the wait for Redis or a node (default: 100ms)').argParser(durationFlag),
+    )
+    .addOption(setting('--max-keys <count>', 'the most counters in memory (default: 2000000)').argParser(Number))
+    .addOption(
+      setting('--drain <duration>', 'the longest wait for clients at shutdown (default: 5s)').argParser(durationFlag),
+    )
+    .addOption(
+      setting('--log-level <level>', 'what to log')
+        .choices(['debug', 'info', 'warn', 'error', 'silent'])
+        .default('info'),
+    )
+    .addHelpText(
+      'after',
+      `
+Examples:
+  weir serve --rules weir.yaml
+  weir serve --rules weir.yaml --redis redis://127.0.0.1:6379 --etcd http://127.0.0.1:2379`,
+    )
+    .action(serve);
+}

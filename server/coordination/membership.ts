@@ -1,0 +1,103 @@
+import type { Logger } from 'pino';
+import type { RulesDocument } from '../../core/rules.js';
+import { assignShards } from '../../core/shards.js';
+import type { Coordination, Write } from './coordination.js';
+import { encodeRecord, LEADER, MEMBERS, RULES, SHARD_MAP } from './records.js';
+import type { ClusterView } from './view.js';
+
+const RECHECK_MS = 250;
+
+/**
+ * This node's part in running the cluster: it registers, stands for leader, and as leader publishes the shard
+ * map and the rules. It compares what is stored with what should be, so a lost write is simply made again.
+ */
+export class Membership {
+  private readonly timer: NodeJS.Timeout;
+  private rulesRecord: string | undefined;
+  private clients = 0;
+  private working: Promise<void> | undefined;
+  private stale = false;
+  private stopped = false;
+  private lastFault = '';
+
+  constructor(
+    private readonly view: ClusterView,
+    private readonly coordination: Coordination,
+    private readonly address: string,
+    countClients: () => number,
+    private readonly log: Logger,
+  ) {
+    view.on('change', () => this.reconcile());
+    this.timer = setInterval(() => {
+      this.clients = countClients();
+      this.reconcile();
+    }, RECHECK_MS).unref();
+  }
+
+  get leading(): boolean {
+    return this.view.leader === this.view.id && this.coordination.connected;
+  }
+
+  /** The rules of this node's file, which it publishes whenever it leads. */
+  offer(rules: RulesDocument): Promise<void> {
+    this.rulesRecord = encodeRecord({ rules });
+    return this.reconcile();
+  }
+
+  /** Resolves when nothing is left to write. */
+  reconcile(): Promise<void> {
+    this.stale = true;
+    this.working ??= this.work();
+    return this.working;
+  }
+
+  async stop(): Promise<void> {
+    this.stopped = true;
+    clearInterval(this.timer);
+    await this.working;
+  }
+
+  private async work(): Promise<void> {
+    // Changes that arrive together are seen together.
+    await Promise.resolve();
+    while (this.stale && !this.stopped && this.coordination.connected) {
+      this.stale = false;
+      for (const write of this.due()) await this.write(write);
+    }
+    this.working = undefined;
+  }
+
+  private async write(write: Write): Promise<void> {
+    try {
+      if ((await this.coordination.write(write)) && write.key === LEADER && write.value) this.log.info('leading');
+    } catch (error) {
+      const cause = (error as Error).message;
+      if (cause !== this.lastFault) this.log.warn({ key: write.key, cause }, 'cannot write to etcd; will try again');
+      this.lastFault = cause;
+    }
+  }
+
+  private due(): Write[] {
+    const { view, address, clients } = this;
+    const { entries } = this.coordination;
+    const { id } = view;
+    const hasRules = this.rulesRecord !== undefined;
+    const writes: Write[] = [
+      { key: MEMBERS + id, value: encodeRecord({ id, address, clients, hasRules }), leased: true },
+    ];
+    // A leader without a rules file would keep the others' from ever being published.
+    const eligible = hasRules || ![...view.members.values()].some((member) => member.hasRules);
+    const term = entries.get(LEADER);
+    if (term === undefined) {
+      if (eligible) writes.push({ key: LEADER, value: encodeRecord({ id }), ifRevision: 0, leased: true });
+    } else if (view.leader === id) {
+      // If this node has been deposed and does not know it yet, the fence refuses each of these.
+      const fence = { key: LEADER, created: term.created };
+      const owners = assignShards(view.owners, [...new Set([id, ...view.members.keys()])]);
+      writes.push({ key: SHARD_MAP, value: encodeRecord({ owners }), fence });
+      if (hasRules) writes.push({ key: RULES, value: this.rulesRecord, fence });
+      if (!eligible) writes.push({ key: LEADER, value: undefined, fence });
+    }
+    return writes.filter(({ key, value }) => entries.get(key)?.value !== value && !view.unreadable.has(key));
+  }
+}

@@ -1,0 +1,43 @@
+// What nodes store through Coordination. Each value is JSON with a `format` number.
+import type { RulesDocument } from '../../core/rules.js';
+import type { Entry } from './coordination.js';
+
+const FORMAT = 1;
+
+export const MEMBERS = 'members/';
+export const LEADER = 'leader';
+export const SHARD_MAP = 'shards';
+export const RULES = 'rules';
+
+export interface Member {
+  readonly id: string;
+  /** Where other nodes reach it. */
+  readonly address: string;
+  readonly clients: number;
+  /** It was given a rules file. */
+  readonly hasRules: boolean;
+}
+
+export interface LeaderRecord {
+  readonly id: string;
+}
+
+export interface ShardMap {
+  /** A member's id for each shard. */
+  readonly owners: readonly string[];
+}
+
+export interface RulesRecord {
+  readonly rules: RulesDocument;
+}
+
+export function encodeRecord(record: object): string {
+  return JSON.stringify({ format: FORMAT, ...record });
+}
+
+/** Throws on a format that this release does not know, so that nothing is written over it. */
+export function decodeRecord<T>(key: string, entry: Entry): T {
+  const { format, ...record } = JSON.parse(entry.value);
+  if (format !== FORMAT) throw new Error(`${key} is stored in format ${format}; this node reads format ${FORMAT}`);
+  return record as T;
+}

@@ -1,0 +1,82 @@
+import { EventEmitter } from 'node:events';
+import type { Logger } from 'pino';
+import type { Fleet } from '../../core/outage-share.js';
+import { Rules, type RulesDocument } from '../../core/rules.js';
+import { shardOf } from '../../core/shards.js';
+import type { Coordination } from './coordination.js';
+import {
+  decodeRecord,
+  LEADER,
+  type LeaderRecord,
+  MEMBERS,
+  type Member,
+  RULES,
+  type RulesRecord,
+  SHARD_MAP,
+  type ShardMap,
+} from './records.js';
+
+/** The cluster as this node last saw it. It is all in memory, so no decision waits for etcd. */
+export class ClusterView extends EventEmitter<{ rules: []; members: []; change: [] }> {
+  readonly members = new Map<string, Member>();
+  leader: string | undefined;
+  owners: readonly string[] = [];
+  rules: Rules;
+  /** Keys whose value this release cannot read. It keeps what it had, and writes none of them. */
+  readonly unreadable = new Set<string>();
+
+  /** `initial` stands in until the cluster's rules are known. */
+  constructor(
+    readonly id: string,
+    initial: RulesDocument,
+    private readonly coordination: Coordination,
+    private readonly log: Logger,
+  ) {
+    super();
+    this.rules = new Rules(initial);
+    coordination.on('change', (key) => this.read(key));
+  }
+
+  /** Another node that owns the key or breaker; undefined if this node does, or nobody. */
+  ownerOf(id: string): Member | undefined {
+    const owner = this.owners[shardOf(id)];
+    return owner === undefined || owner === this.id ? undefined : this.members.get(owner);
+  }
+
+  /** The place of this node's first client, given how many it has now. */
+  fleet(clients: number): Fleet {
+    let size = clients;
+    let index = 0;
+    for (const member of this.members.values()) {
+      if (member.id === this.id) continue;
+      size += member.clients;
+      if (member.id < this.id) index += member.clients;
+    }
+    return { size, index };
+  }
+
+  private read(key: string): void {
+    const entry = this.coordination.entries.get(key);
+    try {
+      if (key === RULES) {
+        if (entry) this.rules = new Rules(decodeRecord<RulesRecord>(key, entry).rules);
+        this.emit('rules');
+      } else if (key === SHARD_MAP) {
+        this.owners = entry ? decodeRecord<ShardMap>(key, entry).owners : [];
+      } else if (key === LEADER) {
+        this.leader = entry && decodeRecord<LeaderRecord>(key, entry).id;
+      } else if (key.startsWith(MEMBERS)) {
+        if (entry) this.members.set(key.slice(MEMBERS.length), decodeRecord<Member>(key, entry));
+        else this.members.delete(key.slice(MEMBERS.length));
+        this.emit('members');
+      } else {
+        return;
+      }
+      this.unreadable.delete(key);
+    } catch (error) {
+      this.unreadable.add(key);
+      this.log.error({ key, cause: (error as Error).message }, 'cannot read a stored record; leaving it as it is');
+    }
+    this.emit('change');
+  }
+}

@@ -1,0 +1,2 @@
+export { type NodeStatus, startNode, type WeirNode } from './node.js';
+export type { NodeOptions } from './options.js';

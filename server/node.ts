@@ -1,0 +1,181 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { RulesDocument } from '../core/rules.js';
+import { checkRules } from '../core/schema/document.js';
+import { formatAddress } from './address.js';
+import { GrpcApi } from './api/grpc.js';
+import { HttpApi } from './api/http.js';
+import { Streams } from './api/streams.js';
+import type { Coordination } from './coordination/coordination.js';
+import { EtcdCoordination } from './coordination/etcd.js';
+import { InProcessCoordination } from './coordination/in-process.js';
+import { Membership } from './coordination/membership.js';
+import { ClusterView } from './coordination/view.js';
+import { Engine } from './engine.js';
+import { Metrics } from './metrics.js';
+import { type NodeOptions, type Settings, settingsOf } from './options.js';
+import { Peers } from './peers.js';
+import { fingerprint, readRulesFile, watch } from './rules/file.js';
+import { MemoryStore } from './store/memory.js';
+import { RedisStore } from './store/redis.js';
+
+export interface NodeStatus {
+  readonly id: string;
+  readonly leader: string | undefined;
+  readonly members: readonly { readonly id: string; readonly address: string; readonly shards: number }[];
+  /** SDK clients connected to this node. */
+  readonly clients: number;
+  /** Keys whose leases this node plans. */
+  readonly leasedKeys: number;
+  readonly rules: RulesDocument;
+}
+
+export interface WeirNode {
+  /** The gRPC address, to give to `connect`. */
+  readonly address: string;
+  readonly httpAddress: string | undefined;
+  status(): NodeStatus;
+  /** Fails readiness, moves clients to other nodes, lets calls finish and leaves the cluster. */
+  close(): Promise<void>;
+}
+
+/** Puts a node's parts together, and starts and stops them in order. */
+class Node implements WeirNode {
+  address = '';
+  httpAddress: string | undefined;
+  private readonly metrics = new Metrics();
+  private readonly stopping = new AbortController();
+  private readonly coordination: Coordination;
+  private readonly view: ClusterView;
+  private readonly memory: MemoryStore;
+  private readonly redis: RedisStore | undefined;
+  private readonly peers: Peers;
+  private readonly engine: Engine;
+  private readonly streams: Streams;
+  private readonly grpc: GrpcApi;
+  private readonly http = new HttpApi(this.metrics);
+  private membership: Membership | undefined;
+  private closing: Promise<void> | undefined;
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly rules: RulesDocument | undefined,
+  ) {
+    const { etcd, redis, namespace, storeTimeoutMs, log } = settings;
+    this.coordination =
+      etcd.length > 0 ? new EtcdCoordination({ urls: etcd, namespace, log }) : new InProcessCoordination();
+    this.redis = redis ? new RedisStore({ url: redis, namespace, timeoutMs: storeTimeoutMs, log }) : undefined;
+    this.memory = new MemoryStore(settings.maxKeys);
+    this.view = new ClusterView(randomUUID(), rules ?? {}, this.coordination, log);
+    this.peers = new Peers(this.view, storeTimeoutMs);
+    this.engine = new Engine(this.view, this.memory, this.redis, this.peers, this.metrics);
+    this.streams = new Streams(this.view, this.engine, log);
+    this.grpc = new GrpcApi(this.engine, this.streams, log);
+    this.expose();
+  }
+
+  async start(): Promise<void> {
+    const { listen, http, advertise, log } = this.settings;
+    if (http) this.httpAddress = formatAddress({ ...http, port: await this.http.listen(http) });
+    // The first caller should meet the cluster's rules and the real counters.
+    await Promise.all([this.redis?.start(), this.coordination.start()]);
+    this.address = formatAddress({ ...listen, port: await this.grpc.listen(formatAddress(listen)) });
+    const address = advertise ? formatAddress(advertise) : this.address;
+    this.membership = new Membership(this.view, this.coordination, address, () => this.streams.size, log);
+    await (this.rules ? this.membership.offer(this.rules) : this.membership.reconcile());
+    this.grpc.serving = this.http.ready = true;
+    log.info({ id: this.view.id, listen: this.address, http: this.httpAddress }, 'serving');
+  }
+
+  follow(file: string, known: string): void {
+    const { log } = this.settings;
+    watch(
+      () => fingerprint(file),
+      known,
+      this.stopping.signal,
+      async () => {
+        try {
+          await this.membership?.offer(await readRulesFile(file));
+          log.info(
+            { file },
+            this.membership?.leading ? 'rules reloaded' : "rules file read; the leader's file applies",
+          );
+        } catch (error) {
+          log.error({ cause: (error as Error).message }, 'rules file refused; the rules in force stay');
+        }
+      },
+    );
+  }
+
+  status(): NodeStatus {
+    const { id, leader, owners, members, rules } = this.view;
+    return {
+      id,
+      leader,
+      members: [...members.values()].map((member) => ({
+        id: member.id,
+        address: member.address,
+        shards: owners.filter((owner) => owner === member.id).length,
+      })),
+      clients: this.streams.size,
+      leasedKeys: this.engine.desk.size,
+      rules: rules.document,
+    };
+  }
+
+  close(): Promise<void> {
+    this.closing ??= this.stop();
+    return this.closing;
+  }
+
+  private async stop(): Promise<void> {
+    const endAt = performance.now() + this.settings.drainMs;
+    this.stopping.abort();
+    this.grpc.serving = this.http.ready = false;
+    this.streams.drain();
+    await this.membership?.stop();
+    const alone = this.settings.redis === undefined || (this.settings.etcd.length > 0 && this.view.members.size <= 1);
+    await this.coordination.close();
+    while (!alone && this.streams.size > 0 && performance.now() < endAt) await sleep(20);
+    this.streams.end();
+    await this.grpc.close(Math.max(0, endAt - performance.now()));
+    await this.engine.client.close();
+    this.http.close();
+    this.peers.close();
+    this.redis?.close();
+    this.memory.close();
+  }
+
+  private expose(): void {
+    const { metrics, view } = this;
+    metrics.gauge('weir_clients', 'SDK clients connected to this node.', () => this.streams.size);
+    metrics.gauge('weir_leased_keys', 'Keys whose leases this node plans.', () => this.engine.desk.size);
+    metrics.gauge('weir_memory_keys', "Counters in this node's memory.", () => this.memory.table.size);
+    metrics.gauge('weir_leader', '1 on the leader.', () => this.membership?.leading ?? false);
+    metrics.gauge(
+      'weir_shards',
+      'Shards that this node owns.',
+      () => view.owners.filter((id) => id === view.id).length,
+    );
+    metrics.gauge('weir_store_up', '0 while Redis is failing.', () => this.redis?.up ?? true);
+    metrics.gauge('weir_coordination_up', '0 while etcd is failing.', () => this.coordination.connected);
+  }
+}
+
+/** Starts a node. Bad options or rules reject; Redis or etcd being down does not. */
+export async function startNode(options: NodeOptions): Promise<WeirNode> {
+  const settings = settingsOf(options);
+  const file = typeof settings.rules === 'string' ? settings.rules : undefined;
+  // Taken before the read, so that an edit between the two is noticed.
+  const known = file === undefined ? '' : await fingerprint(file);
+  const rules = file === undefined ? settings.rules && checkRules(settings.rules) : await readRulesFile(file);
+  const node = new Node(settings, rules || undefined);
+  try {
+    await node.start();
+  } catch (error) {
+    await node.close();
+    throw error;
+  }
+  if (file !== undefined) node.follow(file, known);
+  return node;
+}

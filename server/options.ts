@@ -1,0 +1,88 @@
+import { type Logger, pino } from 'pino';
+import { quote } from '../core/error.js';
+import { checkAmount, invalid, MAX_WAIT_MS } from '../core/input.js';
+import type { RulesDocument } from '../core/rules.js';
+import { type Address, isWildcard, parseAddress } from './address.js';
+import { DEFAULT_MAX_KEYS } from './store/memory.js';
+
+export interface NodeOptions {
+  /** A rules file, which is watched, or rules in its shape. A node of a cluster may leave this to the others. */
+  rules?: string | RulesDocument | undefined;
+  /** The gRPC address. Default 127.0.0.1:50051; port 0 picks a free one. */
+  listen?: string | undefined;
+  /** The address for probes and metrics. Default: none. */
+  http?: string | undefined;
+  /** Where other nodes reach this one. Default: `listen`. */
+  advertise?: string | undefined;
+  /** A Redis URL. Default: counters in this node's memory. */
+  redis?: string | undefined;
+  /** etcd URLs, as a list or joined by commas. Default: a cluster of this node alone. */
+  etcd?: string | readonly string[] | undefined;
+  /** Leads every name in Redis and etcd. Default weir. */
+  namespace?: string | undefined;
+  /** How long to wait for Redis or another node. Default 100; keep twice it below the clients' deadline. */
+  storeTimeoutMs?: number | undefined;
+  /** The most counters kept in memory. Default 2,000,000. */
+  maxKeys?: number | undefined;
+  /** How long `close` waits for clients to move and calls to finish. Default 5000. */
+  drainMs?: number | undefined;
+  /** Default: warnings and errors, as JSON on standard error. */
+  log?: Logger | undefined;
+}
+
+export interface Settings {
+  readonly rules: string | RulesDocument | undefined;
+  readonly listen: Address;
+  readonly http: Address | undefined;
+  readonly advertise: Address | undefined;
+  readonly redis: string | undefined;
+  readonly etcd: readonly string[];
+  readonly namespace: string;
+  readonly storeTimeoutMs: number;
+  readonly maxKeys: number;
+  readonly drainMs: number;
+  readonly log: Logger;
+}
+
+export function settingsOf(options: NodeOptions): Settings {
+  const {
+    rules,
+    redis,
+    namespace = 'weir',
+    storeTimeoutMs = 100,
+    maxKeys = DEFAULT_MAX_KEYS,
+    drainMs = 5000,
+  } = options;
+  const listen = parseAddress(options.listen ?? '127.0.0.1:50051', '--listen');
+  const http = options.http ? parseAddress(options.http, '--http') : undefined;
+  const advertise = options.advertise ? parseAddress(options.advertise, '--advertise') : undefined;
+  const etcd = (typeof options.etcd === 'string' ? options.etcd.split(',') : (options.etcd ?? []))
+    .map((url) => url.trim())
+    .filter((url) => url !== '');
+  if (etcd.length > 0 && !redis) throw invalid('--etcd needs --redis: without it, each node would count on its own');
+  if (etcd.length > 0 && isWildcard(advertise ?? listen)) {
+    throw invalid('other nodes cannot reach a wildcard address; give --advertise HOST:PORT');
+  }
+  if (rules === undefined && etcd.length === 0) throw invalid('a node needs rules: give --rules FILE');
+  if (!/^[\w.-]{1,64}$/.test(namespace)) {
+    throw invalid(`--namespace takes up to 64 letters, digits and _ . -, not ${quote(namespace)}`);
+  }
+  checkAmount(storeTimeoutMs, '--store-timeout', MAX_WAIT_MS);
+  checkAmount(drainMs, '--drain', MAX_WAIT_MS);
+  // A Map holds 2^24 entries.
+  checkAmount(maxKeys, '--max-keys', 16_000_000);
+  const log = options.log ?? pino({ level: 'warn' }, process.stderr);
+  return {
+    rules,
+    listen,
+    http,
+    advertise,
+    redis: redis || undefined,
+    etcd,
+    namespace,
+    storeTimeoutMs,
+    maxKeys,
+    drainMs,
+    log,
+  };
+}

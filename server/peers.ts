@@ -1,0 +1,112 @@
+import { connectivityState, credentials, Metadata } from '@grpc/grpc-js';
+import { within } from '../client/deadline.js';
+import { CHANNEL_OPTIONS } from '../client/link/channel.js';
+import { decodeVerdicts, encodeBatch, UNKNOWN_RULE } from '../client/link/columns.js';
+import { WeirError } from '../core/error.js';
+import { MAX_BATCH } from '../core/input.js';
+import type { Step, Verdict } from '../core/step.js';
+import type { ReportRequest, ReportResponse } from '../proto/gen/weir/v1/limiter.js';
+import { type ForwardRequest, type ForwardResponse, PeerServiceClient } from '../proto/gen/weir/v1/peer.js';
+import type { ClusterView } from './coordination/view.js';
+
+/** After a call times out, others do not wait for this peer for so long. */
+const SHUN_MS = 500;
+
+interface Outbox {
+  readonly reports: ReportRequest[];
+  items: number;
+  readonly answer: Promise<ForwardResponse>;
+}
+
+/** Another node. Each method fails quickly if it is away, and the caller then does the owner's work itself. */
+export class Peer {
+  private readonly client: PeerServiceClient;
+  private outbox: Outbox | undefined;
+  private shunnedUntil = 0;
+
+  constructor(
+    readonly address: string,
+    private readonly timeoutMs: number,
+  ) {
+    this.client = new PeerServiceClient(address, credentials.createInsecure(), CHANNEL_OPTIONS);
+    this.client.getChannel().getConnectivityState(true);
+  }
+
+  /** The reports of one turn of the event loop travel together. */
+  async report(report: ReportRequest): Promise<ReportResponse> {
+    const items = report.renewals.length;
+    if (this.outbox === undefined || this.outbox.items + items > MAX_BATCH) {
+      const reports: ReportRequest[] = [];
+      const answer = new Promise(setImmediate).then(() => {
+        if (this.outbox?.reports === reports) this.outbox = undefined;
+        // The owner may itself wait for Redis.
+        return this.forward({ reports, batch: undefined }, 1.5 * this.timeoutMs);
+      });
+      this.outbox = { reports, items: 0, answer };
+    }
+    this.outbox.items += items;
+    const index = this.outbox.reports.push(report) - 1;
+    return (await this.outbox.answer).reports[index]!;
+  }
+
+  /** Decides steps in the peer's memory. */
+  async apply(steps: readonly Step[]): Promise<Verdict[]> {
+    const response = await this.forward({ reports: [], batch: encodeBatch(steps) }, this.timeoutMs);
+    const verdicts = decodeVerdicts(response.verdicts!);
+    if (verdicts.includes(UNKNOWN_RULE)) throw new WeirError('unknown-rule', `${this.address} has other rules`);
+    return verdicts;
+  }
+
+  close(): void {
+    this.client.close();
+  }
+
+  private async forward(request: ForwardRequest, timeoutMs: number): Promise<ForwardResponse> {
+    const failing = this.client.getChannel().getConnectivityState(true) === connectivityState.TRANSIENT_FAILURE;
+    if (failing || performance.now() < this.shunnedUntil) throw new WeirError('unavailable', `${this.address} is away`);
+    const answer = new Promise<ForwardResponse>((resolve, reject) => {
+      const options = { deadline: Date.now() + 10 * timeoutMs };
+      this.client.forward(request, new Metadata(), options, (error, response) =>
+        error ? reject(error) : resolve(response),
+      );
+    });
+    return within(timeoutMs, this.address, answer).catch((error) => {
+      if (error instanceof WeirError) this.shunnedUntil = performance.now() + SHUN_MS;
+      throw error;
+    });
+  }
+}
+
+/** A connection to each other member, opened before it is needed. */
+export class Peers {
+  private readonly peers = new Map<string, Peer>();
+  private readonly follow = (): void => {
+    for (const [id, peer] of this.peers) {
+      if (this.view.members.has(id)) continue;
+      peer.close();
+      this.peers.delete(id);
+    }
+    for (const { id, address } of this.view.members.values()) {
+      if (id !== this.view.id && !this.peers.has(id)) this.peers.set(id, new Peer(address, this.timeoutMs));
+    }
+  };
+
+  constructor(
+    private readonly view: ClusterView,
+    private readonly timeoutMs: number,
+  ) {
+    view.on('members', this.follow);
+  }
+
+  /** Undefined if this node should act as the owner. */
+  ownerOf(id: string): Peer | undefined {
+    const owner = this.peers.size === 0 ? undefined : this.view.ownerOf(id);
+    return owner && this.peers.get(owner.id);
+  }
+
+  close(): void {
+    this.view.off('members', this.follow);
+    for (const peer of this.peers.values()) peer.close();
+    this.peers.clear();
+  }
+}

@@ -1,0 +1,82 @@
+import {
+  CHARGE,
+  join,
+  refuses,
+  requestEnd,
+  SETTLE,
+  type Step,
+  type Store,
+  step,
+  type Verdict,
+} from '../../core/step.js';
+
+/** Steps bound for one part, and where each stands in the whole batch. */
+interface Share {
+  readonly steps: Step[];
+  readonly positions: number[];
+}
+
+function shareFor<P>(shares: Map<P, Share>, part: P): Share {
+  let share = shares.get(part);
+  if (share === undefined) {
+    share = { steps: [], positions: [] };
+    shares.set(part, share);
+  }
+  return share;
+}
+
+/**
+ * A store made of parts that share no transaction: the slots of a Redis Cluster, or the memories of several
+ * owners. A request that spans parts is charged in each, and refunded if any refuses.
+ */
+export class SplitStore<P> implements Store {
+  constructor(
+    private readonly partOf: (s: Step) => P,
+    private readonly applyIn: (part: P, steps: readonly Step[]) => Promise<Verdict[]>,
+  ) {}
+
+  async apply(steps: readonly Step[]): Promise<Verdict[]> {
+    const shares = new Map<P, Share>();
+    const spanning: Map<P, Share>[] = [];
+    for (let start = 0, end = 0; start < steps.length; start = end) {
+      end = requestEnd(steps, start);
+      const request = new Map<P, Share>();
+      for (let i = start; i < end; i++) {
+        const share = shareFor(request, this.partOf(steps[i]!));
+        share.steps.push(steps[i]!);
+        share.positions.push(i);
+      }
+      if (request.size > 1) spanning.push(request);
+      for (const [part, piece] of request) {
+        const share = shareFor(shares, part);
+        share.steps.push(...(request.size > 1 ? join(piece.steps) : piece.steps));
+        share.positions.push(...piece.positions);
+      }
+    }
+    const verdicts = new Array<Verdict>(steps.length);
+    await Promise.all(
+      [...shares].map(async ([part, share]) => {
+        const answers = await this.applyIn(part, share.steps);
+        for (const [i, position] of share.positions.entries()) verdicts[position] = answers[i]!;
+      }),
+    );
+    const refunds = spanning.flatMap((request) => refundsFor([...request.values()], steps, verdicts));
+    // The refusals stand even if their refunds are lost.
+    if (refunds.length > 0) await this.apply(refunds).catch(() => {});
+    return verdicts;
+  }
+}
+
+function refundsFor(pieces: readonly Share[], steps: readonly Step[], verdicts: readonly Verdict[]): Step[] {
+  const passed = pieces.filter(({ positions }) => !positions.some((i) => refuses(steps[i]!, verdicts[i]!)));
+  if (passed.length === pieces.length) return [];
+  const refunds: Step[] = [];
+  for (const i of passed.flatMap((piece) => piece.positions)) {
+    const { limit, key, operation, cost } = steps[i]!;
+    const v = verdicts[i]!;
+    if (operation !== CHARGE || !v.fits) continue;
+    refunds.push(step(limit, key, SETTLE, -cost, v.at));
+    v.remaining += cost;
+  }
+  return refunds;
+}
