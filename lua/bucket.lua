@@ -27,4 +27,5 @@ end
 
 function bucket.refund(c, _, tokens, charged_at)
   if charged_at >= c.mark then c.used = max(0, c.used - tokens) end
+  if c.used == 0 then c.mark = c.at end
 end

@@ -30,5 +30,6 @@ export const bucket: Arithmetic = {
 
   refund(counter: Counter, _limit: Limit, tokens: number, chargedAt: number): void {
     if (chargedAt >= counter.mark) counter.used = Math.max(0, counter.used - tokens);
+    if (counter.used === 0) counter.mark = counter.at;
   },
 };

@@ -1,0 +1,100 @@
+import fc from 'fast-check';
+import { afterAll, expect, test } from 'vitest';
+import { ALGORITHMS, compileLimit } from '../core/limit.js';
+import { CHARGE, DRAW, PEEK, SETTLE, step } from '../core/step.js';
+import { startRedis } from './rig/servers.js';
+import { ManualClock, memoryStore, redisStore } from './rig/stores.js';
+
+const clock = new ManualClock();
+const memory = memoryStore(clock);
+const server = await startRedis();
+const redis = await redisStore(server.url, clock);
+let runs = 0;
+
+afterAll(async () => {
+  memory.close();
+  redis.close();
+  await server.stop();
+});
+
+const spec = fc.record({
+  algorithm: fc.constantFrom(...ALGORITHMS),
+  limit: fc.constantFrom(0, 1, 3, 7, 10, 10, 100, 1e12),
+  per: fc.constantFrom('7ms', '250ms', '1s', '1s', '1m', '30d'),
+  burst: fc.constantFrom(undefined, 1, 5, 50),
+  warmUp: fc.constantFrom(undefined, undefined, undefined, '700ms', '5s'),
+  shadow: fc.constantFrom(false, false, false, true),
+});
+
+const move = fc.record({
+  rule: fc.nat(1),
+  key: fc.constantFrom('a', 'a', 'b'),
+  kind: fc.constantFrom('charge', 'charge', 'charge', 'peek', 'draw', 'up', 'down', 'down'),
+  cost: fc.constantFrom(0, 1, 1, 1, 2, 3, 8, 60, 1e12),
+  bound: fc.constantFrom(0, 2, 300, Number.POSITIVE_INFINITY),
+  /** For a refund: how many batches ago the charge was. */
+  ago: fc.nat(4),
+  joined: fc.constantFrom(false, false, true),
+});
+
+function toStep({ rule, key, kind, cost, bound, ago, joined }, limits, times) {
+  const make = (operation, amount, until) => step(limits[rule], key, operation, amount, until, joined);
+  if (kind === 'down') return make(SETTLE, -cost, times.at(-1 - (ago % times.length)));
+  if (kind === 'up') return make(SETTLE, cost, 0);
+  return make({ charge: CHARGE, peek: PEEK, draw: DRAW }[kind], cost, bound);
+}
+
+/** Plays the batches in both stores. Verdicts must agree to the last bit. */
+async function play(specs, batches) {
+  const run = runs++;
+  const limits = specs.map((given, i) => compileLimit(`r${run}-${i}`, given));
+  const times = [];
+  const answers = [];
+  clock.elapsed = 0;
+  for (const { gapMs, change, moves } of batches) {
+    clock.elapsed += gapMs;
+    times.push(clock.now());
+    if (change) limits[0] = compileLimit(limits[0].rule, change);
+    const steps = moves.map((m) => toStep(m, limits, times));
+    answers.push(Promise.all([redis.apply(steps), memory.apply(steps)]));
+  }
+  for (const [i, [lua, typescript]] of (await Promise.all(answers)).entries()) {
+    expect(lua, `batch ${i}`).toEqual(typescript);
+  }
+}
+
+test('Lua and TypeScript give the same verdicts on random batches', async () => {
+  const batch = fc.record({
+    gapMs: fc.oneof(
+      fc.constantFrom(0, 0.001, 1, 7, 250, 1000, 60_000, -40),
+      fc.nat(300_000).map((micros) => micros / 1000),
+    ),
+    change: fc.oneof({ arbitrary: fc.constant(undefined), weight: 7 }, { arbitrary: spec, weight: 1 }),
+    moves: fc.array(move, { minLength: 1, maxLength: 12, size: 'max' }),
+  });
+  const batches = fc.array(batch, { minLength: 1, maxLength: 30, size: 'max' });
+  await fc.assert(fc.asyncProperty(fc.tuple(spec, spec), batches, play), { seed: 1, numRuns: 600 });
+});
+
+test('they agree on sliding logs of many pages, also when the algorithm changes', async () => {
+  const log = { algorithm: 'sliding-log', limit: 1500, per: '1s' };
+  const one = { rule: 0, key: 'a', kind: 'charge', cost: 1, bound: 0, ago: 0, joined: false };
+  const filling = Array.from({ length: 900 }, () => ({ gapMs: 1, moves: [one] }));
+  const batch = fc.record({
+    gapMs: fc.constantFrom(0, 0.5, 1, 3, 40, 270),
+    change: fc.oneof(
+      { arbitrary: fc.constant(undefined), weight: 20 },
+      { arbitrary: fc.constantFrom(...ALGORITHMS).map((algorithm) => ({ ...log, algorithm })), weight: 1 },
+    ),
+    moves: fc.array(
+      fc
+        .tuple(move, fc.constantFrom(1, 1, 2, 700, 1400), fc.nat(900))
+        .map(([m, cost, ago]) => ({ ...m, rule: 0, key: 'a', cost, ago })),
+      { minLength: 1, maxLength: 5 },
+    ),
+  });
+  await fc.assert(
+    fc.asyncProperty(fc.array(batch, { maxLength: 60, size: 'max' }), (rest) => play([log], [...filling, ...rest])),
+    { seed: 2, numRuns: 20, endOnFailure: true },
+  );
+});
