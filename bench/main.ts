@@ -1,0 +1,19 @@
+import { availableParallelism, cpus } from 'node:os';
+import { fleet } from './fleet/suite.js';
+import type { Suite } from './rows.js';
+import { speed } from './speed/suite.js';
+
+const SUITES: Record<string, Suite> = { speed, fleet };
+
+const names: string[] = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SUITES);
+const unknown: string | undefined = names.find((name) => !(name in SUITES));
+if (unknown) throw new Error(`no suite named ${unknown}; there are ${Object.keys(SUITES).join(', ')}`);
+
+console.log(`Node ${process.versions.node}, ${availableParallelism()} cores (${cpus()[0]?.model})`);
+for (const name of names) {
+  console.log(`\n| ${name} | Measured | Target | |\n|---|---|---|---|`);
+  for await (const { what, measured, target, met } of SUITES[name]!()) {
+    console.log(`| ${what} | ${measured} | ${target} | ${met ? 'met' : 'MISSED'} |`);
+    if (!met) process.exitCode = 1;
+  }
+}
