@@ -5,6 +5,8 @@ GENERATE := $(BIN)/buf generate --template proto/buf.gen.yaml -o
 .PHONY: run test demo bench build servers lint typecheck format generate check-generated clean
 
 run: build
+	@echo 'Once the node is listening, try this in another terminal, in this folder:'
+	@echo "  node -e \"require('weir').connect('127.0.0.1').then(w => w.acquire('login', 'alice')).then(console.log)\""
 	node dist/server/cli/main.js serve --rules examples/weir.yaml --http 127.0.0.1:8080
 
 test: build servers
