@@ -1,9 +1,10 @@
 // One service process: calls Weir at the rate that the demo asks for, and reports what was admitted.
 import { connect } from '../../client/index.js';
 
+/** One second of load. `startAt` is wall-clock time, so that the seconds join up with no gap. */
 export interface Order {
   callsPerSecond: number;
-  ms: number;
+  startAt: number;
 }
 
 export interface Tally {
@@ -25,13 +26,12 @@ async function call(tally: Tally): Promise<void> {
   if (decision.degraded) tally.degraded++;
 }
 
-async function offer({ callsPerSecond, ms }: Order): Promise<Tally> {
+async function offer({ callsPerSecond, startAt }: Order): Promise<Tally> {
   const tally: Tally = { offered: 0, admitted: 0, local: 0, degraded: 0 };
   const calls: Promise<void>[] = [];
-  const startedAt = performance.now();
-  for (let elapsed = 0; elapsed < ms; ) {
+  for (let elapsed = 0; elapsed < 1000; ) {
     await new Promise((resolve) => setTimeout(resolve, 2));
-    elapsed = Math.min(ms, performance.now() - startedAt);
+    elapsed = Math.min(1000, Date.now() - startAt);
     while (tally.offered < Math.floor((callsPerSecond * elapsed) / 1000)) calls.push(call(tally));
   }
   await Promise.all(calls);

@@ -62,12 +62,14 @@ console.log(`All clients call one key, limited to ${LIMIT} a second with a burst
 console.log('"local" is the part of the calls that a client decided in its own process.');
 
 const chart = new Chart(LIMIT, Math.max(...PHASES.map(({ rates }) => rates.reduce((sum, rate) => sum + rate))));
+let startAt = Date.now();
 for (const { title, rates } of PHASES) {
   chart.heading(title);
   for (let second = 1; second <= seconds; second++) {
     const tallies = await Promise.all(
-      callers.map((caller, i) => offer(caller, { callsPerSecond: rates[i]!, ms: 1000 })),
+      callers.map((caller, i) => offer(caller, { callsPerSecond: rates[i]!, startAt })),
     );
+    startAt += 1000;
     chart.row(tallies);
     if (second === seconds) chart.shares(tallies);
   }
