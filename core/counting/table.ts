@@ -11,6 +11,8 @@ interface Row {
 /** More than one, so that sweeping outruns insertion. */
 const ROWS_SWEPT = 2;
 const ROWS_SAMPLED = 16;
+/** Further samples that each new key pays for, to be spent where valuable rows lie side by side. */
+const SPARE_SAMPLES = 3;
 const PINNED = 2;
 
 /**
@@ -21,6 +23,7 @@ const PINNED = 2;
 export class BoundedTable implements CounterTable {
   private readonly rows = new Map<string, Row>();
   private hand: Iterator<[string, Row]> | undefined;
+  private spare = 0;
   /** Keys that were dropped while they still had usage. */
   evictions = 0;
 
@@ -46,13 +49,25 @@ export class BoundedTable implements CounterTable {
       row.worth = Math.max(fill, Math.min(row.worth, fill * PINNED));
       return;
     }
-    const full = this.rows.size >= this.maxKeys;
-    const cheapest = this.sweep(now, full ? ROWS_SAMPLED : ROWS_SWEPT);
-    if (cheapest !== undefined && this.rows.size >= this.maxKeys) {
-      this.rows.delete(cheapest);
-      this.evictions++;
-    }
+    this.spare = Math.min(this.spare + SPARE_SAMPLES, Math.ceil(this.maxKeys / ROWS_SAMPLED));
+    if (this.rows.size >= this.maxKeys) this.makeRoom(now, fill);
+    else this.sweep(now, ROWS_SWEPT);
     this.rows.set(id, { counter, expiresAt, worth: fill });
+  }
+
+  /** Drops a row, if it can one that is worth no more than the newcomer. */
+  private makeRoom(now: number, worth: number): void {
+    let cheapest = '';
+    let least = Number.POSITIVE_INFINITY;
+    for (; ; this.spare--) {
+      const id = this.sweep(now, ROWS_SAMPLED);
+      if (id === undefined || this.rows.size < this.maxKeys) return;
+      const found = this.rows.get(id)!.worth;
+      if (found < least) [cheapest, least] = [id, found];
+      if (least <= worth || this.spare === 0) break;
+    }
+    this.rows.delete(cheapest);
+    this.evictions++;
   }
 
   pin(id: string): void {
