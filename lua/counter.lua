@@ -40,7 +40,7 @@ end
 local function load(key, bytes, partial, clock)
   local format, algorithm, head, used, at, mark, since = FORMAT, false, HEADER_SIZE, 0, clock, 0, clock
   if bytes and bytes ~= '' then
-    format, algorithm, head, used, at, mark, since = unpack_bytes(HEADER, bytes)
+    format, algorithm, head, used, at, mark, since = unpack_bytes(HEADER, #bytes < HEADER_SIZE and bytes .. BLANK or bytes)
     if format ~= FORMAT then
       error({ err = 'WEIRFORMAT a counter is stored in format ' .. format .. '; this node reads format ' .. FORMAT })
     end

@@ -1,5 +1,6 @@
 import {
   CHARGE,
+  counterId,
   join,
   refuses,
   requestEnd,
@@ -71,12 +72,15 @@ function refundsFor(pieces: readonly Share[], steps: readonly Step[], verdicts: 
   const passed = pieces.filter(({ positions }) => !positions.some((i) => refuses(steps[i]!, verdicts[i]!)));
   if (passed.length === pieces.length) return [];
   const refunds: Step[] = [];
+  const refunded = new Map<string, number>();
   for (const i of passed.flatMap((piece) => piece.positions)) {
     const { limit, key, operation, cost } = steps[i]!;
     const v = verdicts[i]!;
     if (operation !== CHARGE || !v.fits) continue;
     refunds.push(step(limit, key, SETTLE, -cost, v.at));
-    v.remaining += cost;
+    const id = counterId(limit.rule, key);
+    refunded.set(id, (refunded.get(id) ?? 0) + cost);
+    v.remaining += refunded.get(id)!;
   }
   return refunds;
 }
