@@ -50,6 +50,7 @@ export function duration(): z.ZodType<string> {
     (text) => (/^[a-z]{3,}$/i.test(text) && !/s$/i.test(text) ? `1 ${text}` : text),
     z
       .string(error)
+      .regex(/^(\d+(\.\d+)? *[A-Za-z]+ *)+$/, { ...error, abort: true })
       .refine((text) => !/\d *(M|[Mm]o|[Mm]onths?)$/.test(text), {
         error: ({ input }) => `${quote(input)} is ambiguous: write minutes as 1m and a month in days, as 30d`,
         abort: true,

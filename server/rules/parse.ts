@@ -1,13 +1,13 @@
-import { type Document, isMap, isScalar, LineCounter, type Pair, parseDocument, visit } from 'yaml';
-import { quote, WeirError } from '../../core/error.js';
+import { type Document, isMap, isScalar, LineCounter, type Pair, parseDocument } from 'yaml';
+import { WeirError } from '../../core/error.js';
 import type { RulesDocument } from '../../core/rules.js';
 import { checkRules } from '../../core/schema/document.js';
 import { fold } from '../../core/schema/fields.js';
+import { inspect } from './inspect.js';
 
 /** The rules travel as one etcd value, which holds 1.5 MiB. */
 export const MAX_RULES_BYTES = 1024 * 1024;
 export const MAX_FILE_BYTES = 4 * MAX_RULES_BYTES;
-const MAX_DEPTH = 64;
 
 /** Where the deepest part of `path` that the file has begins. */
 function offsetOf(document: Document, path: readonly string[]): number {
@@ -26,7 +26,8 @@ function offsetOf(document: Document, path: readonly string[]): number {
 }
 
 /** Reads the text of a rules file. Each fault is one line: file, line and cause. */
-export function parseRules(text: string, file: string): RulesDocument {
+export function parseRules(typed: string, file: string): RulesDocument {
+  const text = typed.replace(/\r\n?/g, '\n');
   const lineCounter = new LineCounter();
   const at = (offset: number): string => `${file}:${Math.max(1, lineCounter.linePos(offset).line)}: `;
   const fault = (offset: number, cause: string): WeirError => new WeirError('invalid-rules', at(offset) + cause);
@@ -41,23 +42,15 @@ export function parseRules(text: string, file: string): RulesDocument {
     prettyErrors: false,
   });
   const [error] = document.errors;
-  if (error) throw fault(error.pos[0], error.message);
-  visit(document, {
-    Collection: (_, node, path) => {
-      if (path.length > 2 * MAX_DEPTH) throw fault(node.range?.[0] ?? 0, `nested more than ${MAX_DEPTH} deep`);
-      if (!isMap(node)) return;
-      const seen = new Set<unknown>();
-      for (const { key } of node.items) {
-        if (!isScalar(key)) continue;
-        if (seen.has(key.value)) throw fault(key.range?.[0] ?? 0, `${quote(key.value)} is given twice`);
-        seen.add(key.value);
-      }
-    },
-  });
+  if (text.includes('\0')) throw fault(0, 'the file is not plain text; save it as UTF-8');
+  const pasted = /^ *(?:[\w./-]+: *)?\u00a0/m.exec(text);
+  if (pasted) throw fault(pasted.index, 'this line has a no-break space; type a plain space in its place');
+  if (error) throw fault(error.pos[0], error.code === 'MULTIPLE_DOCS' ? 'more than one YAML document' : error.message);
+  inspect(document, MAX_FILE_BYTES, fault);
 
   let data: unknown;
   try {
-    data = document.toJS({ maxAliasCount: 10_000 });
+    data = document.toJS({ maxAliasCount: -1 }); // `inspect` has bounded them
   } catch (cause) {
     throw fault(0, (cause as Error).message);
   }
