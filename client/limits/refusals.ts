@@ -31,7 +31,16 @@ export class Refusals {
     if (now >= refusal.until) return undefined;
     const age = now - refusal.heardAt;
     const { remaining, waitMs, resetMs, at, degraded } = refusal.verdict;
-    return verdict(false, remaining, waitMs - age, Math.max(0, resetMs - age), at, degraded);
+    // The refusal was of a smaller cost, which waiting could help.
+    const never = cost > local.rule.limitFor(key).capacity;
+    return verdict(
+      false,
+      remaining,
+      never ? Number.POSITIVE_INFINITY : waitMs - age,
+      Math.max(0, resetMs - age),
+      at,
+      degraded,
+    );
   }
 
   sweep(now: number): void {
