@@ -1,5 +1,5 @@
 import type { Decision } from '../../core/decision.js';
-import { checkAmount, MAX_WAIT_MS } from '../../core/input.js';
+import { checkAmount, invalid, MAX_WAIT_MS } from '../../core/input.js';
 import { CHARGE, counterId } from '../../core/step.js';
 import type { Check, Limiter } from './limiter.js';
 import type { Settlements } from './settlements.js';
@@ -37,6 +37,14 @@ interface Line {
   wake: () => void;
 }
 
+/** The line's refusal was made for another caller, whose cost and other keys must not show. */
+function refusalFor({ checks }: Caller, line: Line): Decision {
+  const { checks: _, ...refusal } = line.refusal;
+  const cost = checks.find(({ rule, key }) => rule === refusal.rule && key === refusal.key)?.cost ?? 1;
+  const own = { ...refusal, cost, retryAfterMs: Math.max(1, Math.ceil(line.retryAt - performance.now())) };
+  return checks.length > 1 ? { ...own, checks: [own] } : own;
+}
+
 /** Lets callers wait for tokens. Nobody is charged until admitted, so giving up is free. */
 export class Lines {
   private readonly lines = new Map<string, Line>();
@@ -50,6 +58,7 @@ export class Lines {
 
   async acquire(checks: readonly Check[], { maxWaitMs, signal }: WaitOptions): Promise<Decision> {
     if (maxWaitMs !== undefined) checkAmount(maxWaitMs, 'maxWaitMs', MAX_WAIT_MS);
+    if (signal != null && typeof signal.throwIfAborted !== 'function') throw invalid('signal must be an AbortSignal');
     signal?.throwIfAborted();
     let abort = (): void => {};
     try {
@@ -71,7 +80,7 @@ export class Lines {
         };
         signal?.addEventListener('abort', abort);
         const line = maxWaitMs ? this.lineFor(checks) : undefined;
-        if (line) this.join(caller, line.refusal, line.retryAt);
+        if (line) this.join(caller, refusalFor(caller, line), line.retryAt);
         else this.attempt(caller);
       });
     } finally {
@@ -170,8 +179,7 @@ export class Lines {
   private giveUp(caller: Caller): void {
     const { line } = caller;
     if (caller.trying || line === undefined) return;
-    const retryAfterMs = Math.max(1, Math.ceil(line.retryAt - performance.now()));
-    this.answer(caller, { ...line.refusal, retryAfterMs });
+    this.answer(caller, refusalFor(caller, line));
   }
 
   private answer(caller: Caller, decision: Decision): void {
