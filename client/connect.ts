@@ -17,9 +17,16 @@ export interface ConnectOptions {
   rules?: RulesDocument;
 }
 
+function isAddress(text: string): boolean {
+  const match = /^(?:[\w.-]+|\[[\da-f:.]+\])(?::(\d{1,5}))?$/i.exec(text);
+  return match !== null && Number(match[1] ?? 0) <= 65_535;
+}
+
 function parseAddresses(target: string | readonly string[]): string[] {
-  const addresses = (Array.isArray(target) ? target : String(target ?? '').split(',')).map((part) => part.trim());
-  const bad = addresses.find((address) => !/^([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?$/i.test(address));
+  const addresses = (Array.isArray(target) ? target : String(target ?? '').split(',')).map((part) =>
+    typeof part === 'string' ? part.trim() : '',
+  );
+  const bad = addresses.find((address) => !isAddress(address));
   if (bad !== undefined || addresses.length === 0) {
     throw invalid(`a node's address is HOST or HOST:PORT, not ${quote(bad ?? '')}`);
   }

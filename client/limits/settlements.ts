@@ -15,6 +15,7 @@ export class Settlements {
   /** False if the cluster did not confirm it. */
   async settle(decision: Decision, cost: number): Promise<boolean> {
     checkCount(cost, 'cost');
+    if (typeof decision?.allowed !== 'boolean') throw invalid('settle takes a decision, as acquire resolves to');
     if (decision.checks) throw invalid('this decision has several checks; settle one of its `checks`');
     const { rule, key, cost: charged, chargedAt, degraded, reason } = decision;
     if (!decision.allowed || (chargedAt === 0 && !degraded && reason !== 'shadow')) {
