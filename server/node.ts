@@ -138,8 +138,7 @@ class Node implements WeirNode {
     await this.coordination.close();
     while (!alone && this.streams.size > 0 && performance.now() < endAt) await sleep(20);
     this.streams.end();
-    await this.grpc.close(Math.max(0, endAt - performance.now()));
-    await this.engine.client.close();
+    await this.grpc.close(Math.max(0, endAt - performance.now()), () => this.engine.client.close());
     this.http.close();
     this.peers.close();
     this.redis?.close();

@@ -15,6 +15,7 @@ import { unary } from './unary.js';
 const HEALTH_NAMES: string[] = ['', 'weir.v1.LimiterService'];
 /** Holds a full batch of the longest keys. */
 const MAX_MESSAGE_BYTES = 4 * 1024 * 1024;
+const LAST_ANSWERS_MS = 500;
 
 function limiterService(engine: Engine, streams: Streams, log: Logger): LimiterServiceServer {
   return {
@@ -67,9 +68,15 @@ export class GrpcApi {
     return promisify(this.server.bindAsync).call(this.server, address, ServerCredentials.createInsecure());
   }
 
-  /** Lets calls finish for up to `graceMs`. Without a bound, one open stream would hold it forever. */
-  async close(graceMs: number): Promise<void> {
-    await within(graceMs, 'a client', promisify(this.server.tryShutdown).call(this.server)).catch(() => {});
+  /**
+   * Lets calls finish for up to `graceMs`; without a bound, one open stream would hold it forever.
+   * Then `answerRest` is their last chance of an answer.
+   */
+  async close(graceMs: number, answerRest: () => Promise<void>): Promise<void> {
+    const finished = promisify(this.server.tryShutdown).call(this.server);
+    await within(graceMs, 'a client', finished).catch(() => {});
+    await answerRest();
+    await within(LAST_ANSWERS_MS, 'a client', finished).catch(() => {});
     this.server.forceShutdown();
   }
 }
