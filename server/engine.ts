@@ -68,6 +68,6 @@ export class Engine {
   }
 
   reportAsOwner(report: ReportRequest): Promise<ReportResponse> {
-    return this.reports.own(report);
+    return this.reports.forwarded(report);
   }
 }

@@ -11,6 +11,7 @@ import type { Peer, Peers } from './peers.js';
 
 /** Admits each settlement id once. No user's rule can have this name. */
 export const ONCE: Rule = new Rule('#once', { limit: 1, per: '10m' });
+const MAX_SENDERS = 10_000;
 
 function check(report: ReportRequest, rules: Rules): void {
   const { client, sequence, settlements, renewals, usage } = report;
@@ -38,6 +39,9 @@ function check(report: ReportRequest, rules: Rules): void {
 
 /** Carries out reports: settles in the store, and takes each renewal to the owner of its key. */
 export class Reports {
+  /** The last report of each sender whose usage was counted, so that a repeat is not. */
+  private readonly counted = new Map<string, number>();
+
   constructor(
     private readonly view: ClusterView,
     private readonly store: Store,
@@ -48,13 +52,28 @@ export class Reports {
 
   async handle(report: ReportRequest): Promise<ReportResponse> {
     check(report, this.view.rules);
-    for (const usage of report.usage) if (this.view.rules.limits.has(usage.rule)) this.metrics.count(usage);
+    this.countUsage(report);
     const [grants] = await Promise.all([this.route(report), ...report.settlements.map((each) => this.settle(each))]);
     return { grants };
   }
 
   /** Acts as the owner, whatever the shard map says: the sender's map may be newer. */
-  async own({ client, sequence, renewals }: ReportRequest): Promise<ReportResponse> {
+  async forwarded(report: ReportRequest): Promise<ReportResponse> {
+    check(report, this.view.rules);
+    return this.own(report);
+  }
+
+  private countUsage({ client, sequence, usage }: ReportRequest): void {
+    if (usage.length === 0) return;
+    if (client !== '' && sequence > 0) {
+      if (sequence <= (this.counted.get(client) ?? 0)) return;
+      if (this.counted.size >= MAX_SENDERS) this.counted.clear();
+      this.counted.set(client, sequence);
+    }
+    for (const entry of usage) if (this.view.rules.limits.has(entry.rule)) this.metrics.count(entry);
+  }
+
+  private async own({ client, sequence, renewals }: ReportRequest): Promise<ReportResponse> {
     const { limits } = this.view.rules;
     const grants = renewals.map((renewal) =>
       this.desk.renew(client, sequence, renewal, limits.get(renewal.rule)?.limitFor(renewal.key)),
