@@ -1,0 +1,142 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import type { Weir } from '../client/index.js';
+import type { WeirNode } from '../server/index.js';
+import type { PlainClient } from './rig/grpc.js';
+import { metric, startRedis, until } from './rig/servers.js';
+import { admitted, leased, Stage } from './rig/stage.js';
+
+const limits = {
+  api: { limit: 1000, per: '1s', burst: 200 },
+  // Deep enough to stay far from full, so that what is charged can be read back.
+  deep: { limit: 100, per: '1s', burst: 1_000_000 },
+  exact: { limit: 1000, per: '1s', burst: 1000, mode: 'exact' },
+  window: { limit: 1000, per: '1s' },
+};
+const stage = new Stage();
+let node: WeirNode;
+let weir: Weir;
+let plain: PlainClient;
+
+beforeAll(async () => {
+  node = await stage.node({ rules: { limits }, redis: (await startRedis()).url });
+  weir = await stage.client(node.address);
+  plain = stage.plain(node.address);
+});
+afterAll(() => stage.close());
+
+/** Reads a key's level with the refill taken out, on the store's own clock: one batch, so one instant. */
+async function level(key) {
+  const [{ remaining }, { chargedAt }] = await Promise.all([weir.peek('deep', key), weir.acquire('window', key)]);
+  return remaining - chargedAt / 10;
+}
+
+async function halfEmpty(key) {
+  await weir.acquire('deep', key, { cost: 500_000 });
+  return level(key);
+}
+
+function renew(key, sequence, renewal) {
+  const renewals = [{ rule: 'deep', key, demand: 100, cost: 1, ...renewal }];
+  return plain.report({ client: 'holder', sequence, renewals }).then(({ grants }) => grants[0]);
+}
+
+test('exact mode and windows never lease', async () => {
+  for (const rule of ['exact', 'window']) {
+    for (let round = 0; round < 10; round++) {
+      expect(await admitted(20, () => weir.acquire(rule, 'a'))).toBe(20);
+      expect(weir.tryLocal(rule, 'a')).toBeUndefined();
+    }
+    expect((await renew('a', 1, { rule })).tokens).toBe(0);
+  }
+  expect(node.status().leasedKeys).toBe(0);
+});
+
+test('a busy key is decided locally, and loses its lease when it goes quiet', async () => {
+  expect(await leased(weir, 'api', 'busy')).toMatchObject({ allowed: true, degraded: false });
+  await until('the lease is given up', () => node.status().leasedKeys === 0);
+  expect(weir.tryLocal('api', 'busy')).toBeUndefined();
+});
+
+test('clients and plain callers together stay within the bound', async () => {
+  const clients = await Promise.all([1, 2, 3].map(() => stage.client(node.address)));
+  const calls = [
+    ...clients.map((client) => () => client.acquire('api', 'shared')),
+    () => plain.acquire({ checks: [{ rule: 'api', key: 'shared' }] }),
+  ];
+  const start = performance.now();
+  const counts = await Promise.all(
+    calls.map(async (call) => {
+      let [allowed, offered] = [0, 0];
+      for (; offered < 1000 || performance.now() - start < 1500; offered += 40) {
+        allowed += await admitted(40, call);
+        await sleep(5);
+      }
+      return allowed;
+    }),
+  );
+  const total = counts.reduce((a, b) => a + b);
+  expect(total).toBeLessThanOrEqual(200 + (performance.now() - start));
+  expect(total).toBeGreaterThan(200);
+  expect(Math.min(...counts)).toBeGreaterThan(0);
+});
+
+test('close hands back the tokens that were not spent', async () => {
+  // A grant that crosses the closing report is lost, so one clean close in several is asked for.
+  let round = 0;
+  await until('a close leaves only the spent token charged', async () => {
+    const key = `close ${round++}`;
+    const before = await halfEmpty(key);
+    const holder = await stage.client(node.address);
+    await leased(holder, 'deep', key);
+    const held = before - (await level(key));
+    await holder.close();
+    const charged = before - (await level(key));
+    expect(charged).toBeGreaterThanOrEqual(0);
+    return held > 5 && charged < 2;
+  });
+});
+
+/** An owner forgets a holder after a second, so a run that a stall stretched that far is made again. */
+async function inOneLifetime(renewals) {
+  for (;;) {
+    const key = randomUUID();
+    const before = await halfEmpty(key);
+    const start = performance.now();
+    const result = await renewals(key);
+    if (performance.now() - start < 900) return { ...result, charged: before - (await level(key)) };
+  }
+}
+
+test('a renewal sent twice is granted once and hands back once', async () => {
+  const { tokens, grants, charged } = await inOneLifetime(async (key) => {
+    const { tokens } = await renew(key, 1, {});
+    const back = { demand: 0, returned: 10, held: tokens - 10 };
+    return { tokens, grants: await Promise.all([renew(key, 1, {}), renew(key, 2, back), renew(key, 2, back)]) };
+  });
+  expect(tokens).toBeGreaterThan(10);
+  expect(grants.map((grant) => grant.tokens)).toEqual([0, 0, 0]);
+  expect(Math.abs(charged - (tokens - 10))).toBeLessThan(1);
+});
+
+test('a holder cannot hand back more than it leased and left unspent', async () => {
+  const { charged } = await inOneLifetime(async (key) => {
+    await renew(key, 1, {});
+    for (const sequence of [2, 3]) await renew(key, sequence, { consumed: 5, returned: 100_000, release: true });
+  });
+  expect(Math.abs(charged - 5)).toBeLessThan(1);
+});
+
+test('admissions reported twice count once', async () => {
+  const count = () => metric(node.httpAddress, 'weir_decisions_total{rule="exact",outcome="refused"');
+  for (const sequence of [1, 1, 2])
+    await plain.report({ client: 'echo', sequence, usage: [{ rule: 'exact', refused: 7 }] });
+  expect(await count()).toBe(14);
+});
+
+test('the lease of a holder that died is forgotten', async () => {
+  await renew('dead', 1, {});
+  expect(node.status().leasedKeys).toBeGreaterThan(0);
+  await until('its books are closed', () => node.status().leasedKeys === 0);
+});

@@ -1,0 +1,131 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { Redis } from 'ioredis';
+import { afterEach, describe, expect, test } from 'vitest';
+import { freePort } from './rig/processes.js';
+import { metric, startRedis, until } from './rig/servers.js';
+import { admitted, Stage } from './rig/stage.js';
+
+const limits = {
+  local: { limit: 10, per: '1h' },
+  open: { limit: 1, per: '1h', onFailure: 'allow' },
+  shut: { limit: 10, per: '1h', onFailure: 'deny' },
+};
+const rules = { limits };
+const stage = new Stage();
+afterEach(() => stage.close());
+
+const recovered = (weir) => until('the store answers', async () => !(await weir.peek('local', 'probe')).degraded);
+
+describe('before the first contact', () => {
+  test('a client allows, unless it is told to deny', async () => {
+    const nowhere = `127.0.0.1:${await freePort()}`;
+    expect(await (await stage.client(nowhere)).acquire('any', 'a')).toMatchObject({ allowed: true, degraded: true });
+    const strict = await stage.client(nowhere, { onFailure: 'deny' });
+    expect(await strict.acquire('any', 'a')).toMatchObject({ allowed: false, reason: 'unavailable', degraded: true });
+    expect(strict.tryLocal('any', 'a').allowed).toBe(false);
+  });
+
+  test("a client follows the rules it was given, then the cluster's", async () => {
+    const listen = `127.0.0.1:${await freePort()}`;
+    const weir = await stage.client(listen, { rules: { limits: { local: { limit: 3, per: '1h' } } } });
+    expect(await admitted(20, () => weir.acquire('local', 'a'))).toBe(3);
+    await stage.node({ rules, listen });
+    await recovered(weir);
+    expect(await admitted(20, () => weir.acquire('local', 'a'))).toBe(10);
+    await expect(weir.acquire('any', 'a')).rejects.toThrow('unknown rule');
+  });
+
+  test('an address that never speaks holds up neither the start nor the other addresses', async () => {
+    const mute = stage.keep(createServer((socket) => socket.on('error', () => {}).resume()).listen(0, '127.0.0.1'));
+    await once(mute, 'listening');
+    const address = `127.0.0.1:${mute.address().port}`;
+    expect((await (await stage.client(address, { connectTimeoutMs: 50 })).acquire('local', 'a')).degraded).toBe(true);
+    const weir = await stage.client(`${address},${(await stage.node({ rules })).address}`);
+    expect((await weir.acquire('local', 'a')).degraded).toBe(false);
+  });
+});
+
+test("with every node lost, clients follow each rule's onFailure and split a local limit", async () => {
+  const node = await stage.node({ rules });
+  const clients = await Promise.all([1, 2, 3].map(() => stage.client(node.address)));
+  // Each client's place in the fleet is pushed a few times a second; a fourth stream shows when.
+  const watcher = stage
+    .plain(node.address)
+    .raw.sync()
+    .on('error', () => {});
+  let pushes = 0;
+  watcher.on('data', () => pushes++);
+  await until('the fleet is pushed', () => pushes >= 2);
+  await node.close();
+  for (const weir of clients) await until('it notices', async () => (await weir.peek('local', 'a')).degraded);
+
+  const shares = await Promise.all(clients.map((weir) => admitted(20, () => weir.acquire('local', 'a'))));
+  for (const share of shares) expect([2, 3]).toContain(share);
+  const [weir] = clients;
+  expect(await admitted(20, () => weir.acquire('open', 'a'))).toBe(20);
+  expect(await weir.acquire('shut', 'a')).toMatchObject({ allowed: false, reason: 'unavailable', degraded: true });
+  const checks = [
+    { rule: 'local', key: 'b' },
+    { rule: 'shut', key: 'b' },
+  ];
+  expect(await admitted(20, () => weir.acquireAll(checks))).toBe(0);
+  expect((await weir.acquire('local', 'b')).allowed).toBe(true);
+
+  await stage.node({ rules, listen: node.address });
+  await recovered(weir);
+  expect((await weir.acquire('shut', 'a')).allowed).toBe(true);
+});
+
+describe('Redis', () => {
+  test('while it is down the node limits from memory, and replays nothing', async () => {
+    const redis = await startRedis();
+    const node = await stage.node({ rules, redis: redis.url });
+    const weir = await stage.client(node.address);
+    await redis.stop();
+    expect(await weir.acquire('local', 'a')).toMatchObject({ allowed: true, degraded: true });
+    expect(await admitted(20, () => weir.acquire('local', 'a'))).toBe(9);
+    expect(await metric(node.httpAddress, 'weir_store_up')).toBe(0);
+    expect((await fetch(`http://${node.httpAddress}/readyz`)).status).toBe(200);
+    await redis.start();
+    await recovered(weir);
+    expect(await weir.peek('local', 'a')).toMatchObject({ remaining: 10, degraded: false });
+  });
+
+  test('while it hangs no call does, and only the batch already sent can be charged', async () => {
+    const redis = await startRedis();
+    const weir = await stage.client((await stage.node({ rules, redis: redis.url, storeTimeoutMs: 200 })).address);
+    await recovered(weir);
+    redis.signal('SIGSTOP');
+    for (let i = 0; i < 8; i++)
+      expect(await weir.acquire('local', 'a')).toMatchObject({ allowed: true, degraded: true });
+    redis.signal('SIGCONT');
+    await until('the store shows one charge at most', async () => {
+      const { degraded, remaining } = await weir.peek('local', 'a');
+      return !degraded && remaining >= 9;
+    });
+  });
+
+  test('a node starts without it, and finds it later', async () => {
+    const redis = await startRedis();
+    await redis.stop();
+    const weir = await stage.client((await stage.node({ rules, redis: redis.url })).address);
+    expect((await weir.acquire('local', 'a')).degraded).toBe(true);
+    await redis.start();
+    await recovered(weir);
+  });
+
+  test('a node that is told READONLY connects anew', async () => {
+    const redis = await startRedis();
+    const weir = await stage.client((await stage.node({ rules, redis: redis.url })).address);
+    const admin = new Redis(redis.url);
+    const connections = async () => Number(/total_connections_received:(\d+)/.exec(await admin.info('stats'))[1]);
+    const before = await connections();
+    await admin.replicaof('127.0.0.1', await freePort());
+    expect((await weir.acquire('local', 'a')).degraded).toBe(true);
+    await until('it reconnects', async () => (await connections()) > before);
+    await admin.replicaof('NO', 'ONE');
+    admin.disconnect();
+    await until('it writes again', async () => !(await weir.acquire('local', `${Math.random()}`)).degraded);
+  });
+});
