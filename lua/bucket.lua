@@ -1,31 +1,28 @@
--- Token and leaky buckets. See core/counting/bucket.ts.
+-- Token and leaky buckets, on the counter in hand. See core/counting/bucket.ts.
 local bucket = {}
 
-function bucket.adopt(c)
-  c.mark = c.at
-  drop_entries(c)
+function bucket.adopt()
+  mark = at
+  drop_entries()
 end
 
-function bucket.advance(c, limit, now)
-  local pace = limit.warm_up == 0 and 1 or (warmth(c, limit, c.at) + warmth(c, limit, now)) / 2
-  local used = c.used - ((now - c.at) * limit.limit * pace) / limit.per
-  if used <= 0 then
-    used = 0
-    c.mark = now
-  end
-  c.used, c.at = used, now
+function bucket.advance()
+  local pace = limit.warms and (warmth(at) + warmth(now)) / 2 or 1
+  used, at = used - ((now - at) * limit.limit * pace) / limit.per, now
+  if used <= 0 then used, mark = 0, now end
 end
 
-function bucket.time_to_free(c, limit, now, tokens)
-  if limit.limit == 0 then return limit.per end
-  return (tokens * limit.per) / (limit.warm_up == 0 and limit.limit or limit.limit * warmth(c, limit, now))
+function bucket.time_to_free(tokens)
+  local rate = limit.limit
+  if rate == 0 then return limit.per end
+  return (tokens * limit.per) / (limit.warms and rate * warmth(now) or rate)
 end
 
-function bucket.charge(c, _, _, cost)
-  c.used = c.used + cost
+function bucket.charge(cost)
+  used = used + cost
 end
 
-function bucket.refund(c, _, tokens, charged_at)
-  if charged_at >= c.mark then c.used = max(0, c.used - tokens) end
-  if c.used == 0 then c.mark = c.at end
+function bucket.refund(tokens, charged_at)
+  if charged_at >= mark then used = max(0, used - tokens) end
+  if used == 0 then mark = at end
 end

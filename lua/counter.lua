@@ -1,74 +1,108 @@
 -- A counter as Redis stores it. The files in this folder are joined into one script: counter, bucket,
 -- window, batch. They mirror core/counting operation for operation.
-local call, pack, unpack_bytes = redis.call, struct.pack, struct.unpack
+local call, pack, unpack_bytes, unpack, keys = redis.call, struct.pack, struct.unpack, unpack, KEYS
 local floor, ceil, min, max, sub, HUGE = math.floor, math.ceil, math.min, math.max, string.sub, math.huge
 
 local LEAKY_BUCKET, FIXED_WINDOW, SLIDING_LOG = 1, 2, 4
 
--- Format, algorithm, offset of the first live entry, used, at, mark, since. Entries follow.
-local FORMAT, HEADER, HEADER_SIZE = 1, '<BBI4dddd', 38
--- Time and count.
+-- Format, algorithm, offset of the first live entry, expiry in Unix seconds, used, at, mark, since.
+local FORMAT, HEADER, HEADER_SIZE = 1, '<BBI4I4dddd', 42
+local BLANK = string.rep('\0', HEADER_SIZE)
+-- Entries follow the header: time and count.
 local ENTRY, ENTRY_SIZE = '<dd', 16
 -- A sliding log longer than this is read in pages and changed in place, so its length does not set the cost.
 local PAGE_SIZE = 4096
+-- Keeps an expiry within what Redis accepts, however deep a key is in debt.
+local MAX_KEEP_MS, LAST_SECOND = 3e12, 2 ^ 32 - 1
 
--- `bytes` holds the stored value from offset `from`: all of it, unless `paged`.
-local function read_entry(c, offset)
-  if c.paged and (offset < c.from or offset + ENTRY_SIZE > c.from + #c.bytes) then
-    c.bytes, c.from = call('GETRANGE', c.key, offset, offset + PAGE_SIZE - 1), offset
-  end
-  return unpack_bytes(ENTRY, c.bytes, offset - c.from + 1)
-end
+-- The counter in hand lives in these variables: a table for each would cost more than all the arithmetic.
+local key, algorithm, head, expires, used, at, mark, since
+-- `bytes` holds the stored value from offset `from`: all `size` bytes of it, unless `paged`.
+local bytes, from, size, paged
+-- The limit that it was opened under, with the time and capacity that follow; the tokens that earlier steps
+-- of this request will take; and, once it has changed, the time until which Redis must keep it.
+local limit, now, capacity, pending, keep_until
 
-local function write_entry(c, offset, time, count)
-  local entry = pack(ENTRY, time, count)
-  if c.paged then
-    call('SETRANGE', c.key, offset, entry)
-    c.bytes = ''
-  else
-    c.bytes = sub(c.bytes, 1, offset) .. entry .. sub(c.bytes, offset + ENTRY_SIZE + 1)
-  end
-  c.size = max(c.size, offset + ENTRY_SIZE)
-end
-
-local BLANK = string.rep('\0', HEADER_SIZE)
-
-local function drop_entries(c)
-  c.bytes, c.from, c.head, c.size, c.paged = BLANK, 0, HEADER_SIZE, HEADER_SIZE, false
-end
-
-local function load(key, bytes, partial, clock)
-  local format, algorithm, head, used, at, mark, since = FORMAT, false, HEADER_SIZE, 0, clock, 0, clock
-  if bytes and bytes ~= '' then
-    format, algorithm, head, used, at, mark, since = unpack_bytes(HEADER, #bytes < HEADER_SIZE and bytes .. BLANK or bytes)
-    if format ~= FORMAT then
-      error({ err = 'WEIRFORMAT a counter is stored in format ' .. format .. '; this node reads format ' .. FORMAT })
-    end
-  else
-    bytes = BLANK
-  end
-  local paged = partial and #bytes == PAGE_SIZE
+local function set_aside()
   return {
-    key = key, algorithm = algorithm, used = used, at = at, mark = mark, since = since,
-    bytes = bytes, from = 0, head = head, size = paged and call('STRLEN', key) or #bytes, paged = paged,
-    limit = false, now = 0, capacity = 0, pending = 0, keep = false,
+    key, algorithm, head, expires, used, at, mark, since, bytes, from, size, paged,
+    limit, now, capacity, pending, keep_until,
   }
 end
 
-local function save(c, seconds)
-  if c.paged and c.head * 2 < c.size then
-    call('SETRANGE', c.key, 0, pack(HEADER, FORMAT, c.algorithm, c.head, c.used, c.at, c.mark, c.since))
-    call('EXPIRE', c.key, seconds)
-    return
-  end
-  local value = pack(HEADER, FORMAT, c.algorithm, HEADER_SIZE, c.used, c.at, c.mark, c.since)
-  if c.head < c.size then
-    value = value .. (c.paged and call('GETRANGE', c.key, c.head, -1) or sub(c.bytes, c.head + 1))
-  end
-  call('SETEX', c.key, seconds, value)
+local function take_up(counter)
+  key, algorithm, head, expires, used, at, mark, since, bytes, from, size, paged,
+  limit, now, capacity, pending, keep_until = unpack(counter)
 end
 
-local function warmth(c, limit, now)
-  if limit.warm_up == 0 then return 1 end
-  return min(1, (1 + (2 * (now - c.since)) / limit.warm_up) / 3)
+local function read_entry(offset)
+  if paged and (offset < from or offset + ENTRY_SIZE > from + #bytes) then
+    bytes, from = call('GETRANGE', key, offset, offset + PAGE_SIZE - 1), offset
+  end
+  return unpack_bytes(ENTRY, bytes, offset - from + 1)
+end
+
+-- An `expires` of 0 makes `save` write the whole value.
+local function write_entry(offset, time, count)
+  local entry = pack(ENTRY, time, count)
+  if paged then
+    call('SETRANGE', key, offset, entry)
+    bytes = ''
+  else
+    bytes, expires = sub(bytes, 1, offset) .. entry .. sub(bytes, offset + ENTRY_SIZE + 1), 0
+  end
+  if offset == size then size = size + ENTRY_SIZE end
+end
+
+local function drop_entries()
+  if size > HEADER_SIZE then bytes, from, head, size, paged, expires = BLANK, 0, HEADER_SIZE, HEADER_SIZE, false, 0 end
+end
+
+local function load(name, value, partial, clock)
+  key, from, limit, pending, keep_until = name, 0, false, 0, false
+  if value then
+    local _
+    _, algorithm, head, expires, used, at, mark, since = unpack_bytes(HEADER, value)
+    bytes, size = value, #value
+    paged = partial and size == PAGE_SIZE
+    if paged then size = call('STRLEN', name) end
+  else
+    algorithm, head, expires, used, at, mark, since = false, HEADER_SIZE, 0, 0, clock, 0, clock
+    bytes, size, paged = BLANK, HEADER_SIZE, false
+  end
+end
+
+-- Turning a number into an argument is slow, and few distinct expiries occur in one batch.
+local as_text = {}
+
+local function save(clock)
+  local in_place = not paged or head * 2 < size
+  -- A write that leaves the expiry alone costs half as much, so an expiry is set with room to spare.
+  if in_place and keep_until <= expires * 1000 then
+    call('SETRANGE', key, '0', pack(HEADER, FORMAT, algorithm, head, expires, used, at, mark, since))
+    return
+  end
+  local keep = keep_until - clock
+  keep = (keep < MAX_KEEP_MS and keep or MAX_KEEP_MS) / 1000 + 2
+  local seconds = keep - keep % 1
+  local text = as_text[seconds]
+  if not text then
+    text = string.format('%d', seconds)
+    as_text[seconds] = text
+  end
+  -- A little early, since Redis counts from its own reading of the clock.
+  expires = clock / 1000 + seconds - 0.1
+  if expires > LAST_SECOND then expires = LAST_SECOND end
+  if paged and in_place then
+    call('SETRANGE', key, '0', pack(HEADER, FORMAT, algorithm, head, expires, used, at, mark, since))
+    call('EXPIRE', key, text)
+    return
+  end
+  local value = pack(HEADER, FORMAT, algorithm, HEADER_SIZE, expires, used, at, mark, since)
+  if head < size then value = value .. (paged and call('GETRANGE', key, head, -1) or sub(bytes, head + 1)) end
+  call('SETEX', key, text, value)
+end
+
+local function warmth(time)
+  return min(1, (1 + (2 * (time - since)) / limit.warm_up) / 3)
 end

@@ -20,7 +20,7 @@ export interface RedisStoreOptions {
 }
 
 interface WithScript {
-  weirBatchBuffer(args: (string | number | Buffer)[]): Promise<Buffer>;
+  weirBatchBuffer(keyCount: number, keys: string[], input: Buffer): Promise<Buffer>;
 }
 
 /** Counters in Redis, one Lua call a batch. While Redis is away or hung it fails at once. */
@@ -47,7 +47,8 @@ export class RedisStore implements Store {
   async apply(steps: readonly Step[]): Promise<Verdict[]> {
     const { namespace, timeoutMs, clock, log } = this.options;
     if (this.stalled || this.redis.status !== 'ready') throw new WeirError('unavailable', 'Redis is not answering');
-    const reply = this.redis.weirBatchBuffer(packBatch(steps, `${namespace}:`, clock));
+    const [keys, input] = packBatch(steps, `${namespace}:`, clock);
+    const reply = this.redis.weirBatchBuffer(keys.length, keys, input);
     try {
       const verdicts = unpackReply(await within(timeoutMs, 'Redis', reply));
       if (this.failing) log.info('Redis is back');

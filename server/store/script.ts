@@ -14,32 +14,56 @@ const LIMIT_SIZE = 34;
 const STEP_SIZE = 21;
 const VERDICT_SIZE = 25;
 const JOINED = 4;
+const LAST_USE = 8;
 
-/** The script's arguments: the number of keys, the keys, and everything else in one buffer. */
-export function packBatch(steps: readonly Step[], prefix: string, clock?: StoreClock): (string | number | Buffer)[] {
+interface Numbering {
+  /** The script's KEYS. */
+  readonly names: string[];
+  readonly plainKeys: number;
+  readonly limits: Map<Limit, number>;
+  /** For each step, its place in `names`, from 1; for each such place, the last step that names it. */
+  readonly keyOf: number[];
+  readonly lastUse: number[];
+}
+
+function numberKeys(steps: readonly Step[], prefix: string): Numbering {
   const limits = new Map<Limit, number>();
-  const keys = new Map<string, number>();
-  const args: (string | number | Buffer)[] = [0];
-  const keyIndexes = new Uint16Array(steps.length);
+  // By rule and then key, since a joined name would have to be copied before it could be hashed.
+  const rules = new Map<string, Map<string, number>>();
+  const names: string[] = [];
+  const keyOf = new Array<number>(steps.length);
+  const lastUse = [0];
   const number = (logs: boolean): void => {
+    let last: Limit | undefined;
+    let keys!: Map<string, number>;
     for (let i = 0; i < steps.length; i++) {
       const { limit, key } = steps[i]!;
       if ((limit.algorithm === 'sliding-log') !== logs) continue;
-      const name = prefix + counterId(limit.rule, key);
-      let index = keys.get(name);
-      if (index === undefined) {
-        index = args.push(name) - 1;
-        keys.set(name, index);
+      if (limit !== last) {
+        last = limit;
+        if (!limits.has(limit)) limits.set(limit, limits.size + 1);
+        keys = rules.get(limit.rule) ?? new Map();
+        rules.set(limit.rule, keys);
       }
-      keyIndexes[i] = index;
-      if (!limits.has(limit)) limits.set(limit, limits.size + 1);
+      let place = keys.get(key);
+      if (place === undefined) {
+        place = names.push(prefix + counterId(limit.rule, key));
+        keys.set(key, place);
+      }
+      keyOf[i] = place;
+      lastUse[place] = Math.max(i, lastUse[place] ?? 0);
     }
   };
   // Sliding logs come last, since the script reads them in pages.
   number(false);
-  const plainKeys = keys.size;
+  const plainKeys = names.length;
   number(true);
+  return { names, plainKeys, limits, keyOf, lastUse };
+}
 
+/** The script's keys, and everything else that it needs in one buffer. */
+export function packBatch(steps: readonly Step[], prefix: string, clock?: StoreClock): [keys: string[], input: Buffer] {
+  const { names, plainKeys, limits, keyOf, lastUse } = numberKeys(steps, prefix);
   const input = Buffer.allocUnsafe(HEADER_SIZE + limits.size * LIMIT_SIZE + steps.length * STEP_SIZE);
   const view = new DataView(input.buffer, input.byteOffset, input.length);
   view.setFloat64(0, clock?.now() ?? 0, true);
@@ -59,22 +83,24 @@ export function packBatch(steps: readonly Step[], prefix: string, clock?: StoreC
   }
   for (let i = 0; i < steps.length; i++, at += STEP_SIZE) {
     const s = steps[i]!;
-    view.setUint8(at, s.operation + (s.joined && i < steps.length - 1 ? JOINED : 0));
+    view.setUint8(
+      at,
+      s.operation + (s.joined && i < steps.length - 1 ? JOINED : 0) + (lastUse[keyOf[i]!] === i ? LAST_USE : 0),
+    );
     view.setUint16(at + 1, limits.get(s.limit)!, true);
-    view.setUint16(at + 3, keyIndexes[i]!, true);
+    view.setUint16(at + 3, keyOf[i]!, true);
     view.setFloat64(at + 5, s.cost, true);
     view.setFloat64(at + 13, s.bound, true);
   }
-  args[0] = keys.size;
-  args.push(input);
-  return args;
+  return [names, input];
 }
 
 export function unpackReply(reply: Buffer): Verdict[] {
   const view = new DataView(reply.buffer, reply.byteOffset, reply.length);
-  const clock = view.getFloat64(0, true);
+  const end = reply.length - 8;
+  const clock = view.getFloat64(end, true);
   const verdicts: Verdict[] = [];
-  for (let at = 8; at < reply.length; at += VERDICT_SIZE) {
+  for (let at = 0; at < end; at += VERDICT_SIZE) {
     const remaining = Math.max(0, Math.floor(view.getFloat64(at + 1, true)));
     const waitMs = view.getFloat64(at + 9, true);
     verdicts.push(verdict(reply[at] === 1, remaining, waitMs, view.getFloat64(at + 17, true), clock, false));
