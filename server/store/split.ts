@@ -28,7 +28,8 @@ function shareFor<P>(shares: Map<P, Share>, part: P): Share {
 
 /**
  * A store made of parts that share no transaction: the slots of a Redis Cluster, or the memories of several
- * owners. A request that spans parts is charged in each, and refunded if any refuses.
+ * owners. A request that spans parts is charged in each, and refunded if any refuses. If a part fails, the
+ * whole batch does, so what the other parts charged is refunded.
  */
 export class SplitStore<P> implements Store {
   constructor(
@@ -38,7 +39,7 @@ export class SplitStore<P> implements Store {
 
   async apply(steps: readonly Step[]): Promise<Verdict[]> {
     const shares = new Map<P, Share>();
-    const spanning: Map<P, Share>[] = [];
+    const requests: Share[][] = [];
     for (let start = 0, end = 0; start < steps.length; start = end) {
       end = requestEnd(steps, start);
       const request = new Map<P, Share>();
@@ -47,7 +48,7 @@ export class SplitStore<P> implements Store {
         share.steps.push(steps[i]!);
         share.positions.push(i);
       }
-      if (request.size > 1) spanning.push(request);
+      requests.push([...request.values()]);
       for (const [part, piece] of request) {
         const share = shareFor(shares, part);
         share.steps.push(...(request.size > 1 ? join(piece.steps) : piece.steps));
@@ -55,22 +56,26 @@ export class SplitStore<P> implements Store {
       }
     }
     const verdicts = new Array<Verdict>(steps.length);
-    await Promise.all(
+    const results = await Promise.allSettled(
       [...shares].map(async ([part, share]) => {
         const answers = await this.applyIn(part, share.steps);
         for (const [i, position] of share.positions.entries()) verdicts[position] = answers[i]!;
       }),
     );
-    const refunds = spanning.flatMap((request) => refundsFor([...request.values()], steps, verdicts));
-    // The refusals stand even if their refunds are lost.
+    const failure = results.find((result) => result.status === 'rejected');
+    const passes = ({ positions }: Share): boolean =>
+      positions.every((i) => verdicts[i] !== undefined && !refuses(steps[i]!, verdicts[i]));
+    const refunds = requests
+      .filter((pieces) => failure || (pieces.length > 1 && !pieces.every(passes)))
+      .flatMap((pieces) => refundsFor(pieces.filter(passes), steps, verdicts));
+    // The outcome stands even if its refunds are lost.
     if (refunds.length > 0) await this.apply(refunds).catch(() => {});
+    if (failure) throw failure.reason;
     return verdicts;
   }
 }
 
-function refundsFor(pieces: readonly Share[], steps: readonly Step[], verdicts: readonly Verdict[]): Step[] {
-  const passed = pieces.filter(({ positions }) => !positions.some((i) => refuses(steps[i]!, verdicts[i]!)));
-  if (passed.length === pieces.length) return [];
+function refundsFor(passed: readonly Share[], steps: readonly Step[], verdicts: readonly Verdict[]): Step[] {
   const refunds: Step[] = [];
   const refunded = new Map<string, number>();
   for (const i of passed.flatMap((piece) => piece.positions)) {
