@@ -15,7 +15,7 @@ import { Engine } from './engine.js';
 import { Metrics } from './metrics.js';
 import { type NodeOptions, type Settings, settingsOf } from './options.js';
 import { Peers } from './peers.js';
-import { fingerprint, readRulesFile, watch } from './rules/file.js';
+import { fingerprint, readRulesFile, readRulesFileAside, watch } from './rules/file.js';
 import { MemoryStore } from './store/memory.js';
 import { RedisStore } from './store/redis.js';
 
@@ -95,7 +95,7 @@ class Node implements WeirNode {
       this.stopping.signal,
       async () => {
         try {
-          await this.membership?.offer(await readRulesFile(file));
+          await this.membership?.offer(await readRulesFileAside(file));
           log.info(
             { file },
             this.membership?.leading ? 'rules reloaded' : "rules file read; the leader's file applies",

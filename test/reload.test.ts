@@ -1,10 +1,13 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { pino } from 'pino';
-import { afterEach, beforeEach, expect, test } from 'vitest';
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import type { Weir } from '../client/index.js';
 import type { WeirNode } from '../server/index.js';
+import { parseRules } from '../server/rules/parse.js';
 import { rulesFile, until } from './rig/servers.js';
 import { admitted, leased, Stage } from './rig/stage.js';
+
+vi.mock('../server/rules/parse.js', { spy: true });
 
 const stage = new Stage();
 const api = { limit: 100, per: '1h' };
@@ -44,6 +47,14 @@ test('a limit cut to 0 stops a leased key', async () => {
   await leased(weir, 'busy', 'a');
   await reload({ busy: { ...busy, limit: 0 } });
   expect(await admitted(50, () => weir.acquire('busy', 'a'))).toBe(0);
+});
+
+test('a large file is parsed off the thread that decides', async () => {
+  expect(parseRules).toHaveBeenCalled();
+  vi.mocked(parseRules).mockClear();
+  await reload(Object.fromEntries(Array.from({ length: 5000 }, (_, i) => [`rule${i}`, api])));
+  expect(await weir.acquire('rule4999', 'a')).toMatchObject({ allowed: true, remaining: 99 });
+  expect(parseRules).not.toHaveBeenCalled();
 });
 
 test.each([

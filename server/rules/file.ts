@@ -1,7 +1,10 @@
+import { once } from 'node:events';
 import { readFile, stat } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Worker } from 'node:worker_threads';
 import { WeirError } from '../../core/error.js';
 import type { RulesDocument } from '../../core/rules.js';
+import { assetPath } from '../assets.js';
 import { MAX_FILE_BYTES, parseRules } from './parse.js';
 
 const POLL_MS = 100;
@@ -15,6 +18,15 @@ export async function readRulesFile(path: string): Promise<RulesDocument> {
     throw new WeirError('invalid-rules', `${path}: ${(cause as Error).message}`, { cause });
   }
   return parseRules(text, path);
+}
+
+/** As `readRulesFile`, in another thread: a large file would hold up decisions for longer than their deadline. */
+export async function readRulesFileAside(path: string): Promise<RulesDocument> {
+  // The flags of an application that embeds a node, such as --input-type, may not suit the thread.
+  const worker = new Worker(assetPath('dist/server/rules/thread.js'), { workerData: path, execArgv: [] });
+  const answer = once(worker, 'message');
+  worker.unref();
+  return JSON.parse((await answer)[0]);
 }
 
 /** Differs whenever the file that the path leads to has changed. */
