@@ -93,6 +93,16 @@ export class Client implements Weir {
     return this.closing ? Promise.reject(closed()) : this.settlements.settle(decision, cost);
   }
 
+  /** Whether a leaky bucket may delay the answer to these checks. */
+  paces(checks: readonly Check[]): boolean {
+    return checks.some(({ rule, key }) => this.limiter.paces(rule, key));
+  }
+
+  /** As `acquireAll`, for a caller who is gone after `withinMs`. */
+  acquireWithin(withinMs: number, checks: readonly Check[], options: WaitOptions): Promise<Decision> {
+    return this.closing ? Promise.reject(closed()) : this.lines.acquire(checks, options, withinMs);
+  }
+
   /** Tokens have come back to a key by another way than `settle`. */
   refunded(rule: string, key: string): void {
     this.limiter.forgetRefusal(rule, key);

@@ -1,4 +1,4 @@
-import { type ClientUnaryCall, status } from '@grpc/grpc-js';
+import { type ClientUnaryCall, Metadata, status } from '@grpc/grpc-js';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import type { Weir } from '../client/index.js';
 import { AcquireRequest } from '../proto/gen/weir/v1/limiter.js';
@@ -11,6 +11,7 @@ const limits = {
   slow: { limit: 1, per: '20s', burst: 1 },
   ten: { limit: 10, per: '1h' },
   paced: { limit: 10, per: '1s', burst: 4, algorithm: 'leaky-bucket' },
+  trickle: { limit: 1, per: '3s', burst: 4, algorithm: 'leaky-bucket' },
   drip: { limit: 1, per: '1m', burst: 4, algorithm: 'leaky-bucket' },
 };
 const stage = new Stage();
@@ -147,6 +148,45 @@ test('a leaky bucket refuses, uncharged, a call that it would delay past maxWait
   await weir.acquire('drip', 'a');
   expect((await weir.acquire('drip', 'a', { maxWaitMs: 100 })).allowed).toBe(false);
   expect((await weir.peek('drip', 'a')).remaining).toBe(3);
+});
+
+function acquireBy(deadlineMs, request) {
+  const options = { deadline: Date.now() + deadlineMs };
+  return new Promise((resolve, reject) => {
+    plain.raw.acquire(AcquireRequest.fromPartial(request), new Metadata(), options, (error, answer) =>
+      error ? reject(error) : resolve(answer),
+    );
+  });
+}
+
+test.each([undefined, 7_200_000])(
+  'a leaky bucket refuses, uncharged, a call that it would delay past the gRPC deadline (maxWaitMs %s)',
+  async (maxWaitMs) => {
+    const key = `deadline ${maxWaitMs}`;
+    const request = { checks: [{ rule: 'drip', key }], maxWaitMs };
+    expect(await acquireBy(10_000, request)).toMatchObject({ allowed: true });
+    expect(await acquireBy(10_000, request)).toMatchObject({ allowed: false, reason: 'over-limit' });
+    expect((await weir.peek('drip', key)).remaining).toBe(3);
+  },
+);
+
+test('a gRPC deadline leaves a delay that fits in it, and starts no wait in line', async () => {
+  const request = { checks: [{ rule: 'paced', key: 'fits' }] };
+  const both = await Promise.all([acquireBy(30_000, request), acquireBy(30_000, request)]);
+  expect(both).toMatchObject([{ allowed: true }, { allowed: true }]);
+  await weir.acquire('slow', 'no line');
+  const checks = [...request.checks, { rule: 'slow', key: 'no line' }];
+  expect(await acquireBy(50_000, { checks })).toMatchObject({ allowed: false, rule: 'slow' });
+});
+
+test('a gRPC caller who hangs up in a leaky bucket gets its other checks back', async () => {
+  await weir.acquire('trickle', 'gone');
+  const checks = ['trickle', 'ten'].map((rule) => ({ rule, key: 'gone' }));
+  const remaining = async () => (await weir.peek('ten', 'gone')).remaining;
+  const call = plain.raw.acquire(AcquireRequest.fromPartial({ checks }), () => {});
+  await expect.poll(remaining, { timeout: 20_000, interval: 5 }).toBe(9);
+  call.cancel();
+  await expect.poll(remaining, { timeout: 20_000 }).toBe(10);
 });
 
 test('a node that shuts down answers those who wait on it', async () => {

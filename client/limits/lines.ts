@@ -19,7 +19,10 @@ export interface WaitOptions {
 
 interface Caller {
   readonly checks: readonly Check[];
+  /** When it stops waiting in line; NaN if it does not wait. */
   readonly until: number;
+  /** The latest turn that it takes in a leaky bucket's queue. */
+  readonly latestTurn: number;
   readonly resolve: (decision: Decision) => void;
   readonly reject: (error: unknown) => void;
   line: Line | undefined;
@@ -56,17 +59,23 @@ export class Lines {
     private readonly settlements: Settlements,
   ) {}
 
-  async acquire(checks: readonly Check[], { maxWaitMs, signal }: WaitOptions): Promise<Decision> {
+  /** `withinMs` is how long the caller can still hear an answer. It cuts any wait short, and starts none. */
+  async acquire(
+    checks: readonly Check[],
+    { maxWaitMs, signal }: WaitOptions,
+    withinMs: number = Number.POSITIVE_INFINITY,
+  ): Promise<Decision> {
     if (maxWaitMs !== undefined) checkAmount(maxWaitMs, 'maxWaitMs', MAX_WAIT_MS);
     if (signal != null && typeof signal.throwIfAborted !== 'function') throw invalid('signal must be an AbortSignal');
     signal?.throwIfAborted();
     let abort = (): void => {};
     try {
       return await new Promise<Decision>((resolve, reject) => {
-        const until = maxWaitMs === undefined ? Number.NaN : performance.now() + maxWaitMs;
+        const latestTurn = performance.now() + Math.min(maxWaitMs ?? withinMs, withinMs);
         const caller: Caller = {
           checks,
-          until,
+          until: maxWaitMs === undefined ? Number.NaN : latestTurn,
+          latestTurn,
           resolve,
           reject,
           line: undefined,
@@ -101,10 +110,7 @@ export class Lines {
 
   /** Resolves to the decision, or to nothing if the request was at fault. */
   private async attempt(caller: Caller): Promise<Decision | undefined> {
-    // Without `maxWaitMs`, a leaky bucket's queue is the only bound.
-    const maxDelayMs = Number.isNaN(caller.until)
-      ? Number.POSITIVE_INFINITY
-      : Math.max(0, caller.until - performance.now());
+    const maxDelayMs = Math.max(0, caller.latestTurn - performance.now());
     caller.trying = true;
     try {
       const decision = await this.limiter.decide(caller.checks, { operation: CHARGE, maxDelayMs, counted: false });

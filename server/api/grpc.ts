@@ -19,13 +19,7 @@ const LAST_ANSWERS_MS = 500;
 
 function limiterService(engine: Engine, streams: Streams, log: Logger): LimiterServiceServer {
   return {
-    acquire: unary(log, (request, call) =>
-      acquire(engine.client, request, () => {
-        const hangUp = new AbortController();
-        call.on('cancelled', () => hangUp.abort());
-        return hangUp.signal;
-      }),
-    ),
+    acquire: unary(log, (_, call) => acquire(engine.client, call)),
     report: unary(log, (request) => engine.report(request)),
     sync: (call) => streams.accept(call),
   };
