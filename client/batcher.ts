@@ -6,18 +6,23 @@ export interface Waiter {
   fail(error: unknown): void;
 }
 
-/** Gathers the steps of one turn of the event loop into one call. A full batch leaves at once. */
+/** A smaller batch is not worth a message of its own; a larger one holds Redis for over a millisecond. */
+const SMALLEST = 64;
+const LARGEST = 256;
+
+/**
+ * Gathers the steps of one turn of the event loop into one call. A batch that has grown as large as all those
+ * in flight leaves at once: with two under way, the client, the node and Redis work at the same time.
+ */
 export class Batcher implements Store {
   private steps: Step[] = [];
   private waiters: Waiter[] = [];
   private offsets: number[] = [];
   private startedAt = 0;
   private scheduled = false;
+  private inFlight = 0;
 
-  constructor(
-    private readonly send: (steps: readonly Step[], startedAt: number) => Promise<Verdict[]>,
-    private readonly fullAt: number,
-  ) {}
+  constructor(private readonly send: (steps: readonly Step[], startedAt: number) => Promise<Verdict[]>) {}
 
   /** `startedAt` is for a call that has already used some of its time. */
   add(steps: readonly Step[], waiter: Waiter, startedAt?: number): void {
@@ -26,7 +31,7 @@ export class Batcher implements Store {
     this.waiters.push(waiter);
     this.offsets.push(this.steps.length);
     for (const s of steps) this.steps.push(s);
-    if (this.steps.length >= this.fullAt) {
+    if (this.steps.length >= Math.min(LARGEST, Math.max(SMALLEST, this.inFlight))) {
       this.flush();
     } else if (!this.scheduled) {
       this.scheduled = true;
@@ -50,11 +55,14 @@ export class Batcher implements Store {
     this.steps = [];
     this.waiters = [];
     this.offsets = [];
+    this.inFlight += steps.length;
     this.send(steps, startedAt).then(
       (verdicts) => {
+        this.inFlight -= steps.length;
         for (let i = 0; i < waiters.length; i++) waiters[i]!.answer(verdicts, offsets[i]!, startedAt);
       },
       (error) => {
+        this.inFlight -= steps.length;
         for (const waiter of waiters) waiter.fail(error);
       },
     );

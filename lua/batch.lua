@@ -1,4 +1,4 @@
--- Applies a batch of steps at one instant. See core/counting/counters.ts, and server/store/script.ts for
+-- Applies a batch of steps at one instant. See core/counting/counters.ts, and server/store/packing.ts for
 -- the other end of the packed arguments and reply.
 local PEEK, DRAW, SETTLE = 1, 2, 3
 -- Added to a step's operation: the next step is of the same request; no later step names this key.
@@ -84,7 +84,12 @@ local function finish(operation, cost, bound, last_use, fits, wait, passes)
   local amount = passes and fits and operation ~= PEEK and (operation == DRAW and wait or cost) or 0
   if amount > 0 then arithmetic.charge(amount) elseif amount < 0 then arithmetic.refund(-amount, bound) end
   local reset = used > 0 and arithmetic.time_to_free(used) or 0
-  if amount ~= 0 then keep_until = now + grace + (limit.warms and max(reset, limit.per + limit.warm_up) or reset) end
+  if amount ~= 0 then
+    keep_until = now + grace + (limit.warms and max(reset, limit.per + limit.warm_up) or reset)
+  elseif not fits and used > 0 and not keep_until and now + reset > expires * 1000 then
+    -- The rule has slowed since the expiry was set.
+    call('EXPIRE', key, string.format('%d', min(now + grace + reset - clock, MAX_KEEP_MS) / 1000 + 2))
+  end
   pending = 0
   if last_use then
     if keep_until then save(clock) end

@@ -13,9 +13,6 @@ import { FallbackStore } from './store/fallback.js';
 import type { MemoryStore } from './store/memory.js';
 import { SplitStore } from './store/split.js';
 
-/** Keeps one Lua call short, and Redis busy with one batch while the node prepares the next. */
-const BATCH_STEPS = 128;
-
 /** What a node does, whichever API asks. */
 export class Engine {
   /** The node's own client: it holds leases for callers that have no SDK. */
@@ -37,7 +34,7 @@ export class Engine {
       (owner, steps) => (owner ? owner.apply(steps).catch(() => memory.apply(steps)) : memory.apply(steps)),
     );
     const direct = redis ? new FallbackStore(redis, owners) : memory;
-    this.store = redis ? new Batcher((steps) => direct.apply(steps), BATCH_STEPS) : memory;
+    this.store = redis ? new Batcher((steps) => direct.apply(steps)) : memory;
     this.desk = new LeaseDesk(this.store);
     this.reports = new Reports(view, this.store, peers, this.desk, metrics);
 

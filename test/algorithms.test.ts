@@ -294,6 +294,24 @@ describe('what Redis holds', () => {
     expect(left).toBeLessThanOrEqual(keepMs + 2000);
   });
 
+  test('a key that is only refused after its period grew is kept for the new period', async () => {
+    const store = await redisStore(server.url, exact, 'grown');
+    await store.apply([charge(10)(rule({ per: '1m' }))]);
+    await store.apply([charge(1)(rule({ per: '1h' }))]);
+    store.close();
+    expect(await admin.ttl(`grown:r${tests}:k`)).toBeGreaterThan(3000);
+  });
+
+  test('keys outside ASCII are counted apart', async () => {
+    const steps = ['é', 'e', '🙂', 'é'].map((key) => step(rule({}), key, CHARGE, 1));
+    expect(await stores.Redis.apply(steps)).toMatchObject([pass(9), pass(9), pass(9), pass(8)]);
+  });
+
+  test('a flushed script is sent again, and the batch runs once', async () => {
+    await admin.script('FLUSH');
+    expect(await stores.Redis.apply([charge(1)(rule({}))])).toMatchObject([pass(9)]);
+  });
+
   test('20 callers that create one key on the clock of Redis share 1 per hour', async () => {
     const callers = await Promise.all(Array.from({ length: 20 }, () => redisStore(server.url, undefined, 'race')));
     const verdicts = await Promise.all(callers.map((store) => store.apply([charge(1)(rule({ limit: 1, per: '1h' }))])));

@@ -1,5 +1,5 @@
 import { combine, type Decision, decisionOf } from '../../core/decision.js';
-import { unknownRule } from '../../core/error.js';
+import { quote, unknownRule } from '../../core/error.js';
 import { checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS } from '../../core/input.js';
 import type { Lease } from '../../core/leasing/lease.js';
 import { SYNC_MS } from '../../core/leasing/terms.js';
@@ -33,9 +33,6 @@ export interface Manner {
 
 export const CHARGING: Manner = { operation: CHARGE, maxDelayMs: Number.POSITIVE_INFINITY, counted: true };
 export const PEEKING: Manner = { operation: PEEK, maxDelayMs: Number.POSITIVE_INFINITY, counted: false };
-
-/** Several batches in flight keep the client, the node and Redis busy at once. */
-const BATCH_STEPS = 128;
 
 /** One check of a request that is being decided. */
 interface Part {
@@ -103,7 +100,7 @@ export class Limiter {
     private beforeContact: OnFailure | undefined,
   ) {
     this.leases = new Leases(upstream, () => this.takeUsage());
-    this.batcher = new Batcher((steps, startedAt) => upstream.apply(steps, startedAt), BATCH_STEPS);
+    this.batcher = new Batcher((steps, startedAt) => upstream.apply(steps, startedAt));
   }
 
   set fleet(fleet: Fleet) {
@@ -207,7 +204,10 @@ export class Limiter {
   private partsOf(checks: readonly Check[], { operation, maxDelayMs }: Manner): Part[] {
     if (!Array.isArray(checks) || checks.length === 0) throw invalid('a request needs at least one check');
     checkLength(checks.length, 'checks', MAX_CHECKS);
-    return checks.map(({ rule, key, cost = 1 }) => this.partOf(rule, key, cost, operation, maxDelayMs));
+    return checks.map((check) => {
+      if (typeof check !== 'object' || check === null) throw invalid(`a check is { rule, key }, not ${quote(check)}`);
+      return this.partOf(check.rule, check.key, check.cost ?? 1, operation, maxDelayMs);
+    });
   }
 
   private partOf(name: string, key: string, cost: number, operation: Manner['operation'], maxDelayMs: number): Part {

@@ -14,11 +14,13 @@ export function encodeBatch(steps: readonly Step[]): Batch {
   const ruleIndexes: number[] = [];
   const keys: string[] = [];
   let plain = true;
+  let rule: string | undefined;
+  let index = 0;
   for (const s of steps) {
-    let index = indexes.get(s.limit.rule);
-    if (index === undefined) {
-      index = indexes.size;
-      indexes.set(s.limit.rule, index);
+    if (s.limit.rule !== rule) {
+      rule = s.limit.rule;
+      index = indexes.get(rule) ?? indexes.size;
+      indexes.set(rule, index);
     }
     ruleIndexes.push(index);
     keys.push(s.key);
@@ -37,21 +39,28 @@ export function encodeBatch(steps: readonly Step[]): Batch {
 }
 
 export function encodeVerdicts(verdicts: readonly Verdict[]): Verdicts {
-  const columns: Verdicts = { flags: [], remaining: [], waitMs: [], resetMs: [], at: [] };
-  for (const v of verdicts) {
-    columns.flags.push(v === UNKNOWN_RULE ? UNKNOWN : (v.fits ? FITS : 0) | (v.degraded ? DEGRADED : 0));
-    columns.remaining.push(v.remaining);
-    columns.waitMs.push(v.waitMs);
-    columns.resetMs.push(v.resetMs);
-    columns.at.push(v.at);
-  }
-  return columns;
+  const first = verdicts[0]?.at ?? 0;
+  return {
+    flags: verdicts.map((v) => (v === UNKNOWN_RULE ? UNKNOWN : (v.fits ? FITS : 0) | (v.degraded ? DEGRADED : 0))),
+    remaining: verdicts.map((v) => v.remaining),
+    waitMs: verdicts.every((v) => v.waitMs === 0) ? [] : verdicts.map((v) => v.waitMs),
+    resetMs: verdicts.map((v) => v.resetMs),
+    at: verdicts.every((v) => v.at === first) ? [first] : verdicts.map((v) => v.at),
+  };
 }
 
 export function decodeVerdicts({ flags, remaining, waitMs, resetMs, at }: Verdicts): Verdict[] {
+  const waits = waitMs.length > 0;
   return flags.map((bits, i) =>
     bits & UNKNOWN
       ? UNKNOWN_RULE
-      : verdict((bits & FITS) !== 0, remaining[i]!, waitMs[i]!, resetMs[i]!, at[i]!, (bits & DEGRADED) !== 0),
+      : verdict(
+          (bits & FITS) !== 0,
+          remaining[i]!,
+          waits ? waitMs[i]! : 0,
+          resetMs[i]!,
+          at[at.length === 1 ? 0 : i]!,
+          (bits & DEGRADED) !== 0,
+        ),
   );
 }

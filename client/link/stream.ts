@@ -1,9 +1,10 @@
 import type { Socket } from 'node:net';
-import { type ClientDuplexStream, credentials } from '@grpc/grpc-js';
+import { Client, type ClientDuplexStream, credentials } from '@grpc/grpc-js';
 import { type ErrorCode, WeirError } from '../../core/error.js';
-import { LimiterServiceClient, type SyncRequest, type SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 import { deadline } from '../deadline.js';
 import { CHANNEL_OPTIONS, exposingSocket } from './channel.js';
+import { LIMITER_SERVICE } from './service.js';
 
 export type Request = Pick<SyncRequest, 'batch' | 'report'>;
 
@@ -22,7 +23,7 @@ interface Pending {
 
 /** One `Sync` stream on a connection of its own. Only a request that waits keeps the process alive. */
 export class Stream {
-  private readonly client: LimiterServiceClient;
+  private readonly client: Client;
   private readonly call: ClientDuplexStream<SyncRequest, SyncResponse>;
   private readonly pending = new Map<number, Pending>();
   private socket: Socket | undefined;
@@ -38,8 +39,9 @@ export class Stream {
     const exposing = exposingSocket(credentials.createInsecure(), (socket) => {
       this.socket = socket;
     });
-    this.client = new LimiterServiceClient(address, exposing, CHANNEL_OPTIONS);
-    this.call = this.client.sync();
+    this.client = new Client(address, exposing, CHANNEL_OPTIONS);
+    const { path, requestSerialize, responseDeserialize } = LIMITER_SERVICE.sync;
+    this.call = this.client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
     this.call.on('data', (message: SyncResponse) => this.receive(message));
     this.call.on('error', (error) => this.end(error));
     this.call.on('end', () => this.end());

@@ -70,9 +70,11 @@ export class BoundedTable implements CounterTable {
     this.evictions++;
   }
 
-  pin(id: string): void {
+  pin(id: string, until: number): void {
     const row = this.rows.get(id);
-    if (row) row.worth = PINNED;
+    if (row === undefined) return;
+    row.worth = PINNED;
+    row.expiresAt = Math.max(row.expiresAt, until + this.graceMs);
   }
 
   /** Drops the expired among the next `count` rows, and names the least valuable of the others. */

@@ -4,7 +4,8 @@ import { HealthImplementation } from 'grpc-health-check';
 import type { Logger } from 'pino';
 import { within } from '../../client/deadline.js';
 import { encodeVerdicts } from '../../client/link/columns.js';
-import { type LimiterServiceServer, LimiterServiceService } from '../../proto/gen/weir/v1/limiter.js';
+import { LIMITER_SERVICE } from '../../client/link/service.js';
+import type { LimiterServiceServer } from '../../proto/gen/weir/v1/limiter.js';
 import { type PeerServiceServer, PeerServiceService } from '../../proto/gen/weir/v1/peer.js';
 import type { Engine } from '../engine.js';
 import { acquire } from './acquire.js';
@@ -46,7 +47,7 @@ export class GrpcApi {
   private readonly health = new HealthImplementation();
 
   constructor(engine: Engine, streams: Streams, log: Logger) {
-    this.server.addService(LimiterServiceService, limiterService(engine, streams, log));
+    this.server.addService(LIMITER_SERVICE, limiterService(engine, streams, log));
     this.server.addService(PeerServiceService, peerService(engine, log));
     this.health.addToServer(this.server);
     this.serving = false;

@@ -4,8 +4,9 @@ import { within } from '../../client/deadline.js';
 import { WeirError } from '../../core/error.js';
 import type { Step, Store, Verdict } from '../../core/step.js';
 import type { StoreClock } from './memory.js';
+import { packBatch, unpackReply } from './packing.js';
 import { openRedis } from './redis-connection.js';
-import { packBatch, SCRIPT, unpackReply } from './script.js';
+import { ScriptCall } from './script-call.js';
 
 /** How long a connection may stay silent before it is given up for a new one. */
 const STALL_MS = 1000;
@@ -19,19 +20,14 @@ export interface RedisStoreOptions {
   clock?: StoreClock;
 }
 
-interface WithScript {
-  weirBatchBuffer(keyCount: number, keys: string[], input: Buffer): Promise<Buffer>;
-}
-
 /** Counters in Redis, one Lua call a batch. While Redis is away or hung it fails at once. */
 export class RedisStore implements Store {
-  private readonly redis: Redis & WithScript;
+  private readonly redis: Redis;
   private stalled = false;
   private failing = false;
 
   constructor(private readonly options: RedisStoreOptions) {
-    this.redis = openRedis(options.url) as Redis & WithScript;
-    this.redis.defineCommand('weirBatch', { lua: SCRIPT });
+    this.redis = openRedis(options.url);
     this.redis.on('error', (error) => this.failed(error));
   }
 
@@ -47,8 +43,7 @@ export class RedisStore implements Store {
   async apply(steps: readonly Step[]): Promise<Verdict[]> {
     const { namespace, timeoutMs, clock, log } = this.options;
     if (this.stalled || this.redis.status !== 'ready') throw new WeirError('unavailable', 'Redis is not answering');
-    const [keys, input] = packBatch(steps, `${namespace}:`, clock);
-    const reply = this.redis.weirBatchBuffer(keys.length, keys, input);
+    const reply = this.run(...packBatch(steps, `${namespace}:`, clock));
     try {
       const verdicts = unpackReply(await within(timeoutMs, 'Redis', reply));
       if (this.failing) log.info('Redis is back');
@@ -63,6 +58,16 @@ export class RedisStore implements Store {
 
   close(): void {
     this.redis.disconnect();
+  }
+
+  private run(keys: readonly string[], input: Buffer, withSource: boolean = false): Promise<Buffer> {
+    const call = new ScriptCall(keys, input, withSource);
+    this.redis.sendCommand(call);
+    return call.promise.catch((error: Error) => {
+      // Redis did not know the script, so nothing has run.
+      if (error.message.startsWith('NOSCRIPT') && !this.stalled) return this.run(keys, input, true);
+      throw error;
+    });
   }
 
   /** Sends nothing more behind a call that hangs: it would all be charged when Redis wakes. */

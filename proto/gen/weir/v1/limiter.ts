@@ -186,10 +186,11 @@ export interface Verdicts {
   remaining: number[];
   /**
    * If it fits, the delay that a leaky bucket imposes. If not, the time until it would,
-   * which is infinite if it never can.
+   * which is infinite if it never can. Empty if all are 0.
    */
   waitMs: number[];
   resetMs: number[];
+  /** The store's clock. One entry if all are the same. */
   at: number[];
 }
 

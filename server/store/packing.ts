@@ -1,13 +1,7 @@
-// The Lua script, and the packed arguments and reply that lua/batch.lua reads and writes.
-import { readFileSync } from 'node:fs';
+// The packed arguments and reply that lua/batch.lua reads and writes.
 import { ALGORITHMS, type Limit } from '../../core/limit.js';
 import { counterId, type Step, type Verdict, verdict } from '../../core/step.js';
-import { assetPath } from '../assets.js';
 import type { StoreClock } from './memory.js';
-
-export const SCRIPT: string = ['counter', 'bucket', 'window', 'batch']
-  .map((name) => readFileSync(assetPath(`lua/${name}.lua`), 'utf8'))
-  .join('\n');
 
 const HEADER_SIZE = 22;
 const LIMIT_SIZE = 34;

@@ -1,0 +1,39 @@
+import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { Command } from 'ioredis';
+import { assetPath } from '../assets.js';
+
+const SOURCE: string = ['counter', 'bucket', 'window', 'batch']
+  .map((name) => readFileSync(assetPath(`lua/${name}.lua`), 'utf8'))
+  .join('\n');
+
+const bulk = (text: string): string => `$${Buffer.byteLength(text)}\r\n${text}\r\n`;
+const BY_HASH: string = bulk('evalsha') + bulk(createHash('sha1').update(SOURCE).digest('hex'));
+const BY_SOURCE: string = bulk('eval') + bulk(SOURCE);
+
+/**
+ * One run of the Lua script. ioredis would flatten, measure and copy each key on its own, which costs as much
+ * as all else that a node does for a check.
+ */
+export class ScriptCall extends Command {
+  declare promise: Promise<Buffer>;
+
+  constructor(
+    private readonly names: readonly string[],
+    private readonly input: Buffer,
+    private readonly withSource: boolean,
+  ) {
+    // The first key tells a cluster where to send it.
+    super('evalsha', ['', '1', names[0]!]);
+  }
+
+  override toWritable(): Buffer {
+    const { names, input } = this;
+    let keys = '';
+    for (const name of names) keys += `$${name.length}\r\n${name}\r\n`;
+    if (Buffer.byteLength(keys) !== keys.length) keys = names.map(bulk).join('');
+    const script = this.withSource ? BY_SOURCE : BY_HASH;
+    const head = `*${names.length + 4}\r\n${script}${bulk(`${names.length}`)}${keys}$${input.length}\r\n`;
+    return Buffer.concat([Buffer.from(head), input, Buffer.from('\r\n')]);
+  }
+}
