@@ -17,9 +17,18 @@ export class Rule {
 
   constructor(name: string, { overrides = {}, ...spec }: RuleSpec) {
     this.base = compileLimit(name, spec);
-    this.overrides = new Map(
-      Object.entries(overrides).map(([key, override]) => [key, compileLimit(name, { ...spec, ...override })]),
-    );
+    // A bucket stays one under `mode: exact`, also if only `mode: leased` had made it one.
+    const inherited = spec.mode === 'leased' ? { ...spec, algorithm: this.base.algorithm } : spec;
+    const limits = new Map<string, Limit>();
+    // Many keys share few settings, and a node decides nothing while it compiles.
+    const bySettings = new Map<string, Limit>();
+    for (const key of Object.keys(overrides)) {
+      const settings = JSON.stringify(overrides[key]);
+      const limit = bySettings.get(settings) ?? compileLimit(name, { ...inherited, ...overrides[key] });
+      bySettings.set(settings, limit);
+      limits.set(key, limit);
+    }
+    this.overrides = limits;
   }
 
   limitFor(key: string): Limit {

@@ -25,7 +25,8 @@ test.each([
   [api('limit: 1.5', 'per: 1s'), 3, 'not 1.5'],
   [api('limit: 1.000', 'per: 1s'), 3, 'not "1.000"'],
   [api('limit: 1e13', 'per: 1s'), 3, 'to 1000000000000'],
-  ['limits:\n  api: { limit: 1,000, per: 1s }', 2, '000 is not a known field'],
+  ['limits:\n  api: { limit: 1,000, per: 1s }', 2, 'a comma ends a number'],
+  ['limits:\n  api: { limit:5, per: 1s }', 2, 'a space after the colon'],
   [api('limit: 5', 'per: 60'), 4, 'a duration with its unit'],
   [api('limit: 5', 'per: 0s'), 4, 'from 1ms'],
   [api('limit: 5', 'per: 1M'), 4, 'ambiguous'],
@@ -77,6 +78,19 @@ describe('as people type it', () => {
       expect(compiled(text, key)).toMatchObject({ limit: 9, perMs: 1000 });
     }
     for (const key of ['7', '1', '', 'constructor']) expect(compiled(text, key).limit).toBe(5);
+  });
+
+  test('an override that turns leases off keeps the bucket', () => {
+    const text = valid(
+      'mode: leased',
+      'overrides:',
+      '  a: { mode: exact }',
+      '  b: { limit: 9 }',
+      '  c: { mode: exact }',
+    );
+    for (const key of ['a', 'c'])
+      expect(compiled(text, key)).toMatchObject({ algorithm: 'token-bucket', leased: false, limit: 5 });
+    expect(compiled(text, 'b')).toMatchObject({ leased: true, limit: 9 });
   });
 
   test('anchors and merges share settings', () => {

@@ -63,6 +63,12 @@ function isMapping(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+/** Inside braces, YAML makes a field's name of the end of `1,000` and of the whole of `limit:5`. */
+function hintFor(typed: string): string | undefined {
+  if (/^\d{3}$/.test(typed)) return 'inside { } a comma ends a number, so write 1000 or 1_000';
+  return typed.includes(':') ? 'put a space after the colon' : undefined;
+}
+
 /** A mapping with known fields, whose names may be typed in any letter case. */
 export function fields<T extends z.ZodRawShape>(shape: T): z.ZodType<z.output<z.ZodObject<T>>> {
   const names = Object.keys(shape);
@@ -78,7 +84,8 @@ export function fields<T extends z.ZodRawShape>(shape: T): z.ZodType<z.output<z.
           if (field !== undefined) clean[name] = field;
           continue;
         }
-        const message = name ? `repeats ${name}` : `is not a known field; the fields here are ${names.join(', ')}`;
+        const hint = hintFor(typed) ?? `the fields here are ${names.join(', ')}`;
+        const message = name ? `repeats ${name}` : `is not a known field; ${hint}`;
         context.issues.push({ code: 'custom', path: [typed], message, input: field });
       }
       return clean;
