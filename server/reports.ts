@@ -30,7 +30,8 @@ function check(report: ReportRequest, rules: Rules): void {
   }
   for (const renewal of renewals) {
     checkKey(renewal.key);
-    for (const name of ['demand', 'cost', 'held', 'consumed', 'returned'] as const) checkAmount(renewal[name], name);
+    for (const name of ['demand', 'cost', 'held', 'consumed', 'returned', 'direct'] as const)
+      checkAmount(renewal[name], name);
   }
   for (const entry of usage) {
     for (const name of ['allowed', 'refused', 'shadowed', 'degraded'] as const) checkCount(entry[name], name);

@@ -2,6 +2,11 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import type { Weir } from '../client/index.js';
+import { Leases } from '../client/limits/leases.js';
+import { LocalRule } from '../client/limits/local-rule.js';
+import type { Report } from '../client/upstream.js';
+import { DECLINED } from '../core/leasing/terms.js';
+import { Rule } from '../core/rules.js';
 import type { WeirNode } from '../server/index.js';
 import type { PlainClient } from './rig/grpc.js';
 import { metric, startRedis, until } from './rig/servers.js';
@@ -83,7 +88,7 @@ test('clients and plain callers together stay within the bound', async () => {
 });
 
 test('close hands back the tokens that were not spent', async () => {
-  // A grant that crosses the closing report is lost, so one clean close in several is asked for.
+  // A stall can let the tokens expire before they are seen held, so such a run is made again.
   let round = 0;
   await until('a close leaves only the spent token charged', async () => {
     const key = `close ${round++}`;
@@ -96,6 +101,26 @@ test('close hands back the tokens that were not spent', async () => {
     expect(charged).toBeGreaterThanOrEqual(0);
     return held > 5 && charged < 2;
   });
+});
+
+test('close hands back a grant that was still on its way', async () => {
+  const rule = new Rule('api', limits.api as never);
+  const sent = [];
+  let arrive: () => void;
+  const arrived = new Promise<void>((resolve) => (arrive = resolve));
+  const report = async ({ renewals }: Report) => {
+    sent.push(...renewals);
+    await arrived;
+    return { grants: [{ ...DECLINED, tokens: 30, ttlMs: 1000 }] };
+  };
+  const leases = new Leases({ down: false, apply: async () => [], report }, () => []);
+  const local = new LocalRule(rule, new Set());
+  for (let i = 0; i < 5; i++) leases.notice(local, rule.base, 'k', 1);
+  await until('the renewal has left', () => sent.length > 0);
+  const closed = leases.close();
+  arrive();
+  await closed;
+  expect(sent).toMatchObject([{ release: false }, { release: true, returned: 30, held: 0 }]);
 });
 
 /** An owner forgets a holder after a second, so a run that a stall stretched that far is made again. */

@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { applySteps } from '../core/counting/counters.js';
 import { BoundedTable } from '../core/counting/table.js';
 import { fairLevel } from '../core/fair-share.js';
+import { LeasePlan } from '../core/leasing/plan.js';
 import { ALGORITHMS, compileLimit, mostPerPeriod } from '../core/limit.js';
 import { evenShare } from '../core/outage-share.js';
 import { assignShards, SHARDS } from '../core/shards.js';
@@ -110,6 +111,44 @@ test('the fair level hands out the total, or every claim', () => {
       if (total > sum(claims)) expect(level).toBe(Number.POSITIVE_INFINITY);
     }),
   );
+});
+
+test('the fair level hands out the total by weight', () => {
+  fc.assert(
+    fc.property(fc.nat(3000), fc.array(fc.tuple(fc.nat(1000), between(2, 10))), (total, pairs) => {
+      const [claims, weights] = [pairs.map(([claim]) => claim), pairs.map(([, tenths]) => tenths / 10)];
+      const level = fairLevel(total, claims, weights);
+      const parts = claims.map((claim, i) => Math.min(claim, level * weights[i]));
+      expect(sum(parts)).toBeCloseTo(Math.min(total, sum(claims)), 6);
+    }),
+  );
+});
+
+test('a holder that took the burst gets less until the others have caught up, and no token is wasted', () => {
+  const evensOut = (holders, burst) => {
+    const limit = rule({ algorithm: 'token-bucket', limit: 10_000, burst });
+    const table = new BoundedTable(10);
+    const plan = new LeasePlan(limit, 'k');
+    expect(ask(table, limit, 'k', burst, 0).fits).toBe(true);
+    const totals = Array.from({ length: holders }, (_, i) => (i === 0 ? burst : 0));
+    const spent = totals.map(() => 0);
+    for (let time = 0; time <= 5000; time += 25) {
+      for (const [i, consumed] of spent.entries()) {
+        const direct = time === 0 ? totals[i] : 0;
+        const renewal = { rule: 'r', key: 'k', demand: 20_000, cost: 1, held: 0, returned: 0, release: false };
+        plan.report(`${i}`, time, { ...renewal, consumed, direct }, START + time);
+      }
+      plan.distribute(applySteps(table, [plan.draw(START + time)], START + time)[0]);
+      for (let i = 0; i < holders; i++) {
+        spent[i] = plan.collect(`${i}`, START + time).tokens;
+        totals[i] += spent[i];
+      }
+    }
+    expect(Math.max(...totals) - Math.min(...totals)).toBeLessThan(burst / 2);
+    expect(sum(totals)).toBeGreaterThan(burst + 50_000 - 100);
+    expect(sum(totals)).toBeLessThanOrEqual(burst + 50_000);
+  };
+  fc.assert(fc.property(between(5, 10), between(700, 1000), evensOut), { numRuns: 20 });
 });
 
 test('shards are spread evenly, and as few move as that allows', () => {

@@ -30,25 +30,26 @@ async function offerOne(
   index: number,
 ): Promise<Outcome> {
   const outcome: Outcome = { offeredByPhase: [], degraded: 0, admittedAt: [] };
-  const calls: Promise<void>[] = [];
+  // Counted, not kept: awaiting all the promises of a run at its end would stall the calls still under way.
+  let [made, answered] = [0, 0];
   let phaseAt = startAt;
   for (const { ms, rates } of phases) {
-    const earlier = calls.length;
+    const earlier = made;
     const gap = (): number => (-Math.log(1 - Math.random()) * 1000) / rates[index]!;
     for (let at = phaseAt + gap(); at < phaseAt + ms; at += gap()) {
       while (at > steadyNow()) await sleep(Math.max(TICK_MS, at - steadyNow()));
 
-      calls.push(
-        weir.acquire('fleet', key).then(({ allowed, degraded }) => {
-          if (allowed) outcome.admittedAt.push(steadyNow() - startAt);
-          if (degraded) outcome.degraded++;
-        }),
-      );
+      made++;
+      weir.acquire('fleet', key).then(({ allowed, degraded }) => {
+        if (allowed) outcome.admittedAt.push(steadyNow() - startAt);
+        if (degraded) outcome.degraded++;
+        answered++;
+      });
     }
-    outcome.offeredByPhase.push(calls.length - earlier);
+    outcome.offeredByPhase.push(made - earlier);
     phaseAt += ms;
   }
-  await Promise.all(calls);
+  while (answered < made) await sleep(TICK_MS);
   return outcome;
 }
 

@@ -20,6 +20,8 @@ export class Leases {
   private readonly waiting = new Map<Lease, (() => void)[]>();
   private readonly urgent = new Set<Lease>();
   private readonly watched = new Set<LocalRule>();
+  private readonly messages = new Set<Promise<void>>();
+  private closed = false;
   private keysWatched = 0;
   private timer: NodeJS.Timeout | undefined;
   private timerAt = Number.POSITIVE_INFINITY;
@@ -43,7 +45,7 @@ export class Leases {
     }
     local.calls.set(key, calls);
     if (calls < BUSY_CALLS || this.all.size >= MAX_LEASES || this.upstream.down) return;
-    if (!worthLeasing(limit, 1, cost)) return;
+    if (this.closed || !worthLeasing(limit, 1, cost)) return;
     const lease = new Lease(limit, key, performance.now());
     lease.ask(cost * calls, calls);
     // Calls go on to the store until the first grant is here, so that those of one turn stay in order.
@@ -62,8 +64,9 @@ export class Leases {
   /** For a lease that has run dry: renews it if that may help. True if a renewal is on its way. */
   refill(lease: Lease): boolean {
     if (this.renewing.has(lease)) return true;
-    if (lease.canRenewEarly) this.hurry(lease);
-    return lease.canRenewEarly;
+    if (this.closed || !lease.canRenewEarly) return false;
+    this.hurry(lease);
+    return true;
   }
 
   /** Calls `resume` when the renewal that `refill` promised has an outcome. */
@@ -85,8 +88,12 @@ export class Leases {
 
   /** Hands back every token. */
   async close(): Promise<void> {
+    this.closed = true;
     clearTimeout(this.timer);
-    await this.renew([...this.all.keys()], true);
+    // A grant can be handed back only once it is here.
+    await Promise.all(this.messages);
+    this.renew([...this.all.keys()], true);
+    await Promise.all(this.messages);
   }
 
   private hurry(lease: Lease): void {
@@ -101,7 +108,7 @@ export class Leases {
   }
 
   private schedule(at: number): void {
-    if (at >= this.timerAt) return;
+    if (this.closed || at >= this.timerAt) return;
     clearTimeout(this.timer);
     this.timerAt = at;
     this.timer = setTimeout(() => this.renewDue(), Math.ceil(at - performance.now())).unref();
@@ -121,11 +128,15 @@ export class Leases {
     this.renew(due, false);
   }
 
-  private async renew(leases: readonly Lease[], release: boolean): Promise<void> {
-    const messages: Promise<void>[] = [];
-    for (let i = 0; i < leases.length; i += MAX_BATCH)
-      messages.push(this.send(leases.slice(i, i + MAX_BATCH), release));
-    await Promise.all(messages);
+  private renew(leases: readonly Lease[], release: boolean): void {
+    // While closing, only the release may leave; it answers the calls that wait for a renewal.
+    if (this.closed && !release) return;
+    for (let i = 0; i < leases.length; i += MAX_BATCH) {
+      const message: Promise<void> = this.send(leases.slice(i, i + MAX_BATCH), release).finally(() =>
+        this.messages.delete(message),
+      );
+      this.messages.add(message);
+    }
   }
 
   private async send(leases: readonly Lease[], release: boolean): Promise<void> {

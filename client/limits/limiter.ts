@@ -188,6 +188,7 @@ export class Limiter {
     for (const part of request.parts) {
       if (part.verdict !== undefined) continue;
       part.verdict = verdicts[next++]!;
+      if (part.verdict.fits) part.lease?.countDirect(part.step.cost);
       if (!part.verdict.fits && this.speaksForKey(part, request)) {
         this.refusals.remember(part.local, part.step, part.verdict, startedAt);
       }

@@ -29,6 +29,7 @@ export class Lease {
   private calls = 0;
   private consumed = 0;
   private returned = 0;
+  private direct = 0;
   private reportedAt: number;
 
   private demand = 0;
@@ -81,6 +82,11 @@ export class Lease {
     return true;
   }
 
+  /** Counts tokens that a call got from the store because the lease had none. */
+  countDirect(cost: number): void {
+    this.direct += cost;
+  }
+
   /** Undoes a take whose request another check refused. */
   putBack(cost: number, takenAt: number): void {
     this.ask(-cost, -1);
@@ -120,10 +126,11 @@ export class Lease {
     if (release) this.handBack(this.held);
     else if (this.held > 2 * stock) this.handBack(this.held - stock);
     const consumed = Math.max(0, this.consumed);
-    const { demand, cost, held, returned } = this;
+    const { demand, cost, held, returned, direct } = this;
     this.consumed -= consumed;
     this.returned = 0;
-    return { rule: this.limit.rule, key: this.key, demand, cost, held, consumed, returned, release };
+    this.direct = 0;
+    return { rule: this.limit.rule, key: this.key, demand, cost, held, consumed, returned, direct, release };
   }
 
   /** `sentAt` is when the renewal left: counted from there, tokens never outlive their lifetime. */

@@ -5,6 +5,7 @@ import {
   DECLINED,
   type Grant,
   LEASE_LIFETIME_MS,
+  overloadRoundMs,
   type Renewal,
   roundMs,
   SYNC_MS,
@@ -15,6 +16,10 @@ import {
 
 /** A holder this silent draws nothing more, though it stays on the books for a lease lifetime. */
 const SILENT_MS = 3 * SYNC_MS;
+/** A holder that is this much time ahead of its fair rate gets half as much as the others. */
+const HALVING_LEAD_MS = 250;
+/** No more is held against it, so it always gets a fifth as much. */
+const LONGEST_LEAD_MS = 1000;
 
 interface Holder {
   sequence: number;
@@ -28,8 +33,11 @@ interface Holder {
   /** Tokens drawn for it and not yet collected, and when the oldest were drawn. */
   credit: number;
   creditAt: number;
+  /** Tokens that it has had beyond the fair rate, such as most of a burst. */
+  lead: number;
   /** Its claim in the draw under way. */
   need: number;
+  weight: number;
   limited: boolean;
 }
 
@@ -42,11 +50,13 @@ export class LeasePlan {
   private readonly holders = new Map<string, Holder>();
   private nextRoundAt = 0;
   private drawnAt = 0;
+  private weighedAt: number | undefined;
   /** When a draw last came from a node's memory. */
   private degradedAt = Number.NEGATIVE_INFINITY;
   private wanted = 0;
   /** The store gave less than the last draw asked. */
   private contended = false;
+  private overloaded = false;
   private last: Verdict = verdict(true, 0, 0, 0, 0, false);
   /** The fair rate of a holder is its demand up to `level`, and `spare` more. */
   private level = 0;
@@ -75,7 +85,9 @@ export class LeasePlan {
         chargedAt: 0,
         credit: 0,
         creditAt: 0,
+        lead: 0,
         need: 0,
+        weight: 1,
         limited: false,
       };
       this.holders.set(id, holder);
@@ -85,6 +97,7 @@ export class LeasePlan {
     const returned = Math.min(renewal.returned, unspent);
     this.refund(returned, holder.chargedAt);
     holder.held = Math.min(unspent - returned, renewal.held);
+    holder.lead += renewal.consumed + renewal.direct;
     holder.sequence = sequence;
     holder.seenAt = now;
     holder.demand = renewal.demand;
@@ -121,6 +134,7 @@ export class LeasePlan {
     const rate = tokensIn(limit, 1000);
     this.level = fairLevel(rate, demands);
     this.spare = Math.max(0, rate - demands.reduce((sum, demand) => sum + demand, 0)) / Math.max(1, demands.length);
+    this.weigh(Math.min(this.level, rate) / 1000, now);
     // Bounding the tokens out on lease bounds a later spike, and leaves most of a large burst to any caller.
     const room = Math.floor(tokensIn(limit, LEASE_LIFETIME_MS / 2) - outstanding);
     this.wanted = Math.max(0, Math.min(Math.ceil(needed), room));
@@ -135,15 +149,17 @@ export class LeasePlan {
     const level = fairLevel(
       tokens,
       holders.map((holder) => holder.need),
+      holders.map((holder) => holder.weight),
     );
     // One short draw may be the end of a burst, which the store should decide to the last token.
-    const overloaded = this.contended && tokens < this.wanted;
+    this.overloaded = this.contended && tokens < this.wanted;
     this.contended = tokens < this.wanted;
     this.last = drawn;
     for (const holder of holders) {
       if (holder.credit < 1) holder.creditAt = this.drawnAt;
-      holder.credit += Math.min(holder.need, level);
-      holder.limited = overloaded && holder.need > level;
+      const part = Math.min(holder.need, level * holder.weight);
+      holder.credit += part;
+      holder.limited = this.overloaded && part < holder.need;
       holder.need = 0;
     }
     if (drawn.degraded) this.degradedAt = this.drawnAt;
@@ -184,6 +200,23 @@ export class LeasePlan {
     return this.refunds.splice(0);
   }
 
+  /** Takes what was fair since the last time off each lead. Those still ahead get less until the others catch up. */
+  private weigh(fairPerMs: number, now: number): void {
+    this.weighedAt ??= now;
+    const elapsed = now - this.weighedAt;
+    // The first draws of a rush come before its demand is known, and would forgive the lead.
+    if (elapsed < SYNC_MS) return;
+    this.weighedAt = now;
+    for (const holder of this.holders.values()) {
+      holder.lead = Math.min(Math.max(0, holder.lead - fairPerMs * elapsed), fairPerMs * LONGEST_LEAD_MS);
+      holder.weight = holder.lead > 0 ? 1 / (1 + holder.lead / (fairPerMs * HALVING_LEAD_MS)) : 1;
+    }
+  }
+
+  private get round(): number {
+    return this.overloaded ? overloadRoundMs(this.limit) : roundMs(this.limit);
+  }
+
   private dismiss(id: string, holder: Holder): void {
     if (this.degradedAt < holder.creditAt) this.refund(Math.floor(holder.credit), this.last.at);
     this.holders.delete(id);
@@ -194,12 +227,12 @@ export class LeasePlan {
   }
 
   private stockOf(holder: Holder): number {
-    return stockFor(holder.demand, holder.cost, roundMs(this.limit));
+    return stockFor(holder.demand, holder.cost, this.round);
   }
 
   /** A renewal that comes a little early belongs to the round that it was meant for. */
   private roundEnd(now: number): number {
-    const round = roundMs(this.limit);
+    const { round } = this;
     return Math.floor(now / round + 1.25) * round;
   }
 }

@@ -15,6 +15,7 @@ export interface Renewal {
   held: number;
   consumed: number;
   returned: number;
+  direct: number;
   release: boolean;
 }
 
@@ -58,6 +59,11 @@ export function roundMs(limit: Limit): number {
   return ms;
 }
 
+/** Under overload, tokens that wait for a draw or in a holder's stock are calls refused, so fewer may wait. */
+export function overloadRoundMs(limit: Limit): number {
+  return Math.max(SHORTEST_ROUND_MS, roundMs(limit) / 2);
+}
+
 /** A lease pays only if each holder's share is a call or more a sync, and the bucket holds two rounds. */
 export function worthLeasing(limit: Limit, holders: number, cost: number): boolean {
   return (
@@ -70,5 +76,5 @@ export function worthLeasing(limit: Limit, holders: number, cost: number): boole
 /** What a holder should start a round with: two rounds of its demand, and room for random arrivals. */
 export function stockFor(demand: number, cost: number, round: number): number {
   const expected = (demand * round) / 1000;
-  return Math.ceil(2 * expected + 2 * Math.sqrt(expected * cost) + cost);
+  return Math.ceil(2 * expected + 4 * Math.sqrt(expected * cost) + cost);
 }

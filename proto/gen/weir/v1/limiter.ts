@@ -112,6 +112,8 @@ export interface Renewal {
   consumed: number;
   returned: number;
   release: boolean;
+  /** Tokens that it got for this key from Acquire since its last renewal. They count towards its fair share. */
+  direct: number;
 }
 
 export interface Grant {
@@ -694,7 +696,7 @@ export const Settlement: MessageFns<Settlement> = {
 };
 
 function createBaseRenewal(): Renewal {
-  return { rule: "", key: "", demand: 0, cost: 0, held: 0, consumed: 0, returned: 0, release: false };
+  return { rule: "", key: "", demand: 0, cost: 0, held: 0, consumed: 0, returned: 0, release: false, direct: 0 };
 }
 
 export const Renewal: MessageFns<Renewal> = {
@@ -722,6 +724,9 @@ export const Renewal: MessageFns<Renewal> = {
     }
     if (message.release !== false) {
       writer.uint32(64).bool(message.release);
+    }
+    if (message.direct !== 0) {
+      writer.uint32(73).double(message.direct);
     }
     return writer;
   },
@@ -803,6 +808,14 @@ export const Renewal: MessageFns<Renewal> = {
             message.release = reader.bool();
             continue;
           }
+          case 9: {
+            if (tag !== 73) {
+              break;
+            }
+
+            message.direct = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -828,6 +841,7 @@ export const Renewal: MessageFns<Renewal> = {
     message.consumed = object.consumed ?? 0;
     message.returned = object.returned ?? 0;
     message.release = object.release ?? false;
+    message.direct = object.direct ?? 0;
     return message;
   },
 };
