@@ -39,6 +39,32 @@ function reasonFor({ limit }: Step, v: Verdict): Reason {
   return v.degraded && v.at === 0 && limit.onFailure === 'deny' ? 'unavailable' : 'over-limit';
 }
 
+/** What `decisionOf` gives for a check that fits, for a caller in a hurry. */
+export function admission(
+  rule: string,
+  key: string,
+  cost: number,
+  remaining: number,
+  resetMs: number,
+  degraded: boolean,
+  at: number,
+): Decision {
+  const chargedAt = degraded ? 0 : at;
+  const reason = 'allowed';
+  return {
+    allowed: true,
+    rule,
+    key,
+    reason,
+    remaining,
+    retryAfterMs: 0,
+    resetMs: Math.ceil(resetMs),
+    degraded,
+    cost,
+    chargedAt,
+  };
+}
+
 /** One check's result. `charged` says that its request passed and was no peek. */
 export function decisionOf(s: Step, v: Verdict, charged: boolean): Decision {
   const allowed = v.fits || s.limit.shadow;

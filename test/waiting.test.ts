@@ -12,6 +12,7 @@ const limits = {
   ten: { limit: 10, per: '1h' },
   paced: { limit: 10, per: '1s', burst: 4, algorithm: 'leaky-bucket' },
   trickle: { limit: 1, per: '3s', burst: 4, algorithm: 'leaky-bucket' },
+  glacial: { limit: 1, per: '30d', burst: 3, algorithm: 'leaky-bucket' },
   drip: { limit: 1, per: '1m', burst: 4, algorithm: 'leaky-bucket' },
 };
 const stage = new Stage();
@@ -142,6 +143,11 @@ test('a leaky bucket spaces calls evenly and refuses past its queue', async () =
   const calls = await Promise.all(Array.from({ length: 6 }, call));
   expect(calls.map((d) => d.allowed)).toEqual([true, true, true, true, false, false]);
   for (const i of [1, 2, 3]) expect(calls[i].ms).toBeGreaterThan(100 * i - 5);
+});
+
+test('a leaky bucket refuses a call whose turn is more than a day away', async () => {
+  const calls = await Promise.all([1, 2, 3].map(() => weir.acquire('glacial', 'a')));
+  expect(calls.map((d) => d.allowed)).toEqual([true, false, false]);
 });
 
 test('a leaky bucket refuses, uncharged, a call that it would delay past maxWaitMs', async () => {

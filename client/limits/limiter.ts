@@ -1,9 +1,9 @@
-import { combine, type Decision, decisionOf } from '../../core/decision.js';
+import { admission, combine, type Decision, decisionOf } from '../../core/decision.js';
 import { quote, unknownRule } from '../../core/error.js';
-import { checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS } from '../../core/input.js';
+import { checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS, MAX_WAIT_MS } from '../../core/input.js';
 import type { Lease } from '../../core/leasing/lease.js';
 import { SYNC_MS } from '../../core/leasing/terms.js';
-import type { OnFailure } from '../../core/limit.js';
+import type { Limit, OnFailure } from '../../core/limit.js';
 import type { Fleet } from '../../core/outage-share.js';
 import { Rule, type Rules } from '../../core/rules.js';
 import { CHARGE, join, PEEK, refuses, type Step, step, type Verdict, verdict } from '../../core/step.js';
@@ -69,6 +69,12 @@ function openSteps(parts: readonly Part[]): Step[] {
   return join(parts.filter((part) => part.verdict === undefined).map((part) => part.step));
 }
 
+/** A queue that is longer than a timer can hold is cut short. */
+function longestDelay({ shadow, capacity, limit, perMs }: Limit, maxDelayMs: number): number {
+  if (shadow) return Number.POSITIVE_INFINITY;
+  return capacity * perMs > limit * MAX_WAIT_MS ? Math.min(maxDelayMs, MAX_WAIT_MS) : maxDelayMs;
+}
+
 function leaseVerdict(lease: Lease, fits: boolean, waitMs: number): Verdict {
   const { remaining, resetMs, chargedAt } = lease.grant;
   return verdict(
@@ -126,9 +132,10 @@ export class Limiter {
     const local = this.rules.get(rule);
     const lease = local?.leases.get(key);
     if (lease === undefined || !(cost === 1 || (Number.isInteger(cost) && cost > 0))) return undefined;
-    if (!lease.take(cost, performance.now())) return undefined;
+    if (!lease.takeUnclocked(cost) && !lease.take(cost, performance.now())) return undefined;
     lease.ask(cost);
-    const decision = decisionOf(step(lease.limit, key, CHARGE, cost), leaseVerdict(lease, true, 0), true);
+    const { remaining, resetMs, chargedAt } = lease.grant;
+    const decision = admission(rule, key, cost, lease.held + remaining, resetMs, lease.degraded, chargedAt);
     local!.count(decision);
     return decision;
   }
@@ -216,7 +223,7 @@ export class Limiter {
     if (cost !== 1) checkCount(cost, 'cost');
     const local = this.rules.get(name) ?? this.standIn(name);
     const limit = local.rule.limitFor(key);
-    const bound = limit.algorithm === 'leaky-bucket' && !limit.shadow ? maxDelayMs : Number.POSITIVE_INFINITY;
+    const bound = limit.algorithm === 'leaky-bucket' ? longestDelay(limit, maxDelayMs) : Number.POSITIVE_INFINITY;
     return {
       local,
       step: step(limit, key, operation, cost, bound),

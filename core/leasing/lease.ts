@@ -5,6 +5,11 @@ import { DECLINED, type Grant, type Renewal, roundMs, stockFor } from './terms.j
 const QUIET_CALLS = 5;
 /** A limited holder spreads a grant over this part of the round, so that it is spent before the next. */
 const PACED_PART = 0.8;
+/**
+ * Reading the clock costs more than the rest of a decision, so one reading covers this many tokens, and at most a
+ * sixteenth of the stock. Only a process that stalls between two calls can spend them late.
+ */
+const TOKENS_A_READING = 64;
 
 /** The tokens of one grant: those before position `end` in the count of all tokens granted. */
 interface Lot {
@@ -23,6 +28,7 @@ export class Lease {
   private degradedUntil = 0;
   private pacedUntil = 0;
   private paceRate = 0;
+  private unclocked = 0;
 
   // Since the last renewal.
   private asked = 0;
@@ -79,6 +85,17 @@ export class Lease {
     if (this.gone >= this.degradedUntil) this.degradedUntil = 0;
     this.gone += cost;
     this.consumed += cost;
+    const steady = now >= this.pacedUntil && this.degradedUntil === 0 && this.nextExpiry - now > 2 * this.round;
+    this.unclocked = steady ? Math.min(TOKENS_A_READING, Math.floor(this.held / 16)) : 0;
+    return true;
+  }
+
+  /** As `take`, on the strength of its last reading of the clock. If this fails, `take` may still succeed. */
+  takeUnclocked(cost: number): boolean {
+    if (cost > this.unclocked) return false;
+    this.unclocked -= cost;
+    this.gone += cost;
+    this.consumed += cost;
     return true;
   }
 
@@ -115,6 +132,7 @@ export class Lease {
 
   /** What to tell the owner now. With `release` set in the result, the lease is over. */
   renewal(now: number, release: boolean): Renewal {
+    this.unclocked = 0;
     this.expire(now);
     this.measure(now);
     if (now >= this.quietCheckAt) {
@@ -136,6 +154,7 @@ export class Lease {
   /** `sentAt` is when the renewal left: counted from there, tokens never outlive their lifetime. */
   accept(grant: Grant, sentAt: number, now: number): void {
     this.grant = grant;
+    this.unclocked = 0;
     this.limited = grant.limited;
     this.renewAt = now + grant.renewInMs;
     this.canRenewEarly = grant.tokens > 0 && !grant.limited;
@@ -184,6 +203,7 @@ export class Lease {
   }
 
   private handBack(tokens: number): void {
+    this.unclocked = 0;
     this.gone += tokens;
     this.returned += tokens;
   }
