@@ -1,7 +1,9 @@
+export type { StateName } from '../core/breaking/state.js';
 export type { Decision, Reason } from '../core/decision.js';
 export { type ErrorCode, WeirError } from '../core/error.js';
 export type { Algorithm, LimitSpec, OnFailure } from '../core/limit.js';
-export type { RuleSpec, RulesDocument } from '../core/rules.js';
+export type { ProtectionSpec, RuleSpec, RulesDocument } from '../core/rules.js';
+export type { Transition } from './breakers/local-breaker.js';
 export { type ConnectOptions, connect } from './connect.js';
 export type { Check } from './limits/limiter.js';
 export type { WaitOptions } from './limits/lines.js';

@@ -15,5 +15,14 @@ export interface Upstream {
 /** Completes reports with their sender's name and their place in its sequence. */
 export function reportSigner(client: string): (report: Report) => ReportRequest {
   let sequence = 0;
-  return (report) => ({ client, sequence: ++sequence, settlements: [], renewals: [], usage: [], ...report });
+  return (report) => ({
+    client,
+    sequence: ++sequence,
+    settlements: [],
+    renewals: [],
+    usage: [],
+    outcomes: [],
+    probes: [],
+    ...report,
+  });
 }

@@ -1,8 +1,12 @@
+import type { StateName } from '../core/breaking/state.js';
 import type { Decision } from '../core/decision.js';
 import { WeirError } from '../core/error.js';
+import { invalid } from '../core/input.js';
 import type { OnFailure } from '../core/limit.js';
 import type { Fleet } from '../core/outage-share.js';
 import type { Rules } from '../core/rules.js';
+import { Breakers } from './breakers/breakers.js';
+import type { Transition } from './breakers/local-breaker.js';
 import { CHARGING, type Check, Limiter, PEEKING } from './limits/limiter.js';
 import { Lines, type WaitOptions } from './limits/lines.js';
 import { Settlements } from './limits/settlements.js';
@@ -31,6 +35,10 @@ export interface Weir {
   peekAll(checks: readonly Check[]): Promise<Decision>;
   /** Replaces an admitted check's cost with its true cost, up or down. False if the cluster did not confirm it. */
   settle(decision: Decision, cost: number): Promise<boolean>;
+  /** A breaker's state as this client follows it. */
+  breakerState(name: string, key?: string): StateName;
+  /** Calls `listener` whenever a breaker changes state for this client. Returns a function that stops it. */
+  onTransition(listener: (transition: Transition) => void): () => void;
   /** Hands back leased tokens and disconnects. Calls under way get their answers; those waiting in line are refused. */
   close(): Promise<void>;
 }
@@ -40,6 +48,7 @@ export class Client implements Weir {
   private readonly limiter: Limiter;
   private readonly settlements: Settlements;
   private readonly lines: Lines;
+  readonly breakers: Breakers;
   private closing: Promise<void> | undefined;
 
   constructor(
@@ -50,10 +59,12 @@ export class Client implements Weir {
     this.limiter = new Limiter(upstream, beforeContact);
     this.settlements = new Settlements(upstream, this.limiter);
     this.lines = new Lines(this.limiter, this.settlements);
+    this.breakers = new Breakers(upstream);
   }
 
   setRules(rules: Rules, final: boolean = true): void {
     this.limiter.setRules(rules, final);
+    this.breakers.setRules(rules);
   }
 
   setFleet(fleet: Fleet): void {
@@ -93,6 +104,15 @@ export class Client implements Weir {
     return this.closing ? Promise.reject(closed()) : this.settlements.settle(decision, cost);
   }
 
+  breakerState(name: string, key: string = ''): StateName {
+    return this.breakers.get(name, key).state.name;
+  }
+
+  onTransition(listener: (transition: Transition) => void): () => void {
+    if (typeof listener !== 'function') throw invalid('the listener must be a function');
+    return this.breakers.listen(listener);
+  }
+
   /** Whether a leaky bucket may delay the answer to these checks. */
   paces(checks: readonly Check[]): boolean {
     return checks.some(({ rule, key }) => this.limiter.paces(rule, key));
@@ -103,6 +123,11 @@ export class Client implements Weir {
     return this.closing ? Promise.reject(closed()) : this.lines.acquire(checks, options, withinMs);
   }
 
+  /** Gives back what an admission was charged, since its call will not be made. */
+  undo(decision: Decision): void {
+    this.settlements.undo(decision);
+  }
+
   /** Tokens have come back to a key by another way than `settle`. */
   refunded(rule: string, key: string): void {
     this.limiter.forgetRefusal(rule, key);
@@ -110,7 +135,7 @@ export class Client implements Weir {
 
   close(): Promise<void> {
     this.lines.close();
-    this.closing ??= this.limiter.close().then(this.disconnect);
+    this.closing ??= Promise.all([this.limiter.close(), this.breakers.close()]).then(this.disconnect);
     return this.closing;
   }
 }

@@ -19,6 +19,6 @@ export function quote(value: unknown): string {
   return JSON.stringify(value.length > 80 ? `${value.slice(0, 80)}…` : value);
 }
 
-export function unknownRule(rule: unknown): WeirError {
-  return new WeirError('unknown-rule', `unknown rule ${quote(rule)}`);
+export function unknownRule(rule: unknown, kind: string = 'rule'): WeirError {
+  return new WeirError('unknown-rule', `unknown ${kind} ${quote(rule)}`);
 }

@@ -1,3 +1,4 @@
+import { type BreakerRule, type BreakerSpec, compileBreaker } from './breaking/rule.js';
 import { unknownRule } from './error.js';
 import { compileLimit, type Limit, type LimitSpec } from './limit.js';
 
@@ -6,9 +7,13 @@ export interface RuleSpec extends LimitSpec {
   overrides?: Record<string, Partial<LimitSpec>>;
 }
 
+/** A breaker, and what `protect` does around it. */
+export interface ProtectionSpec extends BreakerSpec {}
+
 /** The rules file as data. Once checked, this is also what etcd stores and clients receive. */
 export interface RulesDocument {
   limits?: Record<string, RuleSpec>;
+  breakers?: Record<string, ProtectionSpec>;
 }
 
 export class Rule {
@@ -39,9 +44,19 @@ export class Rule {
 /** A checked document, compiled for look-ups. */
 export class Rules {
   readonly limits: ReadonlyMap<string, Rule>;
+  readonly breakers: ReadonlyMap<string, BreakerRule>;
 
   constructor(readonly document: RulesDocument) {
     this.limits = new Map(Object.entries(document.limits ?? {}).map(([name, spec]) => [name, new Rule(name, spec)]));
+    this.breakers = new Map(
+      Object.entries(document.breakers ?? {}).map(([name, spec]) => [name, compileBreaker(name, spec)]),
+    );
+  }
+
+  breaker(name: string): BreakerRule {
+    const rule = this.breakers.get(name);
+    if (rule === undefined) throw unknownRule(name, 'breaker');
+    return rule;
   }
 
   limitFor(name: string, key: string): Limit {

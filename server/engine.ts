@@ -1,9 +1,13 @@
 import { Batcher } from '../client/batcher.js';
 import { reportSigner, type Upstream } from '../client/upstream.js';
 import { Client } from '../client/weir.js';
+import { PROBES } from '../core/breaking/rule.js';
 import { counterId, type Store, type Verdict } from '../core/step.js';
 import type { Batch, ReportRequest, ReportResponse } from '../proto/gen/weir/v1/limiter.js';
-import { applyBatch } from './batch-input.js';
+import { applyBatch, type LimitFinder } from './batch-input.js';
+import type { BreakerBoard } from './breakers/board.js';
+import { BreakerDesk } from './breakers/desk.js';
+import { BreakerGate } from './breakers/gate.js';
 import type { ClusterView } from './coordination/view.js';
 import { LeaseDesk } from './lease-desk.js';
 import type { Metrics } from './metrics.js';
@@ -18,12 +22,15 @@ export class Engine {
   /** The node's own client: it holds leases for callers that have no SDK. */
   readonly client: Client;
   readonly desk: LeaseDesk;
+  readonly breakers: BreakerDesk;
+  readonly gate: BreakerGate;
   private readonly store: Store;
   private readonly reports: Reports;
 
   /** Without `redis`, `memory` is the store. With it, `memory` holds this node's keys while Redis is down. */
   constructor(
-    private readonly view: ClusterView,
+    readonly view: ClusterView,
+    readonly board: BreakerBoard,
     private readonly memory: MemoryStore,
     redis: Store | undefined,
     peers: Peers,
@@ -36,7 +43,9 @@ export class Engine {
     const direct = redis ? new FallbackStore(redis, owners) : memory;
     this.store = redis ? new Batcher((steps) => direct.apply(steps)) : memory;
     this.desk = new LeaseDesk(this.store);
-    this.reports = new Reports(view, this.store, peers, this.desk, metrics);
+    this.breakers = new BreakerDesk(view, board, this.store);
+    this.reports = new Reports(view, this.store, peers, this.desk, this.breakers, metrics);
+    this.gate = new BreakerGate(view, board, (report) => this.reports.handle(report));
 
     const sign = reportSigner(view.id);
     const upstream: Upstream = {
@@ -44,7 +53,10 @@ export class Engine {
       apply: (steps) => direct.apply(steps),
       report: (report) => this.reports.handle(sign(report)),
     };
-    this.client = new Client(upstream, undefined, () => this.desk.close());
+    this.client = new Client(upstream, undefined, () => {
+      this.desk.close();
+      this.breakers.close();
+    });
     this.client.setRules(view.rules);
     view.on('rules', () => this.client.setRules(view.rules));
   }
@@ -60,8 +72,13 @@ export class Engine {
   }
 
   decideAsOwner(batch: Batch): Promise<Verdict[]> {
-    const { limits } = this.view.rules;
-    return applyBatch(batch, 'peer', (rule) => (rule === ONCE.base.rule ? ONCE : limits.get(rule)), this.memory);
+    const { limits, breakers } = this.view.rules;
+    const find: LimitFinder = (rule) => {
+      if (!rule.startsWith(PROBES)) return rule === ONCE.base.rule ? ONCE : limits.get(rule);
+      const permits = breakers.get(rule.slice(PROBES.length))?.permits;
+      return permits && { limitFor: () => permits };
+    };
+    return applyBatch(batch, 'peer', find, this.memory);
   }
 
   reportAsOwner(report: ReportRequest): Promise<ReportResponse> {

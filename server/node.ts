@@ -6,6 +6,7 @@ import { formatAddress } from './address.js';
 import { GrpcApi } from './api/grpc.js';
 import { HttpApi } from './api/http.js';
 import { Streams } from './api/streams.js';
+import { BreakerBoard } from './breakers/board.js';
 import type { Coordination } from './coordination/coordination.js';
 import { EtcdCoordination } from './coordination/etcd.js';
 import { InProcessCoordination } from './coordination/in-process.js';
@@ -68,7 +69,11 @@ class Node implements WeirNode {
     this.memory = new MemoryStore(settings.maxKeys);
     this.view = new ClusterView(randomUUID(), rules ?? {}, this.coordination, log);
     this.peers = new Peers(this.view, storeTimeoutMs);
-    this.engine = new Engine(this.view, this.memory, this.redis, this.peers, this.metrics);
+    const board = new BreakerBoard(this.view, this.coordination, this.peers, log);
+    board.on('change', ({ name, key, state }, ours) => {
+      if (ours) log.info({ breaker: name, key, state: state.name }, 'breaker changed');
+    });
+    this.engine = new Engine(this.view, board, this.memory, this.redis, this.peers, this.metrics);
     this.streams = new Streams(this.view, this.engine, log);
     this.grpc = new GrpcApi(this.engine, this.streams, log);
     this.expose();
@@ -81,7 +86,7 @@ class Node implements WeirNode {
     await Promise.all([this.redis?.start(), this.coordination.start()]);
     this.address = formatAddress({ ...listen, port: await this.grpc.listen(formatAddress(listen)) });
     const address = advertise ? formatAddress(advertise) : this.address;
-    this.membership = new Membership(this.view, this.coordination, address, () => this.streams.size, log);
+    this.membership = new Membership(this.view, this.coordination, address, log);
     await (this.rules ? this.membership.offer(this.rules) : this.membership.reconcile());
     this.grpc.serving = this.http.ready = true;
     log.info({ id: this.view.id, listen: this.address, http: this.httpAddress }, 'serving');
@@ -135,6 +140,7 @@ class Node implements WeirNode {
     this.streams.drain();
     await this.membership?.stop();
     const alone = this.settings.redis === undefined || (this.settings.etcd.length > 0 && this.view.members.size <= 1);
+    await this.engine.board.close();
     await this.coordination.close();
     while (!alone && this.streams.size > 0 && performance.now() < endAt) await sleep(20);
     this.streams.end();

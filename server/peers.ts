@@ -34,13 +34,13 @@ export class Peer {
 
   /** The reports of one turn of the event loop travel together. */
   async report(report: ReportRequest): Promise<ReportResponse> {
-    const items = report.renewals.length;
+    const items = report.renewals.length + report.outcomes.length + report.probes.length;
     if (this.outbox === undefined || this.outbox.items + items > MAX_BATCH) {
       const reports: ReportRequest[] = [];
       const answer = new Promise(setImmediate).then(() => {
         if (this.outbox?.reports === reports) this.outbox = undefined;
         // The owner may itself wait for Redis.
-        return this.forward({ reports, batch: undefined }, 1.5 * this.timeoutMs);
+        return this.forward({ reports, breakers: [] }, 1.5 * this.timeoutMs);
       });
       this.outbox = { reports, items: 0, answer };
     }
@@ -51,10 +51,15 @@ export class Peer {
 
   /** Decides steps in the peer's memory. */
   async apply(steps: readonly Step[]): Promise<Verdict[]> {
-    const response = await this.forward({ reports: [], batch: encodeBatch(steps) }, this.timeoutMs);
+    const response = await this.forward({ reports: [], breakers: [], batch: encodeBatch(steps) }, this.timeoutMs);
     const verdicts = decodeVerdicts(response.verdicts!);
     if (verdicts.includes(UNKNOWN_RULE)) throw new WeirError('unknown-rule', `${this.address} has other rules`);
     return verdicts;
+  }
+
+  tell(breakers: string[]): void {
+    // etcd brings what is lost here.
+    this.forward({ reports: [], breakers }, this.timeoutMs).catch(() => {});
   }
 
   close(): void {
@@ -80,6 +85,7 @@ export class Peer {
 /** A connection to each other member, opened before it is needed. */
 export class Peers {
   private readonly peers = new Map<string, Peer>();
+  private readonly news: string[] = [];
   private readonly follow = (): void => {
     for (const [id, peer] of this.peers) {
       if (this.view.members.has(id)) continue;
@@ -102,6 +108,17 @@ export class Peers {
   ownerOf(id: string): Peer | undefined {
     const owner = this.peers.size === 0 ? undefined : this.view.ownerOf(id);
     return owner && this.peers.get(owner.id);
+  }
+
+  /** Sends a breaker's record to every other node. */
+  tell(record: string): void {
+    if (this.peers.size === 0 || this.news.push(record) > 1) return;
+    setImmediate(() => {
+      while (this.news.length > 0) {
+        const records = this.news.splice(0, MAX_BATCH);
+        for (const peer of this.peers.values()) peer.tell(records);
+      }
+    });
   }
 
   close(): void {

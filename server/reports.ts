@@ -1,44 +1,19 @@
 import { createHash } from 'node:crypto';
-import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH } from '../core/input.js';
-import type { Grant } from '../core/leasing/terms.js';
-import { Rule, type Rules } from '../core/rules.js';
+import { Rule } from '../core/rules.js';
 import { CHARGE, counterId, SETTLE, type Store, step } from '../core/step.js';
-import type { ReportRequest, ReportResponse, Settlement } from '../proto/gen/weir/v1/limiter.js';
+import { ReportRequest, type ReportResponse, type Settlement } from '../proto/gen/weir/v1/limiter.js';
+import type { BreakerDesk } from './breakers/desk.js';
 import type { ClusterView } from './coordination/view.js';
 import type { LeaseDesk } from './lease-desk.js';
 import type { Metrics } from './metrics.js';
 import type { Peer, Peers } from './peers.js';
+import { checkReport } from './report-input.js';
 
 /** Admits each settlement id once. No user's rule can have this name. */
 export const ONCE: Rule = new Rule('#once', { limit: 1, per: '10m' });
 const MAX_SENDERS = 10_000;
 
-function check(report: ReportRequest, rules: Rules): void {
-  const { client, sequence, settlements, renewals, usage } = report;
-  checkLength(settlements.length, 'settlements', MAX_BATCH);
-  checkLength(renewals.length, 'renewals', MAX_BATCH);
-  checkLength(usage.length, 'usage entries', MAX_BATCH);
-  checkKey(client, 'client');
-  checkAmount(sequence, 'sequence');
-  if (renewals.length > 0 && client === '') throw invalid('renewals need a client name');
-  for (const settlement of settlements) {
-    checkKey(settlement.key);
-    checkKey(settlement.id, 'id');
-    rules.limitFor(settlement.rule, settlement.key);
-    for (const name of ['charged', 'cost'] as const) checkCount(settlement[name], name);
-    checkAmount(settlement.chargedAt, 'chargedAt');
-  }
-  for (const renewal of renewals) {
-    checkKey(renewal.key);
-    for (const name of ['demand', 'cost', 'held', 'consumed', 'returned', 'direct'] as const)
-      checkAmount(renewal[name], name);
-  }
-  for (const entry of usage) {
-    for (const name of ['allowed', 'refused', 'shadowed', 'degraded'] as const) checkCount(entry[name], name);
-  }
-}
-
-/** Carries out reports: settles in the store, and takes each renewal to the owner of its key. */
+/** Carries out reports: settles in the store, and takes the rest to the owner of each key or breaker. */
 export class Reports {
   /** The last report of each sender whose usage was counted, so that a repeat is not. */
   private readonly counted = new Map<string, number>();
@@ -48,19 +23,20 @@ export class Reports {
     private readonly store: Store,
     private readonly peers: Peers,
     private readonly desk: LeaseDesk,
+    private readonly breakers: BreakerDesk,
     private readonly metrics: Metrics,
   ) {}
 
   async handle(report: ReportRequest): Promise<ReportResponse> {
-    check(report, this.view.rules);
+    checkReport(report, this.view.rules);
     this.countUsage(report);
-    const [grants] = await Promise.all([this.route(report), ...report.settlements.map((each) => this.settle(each))]);
-    return { grants };
+    const [response] = await Promise.all([this.route(report), ...report.settlements.map((each) => this.settle(each))]);
+    return response;
   }
 
   /** Acts as the owner, whatever the shard map says: the sender's map may be newer. */
   async forwarded(report: ReportRequest): Promise<ReportResponse> {
-    check(report, this.view.rules);
+    checkReport(report, this.view.rules);
     return this.own(report);
   }
 
@@ -74,31 +50,44 @@ export class Reports {
     for (const entry of usage) if (this.view.rules.limits.has(entry.rule)) this.metrics.count(entry);
   }
 
-  private async own({ client, sequence, renewals }: ReportRequest): Promise<ReportResponse> {
+  private async own({ client, sequence, renewals, outcomes, probes }: ReportRequest): Promise<ReportResponse> {
     const { limits } = this.view.rules;
     const grants = renewals.map((renewal) =>
       this.desk.renew(client, sequence, renewal, limits.get(renewal.rule)?.limitFor(renewal.key)),
     );
-    return { grants: await Promise.all(grants) };
+    if (outcomes.length > 0) await this.breakers.record(client, sequence, outcomes);
+    const permits = probes.map((id) => this.breakers.probe(client, id));
+    return { grants: await Promise.all(grants), probes: await Promise.all(permits) };
   }
 
-  private async route(report: ReportRequest): Promise<Grant[]> {
-    const byOwner = new Map<Peer | undefined, number[]>();
-    report.renewals.forEach(({ rule, key }, i) => {
-      const owner = this.peers.ownerOf(counterId(rule, key));
-      const positions = byOwner.get(owner);
-      if (positions) positions.push(i);
-      else byOwner.set(owner, [i]);
+  private async route({ client, sequence, renewals, outcomes, probes }: ReportRequest): Promise<ReportResponse> {
+    const parts = new Map<Peer | undefined, ReportRequest>();
+    const partFor = (name: string, key: string): ReportRequest => {
+      const owner = this.peers.ownerOf(counterId(name, key));
+      const part = parts.get(owner) ?? ReportRequest.fromPartial({ client, sequence });
+      parts.set(owner, part);
+      return part;
+    };
+    for (const entry of outcomes) partFor(entry.breaker!.name, entry.breaker!.key).outcomes.push(entry);
+    // Each answer is found again by its part and its place there.
+    const grantsAt = renewals.map((renewal) => {
+      const part = partFor(renewal.rule, renewal.key);
+      return { part, index: part.renewals.push(renewal) - 1 };
     });
-    const grants = new Array<Grant>(report.renewals.length);
+    const probesAt = probes.map((id) => {
+      const part = partFor(id.name, id.key);
+      return { part, index: part.probes.push(id) - 1 };
+    });
+    const answers = new Map<ReportRequest, ReportResponse>();
     await Promise.all(
-      [...byOwner].map(async ([owner, positions]) => {
-        const part = { ...report, settlements: [], usage: [], renewals: positions.map((i) => report.renewals[i]!) };
-        const response = await (owner ? owner.report(part).catch(() => this.own(part)) : this.own(part));
-        for (const [i, position] of positions.entries()) grants[position] = response.grants[i]!;
+      [...parts].map(async ([owner, part]) => {
+        answers.set(part, await (owner ? owner.report(part).catch(() => this.own(part)) : this.own(part)));
       }),
     );
-    return grants;
+    return {
+      grants: grantsAt.map(({ part, index }) => answers.get(part)!.grants[index]!),
+      probes: probesAt.map(({ part, index }) => answers.get(part)!.probes[index]!),
+    };
   }
 
   private async settle({ rule, key, charged, chargedAt, cost, id }: Settlement): Promise<void> {

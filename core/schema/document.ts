@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { quote, WeirError } from '../error.js';
 import type { RulesDocument } from '../rules.js';
+import { breakerSchema } from './breakers.js';
 import { fields, named, ruleName } from './fields.js';
 import { ruleSchema } from './limits.js';
 
@@ -9,6 +10,7 @@ const MAX_FAULTS_SHOWN = 20;
 
 const documentSchema: z.ZodType<RulesDocument> = fields({
   limits: named(ruleName, ruleSchema, MAX_RULES).describe('Rate limits, by rule name.').optional(),
+  breakers: named(ruleName, breakerSchema, MAX_RULES).describe('What protects calls to each dependency.').optional(),
 });
 
 /**

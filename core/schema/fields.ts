@@ -59,6 +59,23 @@ export function duration(): z.ZodType<string> {
   );
 }
 
+/** Above 0% and up to 100%. A bare 0.5 or 50 can mean one thing only; a bare 1 cannot. */
+export function percent(): z.ZodType<string> {
+  const error = expected('a percentage above 0% and up to 100%, such as 50%');
+  return z.preprocess(
+    (value) => {
+      const match = /^(\d*\.?\d+) *(%|percent)?$/i.exec(String(value).trim());
+      const amount = Number(match?.[1]);
+      if (match === null || typeof value === 'object' || (amount === 1 && !match[2])) return value;
+      return `${match[2] || amount > 1 ? amount : Number((amount * 100).toPrecision(12))}%`;
+    },
+    z
+      .string(error)
+      .regex(/^\d+(\.\d+)?%$/, { ...error, abort: true })
+      .refine((text) => Number.parseFloat(text) > 0 && Number.parseFloat(text) <= 100, error),
+  );
+}
+
 function isMapping(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

@@ -1,7 +1,11 @@
 import type { ServerUnaryCall } from '@grpc/grpc-js';
 import type { Client } from '../../client/weir.js';
+import type { Block } from '../../core/breaking/admission.js';
 import type { Decision } from '../../core/decision.js';
-import type { AcquireRequest, AcquireResponse } from '../../proto/gen/weir/v1/limiter.js';
+import { type AcquireRequest, AcquireResponse, type BreakerId } from '../../proto/gen/weir/v1/limiter.js';
+import type { Engine } from '../engine.js';
+
+type Call = ServerUnaryCall<AcquireRequest, AcquireResponse>;
 
 /** The part of a deadline, up to a tenth, that is kept for the answer's way back. */
 const RETURN_MS = 100;
@@ -9,20 +13,38 @@ const RETURN_MS = 100;
 function responseOf(decision: Decision): AcquireResponse {
   const { allowed, rule, key, reason, remaining, retryAfterMs, resetMs, degraded, cost, chargedAt } = decision;
   const checks = decision.checks?.map(responseOf) ?? [];
-  return { allowed, rule, key, reason, remaining, retryAfterMs, resetMs, degraded, cost, chargedAt, checks };
+  return { allowed, rule, key, reason, remaining, retryAfterMs, resetMs, degraded, cost, chargedAt, checks, probe: '' };
 }
 
-export async function acquire(
-  client: Client,
-  call: ServerUnaryCall<AcquireRequest, AcquireResponse>,
-): Promise<AcquireResponse> {
+function decide(client: Client, call: Call): Promise<Decision> {
   const { checks, maxWaitMs, peek } = call.request;
-  if (peek) return responseOf(await client.peekAll(checks));
-  if (maxWaitMs === undefined && !client.paces(checks)) return responseOf(await client.acquireAll(checks));
+  if (peek) return client.peekAll(checks);
+  if (maxWaitMs === undefined && !client.paces(checks)) return client.acquireAll(checks);
   // The answer may be held back, and a caller who is gone by then must not pay for it.
   const hangUp = new AbortController();
   call.on('cancelled', () => hangUp.abort());
   const leftMs = Math.max(0, Number(call.getDeadline()) - Date.now());
   const withinMs = leftMs - Math.min(RETURN_MS, leftMs / 10);
-  return responseOf(await client.acquireWithin(withinMs, checks, { maxWaitMs, signal: hangUp.signal }));
+  return client.acquireWithin(withinMs, checks, { maxWaitMs, signal: hangUp.signal });
+}
+
+/** The limits come first, unless the breaker is known to refuse. Either way its refusal costs nothing. */
+async function decideWithBreaker({ client, gate }: Engine, call: Call, id: BreakerId): Promise<AcquireResponse> {
+  const { checks, peek, client: caller } = call.request;
+  const answer = (fields: Block | { allowed: true; reason: string }): AcquireResponse =>
+    AcquireResponse.fromPartial({ rule: id.name, key: id.key, retryAfterMs: 0, ...fields });
+  const known = gate.blockOf(id, caller);
+  if (known) return answer(known);
+  const decision = checks.length > 0 ? await decide(client, call) : undefined;
+  const response = decision ? responseOf(decision) : answer({ allowed: true, reason: 'allowed' });
+  if (peek || !response.allowed) return response;
+  const entry = await gate.enter(id, caller);
+  if (entry.allowed) return { ...response, probe: entry.probe };
+  if (decision) client.undo(decision);
+  return answer(entry);
+}
+
+export function acquire(engine: Engine, call: Call): Promise<AcquireResponse> {
+  const { breaker } = call.request;
+  return breaker ? decideWithBreaker(engine, call, breaker) : decide(engine.client, call).then(responseOf);
 }

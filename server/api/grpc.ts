@@ -5,9 +5,12 @@ import type { Logger } from 'pino';
 import { within } from '../../client/deadline.js';
 import { encodeVerdicts } from '../../client/link/columns.js';
 import { LIMITER_SERVICE } from '../../client/link/service.js';
+import { type AdminServiceServer, AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
 import type { LimiterServiceServer } from '../../proto/gen/weir/v1/limiter.js';
 import { type PeerServiceServer, PeerServiceService } from '../../proto/gen/weir/v1/peer.js';
+import { listBreakers, setBreaker } from '../admin/breakers.js';
 import type { Engine } from '../engine.js';
+import { checkBreakerNames } from '../report-input.js';
 import { acquire } from './acquire.js';
 import { reflection } from './reflection.js';
 import type { Streams } from './streams.js';
@@ -20,18 +23,31 @@ const LAST_ANSWERS_MS = 500;
 
 function limiterService(engine: Engine, streams: Streams, log: Logger): LimiterServiceServer {
   return {
-    acquire: unary(log, (_, call) => acquire(engine.client, call)),
-    report: unary(log, (request) => engine.report(request)),
+    acquire: unary(log, (_, call) => acquire(engine, call)),
+    report: unary(log, async (request) => {
+      checkBreakerNames(request, engine.view.rules);
+      return engine.report(request);
+    }),
     sync: (call) => streams.accept(call),
   };
 }
 
 function peerService(engine: Engine, log: Logger): PeerServiceServer {
   return {
-    forward: unary(log, async ({ reports, batch }) => ({
-      verdicts: batch && encodeVerdicts(await engine.decideAsOwner(batch)),
-      reports: await Promise.all(reports.map((report) => engine.reportAsOwner(report))),
-    })),
+    forward: unary(log, async ({ reports, batch, breakers }) => {
+      for (const record of breakers) engine.board.hear(record);
+      return {
+        verdicts: batch && encodeVerdicts(await engine.decideAsOwner(batch)),
+        reports: await Promise.all(reports.map((report) => engine.reportAsOwner(report))),
+      };
+    }),
+  };
+}
+
+function adminService({ view, board }: Engine, log: Logger): AdminServiceServer {
+  return {
+    listBreakers: unary(log, async () => listBreakers(view.rules, board)),
+    setBreaker: unary(log, (request) => setBreaker(view.rules, board, request)),
   };
 }
 
@@ -49,6 +65,7 @@ export class GrpcApi {
   constructor(engine: Engine, streams: Streams, log: Logger) {
     this.server.addService(LIMITER_SERVICE, limiterService(engine, streams, log));
     this.server.addService(PeerServiceService, peerService(engine, log));
+    this.server.addService(AdminServiceService, adminService(engine, log));
     this.health.addToServer(this.server);
     this.serving = false;
     reflection().addToServer(this.server);

@@ -3,6 +3,8 @@ import type { Logger } from 'pino';
 import { encodeVerdicts } from '../../client/link/columns.js';
 import { invalid } from '../../core/input.js';
 import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import { wireState } from '../breakers/board.js';
+import type { BreakerRecord } from '../coordination/records.js';
 import type { ClusterView } from '../coordination/view.js';
 import type { Engine } from '../engine.js';
 import { publicError } from './unary.js';
@@ -54,7 +56,7 @@ class Session {
 
   private write(fields: Partial<SyncResponse>): void {
     if (!this.call.writable) return;
-    this.call.write({ id: 0, rules: '', move: false, ...fields }, () => {
+    this.call.write({ id: 0, rules: '', move: false, breakers: [], ...fields }, () => {
       if (--this.backlog < MAX_BACKLOG / 2) this.call.resume();
       if (this.ending && this.backlog === 0) this.call.end();
     });
@@ -67,6 +69,7 @@ export class Streams {
   private readonly timer = setInterval(() => this.pushFleet(), FLEET_PUSH_MS).unref();
   private rules: string;
   private draining = false;
+  private readonly turned: BreakerRecord[] = [];
 
   constructor(
     private readonly view: ClusterView,
@@ -77,6 +80,9 @@ export class Streams {
     view.on('rules', () => {
       this.rules = JSON.stringify(view.rules.document);
       for (const session of this.sessions) session.push({ rules: this.rules });
+    });
+    engine.board.on('change', (record) => {
+      if (this.turned.push(record) === 1) setImmediate(() => this.pushBreakers());
     });
   }
 
@@ -91,9 +97,15 @@ export class Streams {
     }
     const session = new Session(call, this.engine, this.log);
     this.sessions.add(session);
-    for (const event of ['cancelled', 'close']) call.on(event, () => this.sessions.delete(session));
-    const { size, index } = this.view.fleet(this.size);
-    session.push({ rules: this.rules, fleet: { size, index: index + this.size - 1 } });
+    this.view.clients = this.size;
+    const leave = (): void => {
+      this.sessions.delete(session);
+      this.view.clients = this.size;
+    };
+    call.on('cancelled', leave).on('close', leave);
+    const { size, index } = this.view.fleet();
+    const breakers = this.engine.board.records.map(wireState);
+    session.push({ rules: this.rules, fleet: { size, index: index + this.size - 1 }, breakers });
   }
 
   /** Asks every client to move to another node, and takes no new ones. */
@@ -108,8 +120,13 @@ export class Streams {
     for (const session of this.sessions) session.end();
   }
 
+  private pushBreakers(): void {
+    const breakers = this.turned.splice(0).map(wireState);
+    for (const session of this.sessions) session.push({ breakers });
+  }
+
   private pushFleet(): void {
-    let { size, index } = this.view.fleet(this.size);
+    let { size, index } = this.view.fleet();
     for (const session of this.sessions) {
       const fleet = { size, index: index++ };
       const text = `${fleet.index}/${size}`;

@@ -24,12 +24,11 @@ export class Membership {
     private readonly view: ClusterView,
     private readonly coordination: Coordination,
     private readonly address: string,
-    countClients: () => number,
     private readonly log: Logger,
   ) {
     view.on('change', () => this.reconcile());
     this.timer = setInterval(() => {
-      this.clients = countClients();
+      this.clients = view.clients;
       this.reconcile();
     }, RECHECK_MS).unref();
   }

@@ -1,4 +1,5 @@
 // What nodes store through Coordination. Each value is JSON with a `format` number.
+import type { State } from '../../core/breaking/state.js';
 import type { RulesDocument } from '../../core/rules.js';
 import type { Entry } from './coordination.js';
 
@@ -8,6 +9,7 @@ export const MEMBERS = 'members/';
 export const LEADER = 'leader';
 export const SHARD_MAP = 'shards';
 export const RULES = 'rules';
+export const BREAKERS = 'breakers/';
 
 export interface Member {
   readonly id: string;
@@ -31,12 +33,18 @@ export interface RulesRecord {
   readonly rules: RulesDocument;
 }
 
+export interface BreakerRecord {
+  readonly name: string;
+  readonly key: string;
+  readonly state: State;
+}
+
 export function encodeRecord(record: object): string {
   return JSON.stringify({ format: FORMAT, ...record });
 }
 
 /** Throws on a format that this release does not know, so that nothing is written over it. */
-export function decodeRecord<T>(key: string, entry: Entry): T {
+export function decodeRecord<T>(key: string, entry: Pick<Entry, 'value'>): T {
   const { format, ...record } = JSON.parse(entry.value);
   if (format !== FORMAT) throw new Error(`${key} is stored in format ${format}; this node reads format ${FORMAT}`);
   return record as T;

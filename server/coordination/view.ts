@@ -3,6 +3,7 @@ import type { Logger } from 'pino';
 import type { Fleet } from '../../core/outage-share.js';
 import { Rules, type RulesDocument } from '../../core/rules.js';
 import { shardOf } from '../../core/shards.js';
+import { steadyNow } from '../clock.js';
 import type { Coordination } from './coordination.js';
 import {
   decodeRecord,
@@ -21,6 +22,9 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
   readonly members = new Map<string, Member>();
   leader: string | undefined;
   owners: readonly string[] = [];
+  ownersChangedAt = Number.NEGATIVE_INFINITY;
+  /** The SDK clients connected to this node. */
+  clients = 0;
   rules: Rules;
   /** Keys whose value this release cannot read. It keeps what it had, and writes none of them. */
   readonly unreadable = new Set<string>();
@@ -43,9 +47,9 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     return owner === undefined || owner === this.id ? undefined : this.members.get(owner);
   }
 
-  /** The place of this node's first client, given how many it has now. */
-  fleet(clients: number): Fleet {
-    let size = clients;
+  /** The place of this node's first client. */
+  fleet(): Fleet {
+    let size = this.clients;
     let index = 0;
     for (const member of this.members.values()) {
       if (member.id === this.id) continue;
@@ -62,6 +66,7 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
         if (entry) this.rules = new Rules(decodeRecord<RulesRecord>(key, entry).rules);
         this.emit('rules');
       } else if (key === SHARD_MAP) {
+        if (this.owners.length > 0) this.ownersChangedAt = steadyNow();
         this.owners = entry ? decodeRecord<ShardMap>(key, entry).owners : [];
       } else if (key === LEADER) {
         this.leader = entry && decodeRecord<LeaderRecord>(key, entry).id;

@@ -47,6 +47,12 @@ export interface Check {
   cost?: number | undefined;
 }
 
+export interface BreakerId {
+  name: string;
+  /** Such as a host or a tenant. Each key has a state of its own. */
+  key: string;
+}
+
 export interface AcquireRequest {
   /** Charged to all or to none. */
   checks: Check[];
@@ -56,6 +62,12 @@ export interface AcquireRequest {
     | undefined;
   /** Answers without charging. */
   peek: boolean;
+  /** Also asks this breaker. If it refuses, no check is charged. With a breaker, checks may be left out. */
+  breaker?:
+    | BreakerId
+    | undefined;
+  /** As in ReportRequest. It lets probes rotate between callers. */
+  client: string;
 }
 
 export interface AcquireResponse {
@@ -66,7 +78,7 @@ export interface AcquireResponse {
   /** The check that refused, or else the one with the least remaining. */
   rule: string;
   key: string;
-  /** allowed, over-limit, exceeds-capacity, shadow or unavailable. */
+  /** allowed, over-limit, exceeds-capacity, shadow, unavailable, breaker-open or ramping-up. */
   reason: string;
   remaining?:
     | number
@@ -84,6 +96,8 @@ export interface AcquireResponse {
   chargedAt: number;
   /** One entry a check, if the request had several. */
   checks: AcquireResponse[];
+  /** Set if this call is one of the breaker's probes. Quote it in the call's Outcomes. */
+  probe: string;
 }
 
 /** Replaces the cost that a check was charged with its true cost. */
@@ -145,19 +159,63 @@ export interface Usage {
   degraded: number;
 }
 
+/** How a client's calls through a breaker ended, since its last report. */
+export interface Outcomes {
+  breaker?: BreakerId | undefined;
+  successes: number;
+  failures: number;
+  /** Of both, those that took the breaker's `slowCall` or longer. */
+  slow: number;
+  /** Calls that the breaker refused. */
+  refused: number;
+  /** With successes: how many of the failures came after the last one, and how long ago that one was. */
+  streak?: number | undefined;
+  successAgeMs: number;
+  /** These are the outcomes of one probe. With neither a success nor a failure, its permit goes back. */
+  probe: string;
+}
+
+export interface Probe {
+  /** Empty if the caller may not probe now. */
+  permit: string;
+  retryAfterMs: number;
+  /** As its owner has it. */
+  state?: BreakerState | undefined;
+}
+
+export interface BreakerState {
+  breaker?:
+    | BreakerId
+    | undefined;
+  /** closed, open, half-open, forced-open or forced-closed. A forced state with no key holds for every key. */
+  state: string;
+  /** When it began, on a node's clock, and how long ago that was. A later state has a greater `since`. */
+  since: number;
+  ageMs: number;
+  /** Openings in a row. */
+  trips: number;
+  /** Why it opened: failure-rate, slow-call-rate, failures, consecutive-failures or probe-failed. */
+  cause: string;
+}
+
 export interface ReportRequest {
-  /** Unique to one run of one process. Needed with renewals. */
+  /** Unique to one run of one process. Needed with renewals. Breakers tell callers apart by it. */
   client: string;
-  /** Grows with each report, so that a renewal which arrives twice counts once. */
+  /** Grows with each report, so that a renewal or an outcome which arrives twice counts once. */
   sequence: number;
   settlements: Settlement[];
   renewals: Renewal[];
   usage: Usage[];
+  outcomes: Outcomes[];
+  /** Asks for a permit to probe each of these. */
+  probes: BreakerId[];
 }
 
 export interface ReportResponse {
   /** One for each renewal, in order. */
   grants: Grant[];
+  /** One for each of the request's probes, in order. */
+  probes: Probe[];
 }
 
 /** Many checks, as columns: entry i of each column belongs to check i. */
@@ -233,6 +291,8 @@ export interface SyncResponse {
     | undefined;
   /** Open a stream to another node, then end this one. */
   move: boolean;
+  /** Those that changed. The first message lists all that have a state; the others are closed. */
+  breakers: BreakerState[];
 }
 
 function createBaseCheck(): Check {
@@ -314,8 +374,75 @@ export const Check: MessageFns<Check> = {
   },
 };
 
+function createBaseBreakerId(): BreakerId {
+  return { name: "", key: "" };
+}
+
+export const BreakerId: MessageFns<BreakerId> = {
+  encode(message: BreakerId, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    if (message.key !== "") {
+      writer.uint32(18).string(message.key);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): BreakerId {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseBreakerId();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<BreakerId>): BreakerId {
+    return BreakerId.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<BreakerId>): BreakerId {
+    const message = createBaseBreakerId();
+    message.name = object.name ?? "";
+    message.key = object.key ?? "";
+    return message;
+  },
+};
+
 function createBaseAcquireRequest(): AcquireRequest {
-  return { checks: [], maxWaitMs: undefined, peek: false };
+  return { checks: [], maxWaitMs: undefined, peek: false, breaker: undefined, client: "" };
 }
 
 export const AcquireRequest: MessageFns<AcquireRequest> = {
@@ -328,6 +455,12 @@ export const AcquireRequest: MessageFns<AcquireRequest> = {
     }
     if (message.peek !== false) {
       writer.uint32(24).bool(message.peek);
+    }
+    if (message.breaker !== undefined) {
+      BreakerId.encode(message.breaker, writer.uint32(34).fork()).join();
+    }
+    if (message.client !== "") {
+      writer.uint32(42).string(message.client);
     }
     return writer;
   },
@@ -369,6 +502,22 @@ export const AcquireRequest: MessageFns<AcquireRequest> = {
             message.peek = reader.bool();
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.breaker = BreakerId.decode(reader, reader.uint32());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.client = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -389,6 +538,10 @@ export const AcquireRequest: MessageFns<AcquireRequest> = {
     message.checks = object.checks?.map((e) => Check.fromPartial(e)) || [];
     message.maxWaitMs = object.maxWaitMs ?? undefined;
     message.peek = object.peek ?? false;
+    message.breaker = (object.breaker !== undefined && object.breaker !== null)
+      ? BreakerId.fromPartial(object.breaker)
+      : undefined;
+    message.client = object.client ?? "";
     return message;
   },
 };
@@ -406,6 +559,7 @@ function createBaseAcquireResponse(): AcquireResponse {
     cost: 0,
     chargedAt: 0,
     checks: [],
+    probe: "",
   };
 }
 
@@ -443,6 +597,9 @@ export const AcquireResponse: MessageFns<AcquireResponse> = {
     }
     for (const v of message.checks) {
       AcquireResponse.encode(v!, writer.uint32(90).fork()).join();
+    }
+    if (message.probe !== "") {
+      writer.uint32(98).string(message.probe);
     }
     return writer;
   },
@@ -548,6 +705,14 @@ export const AcquireResponse: MessageFns<AcquireResponse> = {
             message.checks.push(AcquireResponse.decode(reader, reader.uint32()));
             continue;
           }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.probe = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -576,6 +741,7 @@ export const AcquireResponse: MessageFns<AcquireResponse> = {
     message.cost = object.cost ?? 0;
     message.chargedAt = object.chargedAt ?? 0;
     message.checks = object.checks?.map((e) => AcquireResponse.fromPartial(e)) || [];
+    message.probe = object.probe ?? "";
     return message;
   },
 };
@@ -1110,8 +1276,356 @@ export const Usage: MessageFns<Usage> = {
   },
 };
 
+function createBaseOutcomes(): Outcomes {
+  return {
+    breaker: undefined,
+    successes: 0,
+    failures: 0,
+    slow: 0,
+    refused: 0,
+    streak: undefined,
+    successAgeMs: 0,
+    probe: "",
+  };
+}
+
+export const Outcomes: MessageFns<Outcomes> = {
+  encode(message: Outcomes, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.breaker !== undefined) {
+      BreakerId.encode(message.breaker, writer.uint32(10).fork()).join();
+    }
+    if (message.successes !== 0) {
+      writer.uint32(17).double(message.successes);
+    }
+    if (message.failures !== 0) {
+      writer.uint32(25).double(message.failures);
+    }
+    if (message.slow !== 0) {
+      writer.uint32(33).double(message.slow);
+    }
+    if (message.refused !== 0) {
+      writer.uint32(41).double(message.refused);
+    }
+    if (message.streak !== undefined) {
+      writer.uint32(49).double(message.streak);
+    }
+    if (message.successAgeMs !== 0) {
+      writer.uint32(57).double(message.successAgeMs);
+    }
+    if (message.probe !== "") {
+      writer.uint32(66).string(message.probe);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Outcomes {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseOutcomes();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.breaker = BreakerId.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.successes = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.failures = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.slow = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.refused = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 49) {
+              break;
+            }
+
+            message.streak = reader.double();
+            continue;
+          }
+          case 7: {
+            if (tag !== 57) {
+              break;
+            }
+
+            message.successAgeMs = reader.double();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.probe = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Outcomes>): Outcomes {
+    return Outcomes.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Outcomes>): Outcomes {
+    const message = createBaseOutcomes();
+    message.breaker = (object.breaker !== undefined && object.breaker !== null)
+      ? BreakerId.fromPartial(object.breaker)
+      : undefined;
+    message.successes = object.successes ?? 0;
+    message.failures = object.failures ?? 0;
+    message.slow = object.slow ?? 0;
+    message.refused = object.refused ?? 0;
+    message.streak = object.streak ?? undefined;
+    message.successAgeMs = object.successAgeMs ?? 0;
+    message.probe = object.probe ?? "";
+    return message;
+  },
+};
+
+function createBaseProbe(): Probe {
+  return { permit: "", retryAfterMs: 0, state: undefined };
+}
+
+export const Probe: MessageFns<Probe> = {
+  encode(message: Probe, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.permit !== "") {
+      writer.uint32(10).string(message.permit);
+    }
+    if (message.retryAfterMs !== 0) {
+      writer.uint32(17).double(message.retryAfterMs);
+    }
+    if (message.state !== undefined) {
+      BreakerState.encode(message.state, writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Probe {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseProbe();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.permit = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.retryAfterMs = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.state = BreakerState.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Probe>): Probe {
+    return Probe.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Probe>): Probe {
+    const message = createBaseProbe();
+    message.permit = object.permit ?? "";
+    message.retryAfterMs = object.retryAfterMs ?? 0;
+    message.state = (object.state !== undefined && object.state !== null)
+      ? BreakerState.fromPartial(object.state)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseBreakerState(): BreakerState {
+  return { breaker: undefined, state: "", since: 0, ageMs: 0, trips: 0, cause: "" };
+}
+
+export const BreakerState: MessageFns<BreakerState> = {
+  encode(message: BreakerState, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.breaker !== undefined) {
+      BreakerId.encode(message.breaker, writer.uint32(10).fork()).join();
+    }
+    if (message.state !== "") {
+      writer.uint32(18).string(message.state);
+    }
+    if (message.since !== 0) {
+      writer.uint32(25).double(message.since);
+    }
+    if (message.ageMs !== 0) {
+      writer.uint32(33).double(message.ageMs);
+    }
+    if (message.trips !== 0) {
+      writer.uint32(41).double(message.trips);
+    }
+    if (message.cause !== "") {
+      writer.uint32(50).string(message.cause);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): BreakerState {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseBreakerState();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.breaker = BreakerId.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.state = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.since = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.ageMs = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.trips = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.cause = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<BreakerState>): BreakerState {
+    return BreakerState.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<BreakerState>): BreakerState {
+    const message = createBaseBreakerState();
+    message.breaker = (object.breaker !== undefined && object.breaker !== null)
+      ? BreakerId.fromPartial(object.breaker)
+      : undefined;
+    message.state = object.state ?? "";
+    message.since = object.since ?? 0;
+    message.ageMs = object.ageMs ?? 0;
+    message.trips = object.trips ?? 0;
+    message.cause = object.cause ?? "";
+    return message;
+  },
+};
+
 function createBaseReportRequest(): ReportRequest {
-  return { client: "", sequence: 0, settlements: [], renewals: [], usage: [] };
+  return { client: "", sequence: 0, settlements: [], renewals: [], usage: [], outcomes: [], probes: [] };
 }
 
 export const ReportRequest: MessageFns<ReportRequest> = {
@@ -1130,6 +1644,12 @@ export const ReportRequest: MessageFns<ReportRequest> = {
     }
     for (const v of message.usage) {
       Usage.encode(v!, writer.uint32(42).fork()).join();
+    }
+    for (const v of message.outcomes) {
+      Outcomes.encode(v!, writer.uint32(50).fork()).join();
+    }
+    for (const v of message.probes) {
+      BreakerId.encode(v!, writer.uint32(58).fork()).join();
     }
     return writer;
   },
@@ -1187,6 +1707,22 @@ export const ReportRequest: MessageFns<ReportRequest> = {
             message.usage.push(Usage.decode(reader, reader.uint32()));
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.outcomes.push(Outcomes.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.probes.push(BreakerId.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1209,18 +1745,23 @@ export const ReportRequest: MessageFns<ReportRequest> = {
     message.settlements = object.settlements?.map((e) => Settlement.fromPartial(e)) || [];
     message.renewals = object.renewals?.map((e) => Renewal.fromPartial(e)) || [];
     message.usage = object.usage?.map((e) => Usage.fromPartial(e)) || [];
+    message.outcomes = object.outcomes?.map((e) => Outcomes.fromPartial(e)) || [];
+    message.probes = object.probes?.map((e) => BreakerId.fromPartial(e)) || [];
     return message;
   },
 };
 
 function createBaseReportResponse(): ReportResponse {
-  return { grants: [] };
+  return { grants: [], probes: [] };
 }
 
 export const ReportResponse: MessageFns<ReportResponse> = {
   encode(message: ReportResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     for (const v of message.grants) {
       Grant.encode(v!, writer.uint32(10).fork()).join();
+    }
+    for (const v of message.probes) {
+      Probe.encode(v!, writer.uint32(18).fork()).join();
     }
     return writer;
   },
@@ -1246,6 +1787,14 @@ export const ReportResponse: MessageFns<ReportResponse> = {
             message.grants.push(Grant.decode(reader, reader.uint32()));
             continue;
           }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.probes.push(Probe.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1264,6 +1813,7 @@ export const ReportResponse: MessageFns<ReportResponse> = {
   fromPartial(object: DeepPartial<ReportResponse>): ReportResponse {
     const message = createBaseReportResponse();
     message.grants = object.grants?.map((e) => Grant.fromPartial(e)) || [];
+    message.probes = object.probes?.map((e) => Probe.fromPartial(e)) || [];
     return message;
   },
 };
@@ -1854,7 +2404,16 @@ export const Fault: MessageFns<Fault> = {
 };
 
 function createBaseSyncResponse(): SyncResponse {
-  return { id: 0, verdicts: undefined, report: undefined, fault: undefined, rules: "", fleet: undefined, move: false };
+  return {
+    id: 0,
+    verdicts: undefined,
+    report: undefined,
+    fault: undefined,
+    rules: "",
+    fleet: undefined,
+    move: false,
+    breakers: [],
+  };
 }
 
 export const SyncResponse: MessageFns<SyncResponse> = {
@@ -1879,6 +2438,9 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     }
     if (message.move !== false) {
       writer.uint32(56).bool(message.move);
+    }
+    for (const v of message.breakers) {
+      BreakerState.encode(v!, writer.uint32(66).fork()).join();
     }
     return writer;
   },
@@ -1952,6 +2514,14 @@ export const SyncResponse: MessageFns<SyncResponse> = {
             message.move = reader.bool();
             continue;
           }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.breakers.push(BreakerState.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1980,6 +2550,7 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     message.rules = object.rules ?? "";
     message.fleet = (object.fleet !== undefined && object.fleet !== null) ? Fleet.fromPartial(object.fleet) : undefined;
     message.move = object.move ?? false;
+    message.breakers = object.breakers?.map((e) => BreakerState.fromPartial(e)) || [];
     return message;
   },
 };

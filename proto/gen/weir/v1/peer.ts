@@ -24,7 +24,11 @@ export const protobufFileName = "weir/v1/peer.proto";
 export interface ForwardRequest {
   reports: ReportRequest[];
   /** Checks to decide from the owner's memory, while Redis is down. */
-  batch?: Batch | undefined;
+  batch?:
+    | Batch
+    | undefined;
+  /** Breaker records, as etcd stores them. They also travel this way, so that they arrive while etcd is down. */
+  breakers: string[];
 }
 
 export interface ForwardResponse {
@@ -33,7 +37,7 @@ export interface ForwardResponse {
 }
 
 function createBaseForwardRequest(): ForwardRequest {
-  return { reports: [], batch: undefined };
+  return { reports: [], batch: undefined, breakers: [] };
 }
 
 export const ForwardRequest: MessageFns<ForwardRequest> = {
@@ -43,6 +47,9 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
     }
     if (message.batch !== undefined) {
       Batch.encode(message.batch, writer.uint32(18).fork()).join();
+    }
+    for (const v of message.breakers) {
+      writer.uint32(26).string(v!);
     }
     return writer;
   },
@@ -76,6 +83,14 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
             message.batch = Batch.decode(reader, reader.uint32());
             continue;
           }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.breakers.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -95,6 +110,7 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
     const message = createBaseForwardRequest();
     message.reports = object.reports?.map((e) => ReportRequest.fromPartial(e)) || [];
     message.batch = (object.batch !== undefined && object.batch !== null) ? Batch.fromPartial(object.batch) : undefined;
+    message.breakers = object.breakers?.map((e) => e) || [];
     return message;
   },
 };

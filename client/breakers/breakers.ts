@@ -1,0 +1,114 @@
+import { type BreakerRule, compileBreaker } from '../../core/breaking/rule.js';
+import { FORGET_MS } from '../../core/breaking/tally.js';
+import { checkKey } from '../../core/input.js';
+import type { Rules } from '../../core/rules.js';
+import type { BreakerState } from '../../proto/gen/weir/v1/limiter.js';
+import type { Upstream } from '../upstream.js';
+import { type Family, LocalBreaker, type Transition } from './local-breaker.js';
+import { Reporter } from './reporter.js';
+
+export const MAX_BREAKER_KEYS = 50_000;
+
+interface Keyed extends Family {
+  readonly keys: Map<string, LocalBreaker>;
+}
+
+/** A client's breakers, by name and key. */
+export class Breakers {
+  private readonly families = new Map<string, Keyed>();
+  private readonly listeners = new Set<(transition: Transition) => void>();
+  private readonly reporter: Reporter;
+  private readonly sweeper = setInterval(() => this.sweep(), FORGET_MS).unref();
+  private rules: ReadonlyMap<string, BreakerRule> = new Map();
+  private size = 0;
+
+  constructor(upstream: Upstream) {
+    this.reporter = new Reporter(upstream);
+  }
+
+  setRules({ breakers }: Rules): void {
+    this.rules = breakers;
+    for (const [name, family] of this.families) family.rule = breakers.get(name) ?? family.rule;
+  }
+
+  /** A name that the rules lack gets a breaker with the defaults. */
+  get(name: string, key: string): LocalBreaker {
+    return this.families.get(name)?.keys.get(key) ?? this.create(name, key);
+  }
+
+  /** `whole` says that these are all the states there are. */
+  follow(states: readonly BreakerState[], whole: boolean): void {
+    const told = new Set<LocalBreaker>();
+    for (const state of states) {
+      const { name, key } = state.breaker!;
+      const breaker = this.get(name, key);
+      told.add(breaker);
+      const news = breaker.follow(state, whole);
+      // Only an operator forces a breaker or closes it with no trips, and with no key that is meant for all.
+      if (news && key === '' && state.trips === 0) this.restartKeys(name);
+    }
+    if (!whole) return;
+    for (const [name, { keys }] of this.families) {
+      for (const breaker of keys.values()) {
+        if (!told.has(breaker) && breaker.follow(undefined, true) && breaker.key === '') this.restartKeys(name);
+      }
+    }
+  }
+
+  listen(listener: (transition: Transition) => void): () => void {
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
+  }
+
+  close(): Promise<void> {
+    clearInterval(this.sweeper);
+    return this.reporter.close();
+  }
+
+  private restartKeys(name: string): void {
+    const now = performance.now();
+    for (const breaker of this.families.get(name)!.keys.values()) breaker.restart(now);
+  }
+
+  private create(name: string, key: string): LocalBreaker {
+    checkKey(key);
+    if (this.size >= MAX_BREAKER_KEYS) this.makeRoom();
+    const family = this.families.get(name) ?? {
+      rule: this.rules.get(name) ?? compileBreaker(name, {}),
+      forced: undefined,
+      reporter: this.reporter,
+      keys: new Map<string, LocalBreaker>(),
+      // A listener that throws must not leave a breaker half changed.
+      announce: (transition) => {
+        for (const listener of this.listeners) queueMicrotask(() => listener(transition));
+      },
+    };
+    this.families.set(name, family);
+    const breaker = new LocalBreaker(family, key);
+    family.keys.set(key, breaker);
+    this.size++;
+    return breaker;
+  }
+
+  /** Keys in good health go first, so that a flood of new ones closes no breaker. */
+  private makeRoom(): void {
+    const most = 0.75 * MAX_BREAKER_KEYS;
+    this.forget((breaker) => this.size > most && breaker.blank);
+    this.forget((breaker) => this.size > most && !breaker.shared);
+  }
+
+  private sweep(): void {
+    this.forget((breaker) => {
+      const idle = !breaker.used;
+      breaker.used = false;
+      return idle && !breaker.shared && breaker.block === undefined;
+    });
+  }
+
+  private forget(spare: (breaker: LocalBreaker) => boolean): void {
+    for (const [name, { keys }] of this.families) {
+      for (const [key, breaker] of keys) if (spare(breaker) && keys.delete(key)) this.size--;
+      if (keys.size === 0) this.families.delete(name);
+    }
+  }
+}

@@ -1,0 +1,251 @@
+import { admit, type Block, blocked, blockOf, SOON_MS } from '../../core/breaking/admission.js';
+import { Breaker, type Outcome } from '../../core/breaking/breaker.js';
+import type { BreakerRule } from '../../core/breaking/rule.js';
+import { CLOSED, isForced, rampShare, type State, type StateName } from '../../core/breaking/state.js';
+import type { BreakerState, Outcomes } from '../../proto/gen/weir/v1/limiter.js';
+import type { Reporter } from './reporter.js';
+import { Unreported } from './unreported.js';
+
+/** A call that the breaker lets through. End it exactly once. */
+export interface Pass {
+  readonly allowed: true;
+  readonly probe: boolean;
+  end(outcome: Outcome, slow: boolean): void;
+}
+
+export interface Transition {
+  readonly breaker: string;
+  readonly key: string;
+  readonly from: StateName;
+  readonly to: StateName;
+  /** `local` if this client decided alone, on its own calls. */
+  readonly scope: 'fleet' | 'local';
+  /** Why it opened. */
+  readonly cause: string | undefined;
+}
+
+/** What the keys of one breaker have in common. */
+export interface Family {
+  rule: BreakerRule;
+  /** An operator's state for every key. */
+  forced: State | undefined;
+  readonly reporter: Reporter;
+  announce(transition: Transition): void;
+}
+
+/** Steps through 0 to 1 so that any stretch of calls is spread evenly over it. */
+const GOLDEN = 0.6180339887;
+const SELF = '';
+
+function localState({ state: name, ageMs, trips, cause }: BreakerState, now: number): State {
+  return { name, since: now - ageMs, trips, cause, suspects: [], passed: 0, failed: 0 } as State;
+}
+
+/**
+ * One key of a breaker, in one client. It follows the fleet's state while that is not closed and the cluster
+ * answers, and otherwise its own, which only its own calls move.
+ */
+export class LocalBreaker {
+  /** Called since the last sweep. */
+  used = true;
+  readonly unreported = new Unreported();
+  private fleet: State = CLOSED;
+  /** The fleet's `since` on a node's clock; in `fleet` it is on ours. */
+  private version = 0;
+  private readonly own: Breaker;
+  private shown: StateName = 'closed';
+  private pass: Pass;
+  /** Closed with no ramp, so a call passes without a look at the clock. */
+  private calm = true;
+  /** Successes that `own` has not been told of, and whether one more could make it trip. */
+  private untold = 0;
+  private watchful = false;
+  private chance = Math.random();
+  private ownProbes = 0;
+  private asking = 0;
+  private askAgainAt = 0;
+
+  constructor(
+    private readonly family: Family,
+    readonly key: string,
+  ) {
+    this.own = new Breaker(family.rule);
+    this.pass = this.newPass();
+    this.shown = this.state.name;
+    this.calm = family.forced === undefined;
+  }
+
+  get rule(): BreakerRule {
+    return this.family.rule;
+  }
+
+  get state(): State {
+    const { fleet, family } = this;
+    if (family.forced) return family.forced;
+    return isForced(fleet) || (fleet.name !== 'closed' && !family.reporter.down) ? fleet : this.own.state;
+  }
+
+  /** The fleet's state is not closed, and no push would bring it back if it were forgotten. */
+  get shared(): boolean {
+    return this.fleet.name !== 'closed';
+  }
+
+  /** Closed, with no failure in its window. */
+  get blank(): boolean {
+    return this.calm && this.own.tally.counts.failures === 0;
+  }
+
+  /** Whether a call now would surely be refused. It takes no probe and counts nothing. */
+  get block(): Block | undefined {
+    if (this.calm) return undefined;
+    const { state } = this;
+    const now = performance.now();
+    const waits =
+      state === this.fleet && state.name === 'half-open' && !this.family.reporter.down && now < this.askAgainAt;
+    return waits ? blocked(this.askAgainAt - now) : blockOf(state, this.rule, now);
+  }
+
+  /** A promise only where the cluster must be asked for a probe. It never rejects. */
+  enter(): Pass | Block | Promise<Pass | Block> {
+    this.used = true;
+    if (this.calm) return this.pass;
+    const now = performance.now();
+    const shared = this.shared && !this.family.reporter.down;
+    if (!shared && this.own.state.name !== 'closed') this.own.review(now);
+    this.refresh(now);
+    this.chance = (this.chance + GOLDEN) % 1;
+    const answer = admit(this.state, this.rule, now, this.chance);
+    if (answer === 'pass') return this.pass;
+    if (answer !== 'probe') return this.refuse(answer);
+    return shared ? this.askFleet(now) : this.probeAlone(now);
+  }
+
+  /** Counts a call that was turned away because of `block`, which also tells the owner that this client waits. */
+  refuse(block: Block): Block {
+    this.used = true;
+    this.unreported.refused++;
+    this.family.reporter.note(this, false);
+    return block;
+  }
+
+  /** Takes the fleet's state. Undefined: it has none. `surely` also takes an older one. True if it is news. */
+  follow(told: BreakerState | undefined, surely: boolean): boolean {
+    const version = told?.since ?? 0;
+    if (version === this.version || (version < this.version && !surely)) return false;
+    this.version = version;
+    if (version === 0 && this.fleet.name === 'closed') return false;
+    const now = performance.now();
+    this.fleet = told && version > 0 ? localState(told, now) : { ...CLOSED };
+    if (this.key === '') this.family.forced = isForced(this.fleet) ? this.fleet : undefined;
+    this.askAgainAt = 0;
+    this.restart(now);
+    return true;
+  }
+
+  /** Forgets this client's own view. */
+  restart(now: number): void {
+    this.own.adopt(this.fleet);
+    this.own.tally.clear();
+    this.unreported.forget();
+    this.untold = 0;
+    this.watchful = false;
+    this.pass = this.newPass();
+    this.refresh(now, 'fleet');
+  }
+
+  takeOutcomes(now: number): Outcomes {
+    if (this.untold > 0) this.tellOwn(0, 0, 0, now);
+    return this.unreported.take({ name: this.rule.name, key: this.key }, now);
+  }
+
+  /** A pass counts only in the states that it was given in: a slow call says nothing about what came after. */
+  private newPass(): Pass {
+    const { fleet } = this;
+    const own = this.own.state;
+    return {
+      allowed: true,
+      probe: false,
+      end: (outcome, slow) => {
+        if (outcome === 'ignored') return;
+        if (fleet === this.fleet) this.report(outcome, slow);
+        if (own !== this.own.state) return;
+        if (outcome === 'success' && !slow && !this.watchful) this.untold++;
+        else
+          this.tellOwn(outcome === 'success' ? 1 : 0, outcome === 'failure' ? 1 : 0, slow ? 1 : 0, performance.now());
+      },
+    };
+  }
+
+  private report(outcome: Outcome, slow: boolean): void {
+    const pressing = this.unreported.add(outcome === 'success', slow);
+    if (pressing || !this.unreported.noted) this.family.reporter.note(this, pressing);
+  }
+
+  private tellOwn(successes: number, failures: number, slow: number, now: number): void {
+    const { own } = this;
+    const before = own.state;
+    own.rule = this.rule;
+    own.record(SELF, { successes: this.untold, failures: 0, slow: 0, successAgeMs: 0.001 }, now);
+    own.record(SELF, { successes, failures, slow, successAgeMs: 0 }, now);
+    this.untold = 0;
+    if (this.family.forced === undefined) own.review(now);
+    const { counts } = own.tally;
+    this.watchful = counts.failures + counts.slow > 0 && counts.calls < this.rule.minCalls;
+    if (own.state === before) return;
+    this.pass = this.newPass();
+    this.family.reporter.hurry();
+    this.refresh(now);
+  }
+
+  private probeAlone(now: number): Pass | Block {
+    const { own, fleet } = this;
+    const probe = `${++this.ownProbes}`;
+    const period = own.state.since;
+    own.rule = this.rule;
+    if (!own.startProbe(probe, SELF, now)) return this.refuse(blocked(SOON_MS));
+    const end = (outcome: Outcome, slow: boolean): void => {
+      if (outcome !== 'ignored' && fleet === this.fleet) this.report(outcome, slow);
+      own.endProbe(probe, period, SELF, slow && outcome === 'success' ? 'failure' : outcome, performance.now());
+      if (own.state.since !== period) this.pass = this.newPass();
+      this.refresh(performance.now());
+    };
+    return { allowed: true, probe: true, end };
+  }
+
+  private askFleet(now: number): Block | Promise<Pass | Block> {
+    if (now < this.askAgainAt || this.asking >= this.rule.probes) return this.refuse(blocked(SOON_MS));
+    const { reporter } = this.family;
+    const id = { name: this.rule.name, key: this.key };
+    this.asking++;
+    return reporter.askProbe(id).then((probe) => {
+      this.asking--;
+      if (probe?.state) this.follow(probe.state, probe.state.since === 0);
+      if (probe?.permit) {
+        return {
+          allowed: true,
+          probe: true,
+          end: (outcome, slow) => reporter.endProbe(id, probe.permit, outcome, slow),
+        };
+      }
+      if (this.fleet.name === 'closed' || reporter.down) return this.enter();
+      const retryAfterMs = probe?.retryAfterMs ?? SOON_MS;
+      this.askAgainAt = performance.now() + Math.min(SOON_MS, retryAfterMs);
+      return this.refuse(blocked(retryAfterMs));
+    });
+  }
+
+  private refresh(now: number, scope?: Transition['scope']): void {
+    const { state, shown: from, rule } = this;
+    this.calm = state.name === 'closed' && this.fleet.name === 'closed' && rampShare(state, rule, now) === 1;
+    if (state.name === from) return;
+    this.shown = state.name;
+    this.family.announce({
+      breaker: rule.name,
+      key: this.key,
+      from,
+      to: state.name,
+      scope: scope ?? (state === this.fleet ? 'fleet' : 'local'),
+      cause: state.name === 'open' ? state.cause : undefined,
+    });
+  }
+}

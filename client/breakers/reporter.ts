@@ -1,0 +1,80 @@
+import type { Outcome } from '../../core/breaking/breaker.js';
+import { REPORT_MS } from '../../core/breaking/tally.js';
+import { MAX_BATCH } from '../../core/input.js';
+import { type BreakerId, Outcomes, type Probe } from '../../proto/gen/weir/v1/limiter.js';
+import type { Upstream } from '../upstream.js';
+import type { LocalBreaker } from './local-breaker.js';
+
+/** Reports that may leave ahead of their time, and how soon one more may. Steady failures wait their turn. */
+const EARLY_REPORTS = 20;
+const EARLY_EVERY_MS = 500;
+
+/** Carries a client's outcomes to the cluster: the first failures at once, the rest together. */
+export class Reporter {
+  private readonly due = new Set<LocalBreaker>();
+  private readonly sending = new Set<Promise<unknown>>();
+  private timer: NodeJS.Timeout | undefined;
+  private turn: NodeJS.Immediate | undefined;
+  private sentAt = Number.NEGATIVE_INFINITY;
+  private earlyFrom = Number.NEGATIVE_INFINITY;
+
+  constructor(private readonly upstream: Upstream) {}
+
+  get down(): boolean {
+    return this.upstream.down;
+  }
+
+  note(breaker: LocalBreaker, pressing: boolean): void {
+    breaker.unreported.noted = true;
+    this.due.add(breaker);
+    if (this.turn || (this.timer && !pressing)) return;
+    const now = performance.now();
+    if (now - this.sentAt >= REPORT_MS) {
+      this.hurry();
+    } else if (pressing && now >= this.earlyFrom) {
+      this.earlyFrom = Math.max(this.earlyFrom, now - EARLY_REPORTS * EARLY_EVERY_MS) + EARLY_EVERY_MS;
+      this.hurry();
+    } else {
+      this.timer ??= setTimeout(() => this.flush(), this.sentAt + REPORT_MS - now).unref();
+    }
+  }
+
+  hurry(): void {
+    this.turn ??= setImmediate(() => this.flush());
+  }
+
+  /** Undefined if the cluster did not answer. */
+  async askProbe(id: BreakerId): Promise<Probe | undefined> {
+    return (await this.upstream.report({ probes: [id] }).catch(() => undefined))?.probes[0];
+  }
+
+  endProbe(breaker: BreakerId, probe: string, outcome: Outcome, slow: boolean): void {
+    const counts = { successes: Number(outcome === 'success'), failures: Number(outcome === 'failure') };
+    this.send([Outcomes.fromPartial({ breaker, probe, ...counts, slow: Number(slow && outcome !== 'ignored') })]);
+  }
+
+  async close(): Promise<void> {
+    this.flush();
+    await Promise.all(this.sending);
+  }
+
+  private flush(): void {
+    clearTimeout(this.timer);
+    clearImmediate(this.turn);
+    this.timer = this.turn = undefined;
+    this.sentAt = performance.now();
+    const due = [...this.due];
+    this.due.clear();
+    const outcomes = due.map((breaker) => breaker.takeOutcomes(this.sentAt));
+    for (let i = 0; i < outcomes.length && !this.down; i += MAX_BATCH) this.send(outcomes.slice(i, i + MAX_BATCH));
+  }
+
+  /** Never sent again: by the time that a node answers, they would describe the past. */
+  private send(outcomes: Outcomes[]): void {
+    const sent: Promise<unknown> = this.upstream
+      .report({ outcomes })
+      .catch(() => {})
+      .finally(() => this.sending.delete(sent));
+    this.sending.add(sent);
+  }
+}

@@ -1,0 +1,115 @@
+import type { BreakerRule } from './rule.js';
+import { CLOSED, type HalfOpen, nextSince, openUntil, rampShare, type State } from './state.js';
+import { type Outcomes, Tally } from './tally.js';
+
+/** `ignored` is neither: the caller cancelled, or said that this error does not count. */
+export type Outcome = 'success' | 'failure' | 'ignored';
+
+/** A client whose probe failed stands back for others that were seen within this time, or within the open time. */
+const STAND_BACK_MS = 2000;
+const MAX_SUSPECTS = 16;
+
+/**
+ * The state machine. An owner runs it on the outcomes of the whole fleet, and each client on its own.
+ * A transition shows as a new `state` object.
+ */
+export class Breaker {
+  state: State = CLOSED;
+  readonly tally: Tally;
+  /** The probes of this half-open period: when each expires, or 0 once it has ended. */
+  private readonly probes = new Map<string, number>();
+
+  constructor(rule: BreakerRule) {
+    this.tally = new Tally(rule);
+  }
+
+  get rule(): BreakerRule {
+    return this.tally.rule;
+  }
+
+  set rule(rule: BreakerRule) {
+    this.tally.rule = rule;
+  }
+
+  /** Takes over a state that was decided elsewhere. */
+  adopt(state: State): void {
+    if (state.since !== this.state.since) {
+      this.tally.clear();
+      this.probes.clear();
+    }
+    this.state = state;
+  }
+
+  /** Calls that ended after the breaker opened say nothing new. Call `review` next. */
+  record(client: string, outcomes: Outcomes, now: number): void {
+    if (this.state.name === 'closed') this.tally.add(client, outcomes, now);
+  }
+
+  /** Makes the transition that is due, if any. For `others`, see `Tally.cause`. */
+  review(now: number, others: boolean = false): void {
+    const { state, rule } = this;
+    const since = nextSince(state, now);
+    if (state.name === 'closed') {
+      const cause = this.tally.cause(now, others);
+      // A breaker that opens on its ramp has not recovered.
+      const trips = rampShare(state, rule, now) < 1 ? state.trips + 1 : 1;
+      if (cause) this.adopt({ name: 'open', since, trips, cause, suspects: [] });
+    } else if (state.name === 'open' && now >= openUntil(state, rule)) {
+      this.adopt({ name: 'half-open', since, trips: state.trips, suspects: state.suspects, passed: 0, failed: 0 });
+    } else if (state.name === 'half-open') {
+      this.conclude(state, now);
+    }
+  }
+
+  /** Whether this client may send a probe now, under the given name. */
+  startProbe(probe: string, client: string, now: number): boolean {
+    const { state, rule } = this;
+    if (state.name !== 'half-open' || this.standsBack(client, state, now)) return false;
+    let taken = state.passed + state.failed;
+    for (const [other, expiresAt] of this.probes) {
+      if (expiresAt > now) taken++;
+      else if (expiresAt > 0) this.probes.delete(other);
+    }
+    if (taken >= rule.probes) return false;
+    this.probes.set(probe, now + rule.probeTimeoutMs);
+    return true;
+  }
+
+  /** Frees the place of a probe that was never sent. */
+  cancelProbe(probe: string): void {
+    this.probes.delete(probe);
+  }
+
+  /**
+   * `period` is the `since` of the state that the probe started in. False for a stale or repeated result.
+   * A probe that expired, or that another owner started, still tells how the dependency is.
+   */
+  endProbe(probe: string, period: number, client: string, outcome: Outcome, now: number): boolean {
+    const { state } = this;
+    if (state.name !== 'half-open' || state.since !== period || this.probes.get(probe) === 0) return false;
+    this.probes.set(probe, 0);
+    if (outcome === 'ignored') return true;
+    const suspects = [...state.suspects.filter((suspect) => suspect !== client), client].slice(-MAX_SUSPECTS);
+    const result = outcome === 'success' ? { passed: state.passed + 1 } : { failed: state.failed + 1, suspects };
+    this.state = { ...state, ...result };
+    this.conclude(this.state, now);
+    return true;
+  }
+
+  private conclude(state: HalfOpen, now: number): void {
+    const { probes, probesToClose } = this.rule;
+    const { trips, suspects } = state;
+    const since = nextSince(state, now);
+    if (state.passed >= probesToClose) this.adopt({ name: 'closed', since, trips });
+    else if (state.failed > probes - probesToClose) {
+      this.adopt({ name: 'open', since, trips: trips + 1, cause: 'probe-failed', suspects });
+    }
+  }
+
+  /** So that a sick client cannot keep the others open, those that failed last leave the probes to the rest. */
+  private standsBack(client: string, { suspects }: HalfOpen, now: number): boolean {
+    if (!suspects.includes(client)) return false;
+    const seen = this.tally.seenSince(now - Math.max(STAND_BACK_MS, this.rule.openMs));
+    return seen.length >= 2 && suspects.slice(-Math.floor(seen.length / 2)).includes(client);
+  }
+}

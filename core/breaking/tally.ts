@@ -1,0 +1,218 @@
+import type { BreakerRule } from './rule.js';
+import type { Counts, TripRule } from './trip.js';
+
+/** The longest that a client sits on an outcome before it reports it. */
+export const REPORT_MS = 100;
+/** By this time after a call, its report has arrived. */
+export const LAG_MS: number = 1.5 * REPORT_MS;
+/** A client that has called within this time, or within the window, is active. */
+const ACTIVE_MS = 10_000;
+export const FORGET_MS = 600_000;
+/** A time window forgets in this many steps. */
+const SLICES = 20;
+/** Further clients are counted as one. */
+const MAX_CLIENTS = 10_000;
+const SEQUENCES_KEPT = 16;
+
+/** See `Outcomes` in limiter.proto. */
+export interface Outcomes {
+  successes: number;
+  failures: number;
+  slow: number;
+  streak?: number | undefined;
+  successAgeMs: number;
+}
+
+interface Source extends Counts {
+  seenAt: number;
+  succeededAt: number;
+  /** When each failure since then was heard of. */
+  failedAt: number[];
+  newest: Entry | undefined;
+  readonly sequences: number[];
+}
+
+interface Entry {
+  readonly source: Source;
+  readonly at: number;
+  calls: number;
+  failures: number;
+  slow: number;
+}
+
+/** A breaker's rolling window of outcomes, by client. */
+export class Tally {
+  private readonly sources = new Map<string, Source>();
+  private entries: Entry[] = [];
+  private head = 0;
+  private readonly total: Counts = { calls: 0, failures: 0, slow: 0, streak: 0 };
+
+  constructor(public rule: BreakerRule) {}
+
+  /** As of the last `add` or `cause`. */
+  get counts(): Readonly<Counts> {
+    return this.total;
+  }
+
+  /** Notes that a client uses the breaker. False if its report with this sequence number has been here before. */
+  see(client: string, sequence: number, now: number): boolean {
+    const source = this.sourceOf(client, now);
+    source.seenAt = now;
+    if (sequence === 0 || client === '') return true;
+    if (source.sequences.includes(sequence)) return false;
+    if (source.sequences.push(sequence) > SEQUENCES_KEPT) source.sequences.shift();
+    return true;
+  }
+
+  /** The clients seen since `time`. */
+  seenSince(time: number): string[] {
+    const clients: string[] = [];
+    for (const [client, source] of this.sources) if (source.seenAt >= time) clients.push(client);
+    return clients;
+  }
+
+  add(client: string, outcomes: Outcomes, now: number): void {
+    const { successes, failures, slow } = outcomes;
+    const calls = successes + failures;
+    if (calls === 0) return;
+    const source = this.sourceOf(client, now);
+    source.seenAt = now;
+    if (this.rule.streak > 0) this.extendStreak(source, outcomes, now);
+    let entry = source.newest;
+    if (entry === undefined || !this.takes(entry, calls, outcomes, now)) {
+      entry = { source, at: now, calls: 0, failures: 0, slow: 0 };
+      source.newest = entry;
+      this.entries.push(entry);
+    }
+    this.change(entry, calls, failures, Math.min(slow, calls));
+    this.trim(now);
+  }
+
+  /**
+   * Why the breaker should open, if it should. The worst client is left out if three or more are active, or if
+   * `others` says that there may be more than have been heard from.
+   */
+  cause(now: number, others: boolean): string | undefined {
+    this.trim(now);
+    const all = { ...this.total, streak: this.streakOf(undefined, now) };
+    const holding = this.rule.trips.filter((trip) => trip.holds(all));
+    if (holding.length === 0 || !(others || this.active(now) >= 3)) return holding[0]?.cause;
+    const worst = holding.map((trip) => this.worstBy(trip));
+    return holding.find((trip, i) => trip.holds(this.without(worst[i]!, now)))?.cause;
+  }
+
+  /** Forgets the outcomes, but not who the clients are. */
+  clear(): void {
+    this.entries = [];
+    this.head = 0;
+    for (const counts of [this.total, ...this.sources.values()]) counts.calls = counts.failures = counts.slow = 0;
+    for (const source of this.sources.values()) Object.assign(source, { failedAt: [], newest: undefined });
+  }
+
+  /** Forgets the clients that have long been silent. False once none is left. */
+  sweep(now: number): boolean {
+    this.trim(now);
+    const keepMs = Math.max(FORGET_MS, Number.isFinite(this.rule.windowMs) ? this.rule.windowMs : 0);
+    for (const [client, source] of this.sources) if (now - source.seenAt > keepMs) this.sources.delete(client);
+    return this.sources.size > 0;
+  }
+
+  private sourceOf(client: string, now: number): Source {
+    const name = this.sources.size < MAX_CLIENTS || this.sources.has(client) ? client : '';
+    let source = this.sources.get(name);
+    if (source === undefined) {
+      const counts = { calls: 0, failures: 0, slow: 0, streak: 0 };
+      const succeededAt = Number.NEGATIVE_INFINITY;
+      source = { ...counts, seenAt: now, succeededAt, failedAt: [], newest: undefined, sequences: [] };
+      this.sources.set(name, source);
+    }
+    return source;
+  }
+
+  private active(now: number): number {
+    const { windowMs } = this.rule;
+    return this.seenSince(now - Math.max(ACTIVE_MS, Number.isFinite(windowMs) ? windowMs : 0)).length;
+  }
+
+  /** A window of calls joins only like outcomes, so that it can drop exactly the oldest. */
+  private takes(entry: Entry, calls: number, { failures, slow }: Outcomes, now: number): boolean {
+    if (Number.isFinite(this.rule.windowMs)) return now - entry.at < this.rule.windowMs / SLICES;
+    const alike = entry.failures * calls === failures * entry.calls && entry.slow * calls === slow * entry.calls;
+    return alike && entry === this.entries.at(-1);
+  }
+
+  private change(entry: Entry, calls: number, failures: number, slow: number): void {
+    for (const counts of [entry, entry.source, this.total]) {
+      counts.calls += calls;
+      counts.failures += failures;
+      counts.slow += slow;
+    }
+  }
+
+  private trim(now: number): void {
+    const { windowMs, windowCalls } = this.rule;
+    // The window must still be full with one client left out.
+    const spared = this.total.calls > windowCalls && this.active(now) >= 3 ? this.busiest() : undefined;
+    for (; this.head < this.entries.length; this.head++) {
+      const entry = this.entries[this.head]!;
+      const excess = this.total.calls - (spared?.calls ?? 0) - windowCalls;
+      const whole = now - entry.at >= windowMs || (entry.source === spared && excess >= 0);
+      const calls = whole ? entry.calls : Math.max(0, Math.min(entry.calls, excess));
+      const part = calls / entry.calls;
+      this.change(entry, -calls, -entry.failures * part, -entry.slow * part);
+      if (entry.calls > 0) break;
+      if (entry.source.newest === entry) entry.source.newest = undefined;
+    }
+    if (this.head * 2 > this.entries.length) {
+      this.entries = this.entries.slice(this.head);
+      this.head = 0;
+    }
+  }
+
+  private busiest(): Source {
+    return this.worstBy({ blame: ({ calls }) => calls });
+  }
+
+  private worstBy({ blame }: Pick<TripRule, 'blame'>): Source {
+    let worst: Source | undefined;
+    for (const source of this.sources.values()) if (!worst || blame(source) > blame(worst)) worst = source;
+    return worst!;
+  }
+
+  private without(source: Source, now: number): Counts {
+    const { calls, failures, slow } = this.total;
+    return {
+      calls: calls - source.calls,
+      failures: failures - source.failures,
+      slow: slow - source.slow,
+      streak: this.streakOf(source, now),
+    };
+  }
+
+  private extendStreak(source: Source, { successes, failures, streak, successAgeMs }: Outcomes, now: number): void {
+    const last = successes === 0 ? failures : Math.min(failures, streak ?? 0);
+    if (successes > 0) {
+      source.succeededAt = now - Math.max(successAgeMs, last > 0 ? 0.001 : 0);
+      source.failedAt = [];
+    }
+    for (let i = Math.min(last, this.rule.streak); i > 0; i--) source.failedAt.push(now);
+    source.failedAt.splice(0, source.failedAt.length - this.rule.streak);
+  }
+
+  /**
+   * The failures since any client's last success. Failures are reported sooner than successes, so where they
+   * are common a run counts only once the successes around it have had time to arrive.
+   */
+  private streakOf(without: Source | undefined, now: number): number {
+    if (this.rule.streak === 0) return 0;
+    const sources = [...this.sources.values()].filter((source) => source !== without);
+    const from = sources.reduce((latest, source) => Math.max(latest, source.succeededAt), Number.NEGATIVE_INFINITY);
+    const countUntil = (until: number): number => {
+      for (const source of sources) source.streak = source.failedAt.filter((at) => at > from && at <= until).length;
+      return sources.reduce((sum, source) => sum + source.streak, 0);
+    };
+    const streak = countUntil(now);
+    const common = this.total.failures - (without?.failures ?? 0) - streak >= this.rule.streak;
+    return common && this.sources.size > 1 ? countUntil(now - LAG_MS) : streak;
+  }
+}

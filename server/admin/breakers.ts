@@ -1,0 +1,36 @@
+import { nextSince, type State } from '../../core/breaking/state.js';
+import { quote } from '../../core/error.js';
+import { checkKey, invalid } from '../../core/input.js';
+import type { Rules } from '../../core/rules.js';
+import type { ListBreakersResponse, SetBreakerRequest, SetBreakerResponse } from '../../proto/gen/weir/v1/admin.js';
+import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
+import { type BreakerBoard, wireState } from '../breakers/board.js';
+import { steadyNow } from '../clock.js';
+
+const SETTABLE = ['forced-open', 'forced-closed', 'closed'] as const;
+
+export function listBreakers(rules: Rules, board: BreakerBoard): ListBreakersResponse {
+  const wholes = [...rules.breakers.keys()].map((name) => ({ name, key: '' }));
+  const keyed = board.records.filter(({ name, key }) => key !== '' && rules.breakers.has(name));
+  const ids = [...wholes, ...keyed].sort((a, b) => a.name.localeCompare(b.name) || a.key.localeCompare(b.key));
+  return { breakers: ids.map(({ name, key }) => wireState({ name, key, state: board.stateOf({ name, key }) })) };
+}
+
+export async function setBreaker(
+  rules: Rules,
+  board: BreakerBoard,
+  { breaker = { name: '', key: '' }, state: wanted }: SetBreakerRequest,
+): Promise<SetBreakerResponse> {
+  rules.breaker(breaker.name);
+  checkKey(breaker.key);
+  const name = SETTABLE.find((each) => each === wanted);
+  if (name === undefined) throw invalid(`state must be one of ${SETTABLE.join(', ')}, not ${quote(wanted)}`);
+  const set = (id: BreakerId): Promise<boolean> => {
+    const state: State = { name, since: nextSince(board.ownStateOf(id), steadyNow()), trips: 0 };
+    return board.publish({ name: id.name, key: id.key, state });
+  };
+  const resetsKeys = name === 'closed' && breaker.key === '';
+  const keys = resetsKeys ? board.records.filter((record) => record.name === breaker.name && record.key !== '') : [];
+  const stored = await Promise.all([...keys, breaker].map(set));
+  return { breaker: wireState({ ...breaker, state: board.stateOf(breaker) }), stored: stored.every(Boolean) };
+}

@@ -1,0 +1,32 @@
+import { admit, type Block, blocked, blockOf, SOON_MS } from '../../core/breaking/admission.js';
+import { checkKey } from '../../core/input.js';
+import type { BreakerId, ReportRequest, ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
+import { ReportRequest as Request } from '../../proto/gen/weir/v1/limiter.js';
+import { steadyNow } from '../clock.js';
+import type { ClusterView } from '../coordination/view.js';
+import type { BreakerBoard } from './board.js';
+
+/** Asks breakers on behalf of callers that have no SDK. */
+export class BreakerGate {
+  constructor(
+    private readonly view: ClusterView,
+    private readonly board: BreakerBoard,
+    private readonly report: (report: ReportRequest) => Promise<ReportResponse>,
+  ) {}
+
+  /** The refusal that any call would get now. Throws if the request is malformed. */
+  blockOf(id: BreakerId, client: string): Block | undefined {
+    checkKey(id.key);
+    checkKey(client, 'client');
+    return blockOf(this.board.stateOf(id), this.view.rules.breaker(id.name), steadyNow());
+  }
+
+  /** A refusal, or else the call's permit if it is a probe. */
+  async enter(id: BreakerId, client: string): Promise<Block | { allowed: true; probe: string }> {
+    const answer = admit(this.board.stateOf(id), this.view.rules.breaker(id.name), steadyNow(), Math.random());
+    if (answer !== 'probe') return answer === 'pass' ? { allowed: true, probe: '' } : answer;
+    const [probe] = (await this.report(Request.fromPartial({ client, probes: [id] }))).probes;
+    if (probe?.permit || probe?.state?.state === 'closed') return { allowed: true, probe: probe.permit };
+    return blocked(probe?.retryAfterMs ?? SOON_MS);
+  }
+}

@@ -1,0 +1,48 @@
+import { quote } from '../core/error.js';
+import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH } from '../core/input.js';
+import type { Rules } from '../core/rules.js';
+import type { ReportRequest } from '../proto/gen/weir/v1/limiter.js';
+
+const PERMIT = /^\d{1,16}(\.\d{1,16})?:\d{1,16}(\.\d{1,16})?:\w{1,32}$/;
+
+/** Throws unless every part of a report is well formed, so that a bad one changes nothing. */
+export function checkReport(report: ReportRequest, rules: Rules): void {
+  const { client, sequence, settlements, renewals, usage, outcomes, probes } = report;
+  checkLength(settlements.length, 'settlements', MAX_BATCH);
+  checkLength(renewals.length, 'renewals', MAX_BATCH);
+  checkLength(usage.length, 'usage entries', MAX_BATCH);
+  checkLength(outcomes.length, 'outcomes', MAX_BATCH);
+  checkLength(probes.length, 'probes', MAX_BATCH);
+  checkKey(client, 'client');
+  checkAmount(sequence, 'sequence');
+  if (renewals.length > 0 && client === '') throw invalid('renewals need a client name');
+  for (const settlement of settlements) {
+    checkKey(settlement.key);
+    checkKey(settlement.id, 'id');
+    rules.limitFor(settlement.rule, settlement.key);
+    for (const name of ['charged', 'cost'] as const) checkCount(settlement[name], name);
+    checkAmount(settlement.chargedAt, 'chargedAt');
+  }
+  for (const renewal of renewals) {
+    checkKey(renewal.key);
+    for (const name of ['demand', 'cost', 'held', 'consumed', 'returned', 'direct'] as const)
+      checkAmount(renewal[name], name);
+  }
+  for (const entry of usage) {
+    for (const name of ['allowed', 'refused', 'shadowed', 'degraded'] as const) checkCount(entry[name], name);
+  }
+  for (const entry of outcomes) {
+    if (entry.breaker === undefined) throw invalid('outcomes need a breaker');
+    checkKey(entry.breaker.key);
+    for (const name of ['successes', 'failures', 'slow', 'refused'] as const) checkCount(entry[name], name);
+    checkCount(entry.streak ?? 0, 'streak');
+    checkAmount(entry.successAgeMs, 'successAgeMs');
+    if (entry.probe !== '' && !PERMIT.test(entry.probe)) throw invalid(`${quote(entry.probe)} is not a probe's permit`);
+  }
+  for (const { key } of probes) checkKey(key);
+}
+
+/** For unary callers. A stream's rules may be a moment behind, and its other entries must still count. */
+export function checkBreakerNames({ outcomes, probes }: ReportRequest, rules: Rules): void {
+  for (const id of [...outcomes.map((entry) => entry.breaker), ...probes]) if (id) rules.breaker(id.name);
+}
