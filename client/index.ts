@@ -7,4 +7,5 @@ export type { Transition } from './breakers/local-breaker.js';
 export { type ConnectOptions, connect } from './connect.js';
 export type { Check } from './limits/limiter.js';
 export type { WaitOptions } from './limits/lines.js';
+export type { Permit } from './limits/permits.js';
 export type { AcquireOptions, CostOption, Weir } from './weir.js';

@@ -9,6 +9,7 @@ import { Breakers } from './breakers/breakers.js';
 import type { Transition } from './breakers/local-breaker.js';
 import { CHARGING, type Check, Limiter, PEEKING } from './limits/limiter.js';
 import { Lines, type WaitOptions } from './limits/lines.js';
+import { type Permit, Permits } from './limits/permits.js';
 import { Settlements } from './limits/settlements.js';
 import type { Upstream } from './upstream.js';
 
@@ -28,6 +29,8 @@ export interface Weir {
   acquire(rule: string, key?: string, options?: AcquireOptions): Promise<Decision>;
   /** One decision on several checks: all are charged, or none. */
   acquireAll(checks: readonly Check[], options?: WaitOptions): Promise<Decision>;
+  /** As `acquire`, on a concurrency rule. An allowed permit is held, and renewed, until its `release()`. */
+  permit(rule: string, key?: string, options?: AcquireOptions): Promise<Permit>;
   /** As `acquire`, but at once: undefined, with nothing charged, if the cluster must be asked. */
   tryLocal(rule: string, key?: string, options?: CostOption): Decision | undefined;
   /** What the store would answer now. Charges nothing. */
@@ -39,7 +42,7 @@ export interface Weir {
   breakerState(name: string, key?: string): StateName;
   /** Calls `listener` whenever a breaker changes state for this client. Returns a function that stops it. */
   onTransition(listener: (transition: Transition) => void): () => void;
-  /** Hands back leased tokens and disconnects. Calls under way get their answers; those waiting in line are refused. */
+  /** Hands back leased tokens and permits, and disconnects. Calls under way get their answers; those waiting in line are refused. */
   close(): Promise<void>;
 }
 
@@ -48,6 +51,7 @@ export class Client implements Weir {
   private readonly limiter: Limiter;
   private readonly settlements: Settlements;
   private readonly lines: Lines;
+  private readonly permits: Permits;
   readonly breakers: Breakers;
   private closing: Promise<void> | undefined;
 
@@ -57,7 +61,9 @@ export class Client implements Weir {
     private readonly disconnect: () => void | Promise<void>,
   ) {
     this.limiter = new Limiter(upstream, beforeContact);
-    this.settlements = new Settlements(upstream, this.limiter);
+    const refunded = this.refunded.bind(this);
+    this.settlements = new Settlements(this.limiter, refunded);
+    this.permits = new Permits(upstream, this.limiter, refunded);
     this.lines = new Lines(this.limiter, this.settlements);
     this.breakers = new Breakers(upstream);
   }
@@ -84,6 +90,10 @@ export class Client implements Weir {
     if (this.closing) return Promise.reject(closed());
     if (options?.maxWaitMs !== undefined || options?.signal !== undefined) return this.lines.acquire(checks, options);
     return this.limiter.decide(checks, CHARGING);
+  }
+
+  permit(rule: string, key: string = '', options?: AcquireOptions): Promise<Permit> {
+    return this.permits.take(rule, key, () => this.acquire(rule, key, options));
   }
 
   tryLocal(rule: string, key: string = '', options?: CostOption): Decision | undefined {
@@ -128,14 +138,17 @@ export class Client implements Weir {
     this.settlements.undo(decision);
   }
 
-  /** Tokens have come back to a key by another way than `settle`. */
+  /** Tokens have come back to a key. */
   refunded(rule: string, key: string): void {
     this.limiter.forgetRefusal(rule, key);
+    this.lines.wake(rule, key);
   }
 
   close(): Promise<void> {
     this.lines.close();
-    this.closing ??= Promise.all([this.limiter.close(), this.breakers.close()]).then(this.disconnect);
+    this.closing ??= Promise.all([this.limiter.close(), this.permits.close(), this.breakers.close()]).then(
+      this.disconnect,
+    );
     return this.closing;
   }
 }

@@ -26,10 +26,18 @@ export interface Decision {
   /** Made without the store. */
   readonly degraded: boolean;
   readonly cost: number;
-  /** When the store charged this check, on its own clock; 0 if it did not. */
+  /** When the store charged this check, on its own clock; 0 if it did not. A degraded permit has its time too. */
   readonly chargedAt: number;
   /** Of several checks: each one's own result. A refusal may leave out those that it did not need. */
   readonly checks?: readonly Decision[];
+}
+
+/** A permit may come back at any moment, so its expiry says little about when to ask again. */
+const PERMIT_RETRY_MS = 25;
+
+function retryAfter({ limit }: Step, { waitMs }: Verdict, reason: Reason): number | undefined {
+  if (waitMs === Number.POSITIVE_INFINITY) return undefined;
+  return limit.concurrent && reason === 'over-limit' ? PERMIT_RETRY_MS : Math.max(1, Math.ceil(waitMs));
 }
 
 function reasonFor({ limit }: Step, v: Verdict): Reason {
@@ -68,17 +76,18 @@ export function admission(
 /** One check's result. `charged` says that its request passed and was no peek. */
 export function decisionOf(s: Step, v: Verdict, charged: boolean): Decision {
   const allowed = v.fits || s.limit.shadow;
+  const reason = reasonFor(s, v);
   return {
     allowed,
     rule: s.limit.rule,
     key: s.key,
-    reason: reasonFor(s, v),
+    reason,
     remaining: v.remaining,
-    retryAfterMs: allowed ? 0 : v.waitMs === Number.POSITIVE_INFINITY ? undefined : Math.max(1, Math.ceil(v.waitMs)),
+    retryAfterMs: allowed ? 0 : retryAfter(s, v, reason),
     resetMs: Math.ceil(v.resetMs),
     degraded: v.degraded,
     cost: s.cost,
-    chargedAt: charged && v.fits && !v.degraded ? v.at : 0,
+    chargedAt: charged && v.fits && (!v.degraded || s.limit.concurrent) ? v.at : 0,
   };
 }
 

@@ -5,10 +5,12 @@ export const ALGORITHMS = ['token-bucket', 'leaky-bucket', 'fixed-window', 'slid
 export type Algorithm = (typeof ALGORITHMS)[number];
 export type OnFailure = 'local' | 'allow' | 'deny';
 
-/** A limit as the rules file writes it. */
+/** A limit as the rules file writes it: on a rate, with `limit` and `per`, or on `concurrency`. */
 export interface LimitSpec {
-  limit: number;
-  per: string;
+  limit?: number;
+  per?: string;
+  concurrency?: number;
+  expiresAfter?: string;
   burst?: number;
   algorithm?: Algorithm;
   mode?: 'leased' | 'exact';
@@ -28,10 +30,13 @@ export interface Limit {
   readonly warmUpMs: number;
   readonly shadow: boolean;
   readonly leased: boolean;
+  /** Counts permits: a sliding log whose period is their expiry. The time of a charge names the permit. */
+  readonly concurrent: boolean;
   readonly onFailure: OnFailure;
 }
 
 export function algorithmOf(spec: Partial<LimitSpec>): Algorithm {
+  if (spec.concurrency !== undefined) return 'sliding-log';
   return spec.algorithm ?? (spec.burst !== undefined || spec.mode === 'leased' ? 'token-bucket' : 'sliding-window');
 }
 
@@ -41,15 +46,17 @@ export function isBucket(algorithm: Algorithm): boolean {
 
 export function compileLimit(rule: string, spec: LimitSpec): Limit {
   const algorithm = algorithmOf(spec);
+  const limit = spec.concurrency ?? spec.limit!;
   return {
     rule,
     algorithm,
-    limit: spec.limit,
-    perMs: parseDuration(spec.per),
-    capacity: isBucket(algorithm) && spec.limit > 0 ? (spec.burst ?? spec.limit) : spec.limit,
+    limit,
+    perMs: parseDuration(spec.per ?? spec.expiresAfter ?? '10s'),
+    capacity: isBucket(algorithm) && limit > 0 ? (spec.burst ?? limit) : limit,
     warmUpMs: spec.warmUp === undefined ? 0 : parseDuration(spec.warmUp),
     shadow: spec.shadow ?? false,
     leased: algorithm === 'token-bucket' && spec.mode !== 'exact',
+    concurrent: spec.concurrency !== undefined,
     onFailure: spec.onFailure ?? 'local',
   };
 }

@@ -19,7 +19,10 @@ export function checkReport(report: ReportRequest, rules: Rules): void {
   for (const settlement of settlements) {
     checkKey(settlement.key);
     checkKey(settlement.id, 'id');
-    rules.limitFor(settlement.rule, settlement.key);
+    const { concurrent } = rules.limitFor(settlement.rule, settlement.key);
+    if (settlement.renew && !concurrent)
+      throw invalid(`renew needs a concurrency rule; ${quote(settlement.rule)} limits a rate`);
+    if (settlement.renew && settlement.cost === 0) throw invalid('renew needs a cost: the number of permits to keep');
     for (const name of ['charged', 'cost'] as const) checkCount(settlement[name], name);
     checkAmount(settlement.chargedAt, 'chargedAt');
   }

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { recharge } from '../core/recharge.js';
 import { Rule } from '../core/rules.js';
 import { CHARGE, counterId, SETTLE, type Store, step } from '../core/step.js';
 import { ReportRequest, type ReportResponse, type Settlement } from '../proto/gen/weir/v1/limiter.js';
@@ -30,8 +31,9 @@ export class Reports {
   async handle(report: ReportRequest): Promise<ReportResponse> {
     checkReport(report, this.view.rules);
     this.countUsage(report);
-    const [response] = await Promise.all([this.route(report), ...report.settlements.map((each) => this.settle(each))]);
-    return response;
+    const settling = Promise.all(report.settlements.map((each) => this.settle(each)));
+    const [response, chargedAt] = await Promise.all([this.route(report), settling]);
+    return { ...response, chargedAt };
   }
 
   /** Acts as the owner, whatever the shard map says: the sender's map may be newer. */
@@ -57,7 +59,7 @@ export class Reports {
     );
     if (outcomes.length > 0) await this.breakers.record(client, sequence, outcomes);
     const permits = probes.map((id) => this.breakers.probe(client, id));
-    return { grants: await Promise.all(grants), probes: await Promise.all(permits) };
+    return { grants: await Promise.all(grants), probes: await Promise.all(permits), chargedAt: [] };
   }
 
   private async route({ client, sequence, renewals, outcomes, probes }: ReportRequest): Promise<ReportResponse> {
@@ -87,20 +89,24 @@ export class Reports {
     return {
       grants: grantsAt.map(({ part, index }) => answers.get(part)!.grants[index]!),
       probes: probesAt.map(({ part, index }) => answers.get(part)!.probes[index]!),
+      chargedAt: [],
     };
   }
 
-  private async settle({ rule, key, charged, chargedAt, cost, id }: Settlement): Promise<void> {
+  /** Resolves to a renewed permit's new time, or else 0. */
+  private async settle({ rule, key, charged, chargedAt, cost, id, renew }: Settlement): Promise<number> {
     const limit = this.view.rules.limitFor(rule, key);
     // What the store never charged, it does not refund.
-    if (cost === charged || (cost < charged && chargedAt === 0)) return;
+    if (!renew && (cost === charged || (cost < charged && chargedAt === 0))) return 0;
     if (id !== '') {
       const mark = createHash('sha256')
         .update(JSON.stringify([rule, key, id]))
         .digest('base64url');
       const [first] = await this.store.apply([step(ONCE.base, mark, CHARGE, 1)]);
-      if (!first!.fits) return;
+      if (!first!.fits) return 0;
     }
+    if (renew) return (await this.store.apply(recharge(limit, key, charged, chargedAt, cost)))[1]!.at;
     await this.store.apply([step(limit, key, SETTLE, cost - charged, chargedAt)]);
+    return 0;
   }
 }

@@ -1,12 +1,11 @@
 import { admission, combine, type Decision, decisionOf } from '../../core/decision.js';
 import { quote, unknownRule } from '../../core/error.js';
-import { checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS, MAX_WAIT_MS } from '../../core/input.js';
-import type { Lease } from '../../core/leasing/lease.js';
+import { checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS } from '../../core/input.js';
 import { SYNC_MS } from '../../core/leasing/terms.js';
 import type { Limit, OnFailure } from '../../core/limit.js';
 import type { Fleet } from '../../core/outage-share.js';
 import { Rule, type Rules } from '../../core/rules.js';
-import { CHARGE, join, PEEK, refuses, type Step, step, type Verdict, verdict } from '../../core/step.js';
+import { CHARGE, PEEK, refuses, step, type Verdict } from '../../core/step.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import { Batcher, type Waiter } from '../batcher.js';
 import { UNKNOWN_RULE } from '../link/columns.js';
@@ -14,7 +13,9 @@ import type { Upstream } from '../upstream.js';
 import { Leases } from './leases.js';
 import { LocalRule } from './local-rule.js';
 import { Outage } from './outage.js';
+import { leaseVerdict, longestDelay, openSteps, type Part } from './part.js';
 import { Refusals } from './refusals.js';
+import { SettlementQueue } from './settlement-queue.js';
 
 export interface Check {
   rule: string;
@@ -33,17 +34,6 @@ export interface Manner {
 
 export const CHARGING: Manner = { operation: CHARGE, maxDelayMs: Number.POSITIVE_INFINITY, counted: true };
 export const PEEKING: Manner = { operation: PEEK, maxDelayMs: Number.POSITIVE_INFINITY, counted: false };
-
-/** One check of a request that is being decided. */
-interface Part {
-  readonly local: LocalRule;
-  readonly step: Step;
-  verdict: Verdict | undefined;
-  /** The lease that was asked, when, and whether it gave the tokens. */
-  lease: Lease | undefined;
-  askedAt: number;
-  leased: boolean;
-}
 
 /** A request that is being decided. It is its own waiter, which saves the hot path two closures. */
 class Request implements Waiter {
@@ -64,29 +54,6 @@ class Request implements Waiter {
   }
 }
 
-function openSteps(parts: readonly Part[]): Step[] {
-  if (parts.length === 1) return [parts[0]!.step];
-  return join(parts.filter((part) => part.verdict === undefined).map((part) => part.step));
-}
-
-/** A queue that is longer than a timer can hold is cut short. */
-function longestDelay({ shadow, capacity, limit, perMs }: Limit, maxDelayMs: number): number {
-  if (shadow) return Number.POSITIVE_INFINITY;
-  return capacity * perMs > limit * MAX_WAIT_MS ? Math.min(maxDelayMs, MAX_WAIT_MS) : maxDelayMs;
-}
-
-function leaseVerdict(lease: Lease, fits: boolean, waitMs: number): Verdict {
-  const { remaining, resetMs, chargedAt } = lease.grant;
-  return verdict(
-    fits,
-    fits ? lease.held + remaining : 0,
-    waitMs,
-    resetMs,
-    chargedAt,
-    fits ? lease.degraded : lease.grant.degraded,
-  );
-}
-
 /**
  * The one decision path, behind the SDK and behind a node's own `Acquire`. It answers each check from a lease
  * or a remembered refusal if it can, asks the store about the rest, and follows `onFailure` if nobody answers.
@@ -95,7 +62,8 @@ export class Limiter {
   private readonly rules = new Map<string, LocalRule>();
   private readonly active = new Set<LocalRule>();
   private readonly refusals = new Refusals();
-  private readonly outage = new Outage((s) => this.rules.get(s.limit.rule)?.leases.get(s.key));
+  readonly outage: Outage = new Outage((s) => this.rules.get(s.limit.rule)?.leases.get(s.key));
+  readonly settling: SettlementQueue;
   private readonly leases: Leases;
   private readonly batcher: Batcher;
   private readonly ticker = setInterval(() => this.tick(), SYNC_MS).unref();
@@ -106,7 +74,12 @@ export class Limiter {
     private beforeContact: OnFailure | undefined,
   ) {
     this.leases = new Leases(upstream, () => this.takeUsage());
-    this.batcher = new Batcher((steps, startedAt) => upstream.apply(steps, startedAt));
+    this.settling = new SettlementQueue(upstream);
+    this.batcher = new Batcher((steps, startedAt) => {
+      // A check must not be refused for want of a permit that this process has just released.
+      this.settling.flush();
+      return upstream.apply(steps, startedAt);
+    });
   }
 
   set fleet(fleet: Fleet) {
@@ -173,13 +146,18 @@ export class Limiter {
     this.rules.get(rule)?.refusals.delete(key);
   }
 
+  limitFor(rule: string, key: string): Limit | undefined {
+    return this.rules.get(rule)?.rule.limitFor(key);
+  }
+
   paces(rule: string, key: string): boolean {
-    return this.rules.get(rule)?.rule.limitFor(key).algorithm === 'leaky-bucket';
+    return this.limitFor(rule, key)?.algorithm === 'leaky-bucket';
   }
 
   /** Sends what is waiting, hands back leased tokens and reports the last counts. */
   async close(): Promise<void> {
     clearInterval(this.ticker);
+    this.settling.flush();
     this.batcher.flush();
     await Promise.all([this.leases.close(), this.reportUsage()]);
   }

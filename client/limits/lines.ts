@@ -97,6 +97,14 @@ export class Lines {
     }
   }
 
+  /** Tokens have come back to a key, so the first in its line tries at once. */
+  wake(rule: string, key: string): void {
+    const line = this.lines.size === 0 ? undefined : this.lines.get(counterId(rule, key));
+    if (line === undefined) return;
+    line.retryAt = 0;
+    line.wake();
+  }
+
   /** Refuses everyone who still waits. */
   close(): void {
     this.closed = true;

@@ -3,6 +3,7 @@ import { BoundedTable } from '../../core/counting/table.js';
 import type { Lease } from '../../core/leasing/lease.js';
 import type { Limit } from '../../core/limit.js';
 import { evenShare, type Fleet, lastShare } from '../../core/outage-share.js';
+import { recharge } from '../../core/recharge.js';
 import { type Step, step, type Verdict, verdict } from '../../core/step.js';
 
 const MAX_KEYS = 100_000;
@@ -19,12 +20,28 @@ export class Outage {
   /** `steps` are one request. */
   decide(steps: readonly Step[]): Verdict[] {
     const local = steps.map((s) => step(this.shareOf(s), s.key, s.operation, s.cost, s.bound, s.joined));
-    return applySteps(this.table, local, performance.timeOrigin + performance.now()).map((v, i) => {
+    return this.apply(local).map((v, i) => {
       const { limit, cost } = steps[i]!;
       if (limit.onFailure === 'allow') return verdict(true, limit.capacity, 0, 0, 0, true);
       const onlyHere = v.waitMs === Number.POSITIVE_INFINITY && limit.capacity > 0 && cost <= limit.capacity;
-      return verdict(v.fits, v.remaining, onlyHere ? RETRY_MS : v.waitMs, v.resetMs, 0, true);
+      return verdict(
+        v.fits,
+        v.remaining,
+        onlyHere ? RETRY_MS : v.waitMs,
+        v.resetMs,
+        limit.concurrent && v.fits ? v.at : 0,
+        true,
+      );
     });
+  }
+
+  /** Swaps permits for `cost` new ones and returns their time. A time from another store frees nothing here. */
+  recharge(limit: Limit, key: string, charged: number, chargedAt: number, cost: number): number {
+    return limit.onFailure === 'local' ? this.apply(recharge(limit, key, charged, chargedAt, cost))[1]!.at : 0;
+  }
+
+  private apply(steps: readonly Step[]): Verdict[] {
+    return applySteps(this.table, steps, performance.timeOrigin + performance.now());
   }
 
   private shareOf(s: Step): Limit {

@@ -17,6 +17,8 @@ export class Refusals {
   private size = 0;
 
   remember(local: LocalRule, s: Step, v: Verdict, heardAt: number): void {
+    // A permit may come back at any moment.
+    if (s.limit.concurrent) return;
     // A refusal for want of patience says nothing about a caller who will wait.
     if (this.size >= MAX_REFUSALS || s.bound !== Number.POSITIVE_INFINITY) return;
     if (!local.refusals.has(s.key)) this.size++;

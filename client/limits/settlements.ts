@@ -1,21 +1,22 @@
 import type { Decision } from '../../core/decision.js';
 import { checkCount, invalid } from '../../core/input.js';
-import type { Upstream } from '../upstream.js';
 import type { Limiter } from './limiter.js';
 
 /** Corrects what admitted checks were charged. */
 export class Settlements {
   private readonly settled = new WeakSet<Decision>();
 
+  /** `refunded` hears of each key that may have tokens again. */
   constructor(
-    private readonly upstream: Upstream,
     private readonly limiter: Limiter,
+    private readonly refunded: (rule: string, key: string) => void,
   ) {}
 
   /** False if the cluster did not confirm it. */
   async settle(decision: Decision, cost: number): Promise<boolean> {
     checkCount(cost, 'cost');
     if (typeof decision?.allowed !== 'boolean') throw invalid('settle takes a decision, as acquire resolves to');
+    if ('release' in decision) throw invalid('a permit is not settled; call its release()');
     if (decision.checks) throw invalid('this decision has several checks; settle one of its `checks`');
     const { rule, key, cost: charged, chargedAt, degraded, reason } = decision;
     if (!decision.allowed || (chargedAt === 0 && !degraded && reason !== 'shadow')) {
@@ -25,10 +26,14 @@ export class Settlements {
     this.settled.add(decision);
     // A shadow rule counts only what it would have admitted.
     if (cost === charged || reason === 'shadow') return true;
-    const settlements = [{ rule, key, charged, chargedAt, cost, id: '' }];
-    const response = await this.upstream.report({ settlements }).catch(() => undefined);
-    this.limiter.forgetRefusal(rule, key);
-    return response !== undefined;
+    const limit = this.limiter.limitFor(rule, key);
+    // A rule that is gone would fail the settlements that travel with this one.
+    if (limit === undefined) return false;
+    if (limit.concurrent && degraded && cost < charged)
+      this.limiter.outage.recharge(limit, key, charged - cost, chargedAt, 0);
+    const answer = await this.limiter.settling.add({ rule, key, charged, chargedAt, cost, id: '', renew: false });
+    this.refunded(rule, key);
+    return answer !== undefined;
   }
 
   /** For an admission that nobody is waiting for any more. A place in a leaky bucket's queue just passes unused. */

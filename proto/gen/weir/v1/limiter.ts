@@ -100,7 +100,7 @@ export interface AcquireResponse {
   probe: string;
 }
 
-/** Replaces the cost that a check was charged with its true cost. */
+/** Replaces the cost that a check was charged with its true cost. A cost of 0 releases a permit. */
 export interface Settlement {
   rule: string;
   key: string;
@@ -110,6 +110,8 @@ export interface Settlement {
   cost: number;
   /** Makes a retry safe: one id settles a key once in ten minutes. */
   id: string;
+  /** On a concurrency rule: keeps `cost` permits for another `expiresAfter`, under a new `charged_at`. */
+  renew: boolean;
 }
 
 /** Takes, renews or ends a lease on a token-bucket key. */
@@ -216,6 +218,8 @@ export interface ReportResponse {
   grants: Grant[];
   /** One for each of the request's probes, in order. */
   probes: Probe[];
+  /** One for each settlement, in order: a renewed permit's new `charged_at`, or else 0. */
+  chargedAt: number[];
 }
 
 /** Many checks, as columns: entry i of each column belongs to check i. */
@@ -747,7 +751,7 @@ export const AcquireResponse: MessageFns<AcquireResponse> = {
 };
 
 function createBaseSettlement(): Settlement {
-  return { rule: "", key: "", charged: 0, chargedAt: 0, cost: 0, id: "" };
+  return { rule: "", key: "", charged: 0, chargedAt: 0, cost: 0, id: "", renew: false };
 }
 
 export const Settlement: MessageFns<Settlement> = {
@@ -769,6 +773,9 @@ export const Settlement: MessageFns<Settlement> = {
     }
     if (message.id !== "") {
       writer.uint32(50).string(message.id);
+    }
+    if (message.renew !== false) {
+      writer.uint32(56).bool(message.renew);
     }
     return writer;
   },
@@ -834,6 +841,14 @@ export const Settlement: MessageFns<Settlement> = {
             message.id = reader.string();
             continue;
           }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.renew = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -857,6 +872,7 @@ export const Settlement: MessageFns<Settlement> = {
     message.chargedAt = object.chargedAt ?? 0;
     message.cost = object.cost ?? 0;
     message.id = object.id ?? "";
+    message.renew = object.renew ?? false;
     return message;
   },
 };
@@ -1752,7 +1768,7 @@ export const ReportRequest: MessageFns<ReportRequest> = {
 };
 
 function createBaseReportResponse(): ReportResponse {
-  return { grants: [], probes: [] };
+  return { grants: [], probes: [], chargedAt: [] };
 }
 
 export const ReportResponse: MessageFns<ReportResponse> = {
@@ -1762,6 +1778,13 @@ export const ReportResponse: MessageFns<ReportResponse> = {
     }
     for (const v of message.probes) {
       Probe.encode(v!, writer.uint32(18).fork()).join();
+    }
+    if (message.chargedAt.length !== 0) {
+      writer.uint32(26).fork();
+      for (const v of message.chargedAt) {
+        writer.double(v);
+      }
+      writer.join();
     }
     return writer;
   },
@@ -1795,6 +1818,24 @@ export const ReportResponse: MessageFns<ReportResponse> = {
             message.probes.push(Probe.decode(reader, reader.uint32()));
             continue;
           }
+          case 3: {
+            if (tag === 25) {
+              message.chargedAt.push(reader.double());
+
+              continue;
+            }
+
+            if (tag === 26) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.chargedAt.push(reader.double());
+              }
+
+              continue;
+            }
+
+            break;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1814,6 +1855,7 @@ export const ReportResponse: MessageFns<ReportResponse> = {
     const message = createBaseReportResponse();
     message.grants = object.grants?.map((e) => Grant.fromPartial(e)) || [];
     message.probes = object.probes?.map((e) => Probe.fromPartial(e)) || [];
+    message.chargedAt = object.chargedAt?.map((e) => e) || [];
     return message;
   },
 };

@@ -1,0 +1,138 @@
+import type { Decision } from '../../core/decision.js';
+import { quote } from '../../core/error.js';
+import { invalid } from '../../core/input.js';
+import type { Limit } from '../../core/limit.js';
+import type { Upstream } from '../upstream.js';
+import type { Limiter } from './limiter.js';
+
+const TICK_MS = 100;
+/** One renewal can be lost, and the next still comes in time. */
+const RENEWALS_PER_EXPIRY = 3;
+
+export interface Permit extends Decision {
+  /** Gives the permit back. It never rejects and need not be awaited. On a refusal, or again, it does nothing. */
+  release(): Promise<void>;
+}
+
+interface Holding {
+  readonly rule: string;
+  readonly key: string;
+  readonly cost: number;
+  /** Names the permit in the store; 0 if that is unknown. */
+  chargedAt: number;
+  /** Names it in this process's own count, which decides once no node answers. */
+  localAt: number;
+  renewedAt: number;
+  /** The store may not count it, so it is renewed as soon as a node answers. */
+  overdue: boolean;
+  renewal: Promise<void> | undefined;
+  release: Promise<void> | undefined;
+}
+
+const releaseNothing = (): Promise<void> => Promise.resolve();
+
+/** The permits that this process holds. It keeps them from expiring until they are released. */
+export class Permits {
+  private readonly held = new Set<Holding>();
+  /** Permits on their way here or back, which `close` waits for. */
+  private readonly moving = new Set<Promise<unknown>>();
+  private ticker: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly upstream: Upstream,
+    private readonly limiter: Limiter,
+    private readonly refunded: (rule: string, key: string) => void,
+  ) {}
+
+  take(rule: string, key: string, acquire: () => Promise<Decision>): Promise<Permit> {
+    if (this.limiter.limitFor(rule, key)?.concurrent === false) {
+      return Promise.reject(invalid(`a permit needs a concurrency rule; ${quote(rule)} limits a rate`));
+    }
+    return this.track(acquire().then((decision) => this.hold(decision)));
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled(this.moving);
+    clearInterval(this.ticker);
+    for (const holding of this.held) this.release(holding);
+    await Promise.allSettled(this.moving);
+  }
+
+  private track<T>(work: Promise<T>): Promise<T> {
+    const tracked = work.finally(() => this.moving.delete(tracked));
+    this.moving.add(tracked);
+    return tracked;
+  }
+
+  private hold(decision: Decision): Permit {
+    const { rule, key, cost, chargedAt, degraded, reason } = decision;
+    if (reason !== 'allowed' || cost === 0) return { ...decision, release: releaseNothing };
+    const holding: Holding = {
+      rule,
+      key,
+      cost,
+      chargedAt,
+      localAt: chargedAt,
+      renewedAt: performance.now(),
+      overdue: degraded,
+      renewal: undefined,
+      release: undefined,
+    };
+    this.countLocally(holding, cost);
+    this.held.add(holding);
+    this.ticker ??= setInterval(() => this.tick(), TICK_MS).unref();
+    return { ...decision, release: () => this.release(holding) };
+  }
+
+  private release(holding: Holding): Promise<void> {
+    holding.release ??= this.track(this.giveBack(holding));
+    return holding.release;
+  }
+
+  private async giveBack(holding: Holding): Promise<void> {
+    this.held.delete(holding);
+    this.countLocally(holding, 0);
+    if (holding.renewal) await holding.renewal;
+    if (holding.chargedAt > 0 && this.limitOf(holding)) await this.settle(holding, 0);
+    this.refunded(holding.rule, holding.key);
+  }
+
+  private tick(): void {
+    const now = performance.now();
+    for (const holding of this.held) {
+      const limit = this.limitOf(holding);
+      if (limit === undefined) continue;
+      if (now - holding.renewedAt >= limit.perMs / RENEWALS_PER_EXPIRY) {
+        holding.renewedAt = now;
+        holding.overdue = true;
+        this.countLocally(holding, holding.cost);
+      }
+      if (holding.overdue && !this.upstream.down) holding.renewal ??= this.renew(holding);
+    }
+    if (this.held.size > 0) return;
+    clearInterval(this.ticker);
+    this.ticker = undefined;
+  }
+
+  private async renew(holding: Holding): Promise<void> {
+    holding.overdue = false;
+    // Permits taken together share a time. If the answer is lost, quoting the old one again could free another's.
+    holding.chargedAt = (await this.settle(holding, holding.cost)) ?? 0;
+    holding.renewal = undefined;
+  }
+
+  private settle({ rule, key, cost: charged, chargedAt }: Holding, cost: number): Promise<number | undefined> {
+    return this.limiter.settling.add({ rule, key, charged, chargedAt, cost, id: '', renew: cost > 0 });
+  }
+
+  private countLocally(holding: Holding, cost: number): void {
+    const limit = this.limitOf(holding);
+    if (limit) holding.localAt = this.limiter.outage.recharge(limit, holding.key, holding.cost, holding.localAt, cost);
+  }
+
+  /** Nothing before the rules arrive, or if they no longer have this concurrency rule. */
+  private limitOf({ rule, key }: Holding): Limit | undefined {
+    const limit = this.limiter.limitFor(rule, key);
+    return limit?.concurrent ? limit : undefined;
+  }
+}

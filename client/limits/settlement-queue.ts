@@ -1,0 +1,36 @@
+import type { Settlement } from '../../proto/gen/weir/v1/limiter.js';
+import type { Upstream } from '../upstream.js';
+
+const LARGEST = 256;
+
+/** Gathers the settlements of one turn of the event loop into one report. None is ever sent twice. */
+export class SettlementQueue {
+  private settlements: Settlement[] = [];
+  private waiters: ((chargedAt: number | undefined) => void)[] = [];
+
+  constructor(private readonly upstream: Upstream) {}
+
+  /** Resolves to a renewed permit's new time, to 0 for any other settlement, or to nothing if no answer came. */
+  add(settlement: Settlement): Promise<number | undefined> {
+    return new Promise((resolve) => {
+      this.waiters.push(resolve);
+      const size = this.settlements.push(settlement);
+      if (size === 1) setImmediate(() => this.flush());
+      else if (size === LARGEST) this.flush();
+    });
+  }
+
+  flush(): void {
+    const { settlements, waiters } = this;
+    if (settlements.length === 0) return;
+    this.settlements = [];
+    this.waiters = [];
+    const answer = (times?: readonly number[]): void => {
+      for (const [i, resolve] of waiters.entries()) resolve(times?.[i]);
+    };
+    this.upstream.report({ settlements }).then(
+      (response) => answer(response.chargedAt),
+      () => answer(),
+    );
+  }
+}
