@@ -43,6 +43,7 @@ export interface BreakerRule {
   readonly rampUpMs: number;
 }
 
+export const DEFAULT_FAILURE_RATE = '50%';
 export const DEFAULT_OPEN_FOR = '30s';
 /** Leads the name of a breaker's permits. No user's rule can start so. */
 export const PROBES = '#probes/';
@@ -65,7 +66,7 @@ export function compileBreaker(name: string, spec: BreakerSpec): BreakerRule {
   if (spec.slowCallRate) trips.push(rateOf('slow', parsePercent(spec.slowCallRate), minCalls));
   if (spec.failures) trips.push(failureCount(spec.failures));
   if (spec.consecutiveFailures) trips.push(consecutiveFailures(spec.consecutiveFailures));
-  if (trips.length === 0) trips.push(rateOf('failures', 0.5, minCalls));
+  if (trips.length === 0) trips.push(rateOf('failures', parsePercent(DEFAULT_FAILURE_RATE), minCalls));
   const probeTimeout = spec.probeTimeout ?? `${Math.max(10_000, parseDuration(spec.timeout ?? '0s') + 1000)}ms`;
   return {
     name,

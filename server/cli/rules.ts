@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import prettyMs from 'pretty-ms';
+import { type BreakerRule, type BreakerSpec, DEFAULT_FAILURE_RATE } from '../../core/breaking/rule.js';
 import { quote } from '../../core/error.js';
 import { LEASE_LIFETIME_MS, tokensIn, worthLeasing } from '../../core/leasing/terms.js';
 import { isBucket, type Limit, mostPerPeriod } from '../../core/limit.js';
@@ -7,7 +8,36 @@ import { Rules } from '../../core/rules.js';
 import { rulesJsonSchema } from '../../core/schema/document.js';
 import { readRulesFile } from '../rules/file.js';
 
+function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+function describeConcurrency(name: string, { limit, perMs, shadow }: Limit): string {
+  const bound = shadow ? 'shadow; refuses nothing; would admit' : 'admits';
+  return `${name}: concurrency ${limit}, permits expire after ${prettyMs(perMs)}${shadow ? ',' : ';'} ${bound} at most ${limit} at once`;
+}
+
+function describeBreaker(rule: BreakerRule, spec: BreakerSpec): string {
+  const window = Number.isFinite(rule.windowMs) ? prettyMs(rule.windowMs) : `the last ${rule.windowCalls} calls`;
+  const rate = (part: string, what: string): string =>
+    `${part} ${what} in ${window} (of ${rule.minCalls} calls or more)`;
+  const trips = [
+    spec.failureRate && rate(spec.failureRate, 'failures'),
+    spec.slowCallRate && rate(spec.slowCallRate, `slower than ${prettyMs(rule.slowCallMs)}`),
+    spec.failures && `${counted(spec.failures, 'failure')} in ${window}`,
+    spec.consecutiveFailures && `${counted(spec.consecutiveFailures, 'failure')} in a row`,
+  ];
+  const stages = [
+    `opens at ${trips.filter(Boolean).join(' or ') || rate(DEFAULT_FAILURE_RATE, 'failures')}`,
+    `stays open ${prettyMs(rule.openMs)}${rule.maxOpenMs > rule.openMs ? ` to ${prettyMs(rule.maxOpenMs)}` : ''}`,
+    `closes after ${rule.probesToClose} of ${counted(rule.probes, 'probe')}`,
+    rule.rampUpMs > 0 && `ramps up in ${prettyMs(rule.rampUpMs)}`,
+  ];
+  return `breaker ${rule.name}: ${stages.filter(Boolean).join('; ')}`;
+}
+
 function describe(name: string, limit: Limit): string {
+  if (limit.concurrent) return describeConcurrency(name, limit);
   const per = prettyMs(limit.perMs);
   const most = mostPerPeriod(limit);
   const traits = [
@@ -25,19 +55,21 @@ function describe(name: string, limit: Limit): string {
 }
 
 async function check(file: string): Promise<void> {
-  const { limits } = new Rules(await readRulesFile(file));
+  const { limits, breakers, document } = new Rules(await readRulesFile(file));
   const lines = [...limits].flatMap(([name, rule]) => [
     describe(name, rule.base),
     ...[...rule.overrides].map(([key, limit]) => describe(`  key ${quote(key)}`, limit)),
   ]);
-  console.log([...lines, `OK: ${limits.size} ${limits.size === 1 ? 'rule' : 'rules'}`].join('\n'));
+  for (const [name, rule] of breakers) lines.push(describeBreaker(rule, document.breakers![name]!));
+  const total = counted(limits.size, 'rule') + (breakers.size > 0 ? `, ${counted(breakers.size, 'breaker')}` : '');
+  console.log([...lines, `OK: ${total}`].join('\n'));
 }
 
 export function rulesCommand(): Command {
   const rules = new Command('rules').description('work with rules');
   rules
     .command('check <file>')
-    .description('check a rules file, and print the most that each rule admits')
+    .description('check a rules file, and print the most that each rule admits and when each breaker opens')
     .action(check);
   rules
     .command('schema')
