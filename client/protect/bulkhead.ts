@@ -1,0 +1,103 @@
+import { type CapacitySpec, DEFAULT_MAX_WAIT, type SlotOutcome } from '../../core/capacity/spec.js';
+import { parseDuration } from '../../core/duration.js';
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** The room of one call. Leaving again does nothing. */
+export interface Slot {
+  leave(outcome: SlotOutcome): void;
+}
+
+interface Waiter {
+  ahead: Waiter | undefined;
+  behind: Waiter | undefined;
+  /** Takes the waiter out of the queue and answers it. */
+  answer(slot: Slot | undefined): void;
+}
+
+class HeldSlot implements Slot {
+  constructor(private bulkhead: Bulkhead | undefined) {}
+
+  leave(_outcome: SlotOutcome): void {
+    const bulkhead = this.bulkhead;
+    this.bulkhead = undefined;
+    bulkhead?.release();
+  }
+}
+
+/** Caps the calls in flight to one dependency. Calls over the cap wait in order, in a bounded queue. */
+export class Bulkhead {
+  inFlight = 0;
+  queued = 0;
+  /** The cap on calls in flight now. */
+  size = 0;
+  private queueSize = 0;
+  private maxWaitMs = 0;
+  private first: Waiter | undefined;
+  private last: Waiter | undefined;
+
+  constructor(spec: CapacitySpec) {
+    this.change(spec);
+  }
+
+  /** Calls in flight keep their slots. Those that no longer fit in the queue are refused, newest first. */
+  change({ bulkhead }: CapacitySpec): void {
+    this.size = bulkhead?.concurrency ?? Number.POSITIVE_INFINITY;
+    this.queueSize = bulkhead?.queue ?? 0;
+    this.maxWaitMs = Math.min(parseDuration(bulkhead?.maxWait ?? DEFAULT_MAX_WAIT), LONGEST_TIMER_MS);
+    this.admitWaiters();
+    while (this.queued > this.queueSize) this.last?.answer(undefined);
+  }
+
+  /** Undefined if there is no room, now or after the longest wait. A promise only if the call must queue. */
+  enter(signal?: AbortSignal): Slot | undefined | Promise<Slot | undefined> {
+    if (this.inFlight < this.size) return this.take();
+    return this.queued < this.queueSize ? this.wait(signal) : undefined;
+  }
+
+  /** For `Slot.leave` alone. */
+  release(): void {
+    this.inFlight--;
+    this.admitWaiters();
+  }
+
+  private take(): Slot {
+    this.inFlight++;
+    return new HeldSlot(this);
+  }
+
+  private admitWaiters(): void {
+    while (this.first !== undefined && this.inFlight < this.size) this.first.answer(this.take());
+  }
+
+  private wait(signal: AbortSignal | undefined): Promise<Slot | undefined> {
+    return new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      const answer = (slot: Slot | undefined): void => {
+        clearTimeout(timer);
+        signal?.removeEventListener('abort', abort);
+        this.unlink(waiter);
+        resolve(slot);
+      };
+      const abort = (): void => {
+        reject(signal?.reason);
+        answer(undefined);
+      };
+      signal?.addEventListener('abort', abort);
+      const timer = setTimeout(answer, this.maxWaitMs, undefined);
+      const waiter: Waiter = { ahead: this.last, behind: undefined, answer };
+      if (this.last === undefined) this.first = waiter;
+      else this.last.behind = waiter;
+      this.last = waiter;
+      this.queued++;
+    });
+  }
+
+  private unlink({ ahead, behind }: Waiter): void {
+    if (ahead === undefined) this.first = behind;
+    else ahead.behind = behind;
+    if (behind === undefined) this.last = ahead;
+    else behind.ahead = ahead;
+    this.queued--;
+  }
+}
