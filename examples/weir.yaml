@@ -8,3 +8,10 @@ limits:
     overrides:
       acme: { limit: 1000, burst: 2000 }
   site: { limit: 10000, per: 1s, burst: 1000 }
+breakers:
+  payments:
+    failureRate: 50% # of the whole fleet's calls
+    window: 10s
+    minCalls: 20
+    openFor: 30s
+    probes: 3 # for the whole fleet

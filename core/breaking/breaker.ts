@@ -8,6 +8,20 @@ export type Outcome = 'success' | 'failure' | 'ignored';
 /** A client whose probe failed stands back for others that were seen within this time, or within the open time. */
 const STAND_BACK_MS = 2000;
 const MAX_SUSPECTS = 16;
+/** As many as one period can have, and as many again that were ignored. */
+const ENDED_KEPT = 2000;
+
+/** The probes of one half-open period. */
+interface Period {
+  readonly out: Map<string, { readonly client: string; readonly expiresAt: number }>;
+  readonly ended: Set<string>;
+  /** The clients whose probes expired, oldest first. */
+  silent: readonly string[];
+}
+
+function withSuspect(suspects: readonly string[], client: string): string[] {
+  return [...suspects.filter((suspect) => suspect !== client), client].slice(-MAX_SUSPECTS);
+}
 
 /**
  * The state machine. An owner runs it on the outcomes of the whole fleet, and each client on its own.
@@ -16,8 +30,7 @@ const MAX_SUSPECTS = 16;
 export class Breaker {
   state: State = CLOSED;
   readonly tally: Tally;
-  /** The probes of this half-open period: when each expires, or 0 once it has ended. */
-  private readonly probes = new Map<string, number>();
+  private period: Period | undefined;
 
   constructor(rule: BreakerRule) {
     this.tally = new Tally(rule);
@@ -33,9 +46,10 @@ export class Breaker {
 
   /** Takes over a state that was decided elsewhere. */
   adopt(state: State): void {
-    if (state.since !== this.state.since) {
+    // A closed state's record is dropped after a while, which is no transition.
+    if (state.since !== this.state.since && !(state === CLOSED && this.state.name === 'closed')) {
       this.tally.clear();
-      this.probes.clear();
+      this.period = undefined;
     }
     this.state = state;
   }
@@ -64,20 +78,22 @@ export class Breaker {
   /** Whether this client may send a probe now, under the given name. */
   startProbe(probe: string, client: string, now: number): boolean {
     const { state, rule } = this;
-    if (state.name !== 'half-open' || this.standsBack(client, state, now)) return false;
-    let taken = state.passed + state.failed;
-    for (const [other, expiresAt] of this.probes) {
-      if (expiresAt > now) taken++;
-      else if (expiresAt > 0) this.probes.delete(other);
+    if (state.name !== 'half-open') return false;
+    const { probes } = this;
+    for (const [other, { client: holder, expiresAt }] of probes.out) {
+      if (expiresAt > now) continue;
+      probes.out.delete(other);
+      probes.silent = withSuspect(probes.silent, holder);
     }
-    if (taken >= rule.probes) return false;
-    this.probes.set(probe, now + rule.probeTimeoutMs);
+    if (state.passed + state.failed + probes.out.size >= rule.probes) return false;
+    if (this.standsBack(client, probes.silent.reduce(withSuspect, state.suspects), now)) return false;
+    probes.out.set(probe, { client, expiresAt: now + rule.probeTimeoutMs });
     return true;
   }
 
   /** Frees the place of a probe that was never sent. */
   cancelProbe(probe: string): void {
-    this.probes.delete(probe);
+    this.period?.out.delete(probe);
   }
 
   /**
@@ -86,14 +102,21 @@ export class Breaker {
    */
   endProbe(probe: string, period: number, client: string, outcome: Outcome, now: number): boolean {
     const { state } = this;
-    if (state.name !== 'half-open' || state.since !== period || this.probes.get(probe) === 0) return false;
-    this.probes.set(probe, 0);
+    if (state.name !== 'half-open' || state.since !== period || this.probes.ended.has(probe)) return false;
+    const { out, ended } = this.probes;
+    out.delete(probe);
+    if (ended.add(probe).size > ENDED_KEPT) ended.delete(ended.values().next().value!);
     if (outcome === 'ignored') return true;
-    const suspects = [...state.suspects.filter((suspect) => suspect !== client), client].slice(-MAX_SUSPECTS);
+    const suspects = withSuspect(state.suspects, client);
     const result = outcome === 'success' ? { passed: state.passed + 1 } : { failed: state.failed + 1, suspects };
     this.state = { ...state, ...result };
     this.conclude(this.state, now);
     return true;
+  }
+
+  private get probes(): Period {
+    this.period ??= { out: new Map(), ended: new Set(), silent: [] };
+    return this.period;
   }
 
   private conclude(state: HalfOpen, now: number): void {
@@ -107,7 +130,7 @@ export class Breaker {
   }
 
   /** So that a sick client cannot keep the others open, those that failed last leave the probes to the rest. */
-  private standsBack(client: string, { suspects }: HalfOpen, now: number): boolean {
+  private standsBack(client: string, suspects: readonly string[], now: number): boolean {
     if (!suspects.includes(client)) return false;
     const seen = this.tally.seenSince(now - Math.max(STAND_BACK_MS, this.rule.openMs));
     return seen.length >= 2 && suspects.slice(-Math.floor(seen.length / 2)).includes(client);

@@ -1,4 +1,5 @@
 import type { BreakerRule } from './rule.js';
+import { Streak } from './streak.js';
 import type { Counts, TripRule } from './trip.js';
 
 /** The longest that a client sits on an outcome before it reports it. */
@@ -25,9 +26,7 @@ export interface Outcomes {
 
 interface Source extends Counts {
   seenAt: number;
-  succeededAt: number;
-  /** When each failure since then was heard of. */
-  failedAt: number[];
+  readonly run: Streak;
   newest: Entry | undefined;
   readonly sequences: number[];
 }
@@ -77,7 +76,11 @@ export class Tally {
     if (calls === 0) return;
     const source = this.sourceOf(client, now);
     source.seenAt = now;
-    if (this.rule.streak > 0) this.extendStreak(source, outcomes, now);
+    if (this.rule.streak > 0) {
+      const last = successes === 0 ? failures : Math.min(failures, outcomes.streak ?? 0);
+      if (successes > 0) source.run.succeed(now - Math.max(outcomes.successAgeMs, last > 0 ? 0.001 : 0));
+      if (last > 0) source.run.fail(last, now, now - LAG_MS, this.rule.streak);
+    }
     let entry = source.newest;
     if (entry === undefined || !this.takes(entry, calls, outcomes, now)) {
       entry = { source, at: now, calls: 0, failures: 0, slow: 0 };
@@ -106,7 +109,7 @@ export class Tally {
     this.entries = [];
     this.head = 0;
     for (const counts of [this.total, ...this.sources.values()]) counts.calls = counts.failures = counts.slow = 0;
-    for (const source of this.sources.values()) Object.assign(source, { failedAt: [], newest: undefined });
+    for (const source of this.sources.values()) Object.assign(source, { run: new Streak(), newest: undefined });
   }
 
   /** Forgets the clients that have long been silent. False once none is left. */
@@ -122,8 +125,7 @@ export class Tally {
     let source = this.sources.get(name);
     if (source === undefined) {
       const counts = { calls: 0, failures: 0, slow: 0, streak: 0 };
-      const succeededAt = Number.NEGATIVE_INFINITY;
-      source = { ...counts, seenAt: now, succeededAt, failedAt: [], newest: undefined, sequences: [] };
+      source = { ...counts, seenAt: now, run: new Streak(), newest: undefined, sequences: [] };
       this.sources.set(name, source);
     }
     return source;
@@ -189,16 +191,6 @@ export class Tally {
     };
   }
 
-  private extendStreak(source: Source, { successes, failures, streak, successAgeMs }: Outcomes, now: number): void {
-    const last = successes === 0 ? failures : Math.min(failures, streak ?? 0);
-    if (successes > 0) {
-      source.succeededAt = now - Math.max(successAgeMs, last > 0 ? 0.001 : 0);
-      source.failedAt = [];
-    }
-    for (let i = Math.min(last, this.rule.streak); i > 0; i--) source.failedAt.push(now);
-    source.failedAt.splice(0, source.failedAt.length - this.rule.streak);
-  }
-
   /**
    * The failures since any client's last success. Failures are reported sooner than successes, so where they
    * are common a run counts only once the successes around it have had time to arrive.
@@ -206,9 +198,9 @@ export class Tally {
   private streakOf(without: Source | undefined, now: number): number {
     if (this.rule.streak === 0) return 0;
     const sources = [...this.sources.values()].filter((source) => source !== without);
-    const from = sources.reduce((latest, source) => Math.max(latest, source.succeededAt), Number.NEGATIVE_INFINITY);
+    const from = sources.reduce((latest, source) => Math.max(latest, source.run.succeededAt), Number.NEGATIVE_INFINITY);
     const countUntil = (until: number): number => {
-      for (const source of sources) source.streak = source.failedAt.filter((at) => at > from && at <= until).length;
+      for (const source of sources) source.streak = source.run.between(from, until);
       return sources.reduce((sum, source) => sum + source.streak, 0);
     };
     const streak = countUntil(now);

@@ -7,10 +7,11 @@ import { aroundFields } from './protection.js';
 
 const MAX_WINDOW_CALLS = 10_000;
 const MAX_PROBES = 1000;
+const CALLS = /^(?:last +)?(\d+(?:[,_]\d{3})?) *(?:calls?|requests?)$/i;
 
 const window: z.ZodType<string> = z.preprocess(
   (value) =>
-    typeof value === 'string' ? value.trim().replace(/^(?:last +)?(\d+) *(calls?|requests?)$/i, '$1 calls') : value,
+    typeof value === 'string' ? value.trim().replace(CALLS, (_, n) => `${n.replace(/\D/g, '')} calls`) : value,
   z.union([z.string().regex(/^([1-9]\d{0,3}|10000) calls$/), duration()], {
     error: `must be a duration with its unit, such as 10s, or up to ${MAX_WINDOW_CALLS} calls, such as "100 calls"`,
   }),

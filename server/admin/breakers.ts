@@ -1,4 +1,4 @@
-import { nextSince, type State } from '../../core/breaking/state.js';
+import { isForced, nextSince, type State } from '../../core/breaking/state.js';
 import { quote } from '../../core/error.js';
 import { checkKey, invalid } from '../../core/input.js';
 import type { Rules } from '../../core/rules.js';
@@ -25,6 +25,10 @@ export async function setBreaker(
   checkKey(breaker.key);
   const name = SETTABLE.find((each) => each === wanted);
   if (name === undefined) throw invalid(`state must be one of ${SETTABLE.join(', ')}, not ${quote(wanted)}`);
+  const whole = board.ownStateOf({ name: breaker.name, key: '' });
+  if (breaker.key !== '' && isForced(whole)) {
+    throw invalid(`${quote(breaker.name)} is ${whole.name} for every key; reset it with no key first`);
+  }
   const set = (id: BreakerId): Promise<boolean> => {
     const state: State = { name, since: nextSince(board.ownStateOf(id), steadyNow()), trips: 0 };
     return board.publish({ name: id.name, key: id.key, state });

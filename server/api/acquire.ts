@@ -33,15 +33,19 @@ async function decideWithBreaker({ client, gate }: Engine, call: Call, id: Break
   const { checks, peek, client: caller } = call.request;
   const answer = (fields: Block | { allowed: true; reason: string }): AcquireResponse =>
     AcquireResponse.fromPartial({ rule: id.name, key: id.key, retryAfterMs: 0, ...fields });
+  const refuse = (block: Block): AcquireResponse => {
+    if (!peek) gate.noteRefusal(id, caller);
+    return answer(block);
+  };
   const known = gate.blockOf(id, caller);
-  if (known) return answer(known);
+  if (known) return refuse(known);
   const decision = checks.length > 0 ? await decide(client, call) : undefined;
   const response = decision ? responseOf(decision) : answer({ allowed: true, reason: 'allowed' });
   if (peek || !response.allowed) return response;
   const entry = await gate.enter(id, caller);
   if (entry.allowed) return { ...response, probe: entry.probe };
   if (decision) client.undo(decision);
-  return answer(entry);
+  return refuse(entry);
 }
 
 export function acquire(engine: Engine, call: Call): Promise<AcquireResponse> {

@@ -79,7 +79,8 @@ export class Streams {
     this.rules = JSON.stringify(view.rules.document);
     view.on('rules', () => {
       this.rules = JSON.stringify(view.rules.document);
-      for (const session of this.sessions) session.push({ rules: this.rules });
+      const breakers = engine.board.records.map(wireState);
+      for (const session of this.sessions) session.push({ rules: this.rules, breakers });
     });
     engine.board.on('change', (record) => {
       if (this.turned.push(record) === 1) setImmediate(() => this.pushBreakers());

@@ -25,6 +25,8 @@ interface Account {
   readonly openedAt: number;
   /** Time alone may bring a transition until then. */
   watchUntil: number;
+  /** When an operator last set every key of this breaker. */
+  resetAt: number;
 }
 
 /** Judges the breakers that this node owns, and hands out their probes. */
@@ -108,11 +110,16 @@ export class BreakerDesk {
     let account = this.accounts.get(name);
     if (account === undefined) {
       if (this.accounts.size >= MAX_ACCOUNTS) this.forgetOldest();
-      account = { id, breaker: new Breaker(rule), openedAt: now, watchUntil: 0 };
+      account = { id, breaker: new Breaker(rule), openedAt: now, watchUntil: 0, resetAt: 0 };
       this.accounts.set(name, account);
     }
     account.breaker.rule = rule;
     account.breaker.adopt(this.board.stateOf(id));
+    const whole = this.board.ownStateOf({ name: id.name, key: '' });
+    if (whole.trips === 0 && whole.since > account.resetAt) {
+      account.resetAt = whole.since;
+      account.breaker.tally.clear();
+    }
     return account;
   }
 

@@ -1,5 +1,7 @@
 import { admit, type Block, blocked, blockOf, SOON_MS } from '../../core/breaking/admission.js';
-import { checkKey } from '../../core/input.js';
+import { REPORT_MS } from '../../core/breaking/tally.js';
+import { checkKey, MAX_BATCH } from '../../core/input.js';
+import { counterId } from '../../core/step.js';
 import type { BreakerId, ReportRequest, ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
 import { ReportRequest as Request } from '../../proto/gen/weir/v1/limiter.js';
 import { steadyNow } from '../clock.js';
@@ -8,6 +10,9 @@ import type { BreakerBoard } from './board.js';
 
 /** Asks breakers on behalf of callers that have no SDK. */
 export class BreakerGate {
+  /** Refusals not yet reported, by client and breaker. */
+  private readonly refusals = new Map<string, Map<string, { breaker: BreakerId; refused: number }>>();
+
   constructor(
     private readonly view: ClusterView,
     private readonly board: BreakerBoard,
@@ -21,6 +26,14 @@ export class BreakerGate {
     return blockOf(this.board.stateOf(id), this.view.rules.breaker(id.name), steadyNow());
   }
 
+  /** Tells the owner that this client still calls. Else a sick one would seem alone, and get every probe. */
+  noteRefusal(breaker: BreakerId, client: string): void {
+    if (this.refusals.size === 0) setTimeout(() => this.reportRefusals(), REPORT_MS).unref();
+    const entries = this.refusals.get(client) ?? new Map();
+    const id = counterId(breaker.name, breaker.key);
+    this.refusals.set(client, entries.set(id, { breaker, refused: (entries.get(id)?.refused ?? 0) + 1 }));
+  }
+
   /** A refusal, or else the call's permit if it is a probe. */
   async enter(id: BreakerId, client: string): Promise<Block | { allowed: true; probe: string }> {
     const answer = admit(this.board.stateOf(id), this.view.rules.breaker(id.name), steadyNow(), Math.random());
@@ -28,5 +41,15 @@ export class BreakerGate {
     const [probe] = (await this.report(Request.fromPartial({ client, probes: [id] }))).probes;
     if (probe?.permit || probe?.state?.state === 'closed') return { allowed: true, probe: probe.permit };
     return blocked(probe?.retryAfterMs ?? SOON_MS);
+  }
+
+  private reportRefusals(): void {
+    for (const [client, entries] of this.refusals) {
+      const due = [...entries.values()];
+      while (due.length > 0) {
+        this.report(Request.fromPartial({ client, outcomes: due.splice(0, MAX_BATCH) })).catch(() => {});
+      }
+    }
+    this.refusals.clear();
   }
 }

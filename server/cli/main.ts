@@ -2,6 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { assetPath } from '../assets.js';
+import { exitCodeOf } from './admin.js';
+import { breakersCommand } from './breakers.js';
 import { rulesCommand } from './rules.js';
 import { serveCommand } from './serve.js';
 
@@ -13,8 +15,9 @@ try {
     .version(version)
     .addCommand(serveCommand())
     .addCommand(rulesCommand())
+    .addCommand(breakersCommand())
     .parseAsync();
 } catch (error) {
   console.error((error as Error).message);
-  process.exitCode = 1;
+  process.exitCode = exitCodeOf(error);
 }
