@@ -24,7 +24,7 @@ function window.advance()
   end
   while head < size do
     local time, count = read_entry(head)
-    if expiry(time) > now then break end
+    if count > 0 and expiry(time) > now then break end
     used, head = used - count, head + ENTRY_SIZE
   end
 end

@@ -29,8 +29,11 @@ export const window: Arithmetic = {
       counter.head = 0;
     }
     const entries = counter.entries;
-    while (entries && counter.head < entries.length && expiry(limit, entries[counter.head]!) <= now) {
-      counter.used -= entries[counter.head + 1]!;
+    while (entries && counter.head < entries.length) {
+      const count = entries[counter.head + 1]!;
+      // Released permits leave empty entries, which every search would otherwise walk until they expire.
+      if (count > 0 && expiry(limit, entries[counter.head]!) > now) break;
+      counter.used -= count;
       counter.head += 2;
     }
   },
