@@ -11,6 +11,9 @@ import { CHARGING, type Check, Limiter, PEEKING } from './limits/limiter.js';
 import { Lines, type WaitOptions } from './limits/lines.js';
 import { type Permit, Permits } from './limits/permits.js';
 import { Settlements } from './limits/settlements.js';
+import { Call } from './protect/call.js';
+import { Dependencies } from './protect/dependencies.js';
+import { type CallContext, checkFunction, checkOptions, type ProtectOptions } from './protect/options.js';
 import type { Upstream } from './upstream.js';
 
 export interface CostOption {
@@ -19,6 +22,8 @@ export interface CostOption {
 }
 
 export interface AcquireOptions extends CostOption, WaitOptions {}
+
+const NO_OPTIONS = {};
 
 /** A service's handle on the cluster. One serves a whole process. */
 export interface Weir {
@@ -38,6 +43,15 @@ export interface Weir {
   peekAll(checks: readonly Check[]): Promise<Decision>;
   /** Replaces an admitted check's cost with its true cost, up or down. False if the cluster did not confirm it. */
   settle(decision: Decision, cost: number): Promise<boolean>;
+  /**
+   * Calls `fn` behind the breaker `name` and whatever else its rule gives: limit, bulkhead, timeout and retries.
+   * With no fallback, a refusal or a timeout rejects with a WeirError whose `code` says why.
+   */
+  protect<T, F = never>(
+    name: string,
+    fn: (context: CallContext) => T | PromiseLike<T>,
+    options?: ProtectOptions<T, F>,
+  ): Promise<T | F>;
   /** A breaker's state as this client follows it. */
   breakerState(name: string, key?: string): StateName;
   /** Calls `listener` whenever a breaker changes state for this client. Returns a function that stops it. */
@@ -53,6 +67,7 @@ export class Client implements Weir {
   private readonly lines: Lines;
   private readonly permits: Permits;
   readonly breakers: Breakers;
+  private readonly dependencies: Dependencies;
   private closing: Promise<void> | undefined;
 
   constructor(
@@ -65,12 +80,18 @@ export class Client implements Weir {
     this.settlements = new Settlements(this.limiter, refunded);
     this.permits = new Permits(upstream, this.limiter, refunded);
     this.lines = new Lines(this.limiter, this.settlements);
+    this.dependencies = new Dependencies(beforeContact);
     this.breakers = new Breakers(upstream);
+  }
+
+  get closed(): boolean {
+    return this.closing !== undefined;
   }
 
   setRules(rules: Rules, final: boolean = true): void {
     this.limiter.setRules(rules, final);
     this.breakers.setRules(rules);
+    this.dependencies.setRules(rules, final);
   }
 
   setFleet(fleet: Fleet): void {
@@ -114,7 +135,23 @@ export class Client implements Weir {
     return this.closing ? Promise.reject(closed()) : this.settlements.settle(decision, cost);
   }
 
+  protect<T, F = never>(
+    name: string,
+    fn: (context: CallContext) => T | PromiseLike<T>,
+    options?: ProtectOptions<T, F>,
+  ): Promise<T | F> {
+    try {
+      if (this.closing) throw closed();
+      checkFunction(fn, 'the call to protect');
+      if (options !== undefined) checkOptions(options);
+      return new Call<T, F>(this, this.dependencies.get(name), fn, options ?? NO_OPTIONS).start();
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
   breakerState(name: string, key: string = ''): StateName {
+    if (this.dependencies.get(name).standIn === 'deny') return 'open';
     return this.breakers.get(name, key).state.name;
   }
 

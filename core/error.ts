@@ -1,8 +1,21 @@
-export type ErrorCode = 'invalid-argument' | 'unknown-rule' | 'invalid-rules' | 'unavailable' | 'closed';
+/** Why `protect` refused a call or cut it short. */
+export type ProtectCode =
+  | 'timeout'
+  | 'breaker-open'
+  | 'ramping-up'
+  | 'over-limit'
+  | 'exceeds-capacity'
+  | 'bulkhead-full'
+  | 'no-instance'
+  | 'unavailable';
+
+export type ErrorCode = ProtectCode | 'invalid-argument' | 'unknown-rule' | 'invalid-rules' | 'closed';
 
 /** Every error that Weir raises. Branch on `code`; the message is for people. */
 export class WeirError extends Error {
   override readonly name: string = 'WeirError';
+  /** Of a refusal, if it is known. */
+  retryAfterMs?: number | undefined;
 
   constructor(
     readonly code: ErrorCode,
@@ -11,6 +24,17 @@ export class WeirError extends Error {
   ) {
     super(message, options);
   }
+}
+
+/** Refusals come in floods, and a stack would be most of their cost. */
+export function stackless(code: ErrorCode, message: string, retryAfterMs?: number, cause?: unknown): WeirError {
+  const { stackTraceLimit } = Error;
+  // Unlike an assignment, this does not throw where built-in objects are frozen.
+  Reflect.set(Error, 'stackTraceLimit', 0);
+  const error = new WeirError(code, message, cause === undefined ? undefined : { cause });
+  Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
+  error.retryAfterMs = retryAfterMs;
+  return error;
 }
 
 /** Users' text as it should stand in a message: quoted, escaped and short. */

@@ -7,8 +7,27 @@ export interface RuleSpec extends LimitSpec {
   overrides?: Record<string, Partial<LimitSpec>>;
 }
 
+export interface RetrySpec {
+  attempts?: number;
+  backoff?: string;
+  maxBackoff?: string;
+  budget?: string;
+}
+
+export interface LastGoodSpec {
+  maxAge?: string;
+  maxEntries?: number;
+}
+
 /** A breaker, and what `protect` does around it. */
-export interface ProtectionSpec extends BreakerSpec {}
+export interface ProtectionSpec extends BreakerSpec {
+  /** Names of rules under `limits`. */
+  limit?: string;
+  concurrency?: string;
+  retry?: RetrySpec;
+  lastGood?: LastGoodSpec;
+  balance?: 'round-robin' | 'consistent-hash';
+}
 
 /** The rules file as data. Once checked, this is also what etcd stores and clients receive. */
 export interface RulesDocument {

@@ -1,0 +1,197 @@
+import type { Block } from '../../core/breaking/admission.js';
+import type { Outcome } from '../../core/breaking/breaker.js';
+import type { Decision } from '../../core/decision.js';
+import type { ProtectCode } from '../../core/error.js';
+import type { LocalBreaker, Pass } from '../breakers/local-breaker.js';
+import type { Permit } from '../limits/permits.js';
+import type { Call } from './call.js';
+import { onAbort } from './cancel.js';
+import { Context } from './context.js';
+import { setbackOf } from './setback.js';
+
+/**
+ * One try at a call, through its stages: limit, breaker, bulkhead, timeout, call.
+ * A stage that can answer at once makes no promise. Each returns what the whole call comes to.
+ */
+export class Attempt<T, F> {
+  private decision: Decision | undefined;
+  private pass: Pass | undefined;
+  private permit: Permit | undefined;
+  /** Stays 0 where no call is slow. */
+  private startedAt = 0;
+
+  /** With no breaker, nothing is refused or counted. */
+  constructor(
+    private readonly call: Call<T, F>,
+    private readonly breaker: LocalBreaker | undefined,
+    private readonly instance: string,
+  ) {}
+
+  start(): Promise<T | F> {
+    const { call, breaker } = this;
+    const { limit } = call.dependency.spec;
+    if (limit === undefined) return this.enterBreaker();
+    // An open breaker must charge no limit.
+    const block = breaker?.block;
+    if (block) return this.afterBreaker(breaker!.refuse(block));
+    return this.wait(call.client.acquire(limit, call.limitKey, { signal: call.options.signal }), (decision) => {
+      if (!decision.allowed) return this.refuse(decision.reason as ProtectCode, decision.retryAfterMs);
+      this.decision = decision;
+      return this.enterBreaker();
+    });
+  }
+
+  private enterBreaker(): Promise<T | F> {
+    const entry = this.breaker?.enter();
+    return entry instanceof Promise ? this.wait(entry, this.afterBreaker) : this.afterBreaker(entry);
+  }
+
+  private afterBreaker(entry: Pass | Block | undefined): Promise<T | F> {
+    if (entry?.allowed === false) return this.refuse(entry.reason, entry.retryAfterMs);
+    this.pass = entry;
+    return this.takePermit();
+  }
+
+  private takePermit(): Promise<T | F> {
+    const { client, dependency, limitKey, options } = this.call;
+    const { concurrency } = dependency.spec;
+    if (concurrency === undefined) return this.run();
+    return this.wait(client.permit(concurrency, limitKey, { signal: options.signal }), (permit) => {
+      if (!permit.allowed) {
+        const reason = permit.reason === 'unavailable' ? 'unavailable' : 'bulkhead-full';
+        return this.refuse(reason, permit.retryAfterMs);
+      }
+      this.permit = permit;
+      return this.run();
+    });
+  }
+
+  private wait<S>(stage: Promise<S>, next: (this: this, answer: S) => Promise<T | F>): Promise<T | F> {
+    return stage.then(
+      (answer) => next.call(this, answer),
+      (error) => this.abandon(error),
+    );
+  }
+
+  private run(): Promise<T | F> {
+    const { call, breaker } = this;
+    const { signal } = call.options;
+    if (signal?.aborted) return this.abandon(signal.reason);
+    // The breaker may have opened while this call waited.
+    const block = this.pass?.probe === false ? breaker!.block : undefined;
+    if (block) return this.afterBreaker(breaker!.refuse(block));
+    if (breaker && breaker.rule.slowCallMs !== Number.POSITIVE_INFINITY) this.startedAt = performance.now();
+    const context = new Context(call.attempts, this.instance);
+    if (signal !== undefined || call.dependency.timeoutMs > 0) return this.race(context, signal);
+    return this.invoke(context).then(
+      (result) => this.returned(result),
+      (error) => this.threw(error),
+    );
+  }
+
+  private invoke(context: Context): Promise<T> {
+    try {
+      return Promise.resolve(this.call.fn(context));
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** The caller is answered at the timeout or the cancel, but the call keeps its place until it really ends. */
+  private race(context: Context, signal: AbortSignal | undefined): Promise<T | F> {
+    const { name, timeoutMs } = this.call.dependency;
+    return new Promise((resolve, reject) => {
+      let cut: 'timeout' | 'ignored' | undefined;
+      const stop = (): void => {
+        clearTimeout(timer);
+        unwatch?.();
+      };
+      const expire = (): void => {
+        stop();
+        cut = 'timeout';
+        const setback = setbackOf(name, 'timeout');
+        this.count('failure');
+        Context.abort(context, setback.error);
+        resolve(this.call.failed(setback, this.breaker));
+      };
+      const cancel = (): void => {
+        stop();
+        cut = 'ignored';
+        this.count('ignored');
+        Context.abort(context, signal!.reason);
+        reject(signal!.reason);
+      };
+      const ended = <V>(value: V, judge: (value: V) => T | Promise<T | F>): void => {
+        if (cut) {
+          this.leave(cut);
+        } else {
+          stop();
+          resolve(judge.call(this, value));
+        }
+      };
+      const timer = timeoutMs > 0 ? setTimeout(expire, timeoutMs) : undefined;
+      const unwatch = signal && onAbort(signal, cancel);
+      this.invoke(context).then(
+        (result) => ended(result, this.returned),
+        (error) => ended(error, this.threw),
+      );
+    });
+  }
+
+  private returned(result: T): T | Promise<T | F> {
+    const { call } = this;
+    let failed: boolean | undefined;
+    try {
+      failed = call.options.isFailureResult?.(result);
+    } catch (fault) {
+      return this.ignore(fault);
+    }
+    this.end(failed ? 'failure' : 'success');
+    return failed ? call.failed({ reason: 'failed', result }, this.breaker) : call.succeeded(result);
+  }
+
+  private threw(error: unknown): Promise<T | F> {
+    const { isFailure } = this.call.options;
+    try {
+      if (isFailure && !isFailure(error)) return this.ignore(error);
+    } catch (fault) {
+      return this.ignore(fault);
+    }
+    this.end('failure');
+    return this.call.failed({ reason: 'failed', error }, this.breaker);
+  }
+
+  private refuse(reason: ProtectCode, retryAfterMs: number | undefined): Promise<T | F> {
+    this.giveBack();
+    return this.call.refused(reason, retryAfterMs);
+  }
+
+  private abandon(error: unknown): Promise<never> {
+    this.giveBack();
+    return Promise.reject(error);
+  }
+
+  private ignore(error: unknown): Promise<never> {
+    this.end('ignored');
+    return Promise.reject(error);
+  }
+
+  /** The call will not be made, so it costs nothing. */
+  private giveBack(): void {
+    if (this.decision) this.call.client.undo(this.decision);
+    this.end('ignored');
+  }
+
+  private end(outcome: Outcome): void {
+    this.count(outcome);
+    this.leave(outcome);
+  }
+
+  private count(outcome: Outcome): void {
+    this.pass?.end(outcome, this.startedAt > 0 && performance.now() - this.startedAt >= this.breaker!.rule.slowCallMs);
+  }
+
+  private leave(_outcome: Outcome | 'timeout'): void {
+    this.permit?.release();
+  }
+}

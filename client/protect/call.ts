@@ -1,0 +1,138 @@
+import type { ProtectCode } from '../../core/error.js';
+import { invalid } from '../../core/input.js';
+import type { LocalBreaker } from '../breakers/local-breaker.js';
+import { within } from '../deadline.js';
+import type { Client } from '../weir.js';
+import { Attempt } from './attempt.js';
+import { pause, unlessAborted } from './cancel.js';
+import type { Dependency } from './dependency.js';
+import { breakerKey, byHash, checkInstances } from './instances.js';
+import type { CallContext, ProtectOptions, Why } from './options.js';
+import { type Setback, setbackOf } from './setback.js';
+
+/** One `protect`: it chooses where each attempt goes, whether another follows, and what the caller gets. */
+export class Call<T, F> {
+  attempts = 0;
+  private readonly key: string;
+  private lastFailure: Setback<T> | undefined;
+  private tried: Set<string> | undefined;
+  /** Instances to try if this attempt's breaker refuses it after all. */
+  private spare: string[] | undefined;
+
+  constructor(
+    readonly client: Client,
+    readonly dependency: Dependency,
+    readonly fn: (context: CallContext) => T | PromiseLike<T>,
+    readonly options: ProtectOptions<T, F>,
+  ) {
+    this.key = options.key ?? '';
+  }
+
+  get limitKey(): string {
+    return this.options.limitKey ?? this.key;
+  }
+
+  start(): Promise<T | F> {
+    const { dependency, options } = this;
+    options.signal?.throwIfAborted();
+    if (options.instances && options.hashKey === undefined && dependency.spec.balance === 'consistent-hash') {
+      throw invalid(`${dependency.name} has balance: consistent-hash, so a call with instances needs a hashKey`);
+    }
+    if (dependency.standIn === 'deny') return this.refused('unavailable', undefined);
+    dependency.retries.countCall();
+    return this.attempt();
+  }
+
+  succeeded(result: T): T {
+    const { cacheKey } = this.options;
+    if (cacheKey !== undefined) this.dependency.lastGood.keep(this.key, cacheKey, result);
+    return result;
+  }
+
+  async failed(failure: Setback<T>, breaker: LocalBreaker | undefined): Promise<T | F> {
+    const { instances, signal } = this.options;
+    this.lastFailure = failure;
+    const open = instances === undefined && breaker?.block !== undefined;
+    const waitMs = open ? undefined : this.dependency.retries.take(this.attempts);
+    if (waitMs === undefined) return this.giveUp(failure);
+    await pause(waitMs, signal);
+    return this.client.closed ? this.giveUp(failure) : this.attempt();
+  }
+
+  /** When a retry is refused, the failure before it is what the caller needs to know. */
+  refused(reason: ProtectCode, retryAfterMs: number | undefined, cause?: unknown): Promise<T | F> {
+    if (this.spare?.length && (reason === 'breaker-open' || reason === 'ramping-up')) return this.attemptSpare();
+    return this.giveUp(this.lastFailure ?? setbackOf(this.dependency.name, reason, retryAfterMs, cause));
+  }
+
+  private attempt(): Promise<T | F> {
+    const { instances } = this.options;
+    this.attempts++;
+    if (instances === undefined) return new Attempt(this, this.breakerOf(''), '').start();
+    return typeof instances === 'function' ? this.discover(instances) : this.choose(instances);
+  }
+
+  private async discover(find: () => readonly string[] | PromiseLike<readonly string[]>): Promise<T | F> {
+    const { signal } = this.options;
+    const { timeoutMs } = this.dependency;
+    let instances: readonly string[];
+    try {
+      const found = Promise.resolve(find());
+      instances = await unlessAborted(timeoutMs > 0 ? within(timeoutMs, 'discovery', found) : found, signal);
+    } catch (error) {
+      signal?.throwIfAborted();
+      return this.refused('no-instance', undefined, error);
+    }
+    return this.choose(instances);
+  }
+
+  private choose(instances: readonly string[]): Promise<T | F> {
+    checkInstances(instances, this.key);
+    if (instances.length === 0) return this.refused('no-instance', undefined);
+    const usable = instances.filter((instance) => this.breakerOf(instance)?.block === undefined);
+    this.spare = usable.length > 0 ? this.order(usable) : [this.soonestBack(instances)];
+    return this.attemptSpare();
+  }
+
+  private order(usable: readonly string[]): string[] {
+    const { hashKey } = this.options;
+    const { spec, roundRobin } = this.dependency;
+    const order = (some: readonly string[]): string[] =>
+      hashKey === undefined || spec.balance === 'round-robin' ? roundRobin.order(some) : byHash(some, hashKey);
+    const { tried } = this;
+    const fresh = tried ? usable.filter((instance) => !tried.has(instance)) : usable;
+    if (fresh.length > 0) return [...order(fresh), ...usable.filter((instance) => tried?.has(instance))];
+    tried!.clear();
+    return order(usable);
+  }
+
+  private soonestBack(instances: readonly string[]): string {
+    const waitMs = (instance: string): number =>
+      this.breakerOf(instance)?.block?.retryAfterMs ?? Number.POSITIVE_INFINITY;
+    return instances.reduce((best, instance) => (waitMs(instance) < waitMs(best) ? instance : best));
+  }
+
+  private attemptSpare(): Promise<T | F> {
+    const instance = this.spare!.shift()!;
+    this.tried ??= new Set();
+    this.tried.add(instance);
+    return new Attempt(this, this.breakerOf(instance), instance).start();
+  }
+
+  private breakerOf(instance: string): LocalBreaker | undefined {
+    const { name, standIn } = this.dependency;
+    return standIn === 'allow' ? undefined : this.client.breakers.get(name, breakerKey(this.key, instance));
+  }
+
+  private async giveUp(setback: Setback<T>): Promise<T | F> {
+    const { fallback, cacheKey, signal } = this.options;
+    const { reason, error, result, retryAfterMs } = setback;
+    signal?.throwIfAborted();
+    if (fallback === undefined) {
+      if ('result' in setback) return result as T;
+      throw error;
+    }
+    const lastGood = cacheKey === undefined ? undefined : this.dependency.lastGood.recall(this.key, cacheKey);
+    return fallback({ reason, error, result, retryAfterMs, lastGood } as Why<T>);
+  }
+}

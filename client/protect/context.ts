@@ -1,0 +1,21 @@
+import type { CallContext } from './options.js';
+
+/** Makes its signal only when it is read, since that costs more than all the rest of a call. */
+export class Context implements CallContext {
+  #controller: AbortController | undefined;
+
+  constructor(
+    readonly attempt: number,
+    readonly instance: string,
+  ) {}
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    return this.#controller.signal;
+  }
+
+  static abort(context: Context, reason: unknown): void {
+    context.#controller ??= new AbortController();
+    context.#controller.abort(reason);
+  }
+}

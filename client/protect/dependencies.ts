@@ -1,0 +1,38 @@
+import { unknownRule } from '../../core/error.js';
+import type { OnFailure } from '../../core/limit.js';
+import type { ProtectionSpec, Rules } from '../../core/rules.js';
+import { Dependency } from './dependency.js';
+
+/** The dependencies that this process has called, by their breaker's name. */
+export class Dependencies {
+  private readonly called = new Map<string, Dependency>();
+  private specs: Record<string, ProtectionSpec> = {};
+
+  /** Until the cluster's rules arrive, any name is taken and follows `beforeContact`. */
+  constructor(private beforeContact: OnFailure | undefined) {}
+
+  setRules({ document }: Rules, final: boolean): void {
+    if (final) this.beforeContact = undefined;
+    this.specs = document.breakers ?? {};
+    for (const [name, dependency] of this.called) if (!this.update(dependency)) this.called.delete(name);
+  }
+
+  get(name: string): Dependency {
+    return this.called.get(name) ?? this.create(name);
+  }
+
+  private create(name: string): Dependency {
+    const dependency = new Dependency(name);
+    if (typeof name !== 'string' || !this.update(dependency)) throw unknownRule(name, 'breaker');
+    this.called.set(name, dependency);
+    return dependency;
+  }
+
+  /** False if its name is unknown. */
+  private update(dependency: Dependency): boolean {
+    if (Object.hasOwn(this.specs, dependency.name)) dependency.change(this.specs[dependency.name]!, undefined);
+    else if (this.beforeContact) dependency.change({}, this.beforeContact);
+    else return false;
+    return true;
+  }
+}
