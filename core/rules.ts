@@ -1,4 +1,5 @@
 import { type BreakerRule, type BreakerSpec, compileBreaker } from './breaking/rule.js';
+import type { CapacitySpec } from './capacity/spec.js';
 import { unknownRule } from './error.js';
 import { compileLimit, type Limit, type LimitSpec } from './limit.js';
 
@@ -20,7 +21,7 @@ export interface LastGoodSpec {
 }
 
 /** A breaker, and what `protect` does around it. */
-export interface ProtectionSpec extends BreakerSpec {
+export interface ProtectionSpec extends BreakerSpec, CapacitySpec {
   /** Names of rules under `limits`. */
   limit?: string;
   concurrency?: string;

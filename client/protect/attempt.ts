@@ -4,6 +4,7 @@ import type { Decision } from '../../core/decision.js';
 import type { ProtectCode } from '../../core/error.js';
 import type { LocalBreaker, Pass } from '../breakers/local-breaker.js';
 import type { Permit } from '../limits/permits.js';
+import type { Slot } from './bulkhead.js';
 import type { Call } from './call.js';
 import { onAbort } from './cancel.js';
 import { Context } from './context.js';
@@ -16,6 +17,7 @@ import { setbackOf } from './setback.js';
 export class Attempt<T, F> {
   private decision: Decision | undefined;
   private pass: Pass | undefined;
+  private slot: Slot | undefined;
   private permit: Permit | undefined;
   /** Stays 0 where no call is slow. */
   private startedAt = 0;
@@ -49,6 +51,15 @@ export class Attempt<T, F> {
   private afterBreaker(entry: Pass | Block | undefined): Promise<T | F> {
     if (entry?.allowed === false) return this.refuse(entry.reason, entry.retryAfterMs);
     this.pass = entry;
+    const { bulkhead } = this.call.dependency;
+    if (bulkhead === undefined) return this.takePermit();
+    const slot = bulkhead.enter(this.call.options.signal);
+    return slot instanceof Promise ? this.wait(slot, this.afterBulkhead) : this.afterBulkhead(slot);
+  }
+
+  private afterBulkhead(slot: Slot | undefined): Promise<T | F> {
+    if (slot === undefined) return this.refuse('bulkhead-full', undefined);
+    this.slot = slot;
     return this.takePermit();
   }
 
@@ -191,7 +202,8 @@ export class Attempt<T, F> {
     this.pass?.end(outcome, this.startedAt > 0 && performance.now() - this.startedAt >= this.breaker!.rule.slowCallMs);
   }
 
-  private leave(_outcome: Outcome | 'timeout'): void {
+  private leave(outcome: Outcome | 'timeout'): void {
+    this.slot?.leave(outcome);
     this.permit?.release();
   }
 }

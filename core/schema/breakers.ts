@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { callsIn, DEFAULT_OPEN_FOR } from '../breaking/rule.js';
 import { parseDuration } from '../duration.js';
 import type { ProtectionSpec } from '../rules.js';
+import { capacityFields, checkCapacity } from './capacity.js';
 import { count, duration, fields, percent } from './fields.js';
 import { aroundFields } from './protection.js';
 
@@ -32,7 +33,9 @@ export const breakerSchema: z.ZodType<ProtectionSpec> = fields({
   probeTimeout: duration().describe('A probe with no result by then is replaced. By default 10s.').optional(),
   rampUp: duration().describe('After a recovery, traffic grows from 10% to all of it in this time.').optional(),
   ...aroundFields,
+  ...capacityFields,
 }).superRefine((spec, context) => {
+  checkCapacity(spec, context);
   const fault = (field: string, message: string): void => context.addIssue({ code: 'custom', path: [field], message });
   if (spec.slowCallRate && !spec.slowCall) fault('slowCallRate', 'needs slowCall, the time that makes a call slow');
   if (spec.slowCall && !spec.slowCallRate)

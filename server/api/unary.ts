@@ -2,7 +2,7 @@ import { type handleUnaryCall, type ServerUnaryCall, status } from '@grpc/grpc-j
 import type { Logger } from 'pino';
 import { type ErrorCode, WeirError } from '../../core/error.js';
 
-const STATUS: Record<ErrorCode, status> = {
+const STATUS: Partial<Record<ErrorCode, status>> = {
   'invalid-argument': status.INVALID_ARGUMENT,
   'invalid-rules': status.INVALID_ARGUMENT,
   'unknown-rule': status.NOT_FOUND,
