@@ -55,8 +55,8 @@ export async function connect(target: string | readonly string[], options: Conne
       rules = push.rules;
       client.setRules(new Rules(JSON.parse(rules)));
     }
-    // The rules come with every state there is.
-    client.breakers.follow(push.breakers, push.rules !== '');
+    // Only a stream's first message has both.
+    client.breakers.follow(push.breakers, push.fleet !== undefined && push.rules !== '');
   });
   const client = new Client(link, onFailure, () => link.close());
   if (standIn) client.setRules(new Rules(standIn), false);

@@ -9,6 +9,7 @@ import type { Transition, Weir } from '../client/index.js';
 import { fail, reaches, succeed } from './rig/calls.js';
 import type { PlainClient } from './rig/grpc.js';
 import { freePort } from './rig/processes.js';
+import { runScript } from './rig/scripts.js';
 import { type Cluster, metric, startCluster, until, WEIR } from './rig/servers.js';
 import { Stage } from './rig/stage.js';
 
@@ -141,10 +142,26 @@ describe('through the SDK', () => {
     await recover('quick', 'cancel');
   });
 
+  test('a probe that ends in an ignored error, or that a dead client holds, comes back', async () => {
+    await trip('quick', 'ignored', 'half-open');
+    const options = { key: 'ignored', isFailure: () => false };
+    const probe = () => clients[1].protect('quick', fail, options).catch((error) => error.message === 'down');
+    for (let i = 0; i < 3; i++) await until('it has probed', probe);
+    await recover('quick', 'ignored');
+
+    await trip('expiring', 'dead', 'half-open');
+    const script = `const weir = await connect('${cluster.addresses}', { connectTimeoutMs: 20000, deadlineMs: 20000 });
+      await weir.protect('expiring', () => { console.log(true); process.exit(); }, { key: 'dead' });`;
+    expect(await runScript(script)).toBe(true);
+    await recover('expiring', 'dead');
+  });
+
   test('a sick client trips alone, and cannot keep the others open', async () => {
     const [sick, ...healthy] = clients;
     const round = (key) => Promise.all(healthy.map((weir) => reaches(weir, 'quick', key, succeed)));
     let failed = 0;
+    // On a loaded machine, the other nodes' first reports may be late.
+    await tell('a', 'quick', 'sick', { successes: 1 });
     await until('it has failed often', async () => {
       expect(await round('sick')).not.toContain(false);
       for (let i = 0; i < 5; i++) failed += Number(await reaches(sick, 'quick', 'sick', fail));
@@ -293,16 +310,21 @@ describe('when things change or fail', () => {
   const stored = (key) =>
     until('etcd has it', async () => {
       const etcd = new Etcd3({ hosts: cluster.etcd.url });
-      const keys = await etcd.getAll().keys().finally(() => etcd.close());
+      const keys = await etcd
+        .getAll()
+        .keys()
+        .finally(() => etcd.close());
       return keys.some((each) => each.endsWith(key));
     });
 
-  test('a breaker stops refusing when its rule is removed, and is open again if it is put back', async () => {
+  test('a rule that is removed by mistake and put back has kept its state', async () => {
     await trip('removed', '');
     writeFileSync(cluster.file, JSON.stringify({ limits, breakers: { ...breakers, removed: undefined } }));
-    await all('closed', 'removed', '');
+    const known = () => Promise.allSettled(clients.map((weir) => reaches(weir, 'removed', '', succeed)));
+    await until('it is unknown', async () => (await known()).every((call) => call.status === 'rejected'));
     writeFileSync(cluster.file, JSON.stringify({ limits, breakers }));
-    await all('open', 'removed', '');
+    await until('it is known', async () => (await known()).every((call) => call.status === 'fulfilled'));
+    expect(await known()).toEqual(clients.map(() => ({ status: 'fulfilled', value: false })));
   });
 
   test('without etcd breakers trip and recover, and it catches up', async () => {

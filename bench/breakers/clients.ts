@@ -36,7 +36,12 @@ async function offer(rate: number, from: number, until: number, call: () => unkn
 
 /** Opossum has no rule for a run of failures. The nearest is any failure rate, once its window has five calls. */
 function opossumOf(dependency: () => Promise<void>): Opossum {
-  return new Opossum(dependency, { volumeThreshold: 5, errorThresholdPercentage: 1, resetTimeout: 2000, timeout: false });
+  return new Opossum(dependency, {
+    volumeThreshold: 5,
+    errorThresholdPercentage: 1,
+    resetTimeout: 2000,
+    timeout: false,
+  });
 }
 
 /** The calls of each contender that reach a dependency which is healthy until `downAt`, and then fails at once. */

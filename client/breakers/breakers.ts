@@ -41,8 +41,6 @@ export class Breakers {
     const told = new Set<LocalBreaker>();
     for (const state of states) {
       const { name, key } = state.breaker!;
-      // Nobody judges a breaker whose rule is gone, so its last state would hold for good.
-      if (!this.rules.has(name)) continue;
       const breaker = this.get(name, key);
       told.add(breaker);
       const news = breaker.follow(state, whole);

@@ -79,8 +79,7 @@ export class Streams {
     this.rules = JSON.stringify(view.rules.document);
     view.on('rules', () => {
       this.rules = JSON.stringify(view.rules.document);
-      const breakers = engine.board.records.map(wireState);
-      for (const session of this.sessions) session.push({ rules: this.rules, breakers });
+      for (const session of this.sessions) session.push({ rules: this.rules });
     });
     engine.board.on('change', (record) => {
       if (this.turned.push(record) === 1) setImmediate(() => this.pushBreakers());

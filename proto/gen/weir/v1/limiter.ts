@@ -295,7 +295,7 @@ export interface SyncResponse {
     | undefined;
   /** Open a stream to another node, then end this one. */
   move: boolean;
-  /** Those that changed. A message with `rules` lists all that have a state; the others are closed. */
+  /** Those that changed. The first message lists all that have a state; the others are closed. */
   breakers: BreakerState[];
 }
 
