@@ -2,7 +2,7 @@ BIN := node_modules/.bin
 DEPS := node_modules/.package-lock.json
 GENERATE := $(BIN)/buf generate --template proto/buf.gen.yaml -o
 
-.PHONY: run test demo bench build servers lint typecheck format generate check-generated clean
+.PHONY: run test shop demo bench build servers lint typecheck format generate check-generated clean
 
 run: build
 	@echo 'Once the node is listening, try this in another terminal, in this folder:'
@@ -11,6 +11,9 @@ run: build
 
 test: build servers
 	$(BIN)/vitest run
+
+shop: build
+	node dist/examples/shop/main.js
 
 demo: build servers
 	node dist/examples/demo/main.js

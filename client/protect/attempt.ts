@@ -6,7 +6,7 @@ import type { LocalBreaker, Pass } from '../breakers/local-breaker.js';
 import type { Permit } from '../limits/permits.js';
 import type { Slot } from './bulkhead.js';
 import type { Call } from './call.js';
-import { onAbort } from './cancel.js';
+import { onAbort, unlessAborted } from './cancel.js';
 import { Context } from './context.js';
 import { setbackOf } from './setback.js';
 
@@ -36,16 +36,19 @@ export class Attempt<T, F> {
     // An open breaker must charge no limit.
     const block = breaker?.block;
     if (block) return this.afterBreaker(breaker!.refuse(block));
-    return this.wait(call.client.acquire(limit, call.limitKey, { signal: call.options.signal }), (decision) => {
-      if (!decision.allowed) return this.refuse(decision.reason as ProtectCode, decision.retryAfterMs);
-      this.decision = decision;
-      return this.enterBreaker();
-    });
+    return this.wait(call.client.acquire(limit, call.limitKey), this.afterLimit, (late) => call.client.undo(late));
+  }
+
+  private afterLimit(decision: Decision): Promise<T | F> {
+    if (!decision.allowed) return this.refuse(decision.reason as ProtectCode, decision.retryAfterMs);
+    this.decision = decision;
+    return this.enterBreaker();
   }
 
   private enterBreaker(): Promise<T | F> {
     const entry = this.breaker?.enter();
-    return entry instanceof Promise ? this.wait(entry, this.afterBreaker) : this.afterBreaker(entry);
+    if (!(entry instanceof Promise)) return this.afterBreaker(entry);
+    return this.wait(entry, this.afterBreaker, (late) => late.allowed && late.end('ignored', false));
   }
 
   private afterBreaker(entry: Pass | Block | undefined): Promise<T | F> {
@@ -54,7 +57,8 @@ export class Attempt<T, F> {
     const { bulkhead } = this.call.dependency;
     if (bulkhead === undefined) return this.takePermit();
     const slot = bulkhead.enter(this.call.options.signal);
-    return slot instanceof Promise ? this.wait(slot, this.afterBulkhead) : this.afterBulkhead(slot);
+    if (!(slot instanceof Promise)) return this.afterBulkhead(slot);
+    return this.wait(slot, this.afterBulkhead, (late) => late?.leave('ignored'));
   }
 
   private afterBulkhead(slot: Slot | undefined): Promise<T | F> {
@@ -64,23 +68,26 @@ export class Attempt<T, F> {
   }
 
   private takePermit(): Promise<T | F> {
-    const { client, dependency, limitKey, options } = this.call;
-    const { concurrency } = dependency.spec;
+    const { call } = this;
+    const { concurrency } = call.dependency.spec;
     if (concurrency === undefined) return this.run();
-    return this.wait(client.permit(concurrency, limitKey, { signal: options.signal }), (permit) => {
-      if (!permit.allowed) {
-        const reason = permit.reason === 'unavailable' ? 'unavailable' : 'bulkhead-full';
-        return this.refuse(reason, permit.retryAfterMs);
-      }
-      this.permit = permit;
-      return this.run();
-    });
+    return this.wait(call.client.permit(concurrency, call.limitKey), this.afterPermit, (late) => late.release());
   }
 
-  private wait<S>(stage: Promise<S>, next: (this: this, answer: S) => Promise<T | F>): Promise<T | F> {
-    return stage.then(
+  private afterPermit(permit: Permit): Promise<T | F> {
+    this.permit = permit;
+    if (permit.allowed) return this.run();
+    return this.refuse(permit.reason === 'unavailable' ? 'unavailable' : 'bulkhead-full', permit.retryAfterMs);
+  }
+
+  /** `spurn` gives back an answer that comes after the caller has cancelled. */
+  private wait<S>(stage: Promise<S>, next: (answer: S) => Promise<T | F>, spurn: (answer: S) => void): Promise<T | F> {
+    return unlessAborted(stage, this.call.options.signal).then(
       (answer) => next.call(this, answer),
-      (error) => this.abandon(error),
+      (error) => {
+        stage.then(spurn, () => {});
+        return this.abandon(error);
+      },
     );
   }
 

@@ -2,7 +2,7 @@ import { quote } from '../../core/error.js';
 import { hash } from '../../core/hash.js';
 import { checkKey, checkLength, invalid } from '../../core/input.js';
 
-const MAX_INSTANCES = 10_000;
+const MAX_INSTANCES = 1000;
 /** Lists that one dependency takes turns in. Past that, they all start afresh. */
 const MAX_LISTS = 10_000;
 

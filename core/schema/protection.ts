@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { parseDuration } from '../duration.js';
 import { compileLimit } from '../limit.js';
 import type { RulesDocument } from '../rules.js';
 import { choice, count, duration, fields, percent, ruleName } from './fields.js';
@@ -12,6 +13,9 @@ const retry = fields({
     .optional(),
   maxBackoff: duration().describe('No wait is longer. By default 10s.').optional(),
   budget: percent().describe('The most retries, as a part of the recent calls. By default 20%.').optional(),
+}).refine(({ backoff, maxBackoff }) => !(backoff && maxBackoff && parseDuration(maxBackoff) < parseDuration(backoff)), {
+  path: ['maxBackoff'],
+  error: 'is shorter than backoff',
 });
 
 const lastGood = fields({

@@ -27,7 +27,7 @@ export function unary<Request, Response>(
       (error) => {
         if (call.cancelled) return;
         const { code, message } = publicError(error, log);
-        callback({ code: STATUS[code], details: message });
+        callback({ code: STATUS[code] ?? status.INTERNAL, details: message });
       },
     );
   };
