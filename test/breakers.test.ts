@@ -327,6 +327,25 @@ describe('when things change or fail', () => {
     expect(await known()).toEqual(clients.map(() => ({ status: 'fulfilled', value: false })));
   });
 
+  test('nodes that stand in for a dead owner send no more probes than it would', async () => {
+    await cluster.nodes[2].stop();
+    const keys = Array.from({ length: 30 }, (_, i) => `stand-in-${i}`);
+    const outcomes = keys.map((key) => ({ breaker: { name: 'quick', key }, failures: 3 }));
+    for (const client of 'abc') await plain[0].report({ client, outcomes });
+    const probes = outcomes.map(({ breaker }) => breaker);
+    const permitted: string[] = [];
+    let rounds = 0;
+    await until('each has been probed', async () => {
+      for (const answer of await Promise.all([0, 1].map((node) => plain[node].report({ probes })))) {
+        permitted.push(...keys.filter((_, i) => answer.probes[i].permit !== ''));
+      }
+      return new Set(permitted).size === keys.length && ++rounds > 5;
+    });
+    await cluster.nodes[2].start();
+    await until('its clients are back', async () => (await metric(cluster.nodes[2].http, 'weir_clients')) >= 2);
+    expect(permitted).toHaveLength(keys.length);
+  });
+
   test('without etcd breakers trip and recover, and it catches up', async () => {
     await cluster.etcd.stop();
     await trip('quick', 'no-etcd', 'half-open');

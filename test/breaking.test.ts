@@ -186,6 +186,16 @@ describe('recovery', () => {
     expect(call(breaker, 70_000, 'x')).toBe('failures');
   });
 
+  test('two owners that end the open time at different moments start the same period', () => {
+    const states = [1001, 1007].map((now) => {
+      const breaker = breakerOf({ failures: 1, openFor: '1s' });
+      call(breaker, 0, 'x');
+      breaker.review(now);
+      return breaker.state;
+    });
+    expect(states[0]).toEqual({ ...states[1], name: 'half-open' });
+  });
+
   test('a transition supersedes the state before it, also on a clock that is behind', () => {
     const breaker = halfOpen({});
     const before = breaker.state;

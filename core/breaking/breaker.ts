@@ -69,7 +69,9 @@ export class Breaker {
       const trips = rampShare(state, rule, now) < 1 ? state.trips + 1 : 1;
       if (cause) this.adopt({ name: 'open', since, trips, cause, suspects: [] });
     } else if (state.name === 'open' && now >= openUntil(state, rule)) {
-      this.adopt({ name: 'half-open', since, trips: state.trips, suspects: state.suspects, passed: 0, failed: 0 });
+      // Not from now: two owners must start the same period, to draw on the same permits.
+      const { trips, suspects } = state;
+      this.adopt({ name: 'half-open', since: openUntil(state, rule), trips, suspects, passed: 0, failed: 0 });
     } else if (state.name === 'half-open') {
       this.conclude(state, now);
     }
