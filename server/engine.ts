@@ -2,8 +2,10 @@ import { Batcher } from '../client/batcher.js';
 import { reportSigner, type Upstream } from '../client/upstream.js';
 import { Client } from '../client/weir.js';
 import { PROBES } from '../core/breaking/rule.js';
-import { counterId, type Store, type Verdict } from '../core/step.js';
+import { checkAmount } from '../core/input.js';
+import type { Store, Verdict } from '../core/step.js';
 import type { Batch, ReportRequest, ReportResponse } from '../proto/gen/weir/v1/limiter.js';
+import type { Level } from '../proto/gen/weir/v1/peer.js';
 import { applyBatch, type LimitFinder } from './batch-input.js';
 import type { BreakerBoard } from './breakers/board.js';
 import { BreakerDesk } from './breakers/desk.js';
@@ -11,11 +13,12 @@ import { BreakerGate } from './breakers/gate.js';
 import type { ClusterView } from './coordination/view.js';
 import { LeaseDesk } from './lease-desk.js';
 import type { Metrics } from './metrics.js';
-import type { Peer, Peers } from './peers.js';
+import type { Peers } from './peers.js';
 import { ONCE, Reports } from './reports.js';
-import { FallbackStore } from './store/fallback.js';
+import { Fallback } from './store/fallback.js';
 import type { MemoryStore } from './store/memory.js';
-import { SplitStore } from './store/split.js';
+import type { RedisStore } from './store/redis.js';
+import { Standby } from './store/standby.js';
 
 /** What a node does, whichever API asks. */
 export class Engine {
@@ -25,22 +28,24 @@ export class Engine {
   readonly breakers: BreakerDesk;
   readonly gate: BreakerGate;
   private readonly store: Store;
+  private readonly standby: Standby;
   private readonly reports: Reports;
 
   /** Without `redis`, `memory` is the store. With it, `memory` holds this node's keys while Redis is down. */
   constructor(
     readonly view: ClusterView,
     readonly board: BreakerBoard,
-    private readonly memory: MemoryStore,
-    redis: Store | undefined,
+    memory: MemoryStore,
+    redis: Pick<RedisStore, 'through'> | undefined,
     peers: Peers,
     metrics: Metrics,
   ) {
-    const owners = new SplitStore<Peer | undefined>(
-      (s) => peers.ownerOf(counterId(s.limit.rule, s.key)),
-      (owner, steps) => (owner ? owner.apply(steps).catch(() => memory.apply(steps)) : memory.apply(steps)),
-    );
-    const direct = redis ? new FallbackStore(redis, owners) : memory;
+    this.standby = new Standby(memory);
+    const fallback = new Fallback(peers, (steps, levels) => {
+      this.raise(levels);
+      return this.standby.apply(steps);
+    });
+    const direct = redis?.through((lane) => fallback.behind(lane)) ?? memory;
     this.store = redis ? new Batcher((steps) => direct.apply(steps)) : memory;
     this.desk = new LeaseDesk(this.store);
     this.breakers = new BreakerDesk(view, board, this.store);
@@ -71,17 +76,28 @@ export class Engine {
     return response;
   }
 
-  decideAsOwner(batch: Batch): Promise<Verdict[]> {
-    const { limits, breakers } = this.view.rules;
-    const find: LimitFinder = (rule) => {
-      if (!rule.startsWith(PROBES)) return rule === ONCE.base.rule ? ONCE : limits.get(rule);
-      const permits = breakers.get(rule.slice(PROBES.length))?.permits;
-      return permits && { limitFor: () => permits };
-    };
-    return applyBatch(batch, 'peer', find, this.memory);
+  decideAsOwner(batch: Batch, levels: readonly Level[]): Promise<Verdict[]> {
+    this.raise(levels);
+    return applyBatch(batch, 'peer', (rule) => this.anyRule(rule), this.standby);
   }
 
   reportAsOwner(report: ReportRequest): Promise<ReportResponse> {
     return this.reports.forwarded(report);
+  }
+
+  private raise(levels: readonly Level[]): void {
+    for (const level of levels) {
+      for (const name of ['remaining', 'resetMs', 'ageMs'] as const) checkAmount(level[name], name);
+      const limit = this.anyRule(level.rule)?.limitFor(level.key);
+      if (limit) this.standby.raise(limit, level);
+    }
+  }
+
+  /** A user's rule, or one of the node's own. */
+  private anyRule(name: string): ReturnType<LimitFinder> {
+    const { limits, breakers } = this.view.rules;
+    if (!name.startsWith(PROBES)) return name === ONCE.base.rule ? ONCE : limits.get(name);
+    const permits = breakers.get(name.slice(PROBES.length))?.permits;
+    return permits && { limitFor: () => permits };
   }
 }

@@ -6,7 +6,7 @@ import { WeirError } from '../core/error.js';
 import { MAX_BATCH } from '../core/input.js';
 import type { Step, Verdict } from '../core/step.js';
 import type { ReportRequest, ReportResponse } from '../proto/gen/weir/v1/limiter.js';
-import { type ForwardRequest, type ForwardResponse, PeerServiceClient } from '../proto/gen/weir/v1/peer.js';
+import { type ForwardRequest, type ForwardResponse, type Level, PeerServiceClient } from '../proto/gen/weir/v1/peer.js';
 import type { ClusterView } from './coordination/view.js';
 
 /** After a call times out, others do not wait for this peer for so long. */
@@ -40,7 +40,7 @@ export class Peer {
       const answer = new Promise(setImmediate).then(() => {
         if (this.outbox?.reports === reports) this.outbox = undefined;
         // The owner may itself wait for Redis.
-        return this.forward({ reports, breakers: [] }, 1.5 * this.timeoutMs);
+        return this.forward({ reports }, 1.5 * this.timeoutMs);
       });
       this.outbox = { reports, items: 0, answer };
     }
@@ -50,8 +50,8 @@ export class Peer {
   }
 
   /** Decides steps in the peer's memory. */
-  async apply(steps: readonly Step[]): Promise<Verdict[]> {
-    const response = await this.forward({ reports: [], breakers: [], batch: encodeBatch(steps) }, this.timeoutMs);
+  async apply(steps: readonly Step[], levels: Level[]): Promise<Verdict[]> {
+    const response = await this.forward({ batch: encodeBatch(steps), levels }, this.timeoutMs);
     const verdicts = decodeVerdicts(response.verdicts!);
     if (verdicts.includes(UNKNOWN_RULE)) throw new WeirError('unknown-rule', `${this.address} has other rules`);
     return verdicts;
@@ -59,14 +59,15 @@ export class Peer {
 
   tell(breakers: string[]): void {
     // etcd brings what is lost here.
-    this.forward({ reports: [], breakers }, this.timeoutMs).catch(() => {});
+    this.forward({ breakers }, this.timeoutMs).catch(() => {});
   }
 
   close(): void {
     this.client.close();
   }
 
-  private async forward(request: ForwardRequest, timeoutMs: number): Promise<ForwardResponse> {
+  private async forward(parts: Partial<ForwardRequest>, timeoutMs: number): Promise<ForwardResponse> {
+    const request = { reports: [], breakers: [], levels: [], ...parts };
     const failing = this.client.getChannel().getConnectivityState(true) === connectivityState.TRANSIENT_FAILURE;
     if (failing || performance.now() < this.shunnedUntil) throw new WeirError('unavailable', `${this.address} is away`);
     const answer = new Promise<ForwardResponse>((resolve, reject) => {

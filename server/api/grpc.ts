@@ -34,10 +34,10 @@ function limiterService(engine: Engine, streams: Streams, log: Logger): LimiterS
 
 function peerService(engine: Engine, log: Logger): PeerServiceServer {
   return {
-    forward: unary(log, async ({ reports, batch, breakers }) => {
+    forward: unary(log, async ({ reports, batch, breakers, levels }) => {
       for (const record of breakers) engine.board.hear(record);
       return {
-        verdicts: batch && encodeVerdicts(await engine.decideAsOwner(batch)),
+        verdicts: batch && encodeVerdicts(await engine.decideAsOwner(batch, levels)),
         reports: await Promise.all(reports.map((report) => engine.reportAsOwner(report))),
       };
     }),

@@ -20,7 +20,7 @@ export class MemoryStore implements Store {
 
   constructor(
     maxKeys: number = DEFAULT_MAX_KEYS,
-    private readonly clock: StoreClock = { now: steadyNow, graceMs: 0 },
+    readonly clock: StoreClock = { now: steadyNow, graceMs: 0 },
   ) {
     this.table = new BoundedTable(maxKeys, clock.graceMs);
     // New keys sweep as they arrive; this frees memory once they stop.

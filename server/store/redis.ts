@@ -1,87 +1,101 @@
-import type { Redis } from 'ioredis';
+import type { ConnectionOptions } from 'node:tls';
+import { Cluster } from 'ioredis';
 import type { Logger } from 'pino';
 import { within } from '../../client/deadline.js';
-import { WeirError } from '../../core/error.js';
-import type { Step, Store, Verdict } from '../../core/step.js';
-import type { StoreClock } from './memory.js';
-import { packBatch, unpackReply } from './packing.js';
-import { openRedis } from './redis-connection.js';
-import { ScriptCall } from './script-call.js';
+import { hash } from '../../core/hash.js';
+import { counterId, type Step, type Store, type Verdict } from '../../core/step.js';
+import { Lane, type LaneOptions, STALL_MS } from './lane.js';
+import { type Connection, openRedis } from './redis-connection.js';
+import { SplitStore } from './split.js';
 
-/** How long a connection may stay silent before it is given up for a new one. */
-const STALL_MS = 1000;
+/**
+ * On a Redis Cluster each key bears one of these hash tags, whose slots lie evenly over the range. They are few so
+ * that a batch stays a few calls, and divide evenly over 2, 3, 4, 6, 8 or 12 primaries. Part of the stored format.
+ */
+export const TAGS: readonly string[] = '8n bq ps ei 3c 3v md ss aq tk fi 3w 9v ci 5c dq b7 p5 6v 6c x8 us s5 a7'.split(
+  ' ',
+);
+/** A Redis that fails some calls and not others is logged no more often than this. */
+const QUIET_MS = 5000;
 
-export interface RedisStoreOptions {
+export interface RedisStoreOptions extends LaneOptions {
   url: string;
+  tls?: ConnectionOptions | undefined;
   /** Leads every key, so that several clusters can share one Redis. */
   namespace: string;
-  timeoutMs: number;
   log: Logger;
-  clock?: StoreClock;
 }
 
-/** Counters in Redis, one Lua call a batch. While Redis is away or hung it fails at once. */
+/** Counters in Redis: one Lua call a batch, or on a cluster one for each slot that the batch touches. */
 export class RedisStore implements Store {
-  private readonly redis: Redis;
-  private stalled = false;
-  private failing = false;
+  private readonly redis: Connection;
+  private readonly lanes: readonly Lane[];
+  private readonly whole: Store;
+  private readonly failing = new Set<Lane | undefined>();
+  private warnedAt = Number.NEGATIVE_INFINITY;
+  private warned = false;
 
   constructor(private readonly options: RedisStoreOptions) {
-    this.redis = openRedis(options.url);
-    this.redis.on('error', (error) => this.failed(error));
+    this.redis = openRedis(options.url, options.tls);
+    this.redis.on('error', (error) => this.heard(undefined, error));
+    this.redis.on('ready', () => this.heard(undefined, undefined));
+    const prefixes = this.redis instanceof Cluster ? TAGS.map((tag) => `{${tag}}`) : [''];
+    this.lanes = prefixes.map(
+      (tag) => new Lane(this.redis, `${options.namespace}:${tag}`, options, (lane, error) => this.heard(lane, error)),
+    );
+    this.whole = this.through((lane) => lane);
   }
 
   get up(): boolean {
-    return this.redis.status === 'ready' && !this.failing;
+    return this.redis.status === 'ready' && this.failing.size === 0;
   }
 
   /** Waits for the first attempt only. A node starts without Redis, and keeps trying. */
   async start(): Promise<void> {
-    await within(2 * STALL_MS, 'Redis', this.redis.connect()).catch((error) => this.failed(error));
+    const { redis } = this;
+    const connected = redis.connect().then(async () => {
+      if (!(redis instanceof Cluster)) return;
+      const late = redis.nodes('master').filter((primary) => primary.status !== 'ready');
+      await Promise.all(late.map((primary) => new Promise((ready) => primary.once('ready', ready))));
+    });
+    await within(2 * STALL_MS, 'Redis', connected).catch((error) => this.heard(undefined, error));
   }
 
-  async apply(steps: readonly Step[]): Promise<Verdict[]> {
-    const { namespace, timeoutMs, clock, log } = this.options;
-    if (this.stalled || this.redis.status !== 'ready') throw new WeirError('unavailable', 'Redis is not answering');
-    const reply = this.run(...packBatch(steps, `${namespace}:`, clock));
-    try {
-      const verdicts = unpackReply(await within(timeoutMs, 'Redis', reply));
-      if (this.failing) log.info('Redis is back');
-      this.failing = false;
-      return verdicts;
-    } catch (error) {
-      this.failed(error as Error);
-      if (error instanceof WeirError) this.stall(reply);
-      throw error;
-    }
+  apply(steps: readonly Step[]): Promise<Verdict[]> {
+    return this.whole.apply(steps);
+  }
+
+  /** This store with each lane wrapped, so that the loss of one primary need not touch the keys of the others. */
+  through(wrap: (lane: Store) => Store): Store {
+    const stores = this.lanes.map(wrap);
+    if (stores.length === 1) return stores[0]!;
+    return new SplitStore<Store>(
+      (s) => stores[hash(counterId(s.limit.rule, s.key)) % stores.length]!,
+      (store, steps) => store.apply(steps),
+    );
   }
 
   close(): void {
     this.redis.disconnect();
   }
 
-  private run(keys: readonly string[], input: Buffer, withSource: boolean = false): Promise<Buffer> {
-    const call = new ScriptCall(keys, input, withSource);
-    this.redis.sendCommand(call);
-    return call.promise.catch((error: Error) => {
-      // Redis did not know the script, so nothing has run.
-      if (error.message.startsWith('NOSCRIPT') && !this.stalled) return this.run(keys, input, true);
-      throw error;
-    });
-  }
-
-  /** Sends nothing more behind a call that hangs: it would all be charged when Redis wakes. */
-  private async stall(reply: Promise<unknown>): Promise<void> {
-    if (this.stalled) return;
-    this.stalled = true;
-    await within(STALL_MS, 'Redis', reply).catch(() => {
-      if (this.redis.status === 'ready') this.redis.stream.destroy();
-    });
-    this.stalled = false;
-  }
-
-  private failed(error: Error): void {
-    if (!this.failing) this.options.log.warn({ cause: error.message }, 'Redis failed; deciding from memory');
-    this.failing = true;
+  /** With no lane, the news is of the connection. */
+  private heard(lane: Lane | undefined, error: Error | undefined): void {
+    const { log } = this.options;
+    if (error === undefined) {
+      if (this.failing.size === 0) return;
+      this.failing.delete(lane);
+      this.failing.delete(undefined);
+      if (lane === undefined) this.failing.clear();
+      if (this.failing.size > 0 || !this.warned) return;
+      this.warned = false;
+      log.info('Redis is back');
+      return;
+    }
+    this.failing.add(lane);
+    if (this.warned || performance.now() - this.warnedAt < QUIET_MS) return;
+    this.warned = true;
+    this.warnedAt = performance.now();
+    log.warn({ cause: error.message }, 'Redis failed; deciding from memory');
   }
 }

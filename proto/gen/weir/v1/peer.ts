@@ -29,6 +29,16 @@ export interface ForwardRequest {
     | undefined;
   /** Breaker records, as etcd stores them. They also travel this way, so that they arrive while etcd is down. */
   breakers: string[];
+  /** What the sender last heard from Redis of the batch's keys. */
+  levels: Level[];
+}
+
+export interface Level {
+  rule: string;
+  key: string;
+  remaining: number;
+  resetMs: number;
+  ageMs: number;
 }
 
 export interface ForwardResponse {
@@ -37,7 +47,7 @@ export interface ForwardResponse {
 }
 
 function createBaseForwardRequest(): ForwardRequest {
-  return { reports: [], batch: undefined, breakers: [] };
+  return { reports: [], batch: undefined, breakers: [], levels: [] };
 }
 
 export const ForwardRequest: MessageFns<ForwardRequest> = {
@@ -50,6 +60,9 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
     }
     for (const v of message.breakers) {
       writer.uint32(26).string(v!);
+    }
+    for (const v of message.levels) {
+      Level.encode(v!, writer.uint32(34).fork()).join();
     }
     return writer;
   },
@@ -91,6 +104,14 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
             message.breakers.push(reader.string());
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.levels.push(Level.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -111,6 +132,110 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
     message.reports = object.reports?.map((e) => ReportRequest.fromPartial(e)) || [];
     message.batch = (object.batch !== undefined && object.batch !== null) ? Batch.fromPartial(object.batch) : undefined;
     message.breakers = object.breakers?.map((e) => e) || [];
+    message.levels = object.levels?.map((e) => Level.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseLevel(): Level {
+  return { rule: "", key: "", remaining: 0, resetMs: 0, ageMs: 0 };
+}
+
+export const Level: MessageFns<Level> = {
+  encode(message: Level, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.key !== "") {
+      writer.uint32(18).string(message.key);
+    }
+    if (message.remaining !== 0) {
+      writer.uint32(25).double(message.remaining);
+    }
+    if (message.resetMs !== 0) {
+      writer.uint32(33).double(message.resetMs);
+    }
+    if (message.ageMs !== 0) {
+      writer.uint32(41).double(message.ageMs);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Level {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseLevel();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.remaining = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.resetMs = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.ageMs = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Level>): Level {
+    return Level.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Level>): Level {
+    const message = createBaseLevel();
+    message.rule = object.rule ?? "";
+    message.key = object.key ?? "";
+    message.remaining = object.remaining ?? 0;
+    message.resetMs = object.resetMs ?? 0;
+    message.ageMs = object.ageMs ?? 0;
     return message;
   },
 };
