@@ -3,10 +3,11 @@ import { checkAmount, invalid, MAX_WAIT_MS } from '../core/input.js';
 import type { OnFailure } from '../core/limit.js';
 import { Rules, type RulesDocument } from '../core/rules.js';
 import { within } from './deadline.js';
+import { Identity, type IdentityOptions } from './link/identity.js';
 import { Link } from './link/link.js';
 import { Client, type Weir } from './weir.js';
 
-export interface ConnectOptions {
+export interface ConnectOptions extends IdentityOptions {
   /** How long a decision may take before it is made without the cluster. Default 250. */
   deadlineMs?: number;
   /** How long `connect` waits for a node before it returns a client that keeps trying. Default 2000. */
@@ -35,7 +36,7 @@ function parseAddresses(target: string | readonly string[]): string[] {
 
 /**
  * Connects to a cluster, given some of its nodes (`host:port,host:port`) or one DNS name for them.
- * An outage is no error: the client then follows `onFailure` until a node answers.
+ * An outage is no error: the client then follows `onFailure` until a node answers. A refused token is one.
  */
 export async function connect(target: string | readonly string[], options: ConnectOptions = {}): Promise<Weir> {
   const { deadlineMs = 250, connectTimeoutMs = 2000, onFailure = 'allow' } = options;
@@ -49,7 +50,7 @@ export async function connect(target: string | readonly string[], options: Conne
   const standIn = options.rules && (await import('../core/schema/document.js')).checkRules(options.rules);
 
   let rules = '';
-  const link = new Link(addresses, deadlineMs, (push) => {
+  const link = new Link(addresses, new Identity(options), deadlineMs, (push) => {
     if (push.fleet) client.setFleet(push.fleet);
     if (push.rules !== '' && push.rules !== rules) {
       rules = push.rules;
@@ -61,5 +62,12 @@ export async function connect(target: string | readonly string[], options: Conne
   const client = new Client(link, onFailure, () => link.close());
   if (standIn) client.setRules(new Rules(standIn), false);
   await within(connectTimeoutMs, 'the cluster', link.find()).catch(() => {});
+  if (link.down && link.denial) {
+    await client.close();
+    throw link.denial;
+  }
+  // A wrong address or certificate looks like an outage, and must not pass unseen.
+  if (link.down)
+    process.emitWarning(`no Weir node answers yet: ${link.lastError?.message ?? addresses}`, 'WeirWarning');
   return client;
 }

@@ -8,5 +8,6 @@ export { type ConnectOptions, connect } from './connect.js';
 export type { Check } from './limits/limiter.js';
 export type { WaitOptions } from './limits/lines.js';
 export type { Permit } from './limits/permits.js';
+export type { TlsOptions } from './link/identity.js';
 export type { CallContext, FallbackReason, ProtectOptions, Why } from './protect/options.js';
 export type { AcquireOptions, CostOption, Weir } from './weir.js';

@@ -9,7 +9,14 @@ export type ProtectCode =
   | 'no-instance'
   | 'unavailable';
 
-export type ErrorCode = ProtectCode | 'invalid-argument' | 'unknown-rule' | 'invalid-rules' | 'closed';
+export type ErrorCode =
+  | ProtectCode
+  | 'invalid-argument'
+  | 'unknown-rule'
+  | 'invalid-rules'
+  | 'unauthenticated'
+  | 'permission-denied'
+  | 'closed';
 
 /** Every error that Weir raises. Branch on `code`; the message is for people. */
 export class WeirError extends Error {

@@ -1,4 +1,5 @@
-import { isIPv6 } from 'node:net';
+import { isIP, isIPv6 } from 'node:net';
+import ipaddr from 'ipaddr.js';
 import { quote } from '../core/error.js';
 import { invalid } from '../core/input.js';
 
@@ -20,4 +21,8 @@ export function formatAddress({ host, port }: Address): string {
 
 export function isWildcard({ host }: Address): boolean {
   return host === '0.0.0.0' || host === '::';
+}
+
+export function isLoopback({ host }: Pick<Address, 'host'>): boolean {
+  return host.toLowerCase() === 'localhost' || (isIP(host) !== 0 && ipaddr.process(host).range() === 'loopback');
 }

@@ -1,7 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Identity } from '../client/link/identity.js';
 import type { RulesDocument } from '../core/rules.js';
 import { checkRules } from '../core/schema/document.js';
+import { Access } from './access/access.js';
+import { Certificates } from './access/certificates.js';
 import { formatAddress } from './address.js';
 import { GrpcApi } from './api/grpc.js';
 import { HttpApi } from './api/http.js';
@@ -54,7 +57,8 @@ class Node implements WeirNode {
   private readonly engine: Engine;
   private readonly streams: Streams;
   private readonly grpc: GrpcApi;
-  private readonly http = new HttpApi(this.metrics);
+  private readonly http: HttpApi;
+  private readonly certificates: Certificates;
   private membership: Membership | undefined;
   private closing: Promise<void> | undefined;
 
@@ -62,20 +66,33 @@ class Node implements WeirNode {
     private readonly settings: Settings,
     private readonly rules: RulesDocument | undefined,
   ) {
-    const { etcd, redis, namespace, storeTimeoutMs, log } = settings;
+    const { etcd, redis, namespace, storeTimeoutMs, access, files, serverName, log } = settings;
+    const certificatesOf = (kind: keyof typeof files): Certificates => new Certificates(files[kind], log);
+    const [own, forRedis, forEtcd] = [certificatesOf('tls'), certificatesOf('redis'), certificatesOf('etcd')];
+    this.certificates = own;
     this.coordination =
-      etcd.length > 0 ? new EtcdCoordination({ urls: etcd, namespace, log }) : new InProcessCoordination();
-    this.redis = redis ? new RedisStore({ url: redis, namespace, timeoutMs: storeTimeoutMs, log }) : undefined;
+      etcd.length > 0
+        ? new EtcdCoordination({ urls: etcd, tls: forEtcd.pems, namespace, log })
+        : new InProcessCoordination();
+    this.redis = redis
+      ? new RedisStore({ url: redis, tls: forRedis.pems, namespace, timeoutMs: storeTimeoutMs, log })
+      : undefined;
     this.memory = new MemoryStore(settings.maxKeys);
     this.view = new ClusterView(randomUUID(), rules ?? {}, this.coordination, log);
-    this.peers = new Peers(this.view, storeTimeoutMs);
+    this.peers = new Peers(this.view, storeTimeoutMs, () => {
+      const { ca, cert, key } = own.pems;
+      return new Identity({ token: access.tokens.admin[0], tls: cert && { ca, cert, key, serverName } });
+    });
+    own.on('change', () => this.peers.reconnect());
     const board = new BreakerBoard(this.view, this.coordination, this.peers, log);
     board.on('change', ({ name, key, state }, ours) => {
       if (ours) log.info({ breaker: name, key, state: state.name }, 'breaker changed');
     });
     this.engine = new Engine(this.view, board, this.memory, this.redis, this.peers, this.metrics);
     this.streams = new Streams(this.view, this.engine, log);
-    this.grpc = new GrpcApi(this.engine, this.streams, log);
+    this.grpc = new GrpcApi(this.engine, this.streams, new Access(access), log);
+    this.http = new HttpApi(this.metrics, own);
+    for (const each of [own, forRedis, forEtcd]) each.follow(this.stopping.signal);
     this.expose();
   }
 
@@ -84,7 +101,7 @@ class Node implements WeirNode {
     if (http) this.httpAddress = formatAddress({ ...http, port: await this.http.listen(http) });
     // The first caller should meet the cluster's rules and the real counters.
     await Promise.all([this.redis?.start(), this.coordination.start()]);
-    this.address = formatAddress({ ...listen, port: await this.grpc.listen(formatAddress(listen)) });
+    this.address = formatAddress({ ...listen, port: await this.grpc.listen(formatAddress(listen), this.certificates) });
     const address = advertise ? formatAddress(advertise) : this.address;
     this.membership = new Membership(this.view, this.coordination, address, log);
     await (this.rules ? this.membership.offer(this.rules) : this.membership.reconcile());

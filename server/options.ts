@@ -2,10 +2,11 @@ import { type Logger, pino } from 'pino';
 import { quote } from '../core/error.js';
 import { checkAmount, invalid, MAX_WAIT_MS } from '../core/input.js';
 import type { RulesDocument } from '../core/rules.js';
+import { type AccessOptions, listOf, type Security, securityOf } from './access/settings.js';
 import { type Address, isWildcard, parseAddress } from './address.js';
 import { DEFAULT_MAX_KEYS } from './store/memory.js';
 
-export interface NodeOptions {
+export interface NodeOptions extends AccessOptions {
   /** A rules file, which is watched, or rules in its shape. A node of a cluster may leave this to the others. */
   rules?: string | RulesDocument | undefined;
   /** The gRPC address. Default 127.0.0.1:50051; port 0 picks a free one. */
@@ -14,7 +15,7 @@ export interface NodeOptions {
   http?: string | undefined;
   /** Where other nodes reach this one. Default: `listen`. */
   advertise?: string | undefined;
-  /** A Redis URL. Default: counters in this node's memory. */
+  /** A `redis`, `redis+sentinel` or `redis+cluster` URL, or the same with `rediss`. Default: counters in this node's memory. */
   redis?: string | undefined;
   /** etcd URLs, as a list or joined by commas. Default: a cluster of this node alone. */
   etcd?: string | readonly string[] | undefined;
@@ -30,7 +31,7 @@ export interface NodeOptions {
   log?: Logger | undefined;
 }
 
-export interface Settings {
+export interface Settings extends Security {
   readonly rules: string | RulesDocument | undefined;
   readonly listen: Address;
   readonly http: Address | undefined;
@@ -56,9 +57,7 @@ export function settingsOf(options: NodeOptions): Settings {
   const listen = parseAddress(options.listen ?? '127.0.0.1:50051', '--listen');
   const http = options.http ? parseAddress(options.http, '--http') : undefined;
   const advertise = options.advertise ? parseAddress(options.advertise, '--advertise') : undefined;
-  const etcd = (typeof options.etcd === 'string' ? options.etcd.split(',') : (options.etcd ?? []))
-    .map((url) => url.trim())
-    .filter((url) => url !== '');
+  const etcd = listOf(options.etcd);
   if (etcd.length > 0 && !redis) throw invalid('--etcd needs --redis: without it, each node would count on its own');
   if (etcd.length > 0 && isWildcard(advertise ?? listen)) {
     throw invalid('other nodes cannot reach a wildcard address; give --advertise HOST:PORT');
@@ -73,6 +72,7 @@ export function settingsOf(options: NodeOptions): Settings {
   checkAmount(maxKeys, '--max-keys', 16_000_000);
   const log = options.log ?? pino({ level: 'warn' }, process.stderr);
   return {
+    ...securityOf(options, http ? [listen, http] : [listen], redis, etcd),
     rules,
     listen,
     http,

@@ -1,7 +1,7 @@
-import { connectivityState, credentials, Metadata } from '@grpc/grpc-js';
+import { connectivityState } from '@grpc/grpc-js';
 import { within } from '../client/deadline.js';
-import { CHANNEL_OPTIONS } from '../client/link/channel.js';
 import { decodeVerdicts, encodeBatch, UNKNOWN_RULE } from '../client/link/columns.js';
+import type { Identity } from '../client/link/identity.js';
 import { WeirError } from '../core/error.js';
 import { MAX_BATCH } from '../core/input.js';
 import type { Step, Verdict } from '../core/step.js';
@@ -27,8 +27,9 @@ export class Peer {
   constructor(
     readonly address: string,
     private readonly timeoutMs: number,
+    private readonly identity: Identity,
   ) {
-    this.client = new PeerServiceClient(address, credentials.createInsecure(), CHANNEL_OPTIONS);
+    this.client = new PeerServiceClient(address, identity.credentials(), identity.channelOptions);
     this.client.getChannel().getConnectivityState(true);
   }
 
@@ -72,7 +73,7 @@ export class Peer {
     if (failing || performance.now() < this.shunnedUntil) throw new WeirError('unavailable', `${this.address} is away`);
     const answer = new Promise<ForwardResponse>((resolve, reject) => {
       const options = { deadline: Date.now() + 10 * timeoutMs };
-      this.client.forward(request, new Metadata(), options, (error, response) =>
+      this.client.forward(request, this.identity.metadata(), options, (error, response) =>
         error ? reject(error) : resolve(response),
       );
     });
@@ -94,13 +95,15 @@ export class Peers {
       this.peers.delete(id);
     }
     for (const { id, address } of this.view.members.values()) {
-      if (id !== this.view.id && !this.peers.has(id)) this.peers.set(id, new Peer(address, this.timeoutMs));
+      if (id !== this.view.id && !this.peers.has(id))
+        this.peers.set(id, new Peer(address, this.timeoutMs, this.identity()));
     }
   };
 
   constructor(
     private readonly view: ClusterView,
     private readonly timeoutMs: number,
+    private readonly identity: () => Identity,
   ) {
     view.on('members', this.follow);
   }
@@ -109,6 +112,13 @@ export class Peers {
   ownerOf(id: string): Peer | undefined {
     const owner = this.peers.size === 0 ? undefined : this.view.ownerOf(id);
     return owner && this.peers.get(owner.id);
+  }
+
+  /** Opens new connections, with this node's certificates as they are now. */
+  reconnect(): void {
+    for (const peer of this.peers.values()) setTimeout(() => peer.close(), 10 * this.timeoutMs).unref();
+    this.peers.clear();
+    this.follow();
   }
 
   /** Sends a breaker's record to every other node. */

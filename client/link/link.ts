@@ -5,6 +5,7 @@ import type { ReportResponse, SyncResponse } from '../../proto/gen/weir/v1/limit
 import { within } from '../deadline.js';
 import { type Report, reportSigner, type Upstream } from '../upstream.js';
 import { decodeVerdicts, encodeBatch } from './columns.js';
+import type { Identity } from './identity.js';
 import { type Request, Stream, type StreamEvents } from './stream.js';
 
 /** An attempt this slow does not hold up the next address. */
@@ -46,10 +47,13 @@ export class Link implements Upstream {
 
   down = true;
   /** Why the last stream or attempt ended. */
-  lastError: Error | undefined;
+  lastError: WeirError | undefined;
+  /** A node turned this client's credentials down. */
+  denial: WeirError | undefined;
 
   constructor(
     private readonly addresses: readonly string[],
+    private readonly identity: Identity,
     private readonly deadlineMs: number,
     private readonly onPush: (message: SyncResponse) => void,
   ) {
@@ -111,7 +115,7 @@ export class Link implements Upstream {
     if (search.untried === 0) return;
     search.untried--;
     this.next = (this.next + 1) % this.addresses.length;
-    const stream = new Stream(this.addresses[this.next]!, this.events);
+    const stream = new Stream(this.addresses[this.next]!, this.identity, this.events);
     search.attempts.set(stream, setTimeout(() => stream.end(new Error('no answer')), ATTEMPT_MS).unref());
     search.stagger = setTimeout(() => this.attempt(search), STAGGER_MS).unref();
   }
@@ -132,7 +136,8 @@ export class Link implements Upstream {
     if (message.move) this.find();
   }
 
-  private ended(stream: Stream, error: Error): void {
+  private ended(stream: Stream, error: WeirError): void {
+    if (error.code === 'unauthenticated') this.denial = error;
     const search = this.search;
     if (stream === this.stream) {
       this.lastError = error;

@@ -1,9 +1,10 @@
 import type { Socket } from 'node:net';
-import { Client, type ClientDuplexStream, credentials } from '@grpc/grpc-js';
+import { Client, type ClientDuplexStream, type ServiceError, status } from '@grpc/grpc-js';
 import { type ErrorCode, WeirError } from '../../core/error.js';
 import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 import { deadline } from '../deadline.js';
-import { CHANNEL_OPTIONS, exposingSocket } from './channel.js';
+import { exposingSocket } from './channel.js';
+import type { Identity } from './identity.js';
 import { LIMITER_SERVICE } from './service.js';
 
 export type Request = Pick<SyncRequest, 'batch' | 'report'>;
@@ -12,7 +13,7 @@ export interface StreamEvents {
   push(stream: Stream, message: SyncResponse): void;
   /** A request ran out of time and the node said nothing at all meanwhile. */
   silent(stream: Stream): void;
-  ended(stream: Stream, error: Error): void;
+  ended(stream: Stream, error: WeirError): void;
 }
 
 interface Pending {
@@ -34,14 +35,15 @@ export class Stream {
 
   constructor(
     readonly address: string,
+    identity: Identity,
     private readonly events: StreamEvents,
   ) {
-    const exposing = exposingSocket(credentials.createInsecure(), (socket) => {
+    const exposing = exposingSocket(identity.credentials(), (socket) => {
       this.socket = socket;
     });
-    this.client = new Client(address, exposing, CHANNEL_OPTIONS);
+    this.client = new Client(address, exposing, identity.channelOptions);
     const { path, requestSerialize, responseDeserialize } = LIMITER_SERVICE.sync;
-    this.call = this.client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
+    this.call = this.client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, identity.metadata());
     this.call.on('data', (message: SyncResponse) => this.receive(message));
     this.call.on('error', (error) => this.end(error));
     this.call.on('end', () => this.end());
@@ -70,7 +72,8 @@ export class Stream {
   end(cause: Error = new Error('the stream was closed')): void {
     if (this.ended) return;
     this.ended = true;
-    const error = new WeirError('unavailable', `${this.address}: ${cause.message}`, { cause });
+    const code = (cause as ServiceError).code === status.UNAUTHENTICATED ? 'unauthenticated' : 'unavailable';
+    const error = new WeirError(code, `${this.address}: ${cause.message}`, { cause });
     for (const id of this.pending.keys()) this.take(id)?.reject(error);
     this.call.cancel();
     this.client.close();

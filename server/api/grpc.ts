@@ -8,33 +8,42 @@ import { LIMITER_SERVICE } from '../../client/link/service.js';
 import { type AdminServiceServer, AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
 import type { LimiterServiceServer } from '../../proto/gen/weir/v1/limiter.js';
 import { type PeerServiceServer, PeerServiceService } from '../../proto/gen/weir/v1/peer.js';
+import type { Access } from '../access/access.js';
+import { type Certificates, ReloadingCredentials } from '../access/certificates.js';
 import { listBreakers, setBreaker } from '../admin/breakers.js';
 import type { Engine } from '../engine.js';
 import { checkBreakerNames } from '../report-input.js';
 import { acquire } from './acquire.js';
+import { Door, statusOf } from './door.js';
 import { reflection } from './reflection.js';
 import type { Streams } from './streams.js';
-import { unary } from './unary.js';
 
 const HEALTH_NAMES: string[] = ['', 'weir.v1.LimiterService'];
 /** Holds a full batch of the longest keys. */
 const MAX_MESSAGE_BYTES = 4 * 1024 * 1024;
 const LAST_ANSWERS_MS = 500;
 
-function limiterService(engine: Engine, streams: Streams, log: Logger): LimiterServiceServer {
+function limiterService(engine: Engine, streams: Streams, door: Door): LimiterServiceServer {
   return {
-    acquire: unary(log, (_, call) => acquire(engine, call)),
-    report: unary(log, async (request) => {
+    acquire: door.unary((_, call) => acquire(engine, call)),
+    report: door.unary(async (request) => {
       checkBreakerNames(request, engine.view.rules);
       return engine.report(request);
     }),
-    sync: (call) => streams.accept(call),
+    sync: (call) => {
+      try {
+        door.check(call);
+        streams.accept(call);
+      } catch (error) {
+        call.emit('error', statusOf(error, door.log));
+      }
+    },
   };
 }
 
-function peerService(engine: Engine, log: Logger): PeerServiceServer {
+function peerService(engine: Engine, door: Door): PeerServiceServer {
   return {
-    forward: unary(log, async ({ reports, batch, breakers, levels }) => {
+    forward: door.unary(async ({ reports, batch, breakers, levels }) => {
       for (const record of breakers) engine.board.hear(record);
       return {
         verdicts: batch && encodeVerdicts(await engine.decideAsOwner(batch, levels)),
@@ -44,10 +53,10 @@ function peerService(engine: Engine, log: Logger): PeerServiceServer {
   };
 }
 
-function adminService({ view, board }: Engine, log: Logger): AdminServiceServer {
+function adminService({ view, board }: Engine, door: Door): AdminServiceServer {
   return {
-    listBreakers: unary(log, async () => listBreakers(view.rules, board)),
-    setBreaker: unary(log, (request) => setBreaker(view.rules, board, request)),
+    listBreakers: door.unary(async () => listBreakers(view.rules, board)),
+    setBreaker: door.unary((request) => setBreaker(view.rules, board, request)),
   };
 }
 
@@ -62,10 +71,11 @@ export class GrpcApi {
   });
   private readonly health = new HealthImplementation();
 
-  constructor(engine: Engine, streams: Streams, log: Logger) {
-    this.server.addService(LIMITER_SERVICE, limiterService(engine, streams, log));
-    this.server.addService(PeerServiceService, peerService(engine, log));
-    this.server.addService(AdminServiceService, adminService(engine, log));
+  constructor(engine: Engine, streams: Streams, access: Access, log: Logger) {
+    const admins = new Door(access, 'admin', log);
+    this.server.addService(LIMITER_SERVICE, limiterService(engine, streams, new Door(access, 'client', log)));
+    this.server.addService(PeerServiceService, peerService(engine, admins));
+    this.server.addService(AdminServiceService, adminService(engine, admins));
     this.health.addToServer(this.server);
     this.serving = false;
     reflection().addToServer(this.server);
@@ -76,8 +86,11 @@ export class GrpcApi {
   }
 
   /** Resolves to the port. */
-  listen(address: string): Promise<number> {
-    return promisify(this.server.bindAsync).call(this.server, address, ServerCredentials.createInsecure());
+  listen(address: string, certificates: Certificates): Promise<number> {
+    const credentials = certificates.pems.cert
+      ? new ReloadingCredentials(certificates)
+      : ServerCredentials.createInsecure();
+    return promisify(this.server.bindAsync).call(this.server, address, credentials);
   }
 
   /**

@@ -1,24 +1,35 @@
 import { once } from 'node:events';
-import { createServer, type Server } from 'node:http';
+import { createServer, type RequestListener, type Server } from 'node:http';
+import { createServer as createSecureServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
 import { Hono } from 'hono';
+import type { Certificates } from '../access/certificates.js';
 import type { Address } from '../address.js';
 import type { Metrics } from '../metrics.js';
+
+function secureServer(certificates: Certificates, listener: RequestListener): Server {
+  // Probes have no certificate, so each route that needs one asks for itself.
+  const mutual = { requestCert: certificates.pems.clientCa !== undefined, rejectUnauthorized: false };
+  const server = createSecureServer({ ...certificates.serverOptions, ...mutual }, listener);
+  certificates.on('change', () => server.setSecureContext(certificates.serverOptions));
+  return server;
+}
 
 /** A node's HTTP port: probes and metrics. */
 export class HttpApi {
   ready = false;
   private readonly server: Server;
 
-  constructor({ registry }: Metrics) {
+  constructor({ registry }: Metrics, certificates: Certificates) {
     const app = new Hono();
     app.get('/healthz', (c) => c.text('ok\n'));
     // Readiness ignores Redis and etcd: a node without them still decides, and all would fail at once.
     app.get('/readyz', (c) => (this.ready ? c.text('ok\n') : c.text('not ready\n', 503)));
     app.get('/metrics', async (c) => c.text(await registry.metrics(), 200, { 'content-type': registry.contentType }));
     // A node may share its process with an application, whose Request and Response must stay as they are.
-    this.server = createServer(getRequestListener(app.fetch, { overrideGlobalObjects: false }));
+    const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
+    this.server = certificates.pems.cert ? secureServer(certificates, listener) : createServer(listener);
   }
 
   /** Resolves to the port. */

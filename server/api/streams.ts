@@ -7,7 +7,7 @@ import { wireState } from '../breakers/board.js';
 import type { BreakerRecord } from '../coordination/records.js';
 import type { ClusterView } from '../coordination/view.js';
 import type { Engine } from '../engine.js';
-import { publicError } from './unary.js';
+import { publicError } from './door.js';
 
 type Call = ServerDuplexStream<SyncRequest, SyncResponse>;
 

@@ -1,16 +1,23 @@
 // How the CLI's commands reach a node's AdminService.
-import { credentials, Metadata, type ServiceError, status } from '@grpc/grpc-js';
-import { type Command, Option } from 'commander';
-import { CHANNEL_OPTIONS } from '../../client/link/channel.js';
+import { type Metadata, type ServiceError, status } from '@grpc/grpc-js';
+import type { Command } from 'commander';
+import { Identity, type IdentityOptions } from '../../client/link/identity.js';
 import { WeirError } from '../../core/error.js';
 import { AdminServiceClient } from '../../proto/gen/weir/v1/admin.js';
 import { formatAddress, parseAddress } from '../address.js';
+import { setting, switchFlag } from './flags.js';
 
 const TIMEOUT_MS = 10_000;
 
 export interface AdminFlags {
   address: string;
   json?: boolean;
+  token?: string;
+  tls?: boolean;
+  tlsCa?: string;
+  tlsCert?: string;
+  tlsKey?: string;
+  tlsServerName?: string;
 }
 
 type Send<Response> = (
@@ -20,21 +27,47 @@ type Send<Response> = (
 
 /** A subcommand with the flags that every admin command takes. */
 export function adminCommand(parent: Command, usage: string): Command {
-  const address = new Option('--address <host:port>', 'any node').env('WEIR_ADDRESS').default('127.0.0.1:50051');
-  return parent.command(usage).addOption(address).option('--json', 'print JSON');
+  return parent
+    .command(usage)
+    .option('--json', 'print JSON')
+    .optionsGroup('Connection:')
+    .addOption(setting('--address <host:port>', 'any node').default('127.0.0.1:50051'))
+    .addOption(setting('--token <token>', 'an admin token (default: the first in WEIR_ADMIN_TOKEN)'))
+    .addOption(setting('--tls [yes]', 'use TLS; the next four imply it').argParser(switchFlag))
+    .addOption(setting('--tls-ca <file>', "the authority that signs the nodes' certificates"))
+    .addOption(setting('--tls-cert <file>', 'a client certificate'))
+    .addOption(setting('--tls-key <file>', 'its private key'))
+    .addOption(setting('--tls-server-name <name>', "the name in the nodes' certificates"))
+    .optionsGroup('Options:');
+}
+
+/** Beside a node, in its container, the node's own variables are enough. */
+export function identityOf({
+  token,
+  tls,
+  tlsCa: ca,
+  tlsCert: cert,
+  tlsKey: key,
+  tlsServerName: serverName,
+}: AdminFlags): IdentityOptions {
+  return {
+    token: token ?? process.env.WEIR_ADMIN_TOKEN?.split(',')[0],
+    tls: Boolean(tls || ca || cert || serverName) && { ca, cert, key, serverName },
+  };
 }
 
 /** Makes one call, on the first of the comma-separated addresses that can be reached. */
-export async function askAdmin<Response>({ address }: AdminFlags, send: Send<Response>): Promise<Response> {
-  const targets = address.split(',').map((text) => {
+export async function askAdmin<Response>(flags: AdminFlags, send: Send<Response>): Promise<Response> {
+  const identity = new Identity(identityOf(flags));
+  const targets = flags.address.split(',').map((text) => {
     return formatAddress(parseAddress(/^\s*\d+\s*$|:\d*\s*$/.test(text) ? text : `${text.trim()}:50051`, '--address'));
   });
   for (const target of targets) {
-    const admin = new AdminServiceClient(target, credentials.createInsecure(), CHANNEL_OPTIONS);
+    const admin = new AdminServiceClient(target, identity.credentials(), identity.channelOptions);
     try {
       return await new Promise((resolve, reject) => {
         const options = { deadline: Date.now() + TIMEOUT_MS };
-        send(admin, new Metadata(), options, (error, response) => (error ? reject(error) : resolve(response)));
+        send(admin, identity.metadata(), options, (error, response) => (error ? reject(error) : resolve(response)));
       });
     } catch (error) {
       const { code, details } = error as ServiceError;

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
-import { Command, InvalidArgumentError, Option } from 'commander';
-import { parseDuration } from '../../core/duration.js';
+import { Command } from 'commander';
 import type { NodeOptions } from '../options.js';
+import { durationFlag, setting, switchFlag } from './flags.js';
 
 const DEFAULT_RULES = 'weir.yaml';
 
@@ -11,17 +11,20 @@ interface Flags extends NodeOptions {
   logLevel: string;
 }
 
-/** A flag that can also be given as a WEIR_* variable. */
-export function setting(flags: string, description: string): Option {
-  const option = new Option(flags, description);
-  return option.env(`WEIR_${option.name().replaceAll('-', '_').toUpperCase()}`);
-}
-
-export function durationFlag(text: string): number {
-  const ms = parseDuration(text);
-  if (Number.isNaN(ms)) throw new InvalidArgumentError('Give a duration with its unit, such as 250ms or 5s.');
-  return ms;
-}
+const ACCESS_FLAGS: readonly (readonly [flags: string, description: string])[] = [
+  ['--client-token <tokens>', 'bearer tokens for services; best given as a variable'],
+  ['--admin-token <tokens>', 'bearer tokens for operators and other nodes; best given as a variable'],
+  ['--tls-cert <file>', 'serve TLS with this certificate'],
+  ['--tls-key <file>', 'its private key'],
+  ['--tls-ca <file>', "the authority that signs the nodes' certificates"],
+  ['--tls-client-ca <file>', 'require a client certificate from this authority'],
+  ['--tls-server-name <name>', "the name in other nodes' certificates"],
+  ...['Redis', 'etcd'].flatMap((name) => [
+    [`--${name.toLowerCase()}-ca <file>`, `the authority that signs the certificate of ${name}`] as const,
+    [`--${name.toLowerCase()}-cert <file>`, `a client certificate for ${name}`] as const,
+    [`--${name.toLowerCase()}-key <file>`, 'its private key'] as const,
+  ]),
+];
 
 async function serve({ storeTimeout, drain, logLevel, ...options }: Flags): Promise<void> {
   // The other commands start faster without the node's dependencies.
@@ -49,14 +52,14 @@ async function serve({ storeTimeout, drain, logLevel, ...options }: Flags): Prom
 }
 
 export function serveCommand(): Command {
-  return new Command('serve')
+  const command = new Command('serve')
     .description('run a node')
     .addOption(
       setting('--rules <file>', `the rules file, reloaded when it changes (default: ${DEFAULT_RULES}, if present)`),
     )
     .addOption(setting('--listen <host:port>', 'the gRPC address (default: 127.0.0.1:50051)'))
     .addOption(setting('--http <host:port>', 'the address for probes and metrics (default: none)'))
-    .addOption(setting('--redis <url>', "count in Redis instead of this node's memory"))
+    .addOption(setting('--redis <url>', 'count in Redis: a redis, redis+sentinel or redis+cluster URL'))
     .addOption(setting('--etcd <urls>', 'join a cluster through etcd; needs --redis'))
     .addOption(setting('--advertise <host:port>', 'where other nodes reach this one (default: --listen)'))
     .addOption(setting('--namespace <name>', 'leads every name in Redis and etcd (default: weir)'))
@@ -79,5 +82,8 @@ Examples:
   weir serve --rules weir.yaml
   weir serve --rules weir.yaml --redis redis://127.0.0.1:6379 --etcd http://127.0.0.1:2379`,
     )
-    .action(serve);
+    .action(serve)
+    .optionsGroup('Access:');
+  for (const [flags, description] of ACCESS_FLAGS) command.addOption(setting(flags, description));
+  return command.addOption(setting('--open [yes]', 'listen beyond loopback with no credentials').argParser(switchFlag));
 }

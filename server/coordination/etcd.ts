@@ -1,3 +1,4 @@
+import { unescape as decode } from 'node:querystring';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { noop } from 'cockatiel';
 import {
@@ -5,13 +6,15 @@ import {
   type ICompare,
   type IDuplexStream,
   type IKeyValue,
+  type IOptions,
   type IWatchRequest,
   type IWatchResponse,
 } from 'etcd3';
 import type { Logger } from 'pino';
 import { within } from '../../client/deadline.js';
-import { quote, WeirError } from '../../core/error.js';
+import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
+import type { Pems } from '../access/certificates.js';
 import { Coordination, type Entry, type Write } from './coordination.js';
 
 /** A dead node's shards have a new owner about this long after it died. */
@@ -21,8 +24,21 @@ const CALL_MS = 1500;
 
 export interface EtcdOptions {
   urls: readonly string[];
+  tls?: Pems;
   namespace: string;
   log: Logger;
+}
+
+/** No error repeats the URL, which may hold a password. */
+function parseUrl(text: string): Pick<IOptions, 'hosts' | 'auth'> {
+  const [, scheme = '', user, password = '', host] =
+    /^(https?:\/\/)?(?:([^:@/]+):([^/]*)@)?((?:[\w.-]+|\[[\da-f:.]+\]):\d+)\/?$/i.exec(text) ?? [];
+  if (host === undefined)
+    throw invalid('an etcd URL must look like http://HOST:PORT or https://USER:PASSWORD@HOST:PORT');
+  return {
+    hosts: scheme.toLowerCase() + host,
+    auth: user ? { username: decode(user), password: decode(password) } : undefined,
+  };
 }
 
 function entryOf(kv: IKeyValue): Entry {
@@ -35,6 +51,7 @@ function entryOf(kv: IKeyValue): Entry {
  */
 export class EtcdCoordination extends Coordination {
   private readonly prefix: string;
+  private readonly members: Pick<IOptions, 'hosts' | 'auth'>[];
   private readonly stopping = new AbortController();
   private etcd: Etcd3 | undefined;
   private watch: IDuplexStream<IWatchRequest, IWatchResponse> | undefined;
@@ -47,8 +64,7 @@ export class EtcdCoordination extends Coordination {
 
   constructor(private readonly options: EtcdOptions) {
     super();
-    const bad = options.urls.find((url) => !/^(https?:\/\/)?([\w.-]+|\[[\da-f:.]+\]):\d+\/?$/i.test(url));
-    if (bad !== undefined) throw invalid(`an etcd URL must look like http://HOST:PORT, not ${quote(bad)}`);
+    this.members = options.urls.map(parseUrl);
     this.prefix = `${options.namespace}/`;
     this.host = Math.floor(Math.random() * options.urls.length);
   }
@@ -108,8 +124,10 @@ export class EtcdCoordination extends Coordination {
   /** One member at a time, so that the keep-alive also tests the connection that the watch is on. */
   private open(): Etcd3 {
     this.host = (this.host + 1) % this.options.urls.length;
+    const { ca, cert, key } = this.options.tls ?? {};
     return new Etcd3({
-      hosts: this.options.urls[this.host]!.replace(/\/$/, ''),
+      ...this.members[this.host]!,
+      credentials: ca || cert ? { rootCertificate: ca!, certChain: cert, privateKey: key } : undefined,
       defaultCallOptions: ({ isStream }) => (isStream ? {} : { deadline: Date.now() + CALL_MS }),
       // Its retries repeat writes, and its breaker would hold us off after etcd is back.
       faultHandling: { global: noop, host: () => noop },

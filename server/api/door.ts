@@ -1,0 +1,60 @@
+import { type handleUnaryCall, type Metadata, type ServerUnaryCall, type StatusObject, status } from '@grpc/grpc-js';
+import type { Logger } from 'pino';
+import { type ErrorCode, WeirError } from '../../core/error.js';
+import type { Access, Role } from '../access/access.js';
+
+const STATUS: Partial<Record<ErrorCode, status>> = {
+  'invalid-argument': status.INVALID_ARGUMENT,
+  'invalid-rules': status.INVALID_ARGUMENT,
+  'unknown-rule': status.NOT_FOUND,
+  unavailable: status.UNAVAILABLE,
+  unauthenticated: status.UNAUTHENTICATED,
+  'permission-denied': status.PERMISSION_DENIED,
+  closed: status.UNAVAILABLE,
+};
+
+/** What a caller may be told of an error. Anything but a WeirError is a bug, and goes to the log alone. */
+export function publicError(error: unknown, log: Logger): WeirError {
+  if (error instanceof WeirError) return error;
+  log.error({ err: error }, 'a request failed');
+  return new WeirError('unavailable', 'the node failed to handle this request; see its log');
+}
+
+export function statusOf(error: unknown, log: Logger): Partial<StatusObject> {
+  const { code, message } = publicError(error, log);
+  return { code: STATUS[code] ?? status.INTERNAL, details: message };
+}
+
+/** Wraps a service's handlers: they run only for callers with its role, and their errors become statuses. */
+export class Door {
+  constructor(
+    private readonly access: Access,
+    private readonly role: Role,
+    readonly log: Logger,
+  ) {}
+
+  /** Throws unless the caller may enter. Returns its name. */
+  check({ metadata }: { metadata: Metadata }): string {
+    // Under mutual TLS, no connection gets this far without a certificate.
+    return this.access.check(this.role, {
+      authorization: metadata.get('authorization')[0]?.toString(),
+      certified: true,
+    });
+  }
+
+  unary<Request, Response>(
+    handle: (
+      request: Request,
+      call: ServerUnaryCall<Request, Response>,
+      caller: string,
+    ) => Promise<Response> | Response,
+  ): handleUnaryCall<Request, Response> {
+    return async (call, callback) => {
+      try {
+        callback(null, await handle(call.request, call, this.check(call)));
+      } catch (error) {
+        if (!call.cancelled) callback(statusOf(error, this.log));
+      }
+    };
+  }
+}

@@ -1,0 +1,20 @@
+import { InvalidArgumentError, Option } from 'commander';
+import { parseDuration } from '../../core/duration.js';
+
+/** A flag that can also be given as a WEIR_* variable. */
+export function setting(flags: string, description: string): Option {
+  const option = new Option(flags, description);
+  return option.env(`WEIR_${option.name().replaceAll('-', '_').toUpperCase()}`);
+}
+
+export function durationFlag(text: string): number {
+  const ms = parseDuration(text);
+  if (Number.isNaN(ms)) throw new InvalidArgumentError('Give a duration with its unit, such as 250ms or 5s.');
+  return ms;
+}
+
+/** For a switch that is safe only when off. Commander takes any value of a variable, `false` too, for on. */
+export function switchFlag(text: string): boolean {
+  if (!/^(true|yes|on|1|false|no|off|0|)$/i.test(text)) throw new InvalidArgumentError('Give true or false.');
+  return /^(true|yes|on|1)$/i.test(text);
+}
