@@ -2,7 +2,7 @@ BIN := node_modules/.bin
 DEPS := node_modules/.package-lock.json
 GENERATE := $(BIN)/buf generate --template proto/buf.gen.yaml -o
 
-.PHONY: run test shop demo bench build servers lint typecheck format generate check-generated clean
+.PHONY: run test shop demo bench chaos build servers lint typecheck format generate check-generated clean
 
 run: build
 	@echo 'Once the node is listening, try this in another terminal, in this folder:'
@@ -21,6 +21,10 @@ demo: build servers
 # For some rows only: make bench ONLY="speed fleet"
 bench: build servers
 	node dist/bench/main.js $(ONLY)
+
+# For some faults only, or with less waiting: make chaos ONLY="--short redis"
+chaos: build servers
+	node dist/test/chaos/main.js $(ONLY)
 
 build: $(DEPS)
 	npm run --silent build
