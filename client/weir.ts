@@ -14,6 +14,7 @@ import { Settlements } from './limits/settlements.js';
 import { Call } from './protect/call.js';
 import { Dependencies } from './protect/dependencies.js';
 import { type CallContext, checkFunction, checkOptions, type ProtectOptions } from './protect/options.js';
+import { shortcut } from './protect/shortcut.js';
 import type { Upstream } from './upstream.js';
 
 export interface CostOption {
@@ -144,7 +145,9 @@ export class Client implements Weir {
       if (this.closing) throw closed();
       checkFunction(fn, 'the call to protect');
       if (options !== undefined) checkOptions(options);
-      return new Call<T, F>(this, this.dependencies.get(name), fn, options ?? NO_OPTIONS).start();
+      const dependency = this.dependencies.get(name);
+      const given: ProtectOptions<T, F> = options ?? NO_OPTIONS;
+      return shortcut(this, dependency, fn, given) ?? new Call(this, dependency, fn, given).start();
     } catch (error) {
       return Promise.reject(error);
     }

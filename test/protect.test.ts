@@ -73,6 +73,14 @@ describe('outcomes', () => {
     expect(weir.breakerState('dep')).toBe('open');
   });
 
+  test('successes count, so that failures apart open nothing', async () => {
+    const { weir, call } = await start({ ...touchy, consecutiveFailures: 2 });
+    for (const fn of [fail, ok, fail, ok, fail]) await call(fn);
+    expect(weir.breakerState('dep')).toBe('closed');
+    await call(fail);
+    expect(weir.breakerState('dep')).toBe('open');
+  });
+
   test('slow calls open the breaker', async () => {
     const { weir, call } = await start({ slowCall: '5ms', slowCallRate: '100%', minCalls: 2 });
     await Promise.all([call(() => sleep(20)), call(() => sleep(20))]);

@@ -107,7 +107,10 @@ export class Breakers {
 
   private forget(spare: (breaker: LocalBreaker) => boolean): void {
     for (const [name, { keys }] of this.families) {
-      for (const [key, breaker] of keys) if (spare(breaker) && keys.delete(key)) this.size--;
+      for (const [key, breaker] of keys) {
+        breaker.forgotten = spare(breaker);
+        if (breaker.forgotten && keys.delete(key)) this.size--;
+      }
       if (keys.size === 0) this.families.delete(name);
     }
   }

@@ -48,6 +48,8 @@ function localState({ state: name, ageMs, trips, cause }: BreakerState, now: num
 export class LocalBreaker {
   /** Called since the last sweep. */
   used = true;
+  /** No longer among the client's breakers, so whoever kept it must get it again. */
+  forgotten = false;
   readonly unreported = new Unreported();
   private fleet: State = CLOSED;
   /** The fleet's `since` on a node's clock; in `fleet` it is on ours. */
@@ -56,7 +58,7 @@ export class LocalBreaker {
   private shown: StateName = 'closed';
   private pass: Pass;
   /** Closed with no ramp, so a call passes without a look at the clock. */
-  private calm = true;
+  calm = true;
   /** Successes that `own` has not been told of, and whether one more could make it trip. */
   private untold = 0;
   private watchful = false;

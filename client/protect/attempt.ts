@@ -7,7 +7,7 @@ import type { Permit } from '../limits/permits.js';
 import type { Slot } from './bulkhead.js';
 import type { Call } from './call.js';
 import { onAbort, unlessAborted } from './cancel.js';
-import { Context } from './context.js';
+import { Context, invoke } from './context.js';
 import { setbackOf } from './setback.js';
 
 /**
@@ -15,10 +15,9 @@ import { setbackOf } from './setback.js';
  * A stage that can answer at once makes no promise. Each returns what the whole call comes to.
  */
 export class Attempt<T, F> {
-  private decision: Decision | undefined;
-  private pass: Pass | undefined;
-  private slot: Slot | undefined;
-  private permit: Permit | undefined;
+  private decision: Decision | undefined = undefined;
+  private slot: Slot | undefined = undefined;
+  private permit: Permit | undefined = undefined;
   /** Stays 0 where no call is slow. */
   private startedAt = 0;
 
@@ -27,6 +26,7 @@ export class Attempt<T, F> {
     private readonly call: Call<T, F>,
     private readonly breaker: LocalBreaker | undefined,
     private readonly instance: string,
+    private pass?: Pass | undefined,
   ) {}
 
   start(): Promise<T | F> {
@@ -47,7 +47,7 @@ export class Attempt<T, F> {
 
   private enterBreaker(): Promise<T | F> {
     const entry = this.breaker?.enter();
-    if (!(entry instanceof Promise)) return this.afterBreaker(entry);
+    if (entry === undefined || 'allowed' in entry) return this.afterBreaker(entry);
     return this.wait(entry, this.afterBreaker, (late) => late.allowed && late.end('ignored', false));
   }
 
@@ -101,18 +101,7 @@ export class Attempt<T, F> {
     if (breaker && breaker.rule.slowCallMs !== Number.POSITIVE_INFINITY) this.startedAt = performance.now();
     const context = new Context(call.attempts, this.instance);
     if (signal !== undefined || call.dependency.timeoutMs > 0) return this.race(context, signal);
-    return this.invoke(context).then(
-      (result) => this.returned(result),
-      (error) => this.threw(error),
-    );
-  }
-
-  private invoke(context: Context): Promise<T> {
-    try {
-      return Promise.resolve(this.call.fn(context));
-    } catch (error) {
-      return Promise.reject(error);
-    }
+    return invoke(this.call.fn, context).then<T | F, T | F>(this.returned.bind(this), this.threw.bind(this));
   }
 
   /** The caller is answered at the timeout or the cancel, but the call keeps its place until it really ends. */
@@ -149,7 +138,7 @@ export class Attempt<T, F> {
       };
       const timer = timeoutMs > 0 ? setTimeout(expire, timeoutMs) : undefined;
       const unwatch = signal && onAbort(signal, cancel);
-      this.invoke(context).then(
+      invoke(this.call.fn, context).then(
         (result) => ended(result, this.returned),
         (error) => ended(error, this.threw),
       );
@@ -168,7 +157,7 @@ export class Attempt<T, F> {
     return failed ? call.failed({ reason: 'failed', result }, this.breaker) : call.succeeded(result);
   }
 
-  private threw(error: unknown): Promise<T | F> {
+  threw(error: unknown): Promise<T | F> {
     const { isFailure } = this.call.options;
     try {
       if (isFailure && !isFailure(error)) return this.ignore(error);

@@ -120,8 +120,9 @@ export class Call<T, F> {
   }
 
   private breakerOf(instance: string): LocalBreaker | undefined {
-    const { name, standIn } = this.dependency;
-    return standIn === 'allow' ? undefined : this.client.breakers.get(name, breakerKey(this.key, instance));
+    const { dependency } = this;
+    if (dependency.standIn === 'allow') return undefined;
+    return dependency.breaker(this.client.breakers, instance === '' ? this.key : breakerKey(this.key, instance));
   }
 
   private async giveUp(setback: Setback<T>): Promise<T | F> {

@@ -2,7 +2,7 @@ import type { CallContext } from './options.js';
 
 /** Makes its signal only when it is read, since that costs more than all the rest of a call. */
 export class Context implements CallContext {
-  #controller: AbortController | undefined;
+  private controller: AbortController | undefined = undefined;
 
   constructor(
     readonly attempt: number,
@@ -10,12 +10,21 @@ export class Context implements CallContext {
   ) {}
 
   get signal(): AbortSignal {
-    this.#controller ??= new AbortController();
-    return this.#controller.signal;
+    this.controller ??= new AbortController();
+    return this.controller.signal;
   }
 
   static abort(context: Context, reason: unknown): void {
-    context.#controller ??= new AbortController();
-    context.#controller.abort(reason);
+    context.controller ??= new AbortController();
+    context.controller.abort(reason);
+  }
+}
+
+/** A promise also if `fn` returns or throws at once. */
+export function invoke<T>(fn: (context: CallContext) => T | PromiseLike<T>, context: Context): Promise<T> {
+  try {
+    return Promise.resolve(fn(context));
+  } catch (error) {
+    return Promise.reject(error);
   }
 }

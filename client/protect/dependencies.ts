@@ -6,6 +6,7 @@ import { Dependency } from './dependency.js';
 /** The dependencies that this process has called, by their breaker's name. */
 export class Dependencies {
   private readonly called = new Map<string, Dependency>();
+  private latest: Dependency | undefined = undefined;
   private specs: Record<string, ProtectionSpec> = {};
 
   /** Until the cluster's rules arrive, any name is taken and follows `beforeContact`. */
@@ -13,12 +14,15 @@ export class Dependencies {
 
   setRules({ document }: Rules, final: boolean): void {
     if (final) this.beforeContact = undefined;
+    this.latest = undefined;
     this.specs = document.breakers ?? {};
     for (const [name, dependency] of this.called) if (!this.update(dependency)) this.called.delete(name);
   }
 
   get(name: string): Dependency {
-    return this.called.get(name) ?? this.create(name);
+    if (this.latest === undefined || this.latest.name !== name)
+      this.latest = this.called.get(name) ?? this.create(name);
+    return this.latest;
   }
 
   private create(name: string): Dependency {

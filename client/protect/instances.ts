@@ -7,7 +7,7 @@ const MAX_INSTANCES = 1000;
 const MAX_LISTS = 10_000;
 
 export function breakerKey(key: string, instance: string): string {
-  return key === '' || instance === '' ? key + instance : `${key}@${instance}`;
+  return key === '' ? instance : `${key}@${instance}`;
 }
 
 export function checkInstances(instances: readonly string[], key: string): void {

@@ -1,0 +1,29 @@
+import type { Pass } from '../breakers/local-breaker.js';
+import type { Client } from '../weir.js';
+import { Attempt } from './attempt.js';
+import { Call } from './call.js';
+import { Context, invoke } from './context.js';
+import type { Dependency } from './dependency.js';
+import type { CallContext, ProtectOptions } from './options.js';
+
+/**
+ * Makes a call that has nothing before it but a closed breaker, and builds its `Call` only if it throws.
+ * Undefined, with nothing done, for any other call.
+ */
+export function shortcut<T, F>(
+  client: Client,
+  dependency: Dependency,
+  fn: (context: CallContext) => T | PromiseLike<T>,
+  options: ProtectOptions<T, F>,
+): Promise<T | F> | undefined {
+  if (!dependency.bare || options.signal || options.instances || options.isFailureResult) return undefined;
+  if (options.cacheKey !== undefined) return undefined;
+  const breaker = dependency.breaker(client.breakers, options.key ?? '');
+  if (!breaker.calm) return undefined;
+  const pass = breaker.enter() as Pass;
+  return invoke(fn, new Context(1, '')).then<T, T | F>(dependency.successOf(pass), (error) => {
+    const call = new Call(client, dependency, fn, options);
+    call.attempts = 1;
+    return new Attempt(call, breaker, '', pass).threw(error);
+  });
+}
