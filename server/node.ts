@@ -77,7 +77,7 @@ class Node implements WeirNode {
     this.redis = redis
       ? new RedisStore({ url: redis, tls: forRedis.pems, namespace, timeoutMs: storeTimeoutMs, log })
       : undefined;
-    this.memory = new MemoryStore(settings.maxKeys);
+    this.memory = new MemoryStore(settings.maxKeys, undefined, log);
     this.view = new ClusterView(randomUUID(), rules ?? {}, this.coordination, log);
     this.peers = new Peers(this.view, storeTimeoutMs, () => {
       const { ca, cert, key } = own.pems;

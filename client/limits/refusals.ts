@@ -4,6 +4,9 @@ import type { LocalRule } from './local-rule.js';
 const LONGEST_MS = 1000;
 const MAX_REFUSALS = 50_000;
 
+/** A long key counts as several. */
+const weightOf = (key: string): number => 1 + (key.length >> 7);
+
 export interface Refusal {
   readonly cost: number;
   readonly heardAt: number;
@@ -21,7 +24,7 @@ export class Refusals {
     if (s.limit.concurrent) return;
     // A refusal for want of patience says nothing about a caller who will wait.
     if (this.size >= MAX_REFUSALS || s.bound !== Number.POSITIVE_INFINITY) return;
-    if (!local.refusals.has(s.key)) this.size++;
+    if (!local.refusals.has(s.key)) this.size += weightOf(s.key);
     local.refusals.set(s.key, { cost: s.cost, heardAt, until: heardAt + Math.min(v.waitMs, LONGEST_MS), verdict: v });
     this.rules.add(local);
   }
@@ -48,9 +51,11 @@ export class Refusals {
   sweep(now: number): void {
     this.size = 0;
     for (const local of this.rules) {
-      for (const [key, refusal] of local.refusals) if (refusal.until <= now) local.refusals.delete(key);
+      for (const [key, refusal] of local.refusals) {
+        if (refusal.until <= now) local.refusals.delete(key);
+        else this.size += weightOf(key);
+      }
       if (local.refusals.size === 0) this.rules.delete(local);
-      this.size += local.refusals.size;
     }
   }
 }

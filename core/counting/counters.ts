@@ -21,7 +21,7 @@ export interface CounterTable {
   /** `keepMs` is how long the counter differs from a fresh one; `fill` is the part of its capacity in use. */
   set(id: string, counter: Counter, now: number, keepMs: number, fill: number): void;
   /** The key was refused, so forgetting it before `until` would let a caller through. */
-  pin(id: string, until: number): void;
+  pin(id: string, now: number, until: number): void;
 }
 
 /** A counter being worked on. It is a copy, so that a refusal changes nothing. */
@@ -94,7 +94,7 @@ function finish(table: CounterTable, s: Step, draft: Draft, v: Verdict, passes: 
     const keepMs = Math.max(v.resetMs, limit.warmUpMs > 0 ? limit.perMs + limit.warmUpMs : 0);
     table.set(draft.id, counter, now, keepMs, counter.used / Math.max(1, limit.capacity));
   } else if (!v.fits) {
-    table.pin(draft.id, now + v.resetMs);
+    table.pin(draft.id, now, now + v.resetMs);
   }
 }
 

@@ -2,7 +2,7 @@ import type { Limit } from '../../core/limit.js';
 import type { Step, Verdict } from '../../core/step.js';
 import type { Level } from '../../proto/gen/weir/v1/peer.js';
 
-/** In each of two generations. */
+/** In each of two generations. A long key counts as several. */
 const MAX_KEYS = 50_000;
 /** Below this part of its capacity, a key's usage is not worth the memory. */
 const WORTH_KEEPING = 1 / 16;
@@ -43,7 +43,7 @@ export class Levels {
         heard.at = now;
       } else if (remaining <= limit.capacity * (1 - WORTH_KEEPING)) {
         keys.set(key, { remaining, resetMs, at: now });
-        this.size++;
+        this.size += 1 + (key.length >> 6);
       }
     }
   }

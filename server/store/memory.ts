@@ -1,11 +1,19 @@
+import { getHeapStatistics } from 'node:v8';
+import type { Logger } from 'pino';
 import { applySteps } from '../../core/counting/counters.js';
-import { BoundedTable } from '../../core/counting/table.js';
+import { BoundedTable, KEY_BYTES } from '../../core/counting/table.js';
 import type { Step, Store, Verdict } from '../../core/step.js';
 import { steadyNow } from '../clock.js';
 
 export const DEFAULT_MAX_KEYS = 2_000_000;
 const SWEEP_MS = 1000;
 const ROWS_A_SWEEP = 20_000;
+const QUIET_MS = 60_000;
+
+/** The counters that fit in a third of this process's heap. The rest is for calls in flight and for garbage. */
+export function keysThatFit(): number {
+  return Math.floor(getHeapStatistics().heap_size_limit / 3 / KEY_BYTES);
+}
 
 /** For tests that run a store on a clock of their own. */
 export interface StoreClock {
@@ -17,14 +25,17 @@ export interface StoreClock {
 export class MemoryStore implements Store {
   readonly table: BoundedTable;
   private readonly sweeper: NodeJS.Timeout;
+  private reported = 0;
+  private reportedAt = Number.NEGATIVE_INFINITY;
 
   constructor(
-    maxKeys: number = DEFAULT_MAX_KEYS,
+    private readonly maxKeys: number = DEFAULT_MAX_KEYS,
     readonly clock: StoreClock = { now: steadyNow, graceMs: 0 },
+    private readonly log?: Logger,
   ) {
     this.table = new BoundedTable(maxKeys, clock.graceMs);
     // New keys sweep as they arrive; this frees memory once they stop.
-    this.sweeper = setInterval(() => this.table.sweep(clock.now(), ROWS_A_SWEEP), SWEEP_MS).unref();
+    this.sweeper = setInterval(() => this.sweep(), SWEEP_MS).unref();
   }
 
   async apply(steps: readonly Step[]): Promise<Verdict[]> {
@@ -33,5 +44,17 @@ export class MemoryStore implements Store {
 
   close(): void {
     clearInterval(this.sweeper);
+  }
+
+  private sweep(): void {
+    const { table, maxKeys } = this;
+    const now = this.clock.now();
+    table.sweep(now, ROWS_A_SWEEP);
+    if (table.evictions === this.reported || now - this.reportedAt < QUIET_MS) return;
+    this.log?.warn(
+      { dropped: table.evictions - this.reported, maxKeys },
+      'memory is full, so keys that still had usage were dropped; raise --max-keys',
+    );
+    [this.reported, this.reportedAt] = [table.evictions, now];
   }
 }

@@ -1,4 +1,6 @@
+import type { Counter } from '../../core/counting/counter.js';
 import { applySteps } from '../../core/counting/counters.js';
+import { BoundedTable } from '../../core/counting/table.js';
 import { MAX_COUNT } from '../../core/input.js';
 import { tokensIn } from '../../core/leasing/terms.js';
 import { isBucket, type Limit } from '../../core/limit.js';
@@ -9,15 +11,10 @@ import type { MemoryStore } from './memory.js';
 const MAX_DEBTS = 100_000;
 const PARTS = 4;
 
-/** Tokens of a bucket that were given out here. Redis does not know, so it gives them out again when it returns. */
-interface Debt {
-  tokens: number;
-  at: number;
-}
-
 /** An owner's counters while Redis is down. They outlast its return, and start from what Redis last said. */
 export class Standby implements Store {
-  private readonly debts = new Map<string, Debt>();
+  /** Tokens of a bucket that were given out here. Redis does not know, so it gives them out again when it returns. */
+  private readonly debts = new BoundedTable(MAX_DEBTS);
 
   constructor(private readonly memory: MemoryStore) {}
 
@@ -27,9 +24,11 @@ export class Standby implements Store {
     steps.forEach(({ limit, key, operation, cost }, i) => {
       if (!isBucket(limit.algorithm) || (operation !== CHARGE && operation !== DRAW)) return;
       const { fits, waitMs } = verdicts[i]!;
-      const tokens = (this.debtOf(limit, key, now)?.tokens ?? 0) + (operation === DRAW ? waitMs : fits ? cost : 0);
-      if (this.debts.size >= MAX_DEBTS) this.forgetSmallDebts();
-      this.debts.set(counterId(limit.rule, key), { tokens: Math.min(limit.capacity, tokens), at: now });
+      const tokens = (this.debtOf(limit, key, now)?.used ?? 0) + (operation === DRAW ? waitMs : fits ? cost : 0);
+      if (tokens === 0) return;
+      const used = Math.min(limit.capacity, tokens);
+      const debt = { algorithm: limit.algorithm, used, at: now, mark: 0, since: 0, entries: undefined, head: 0 };
+      this.debts.set(counterId(limit.rule, key), debt, now, limit.perMs, used / Math.max(1, limit.capacity));
     });
     return verdicts;
   }
@@ -45,7 +44,7 @@ export class Standby implements Store {
   private raiseBucket(limit: Limit, { key, resetMs, ageMs }: Level, now: number): void {
     const { table } = this.memory;
     const debt = this.debtOf(limit, key, now);
-    const used = tokensIn(limit, resetMs - ageMs) + (debt && debt.at < now - ageMs ? debt.tokens : 0);
+    const used = tokensIn(limit, resetMs - ageMs) + (debt && debt.at < now - ageMs ? debt.used : 0);
     const [here] = applySteps(table, [step(limit, key, PEEK, 0)], now);
     const more = used - tokensIn(limit, here!.resetMs);
     // A hair less, or rounding could cost a whole token.
@@ -62,14 +61,8 @@ export class Standby implements Store {
     }
   }
 
-  private debtOf(limit: Limit, key: string, now: number): Debt | undefined {
+  private debtOf(limit: Limit, key: string, now: number): Counter | undefined {
     const debt = this.debts.get(counterId(limit.rule, key));
     return debt && now - debt.at < limit.perMs ? debt : undefined;
-  }
-
-  /** A flood of new keys pushes out its own kind. */
-  private forgetSmallDebts(): void {
-    const ascending = [...this.debts].sort(([, a], [, b]) => a.tokens - b.tokens);
-    for (const [id] of ascending.slice(0, MAX_DEBTS / 2)) this.debts.delete(id);
   }
 }

@@ -1,0 +1,81 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { RulesDocument } from '../../core/rules.js';
+import { steadyNow } from '../../server/clock.js';
+import { startCluster } from '../rig/servers.js';
+import type { Flow } from './callers.js';
+import { type Finding, judge } from './finding.js';
+import { Load, type Traffic } from './load.js';
+
+const CLIENTS = 50;
+const RATE = 2000;
+const RULES: RulesDocument = {
+  limits: {
+    leased: { limit: RATE, per: '1s', burst: RATE / 5 },
+    login: { limit: 5, per: '1m' },
+    open: { limit: 5, per: '1m', onFailure: 'allow' },
+    shut: { limit: 1_000_000, per: '1s', onFailure: 'deny' },
+  },
+};
+
+const flow = (rule: string, key: string, rate: number): Flow => ({ checks: [{ rule, key }], rate });
+const admittedIn = ({ exact, loose }: Traffic): number => exact.length + loose.length;
+
+/** Holds the admissions to `allowed`, in place of the rule's own bound. */
+function held(fault: string, traffic: Traffic, admitted: number, allowed: number, least: number): Finding {
+  const claims = { [`${least} to ${allowed} are admitted`]: admitted >= least && admitted <= allowed };
+  return { ...judge(fault, [traffic], { rules: RULES, extra: () => Infinity, claims }), admitted, allowed };
+}
+
+function leased(fault: string, traffic: Traffic, from: number): Finding {
+  const admitted = [...traffic.exact, ...traffic.loose].filter((time) => time >= from).length;
+  const limit = (RATE * (traffic.endedAt - from)) / 1000;
+  return held(fault, traffic, admitted, Math.floor(1.1 * limit), Math.floor(limit / 2));
+}
+
+function obeyed(fault: string, [open, shut]: Traffic[]): Finding[] {
+  return [
+    held(`${fault}: allow`, open!, admittedIn(open!), open!.calls, open!.calls),
+    held(`${fault}: deny`, shut!, admittedIn(shut!), 0, 0),
+  ];
+}
+
+export async function* outage(short: boolean): AsyncIterable<Finding> {
+  const { nodes, addresses } = await startCluster(RULES, 2);
+  const load = await Load.open(Array(CLIENTS).fill(addresses), { connectTimeoutMs: 20_000 });
+  // Busy enough to hold a lease in each client.
+  const few = await Load.open(Array(6).fill(addresses));
+  const downMs = short ? 3000 : 10_000;
+  const share = RATE / 6;
+  const policies = [flow('open', 'a', 5), flow('shut', 'a', 5)];
+
+  let before!: Traffic[];
+  let after!: Traffic[];
+  let downAt = 0;
+  const [logins] = await load.during([flow('login', 'a', 2)], async () => {
+    const busy = flow('leased', 'busy', 2 * share);
+    before = await few.during([busy, flow('leased', 'rising', share / 2)], async () => {
+      await sleep(2000);
+      await Promise.all(nodes.map((node) => node.stop()));
+      downAt = steadyNow();
+    });
+    after = await few.during([busy, flow('leased', 'rising', 2 * share), ...policies], () => sleep(downMs));
+  });
+  const across = (i: number): Traffic => ({
+    ...after[i]!,
+    exact: [...before[i]!.exact, ...after[i]!.exact],
+    loose: [...before[i]!.loose, ...after[i]!.loose],
+    errors: [...before[i]!.errors, ...after[i]!.errors],
+    slowestMs: Math.max(before[i]!.slowestMs, after[i]!.slowestMs),
+  });
+  yield leased('Every node down: a leased key over its limit', across(0), downAt);
+  yield leased('Every node down: a leased key whose demand then rises', across(1), downAt);
+  yield held(`Every node down: 5 a minute among ${CLIENTS} clients`, logins!, admittedIn(logins!), 10, 5);
+  yield* obeyed('Every node down', after.slice(2));
+  await Promise.all([load.close(), few.close()]);
+
+  // It is given one of the rules, and follows its own `onFailure` for the other.
+  const late = await Load.open([addresses], { rules: { limits: { open: RULES.limits!.open! } }, onFailure: 'deny' });
+  const eager = policies.map((policy) => ({ ...policy, rate: 200 }));
+  yield* obeyed('A client that starts mid-outage', await late.during(eager, () => sleep(300)));
+  await late.close();
+}
