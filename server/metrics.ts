@@ -30,6 +30,15 @@ export class Metrics {
     });
   }
 
+  /** As `gauge`, for a count that only grows. */
+  total(name: string, help: string, read: () => number): void {
+    const collect = (): void => {
+      total.reset();
+      total.inc(read());
+    };
+    const total: Counter = new Counter({ name, help, registers: [this.registry], collect });
+  }
+
   private counter(name: string, help: string, labelNames: string[]): Counter {
     return new Counter({ name, help, labelNames, registers: [this.registry] });
   }

@@ -173,6 +173,11 @@ class Node implements WeirNode {
     metrics.gauge('weir_clients', 'SDK clients connected to this node.', () => this.streams.size);
     metrics.gauge('weir_leased_keys', 'Keys whose leases this node plans.', () => this.engine.desk.size);
     metrics.gauge('weir_memory_keys', "Counters in this node's memory.", () => this.memory.table.size);
+    metrics.total(
+      'weir_memory_evictions_total',
+      'Counters dropped while they still had usage.',
+      () => this.memory.table.evictions,
+    );
     metrics.gauge('weir_leader', '1 on the leader.', () => this.membership?.leading ?? false);
     metrics.gauge(
       'weir_shards',

@@ -4,7 +4,7 @@ import { checkAmount, invalid, MAX_WAIT_MS } from '../core/input.js';
 import type { RulesDocument } from '../core/rules.js';
 import { type AccessOptions, listOf, type Security, securityOf } from './access/settings.js';
 import { type Address, isWildcard, parseAddress } from './address.js';
-import { DEFAULT_MAX_KEYS } from './store/memory.js';
+import { DEFAULT_MAX_KEYS, keysThatFit } from './store/memory.js';
 
 export interface NodeOptions extends AccessOptions {
   /** A rules file, which is watched, or rules in its shape. A node of a cluster may leave this to the others. */
@@ -51,7 +51,7 @@ export function settingsOf(options: NodeOptions): Settings {
     redis,
     namespace = 'weir',
     storeTimeoutMs = 100,
-    maxKeys = DEFAULT_MAX_KEYS,
+    maxKeys = Math.min(DEFAULT_MAX_KEYS, keysThatFit()),
     drainMs = 5000,
   } = options;
   const listen = parseAddress(options.listen ?? '127.0.0.1:50051', '--listen');
@@ -70,6 +70,8 @@ export function settingsOf(options: NodeOptions): Settings {
   checkAmount(drainMs, '--drain', MAX_WAIT_MS);
   // A Map holds 2^24 entries.
   checkAmount(maxKeys, '--max-keys', 16_000_000);
+  if (maxKeys > keysThatFit())
+    throw invalid(`this heap has room for --max-keys ${keysThatFit()}; raise it with Node's --max-old-space-size`);
   const log = options.log ?? pino({ level: 'warn' }, process.stderr);
   return {
     ...securityOf(options, http ? [listen, http] : [listen], redis, etcd),

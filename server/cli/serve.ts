@@ -66,7 +66,11 @@ export function serveCommand(): Command {
     .addOption(
       setting('--store-timeout <duration>', 'the wait for Redis or a node (default: 100ms)').argParser(durationFlag),
     )
-    .addOption(setting('--max-keys <count>', 'the most counters in memory (default: 2000000)').argParser(Number))
+    .addOption(
+      setting('--max-keys <count>', 'the most counters in memory (default: 2000000, or what fits the heap)').argParser(
+        Number,
+      ),
+    )
     .addOption(
       setting('--drain <duration>', 'the longest wait for clients at shutdown (default: 5s)').argParser(durationFlag),
     )

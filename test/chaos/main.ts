@@ -2,8 +2,12 @@ import { parseArgs } from 'node:util';
 import { whole } from '../../bench/rows.js';
 import { cleanUp } from '../rig/processes.js';
 import type { Scenario } from './finding.js';
+import { keys } from './keys.js';
+import { outage } from './outage.js';
+import { redis } from './redis.js';
+import { topologies } from './topologies.js';
 
-const SCENARIOS: Record<string, Scenario> = {};
+const SCENARIOS: Record<string, Scenario> = { redis, topologies, outage, keys };
 
 const { values, positionals } = parseArgs({ options: { short: { type: 'boolean' } }, allowPositionals: true });
 const names: string[] = positionals.length > 0 ? positionals : Object.keys(SCENARIOS);
