@@ -202,6 +202,25 @@ describe('a bounded table', () => {
     fc.assert(fc.property(between(1, 5), between(1, 200), survives), { numRuns: 25 });
   });
 
+  test('a key that is being refused outlasts a flood of keys that were each refused once', () => {
+    const table = new BoundedTable(400);
+    const limit = rule({ limit: 1, per: '1h' });
+    ask(table, limit, 'kept', 1, 0);
+    for (let i = 0; i < 5000; i++) {
+      if (i % 20 === 0) expect(ask(table, limit, 'kept', 1, i).fits).toBe(false);
+      for (const _ of [0, 1]) ask(table, limit, `${i}`, 1, i);
+    }
+  });
+
+  test('long keys and long histories count for their size', () => {
+    const [long, busy] = [new BoundedTable(100), new BoundedTable(100)];
+    const limit = rule({ algorithm: 'sliding-log', limit: 1000, per: '1h' });
+    for (let i = 0; i < 100; i++) ask(long, limit, `${i}`.padEnd(1024), 1, 0);
+    for (let i = 0; i < 20_000; i++) ask(busy, limit, `${i % 100}`, 1, i);
+    expect(long.size).toBe(21);
+    expect(busy.evictions).toBeGreaterThan(0);
+  });
+
   test('it still counts new keys when every key in it was refused', () => {
     const table = new BoundedTable(50);
     const limit = rule({ limit: 1 });

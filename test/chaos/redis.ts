@@ -47,6 +47,7 @@ export async function* redis(short: boolean): AsyncIterable<Finding> {
   yield await faults.suffer({
     name: `Redis killed, hung and out of memory in turn, ${3 * rounds} faults`,
     run: () => flap(rounds),
+    atOnce: true,
   });
   await faults.close();
 }

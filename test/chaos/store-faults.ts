@@ -23,6 +23,8 @@ export interface Fault {
   /** Resolves when Redis is back. */
   run(): Promise<unknown>;
   readonly losesData?: boolean;
+  /** The keys are first used with Redis down, so memory and Redis each have a whole burst to give. */
+  readonly atOnce?: boolean;
   /** Redis answers throughout. */
   readonly harmless?: boolean;
 }
@@ -46,13 +48,13 @@ export class StoreFaults {
     return new StoreFaults(nodes, load);
   }
 
-  async suffer({ name, run, losesData, harmless }: Fault): Promise<Finding> {
+  async suffer({ name, run, losesData, atOnce, harmless }: Fault): Promise<Finding> {
     const key = `fault ${this.runs++}`;
     const slow = ['slowWindow', 'slowBucket'].map((rule) => ({ checks: [{ rule, key }], rate: 20 }));
     let backAt = 0;
+    const begun = atOnce ? run() : undefined;
     const traffic = await this.load.during([...flowsOn(key), ...slow], async () => {
-      await sleep(400);
-      await run();
+      await (begun ?? sleep(400).then(run));
       backAt = steadyNow();
       await sleep(harmless ? 0 : RECOVERY_MS + 200);
     });
