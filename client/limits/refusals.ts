@@ -2,6 +2,8 @@ import { type Step, type Verdict, verdict } from '../../core/step.js';
 import type { LocalRule } from './local-rule.js';
 
 const LONGEST_MS = 1000;
+/** For one made without the store, so that its return is soon noticed. */
+const LONGEST_DEGRADED_MS = 250;
 const MAX_REFUSALS = 50_000;
 
 /** A long key counts as several. */
@@ -25,7 +27,8 @@ export class Refusals {
     // A refusal for want of patience says nothing about a caller who will wait.
     if (this.size >= MAX_REFUSALS || s.bound !== Number.POSITIVE_INFINITY) return;
     if (!local.refusals.has(s.key)) this.size += weightOf(s.key);
-    local.refusals.set(s.key, { cost: s.cost, heardAt, until: heardAt + Math.min(v.waitMs, LONGEST_MS), verdict: v });
+    const until = heardAt + Math.min(v.waitMs, v.degraded ? LONGEST_DEGRADED_MS : LONGEST_MS);
+    local.refusals.set(s.key, { cost: s.cost, heardAt, until, verdict: v });
     this.rules.add(local);
   }
 

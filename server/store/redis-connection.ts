@@ -16,6 +16,8 @@ const NO_REPLAY = {
   maxRetriesPerRequest: 0,
   autoResendUnfulfilledCommands: false,
   connectTimeout: 2000,
+  // A hung primary never answers a polite goodbye, and the move to its successor waits for that.
+  disconnectTimeout: 100,
 } satisfies RedisOptions;
 
 const ONE_PRIMARY = {

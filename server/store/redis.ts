@@ -39,6 +39,7 @@ export class RedisStore implements Store {
     this.redis = openRedis(options.url, options.tls);
     this.redis.on('error', (error) => this.heard(undefined, error));
     this.redis.on('ready', () => this.heard(undefined, undefined));
+    this.redis.on('connect', () => this.watchHandshake());
     const prefixes = this.redis instanceof Cluster ? TAGS.map((tag) => `{${tag}}`) : [''];
     this.lanes = prefixes.map(
       (tag) => new Lane(this.redis, `${options.namespace}:${tag}`, options, (lane, error) => this.heard(lane, error)),
@@ -77,6 +78,17 @@ export class RedisStore implements Store {
 
   close(): void {
     this.redis.disconnect();
+  }
+
+  /** The kernel accepts connections for a hung Redis, and ioredis would wait on one for good. */
+  private watchHandshake(): void {
+    const { redis } = this;
+    if (redis instanceof Cluster) return;
+    const { stream } = redis;
+    const giveUp = (): void => {
+      if (redis.status === 'connect') stream.destroy();
+    };
+    setTimeout(giveUp, 2 * STALL_MS).unref();
   }
 
   /** With no lane, the news is of the connection. */

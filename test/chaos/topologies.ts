@@ -37,8 +37,8 @@ async function allOrNone(weir: Weir, going: () => boolean): Promise<boolean> {
 }
 
 export async function* topologies(short: boolean): AsyncIterable<Finding> {
-  yield await failOver('Sentinel failover, primary killed', 'SIGKILL');
-  if (!short) yield await failOver('Sentinel failover, primary hung', 'SIGSTOP');
+  if (!short) yield await failOver('Sentinel failover, primary killed', 'SIGKILL');
+  yield await failOver('Sentinel failover, primary hung', 'SIGSTOP');
 
   const { url, primaries, moveSlot } = await startRedisCluster();
   const faults = await StoreFaults.open(url);
