@@ -1,6 +1,7 @@
 import { fairLevel } from '../fair-share.js';
 import type { Limit } from '../limit.js';
 import { DRAW, SETTLE, type Step, step, type Verdict, verdict } from '../step.js';
+import { Reach } from './reach.js';
 import {
   DECLINED,
   type Grant,
@@ -61,6 +62,8 @@ export class LeasePlan {
   /** The fair rate of a holder is its demand up to `level`, and `spare` more. */
   private level = 0;
   private spare = 0;
+  /** Callers with no lease go on in an outage too, so the holders' shares must leave out what those take. */
+  private readonly reach = new Reach();
   private readonly refunds: Step[] = [];
 
   constructor(
@@ -98,6 +101,7 @@ export class LeasePlan {
     this.refund(returned, holder.chargedAt);
     holder.held = Math.min(unspent - returned, renewal.held);
     holder.lead += renewal.consumed + renewal.direct;
+    this.reach.count(renewal.direct - returned);
     holder.sequence = sequence;
     holder.seenAt = now;
     holder.demand = renewal.demand;
@@ -155,6 +159,7 @@ export class LeasePlan {
     this.overloaded = this.contended && tokens < this.wanted;
     this.contended = tokens < this.wanted;
     this.last = drawn;
+    this.reach.drew(this.limit, tokens, this.overloaded, this.drawnAt);
     for (const holder of holders) {
       if (holder.credit < 1) holder.creditAt = this.drawnAt;
       const part = Math.min(holder.need, level * holder.weight);
@@ -180,7 +185,7 @@ export class LeasePlan {
       ttlMs: Math.max(0, holder.creditAt + LEASE_LIFETIME_MS - now),
       renewInMs: Math.max(1, this.nextRoundAt - now),
       limited: holder.limited,
-      share: Math.min(holder.demand, this.level) + this.spare,
+      share: (Math.min(holder.demand, this.level) + this.spare) * this.reach.part,
       remaining: this.last.remaining,
       resetMs: this.last.resetMs,
       chargedAt: holder.chargedAt,

@@ -32,6 +32,17 @@ function leased(fault: string, traffic: Traffic, from: number): Finding {
   return held(fault, traffic, admitted, Math.floor(1.1 * limit), Math.floor(limit / 2));
 }
 
+function joined(one: Traffic, other: Traffic): Traffic {
+  return {
+    ...other,
+    exact: [...one.exact, ...other.exact],
+    loose: [...one.loose, ...other.loose],
+    degraded: [...one.degraded, ...other.degraded],
+    errors: [...one.errors, ...other.errors],
+    slowestMs: Math.max(one.slowestMs, other.slowestMs),
+  };
+}
+
 function obeyed(fault: string, [open, shut]: Traffic[]): Finding[] {
   return [
     held(`${fault}: allow`, open!, admittedIn(open!), open!.calls, open!.calls),
@@ -51,26 +62,21 @@ export async function* outage(short: boolean): AsyncIterable<Finding> {
   let before!: Traffic[];
   let after!: Traffic[];
   let downAt = 0;
-  const [logins] = await load.during([flow('login', 'a', 2)], async () => {
-    const busy = flow('leased', 'busy', 2 * share);
-    before = await few.during([busy, flow('leased', 'rising', share / 2)], async () => {
+  const [logins, light] = await load.during([flow('login', 'a', 2), flow('leased', 'mixed', 8)], async () => {
+    const busy = ['busy', 'mixed'].map((key) => flow('leased', key, 2 * share));
+    before = await few.during([...busy, flow('leased', 'rising', share / 2)], async () => {
       await sleep(2000);
       await Promise.all(nodes.map((node) => node.stop()));
       downAt = steadyNow();
     });
-    after = await few.during([busy, flow('leased', 'rising', 2 * share), ...policies], () => sleep(downMs));
+    after = await few.during([...busy, flow('leased', 'rising', 2 * share), ...policies], () => sleep(downMs));
   });
-  const across = (i: number): Traffic => ({
-    ...after[i]!,
-    exact: [...before[i]!.exact, ...after[i]!.exact],
-    loose: [...before[i]!.loose, ...after[i]!.loose],
-    errors: [...before[i]!.errors, ...after[i]!.errors],
-    slowestMs: Math.max(before[i]!.slowestMs, after[i]!.slowestMs),
-  });
+  const across = (i: number): Traffic => joined(before[i]!, after[i]!);
   yield leased('Every node down: a leased key over its limit', across(0), downAt);
-  yield leased('Every node down: a leased key whose demand then rises', across(1), downAt);
+  yield leased('Every node down: a leased key whose demand then rises', across(2), downAt);
+  yield leased('Every node down: a leased key with light callers too', joined(across(1), light!), downAt);
   yield held(`Every node down: 5 a minute among ${CLIENTS} clients`, logins!, admittedIn(logins!), 10, 5);
-  yield* obeyed('Every node down', after.slice(2));
+  yield* obeyed('Every node down', after.slice(3));
   await Promise.all([load.close(), few.close()]);
 
   // It is given one of the rules, and follows its own `onFailure` for the other.
