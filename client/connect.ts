@@ -56,8 +56,7 @@ export async function connect(target: string | readonly string[], options: Conne
       rules = push.rules;
       client.setRules(new Rules(JSON.parse(rules)));
     }
-    // Only a stream's first message has both.
-    client.breakers.follow(push.breakers, push.fleet !== undefined && push.rules !== '');
+    client.breakers.follow(push.breakers, push.complete);
   });
   const client = new Client(link, onFailure, () => link.close());
   if (standIn) client.setRules(new Rules(standIn), false);

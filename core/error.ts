@@ -16,6 +16,7 @@ export type ErrorCode =
   | 'invalid-rules'
   | 'unauthenticated'
   | 'permission-denied'
+  | 'overloaded'
   | 'closed';
 
 /** Every error that Weir raises. Branch on `code`; the message is for people. */

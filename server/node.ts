@@ -6,8 +6,10 @@ import { checkRules } from '../core/schema/document.js';
 import { Access } from './access/access.js';
 import { Certificates } from './access/certificates.js';
 import { formatAddress } from './address.js';
+import { Ageing } from './api/ageing.js';
 import { GrpcApi } from './api/grpc.js';
 import { HttpApi } from './api/http.js';
+import { Shedder } from './api/shedder.js';
 import { Streams } from './api/streams.js';
 import { BreakerBoard } from './breakers/board.js';
 import type { Coordination } from './coordination/coordination.js';
@@ -89,8 +91,14 @@ class Node implements WeirNode {
       if (ours) log.info({ breaker: name, key, state: state.name }, 'breaker changed');
     });
     this.engine = new Engine(this.view, board, this.memory, this.redis, this.peers, this.metrics);
-    this.streams = new Streams(this.view, this.engine, log);
-    this.grpc = new GrpcApi(this.engine, this.streams, new Access(access), log);
+    const flow = { shedder: new Shedder(storeTimeoutMs / 2), ageing: new Ageing(settings.connectionAgeMs) };
+    this.metrics.gauge(
+      'weir_shed_requests',
+      'Requests refused for overload since the start.',
+      () => flow.shedder.refused,
+    );
+    this.streams = new Streams(this.view, this.engine, flow.shedder, log);
+    this.grpc = new GrpcApi(this.engine, this.streams, flow, new Access(access), log);
     this.http = new HttpApi(this.metrics, own);
     for (const each of [own, forRedis, forEtcd]) each.follow(this.stopping.signal);
     this.expose();

@@ -27,6 +27,8 @@ export interface NodeOptions extends AccessOptions {
   maxKeys?: number | undefined;
   /** How long `close` waits for clients to move and calls to finish. Default 5000. */
   drainMs?: number | undefined;
+  /** How long a unary caller keeps a connection before it is asked to open another. Default 300,000. */
+  connectionAgeMs?: number | undefined;
   /** Default: warnings and errors, as JSON on standard error. */
   log?: Logger | undefined;
 }
@@ -42,6 +44,7 @@ export interface Settings extends Security {
   readonly storeTimeoutMs: number;
   readonly maxKeys: number;
   readonly drainMs: number;
+  readonly connectionAgeMs: number;
   readonly log: Logger;
 }
 
@@ -53,6 +56,7 @@ export function settingsOf(options: NodeOptions): Settings {
     storeTimeoutMs = 100,
     maxKeys = Math.min(DEFAULT_MAX_KEYS, keysThatFit()),
     drainMs = 5000,
+    connectionAgeMs = 300_000,
   } = options;
   const listen = parseAddress(options.listen ?? '127.0.0.1:50051', '--listen');
   const http = options.http ? parseAddress(options.http, '--http') : undefined;
@@ -68,6 +72,7 @@ export function settingsOf(options: NodeOptions): Settings {
   }
   checkAmount(storeTimeoutMs, '--store-timeout', MAX_WAIT_MS);
   checkAmount(drainMs, '--drain', MAX_WAIT_MS);
+  checkAmount(connectionAgeMs, '--connection-age', MAX_WAIT_MS);
   // A Map holds 2^24 entries.
   checkAmount(maxKeys, '--max-keys', 16_000_000);
   if (maxKeys > keysThatFit())
@@ -85,6 +90,7 @@ export function settingsOf(options: NodeOptions): Settings {
     storeTimeoutMs,
     maxKeys,
     drainMs,
+    connectionAgeMs,
     log,
   };
 }

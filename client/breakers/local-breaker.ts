@@ -221,7 +221,13 @@ export class LocalBreaker {
     this.asking++;
     return reporter.askProbe(id).then((probe) => {
       this.asking--;
-      if (probe?.state) this.follow(probe.state, probe.state.since === 0);
+      if (probe?.state?.since === 0 && this.fleet.name !== 'closed') {
+        // The node has never heard of this breaker, which is no recovery. This client's own probes must show one.
+        this.fleet = { ...CLOSED };
+        this.version = 0;
+      } else if (probe?.state) {
+        this.follow(probe.state, false);
+      }
       if (probe?.permit) {
         return {
           allowed: true,

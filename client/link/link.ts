@@ -13,6 +13,8 @@ const STAGGER_MS = 100;
 const ATTEMPT_MS = 2000;
 const FIRST_RETRY_MS = 50;
 const LONGEST_RETRY_MS = 1000;
+/** One name or load balancer may stand for many nodes. */
+const CHOOSY_TRIES = 3;
 /** Timers run late, and a degraded decision must still arrive within the deadline. */
 const USABLE_PART = 0.9;
 
@@ -20,6 +22,8 @@ const USABLE_PART = 0.9;
 interface Search {
   readonly attempts: Map<Stream, NodeJS.Timeout>;
   untried: number;
+  /** The present node still serves, so only one that is not crowded will do. */
+  choosy: boolean;
   stagger: NodeJS.Timeout | undefined;
   readonly done: Promise<void>;
   finish(): void;
@@ -34,6 +38,7 @@ export class Link implements Upstream {
   private retry: NodeJS.Timeout | undefined;
   private suspect = false;
   private closed = false;
+  private known = { rules: '', rulesRevision: 0 };
   private readonly sign = reportSigner(randomUUID());
   private readonly events: StreamEvents = {
     push: (stream, message) => this.pushed(stream, message),
@@ -66,15 +71,22 @@ export class Link implements Upstream {
   }
 
   /** Resolves once a node has answered or each address has failed. The search goes on after a failure. */
-  find(): Promise<void> {
-    if (this.search) return this.search.done;
+  find(choosy: boolean = false): Promise<void> {
+    const { search } = this;
+    if (search?.choosy && !choosy) {
+      search.choosy = false;
+      search.untried = this.addresses.length;
+      this.attempt(search);
+    }
+    if (search) return search.done;
     if (this.closed) return Promise.resolve();
     clearTimeout(this.retry);
     let finish = (): void => {};
     const done = new Promise<void>((resolve) => {
       finish = resolve;
     });
-    this.search = { attempts: new Map(), untried: this.addresses.length, stagger: undefined, done, finish };
+    const untried = Math.max(this.addresses.length, choosy ? CHOOSY_TRIES : 0);
+    this.search = { attempts: new Map(), untried, choosy, stagger: undefined, done, finish };
     this.attempt(this.search);
     return done;
   }
@@ -121,7 +133,13 @@ export class Link implements Upstream {
   }
 
   private pushed(stream: Stream, message: SyncResponse): void {
-    if (this.search?.attempts.has(stream)) {
+    const first = this.search?.attempts.has(stream);
+    if (first) {
+      const objection = this.objectionTo(message);
+      if (objection) {
+        stream.end(new Error(objection));
+        return;
+      }
       const previous = this.stream;
       this.stream = stream;
       this.next = this.addresses.indexOf(stream.address);
@@ -132,8 +150,22 @@ export class Link implements Upstream {
       previous?.retire();
     }
     if (stream !== this.stream) return;
+    if (message.rules !== '') this.learn(message);
     this.onPush(message);
     if (message.move) this.find();
+    else if (message.crowded && !first) this.find(true);
+  }
+
+  /** The same rules from a node that cannot date them keep their revision. */
+  private learn({ rules, rulesRevision }: SyncResponse): void {
+    if (rules !== this.known.rules || rulesRevision > 0) this.known = { rules, rulesRevision };
+  }
+
+  /** Why not to take the node that sent this first message. */
+  private objectionTo({ crowded, complete, rules, rulesRevision }: SyncResponse): string | undefined {
+    if (this.search?.choosy && (crowded || !complete)) return 'it is no better than the present node';
+    const older = !complete && rulesRevision < this.known.rulesRevision && rules !== this.known.rules;
+    return older ? 'it is out of touch with etcd, and has older rules' : undefined;
   }
 
   private ended(stream: Stream, error: WeirError): void {

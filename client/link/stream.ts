@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import { Client, type ClientDuplexStream, type ServiceError, status } from '@grpc/grpc-js';
-import { type ErrorCode, WeirError } from '../../core/error.js';
-import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import { type ErrorCode, stackless, WeirError } from '../../core/error.js';
+import type { Batch, SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 import { deadline } from '../deadline.js';
 import { exposingSocket } from './channel.js';
 import type { Identity } from './identity.js';
@@ -22,11 +22,22 @@ interface Pending {
   cancel(): void;
 }
 
+/** Batches beyond this many unanswered checks wait here, where they can still be dropped uncharged. */
+const WINDOW = 8192;
+/** What a message costs a node, in checks. */
+const MESSAGE = 8;
+const MAX_UNSENT = 1024;
+
 /** One `Sync` stream on a connection of its own. Only a request that waits keeps the process alive. */
 export class Stream {
   private readonly client: Client;
   private readonly call: ClientDuplexStream<SyncRequest, SyncResponse>;
   private readonly pending = new Map<number, Pending>();
+  private readonly queue = new Map<number, { readonly batch: Batch; readonly dueAt: number }>();
+  private readonly sent = new Map<number, { readonly weight: number; readonly at: number }>();
+  private inFlight = 0;
+  /** A batch has waited in vain, so no more join the queue until it is empty. */
+  private jammed = false;
   private socket: Socket | undefined;
   private lastId = 0;
   private received = 0;
@@ -50,16 +61,22 @@ export class Stream {
   }
 
   request({ batch, report }: Request, timeoutMs: number): Promise<SyncResponse> {
+    if (batch ? this.jammed && this.queue.size > 0 : this.call.writableLength > MAX_UNSENT) {
+      return Promise.reject(this.overloaded());
+    }
     return new Promise((resolve, reject) => {
       this.lastId = (this.lastId % 0x3fffffff) + 1;
       const id = this.lastId;
       const received = this.received;
       const cancel = deadline(timeoutMs, () => {
+        if (this.queue.delete(id)) this.jammed = true;
         this.take(id)?.reject(new WeirError('unavailable', `${this.address} did not answer in time`));
         if (this.received === received) this.events.silent(this);
       });
       this.pending.set(id, { resolve, reject, cancel });
-      this.call.write({ id, batch, report });
+      if (!batch) this.call.write({ id, report });
+      else if (this.inFlight < WINDOW) this.send(id, batch);
+      else this.queue.set(id, { batch, dueAt: performance.now() + timeoutMs });
     });
   }
 
@@ -72,6 +89,7 @@ export class Stream {
   end(cause: Error = new Error('the stream was closed')): void {
     if (this.ended) return;
     this.ended = true;
+    this.queue.clear();
     const code = (cause as ServiceError).code === status.UNAUTHENTICATED ? 'unauthenticated' : 'unavailable';
     const error = new WeirError(code, `${this.address}: ${cause.message}`, { cause });
     for (const id of this.pending.keys()) this.take(id)?.reject(error);
@@ -91,6 +109,37 @@ export class Stream {
     } else {
       this.take(message.id)?.resolve(message);
     }
+    this.advance(message.id);
+  }
+
+  private send(id: number, batch: Batch): void {
+    const weight = batch.keys.length + MESSAGE;
+    this.inFlight += weight;
+    this.sent.set(id, { weight, at: performance.now() });
+    this.call.write({ id, batch });
+  }
+
+  /** Fills the room that an answer has made, with batches whose own answers can still come in time. */
+  private advance(answered: number): void {
+    const sent = this.sent.get(answered);
+    if (sent === undefined) return;
+    this.sent.delete(answered);
+    this.inFlight -= sent.weight;
+    const now = performance.now();
+    const roundTripMs = now - sent.at;
+    for (const [id, { batch, dueAt }] of this.queue) {
+      const hopeless = dueAt - now < roundTripMs;
+      if (!hopeless && this.inFlight >= WINDOW) return;
+      this.queue.delete(id);
+      this.jammed ||= hopeless;
+      if (hopeless) this.take(id)?.reject(this.overloaded());
+      else this.send(id, batch);
+    }
+    this.jammed = false;
+  }
+
+  private overloaded(): WeirError {
+    return stackless('overloaded', `${this.address} is overloaded`);
   }
 
   private take(id: number): Pending | undefined {

@@ -10,6 +10,7 @@ const STATUS: Partial<Record<ErrorCode, status>> = {
   unavailable: status.UNAVAILABLE,
   unauthenticated: status.UNAUTHENTICATED,
   'permission-denied': status.PERMISSION_DENIED,
+  overloaded: status.RESOURCE_EXHAUSTED,
   closed: status.UNAVAILABLE,
 };
 

@@ -14,19 +14,33 @@ import { listBreakers, setBreaker } from '../admin/breakers.js';
 import type { Engine } from '../engine.js';
 import { checkBreakerNames } from '../report-input.js';
 import { acquire } from './acquire.js';
+import type { Ageing } from './ageing.js';
 import { Door, statusOf } from './door.js';
 import { reflection } from './reflection.js';
+import type { Shedder } from './shedder.js';
 import type { Streams } from './streams.js';
 
 const HEALTH_NAMES: string[] = ['', 'weir.v1.LimiterService'];
 /** Holds a full batch of the longest keys. */
 const MAX_MESSAGE_BYTES = 4 * 1024 * 1024;
+const MAX_CALLS_A_CONNECTION = 4096;
 const LAST_ANSWERS_MS = 500;
 
-function limiterService(engine: Engine, streams: Streams, door: Door): LimiterServiceServer {
+/** What keeps a node's load in bounds. */
+export interface Flow {
+  readonly shedder: Shedder;
+  readonly ageing: Ageing;
+}
+
+function limiterService(engine: Engine, streams: Streams, { shedder, ageing }: Flow, door: Door): LimiterServiceServer {
   return {
-    acquire: door.unary((_, call) => acquire(engine, call)),
-    report: door.unary(async (request) => {
+    acquire: door.unary((_, call) => {
+      ageing.notice(call);
+      shedder.admit();
+      return acquire(engine, call);
+    }),
+    report: door.unary(async (request, call) => {
+      ageing.notice(call);
       checkBreakerNames(request, engine.view.rules);
       return engine.report(request);
     }),
@@ -65,15 +79,16 @@ export class GrpcApi {
   private readonly server = new Server({
     'grpc.enable_channelz': 0,
     'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
+    'grpc.max_concurrent_streams': MAX_CALLS_A_CONNECTION,
     // Finds clients that died without closing their connection.
     'grpc.keepalive_time_ms': 10_000,
     'grpc.keepalive_timeout_ms': 10_000,
   });
   private readonly health = new HealthImplementation();
 
-  constructor(engine: Engine, streams: Streams, access: Access, log: Logger) {
+  constructor(engine: Engine, streams: Streams, flow: Flow, access: Access, log: Logger) {
     const admins = new Door(access, 'admin', log);
-    this.server.addService(LIMITER_SERVICE, limiterService(engine, streams, new Door(access, 'client', log)));
+    this.server.addService(LIMITER_SERVICE, limiterService(engine, streams, flow, new Door(access, 'client', log)));
     this.server.addService(PeerServiceService, peerService(engine, admins));
     this.server.addService(AdminServiceService, adminService(engine, admins));
     this.health.addToServer(this.server);

@@ -1,72 +1,31 @@
-import { type ServerDuplexStream, status } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
 import { encodeVerdicts } from '../../client/link/columns.js';
+import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
-import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import type { SyncRequest } from '../../proto/gen/weir/v1/limiter.js';
 import { wireState } from '../breakers/board.js';
 import type { BreakerRecord } from '../coordination/records.js';
 import type { ClusterView } from '../coordination/view.js';
 import type { Engine } from '../engine.js';
 import { publicError } from './door.js';
+import { type Call, type Fields, type Host, Session } from './session.js';
+import type { Shedder } from './shedder.js';
 
-type Call = ServerDuplexStream<SyncRequest, SyncResponse>;
-
-/** A stream with this many answers unmade or unread is not read until it catches up. */
-const MAX_BACKLOG = 64;
+export const MAX_STREAMS = 10_000;
+export const MAX_STREAMS_A_CONNECTION = 1000;
 const FLEET_PUSH_MS = 250;
-
-/** One client's `Sync` stream. */
-class Session {
-  private backlog = 0;
-  private ending = false;
-  fleet = '';
-
-  constructor(
-    private readonly call: Call,
-    private readonly engine: Engine,
-    private readonly log: Logger,
-  ) {
-    call.on('data', (request: SyncRequest) => this.serve(request));
-    call.on('end', () => this.end());
-  }
-
-  /** Ends the stream once its requests are answered. */
-  end(): void {
-    this.ending = true;
-    if (this.backlog === 0) this.call.end();
-  }
-
-  push(fields: Partial<SyncResponse>): void {
-    this.backlog++;
-    this.write(fields);
-  }
-
-  private async serve({ id, batch, report }: SyncRequest): Promise<void> {
-    if (!this.call.writable) return;
-    if (++this.backlog >= MAX_BACKLOG) this.call.pause();
-    try {
-      if (id === 0 || !batch === !report) throw invalid('a Sync request needs an id, and either a batch or a report');
-      if (batch) this.write({ id, verdicts: encodeVerdicts(await this.engine.decide(batch)) });
-      else this.write({ id, report: await this.engine.report(report!) });
-    } catch (error) {
-      const { code, message } = publicError(error, this.log);
-      this.write({ id, fault: { code, message } });
-    }
-  }
-
-  private write(fields: Partial<SyncResponse>): void {
-    if (!this.call.writable) return;
-    this.call.write({ id: 0, rules: '', move: false, breakers: [], ...fields }, () => {
-      if (--this.backlog < MAX_BACKLOG / 2) this.call.resume();
-      if (this.ending && this.backlog === 0) this.call.end();
-    });
-  }
-}
+/** A node keeps this much more than its share of clients, so that they do not move for every newcomer. */
+const TOLERANCE = 1.1;
 
 /** The `Sync` streams of a node, and what is pushed down all of them. */
-export class Streams {
+export class Streams implements Host {
   private readonly sessions = new Set<Session>();
-  private readonly timer = setInterval(() => this.pushFleet(), FLEET_PUSH_MS).unref();
+  private readonly byConnection = new Map<string, number>();
+  private readonly timer = setInterval(() => {
+    this.pushFleet();
+    this.spread();
+  }, FLEET_PUSH_MS).unref();
+  private members = 0;
   private rules: string;
   private draining = false;
   private readonly turned: BreakerRecord[] = [];
@@ -74,12 +33,13 @@ export class Streams {
   constructor(
     private readonly view: ClusterView,
     private readonly engine: Engine,
+    private readonly shedder: Shedder,
     private readonly log: Logger,
   ) {
     this.rules = JSON.stringify(view.rules.document);
     view.on('rules', () => {
       this.rules = JSON.stringify(view.rules.document);
-      for (const session of this.sessions) session.push({ rules: this.rules });
+      for (const session of this.sessions) session.push({ rules: this.rules, rulesRevision: view.rulesRevision });
     });
     engine.board.on('change', (record) => {
       if (this.turned.push(record) === 1) setImmediate(() => this.pushBreakers());
@@ -90,22 +50,49 @@ export class Streams {
     return this.sessions.size;
   }
 
+  /** Throws if this node takes no more streams. */
   accept(call: Call): void {
-    if (this.draining) {
-      call.emit('error', { code: status.UNAVAILABLE, details: 'this node is shutting down' });
-      return;
+    const peer = call.getPeer();
+    const onConnection = this.byConnection.get(peer) ?? 0;
+    if (this.draining) throw new WeirError('unavailable', 'this node is shutting down');
+    if (this.size >= MAX_STREAMS || onConnection >= MAX_STREAMS_A_CONNECTION) {
+      const most = `${MAX_STREAMS} streams, and ${MAX_STREAMS_A_CONNECTION} on one connection`;
+      throw new WeirError('overloaded', `a node takes at most ${most}`);
     }
-    const session = new Session(call, this.engine, this.log);
+    const crowded = this.size >= this.share;
+    const session = new Session(call, this);
     this.sessions.add(session);
+    this.byConnection.set(peer, onConnection + 1);
     this.view.clients = this.size;
     const leave = (): void => {
-      this.sessions.delete(session);
+      if (!this.sessions.delete(session)) return;
+      const left = this.byConnection.get(peer)! - 1;
+      if (left > 0) this.byConnection.set(peer, left);
+      else this.byConnection.delete(peer);
       this.view.clients = this.size;
     };
     call.on('cancelled', leave).on('close', leave);
     const { size, index } = this.view.fleet();
+    session.push({ ...this.state(), fleet: { size, index: index + this.size - 1 }, crowded });
+  }
+
+  state(): Fields {
+    const { rulesRevision, current } = this.view;
     const breakers = this.engine.board.records.map(wireState);
-    session.push({ rules: this.rules, fleet: { size, index: index + this.size - 1 }, breakers });
+    return { rules: this.rules, rulesRevision, breakers, complete: current, move: this.draining };
+  }
+
+  async answer({ id, batch, report }: SyncRequest): Promise<Fields> {
+    try {
+      if (id === 0 || !batch === !report) throw invalid('a Sync request needs an id, and either a batch or a report');
+      // Reports are never shed: leases are what takes load off a node.
+      if (!batch) return { id, report: await this.engine.report(report!) };
+      const verdicts = await this.shedder.run(batch.keys.length, () => this.engine.decide(batch));
+      return { id, verdicts: encodeVerdicts(verdicts) };
+    } catch (error) {
+      const { code, message } = publicError(error, this.log);
+      return { id, fault: { code, message } };
+    }
   }
 
   /** Asks every client to move to another node, and takes no new ones. */
@@ -118,6 +105,24 @@ export class Streams {
 
   end(): void {
     for (const session of this.sessions) session.end();
+  }
+
+  private get share(): number {
+    return this.view.fleet().size / Math.max(1, this.view.members.size);
+  }
+
+  /** Asks a few of the clients beyond this node's share to move. */
+  private spread(): void {
+    const { members, current } = this.view;
+    if (members.size > this.members) for (const session of this.sessions) session.forgetNudges();
+    this.members = members.size;
+    if (!current) return;
+    const now = performance.now();
+    let left = Math.ceil((this.size - Math.ceil(this.share * TOLERANCE)) / 4);
+    for (const session of this.sessions) {
+      if (left <= 0) return;
+      if (session.nudge(now)) left--;
+    }
   }
 
   private pushBreakers(): void {

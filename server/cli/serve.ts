@@ -8,6 +8,7 @@ const DEFAULT_RULES = 'weir.yaml';
 interface Flags extends NodeOptions {
   storeTimeout?: number;
   drain?: number;
+  connectionAge?: number;
   logLevel: string;
 }
 
@@ -26,7 +27,7 @@ const ACCESS_FLAGS: readonly (readonly [flags: string, description: string])[] =
   ]),
 ];
 
-async function serve({ storeTimeout, drain, logLevel, ...options }: Flags): Promise<void> {
+async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options }: Flags): Promise<void> {
   // The other commands start faster without the node's dependencies.
   const [{ startNode }, { pino }] = await Promise.all([import('../node.js'), import('pino')]);
   const node = await startNode({
@@ -34,6 +35,7 @@ async function serve({ storeTimeout, drain, logLevel, ...options }: Flags): Prom
     rules: options.rules || (existsSync(DEFAULT_RULES) ? DEFAULT_RULES : undefined),
     storeTimeoutMs: storeTimeout,
     drainMs: drain,
+    connectionAgeMs: connectionAge,
     log: pino(
       {
         level: logLevel,
@@ -73,6 +75,11 @@ export function serveCommand(): Command {
     )
     .addOption(
       setting('--drain <duration>', 'the longest wait for clients at shutdown (default: 5s)').argParser(durationFlag),
+    )
+    .addOption(
+      setting('--connection-age <duration>', 'when a unary caller is asked to reconnect (default: 5m)').argParser(
+        durationFlag,
+      ),
     )
     .addOption(
       setting('--log-level <level>', 'what to log')

@@ -32,6 +32,10 @@ export abstract class Coordination extends EventEmitter<{ change: [key: string] 
 
   /** This node holds a live lease and its copy is being kept current. */
   abstract get connected(): boolean;
+  /** Connected, and for long enough that other nodes have stored what an outage kept from them. */
+  get current(): boolean {
+    return this.connected;
+  }
   /** Resolves after the first attempt to connect, whatever its outcome. */
   abstract start(): Promise<void>;
   /** False if a condition failed. If it rejects, the write may have happened or not. */

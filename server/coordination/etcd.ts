@@ -21,6 +21,7 @@ import { Coordination, type Entry, type Write } from './coordination.js';
 const LEASE_SECONDS = 3;
 const BEAT_MS = 500;
 const CALL_MS = 1500;
+const CATCH_UP_MS = 3000;
 
 export interface EtcdOptions {
   urls: readonly string[];
@@ -60,6 +61,7 @@ export class EtcdCoordination extends Coordination {
   private leaseEndsAt = 0;
   private host: number;
   private failing = false;
+  private currentFrom = 0;
   private running: Promise<void> | undefined;
 
   constructor(private readonly options: EtcdOptions) {
@@ -71,6 +73,10 @@ export class EtcdCoordination extends Coordination {
 
   get connected(): boolean {
     return this.watch !== undefined && performance.now() < this.leaseEndsAt;
+  }
+
+  override get current(): boolean {
+    return this.connected && performance.now() >= this.currentFrom;
   }
 
   async start(): Promise<void> {
@@ -111,7 +117,10 @@ export class EtcdCoordination extends Coordination {
       this.etcd ??= this.open();
       await this.keepLease(this.etcd);
       if (this.watch === undefined) await this.mirror(this.etcd);
-      if (this.failing) this.options.log.info('etcd is back');
+      if (this.failing) {
+        this.options.log.info('etcd is back');
+        this.currentFrom = performance.now() + CATCH_UP_MS;
+      }
       this.failing = false;
     } catch (error) {
       if (!this.failing)

@@ -26,6 +26,8 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
   /** The SDK clients connected to this node. */
   clients = 0;
   rules: Rules;
+  /** 0 until the cluster's rules are known. */
+  rulesRevision = 0;
   /** Keys whose value this release cannot read. It keeps what it had, and writes none of them. */
   readonly unreadable = new Set<string>();
 
@@ -39,6 +41,11 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     super();
     this.rules = new Rules(initial);
     coordination.on('change', (key) => this.read(key));
+  }
+
+  /** False while this node may have missed a change. */
+  get current(): boolean {
+    return this.coordination.current;
   }
 
   /** Another node that owns the key or breaker; undefined if this node does, or nobody. */
@@ -64,6 +71,7 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     try {
       if (key === RULES) {
         if (entry) this.rules = new Rules(decodeRecord<RulesRecord>(key, entry).rules);
+        if (entry) this.rulesRevision = entry.revision;
         this.emit('rules');
       } else if (key === SHARD_MAP) {
         if (this.owners.length > 0) this.ownersChangedAt = steadyNow();

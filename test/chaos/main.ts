@@ -2,12 +2,15 @@ import { parseArgs } from 'node:util';
 import { whole } from '../../bench/rows.js';
 import { cleanUp } from '../rig/processes.js';
 import type { Scenario } from './finding.js';
+import { etcd, stale } from './etcd.js';
+import { kill, roll } from './nodes.js';
+import { overload } from './overload.js';
 import { keys } from './keys.js';
 import { outage } from './outage.js';
 import { redis } from './redis.js';
 import { topologies } from './topologies.js';
 
-const SCENARIOS: Record<string, Scenario> = { redis, topologies, outage, keys };
+const SCENARIOS: Record<string, Scenario> = { kill, roll, stale, etcd, redis, topologies, outage, overload, keys };
 
 const { values, positionals } = parseArgs({ options: { short: { type: 'boolean' } }, allowPositionals: true });
 const names: string[] = positionals.length > 0 ? positionals : Object.keys(SCENARIOS);

@@ -17,17 +17,27 @@ export async function startRedis(...extra: string[]): Promise<Server> {
   return Object.assign(redis, { url: `redis://127.0.0.1:${port}`, port });
 }
 
+/** The members of one etcd cluster. */
+export async function startEtcds(count: number): Promise<Server[]> {
+  const members = await Promise.all(
+    Array.from({ length: count }, async () => ({ port: await freePort(), peer: `http://127.0.0.1:${await freePort()}` })),
+  );
+  const cluster = members.map(({ port, peer }) => `${port}=${peer}`).join();
+  return Promise.all(
+    members.map(async ({ port, peer }) => {
+      const url = `http://127.0.0.1:${port}`;
+      const args = [
+        ...['--name', `${port}`, '--data-dir', scratchFolder(), '--initial-cluster', cluster],
+        ...['--listen-client-urls', url, '--advertise-client-urls', url],
+        ...['--listen-peer-urls', peer, '--initial-advertise-peer-urls', peer],
+      ];
+      return Object.assign(await new Program('etcd', args, /ready to serve client requests/).start(), { url, port });
+    }),
+  );
+}
+
 export async function startEtcd(): Promise<Server> {
-  const port = await freePort();
-  const url = `http://127.0.0.1:${port}`;
-  const peer = `http://127.0.0.1:${await freePort()}`;
-  const args = [
-    ...['--name', 'only', '--data-dir', scratchFolder(), '--initial-cluster', `only=${peer}`],
-    ...['--listen-client-urls', url, '--advertise-client-urls', url],
-    ...['--listen-peer-urls', peer, '--initial-advertise-peer-urls', peer],
-  ];
-  const etcd = await new Program('etcd', args, /ready to serve client requests/).start();
-  return Object.assign(etcd, { url, port });
+  return (await startEtcds(1))[0]!;
 }
 
 /** JSON is YAML. */

@@ -284,7 +284,7 @@ export interface SyncResponse {
   report?:
     | ReportResponse
     | undefined;
-  /** The request was malformed, and nothing was charged. */
+  /** The request was malformed or the node is overloaded, and nothing was charged. */
   fault?:
     | Fault
     | undefined;
@@ -295,8 +295,14 @@ export interface SyncResponse {
     | undefined;
   /** Open a stream to another node, then end this one. */
   move: boolean;
-  /** Those that changed. The first message lists all that have a state; the others are closed. */
+  /** Those that changed. The first message lists all that have a state. */
   breakers: BreakerState[];
+  /** Breakers that this message leaves out are closed. Unset by a node that is out of touch with etcd. */
+  complete: boolean;
+  /** With `rules`: later rules have a greater one. 0 if the node has only its own file to go by. */
+  rulesRevision: number;
+  /** In the first message: this node has its share of clients. Later: move, if another node is not crowded. */
+  crowded: boolean;
 }
 
 function createBaseCheck(): Check {
@@ -2455,6 +2461,9 @@ function createBaseSyncResponse(): SyncResponse {
     fleet: undefined,
     move: false,
     breakers: [],
+    complete: false,
+    rulesRevision: 0,
+    crowded: false,
   };
 }
 
@@ -2483,6 +2492,15 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     }
     for (const v of message.breakers) {
       BreakerState.encode(v!, writer.uint32(66).fork()).join();
+    }
+    if (message.complete !== false) {
+      writer.uint32(96).bool(message.complete);
+    }
+    if (message.rulesRevision !== 0) {
+      writer.uint32(105).double(message.rulesRevision);
+    }
+    if (message.crowded !== false) {
+      writer.uint32(112).bool(message.crowded);
     }
     return writer;
   },
@@ -2564,6 +2582,30 @@ export const SyncResponse: MessageFns<SyncResponse> = {
             message.breakers.push(BreakerState.decode(reader, reader.uint32()));
             continue;
           }
+          case 12: {
+            if (tag !== 96) {
+              break;
+            }
+
+            message.complete = reader.bool();
+            continue;
+          }
+          case 13: {
+            if (tag !== 105) {
+              break;
+            }
+
+            message.rulesRevision = reader.double();
+            continue;
+          }
+          case 14: {
+            if (tag !== 112) {
+              break;
+            }
+
+            message.crowded = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2593,6 +2635,9 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     message.fleet = (object.fleet !== undefined && object.fleet !== null) ? Fleet.fromPartial(object.fleet) : undefined;
     message.move = object.move ?? false;
     message.breakers = object.breakers?.map((e) => BreakerState.fromPartial(e)) || [];
+    message.complete = object.complete ?? false;
+    message.rulesRevision = object.rulesRevision ?? 0;
+    message.crowded = object.crowded ?? false;
     return message;
   },
 };

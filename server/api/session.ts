@@ -1,0 +1,84 @@
+import type { ServerDuplexStream } from '@grpc/grpc-js';
+import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+
+export type Call = ServerDuplexStream<SyncRequest, SyncResponse>;
+export type Fields = Partial<SyncResponse>;
+
+export interface Host {
+  /** Never rejects. */
+  answer(request: SyncRequest): Promise<Fields>;
+  /** All that pushes tell, as it stands now. */
+  state(): Fields;
+}
+
+/** A stream with this many messages unmade or unread is not read until it catches up. */
+const MAX_BACKLOG = 64;
+/** Past this many unread pushes, the rest are skipped, and the client gets the whole state when it reads again. */
+const MAX_UNREAD = 16;
+const FIRST_NUDGE_MS = 1000;
+const LONGEST_NUDGE_MS = 300_000;
+
+/** One client's `Sync` stream. */
+export class Session {
+  private backlog = 0;
+  private unread = 0;
+  private behind = false;
+  private ending = false;
+  private nudges = 0;
+  private nudgeAt = 0;
+  fleet = '';
+
+  constructor(
+    private readonly call: Call,
+    private readonly host: Host,
+  ) {
+    call.on('data', (request: SyncRequest) => this.serve(request));
+    call.on('end', () => this.end());
+  }
+
+  /** Ends the stream once its requests are answered. */
+  end(): void {
+    this.ending = true;
+    if (this.backlog === 0) this.call.end();
+  }
+
+  push(fields: Fields): void {
+    this.behind ||= this.unread >= MAX_UNREAD;
+    if (this.behind) return;
+    this.backlog++;
+    this.unread++;
+    this.write(fields);
+  }
+
+  /** Asks the client to look for a quieter node. One that stays is asked ever less often. False if it is too soon. */
+  nudge(now: number): boolean {
+    if (now < this.nudgeAt) return false;
+    this.nudgeAt = now + Math.min(LONGEST_NUDGE_MS, FIRST_NUDGE_MS * 2 ** this.nudges++);
+    this.push({ crowded: true });
+    return true;
+  }
+
+  forgetNudges(): void {
+    this.nudges = this.nudgeAt = 0;
+  }
+
+  private async serve(request: SyncRequest): Promise<void> {
+    if (!this.call.writable) return;
+    if (++this.backlog >= MAX_BACKLOG) this.call.pause();
+    this.write(await this.host.answer(request));
+  }
+
+  private write(fields: Fields): void {
+    if (!this.call.writable) return;
+    const blank = { id: 0, rules: '', rulesRevision: 0, move: false, crowded: false, complete: false, breakers: [] };
+    this.call.write(Object.assign(blank, fields), () => {
+      if (fields.id === undefined && --this.unread === 0 && this.behind) {
+        this.behind = false;
+        this.fleet = '';
+        this.push(this.host.state());
+      }
+      if (--this.backlog < MAX_BACKLOG / 2) this.call.resume();
+      if (this.ending && this.backlog === 0) this.call.end();
+    });
+  }
+}

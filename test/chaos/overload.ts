@@ -1,0 +1,116 @@
+// More load than a node can serve, and a client that stops reading.
+import { execFileSync } from 'node:child_process';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { whole } from '../../bench/rows.js';
+import { startWorker } from '../../bench/worker.js';
+import { Batch, SyncRequest, type SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import { plainClient } from '../rig/grpc.js';
+import { type NodeProcess, rulesFile, spawnNode } from '../rig/servers.js';
+import { DEADLINE_MS, type Finding, judge } from './finding.js';
+import type * as callers from './storm.js';
+import { flowsOn, Load, RULES } from './load.js';
+import { eventually } from './site.js';
+
+const MIB = 2 ** 20;
+const MOST_BYTES = 400 * MIB;
+const PER_SECOND = 1_000_000;
+const FLOOD_RULES = { limits: { flood: { limit: PER_SECOND, per: '1s', algorithm: 'sliding-window', onFailure: 'deny' } } } as const;
+
+function memoryOf(node: NodeProcess): number {
+  return 1024 * Number(execFileSync('ps', ['-o', 'rss=', '-p', `${node.pid}`]));
+}
+
+/** Lets the node run for about 1 ms in 25, as a CPU quota does. Else no caller here could offer ten times its capacity. */
+async function throttled<T>(node: NodeProcess, work: Promise<T>): Promise<T> {
+  let done = false;
+  const finished = work.finally(() => {
+    done = true;
+  });
+  while (!done) {
+    node.signal('SIGSTOP');
+    await sleep(24);
+    node.signal('SIGCONT');
+    await sleep(1);
+  }
+  return finished;
+}
+
+async function flooding(way: callers.Way, short: boolean): Promise<Finding> {
+  const node = await spawnNode('--rules', rulesFile(FLOOD_RULES));
+  const caller = startWorker<typeof callers>(new URL('storm.js', import.meta.url));
+  await caller.run('open', way, node.address);
+  const width = way === 'sdk' ? 2048 : 32;
+  await caller.run('saturate', width, short ? 500 : 2000);
+  const calm = await throttled(node, caller.run('saturate', width, short ? 500 : 2000));
+  const capacity = Math.max(1, (1000 * calm.admitted) / calm.ms);
+  const storm = await throttled(node, caller.run('offer', 10 * capacity, short ? 1500 : 8000));
+  const memory = memoryOf(node);
+  const startedAt = performance.now();
+  const recovered = await eventually(async () => {
+    const { calls, admitted } = await caller.run('saturate', 8, 50);
+    return admitted === calls;
+  });
+  const recoveryMs = performance.now() - startedAt;
+  await Promise.all([caller.stop(), node.stop()]);
+
+  const rate = (count: number): number => (1000 * count) / storm.ms;
+  const shedMs = storm.shedMs / Math.max(1, storm.shed);
+  const claims = {
+    'no caller sees another error': storm.error === 0,
+    'memory is bounded': memory < MOST_BYTES && storm.rss < MOST_BYTES,
+    'it recovers without a restart': recovered,
+    // How much a shared machine can offer, and how fast, varies.
+    'ten times the capacity is offered': short || rate(storm.calls) >= 9.5 * capacity,
+    'refusals are quick': short || (storm.shed > storm.late && shedMs <= DEADLINE_MS),
+    'every decision is within its deadline': short || way === 'unary' || storm.slowestMs <= DEADLINE_MS,
+  };
+  return {
+    fault: `10× load through ${way === 'sdk' ? 'the SDK' : 'unary gRPC'}`,
+    note:
+      `capacity ${whole(capacity)}/s, offered ${whole(rate(storm.calls))}/s, served ${whole(rate(storm.admitted))}/s; ` +
+      `${whole(storm.shed)} shed in ${whole(shedMs)} ms on average, ${whole(storm.late)} timed out; ` +
+      `node ${whole(memory / MIB)} MiB, caller ${whole(storm.rss / MIB)} MiB`,
+    admitted: storm.admitted,
+    allowed: storm.calls,
+    errors: storm.error + storm.late,
+    degraded: way === 'sdk' ? storm.shed : 0,
+    slowestMs: storm.slowestMs,
+    recoveryMs,
+    broken: Object.entries(claims).flatMap(([claim, held]) => (held ? [] : [claim])),
+  };
+}
+
+async function deafness(short: boolean): Promise<Finding> {
+  const node = await spawnNode('--rules', rulesFile(RULES));
+  const load = await Load.open(Array(6).fill(node.address), short ? { deadlineMs: 2500 } : {});
+  const deaf = plainClient(node.address);
+  const call = deaf.raw.sync().on('error', () => {});
+  const batch = Batch.fromPartial({ rules: ['roomy'], ruleIndexes: Array(256).fill(0), keys: Array(256).fill('deaf') });
+  const requests = 20_000;
+  let [answers, memory, unsent] = [0, 0, 0];
+  const traffic = await load.during(flowsOn('deaf'), async () => {
+    const request = SyncRequest.fromPartial({ batch });
+    for (let id = 1; id <= requests; id++) call.write({ ...request, id });
+    await sleep(short ? 1000 : 5000);
+    memory = memoryOf(node);
+    unsent = call.writableLength;
+  });
+  call.on('data', ({ id }: SyncResponse) => (answers += Number(id > 0)));
+  const resumed = await eventually(() => answers > requests - unsent + 100);
+  call.cancel();
+  deaf.close();
+  await load.close();
+  const claims = {
+    'the node stops reading too': unsent > requests * 0.9,
+    'memory is bounded': memory < MOST_BYTES,
+    'answers resume': resumed,
+  };
+  const note = `the node took ${whole(requests - unsent)} of its ${whole(requests)} batches; node ${whole(memory / MIB)} MiB`;
+  return judge('A client that stops reading', traffic, { undegraded: true, untimed: short, claims, note });
+}
+
+export async function* overload(short: boolean): AsyncIterable<Finding> {
+  yield await flooding('sdk', short);
+  yield await flooding('unary', short);
+  yield await deafness(short);
+}
