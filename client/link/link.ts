@@ -110,6 +110,10 @@ export class Link implements Upstream {
 
   private request(request: Request, startedAt: number): Promise<SyncResponse> {
     const leftMs = startedAt + this.deadlineMs * USABLE_PART - performance.now();
+    // The call has spent its time waiting for a renewal that never came.
+    if (leftMs <= 0 && this.stream && this.stream.timedOutAt > startedAt) {
+      return Promise.reject(new WeirError('unavailable', `${this.stream.address} did not answer in time`));
+    }
     // After a stall of this process the deadline has passed whatever we do, and an exact answer is still better.
     if (this.stream) return this.stream.request(request, leftMs > 0 ? leftMs : this.deadlineMs * USABLE_PART);
     if (this.down) return Promise.reject(this.lastError ?? new WeirError('unavailable', 'no node has answered yet'));

@@ -43,6 +43,8 @@ export class Stream {
   private received = 0;
   private retired = false;
   private ended = false;
+  /** When a request last ran out of time. */
+  timedOutAt = Number.NEGATIVE_INFINITY;
 
   constructor(
     readonly address: string,
@@ -69,6 +71,7 @@ export class Stream {
       const id = this.lastId;
       const received = this.received;
       const cancel = deadline(timeoutMs, () => {
+        this.timedOutAt = performance.now();
         if (this.queue.delete(id)) this.jammed = true;
         this.take(id)?.reject(new WeirError('unavailable', `${this.address} did not answer in time`));
         if (this.received === received) this.events.silent(this);

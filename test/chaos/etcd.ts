@@ -47,7 +47,11 @@ export async function* stale(short: boolean): AsyncIterable<Finding> {
   const stored: string[] = [];
   const watcher = await site.admin.watch().key('weir/rules').create();
   watcher.on('put', ({ value }) => stored.push(`${value}`));
-  const deposing = async (fault: string, away: (node: SiteNode) => void, back: (node: SiteNode) => void): Promise<Finding> => {
+  const deposing = async (
+    fault: string,
+    away: (node: SiteNode) => void,
+    back: (node: SiteNode) => void,
+  ): Promise<Finding> => {
     const old = await site.leader();
     let ms = 0;
     let noticed = false;
@@ -102,7 +106,11 @@ export async function* stale(short: boolean): AsyncIterable<Finding> {
     addRule(site.nodes, 'later');
     known &&= await allKnow(site.nodes, 'later');
   });
-  yield judge('A compacted watch', traffic, { undegraded: true, untimed: short, claims: { 'no change is missed': known } });
+  yield judge('A compacted watch', traffic, {
+    undegraded: true,
+    untimed: short,
+    claims: { 'no change is missed': known },
+  });
   await load.close();
   site.close();
 }

@@ -1,12 +1,12 @@
 import { parseArgs } from 'node:util';
 import { whole } from '../../bench/rows.js';
 import { cleanUp } from '../rig/processes.js';
-import type { Scenario } from './finding.js';
 import { etcd, stale } from './etcd.js';
-import { kill, roll } from './nodes.js';
-import { overload } from './overload.js';
+import type { Scenario } from './finding.js';
 import { keys } from './keys.js';
+import { kill, roll } from './nodes.js';
 import { outage } from './outage.js';
+import { overload } from './overload.js';
 import { redis } from './redis.js';
 import { topologies } from './topologies.js';
 

@@ -1,6 +1,6 @@
 // Nodes that die, restart and join.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { sum } from '../../bench/rows.js';
+import { sum, whole } from '../../bench/rows.js';
 import { shardOf } from '../../core/shards.js';
 import { counterId } from '../../core/step.js';
 import type { Member, ShardMap } from '../../server/coordination/records.js';
@@ -53,7 +53,8 @@ export async function* roll(short: boolean): AsyncIterable<Finding> {
   const balancer = await TcpProxy.open(...site.nodes.map(portOf));
   const clients = 20;
   const load = await Load.open(Array(clients).fill(balancer.address), site.options);
-  const flows = (key: string): ReturnType<typeof flowsOn> => flowsOn(key).map((flow) => ({ ...flow, rate: flow.rate / 3 }));
+  const flows = (key: string): ReturnType<typeof flowsOn> =>
+    flowsOn(key).map((flow) => ({ ...flow, rate: flow.rate / 3 }));
   const terms = { undegraded: true, untimed: short };
 
   let counts: number[] = [];
@@ -61,7 +62,7 @@ export async function* roll(short: boolean): AsyncIterable<Finding> {
   let ms = 0;
   const growing = await load.during(flows('grow'), async () => {
     await sleep(WARM_MS);
-    for (let i = 0; i < 3; i++) await site.grow(1);
+    await site.grow(3);
     balancer.ports.push(...site.nodes.slice(2).map(portOf));
     const startedAt = performance.now();
     spread = await eventually(async () => {
@@ -77,20 +78,21 @@ export async function* roll(short: boolean): AsyncIterable<Finding> {
     note: `clients a node: ${counts.join(', ')}`,
   });
 
+  let drainMs = 0;
   const exits: (number | null)[] = [];
   const rolling = await load.during(flows('roll'), async () => {
-    for (const node of site.nodes) {
+    for (const node of site.nodes.slice(0, short ? 2 : undefined)) {
       await sleep(WARM_MS);
       // As Kubernetes takes a pod out of its Service.
       balancer.ports.splice(balancer.ports.indexOf(portOf(node)), 1);
-      exits.push(await node.stop('SIGTERM'));
+      drainMs = Math.max(drainMs, await timed(node.stop('SIGTERM').then((code) => exits.push(code))));
       await node.start();
       balancer.ports.push(portOf(node));
       await site.settled();
     }
   });
   const claims = { 'each node exits cleanly': exits.every((code) => code === 0) };
-  yield judge('Rolling restart of 5 nodes with SIGTERM', rolling, { ...terms, claims });
+  yield judge('Rolling restart with SIGTERM', rolling, { ...terms, claims, note: `${exits.length} nodes, the slowest gone in ${whole(drainMs)} ms` });
   await load.close();
   balancer.close();
   site.close();

@@ -1,5 +1,6 @@
 // More load than a node can serve, and a client that stops reading.
 import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { whole } from '../../bench/rows.js';
 import { startWorker } from '../../bench/worker.js';
@@ -7,20 +8,22 @@ import { Batch, SyncRequest, type SyncResponse } from '../../proto/gen/weir/v1/l
 import { plainClient } from '../rig/grpc.js';
 import { type NodeProcess, rulesFile, spawnNode } from '../rig/servers.js';
 import { DEADLINE_MS, type Finding, judge } from './finding.js';
-import type * as callers from './storm.js';
 import { flowsOn, Load, RULES } from './load.js';
 import { eventually } from './site.js';
+import type * as callers from './storm.js';
 
 const MIB = 2 ** 20;
 const MOST_BYTES = 400 * MIB;
 const PER_SECOND = 1_000_000;
-const FLOOD_RULES = { limits: { flood: { limit: PER_SECOND, per: '1s', algorithm: 'sliding-window', onFailure: 'deny' } } } as const;
+const FLOOD_RULES = {
+  limits: { flood: { limit: PER_SECOND, per: '1s', algorithm: 'sliding-window', onFailure: 'deny' } },
+} as const;
 
 function memoryOf(node: NodeProcess): number {
   return 1024 * Number(execFileSync('ps', ['-o', 'rss=', '-p', `${node.pid}`]));
 }
 
-/** Lets the node run for about 1 ms in 25, as a CPU quota does. Else no caller here could offer ten times its capacity. */
+/** Lets the node run for about 1 ms in 20, as a CPU quota does. Else no caller here could offer ten times its capacity. */
 async function throttled<T>(node: NodeProcess, work: Promise<T>): Promise<T> {
   let done = false;
   const finished = work.finally(() => {
@@ -28,7 +31,7 @@ async function throttled<T>(node: NodeProcess, work: Promise<T>): Promise<T> {
   });
   while (!done) {
     node.signal('SIGSTOP');
-    await sleep(24);
+    await sleep(19);
     node.signal('SIGCONT');
     await sleep(1);
   }
@@ -39,7 +42,7 @@ async function flooding(way: callers.Way, short: boolean): Promise<Finding> {
   const node = await spawnNode('--rules', rulesFile(FLOOD_RULES));
   const caller = startWorker<typeof callers>(new URL('storm.js', import.meta.url));
   await caller.run('open', way, node.address);
-  const width = way === 'sdk' ? 2048 : 32;
+  const width = way === 'sdk' ? 512 : 16;
   await caller.run('saturate', width, short ? 500 : 2000);
   const calm = await throttled(node, caller.run('saturate', width, short ? 500 : 2000));
   const capacity = Math.max(1, (1000 * calm.admitted) / calm.ms);
@@ -60,7 +63,7 @@ async function flooding(way: callers.Way, short: boolean): Promise<Finding> {
     'memory is bounded': memory < MOST_BYTES && storm.rss < MOST_BYTES,
     'it recovers without a restart': recovered,
     // How much a shared machine can offer, and how fast, varies.
-    'ten times the capacity is offered': short || rate(storm.calls) >= 9.5 * capacity,
+    'ten times the capacity is offered': short || (calm.admitted === calm.calls && rate(storm.calls) >= 9.5 * capacity),
     'refusals are quick': short || (storm.shed > storm.late && shedMs <= DEADLINE_MS),
     'every decision is within its deadline': short || way === 'unary' || storm.slowestMs <= DEADLINE_MS,
   };
@@ -85,6 +88,8 @@ async function deafness(short: boolean): Promise<Finding> {
   const load = await Load.open(Array(6).fill(node.address), short ? { deadlineMs: 2500 } : {});
   const deaf = plainClient(node.address);
   const call = deaf.raw.sync().on('error', () => {});
+  await once(call, 'data');
+  call.pause();
   const batch = Batch.fromPartial({ rules: ['roomy'], ruleIndexes: Array(256).fill(0), keys: Array(256).fill('deaf') });
   const requests = 20_000;
   let [answers, memory, unsent] = [0, 0, 0];
@@ -96,6 +101,7 @@ async function deafness(short: boolean): Promise<Finding> {
     unsent = call.writableLength;
   });
   call.on('data', ({ id }: SyncResponse) => (answers += Number(id > 0)));
+  call.resume();
   const resumed = await eventually(() => answers > requests - unsent + 100);
   call.cancel();
   deaf.close();

@@ -5,7 +5,16 @@ import type { ConnectOptions } from '../../client/index.js';
 import type { RulesDocument } from '../../core/rules.js';
 import { SHARDS } from '../../core/shards.js';
 import { TcpProxy } from '../rig/proxy.js';
-import { metric, type NodeProcess, rulesFile, type Server, spawnNode, startEtcds, startRedis, until } from '../rig/servers.js';
+import {
+  metric,
+  type NodeProcess,
+  rulesFile,
+  type Server,
+  spawnNode,
+  startEtcds,
+  startRedis,
+  until,
+} from '../rig/servers.js';
 import { RULES } from './load.js';
 
 export const SITE_RULES = {

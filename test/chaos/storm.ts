@@ -27,7 +27,10 @@ export async function open(way: Way, address: string): Promise<void> {
     return;
   }
   const { raw } = plainClient(address);
-  const codes: Partial<Record<status, Answer>> = { [status.RESOURCE_EXHAUSTED]: 'shed', [status.DEADLINE_EXCEEDED]: 'late' };
+  const codes: Partial<Record<status, Answer>> = {
+    [status.RESOURCE_EXHAUSTED]: 'shed',
+    [status.DEADLINE_EXCEEDED]: 'late',
+  };
   call = (): Promise<Answer> =>
     new Promise((resolve) => {
       const checks = Array.from({ length: CHECKS }, () => ({ rule: 'flood', key: key() }));
@@ -37,7 +40,10 @@ export async function open(way: Way, address: string): Promise<void> {
     });
 }
 
-async function tallied(drive: (one: () => Promise<void>, running: () => boolean) => Promise<unknown>, ms: number): Promise<Tally> {
+async function tallied(
+  drive: (one: () => Promise<void>, running: () => boolean) => Promise<unknown>,
+  ms: number,
+): Promise<Tally> {
   const tally = { admitted: 0, refused: 0, shed: 0, late: 0, error: 0, calls: 0, ms, slowestMs: 0, shedMs: 0, rss: 0 };
   const endAt = performance.now() + ms;
   const one = async (): Promise<void> => {

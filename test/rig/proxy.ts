@@ -11,7 +11,11 @@ export class TcpProxy {
   private silent = false;
   private readonly sockets = new Set<Socket>();
   private readonly server = createServer({ noDelay: true }, (near) => {
-    const far = connect({ port: this.ports[this.connections++ % this.ports.length]!, host: '127.0.0.1', noDelay: true });
+    const far = connect({
+      port: this.ports[this.connections++ % this.ports.length]!,
+      host: '127.0.0.1',
+      noDelay: true,
+    });
     this.join(near, far);
     this.join(far, near);
   }).unref();

@@ -20,7 +20,10 @@ export async function startRedis(...extra: string[]): Promise<Server> {
 /** The members of one etcd cluster. */
 export async function startEtcds(count: number): Promise<Server[]> {
   const members = await Promise.all(
-    Array.from({ length: count }, async () => ({ port: await freePort(), peer: `http://127.0.0.1:${await freePort()}` })),
+    Array.from({ length: count }, async () => ({
+      port: await freePort(),
+      peer: `http://127.0.0.1:${await freePort()}`,
+    })),
   );
   const cluster = members.map(({ port, peer }) => `${port}=${peer}`).join();
   return Promise.all(
