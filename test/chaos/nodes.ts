@@ -92,7 +92,11 @@ export async function* roll(short: boolean): AsyncIterable<Finding> {
     }
   });
   const claims = { 'each node exits cleanly': exits.every((code) => code === 0) };
-  yield judge('Rolling restart with SIGTERM', rolling, { ...terms, claims, note: `${exits.length} nodes, the slowest gone in ${whole(drainMs)} ms` });
+  yield judge('Rolling restart with SIGTERM', rolling, {
+    ...terms,
+    claims,
+    note: `${exits.length} nodes, the slowest gone in ${whole(drainMs)} ms`,
+  });
   await load.close();
   balancer.close();
   site.close();
