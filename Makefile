@@ -30,7 +30,7 @@ build: $(DEPS)
 	npm run --silent build
 
 servers:
-	@scripts/install-tools.sh etcd redis-server
+	@scripts/install-tools.sh etcd redis-server openssl
 
 lint: $(DEPS)
 	$(BIN)/biome ci --error-on-warnings .

@@ -2,7 +2,6 @@ import { Batcher } from '../client/batcher.js';
 import { reportSigner, type Upstream } from '../client/upstream.js';
 import { Client } from '../client/weir.js';
 import { PROBES } from '../core/breaking/rule.js';
-import { checkAmount } from '../core/input.js';
 import type { Store, Verdict } from '../core/step.js';
 import type { Batch, ReportRequest, ReportResponse } from '../proto/gen/weir/v1/limiter.js';
 import type { Level } from '../proto/gen/weir/v1/peer.js';
@@ -77,8 +76,12 @@ export class Engine {
   }
 
   decideAsOwner(batch: Batch, levels: readonly Level[]): Promise<Verdict[]> {
-    this.raise(levels);
-    return applyBatch(batch, 'peer', (rule) => this.anyRule(rule), this.standby);
+    // The levels count only once the batch is known to be well formed.
+    const apply: Store['apply'] = (steps) => {
+      this.raise(levels);
+      return this.standby.apply(steps);
+    };
+    return applyBatch(batch, 'peer', (rule) => this.anyRule(rule), { apply });
   }
 
   reportAsOwner(report: ReportRequest): Promise<ReportResponse> {
@@ -87,7 +90,6 @@ export class Engine {
 
   private raise(levels: readonly Level[]): void {
     for (const level of levels) {
-      for (const name of ['remaining', 'resetMs', 'ageMs'] as const) checkAmount(level[name], name);
       const limit = this.anyRule(level.rule)?.limitFor(level.key);
       if (limit) this.standby.raise(limit, level);
     }

@@ -3,6 +3,7 @@ import { DECLINED, type Grant, LEASE_LIFETIME_MS, type Renewal } from '../core/l
 import type { Limit } from '../core/limit.js';
 import { counterId, type Store } from '../core/step.js';
 import { steadyNow } from './clock.js';
+import { LeaseQuota } from './lease-quota.js';
 
 /** Past this, busy keys are decided in the store. */
 const MAX_LEASED_KEYS = 100_000;
@@ -15,6 +16,7 @@ interface Account {
 /** Serves the renewals of the keys that this node owns: it runs each key's plan against the store. */
 export class LeaseDesk {
   private readonly accounts = new Map<string, Account>();
+  private readonly quota = new LeaseQuota();
   private readonly sweeper = setInterval(() => this.sweep(), LEASE_LIFETIME_MS / 2).unref();
 
   constructor(private readonly store: Store) {}
@@ -25,6 +27,7 @@ export class LeaseDesk {
 
   async renew(client: string, sequence: number, renewal: Renewal, limit: Limit | undefined): Promise<Grant> {
     const id = counterId(renewal.rule, renewal.key);
+    if (limit?.leased && !this.quota.admits(client, id, renewal.release, steadyNow())) return DECLINED;
     const account = this.accounts.get(id) ?? this.open(id, renewal, limit);
     if (account === undefined || limit === undefined) return DECLINED;
     const { plan } = account;
@@ -68,6 +71,7 @@ export class LeaseDesk {
 
   private sweep(): void {
     const now = steadyNow();
+    this.quota.expire(now);
     for (const [id, { plan }] of this.accounts) {
       plan.expire(now);
       this.refund(plan);

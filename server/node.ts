@@ -69,7 +69,7 @@ class Node implements WeirNode {
     private readonly rules: RulesDocument | undefined,
   ) {
     const { etcd, redis, namespace, storeTimeoutMs, access, files, serverName, log } = settings;
-    const certificatesOf = (kind: keyof typeof files): Certificates => new Certificates(files[kind], log);
+    const certificatesOf = (kind: keyof typeof files): Certificates => new Certificates(kind, files[kind], log);
     const [own, forRedis, forEtcd] = [certificatesOf('tls'), certificatesOf('redis'), certificatesOf('etcd')];
     this.certificates = own;
     this.coordination =
@@ -81,7 +81,7 @@ class Node implements WeirNode {
       : undefined;
     this.memory = new MemoryStore(settings.maxKeys, undefined, log);
     this.view = new ClusterView(randomUUID(), rules ?? {}, this.coordination, log);
-    this.peers = new Peers(this.view, storeTimeoutMs, () => {
+    this.peers = new Peers(this.view, storeTimeoutMs, log, () => {
       const { ca, cert, key } = own.pems;
       return new Identity({ token: access.tokens.admin[0], tls: cert && { ca, cert, key, serverName } });
     });
@@ -99,7 +99,7 @@ class Node implements WeirNode {
     );
     this.streams = new Streams(this.view, this.engine, flow.shedder, log);
     this.grpc = new GrpcApi(this.engine, this.streams, flow, new Access(access), log);
-    this.http = new HttpApi(this.metrics, own);
+    this.http = new HttpApi(this.metrics, own, new Access(access));
     for (const each of [own, forRedis, forEtcd]) each.follow(this.stopping.signal);
     this.expose();
   }

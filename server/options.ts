@@ -74,7 +74,9 @@ export function settingsOf(options: NodeOptions): Settings {
   checkAmount(drainMs, '--drain', MAX_WAIT_MS);
   checkAmount(connectionAgeMs, '--connection-age', MAX_WAIT_MS);
   // A Map holds 2^24 entries.
-  checkAmount(maxKeys, '--max-keys', 16_000_000);
+  if (!(Number.isInteger(maxKeys) && maxKeys >= 1 && maxKeys <= 16_000_000)) {
+    throw invalid(`--max-keys must be a whole number from 1 to 16000000, not ${quote(maxKeys)}`);
+  }
   if (maxKeys > keysThatFit())
     throw invalid(`this heap has room for --max-keys ${keysThatFit()}; raise it with Node's --max-old-space-size`);
   const log = options.log ?? pino({ level: 'warn' }, process.stderr);

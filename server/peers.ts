@@ -1,4 +1,5 @@
 import { connectivityState } from '@grpc/grpc-js';
+import type { Logger } from 'pino';
 import { within } from '../client/deadline.js';
 import { decodeVerdicts, encodeBatch, UNKNOWN_RULE } from '../client/link/columns.js';
 import type { Identity } from '../client/link/identity.js';
@@ -23,11 +24,13 @@ export class Peer {
   private readonly client: PeerServiceClient;
   private outbox: Outbox | undefined;
   private shunnedUntil = 0;
+  private warned = false;
 
   constructor(
     readonly address: string,
     private readonly timeoutMs: number,
     private readonly identity: Identity,
+    private readonly log: Logger,
   ) {
     this.client = new PeerServiceClient(address, identity.credentials(), identity.channelOptions);
     this.client.getChannel().getConnectivityState(true);
@@ -70,12 +73,18 @@ export class Peer {
   private async forward(parts: Partial<ForwardRequest>, timeoutMs: number): Promise<ForwardResponse> {
     const request = { reports: [], breakers: [], levels: [], ...parts };
     const failing = this.client.getChannel().getConnectivityState(true) === connectivityState.TRANSIENT_FAILURE;
-    if (failing || performance.now() < this.shunnedUntil) throw new WeirError('unavailable', `${this.address} is away`);
+    // One call goes to a failing connection, for its cause: a wrong certificate or token must not pass unseen.
+    if ((failing && this.warned) || performance.now() < this.shunnedUntil)
+      throw new WeirError('unavailable', `${this.address} is away`);
     const answer = new Promise<ForwardResponse>((resolve, reject) => {
       const options = { deadline: Date.now() + 10 * timeoutMs };
-      this.client.forward(request, this.identity.metadata(), options, (error, response) =>
-        error ? reject(error) : resolve(response),
-      );
+      this.client.forward(request, this.identity.metadata(), options, (error, response) => {
+        if (error && !this.warned)
+          this.log.warn({ node: this.address, cause: error.details }, 'cannot forward to a node');
+        this.warned = error !== null;
+        if (error) reject(error);
+        else resolve(response);
+      });
     });
     return within(timeoutMs, this.address, answer).catch((error) => {
       if (error instanceof WeirError) this.shunnedUntil = performance.now() + SHUN_MS;
@@ -96,13 +105,14 @@ export class Peers {
     }
     for (const { id, address } of this.view.members.values()) {
       if (id !== this.view.id && !this.peers.has(id))
-        this.peers.set(id, new Peer(address, this.timeoutMs, this.identity()));
+        this.peers.set(id, new Peer(address, this.timeoutMs, this.identity(), this.log));
     }
   };
 
   constructor(
     private readonly view: ClusterView,
     private readonly timeoutMs: number,
+    private readonly log: Logger,
     private readonly identity: () => Identity,
   ) {
     view.on('members', this.follow);

@@ -36,9 +36,8 @@ export class Reports {
     return { ...response, chargedAt };
   }
 
-  /** Acts as the owner, whatever the shard map says: the sender's map may be newer. */
+  /** Acts as the owner, whatever the shard map says: the sender's map may be newer. The caller has checked the report. */
   async forwarded(report: ReportRequest): Promise<ReportResponse> {
-    checkReport(report, this.view.rules);
     return this.own(report);
   }
 

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
-import { type ChannelCredentials, type ChannelOptions, credentials, Metadata } from '@grpc/grpc-js';
+import { isIP } from 'node:net';
+import { type ChannelCredentials, type ChannelOptions, credentials, type experimental, Metadata } from '@grpc/grpc-js';
 import { invalid } from '../../core/input.js';
 import { CHANNEL_OPTIONS } from './channel.js';
 
@@ -26,6 +27,18 @@ export interface IdentityOptions {
 function load(pem: Pem | undefined): Buffer | undefined {
   if (typeof pem !== 'string') return pem;
   return pem.includes('-----BEGIN') ? Buffer.from(pem) : readFileSync(pem);
+}
+
+/** grpc-js sends an IP address as the TLS server name, which Node warns of. The certificate is still checked against it. */
+function withoutIpName(secure: ChannelCredentials): ChannelCredentials {
+  const create = secure._createSecureConnector.bind(secure);
+  secure._createSecureConnector = (...args): experimental.SecureConnector => {
+    const connector = create(...args);
+    const { connectionOptions } = connector as { connectionOptions?: { servername?: string | undefined } };
+    if (connectionOptions && isIP(connectionOptions.servername ?? '')) connectionOptions.servername = undefined;
+    return connector;
+  };
+  return secure;
 }
 
 /** How a caller proves itself to a node, and checks the node in turn. */
@@ -70,6 +83,7 @@ export class Identity {
 
   private read(): ChannelCredentials {
     const { tls } = this;
-    return tls ? credentials.createSsl(load(tls.ca), load(tls.key), load(tls.cert)) : credentials.createInsecure();
+    if (!tls) return credentials.createInsecure();
+    return withoutIpName(credentials.createSsl(load(tls.ca), load(tls.key), load(tls.cert)));
   }
 }

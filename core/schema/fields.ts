@@ -64,9 +64,10 @@ export function percent(): z.ZodType<string> {
   const error = expected('a percentage above 0% and up to 100%, such as 50%');
   return z.preprocess(
     (value) => {
-      const match = /^(\d*\.?\d+) *(%|percent)?$/i.exec(String(value).trim());
+      if (typeof value === 'object') return value;
+      const match = /^(\d+(?:\.\d+)?|\.\d+) *(%|percent)?$/i.exec(String(value).trim());
       const amount = Number(match?.[1]);
-      if (match === null || typeof value === 'object' || (amount === 1 && !match[2])) return value;
+      if (match === null || (amount === 1 && !match[2])) return value;
       return `${match[2] || amount > 1 ? amount : Number((amount * 100).toPrecision(12))}%`;
     },
     z

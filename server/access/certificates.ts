@@ -1,4 +1,4 @@
-import { X509Certificate } from 'node:crypto';
+import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createSecureContext, type SecureContextOptions } from 'node:tls';
@@ -11,23 +11,39 @@ type Part = 'ca' | 'cert' | 'key' | 'clientCa';
 export type CertificateFiles = { readonly [part in Part]?: string | undefined };
 export type Pems = { [part in Part]?: Buffer };
 
-function read(files: CertificateFiles): Pems {
-  const pems: Pems = {};
-  let reading = '';
+/** Names the flag and never the path, which may be a key that was pasted in its place. */
+function attempt<T>(flags: string, use: () => T): T {
   try {
-    for (const [part, path] of Object.entries(files) as [Part, string | undefined][]) {
-      if (!path) continue;
-      reading = path;
-      const pem = readFileSync(path);
-      // TLS itself takes any text for a list of authorities, and then trusts nobody.
-      if (part !== 'key') new X509Certificate(pem);
-      pems[part] = pem;
-    }
-    reading = `${files.cert} with ${files.key}`;
-    createSecureContext(pems);
+    return use();
   } catch (error) {
-    throw invalid(`cannot use ${reading} for TLS: ${(error as Error).message}`);
+    const { syscall, code, message } = error as NodeJS.ErrnoException;
+    throw invalid(`cannot use ${flags}: ${syscall ? `it must name a PEM file that can be read (${code})` : message}`);
   }
+}
+
+function readPem(part: Part, path: string): Buffer {
+  const pem = readFileSync(path);
+  if (part === 'key') createPrivateKey(pem);
+  // TLS itself takes any text for a list of authorities, and trusts only those before the first flaw.
+  else
+    for (const each of pem.toString().split(/(?<=-----END CERTIFICATE-----)(?=.*?-----BEGIN CERT)/s))
+      new X509Certificate(each);
+  return pem;
+}
+
+function read(kind: string, files: CertificateFiles): Pems {
+  const pems: Pems = {};
+  for (const [part, path] of Object.entries(files) as [Part, string | undefined][]) {
+    if (path) pems[part] = attempt(`--${kind}-${part.replace('Ca', '-ca')}`, () => readPem(part, path));
+  }
+  const { cert, key } = pems;
+  attempt(`--${kind}-cert with --${kind}-key`, () => {
+    // TLS itself lets a key of another type pass, and then fails every handshake.
+    if (cert && key && !new X509Certificate(cert).checkPrivateKey(createPrivateKey(key))) {
+      throw new Error('the key belongs to another certificate');
+    }
+    createSecureContext(pems);
+  });
   return pems;
 }
 
@@ -37,11 +53,12 @@ export class Certificates extends EventEmitter<{ change: [] }> {
   readonly pems: Pems;
 
   constructor(
+    private readonly kind: string,
     private readonly files: CertificateFiles,
     private readonly log: Logger,
   ) {
     super();
-    this.pems = read(files);
+    this.pems = read(kind, files);
   }
 
   get serverOptions(): SecureContextOptions {
@@ -57,7 +74,7 @@ export class Certificates extends EventEmitter<{ change: [] }> {
 
   private reload(): void {
     try {
-      const pems = read(this.files);
+      const pems = read(this.kind, this.files);
       if (JSON.stringify(pems) === JSON.stringify(this.pems)) return;
       Object.assign(this.pems, pems);
       this.log.info({ file: this.files.cert ?? this.files.ca }, 'certificates reloaded');

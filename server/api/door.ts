@@ -17,13 +17,15 @@ const STATUS: Partial<Record<ErrorCode, status>> = {
 /** What a caller may be told of an error. Anything but a WeirError is a bug, and goes to the log alone. */
 export function publicError(error: unknown, log: Logger): WeirError {
   if (error instanceof WeirError) return error;
-  log.error({ err: error }, 'a request failed');
+  // Its other fields may hold a URL or a command's arguments, and so a password.
+  log.error({ cause: error instanceof Error ? error.stack : String(error) }, 'a request failed');
   return new WeirError('unavailable', 'the node failed to handle this request; see its log');
 }
 
 export function statusOf(error: unknown, log: Logger): Partial<StatusObject> {
   const { code, message } = publicError(error, log);
-  return { code: STATUS[code] ?? status.INTERNAL, details: message };
+  // grpc-js throws on half a surrogate pair, which would end the process.
+  return { code: STATUS[code] ?? status.INTERNAL, details: Buffer.from(message).toString() };
 }
 
 /** Wraps a service's handlers: they run only for callers with its role, and their errors become statuses. */

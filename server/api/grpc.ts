@@ -12,6 +12,7 @@ import type { Access } from '../access/access.js';
 import { type Certificates, ReloadingCredentials } from '../access/certificates.js';
 import { listBreakers, setBreaker } from '../admin/breakers.js';
 import type { Engine } from '../engine.js';
+import { checkForward } from '../forward-input.js';
 import { checkBreakerNames } from '../report-input.js';
 import { acquire } from './acquire.js';
 import type { Ageing } from './ageing.js';
@@ -57,10 +58,13 @@ function limiterService(engine: Engine, streams: Streams, { shedder, ageing }: F
 
 function peerService(engine: Engine, door: Door): PeerServiceServer {
   return {
-    forward: door.unary(async ({ reports, batch, breakers, levels }) => {
+    forward: door.unary(async (request) => {
+      checkForward(request, engine.view.rules);
+      const { reports, batch, breakers, levels } = request;
+      const verdicts = batch && encodeVerdicts(await engine.decideAsOwner(batch, levels));
       for (const record of breakers) engine.board.hear(record);
       return {
-        verdicts: batch && encodeVerdicts(await engine.decideAsOwner(batch, levels)),
+        verdicts,
         reports: await Promise.all(reports.map((report) => engine.reportAsOwner(report))),
       };
     }),

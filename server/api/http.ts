@@ -2,8 +2,11 @@ import { once } from 'node:events';
 import { createServer, type RequestListener, type Server } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
-import { getRequestListener } from '@hono/node-server';
-import { Hono } from 'hono';
+import type { TLSSocket } from 'node:tls';
+import { getRequestListener, type HttpBindings } from '@hono/node-server';
+import { Hono, type MiddlewareHandler } from 'hono';
+import type { WeirError } from '../../core/error.js';
+import type { Access, Role } from '../access/access.js';
 import type { Certificates } from '../access/certificates.js';
 import type { Address } from '../address.js';
 import type { Metrics } from '../metrics.js';
@@ -16,16 +19,31 @@ function secureServer(certificates: Certificates, listener: RequestListener): Se
   return server;
 }
 
+/** Lets a request through only if its caller has the role. */
+function only(role: Role, access: Access): MiddlewareHandler<{ Bindings: HttpBindings }> {
+  return async (c, next) => {
+    try {
+      const certified = (c.env.incoming.socket as TLSSocket).authorized === true;
+      access.check(role, { authorization: c.req.header('authorization'), certified });
+    } catch (error) {
+      const { code, message } = error as WeirError;
+      return c.text(`${message}\n`, code === 'unauthenticated' ? 401 : 403, { 'www-authenticate': 'Bearer' });
+    }
+    return next();
+  };
+}
+
 /** A node's HTTP port: probes and metrics. */
 export class HttpApi {
   ready = false;
   private readonly server: Server;
 
-  constructor({ registry }: Metrics, certificates: Certificates) {
+  constructor({ registry }: Metrics, certificates: Certificates, access: Access) {
     const app = new Hono();
     app.get('/healthz', (c) => c.text('ok\n'));
     // Readiness ignores Redis and etcd: a node without them still decides, and all would fail at once.
     app.get('/readyz', (c) => (this.ready ? c.text('ok\n') : c.text('not ready\n', 503)));
+    app.use('/metrics', only('client', access));
     app.get('/metrics', async (c) => c.text(await registry.metrics(), 200, { 'content-type': registry.contentType }));
     // A node may share its process with an application, whose Request and Response must stay as they are.
     const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });

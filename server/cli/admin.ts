@@ -52,7 +52,7 @@ export function identityOf({
 }: AdminFlags): IdentityOptions {
   return {
     token: token ?? process.env.WEIR_ADMIN_TOKEN?.split(',')[0],
-    tls: Boolean(tls || ca || cert || serverName) && { ca, cert, key, serverName },
+    tls: Boolean(tls || ca || cert || key || serverName) && { ca, cert, key, serverName },
   };
 }
 
@@ -62,6 +62,7 @@ export async function askAdmin<Response>(flags: AdminFlags, send: Send<Response>
   const targets = flags.address.split(',').map((text) => {
     return formatAddress(parseAddress(/^\s*\d+\s*$|:\d*\s*$/.test(text) ? text : `${text.trim()}:50051`, '--address'));
   });
+  let cause = '';
   for (const target of targets) {
     const admin = new AdminServiceClient(target, identity.credentials(), identity.channelOptions);
     try {
@@ -72,11 +73,15 @@ export async function askAdmin<Response>(flags: AdminFlags, send: Send<Response>
     } catch (error) {
       const { code, details } = error as ServiceError;
       if (code !== status.UNAVAILABLE && code !== status.DEADLINE_EXCEEDED) throw new Error(details);
+      cause = details.trim();
     } finally {
       admin.close();
     }
   }
-  throw new NoAnswer('unavailable', `no node answers at ${targets.join(', ')}; set --address or WEIR_ADDRESS`);
+  throw new NoAnswer(
+    'unavailable',
+    `no node answers at ${targets.join(', ')}; set --address or WEIR_ADDRESS, and --tls if it uses TLS\n${cause}`,
+  );
 }
 
 class NoAnswer extends WeirError {}

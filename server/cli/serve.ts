@@ -50,7 +50,8 @@ async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options 
   const [rule] = Object.keys(node.status().rules.limits ?? {});
   const call = JSON.stringify({ checks: [{ rule, key: 'alice' }] });
   console.log(`Weir is listening on ${node.address}${node.httpAddress ? `, HTTP on ${node.httpAddress}` : ''}`);
-  if (rule) console.log(`Try: grpcurl -plaintext -d '${call}' ${node.address} weir.v1.LimiterService/Acquire`);
+  if (rule && !options.tlsCert && !options.clientToken && !options.adminToken)
+    console.log(`Try: grpcurl -plaintext -d '${call}' ${node.address} weir.v1.LimiterService/Acquire`);
 }
 
 export function serveCommand(): Command {

@@ -16,6 +16,7 @@ import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import type { Pems } from '../access/certificates.js';
 import { Coordination, type Entry, type Write } from './coordination.js';
+import { withDirectLogin } from './etcd-login.js';
 
 /** A dead node's shards have a new owner about this long after it died. */
 const LEASE_SECONDS = 3;
@@ -114,7 +115,7 @@ export class EtcdCoordination extends Coordination {
 
   private async beat(): Promise<void> {
     try {
-      this.etcd ??= this.open();
+      this.etcd ??= withDirectLogin(this.open());
       await this.keepLease(this.etcd);
       if (this.watch === undefined) await this.mirror(this.etcd);
       if (this.failing) {

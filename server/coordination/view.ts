@@ -77,6 +77,8 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
         if (this.owners.length > 0) this.ownersChangedAt = steadyNow();
         this.owners = entry ? decodeRecord<ShardMap>(key, entry).owners : [];
       } else if (key === LEADER) {
+        // Whoever wrote a record that this node cannot read, it was not this node.
+        this.leader = undefined;
         this.leader = entry && decodeRecord<LeaderRecord>(key, entry).id;
       } else if (key.startsWith(MEMBERS)) {
         if (entry) this.members.set(key.slice(MEMBERS.length), decodeRecord<Member>(key, entry));

@@ -1,5 +1,17 @@
 // What YAML lets through and a rules file must not: repeats, ambiguous numbers and boundless expansion.
-import { type Document, isAlias, isMap, isNode, isScalar, type Node, visit, type YAMLMap } from 'yaml';
+import {
+  type CST,
+  type Document,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  Lexer,
+  type Node,
+  type Parser,
+  visit,
+  type YAMLMap,
+} from 'yaml';
 import { quote } from '../../core/error.js';
 
 const MAX_DEPTH = 64;
@@ -9,6 +21,16 @@ const MAX_REFERENCES = 10_000;
 export type Fault = (offset: number, cause: string) => Error;
 
 const startOf = (node: Node): number => node.range?.[0] ?? 0;
+
+/** Stops at too deep a nesting as it is read: the parser would go on until the stack or the heap ran out. */
+export function* shallowTokens(parser: Parser, text: string, fault: Fault): Generator<CST.Token> {
+  for (const lexeme of new Lexer().lex(text)) {
+    yield* parser.next(lexeme);
+    // The stack also holds the document, and a scalar at its top.
+    if (parser.stack.length > MAX_DEPTH + 2) throw fault(parser.offset, `nested more than ${MAX_DEPTH} deep`);
+  }
+  yield* parser.end();
+}
 
 function inspectKeys(map: YAMLMap, fault: Fault): void {
   const seen = new Set<unknown>();
@@ -30,7 +52,6 @@ export function inspect(document: Document, maxRepeated: number, fault: Fault): 
   visit(document, {
     Node: (_, node, path) => {
       const start = startOf(node);
-      if (path.length > 2 * MAX_DEPTH) throw fault(start, `nested more than ${MAX_DEPTH} deep`);
       if ((node.anchor || isAlias(node)) && ++references > MAX_REFERENCES) {
         throw fault(start, `more than ${MAX_REFERENCES} anchors and aliases`);
       }

@@ -1,9 +1,9 @@
-import { type Document, isMap, isScalar, LineCounter, type Pair, parseDocument } from 'yaml';
+import { Composer, type Document, isMap, isScalar, LineCounter, type Pair, Parser } from 'yaml';
 import { WeirError } from '../../core/error.js';
 import type { RulesDocument } from '../../core/rules.js';
 import { checkRules } from '../../core/schema/document.js';
 import { fold } from '../../core/schema/fields.js';
-import { inspect } from './inspect.js';
+import { inspect, shallowTokens } from './inspect.js';
 
 /** The rules travel as one etcd value, which holds 1.5 MiB. */
 export const MAX_RULES_BYTES = 1024 * 1024;
@@ -34,18 +34,20 @@ export function parseRules(typed: string, file: string): RulesDocument {
 
   // Keys stay as typed, so that an override for 007 is not one for 7. The parser's own search for repeated
   // keys is quadratic.
-  const document = parseDocument(text, {
-    lineCounter,
-    stringKeys: true,
-    uniqueKeys: false,
-    merge: true,
-    prettyErrors: false,
-  });
+  const composer = new Composer({ stringKeys: true, uniqueKeys: false, merge: true });
+  lineCounter.addNewLine(0);
+  const [first, second] = composer.compose(
+    shallowTokens(new Parser(lineCounter.addNewLine), text, fault),
+    true,
+    text.length,
+  );
+  const document = first!;
   const [error] = document.errors;
   if (text.includes('\0')) throw fault(0, 'the file is not plain text; save it as UTF-8');
   const pasted = /^ *(?:[\w./-]+: *)?\u00a0/m.exec(text);
   if (pasted) throw fault(pasted.index, 'this line has a no-break space; type a plain space in its place');
-  if (error) throw fault(error.pos[0], error.code === 'MULTIPLE_DOCS' ? 'more than one YAML document' : error.message);
+  if (error) throw fault(error.pos[0], error.message);
+  if (second) throw fault(second.range[0], 'more than one YAML document');
   inspect(document, MAX_FILE_BYTES, fault);
 
   let data: unknown;

@@ -48,6 +48,8 @@ export function openRedis(text: string, tls: ConnectionOptions = {}): Connection
   if (scheme === undefined || !addresses.every((host) => /^([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?$/i.test(host)))
     throw bad;
   if (!/^([^%]|%[\da-f]{2})*$/i.test(login) || (kind === undefined && addresses.length > 1)) throw bad;
+  // The parser's own error holds the URL. An @ in the path is the end of a password with a slash in it.
+  if (/^[^?]*@/.test(rest) || !URL.canParse(`redis://${login}${addresses[0]}${rest}`)) throw bad;
   if (kind === undefined) return new Redis(`redis://${login}${hosts}${rest}`, { ...ONE_PRIMARY, ...secure });
 
   const url = new URL(`redis://${login}host${rest}`);

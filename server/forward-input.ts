@@ -1,0 +1,39 @@
+import { z } from 'zod';
+import { checkAmount, checkLength, invalid, MAX_BATCH, MAX_KEY_LENGTH } from '../core/input.js';
+import type { Rules } from '../core/rules.js';
+import { ruleName } from '../core/schema/fields.js';
+import type { ForwardRequest } from '../proto/gen/weir/v1/peer.js';
+import { decodeRecord } from './coordination/records.js';
+import { checkReport } from './report-input.js';
+
+const amount = z.number().min(0).max(Number.MAX_SAFE_INTEGER);
+const history = { since: amount, trips: amount };
+const suspects = z.array(z.string());
+
+const breakerRecord = z.object({
+  name: ruleName,
+  key: z.string().max(MAX_KEY_LENGTH),
+  state: z.discriminatedUnion('name', [
+    z.object({ name: z.literal(['closed', 'forced-open', 'forced-closed']), ...history }),
+    z.object({ name: z.literal('open'), ...history, suspects, cause: z.string() }),
+    z.object({ name: z.literal('half-open'), ...history, suspects, passed: amount, failed: amount }),
+  ]),
+});
+
+/** Throws unless the parts beside the batch are well formed, so that a bad one changes nothing. */
+export function checkForward({ reports, breakers, levels }: ForwardRequest, rules: Rules): void {
+  checkLength(reports.length, 'reports', MAX_BATCH);
+  checkLength(breakers.length, 'breaker records', MAX_BATCH);
+  for (const report of reports) checkReport(report, rules);
+  for (const level of levels) {
+    for (const name of ['remaining', 'resetMs', 'ageMs'] as const) checkAmount(level[name], name);
+  }
+  for (const value of breakers) {
+    try {
+      breakerRecord.parse(decodeRecord('it', { value }));
+    } catch (error) {
+      const cause = error instanceof z.ZodError ? z.prettifyError(error) : (error as Error).message;
+      throw invalid(`cannot read a breaker record: ${cause.slice(0, 200)}`);
+    }
+  }
+}
