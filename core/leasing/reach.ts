@@ -20,7 +20,8 @@ export class Reach {
 
   drew(limit: Limit, tokens: number, overloaded: boolean, now: number): void {
     this.count(tokens);
-    const due = tokensIn(limit, now - this.at);
+    // After a stall, what overflowed the bucket went to nobody.
+    const due = Math.min(limit.capacity, tokensIn(limit, now - this.at));
     if (!(due > 0)) return;
     const kept = Math.exp((this.at - now) / MEMORY_MS);
     this.average = this.average * kept + (overloaded ? this.tokens / due : 1) * (1 - kept);
