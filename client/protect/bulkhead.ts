@@ -1,3 +1,4 @@
+import { AdaptiveLimit } from '../../core/capacity/adaptive.js';
 import { type CapacitySpec, DEFAULT_MAX_WAIT, type SlotOutcome } from '../../core/capacity/spec.js';
 import { parseDuration } from '../../core/duration.js';
 
@@ -15,13 +16,17 @@ interface Waiter {
   answer(slot: Slot | undefined): void;
 }
 
-class HeldSlot implements Slot {
-  constructor(private bulkhead: Bulkhead | undefined) {}
+function epochNow(): number {
+  return performance.timeOrigin + performance.now();
+}
 
-  leave(_outcome: SlotOutcome): void {
+class HeldSlot implements Slot {
+  constructor(private bulkhead: Bulkhead | undefined, private readonly startedAt: number | undefined) {}
+
+  leave(outcome: SlotOutcome): void {
     const bulkhead = this.bulkhead;
     this.bulkhead = undefined;
-    bulkhead?.release();
+    bulkhead?.release(outcome, this.startedAt);
   }
 }
 
@@ -31,18 +36,25 @@ export class Bulkhead {
   queued = 0;
   /** The cap on calls in flight now. */
   size = 0;
+  private adaptive: AdaptiveLimit | undefined;
+  private least = 1;
+  private most = 0;
   private queueSize = 0;
   private maxWaitMs = 0;
   private first: Waiter | undefined;
   private last: Waiter | undefined;
 
-  constructor(spec: CapacitySpec) {
+  constructor(spec: CapacitySpec, private readonly clock: () => number = epochNow) {
     this.change(spec);
   }
 
   /** Calls in flight keep their slots. Those that no longer fit in the queue are refused, newest first. */
-  change({ bulkhead }: CapacitySpec): void {
-    this.size = bulkhead?.concurrency ?? Number.POSITIVE_INFINITY;
+  change({ bulkhead, adaptive }: CapacitySpec): void {
+    const { min = 1, max = Number.POSITIVE_INFINITY } = typeof adaptive === 'object' ? adaptive : {};
+    this.adaptive = adaptive ? (this.adaptive ?? new AdaptiveLimit()) : undefined;
+    this.least = min;
+    this.most = Math.min(max, bulkhead?.concurrency ?? max);
+    this.resize();
     this.queueSize = bulkhead?.queue ?? 0;
     this.maxWaitMs = Math.min(parseDuration(bulkhead?.maxWait ?? DEFAULT_MAX_WAIT), LONGEST_TIMER_MS);
     this.admitWaiters();
@@ -52,18 +64,28 @@ export class Bulkhead {
   /** Undefined if there is no room, now or after the longest wait. A promise only if the call must queue. */
   enter(signal?: AbortSignal): Slot | undefined | Promise<Slot | undefined> {
     if (this.inFlight < this.size) return this.take();
+    this.adaptive?.filled();
     return this.queued < this.queueSize ? this.wait(signal) : undefined;
   }
 
   /** For `Slot.leave` alone. */
-  release(): void {
+  release(outcome: SlotOutcome, startedAt: number | undefined): void {
     this.inFlight--;
+    if (this.adaptive !== undefined && startedAt !== undefined) {
+      if (this.queued > 0) this.adaptive.filled();
+      this.adaptive.record(outcome, startedAt, this.clock(), this.inFlight);
+      this.resize();
+    }
     this.admitWaiters();
+  }
+
+  private resize(): void {
+    this.size = Math.min(this.most, Math.max(this.least, this.adaptive?.limit ?? this.most));
   }
 
   private take(): Slot {
     this.inFlight++;
-    return new HeldSlot(this);
+    return new HeldSlot(this, this.adaptive && this.clock());
   }
 
   private admitWaiters(): void {

@@ -1,0 +1,173 @@
+import { Round } from './round.js';
+import type { SlotOutcome } from './spec.js';
+
+const UNLIMITED = Number.POSITIVE_INFINITY;
+/** The limit over the capacity. The excess keeps the dependency busy, and finds any capacity that it gains. */
+const GAIN = 1.4;
+/** The limit over the capacity while the unloaded latency is measured again. */
+const DRAIN_GAIN = 0.7;
+/** Two measurements within this ratio agree. */
+const AGREEMENT = 1.2;
+/** Latency of this many times the unloaded one means a queue, or a slower dependency. */
+const CONGESTED = 2;
+/** So few calls in flight are never taken for a queue. */
+const SLACK = 10;
+const FEWEST_CALLS = 16;
+const MOST_CALLS = 1000;
+/** Calls in a round for each unit of noise. This puts its mean within about 7%. */
+const CALLS_PER_NOISE = 200;
+const MEMORY_CALLS = 2000;
+const WIDE_NOISE = 0.7;
+const SHORTEST_ROUND_MS = 10;
+const SHORTEST_DRAIN_MS = 100;
+const SHORTEST_PERIOD_MS = 4096;
+const RATE_ROUNDS = 3;
+const MOST_DRAINS = 5;
+const CALM_ROUNDS = 20;
+const GROWTH_ROUNDS = 4;
+
+/**
+ * Finds how many calls a dependency serves at once: its best recent delivery rate times its unloaded latency.
+ * There is no limit until a queue shows. The unloaded latency is the lowest mean of a round, not the fastest call,
+ * so noise and cache hits do not shrink it. Times are milliseconds since the epoch.
+ */
+export class AdaptiveLimit {
+  limit: number = UNLIMITED;
+  private round: Round | undefined;
+  private draining = false;
+  private unloadedMs: number = UNLIMITED;
+  private calls = 0;
+  private noise = 0;
+  /** Successes a millisecond, in the last rounds. */
+  private rates: number[] = [];
+  /** Whether the last round was overloaded. */
+  private pressed = false;
+  /** Only a drain tells a queue from a slower dependency, so between drains the limit falls no further. */
+  private floor = 0;
+  private drains = 0;
+  private periodMs = SHORTEST_PERIOD_MS;
+  private nextDrain = 0;
+  private calmRounds = 0;
+  private growthRounds = 0;
+  private mostInFlight = 0;
+
+  /** A call found no room. */
+  filled(): void {
+    if (this.round !== undefined && this.limit !== UNLIMITED) this.round.blocked++;
+  }
+
+  /** A call has ended, leaving `inFlight` others. */
+  record(outcome: SlotOutcome, startedAt: number, now: number, inFlight: number): void {
+    // An error may come back at once, which says nothing of how long the work takes.
+    if (outcome === 'failure' || outcome === 'ignored') return;
+    this.round ??= new Round(startedAt);
+    const round = this.round;
+    if (this.draining && startedAt < round.start) return;
+    // A timeout hides the true latency, which may be far longer.
+    const hidden = outcome === 'timeout' && !this.draining && this.unloadedMs !== UNLIMITED;
+    round.add(Math.max(now - startedAt, hidden ? (CONGESTED + 1) * this.unloadedMs : 0), outcome === 'success');
+    if (now >= this.nextDrain && !this.draining) {
+      this.schedule(now);
+      if (this.pressed || round.blocked > FEWEST_CALLS) {
+        // At once, not when this round ends, to keep in step with other clients.
+        this.round = new Round(now);
+        this.drain();
+        return;
+      }
+    }
+    if (!this.isComplete(round, now)) return;
+
+    this.round = new Round(now);
+    this.calls += round.calls;
+    this.noise += (round.noise - this.noise) * Math.min(1, round.calls / Math.min(this.calls, MEMORY_CALLS));
+    if (this.draining) {
+      this.resume(round, now);
+      return;
+    }
+    this.rates = [round.successes / (now - round.start), ...this.rates.slice(0, RATE_ROUNDS - 1)];
+    // The first calls to end are the fast ones, so where latency varies widely the first means are too low.
+    const early = this.limit === UNLIMITED && this.calls < MEMORY_CALLS && round.noise > WIDE_NOISE;
+    if (early || this.unloadedMs === UNLIMITED) this.unloadedMs = round.meanMs;
+    else if (round.meanMs < this.unloadedMs) this.unloadedMs += (round.meanMs - this.unloadedMs) / 4;
+    if (this.limit === UNLIMITED) this.watch(round, inFlight);
+    else this.steer(round);
+  }
+
+  private isComplete(round: Round, now: number): boolean {
+    if (round.calls < FEWEST_CALLS) return false;
+    const shortestMs = this.draining ? Math.max(SHORTEST_DRAIN_MS, 2 * round.meanMs) : round.meanMs;
+    if (now - round.start < Math.max(shortestMs, SHORTEST_ROUND_MS)) return false;
+    if (!this.draining && (this.unloadedMs === UNLIMITED || this.isAllSlow(round))) return true;
+    if (this.draining && round.meanMs > CONGESTED * this.unloadedMs && round.calls >= 2 * FEWEST_CALLS) return true;
+    return round.calls >= Math.min(MOST_CALLS, CALLS_PER_NOISE * Math.max(this.noise, round.noise));
+  }
+
+  /** A standing queue delays even the fastest call; noise does not. */
+  private isAllSlow(round: Round): boolean {
+    return round.fastestMs > GAIN * this.unloadedMs && round.meanMs > CONGESTED * this.unloadedMs;
+  }
+
+  private get capacity(): number {
+    return Math.max(...this.rates) * this.unloadedMs;
+  }
+
+  /** Without a limit: looks for a queue. */
+  private watch(round: Round, inFlight: number): void {
+    if (round.meanMs <= CONGESTED * this.unloadedMs) {
+      this.growthRounds = 0;
+      this.mostInFlight = 0;
+    } else if (inFlight > CONGESTED * this.capacity + SLACK) {
+      // Where some calls skip the queue, it shows only as calls in flight that keep growing.
+      if (inFlight > this.mostInFlight + 3 * Math.sqrt(inFlight)) {
+        this.growthRounds++;
+        this.mostInFlight = inFlight;
+      }
+      if (this.isAllSlow(round) || this.growthRounds >= GROWTH_ROUNDS) this.drain();
+    }
+  }
+
+  /** With a limit: follows the capacity, and lets go once the overload is over. */
+  private steer(round: Round): void {
+    const load = round.meanMs / this.unloadedMs;
+    this.calmRounds = round.blocked > 0 || load > CONGESTED ? 0 : this.calmRounds + 1;
+    this.pressed = round.blocked > round.calls / 20 || load > CONGESTED;
+    if (this.calmRounds >= CALM_ROUNDS) this.limit = UNLIMITED;
+    else if (load > GAIN) this.limit = Math.min(this.limit, Math.max(this.floor, this.target()));
+    else if (round.blocked > 0) this.limit = Math.max(this.target(), Math.ceil(this.limit * Math.sqrt(GAIN / load)));
+  }
+
+  private target(): number {
+    return Math.max(2, Math.ceil(GAIN * this.capacity));
+  }
+
+  private drain(): void {
+    this.draining = true;
+    this.growthRounds = 0;
+    this.mostInFlight = 0;
+    this.limit = Math.max(1, Math.floor(DRAIN_GAIN * this.rates[0]! * this.unloadedMs));
+  }
+
+  private resume(round: Round, now: number): void {
+    const change = Math.max(round.meanMs / this.unloadedMs, this.unloadedMs / round.meanMs);
+    this.unloadedMs = round.meanMs;
+    // A queue may still be emptying.
+    if (change > AGREEMENT && ++this.drains < MOST_DRAINS) {
+      this.drain();
+      return;
+    }
+    this.draining = false;
+    this.drains = 0;
+    this.pressed = false;
+    this.calmRounds = 0;
+    this.rates = [Math.max(this.rates[0]!, round.successes / (now - round.start))];
+    this.limit = this.target();
+    this.floor = Math.floor(this.limit / 2);
+    this.periodMs = 2 ** Math.ceil(Math.log2(Math.max(SHORTEST_PERIOD_MS, 8 * (now - round.start))));
+    this.schedule(now);
+  }
+
+  /** A shared queue empties only if all clients drain together, so they do it at round times of the clock. */
+  private schedule(now: number): void {
+    this.nextDrain = (Math.floor(now / this.periodMs) + 1) * this.periodMs;
+  }
+}
