@@ -1,4 +1,5 @@
 export type { StateName } from '../core/breaking/state.js';
+export type { ShedReason, SystemSpec } from '../core/capacity/shedding.js';
 export type { Decision, Reason } from '../core/decision.js';
 export { type ErrorCode, WeirError } from '../core/error.js';
 export type { Algorithm, LimitSpec, OnFailure } from '../core/limit.js';
@@ -10,4 +11,5 @@ export type { WaitOptions } from './limits/lines.js';
 export type { Permit } from './limits/permits.js';
 export type { TlsOptions } from './link/identity.js';
 export type { CallContext, FallbackReason, ProtectOptions, Why } from './protect/options.js';
+export type { Admission } from './system/guard.js';
 export type { AcquireOptions, CostOption, Weir } from './weir.js';

@@ -15,6 +15,7 @@ import { Call } from './protect/call.js';
 import { Dependencies } from './protect/dependencies.js';
 import { type CallContext, checkFunction, checkOptions, type ProtectOptions } from './protect/options.js';
 import { shortcut } from './protect/shortcut.js';
+import { type Admission, SystemGuard } from './system/guard.js';
 import type { Upstream } from './upstream.js';
 
 export interface CostOption {
@@ -53,6 +54,8 @@ export interface Weir {
     fn: (context: CallContext) => T | PromiseLike<T>,
     options?: ProtectOptions<T, F>,
   ): Promise<T | F>;
+  /** Asks whether this process has room for an inbound call, by the `system` rules. If so, call `done()` when it ends. */
+  admit(): Admission;
   /** A breaker's state as this client follows it. */
   breakerState(name: string, key?: string): StateName;
   /** Calls `listener` whenever a breaker changes state for this client. Returns a function that stops it. */
@@ -69,6 +72,7 @@ export class Client implements Weir {
   private readonly permits: Permits;
   readonly breakers: Breakers;
   private readonly dependencies: Dependencies;
+  private readonly system: SystemGuard = new SystemGuard();
   private closing: Promise<void> | undefined;
 
   constructor(
@@ -92,6 +96,7 @@ export class Client implements Weir {
   setRules(rules: Rules, final: boolean = true): void {
     this.limiter.setRules(rules, final);
     this.breakers.setRules(rules);
+    this.system.change(rules.document.system);
     this.dependencies.setRules(rules, final);
   }
 
@@ -153,6 +158,11 @@ export class Client implements Weir {
     }
   }
 
+  admit(): Admission {
+    if (this.closing) throw closed();
+    return this.system.admit();
+  }
+
   breakerState(name: string, key: string = ''): StateName {
     if (this.dependencies.get(name).standIn === 'deny') return 'open';
     return this.breakers.get(name, key).state.name;
@@ -186,6 +196,7 @@ export class Client implements Weir {
 
   close(): Promise<void> {
     this.lines.close();
+    this.system.rest();
     this.closing ??= Promise.all([this.limiter.close(), this.permits.close(), this.breakers.close()]).then(
       this.disconnect,
     );

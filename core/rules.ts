@@ -1,4 +1,5 @@
 import { type BreakerRule, type BreakerSpec, compileBreaker } from './breaking/rule.js';
+import type { SystemSpec } from './capacity/shedding.js';
 import type { CapacitySpec } from './capacity/spec.js';
 import { unknownRule } from './error.js';
 import { compileLimit, type Limit, type LimitSpec } from './limit.js';
@@ -34,6 +35,7 @@ export interface ProtectionSpec extends BreakerSpec, CapacitySpec {
 export interface RulesDocument {
   limits?: Record<string, RuleSpec>;
   breakers?: Record<string, ProtectionSpec>;
+  system?: SystemSpec;
 }
 
 export class Rule {

@@ -21,7 +21,10 @@ function epochNow(): number {
 }
 
 class HeldSlot implements Slot {
-  constructor(private bulkhead: Bulkhead | undefined, private readonly startedAt: number | undefined) {}
+  constructor(
+    private bulkhead: Bulkhead | undefined,
+    private readonly startedAt: number | undefined,
+  ) {}
 
   leave(outcome: SlotOutcome): void {
     const bulkhead = this.bulkhead;
@@ -44,7 +47,10 @@ export class Bulkhead {
   private first: Waiter | undefined;
   private last: Waiter | undefined;
 
-  constructor(spec: CapacitySpec, private readonly clock: () => number = epochNow) {
+  constructor(
+    spec: CapacitySpec,
+    private readonly clock: () => number = epochNow,
+  ) {
     this.change(spec);
   }
 

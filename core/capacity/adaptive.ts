@@ -6,8 +6,8 @@ const UNLIMITED = Number.POSITIVE_INFINITY;
 const GAIN = 1.4;
 /** The limit over the capacity while the unloaded latency is measured again. */
 const DRAIN_GAIN = 0.7;
-/** Two measurements within this ratio agree. */
-const AGREEMENT = 1.2;
+/** Two measurements agree if they differ by less than this part, or than noise explains. */
+const AGREEMENT = 0.17;
 /** Latency of this many times the unloaded one means a queue, or a slower dependency. */
 const CONGESTED = 2;
 /** So few calls in flight are never taken for a queue. */
@@ -19,6 +19,7 @@ const CALLS_PER_NOISE = 200;
 const MEMORY_CALLS = 2000;
 const WIDE_NOISE = 0.7;
 const SHORTEST_ROUND_MS = 10;
+const LONG_ROUND_MS = 400;
 const SHORTEST_DRAIN_MS = 100;
 const SHORTEST_PERIOD_MS = 4096;
 const RATE_ROUNDS = 3;
@@ -35,6 +36,7 @@ export class AdaptiveLimit {
   limit: number = UNLIMITED;
   private round: Round | undefined;
   private draining = false;
+  private emptying = false;
   private unloadedMs: number = UNLIMITED;
   private calls = 0;
   private noise = 0;
@@ -62,10 +64,20 @@ export class AdaptiveLimit {
     if (outcome === 'failure' || outcome === 'ignored') return;
     this.round ??= new Round(startedAt);
     const round = this.round;
-    if (this.draining && startedAt < round.start) return;
+    if (this.emptying) {
+      // The queue is gone once a call made after the cut is back. From then on all count, or slow ones would be missed.
+      if (startedAt < round.start) return;
+      this.emptying = false;
+      this.round = new Round(now);
+      return;
+    }
     // A timeout hides the true latency, which may be far longer.
     const hidden = outcome === 'timeout' && !this.draining && this.unloadedMs !== UNLIMITED;
-    round.add(Math.max(now - startedAt, hidden ? (CONGESTED + 1) * this.unloadedMs : 0), outcome === 'success');
+    round.add(
+      Math.max(now - startedAt, hidden ? (CONGESTED + 1) * this.unloadedMs : 0),
+      outcome === 'success',
+      inFlight,
+    );
     if (now >= this.nextDrain && !this.draining) {
       this.schedule(now);
       if (this.pressed || round.blocked > FEWEST_CALLS) {
@@ -88,7 +100,9 @@ export class AdaptiveLimit {
     // The first calls to end are the fast ones, so where latency varies widely the first means are too low.
     const early = this.limit === UNLIMITED && this.calls < MEMORY_CALLS && round.noise > WIDE_NOISE;
     if (early || this.unloadedMs === UNLIMITED) this.unloadedMs = round.meanMs;
-    else if (round.meanMs < this.unloadedMs) this.unloadedMs += (round.meanMs - this.unloadedMs) / 4;
+    else if (Math.max(round.meanMs, round.impliedMs(now) / (1 + AGREEMENT)) < this.unloadedMs) {
+      this.unloadedMs += (round.meanMs - this.unloadedMs) * (this.differs(round) ? 1 : this.trust(round) / 4);
+    }
     if (this.limit === UNLIMITED) this.watch(round, inFlight);
     else this.steer(round);
   }
@@ -98,8 +112,18 @@ export class AdaptiveLimit {
     const shortestMs = this.draining ? Math.max(SHORTEST_DRAIN_MS, 2 * round.meanMs) : round.meanMs;
     if (now - round.start < Math.max(shortestMs, SHORTEST_ROUND_MS)) return false;
     if (!this.draining && (this.unloadedMs === UNLIMITED || this.isAllSlow(round))) return true;
-    if (this.draining && round.meanMs > CONGESTED * this.unloadedMs && round.calls >= 2 * FEWEST_CALLS) return true;
-    return round.calls >= Math.min(MOST_CALLS, CALLS_PER_NOISE * Math.max(this.noise, round.noise));
+    // A limit that is too low must not last until enough calls have trickled through it.
+    const overdue = now - round.start > Math.max(LONG_ROUND_MS, 8 * round.meanMs) && round.calls >= 2 * FEWEST_CALLS;
+    return (overdue && round.blocked > 0) || this.trust(round) === 1;
+  }
+
+  /** From 0 to 1: the part that a round has of the calls that a good mean needs. */
+  private trust(round: Round): number {
+    return Math.min(1, round.calls / Math.min(MOST_CALLS, CALLS_PER_NOISE * Math.max(this.noise, round.noise)));
+  }
+
+  private differs(round: Round): boolean {
+    return Math.abs(round.meanMs / this.unloadedMs - 1) > Math.max(AGREEMENT, 3 * Math.sqrt(this.noise / round.calls));
   }
 
   /** A standing queue delays even the fastest call; noise does not. */
@@ -136,22 +160,25 @@ export class AdaptiveLimit {
     else if (round.blocked > 0) this.limit = Math.max(this.target(), Math.ceil(this.limit * Math.sqrt(GAIN / load)));
   }
 
+  /** The half call more, the same for all, evens out the shares of several clients. */
   private target(): number {
-    return Math.max(2, Math.ceil(GAIN * this.capacity));
+    return Math.max(2, Math.ceil(GAIN * this.capacity + 0.5));
   }
 
   private drain(): void {
     this.draining = true;
+    this.emptying = true;
     this.growthRounds = 0;
     this.mostInFlight = 0;
-    this.limit = Math.max(1, Math.floor(DRAIN_GAIN * this.rates[0]! * this.unloadedMs));
+    this.limit = Math.min(this.limit, Math.max(1, Math.floor(DRAIN_GAIN * this.rates[0]! * this.unloadedMs)));
   }
 
   private resume(round: Round, now: number): void {
-    const change = Math.max(round.meanMs / this.unloadedMs, this.unloadedMs / round.meanMs);
-    this.unloadedMs = round.meanMs;
+    const change = round.meanMs / this.unloadedMs - 1;
+    const changed = this.differs(round);
+    this.unloadedMs *= 1 + change * (changed ? 1 : Math.sqrt(this.trust(round)));
     // A queue may still be emptying.
-    if (change > AGREEMENT && ++this.drains < MOST_DRAINS) {
+    if (changed && ++this.drains < MOST_DRAINS) {
       this.drain();
       return;
     }

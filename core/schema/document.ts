@@ -5,6 +5,7 @@ import { breakerSchema } from './breakers.js';
 import { fields, named, ruleName } from './fields.js';
 import { ruleSchema } from './limits.js';
 import { checkNamedRules } from './protection.js';
+import { systemSchema } from './system.js';
 
 const MAX_RULES = 100_000;
 const MAX_FAULTS_SHOWN = 20;
@@ -12,6 +13,7 @@ const MAX_FAULTS_SHOWN = 20;
 const documentSchema: z.ZodType<RulesDocument> = fields({
   limits: named(ruleName, ruleSchema, MAX_RULES).describe('Rate limits, by rule name.').optional(),
   breakers: named(ruleName, breakerSchema, MAX_RULES).describe('What protects calls to each dependency.').optional(),
+  system: systemSchema.describe('When each client sheds its own inbound calls.').optional(),
 }).superRefine((document, context) => {
   if (context.issues.length > 0) return;
   checkNamedRules(document, (path, message) => context.addIssue({ code: 'custom', path, message }));
