@@ -162,3 +162,15 @@ test('a node sheds behind a standing queue for the store, and stops when it has 
   await queued;
   expect(await shedder.run(1, async () => 'served')).toBe('served');
 });
+
+test('a node sheds in the second long turn in a row, and not in the first', async () => {
+  const shedder = new Shedder(200);
+  const longTurn = () => {
+    for (const endAt = performance.now() + 220; performance.now() < endAt; ) shedder.admit();
+  };
+  longTurn();
+  await turn();
+  expect(longTurn).toThrow(/overloaded/);
+  await turn();
+  expect(() => shedder.admit()).not.toThrow();
+});

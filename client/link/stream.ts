@@ -22,8 +22,9 @@ interface Pending {
   cancel(): void;
 }
 
-/** Batches beyond this many unanswered checks wait here, where they can still be dropped uncharged. */
-const WINDOW = 8192;
+/** Batches beyond a window of unanswered checks wait here, where they can still be dropped uncharged. */
+const WIDEST = 8192;
+const NARROWEST = 512;
 /** What a message costs a node, in checks. */
 const MESSAGE = 8;
 const MAX_UNSENT = 1024;
@@ -36,6 +37,8 @@ export class Stream {
   private readonly queue = new Map<number, { readonly batch: Batch; readonly dueAt: number }>();
   private readonly sent = new Map<number, { readonly weight: number; readonly at: number }>();
   private inFlight = 0;
+  private window = WIDEST;
+  private timeoutMs = 0;
   /** A batch has waited in vain, so no more join the queue until it is empty. */
   private jammed = false;
   private socket: Socket | undefined;
@@ -70,6 +73,7 @@ export class Stream {
       this.lastId = (this.lastId % 0x3fffffff) + 1;
       const id = this.lastId;
       const received = this.received;
+      this.timeoutMs = Math.max(this.timeoutMs, timeoutMs);
       const cancel = deadline(timeoutMs, () => {
         this.timedOutAt = performance.now();
         if (this.queue.delete(id)) this.jammed = true;
@@ -78,7 +82,7 @@ export class Stream {
       });
       this.pending.set(id, { resolve, reject, cancel });
       if (!batch) this.call.write({ id, report });
-      else if (this.inFlight < WINDOW) this.send(id, batch);
+      else if (this.inFlight < this.window) this.send(id, batch);
       else this.queue.set(id, { batch, dueAt: performance.now() + timeoutMs });
     });
   }
@@ -130,9 +134,12 @@ export class Stream {
     this.inFlight -= sent.weight;
     const now = performance.now();
     const roundTripMs = now - sent.at;
+    // A node that is slow to answer is sent less at a time.
+    const change = roundTripMs > this.timeoutMs / 2 ? -sent.weight : sent.weight / 8;
+    this.window = Math.max(NARROWEST, Math.min(WIDEST, this.window + change));
     for (const [id, { batch, dueAt }] of this.queue) {
-      const hopeless = dueAt - now < roundTripMs;
-      if (!hopeless && this.inFlight >= WINDOW) return;
+      const hopeless = dueAt - now < 1.5 * roundTripMs;
+      if (!hopeless && this.inFlight >= this.window) return;
       this.queue.delete(id);
       this.jammed ||= hopeless;
       if (hopeless) this.take(id)?.reject(this.overloaded());

@@ -23,15 +23,15 @@ function memoryOf(node: NodeProcess): number {
   return 1024 * Number(execFileSync('ps', ['-o', 'rss=', '-p', `${node.pid}`]));
 }
 
-/** Lets the node run for about 1 ms in 20, as a CPU quota does. Else no caller here could offer ten times its capacity. */
-async function throttled<T>(node: NodeProcess, work: Promise<T>): Promise<T> {
+/** Lets the node run for about 1 ms at a time, as a CPU quota does. Else no caller here could offer ten times its capacity. */
+async function throttled<T>(node: NodeProcess, pauseMs: number, work: Promise<T>): Promise<T> {
   let done = false;
   const finished = work.finally(() => {
     done = true;
   });
   while (!done) {
     node.signal('SIGSTOP');
-    await sleep(19);
+    await sleep(pauseMs);
     node.signal('SIGCONT');
     await sleep(1);
   }
@@ -42,11 +42,11 @@ async function flooding(way: callers.Way, short: boolean): Promise<Finding> {
   const node = await spawnNode('--rules', rulesFile(FLOOD_RULES));
   const caller = startWorker<typeof callers>(new URL('storm.js', import.meta.url));
   await caller.run('open', way, node.address);
-  const width = way === 'sdk' ? 512 : 16;
+  const [width, pauseMs] = way === 'sdk' ? [1024, 45] : [16, 19];
   await caller.run('saturate', width, short ? 500 : 2000);
-  const calm = await throttled(node, caller.run('saturate', width, short ? 500 : 2000));
+  const calm = await throttled(node, pauseMs, caller.run('saturate', width, short ? 500 : 2000));
   const capacity = Math.max(1, (1000 * calm.admitted) / calm.ms);
-  const storm = await throttled(node, caller.run('offer', 10 * capacity, short ? 1500 : 8000));
+  const storm = await throttled(node, pauseMs, caller.run('offer', 10 * capacity, short ? 1500 : 8000));
   const memory = memoryOf(node);
   const startedAt = performance.now();
   const recovered = await eventually(async () => {
@@ -117,6 +117,6 @@ async function deafness(short: boolean): Promise<Finding> {
 
 export async function* overload(short: boolean): AsyncIterable<Finding> {
   yield await flooding('sdk', short);
-  yield await flooding('unary', short);
+  if (!short) yield await flooding('unary', short);
   yield await deafness(short);
 }
