@@ -39,8 +39,8 @@ export class Stream {
   private inFlight = 0;
   private window = WIDEST;
   private timeoutMs = 0;
-  /** A batch has waited in vain, so no more join the queue until it is empty. */
-  private jammed = false;
+  /** When a batch last waited in vain or was turned away. For a while after that, none waits. */
+  private jammedAt = Number.NEGATIVE_INFINITY;
   private socket: Socket | undefined;
   private lastId = 0;
   private received = 0;
@@ -66,7 +66,7 @@ export class Stream {
   }
 
   request({ batch, report }: Request, timeoutMs: number): Promise<SyncResponse> {
-    if (batch ? this.jammed && this.queue.size > 0 : this.call.writableLength > MAX_UNSENT) {
+    if (batch ? this.inFlight >= this.window && this.jammed() : this.call.writableLength > MAX_UNSENT) {
       return Promise.reject(this.overloaded());
     }
     return new Promise((resolve, reject) => {
@@ -76,7 +76,7 @@ export class Stream {
       this.timeoutMs = Math.max(this.timeoutMs, timeoutMs);
       const cancel = deadline(timeoutMs, () => {
         this.timedOutAt = performance.now();
-        if (this.queue.delete(id)) this.jammed = true;
+        if (this.queue.delete(id)) this.jammedAt = this.timedOutAt;
         this.take(id)?.reject(new WeirError('unavailable', `${this.address} did not answer in time`));
         if (this.received === received) this.events.silent(this);
       });
@@ -141,11 +141,17 @@ export class Stream {
       const hopeless = dueAt - now < 1.5 * roundTripMs;
       if (!hopeless && this.inFlight >= this.window) return;
       this.queue.delete(id);
-      this.jammed ||= hopeless;
+      if (hopeless) this.jammedAt = now;
       if (hopeless) this.take(id)?.reject(this.overloaded());
       else this.send(id, batch);
     }
-    this.jammed = false;
+  }
+
+  private jammed(): boolean {
+    const now = performance.now();
+    if (now - this.jammedAt > this.timeoutMs) return false;
+    this.jammedAt = now;
+    return true;
   }
 
   private overloaded(): WeirError {

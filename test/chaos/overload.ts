@@ -23,17 +23,18 @@ function memoryOf(node: NodeProcess): number {
   return 1024 * Number(execFileSync('ps', ['-o', 'rss=', '-p', `${node.pid}`]));
 }
 
-/** Lets the node run for about 1 ms at a time, as a CPU quota does. Else no caller here could offer ten times its capacity. */
-async function throttled<T>(node: NodeProcess, pauseMs: number, work: Promise<T>): Promise<T> {
+/** Lets the node run for `runMs` in every 25 ms, as a CPU quota does. Else no caller here could offer ten times its capacity. */
+async function throttled<T>(node: NodeProcess, runMs: number, work: Promise<T>): Promise<T> {
   let done = false;
   const finished = work.finally(() => {
     done = true;
   });
   while (!done) {
     node.signal('SIGSTOP');
-    await sleep(pauseMs);
+    await sleep(24);
     node.signal('SIGCONT');
-    await sleep(1);
+    // A timer cannot be this short.
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, runMs);
   }
   return finished;
 }
@@ -42,11 +43,11 @@ async function flooding(way: callers.Way, short: boolean): Promise<Finding> {
   const node = await spawnNode('--rules', rulesFile(FLOOD_RULES));
   const caller = startWorker<typeof callers>(new URL('storm.js', import.meta.url));
   await caller.run('open', way, node.address);
-  const [width, pauseMs] = way === 'sdk' ? [1024, 45] : [16, 19];
+  const [width, runMs] = way === 'sdk' ? [512, 0.3] : [16, 1.5];
   await caller.run('saturate', width, short ? 500 : 2000);
-  const calm = await throttled(node, pauseMs, caller.run('saturate', width, short ? 500 : 2000));
+  const calm = await throttled(node, runMs, caller.run('saturate', width, short ? 500 : 2000));
   const capacity = Math.max(1, (1000 * calm.admitted) / calm.ms);
-  const storm = await throttled(node, pauseMs, caller.run('offer', 10 * capacity, short ? 1500 : 8000));
+  const storm = await throttled(node, runMs, caller.run('offer', 10 * capacity, short ? 1500 : 8000));
   const memory = memoryOf(node);
   const startedAt = performance.now();
   const recovered = await eventually(async () => {
