@@ -43,7 +43,12 @@ async function tripsAndRecovers(site: Site, key: string): Promise<boolean> {
 
 export async function* stale(short: boolean): AsyncIterable<Finding> {
   const site = await Site.open(short, 3);
-  const load = await Load.open(site.targets(6), site.options);
+  let load = await Load.open(site.targets(6), site.options);
+  // Clients pick a node at random, and the paused one must have some.
+  while ((await site.read('weir_clients')).includes(0)) {
+    await load.close();
+    load = await Load.open(site.targets(6), site.options);
+  }
   const stored: string[] = [];
   const watcher = await site.admin.watch().key('weir/rules').create();
   watcher.on('put', ({ value }) => stored.push(`${value}`));

@@ -43,7 +43,7 @@ async function flooding(way: callers.Way, short: boolean): Promise<Finding> {
   const node = await spawnNode('--rules', rulesFile(FLOOD_RULES));
   const caller = startWorker<typeof callers>(new URL('storm.js', import.meta.url));
   await caller.run('open', way, node.address);
-  const [width, runMs] = way === 'sdk' ? [512, 0.3] : [16, 1.5];
+  const [width, runMs] = way === 'sdk' ? [512, 0.7] : [16, 1.5];
   await caller.run('saturate', width, short ? 500 : 2000);
   const calm = await throttled(node, runMs, caller.run('saturate', width, short ? 500 : 2000));
   const capacity = Math.max(1, (1000 * calm.admitted) / calm.ms);
@@ -85,7 +85,7 @@ async function flooding(way: callers.Way, short: boolean): Promise<Finding> {
 }
 
 async function deafness(short: boolean): Promise<Finding> {
-  const node = await spawnNode('--rules', rulesFile(RULES));
+  const node = await spawnNode('--rules', rulesFile(RULES), ...(short ? ['--store-timeout', '1s'] : []));
   const load = await Load.open(Array(6).fill(node.address), short ? { deadlineMs: 2500 } : {});
   const deaf = plainClient(node.address);
   const call = deaf.raw.sync().on('error', () => {});
