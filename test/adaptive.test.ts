@@ -35,3 +35,12 @@ test.each([4, 10])('%i clients share one dependency', (clients) => {
   expect(shared!.slowdown).toBeLessThan(3);
   expect(shared!.leastShare).toBeGreaterThan(0.5);
 });
+
+test('does not starve a dependency whose rare calls are very slow', () => {
+  const [, ...results] = simulate(Array(4).fill(phase(100, 200, 3, 60_000)), 'bimodal', 1, 2);
+  for (const { served } of results) expect(served).toBeGreaterThan(0.85);
+});
+
+test('meets an overload from a cold start without a long backlog', () => {
+  expect(simulate([phase(40, 20, 3)], 'steady', 4, 1)[0].slowdown).toBeLessThan(3);
+});

@@ -1,6 +1,7 @@
 import type { Decision } from '../../core/decision.js';
 import { checkAmount, invalid, MAX_WAIT_MS } from '../../core/input.js';
 import { CHARGE, counterId } from '../../core/step.js';
+import { onAbort } from '../cancel.js';
 import type { Check, Limiter } from './limiter.js';
 import type { Settlements } from './settlements.js';
 
@@ -68,7 +69,7 @@ export class Lines {
     if (maxWaitMs !== undefined) checkAmount(maxWaitMs, 'maxWaitMs', MAX_WAIT_MS);
     if (signal != null && typeof signal.throwIfAborted !== 'function') throw invalid('signal must be an AbortSignal');
     signal?.throwIfAborted();
-    let abort = (): void => {};
+    let unwatch: (() => void) | undefined;
     try {
       return await new Promise<Decision>((resolve, reject) => {
         const latestTurn = performance.now() + Math.min(maxWaitMs ?? withinMs, withinMs);
@@ -83,17 +84,17 @@ export class Lines {
           done: false,
           timer: undefined,
         };
-        abort = (): void => {
+        const abort = (): void => {
           this.leave(caller);
           reject(signal?.reason);
         };
-        signal?.addEventListener('abort', abort);
+        if (signal) unwatch = onAbort(signal, abort);
         const line = maxWaitMs ? this.lineFor(checks) : undefined;
         if (line) this.join(caller, refusalFor(caller, line), line.retryAt);
         else this.attempt(caller);
       });
     } finally {
-      signal?.removeEventListener('abort', abort);
+      unwatch?.();
     }
   }
 

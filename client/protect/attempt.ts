@@ -3,10 +3,10 @@ import type { Outcome } from '../../core/breaking/breaker.js';
 import type { Decision } from '../../core/decision.js';
 import type { ProtectCode } from '../../core/error.js';
 import type { LocalBreaker, Pass } from '../breakers/local-breaker.js';
+import { onAbort, unlessAborted } from '../cancel.js';
 import type { Permit } from '../limits/permits.js';
 import type { Slot } from './bulkhead.js';
 import type { Call } from './call.js';
-import { onAbort, unlessAborted } from './cancel.js';
 import { Context, invoke } from './context.js';
 import { setbackOf } from './setback.js';
 

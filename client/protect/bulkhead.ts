@@ -1,6 +1,7 @@
 import { AdaptiveLimit } from '../../core/capacity/adaptive.js';
 import { type CapacitySpec, DEFAULT_MAX_WAIT, type SlotOutcome } from '../../core/capacity/spec.js';
 import { parseDuration } from '../../core/duration.js';
+import { onAbort } from '../cancel.js';
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -103,7 +104,7 @@ export class Bulkhead {
       signal?.throwIfAborted();
       const answer = (slot: Slot | undefined): void => {
         clearTimeout(timer);
-        signal?.removeEventListener('abort', abort);
+        unwatch?.();
         this.unlink(waiter);
         resolve(slot);
       };
@@ -111,7 +112,7 @@ export class Bulkhead {
         reject(signal?.reason);
         answer(undefined);
       };
-      signal?.addEventListener('abort', abort);
+      const unwatch = signal && onAbort(signal, abort);
       const timer = setTimeout(answer, this.maxWaitMs, undefined);
       const waiter: Waiter = { ahead: this.last, behind: undefined, answer };
       if (this.last === undefined) this.first = waiter;

@@ -1,10 +1,10 @@
 import type { ProtectCode } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import type { LocalBreaker } from '../breakers/local-breaker.js';
+import { pause, unlessAborted } from '../cancel.js';
 import { within } from '../deadline.js';
 import type { Client } from '../weir.js';
 import { Attempt } from './attempt.js';
-import { pause, unlessAborted } from './cancel.js';
 import type { Dependency } from './dependency.js';
 import { breakerKey, byHash, checkInstances } from './instances.js';
 import type { CallContext, ProtectOptions, Why } from './options.js';

@@ -18,6 +18,7 @@ const MOST_CALLS = 1000;
 const CALLS_PER_NOISE = 200;
 const MEMORY_CALLS = 2000;
 const WIDE_NOISE = 0.7;
+const STEADY_NOISE = 0.1;
 const SHORTEST_ROUND_MS = 10;
 const LONG_ROUND_MS = 400;
 const SHORTEST_DRAIN_MS = 100;
@@ -52,6 +53,9 @@ export class AdaptiveLimit {
   private calmRounds = 0;
   private growthRounds = 0;
   private mostInFlight = 0;
+  private slowRun = 0;
+  /** The fastest call of the last drain. */
+  private fastestMs = 0;
 
   /** A call found no room. */
   filled(): void {
@@ -78,6 +82,14 @@ export class AdaptiveLimit {
       outcome === 'success',
       inFlight,
     );
+    this.slowRun = now - startedAt > GAIN * this.unloadedMs ? this.slowRun + 1 : 0;
+    if (this.limit === UNLIMITED && this.isPilingUp(now - startedAt, inFlight)) {
+      // With no limit, each moment that this waits for the round to end adds to the backlog.
+      this.rates = [round.successes / (now - round.start), ...this.rates.slice(0, RATE_ROUNDS - 1)];
+      this.round = new Round(now);
+      this.drain();
+      return;
+    }
     if (now >= this.nextDrain && !this.draining) {
       this.schedule(now);
       if (this.pressed || round.blocked > FEWEST_CALLS) {
@@ -131,6 +143,12 @@ export class AdaptiveLimit {
     return round.fastestMs > GAIN * this.unloadedMs && round.meanMs > CONGESTED * this.unloadedMs;
   }
 
+  /** Where latency is steady, a short run of slow calls is proof enough of a queue. */
+  private isPilingUp(latencyMs: number, inFlight: number): boolean {
+    if (this.slowRun < FEWEST_CALLS || this.noise > STEADY_NOISE || this.round!.calls < FEWEST_CALLS) return false;
+    return latencyMs > CONGESTED * this.unloadedMs && inFlight > CONGESTED * this.capacity + SLACK;
+  }
+
   private get capacity(): number {
     return Math.max(...this.rates) * this.unloadedMs;
   }
@@ -153,11 +171,26 @@ export class AdaptiveLimit {
   /** With a limit: follows the capacity, and lets go once the overload is over. */
   private steer(round: Round): void {
     const load = round.meanMs / this.unloadedMs;
+    // The rates from before a loss of capacity would keep the queue long.
+    if (this.isAllSlow(round)) this.rates.length = 1;
     this.calmRounds = round.blocked > 0 || load > CONGESTED ? 0 : this.calmRounds + 1;
     this.pressed = round.blocked > round.calls / 20 || load > CONGESTED;
     if (this.calmRounds >= CALM_ROUNDS) this.limit = UNLIMITED;
+    else if (load > GAIN && this.isStarved(round)) this.lift(round);
     else if (load > GAIN) this.limit = Math.min(this.limit, Math.max(this.floor, this.target()));
     else if (round.blocked > 0) this.limit = Math.max(this.target(), Math.ceil(this.limit * Math.sqrt(GAIN / load)));
+  }
+
+  /** No higher than the last drain set it, and with no queue before the fast calls: that drain met too few slow ones. */
+  private isStarved(round: Round): boolean {
+    const unqueued = round.fastestMs < (1 + AGREEMENT) * this.fastestMs;
+    return round.blocked > 0 && this.noise > WIDE_NOISE && this.limit <= 2 * this.floor + 1 && unqueued;
+  }
+
+  private lift(round: Round): void {
+    this.unloadedMs = Math.min(round.meanMs, CONGESTED * this.unloadedMs);
+    this.limit = Math.max(this.limit, this.target());
+    this.floor = Math.floor(this.limit / 2);
   }
 
   /** The half call more, the same for all, evens out the shares of several clients. */
@@ -174,7 +207,9 @@ export class AdaptiveLimit {
   }
 
   private resume(round: Round, now: number): void {
-    const change = round.meanMs / this.unloadedMs - 1;
+    // By chance a short round may hold no slow call. Too low a latency would starve the dependency; too high a one
+    // is corrected by the next rounds.
+    const change = Math.max(round.meanMs / this.unloadedMs - 1, -1 / (1 + this.noise * 4));
     const changed = this.differs(round);
     this.unloadedMs *= 1 + change * (changed ? 1 : Math.sqrt(this.trust(round)));
     // A queue may still be emptying.
@@ -183,6 +218,7 @@ export class AdaptiveLimit {
       return;
     }
     this.draining = false;
+    this.fastestMs = round.fastestMs;
     this.drains = 0;
     this.pressed = false;
     this.calmRounds = 0;
