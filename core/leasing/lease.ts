@@ -204,7 +204,8 @@ export class Lease {
 
   private handBack(tokens: number): void {
     this.unclocked = 0;
+    // The store never issued what came from a node's memory, so it must not get that back.
+    this.returned += tokens - Math.min(tokens, Math.max(0, this.degradedUntil - this.gone));
     this.gone += tokens;
-    this.returned += tokens;
   }
 }

@@ -161,7 +161,11 @@ export class LeasePlan {
     this.last = drawn;
     this.reach.drew(this.limit, tokens, this.overloaded, this.drawnAt);
     for (const holder of holders) {
-      if (holder.credit < 1) holder.creditAt = this.drawnAt;
+      if (holder.credit < 1) {
+        // Part of a token from a node's memory must not pass as the store's.
+        if (!drawn.degraded && this.degradedAt >= holder.creditAt) holder.credit = 0;
+        holder.creditAt = this.drawnAt;
+      }
       const part = Math.min(holder.need, level * holder.weight);
       holder.credit += part;
       holder.limited = this.overloaded && part < holder.need;
