@@ -2,7 +2,7 @@ BIN := node_modules/.bin
 DEPS := node_modules/.package-lock.json
 GENERATE := $(BIN)/buf generate --template proto/buf.gen.yaml -o
 
-.PHONY: run test shop demo bench chaos build servers lint typecheck format generate check-generated clean
+.PHONY: run test shop demo bench chaos simulate build servers lint typecheck format generate check-generated clean
 
 run: build
 	@echo 'Once the node is listening, try this in another terminal, in this folder:'
@@ -25,6 +25,10 @@ bench: build servers
 # For some faults only, or with less waiting: make chaos ONLY="--short redis"
 chaos: build servers
 	node dist/test/chaos/main.js $(ONLY)
+
+# make simulate SEEDS=10000; to replay one: make simulate FROM=42 SEEDS=1
+simulate: build
+	node dist/test/simulation/main.js --from $(or $(FROM),1) --seeds $(or $(SEEDS),1000) $(if $(PLANT),--plant $(PLANT))
 
 build: $(DEPS)
 	npm run --silent build

@@ -137,11 +137,14 @@ export class LocalBreaker {
     this.version = version;
     if (version === 0 && this.fleet.name === 'closed') return false;
     const now = performance.now();
+    // A node that knows no state may have lost it. That is no recovery, so this client stays open and probes alone.
+    const lost = version === 0 && !isForced(this.fleet);
     this.fleet = told && version > 0 ? localState(told, now) : { ...CLOSED };
     if (this.key === '') this.family.forced = isForced(this.fleet) ? this.fleet : undefined;
     this.askAgainAt = 0;
-    this.restart(now);
-    return true;
+    if (lost) this.refresh(now);
+    else this.restart(now);
+    return !lost;
   }
 
   /** Forgets this client's own view. */

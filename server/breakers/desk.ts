@@ -4,6 +4,7 @@ import { Breaker } from '../../core/breaking/breaker.js';
 import type { BreakerRule } from '../../core/breaking/rule.js';
 import { nextSince } from '../../core/breaking/state.js';
 import { LAG_MS } from '../../core/breaking/tally.js';
+import { shardOf } from '../../core/shards.js';
 import { CHARGE, counterId, SETTLE, type Step, type Store, step } from '../../core/step.js';
 import type { BreakerId, Outcomes, Probe } from '../../proto/gen/weir/v1/limiter.js';
 import { steadyNow } from '../clock.js';
@@ -137,7 +138,8 @@ export class BreakerDesk {
   /** Whether a fleet of three or more may have clients on this breaker that have not been heard here. */
   private missesClients({ id, openedAt }: Account, now: number): boolean {
     if (this.view.fleet().size < 3) return false;
-    const standIn = this.view.ownerOf(counterId(id.name, id.key)) !== undefined;
+    // Also while the shard has no live owner: each node then hears only its own clients.
+    const standIn = this.view.owners[shardOf(counterId(id.name, id.key))] !== this.view.id;
     return standIn || now - openedAt < LAG_MS || now - this.view.ownersChangedAt < TAKEOVER_MS;
   }
 

@@ -1,0 +1,38 @@
+import { execFile } from 'node:child_process';
+import { expect, test } from 'vitest';
+
+// The simulation replaces its process's clock and timers, so it runs in one of its own.
+function simulate(...flags: string[]) {
+  return new Promise<{ ok: boolean; output: string }>((resolve) => {
+    execFile(process.execPath, ['dist/test/simulation/main.js', ...flags], (error, stdout, stderr) =>
+      resolve({ ok: error === null, output: stdout + stderr }),
+    );
+  });
+}
+
+test.concurrent.for([1, 101])('the promises hold for 100 seeds from %i', { timeout: 300_000 }, async (from) => {
+  expect(await simulate('--from', `${from}`, '--seeds', '100')).toEqual({ ok: true, output: '100 seeds, 0 failed\n' });
+});
+
+test('a seed has one trace, whatever ran before it', async () => {
+  const traces = async (...flags: string[]) => (await simulate('--trace', ...flags)).output.match(/(?<=: )\d+:\w+$/gm)!;
+  const [all, last] = await Promise.all([traces('--seeds', '6'), traces('--from', '4', '--seeds', '3')]);
+  expect(new Set(all).size).toBe(6);
+  expect(last).toEqual(all.slice(3));
+});
+
+test.concurrent.for([
+  ['extra-token', 1],
+  ['unmarked-grant', 1],
+  ['dropped-tokens', 2],
+  ['split-request', 3],
+  ['long-timeout', 4],
+  ['forgetful-reconnect', 5],
+  ['worst-client-counts', 6],
+  ['probes-without-permit', 6],
+] as const)('the planted fault %s breaks promise %i', async ([plant, promise]) => {
+  const { ok, output } = await simulate('--plant', plant, '--seeds', '100');
+  expect(ok).toBe(false);
+  expect(output).toContain(`failed: promise ${promise}`);
+  expect(output).toMatch(new RegExp(`replay: make simulate FROM=\\d+ SEEDS=1 PLANT=${plant}`));
+});

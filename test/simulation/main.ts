@@ -1,0 +1,37 @@
+// First, since the shipped code reads the clock's origin as it loads.
+import './globals.js';
+
+import { parseArgs } from 'node:util';
+import { PLANTS } from './plants.js';
+import { runSeed } from './seed.js';
+import { measureFleet } from './sizing.js';
+
+const { values } = parseArgs({
+  options: {
+    from: { type: 'string', default: '1' },
+    seeds: { type: 'string', default: '1000' },
+    plant: { type: 'string' },
+    trace: { type: 'boolean' },
+    sizing: { type: 'boolean' },
+  },
+});
+const [from, seeds] = [Number(values.from), Number(values.seeds)];
+if (!Number.isInteger(from) || !Number.isInteger(seeds) || seeds < 1)
+  throw new Error('--from and --seeds are whole numbers');
+
+if (values.sizing) {
+  console.log('1,000 clients and 30 nodes, each second:', await measureFleet());
+} else {
+  if (values.plant) PLANTS[values.plant]!();
+  let failed = 0;
+  for (let seed = from; seed < from + seeds && !(values.plant && failed); seed++) {
+    const { failure, trace, story } = await runSeed(seed);
+    if (values.trace) console.log(`seed ${seed}: ${trace}`);
+    if (failure === undefined) continue;
+    failed++;
+    const replay = `replay: make simulate FROM=${seed} SEEDS=1${values.plant ? ` PLANT=${values.plant}` : ''}`;
+    console.log([`seed ${seed} failed: ${failure}`, ...story, replay].join('\n  '));
+  }
+  console.log(values.plant ? `planted fault ${failed ? 'caught' : 'missed'}` : `${seeds} seeds, ${failed} failed`);
+  process.exitCode = failed > 0 ? 1 : 0;
+}
