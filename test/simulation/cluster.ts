@@ -42,7 +42,7 @@ export class Node implements Listener {
   constructor({ etcd, redis, rules }: Cluster) {
     this.coordination = new EtcdLink(etcd);
     this.view = new ClusterView(randomUUID(), rules, this.coordination, log);
-    const peers = new Peers(this.view, STORE_TIMEOUT_MS, () => new Identity({}));
+    const peers = new Peers(this.view, STORE_TIMEOUT_MS, log, () => new Identity({}));
     const board = new BreakerBoard(this.view, this.coordination, peers, log);
     const store = { through: (wrap: (lane: Store) => Store) => wrap(redis.connect()) };
     this.engine = new Engine(this.view, board, new MemoryStore(10_000), store, peers, metrics);

@@ -36,7 +36,9 @@ export const PLANTS: Record<string, () => void> = {
     override(Redis, 'apply', (apply, steps: object[]) => apply(steps.map((step) => ({ ...step, joined: false })))),
   'long-timeout': () => override(Stream, 'request', (request, message, ms) => request(message, 2 * ms)),
   'forgetful-reconnect': () =>
-    override(Breakers, 'follow', (follow, states, whole) => follow(whole ? [] : states, whole)),
+    override(Breakers, 'follow', (follow, states, whole) =>
+      follow(whole ? states.map((state: object) => ({ ...state, state: 'closed', since: 1 })) : states, whole),
+    ),
   'worst-client-counts': () => override(Tally, 'active', () => 1),
   'probes-without-permit': () =>
     override(LocalBreaker, 'askFleet', () => ({ allowed: true, probe: true, end: () => {} })),
