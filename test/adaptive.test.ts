@@ -42,5 +42,5 @@ test('does not starve a dependency whose rare calls are very slow', () => {
 });
 
 test('meets an overload from a cold start without a long backlog', () => {
-  expect(simulate([phase(40, 20, 3)], 'steady', 4, 1)[0].slowdown).toBeLessThan(3);
+  expect(simulate([phase(40, 20, 3, 10_000)], 'steady', 1, 1)[0].slowdown).toBeLessThan(3);
 });

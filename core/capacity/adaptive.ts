@@ -171,8 +171,6 @@ export class AdaptiveLimit {
   /** With a limit: follows the capacity, and lets go once the overload is over. */
   private steer(round: Round): void {
     const load = round.meanMs / this.unloadedMs;
-    // The rates from before a loss of capacity would keep the queue long.
-    if (this.isAllSlow(round)) this.rates.length = 1;
     this.calmRounds = round.blocked > 0 || load > CONGESTED ? 0 : this.calmRounds + 1;
     this.pressed = round.blocked > round.calls / 20 || load > CONGESTED;
     if (this.calmRounds >= CALM_ROUNDS) this.limit = UNLIMITED;
