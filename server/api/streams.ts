@@ -69,6 +69,7 @@ export class Streams implements Host {
       const left = this.byConnection.get(peer)! - 1;
       if (left > 0) this.byConnection.set(peer, left);
       else this.byConnection.delete(peer);
+      this.view.noteSize();
       this.view.clients = this.size;
     };
     call.on('cancelled', leave).on('close', leave);

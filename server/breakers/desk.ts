@@ -137,7 +137,7 @@ export class BreakerDesk {
 
   /** Whether a fleet of three or more may have clients on this breaker that have not been heard here. */
   private missesClients({ id, openedAt }: Account, now: number): boolean {
-    if (this.view.fleet().size < 3) return false;
+    if (!this.view.hadClients(3, TAKEOVER_MS)) return false;
     // Also while the shard has no live owner: each node then hears only its own clients.
     const standIn = this.view.owners[shardOf(counterId(id.name, id.key))] !== this.view.id;
     return standIn || now - openedAt < LAG_MS || now - this.view.ownersChangedAt < TAKEOVER_MS;

@@ -31,6 +31,9 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
   /** Keys whose value this release cannot read. It keeps what it had, and writes none of them. */
   readonly unreadable = new Set<string>();
 
+  /** Sizes that the fleet has had: the largest first, each smaller one later. */
+  private sizes: { size: number; until: number }[] = [];
+
   /** `initial` stands in until the cluster's rules are known. */
   constructor(
     readonly id: string,
@@ -66,6 +69,18 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     return { size, index };
   }
 
+  /** Whether the fleet has this many clients, or lately had: those that move between nodes go uncounted a moment. */
+  hadClients(least: number, withinMs: number): boolean {
+    const from = steadyNow() - withinMs;
+    return this.fleet().size >= least || this.sizes.some(({ size, until }) => size >= least && until >= from);
+  }
+
+  /** Call before the fleet's size may change. */
+  noteSize(): void {
+    const { size } = this.fleet();
+    this.sizes = [...this.sizes.filter((earlier) => earlier.size > size), { size, until: steadyNow() }];
+  }
+
   private read(key: string): void {
     const entry = this.coordination.entries.get(key);
     try {
@@ -81,6 +96,7 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
         this.leader = undefined;
         this.leader = entry && decodeRecord<LeaderRecord>(key, entry).id;
       } else if (key.startsWith(MEMBERS)) {
+        this.noteSize();
         if (entry) this.members.set(key.slice(MEMBERS.length), decodeRecord<Member>(key, entry));
         else this.members.delete(key.slice(MEMBERS.length));
         this.emit('members');
