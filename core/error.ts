@@ -19,6 +19,8 @@ export type ErrorCode =
   | 'overloaded'
   | 'closed';
 
+const BRAND: unique symbol = Symbol.for('weir.error');
+
 /** Every error that Weir raises. Branch on `code`; the message is for people. */
 export class WeirError extends Error {
   override readonly name: string = 'WeirError';
@@ -31,6 +33,17 @@ export class WeirError extends Error {
     options?: { cause?: unknown },
   ) {
     super(message, options);
+  }
+
+  get [BRAND](): true {
+    return true;
+  }
+
+  /** A process may load both the ES module and the CommonJS form of this class. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    // biome-ignore lint/complexity/noThisInStatic: it may be a subclass, which inherits this method
+    if (this !== WeirError) return Function.prototype[Symbol.hasInstance].call(this, value);
+    return typeof value === 'object' && value !== null && BRAND in value;
   }
 }
 

@@ -2,7 +2,6 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Identity } from '../client/link/identity.js';
 import type { RulesDocument } from '../core/rules.js';
-import { checkRules } from '../core/schema/document.js';
 import { Access } from './access/access.js';
 import { Certificates } from './access/certificates.js';
 import { formatAddress } from './address.js';
@@ -13,7 +12,7 @@ import { Shedder } from './api/shedder.js';
 import { Streams } from './api/streams.js';
 import { BreakerBoard } from './breakers/board.js';
 import type { Coordination } from './coordination/coordination.js';
-import { EtcdCoordination } from './coordination/etcd.js';
+import type { EtcdCoordination } from './coordination/etcd.js';
 import { InProcessCoordination } from './coordination/in-process.js';
 import { Membership } from './coordination/membership.js';
 import { ClusterView } from './coordination/view.js';
@@ -21,9 +20,9 @@ import { Engine } from './engine.js';
 import { Metrics } from './metrics.js';
 import { type NodeOptions, type Settings, settingsOf } from './options.js';
 import { Peers } from './peers.js';
-import { fingerprint, readRulesFile, readRulesFileAside, watch } from './rules/file.js';
+import { openRules, type RulesSource } from './rules/source.js';
 import { MemoryStore } from './store/memory.js';
-import { RedisStore } from './store/redis.js';
+import type { RedisStore } from './store/redis.js';
 
 export interface NodeStatus {
   readonly id: string;
@@ -43,6 +42,12 @@ export interface WeirNode {
   status(): NodeStatus;
   /** Fails readiness, moves clients to other nodes, lets calls finish and leaves the cluster. */
   close(): Promise<void>;
+}
+
+/** Each is loaded only by a node that uses it. */
+interface Drivers {
+  readonly Etcd: typeof EtcdCoordination | undefined;
+  readonly Redis: typeof RedisStore | undefined;
 }
 
 /** Puts a node's parts together, and starts and stops them in order. */
@@ -67,18 +72,19 @@ class Node implements WeirNode {
   constructor(
     private readonly settings: Settings,
     private readonly rules: RulesDocument | undefined,
+    { Etcd, Redis }: Drivers,
   ) {
     const { etcd, redis, namespace, storeTimeoutMs, access, files, serverName, log } = settings;
     const certificatesOf = (kind: keyof typeof files): Certificates => new Certificates(kind, files[kind], log);
     const [own, forRedis, forEtcd] = [certificatesOf('tls'), certificatesOf('redis'), certificatesOf('etcd')];
     this.certificates = own;
-    this.coordination =
-      etcd.length > 0
-        ? new EtcdCoordination({ urls: etcd, tls: forEtcd.pems, namespace, log })
-        : new InProcessCoordination();
-    this.redis = redis
-      ? new RedisStore({ url: redis, tls: forRedis.pems, namespace, timeoutMs: storeTimeoutMs, log })
-      : undefined;
+    this.coordination = Etcd
+      ? new Etcd({ urls: etcd, tls: forEtcd.pems, namespace, log })
+      : new InProcessCoordination();
+    this.redis =
+      redis && Redis
+        ? new Redis({ url: redis, tls: forRedis.pems, namespace, timeoutMs: storeTimeoutMs, log })
+        : undefined;
     this.memory = new MemoryStore(settings.maxKeys, undefined, log);
     this.view = new ClusterView(randomUUID(), rules ?? {}, this.coordination, log);
     this.peers = new Peers(this.view, storeTimeoutMs, log, () => {
@@ -117,24 +123,8 @@ class Node implements WeirNode {
     log.info({ id: this.view.id, listen: this.address, http: this.httpAddress }, 'serving');
   }
 
-  follow(file: string, known: string): void {
-    const { log } = this.settings;
-    watch(
-      () => fingerprint(file),
-      known,
-      this.stopping.signal,
-      async () => {
-        try {
-          await this.membership?.offer(await readRulesFileAside(file));
-          log.info(
-            { file },
-            this.membership?.leading ? 'rules reloaded' : "rules file read; the leader's file applies",
-          );
-        } catch (error) {
-          log.error({ cause: (error as Error).message }, 'rules file refused; the rules in force stay');
-        }
-      },
-    );
+  follow(source: RulesSource): void {
+    source.follow(this.membership!, this.stopping.signal, this.settings.log);
   }
 
   status(): NodeStatus {
@@ -200,17 +190,17 @@ class Node implements WeirNode {
 /** Starts a node. Bad options or rules reject; Redis or etcd being down does not. */
 export async function startNode(options: NodeOptions): Promise<WeirNode> {
   const settings = settingsOf(options);
-  const file = typeof settings.rules === 'string' ? settings.rules : undefined;
-  // Taken before the read, so that an edit between the two is noticed.
-  const known = file === undefined ? '' : await fingerprint(file);
-  const rules = file === undefined ? settings.rules && checkRules(settings.rules) : await readRulesFile(file);
-  const node = new Node(settings, rules || undefined);
+  const source = settings.rules === undefined ? undefined : await openRules(settings.rules);
+  const node = new Node(settings, source?.rules, {
+    Etcd: settings.etcd.length > 0 ? (await import('./coordination/etcd.js')).EtcdCoordination : undefined,
+    Redis: settings.redis ? (await import('./store/redis.js')).RedisStore : undefined,
+  });
   try {
     await node.start();
   } catch (error) {
     await node.close();
     throw error;
   }
-  if (file !== undefined) node.follow(file, known);
+  if (source) node.follow(source);
   return node;
 }

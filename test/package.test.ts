@@ -121,7 +121,7 @@ describe.each([
   test.each([
     ["import('weir')", []],
     ["require('weir')", []],
-    ["import('weir/server')", ['etcd3', 'ioredis']],
+    ["import('weir/server')", []],
   ])('of etcd3 and ioredis, %s loads %j', async (load, expected) => {
     const script = `Promise.resolve(${load}).then(() => console.log(JSON.stringify(Object.keys(require.cache))))`;
     const loaded = await node('-e', script);

@@ -1,0 +1,33 @@
+import type { Logger } from 'pino';
+import type { RulesDocument } from '../../core/rules.js';
+import { checkRules } from '../../core/schema/document.js';
+import type { Membership } from '../coordination/membership.js';
+import { fingerprint, readRulesFile, readRulesFileAside, watch } from './file.js';
+
+/** A node's own rules, from a file or from code. */
+export interface RulesSource {
+  readonly rules: RulesDocument;
+  /** Offers each good version of the file, until the signal aborts. */
+  follow(membership: Membership, signal: AbortSignal, log: Logger): void;
+}
+
+export async function openRules(given: string | RulesDocument): Promise<RulesSource> {
+  if (typeof given !== 'string') return { rules: checkRules(given), follow: () => {} };
+  const file = given;
+  // Taken before the read, so that an edit between the two is noticed.
+  const known = await fingerprint(file);
+  return {
+    rules: await readRulesFile(file),
+    follow(membership, signal, log): void {
+      const reload = async (): Promise<void> => {
+        try {
+          await membership.offer(await readRulesFileAside(file));
+          log.info({ file }, membership.leading ? 'rules reloaded' : "rules file read; the leader's file applies");
+        } catch (error) {
+          log.error({ cause: (error as Error).message }, 'rules file refused; the rules in force stay');
+        }
+      };
+      watch(() => fingerprint(file), known, signal, reload);
+    },
+  };
+}
