@@ -50,10 +50,11 @@ export class Call<T, F> {
   }
 
   async failed(failure: Setback<T>, breaker: LocalBreaker | undefined): Promise<T | F> {
-    const { instances, signal } = this.options;
+    const { instances, signal, canRetry } = this.options;
     this.lastFailure = failure;
     const open = instances === undefined && breaker?.block !== undefined;
-    const waitMs = open ? undefined : this.dependency.retries.take(this.attempts);
+    const waitMs =
+      open || (canRetry && !canRetry(failure.error)) ? undefined : this.dependency.retries.take(this.attempts);
     if (waitMs === undefined) return this.giveUp(failure);
     await pause(waitMs, signal);
     return this.client.closed ? this.giveUp(failure) : this.attempt();

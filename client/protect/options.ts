@@ -38,6 +38,8 @@ export interface ProtectOptions<T = unknown, F = T> {
   isFailure?: ((error: unknown) => boolean) | undefined;
   /** By default no result is a failure. With no fallback, a failed result is returned all the same. */
   isFailureResult?: ((result: T) => boolean) | undefined;
+  /** By default the rule's `retry` applies to every failure. Gets the error, or undefined for a failed result. */
+  canRetry?: ((error: unknown) => boolean) | undefined;
   /** Keeps the last good result under this name, for the fallback. */
   cacheKey?: string | undefined;
   /** The dependency's instances, or a function that is asked for them before each attempt. */
@@ -62,6 +64,7 @@ export function checkOptions<T, F>(options: ProtectOptions<T, F>): void {
   if (fallback !== undefined) checkFunction(fallback, 'fallback');
   if (isFailure !== undefined) checkFunction(isFailure, 'isFailure');
   if (isFailureResult !== undefined) checkFunction(isFailureResult, 'isFailureResult');
+  if (options.canRetry !== undefined) checkFunction(options.canRetry, 'canRetry');
   if (signal !== undefined && !(signal instanceof AbortSignal)) {
     throw invalid(`signal must be an AbortSignal, not ${quote(signal)}`);
   }
