@@ -57,6 +57,7 @@ export async function connect(target: string | readonly string[], options: Conne
       client.setRules(new Rules(JSON.parse(rules)));
     }
     client.breakers.follow(push.breakers, push.complete);
+    client.bans.follow(push.bans, push.complete);
   });
   const client = new Client(link, onFailure, () => link.close());
   if (standIn) client.setRules(new Rules(standIn), false);

@@ -23,6 +23,7 @@ export function reportSigner(client: string): (report: Report) => ReportRequest 
     usage: [],
     outcomes: [],
     probes: [],
+    strikes: [],
     ...report,
   });
 }

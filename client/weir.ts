@@ -7,6 +7,9 @@ import type { Fleet } from '../core/outage-share.js';
 import type { Rules } from '../core/rules.js';
 import { Breakers } from './breakers/breakers.js';
 import type { Transition } from './breakers/local-breaker.js';
+import { Bans } from './gateway/bans.js';
+import { Gate } from './gateway/gate.js';
+import type { GateAnswer, GateOptions, GateRequest } from './gateway/types.js';
 import { CHARGING, type Check, Limiter, PEEKING } from './limits/limiter.js';
 import { Lines, type WaitOptions } from './limits/lines.js';
 import { type Permit, Permits } from './limits/permits.js';
@@ -54,6 +57,11 @@ export interface Weir {
     fn: (context: CallContext) => T | PromiseLike<T>,
     options?: ProtectOptions<T, F>,
   ): Promise<T | F>;
+  /**
+   * Applies the policies to an inbound request, as one decision. The answer is no promise if this process can give it
+   * alone. It never throws: bad options or an unknown policy reject.
+   */
+  gate(request: GateRequest, options?: GateOptions): GateAnswer | Promise<GateAnswer>;
   /** Asks whether this process has room for an inbound call, by the `system` rules. If so, call `done()` when it ends. */
   admit(): Admission;
   /** A breaker's state as this client follows it. */
@@ -71,6 +79,8 @@ export class Client implements Weir {
   private readonly lines: Lines;
   private readonly permits: Permits;
   readonly breakers: Breakers;
+  readonly bans: Bans;
+  private readonly gateway: Gate;
   private readonly dependencies: Dependencies;
   private readonly system: SystemGuard = new SystemGuard();
   private closing: Promise<void> | undefined;
@@ -87,6 +97,8 @@ export class Client implements Weir {
     this.lines = new Lines(this.limiter, this.settlements);
     this.dependencies = new Dependencies(beforeContact);
     this.breakers = new Breakers(upstream);
+    this.bans = new Bans(upstream);
+    this.gateway = new Gate(this.limiter, this.bans, beforeContact);
   }
 
   get closed(): boolean {
@@ -96,6 +108,7 @@ export class Client implements Weir {
   setRules(rules: Rules, final: boolean = true): void {
     this.limiter.setRules(rules, final);
     this.breakers.setRules(rules);
+    this.gateway.setRules(rules, final);
     this.system.change(rules.document.system);
     this.dependencies.setRules(rules, final);
   }
@@ -158,6 +171,15 @@ export class Client implements Weir {
     }
   }
 
+  gate(request: GateRequest, options?: GateOptions): GateAnswer | Promise<GateAnswer> {
+    try {
+      if (this.closing) throw closed();
+      return this.gateway.decide(request, options ?? NO_OPTIONS);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
   admit(): Admission {
     if (this.closing) throw closed();
     return this.system.admit();
@@ -197,9 +219,12 @@ export class Client implements Weir {
   close(): Promise<void> {
     this.lines.close();
     this.system.rest();
-    this.closing ??= Promise.all([this.limiter.close(), this.permits.close(), this.breakers.close()]).then(
-      this.disconnect,
-    );
+    this.closing ??= Promise.all([
+      this.limiter.close(),
+      this.permits.close(),
+      this.breakers.close(),
+      this.bans.flush(),
+    ]).then(this.disconnect);
     return this.closing;
   }
 }

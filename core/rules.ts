@@ -3,6 +3,7 @@ import type { SystemSpec } from './capacity/shedding.js';
 import type { CapacitySpec } from './capacity/spec.js';
 import { unknownRule } from './error.js';
 import { compileLimit, type Limit, type LimitSpec } from './limit.js';
+import type { PolicySpec } from './policy/spec.js';
 
 export interface RuleSpec extends LimitSpec {
   /** By key. An override takes the fields that it leaves out from its rule. */
@@ -36,6 +37,7 @@ export interface RulesDocument {
   limits?: Record<string, RuleSpec>;
   breakers?: Record<string, ProtectionSpec>;
   system?: SystemSpec;
+  policies?: Record<string, PolicySpec>;
 }
 
 export class Rule {

@@ -71,7 +71,7 @@ export class Peer {
   }
 
   private async forward(parts: Partial<ForwardRequest>, timeoutMs: number): Promise<ForwardResponse> {
-    const request = { reports: [], breakers: [], levels: [], ...parts };
+    const request = { reports: [], breakers: [], bans: [], levels: [], ...parts };
     const failing = this.client.getChannel().getConnectivityState(true) === connectivityState.TRANSIENT_FAILURE;
     // One call goes to a failing connection, for its cause: a wrong certificate or token must not pass unseen.
     if ((failing && this.warned) || performance.now() < this.shunnedUntil)

@@ -129,6 +129,18 @@ export class Limiter {
     });
   }
 
+  /** As `decide` when charging, but with no promise if this process has the answer. Throws if the request is malformed. */
+  decideAtOnce(checks: readonly Check[]): Decision | Promise<Decision> {
+    let decision: Decision | undefined;
+    const keep = (made: Decision): void => {
+      decision = made;
+    };
+    // Only an answer from the cluster rejects, and that comes in a later turn.
+    const request = new Request(this, this.partsOf(checks, CHARGING), CHARGING, keep, () => {});
+    this.route(request);
+    return decision ?? new Promise((resolve, reject) => Object.assign(request, { resolve, reject }));
+  }
+
   /** Whether waiting could ever help. Throws if the request is malformed. */
   canPass(checks: readonly Check[]): boolean {
     return this.partsOf(checks, CHARGING).every(({ step: s }) => s.cost <= s.limit.capacity || s.limit.shadow);
@@ -264,13 +276,14 @@ export class Limiter {
     }
   }
 
-  private finish({ parts, manner, resolve }: Request): void {
+  private finish(request: Request): void {
+    const { parts, manner, resolve } = request;
     const decision = this.conclude(parts, manner);
     let delayMs = 0;
     if (decision.allowed && manner.operation === CHARGE) {
       for (const part of parts) if (!part.step.limit.shadow) delayMs = Math.max(delayMs, part.verdict!.waitMs);
     }
-    if (delayMs > 0) setTimeout(resolve, Math.ceil(delayMs), decision);
+    if (delayMs > 0) setTimeout(() => request.resolve(decision), Math.ceil(delayMs));
     else resolve(decision);
   }
 

@@ -4,19 +4,24 @@ import type { RulesDocument } from '../rules.js';
 import { breakerSchema } from './breakers.js';
 import { fields, named, ruleName } from './fields.js';
 import { ruleSchema } from './limits.js';
+import { allowOneItem, checkPolicies, policySchema } from './policies.js';
 import { checkNamedRules } from './protection.js';
 import { systemSchema } from './system.js';
 
 const MAX_RULES = 100_000;
+const MAX_POLICIES = 1000;
 const MAX_FAULTS_SHOWN = 20;
 
 const documentSchema: z.ZodType<RulesDocument> = fields({
   limits: named(ruleName, ruleSchema, MAX_RULES).describe('Rate limits, by rule name.').optional(),
   breakers: named(ruleName, breakerSchema, MAX_RULES).describe('What protects calls to each dependency.').optional(),
   system: systemSchema.describe('When each client sheds its own inbound calls.').optional(),
+  policies: named(ruleName, policySchema, MAX_POLICIES).describe('The limits on inbound requests.').optional(),
 }).superRefine((document, context) => {
   if (context.issues.length > 0) return;
-  checkNamedRules(document, (path, message) => context.addIssue({ code: 'custom', path, message }));
+  const fault = (path: string[], message: string): void => context.addIssue({ code: 'custom', path, message });
+  checkNamedRules(document, fault);
+  checkPolicies(document, fault);
 });
 
 /**
@@ -36,5 +41,5 @@ export function checkRules(input: unknown, locate: (path: string[]) => string = 
 
 /** For editors. It describes the clean spelling only. */
 export function rulesJsonSchema(): object {
-  return { ...z.toJSONSchema(documentSchema, { target: 'draft-7' }), title: 'Weir rules' };
+  return { ...z.toJSONSchema(documentSchema, { target: 'draft-7', override: allowOneItem }), title: 'Weir rules' };
 }

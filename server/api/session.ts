@@ -70,7 +70,16 @@ export class Session {
 
   private write(fields: Fields): void {
     if (!this.call.writable) return;
-    const blank = { id: 0, rules: '', rulesRevision: 0, move: false, crowded: false, complete: false, breakers: [] };
+    const blank = {
+      id: 0,
+      rules: '',
+      rulesRevision: 0,
+      move: false,
+      crowded: false,
+      complete: false,
+      breakers: [],
+      bans: [],
+    };
     this.call.write(Object.assign(blank, fields), () => {
       if (fields.id === undefined && --this.unread === 0 && this.behind) {
         this.behind = false;

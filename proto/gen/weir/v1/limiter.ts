@@ -200,6 +200,21 @@ export interface BreakerState {
   cause: string;
 }
 
+/** Refusals of a key since the last report, by a policy's limit that has a `ban`. */
+export interface Strikes {
+  rule: string;
+  key: string;
+  count: number;
+}
+
+export interface Ban {
+  /** The rule whose refusals led to it. */
+  rule: string;
+  key: string;
+  /** 0 once it is lifted. */
+  leftMs: number;
+}
+
 export interface ReportRequest {
   /** Unique to one run of one process. Needed with renewals. Breakers tell callers apart by it. */
   client: string;
@@ -211,6 +226,7 @@ export interface ReportRequest {
   outcomes: Outcomes[];
   /** Asks for a permit to probe each of these. */
   probes: BreakerId[];
+  strikes: Strikes[];
 }
 
 export interface ReportResponse {
@@ -303,6 +319,8 @@ export interface SyncResponse {
   rulesRevision: number;
   /** In the first message: this node has its share of clients. Later: move, if another node is not crowded. */
   crowded: boolean;
+  /** Those that began or were lifted. The first message lists all; with `complete`, those left out are over. */
+  bans: Ban[];
 }
 
 function createBaseCheck(): Check {
@@ -1646,8 +1664,166 @@ export const BreakerState: MessageFns<BreakerState> = {
   },
 };
 
+function createBaseStrikes(): Strikes {
+  return { rule: "", key: "", count: 0 };
+}
+
+export const Strikes: MessageFns<Strikes> = {
+  encode(message: Strikes, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.key !== "") {
+      writer.uint32(18).string(message.key);
+    }
+    if (message.count !== 0) {
+      writer.uint32(25).double(message.count);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Strikes {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseStrikes();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.count = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Strikes>): Strikes {
+    return Strikes.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Strikes>): Strikes {
+    const message = createBaseStrikes();
+    message.rule = object.rule ?? "";
+    message.key = object.key ?? "";
+    message.count = object.count ?? 0;
+    return message;
+  },
+};
+
+function createBaseBan(): Ban {
+  return { rule: "", key: "", leftMs: 0 };
+}
+
+export const Ban: MessageFns<Ban> = {
+  encode(message: Ban, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.key !== "") {
+      writer.uint32(18).string(message.key);
+    }
+    if (message.leftMs !== 0) {
+      writer.uint32(25).double(message.leftMs);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Ban {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseBan();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.leftMs = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Ban>): Ban {
+    return Ban.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Ban>): Ban {
+    const message = createBaseBan();
+    message.rule = object.rule ?? "";
+    message.key = object.key ?? "";
+    message.leftMs = object.leftMs ?? 0;
+    return message;
+  },
+};
+
 function createBaseReportRequest(): ReportRequest {
-  return { client: "", sequence: 0, settlements: [], renewals: [], usage: [], outcomes: [], probes: [] };
+  return { client: "", sequence: 0, settlements: [], renewals: [], usage: [], outcomes: [], probes: [], strikes: [] };
 }
 
 export const ReportRequest: MessageFns<ReportRequest> = {
@@ -1672,6 +1848,9 @@ export const ReportRequest: MessageFns<ReportRequest> = {
     }
     for (const v of message.probes) {
       BreakerId.encode(v!, writer.uint32(58).fork()).join();
+    }
+    for (const v of message.strikes) {
+      Strikes.encode(v!, writer.uint32(82).fork()).join();
     }
     return writer;
   },
@@ -1745,6 +1924,14 @@ export const ReportRequest: MessageFns<ReportRequest> = {
             message.probes.push(BreakerId.decode(reader, reader.uint32()));
             continue;
           }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.strikes.push(Strikes.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1769,6 +1956,7 @@ export const ReportRequest: MessageFns<ReportRequest> = {
     message.usage = object.usage?.map((e) => Usage.fromPartial(e)) || [];
     message.outcomes = object.outcomes?.map((e) => Outcomes.fromPartial(e)) || [];
     message.probes = object.probes?.map((e) => BreakerId.fromPartial(e)) || [];
+    message.strikes = object.strikes?.map((e) => Strikes.fromPartial(e)) || [];
     return message;
   },
 };
@@ -2464,6 +2652,7 @@ function createBaseSyncResponse(): SyncResponse {
     complete: false,
     rulesRevision: 0,
     crowded: false,
+    bans: [],
   };
 }
 
@@ -2501,6 +2690,9 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     }
     if (message.crowded !== false) {
       writer.uint32(112).bool(message.crowded);
+    }
+    for (const v of message.bans) {
+      Ban.encode(v!, writer.uint32(162).fork()).join();
     }
     return writer;
   },
@@ -2606,6 +2798,14 @@ export const SyncResponse: MessageFns<SyncResponse> = {
             message.crowded = reader.bool();
             continue;
           }
+          case 20: {
+            if (tag !== 162) {
+              break;
+            }
+
+            message.bans.push(Ban.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2638,6 +2838,7 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     message.complete = object.complete ?? false;
     message.rulesRevision = object.rulesRevision ?? 0;
     message.crowded = object.crowded ?? false;
+    message.bans = object.bans?.map((e) => Ban.fromPartial(e)) || [];
     return message;
   },
 };

@@ -31,6 +31,8 @@ export interface ForwardRequest {
   breakers: string[];
   /** What the sender last heard from Redis of the batch's keys. */
   levels: Level[];
+  /** Ban records, which travel as breaker records do. */
+  bans: string[];
 }
 
 export interface Level {
@@ -47,7 +49,7 @@ export interface ForwardResponse {
 }
 
 function createBaseForwardRequest(): ForwardRequest {
-  return { reports: [], batch: undefined, breakers: [], levels: [] };
+  return { reports: [], batch: undefined, breakers: [], levels: [], bans: [] };
 }
 
 export const ForwardRequest: MessageFns<ForwardRequest> = {
@@ -63,6 +65,9 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
     }
     for (const v of message.levels) {
       Level.encode(v!, writer.uint32(34).fork()).join();
+    }
+    for (const v of message.bans) {
+      writer.uint32(82).string(v!);
     }
     return writer;
   },
@@ -112,6 +117,14 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
             message.levels.push(Level.decode(reader, reader.uint32()));
             continue;
           }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.bans.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -133,6 +146,7 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
     message.batch = (object.batch !== undefined && object.batch !== null) ? Batch.fromPartial(object.batch) : undefined;
     message.breakers = object.breakers?.map((e) => e) || [];
     message.levels = object.levels?.map((e) => Level.fromPartial(e)) || [];
+    message.bans = object.bans?.map((e) => e) || [];
     return message;
   },
 };

@@ -1,0 +1,57 @@
+import { MAX_BATCH } from '../../core/input.js';
+import { SYNC_MS } from '../../core/leasing/terms.js';
+import { counterId } from '../../core/step.js';
+import type { Ban, Strikes } from '../../proto/gen/weir/v1/limiter.js';
+import type { Upstream } from '../upstream.js';
+
+/** Keys whose strikes wait for one report. */
+const MAX_UNREPORTED = 8 * MAX_BATCH;
+const SWEEP_MS = 10_000;
+
+/** The bans that the cluster has pushed, and the refusals that it has yet to hear of. */
+export class Bans {
+  /** When each ends, on this process's clock. */
+  private readonly ends = new Map<string, number>();
+  private readonly strikes = new Map<string, Strikes>();
+  private timer: NodeJS.Timeout | undefined;
+  private sweptAt = 0;
+
+  constructor(private readonly upstream: Upstream) {}
+
+  /** 0 if the key is not banned. */
+  leftMs(rule: string, key: string): number {
+    const end = this.ends.size === 0 ? undefined : this.ends.get(counterId(rule, key));
+    return end === undefined ? 0 : Math.max(0, Math.ceil(end - performance.now()));
+  }
+
+  /** If the list is `complete`, the bans that it leaves out are over. */
+  follow(bans: readonly Ban[], complete: boolean): void {
+    if (complete) this.ends.clear();
+    if (bans.length === 0) return;
+    const now = performance.now();
+    for (const { rule, key, leftMs } of bans) this.ends.set(counterId(rule, key), now + leftMs);
+    if (now - this.sweptAt < SWEEP_MS) return;
+    this.sweptAt = now;
+    for (const [id, end] of this.ends) if (end <= now) this.ends.delete(id);
+  }
+
+  /** Counts a refusal towards a ban. */
+  strike(rule: string, key: string): void {
+    const id = counterId(rule, key);
+    const known = this.strikes.get(id);
+    if (known) known.count++;
+    else if (this.strikes.size < MAX_UNREPORTED) this.strikes.set(id, { rule, key, count: 1 });
+    this.timer ??= setTimeout(() => this.flush(), SYNC_MS).unref();
+  }
+
+  /** Strikes that are lost are not sent again, which could count them twice. */
+  async flush(): Promise<void> {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    const strikes = [...this.strikes.values()];
+    this.strikes.clear();
+    const reports: Promise<unknown>[] = [];
+    while (strikes.length > 0) reports.push(this.upstream.report({ strikes: strikes.splice(0, MAX_BATCH) }));
+    await Promise.allSettled(reports);
+  }
+}

@@ -1,0 +1,105 @@
+import type { Decision } from '../../core/decision.js';
+import { quote, unknownRule } from '../../core/error.js';
+import { invalid, MAX_KEY_LENGTH } from '../../core/input.js';
+import type { OnFailure } from '../../core/limit.js';
+import type { Rules } from '../../core/rules.js';
+import type { Check, Limiter } from '../limits/limiter.js';
+import { admit, quotaHeaders, refuse, TOO_MANY, UNAVAILABLE, UNLIMITED } from './answer.js';
+import type { Bans } from './bans.js';
+import { digest } from './keys.js';
+import { Policy, type PolicyCheck } from './policy.js';
+import type { GateAnswer, GateOptions, GateRequest, HeaderStyle } from './types.js';
+import { Visit } from './visit.js';
+
+const STYLES: readonly HeaderStyle[] = ['ietf', 'legacy', 'both', 'none'];
+const RETRY_BEFORE_CONTACT_MS = 1000;
+
+const isLong = (check: Check): boolean => check?.key?.length > MAX_KEY_LENGTH;
+
+/** A key often comes from a header, and the caller must not be able to turn its length into an error. */
+function shortened(checks: readonly Check[]): readonly Check[] {
+  if (!Array.isArray(checks)) throw invalid(`checks must be a list, not ${quote(checks)}`);
+  return checks.some(isLong)
+    ? checks.map((each) => (isLong(each) ? { ...each, key: digest(each.key) } : each))
+    : checks;
+}
+
+/** The one HTTP decision, behind all middleware and the forward-auth endpoint. */
+export class Gate {
+  private byName = new Map<string, Policy>();
+  private all: readonly Policy[] = [];
+
+  /** Until the cluster's rules arrive, `beforeContact` answers for the policies that are not known. */
+  constructor(
+    private readonly limiter: Limiter,
+    private readonly bans: Bans,
+    private beforeContact: OnFailure | undefined,
+  ) {}
+
+  setRules({ document }: Rules, final: boolean): void {
+    if (final) this.beforeContact = undefined;
+    this.byName = new Map(Object.entries(document.policies ?? {}).map(([name, spec]) => [name, new Policy(spec)]));
+    this.all = [...this.byName.values()];
+  }
+
+  decide(request: GateRequest, options: GateOptions): GateAnswer | Promise<GateAnswer> {
+    const { policy: names, headers: style = 'ietf' } = options;
+    if (!STYLES.includes(style)) throw invalid(`headers must be one of ${STYLES.join(', ')}, not ${quote(style)}`);
+    if (options.checks !== undefined) {
+      if (names !== undefined) throw invalid('give either policy or checks, not both');
+      return this.check(shortened(options.checks), style);
+    }
+    const policies = names === undefined ? this.all : this.named(typeof names === 'string' ? [names] : names);
+    if (this.beforeContact === 'deny' && (policies.length === 0 || policies.includes(undefined))) {
+      return refuse(UNAVAILABLE, RETRY_BEFORE_CONTACT_MS);
+    }
+    const visit = new Visit(request);
+    const checks: PolicyCheck[] = [];
+    for (const policy of policies) {
+      const refusal = policy?.collect(visit, checks, this.bans);
+      if (refusal) return refusal;
+    }
+    return this.check(checks, style);
+  }
+
+  private named(names: readonly string[]): readonly (Policy | undefined)[] {
+    return names.map((name) => {
+      const policy = this.byName.get(name);
+      if (policy === undefined && this.beforeContact === undefined) throw unknownRule(name, 'policy');
+      return policy;
+    });
+  }
+
+  private check(checks: readonly PolicyCheck[], style: HeaderStyle): GateAnswer | Promise<GateAnswer> {
+    if (checks.length === 0) return UNLIMITED;
+    const only = checks.length === 1 ? checks[0] : undefined;
+    const decision =
+      (only && this.limiter.fromLease(only.rule, only.key, only.cost ?? 1)) ?? this.limiter.decideAtOnce(checks);
+    if (decision instanceof Promise) return decision.then((made) => this.answer(made, checks, style));
+    return this.answer(decision, checks, style);
+  }
+
+  private answer(decision: Decision, checks: readonly PolicyCheck[], style: HeaderStyle): GateAnswer {
+    const told = decision.allowed && decision.checks ? this.tightest(decision.checks) : decision;
+    const limit = told && this.limiter.limitFor(told.rule, told.key);
+    if (decision.reason === 'unavailable') return refuse(UNAVAILABLE, decision.retryAfterMs, {}, decision);
+    const headers = limit && !limit.shadow ? quotaHeaders(told, limit, style) : {};
+    if (decision.allowed) return admit(headers, decision);
+    const checkOf = ({ rule, key }: Decision): PolicyCheck | undefined =>
+      checks.find((check) => check.rule === rule && check.key === key);
+    for (const each of decision.checks ?? [decision]) {
+      if (!each.allowed && checkOf(each)?.bannable) this.bans.strike(each.rule, each.key);
+    }
+    return refuse(checkOf(decision)?.wording ?? TOO_MANY, decision.retryAfterMs, headers, decision);
+  }
+
+  /** Callers are not told of a shadow rule, since they would slow down for it. */
+  private tightest(checks: readonly Decision[]): Decision | undefined {
+    let least: Decision | undefined;
+    for (const check of checks) {
+      if (least && check.remaining >= least.remaining) continue;
+      if (!this.limiter.limitFor(check.rule, check.key)?.shadow) least = check;
+    }
+    return least;
+  }
+}

@@ -1,0 +1,126 @@
+import { Match } from '../../core/policy/match.js';
+import { DIGEST, type KeyPart, listOf, type PolicySpec, USER } from '../../core/policy/spec.js';
+import type { Check } from '../limits/limiter.js';
+import { FORBIDDEN, refuse, type Wording, wordingOf } from './answer.js';
+import type { Bans } from './bans.js';
+import { type Caller, Callers, UNKNOWN } from './callers.js';
+import { digest, joinKey, shortKey } from './keys.js';
+import type { GateAnswer } from './types.js';
+import type { Visit } from './visit.js';
+
+/** A check, and what follows if it refuses. */
+export interface PolicyCheck extends Check {
+  readonly wording?: Wording;
+  /** A refusal counts towards a ban. */
+  readonly bannable?: boolean;
+}
+
+interface PolicyLimit {
+  readonly rule: string;
+  readonly by: readonly KeyPart[];
+  readonly match: Match | undefined;
+  readonly wording: Wording;
+  readonly bans: boolean;
+}
+
+/** Who sent a request, as far as a policy needs to know. */
+interface Sender {
+  readonly caller: Caller;
+  readonly user: string | undefined;
+  /** Its digest. */
+  readonly apiKey: string | undefined;
+}
+
+function isListed(list: ReadonlySet<string>, { user, apiKey }: Sender): boolean {
+  return list.size > 0 && ((user !== undefined && list.has(USER + user)) || (apiKey !== undefined && list.has(apiKey)));
+}
+
+/** Turns a request into checks. */
+export class Policy {
+  private readonly match: Match | undefined;
+  private readonly limits: readonly PolicyLimit[];
+  private readonly callers: Callers;
+  private readonly allow: ReadonlySet<string>;
+  private readonly deny: ReadonlySet<string>;
+  private readonly reads: Readonly<Record<'ip' | 'user' | 'apiKey', boolean>>;
+
+  constructor(private readonly spec: PolicySpec) {
+    this.match = spec.match && new Match(spec.match);
+    this.limits = (spec.limits ?? []).map(({ rule, by, match, status, message, ban }) => ({
+      rule,
+      by: listOf(by),
+      match: match && new Match(match),
+      wording: wordingOf(status, message),
+      bans: ban !== undefined,
+    }));
+    this.callers = new Callers(spec);
+    this.allow = new Set(listOf(spec.allow));
+    this.deny = new Set(listOf(spec.deny));
+    const keyedBy = (part: KeyPart): boolean => this.limits.some(({ by }) => by.includes(part));
+    const lists = (lead: string): boolean => [...this.allow, ...this.deny].some((entry) => entry.startsWith(lead));
+    this.reads = {
+      ip: keyedBy('ip') || this.callers.listed,
+      user: keyedBy('user') || lists(USER),
+      apiKey: keyedBy('apiKey') || lists(DIGEST),
+    };
+  }
+
+  /** Adds the request's checks, or returns a refusal if its sender is denied or banned. */
+  collect(visit: Visit, checks: PolicyCheck[], bans: Bans): GateAnswer | undefined {
+    if (this.match && !this.match.holds(visit)) return undefined;
+    const sender = this.senderOf(visit);
+    const { caller } = sender;
+    if (caller.denied || isListed(this.deny, sender)) return refuse(FORBIDDEN, undefined);
+    if (caller.allowed || isListed(this.allow, sender)) return undefined;
+    for (const limit of this.limits) {
+      const { rule, wording } = limit;
+      const applies = limit.match === undefined || limit.match.holds(visit);
+      // A ban covers all that the policy matches. It would shut out everyone behind a proxy.
+      const bannable = limit.bans && !((caller.trusted || caller === UNKNOWN) && limit.by.includes('ip'));
+      const key = applies || bannable ? this.keyOf(limit, visit, sender) : undefined;
+      if (key === undefined) continue;
+      const bannedMs = bannable ? bans.leftMs(rule, key) : 0;
+      if (bannedMs > 0) return refuse(wording, bannedMs);
+      if (applies && !checks.some((check) => check.rule === rule && check.key === key)) {
+        checks.push({ rule, key, wording, bannable });
+      }
+    }
+    return undefined;
+  }
+
+  private senderOf(visit: Visit): Sender {
+    const { reads } = this;
+    return {
+      caller: reads.ip ? this.callers.of(visit) : UNKNOWN,
+      user: reads.user ? this.userOf(visit) : undefined,
+      apiKey: reads.apiKey ? this.apiKeyOf(visit) : undefined,
+    };
+  }
+
+  private userOf(visit: Visit): string | undefined {
+    const { user } = this.spec;
+    return `${visit.request.user ?? (user && visit.header(user.header)) ?? ''}` || undefined;
+  }
+
+  private apiKeyOf(visit: Visit): string | undefined {
+    const key =
+      visit.request.apiKey ?? visit.header(this.spec.apiKey?.header ?? 'x-api-key')?.replace(/^bearer\s+/i, '');
+    return key ? digest(key) : undefined;
+  }
+
+  /** Undefined if the request lacks a part, as an anonymous one lacks a user. */
+  private keyOf(limit: PolicyLimit, visit: Visit, sender: Sender): string | undefined {
+    const { by } = limit;
+    if (by.length <= 1) return by.length === 0 ? '' : this.partOf(by[0]!, limit, visit, sender);
+    const parts = by.map((part) => this.partOf(part, limit, visit, sender));
+    return parts.every((part) => part !== undefined) ? joinKey(parts) : undefined;
+  }
+
+  private partOf(part: KeyPart, { match }: PolicyLimit, visit: Visit, sender: Sender): string | undefined {
+    if (part === 'ip') return sender.caller.key;
+    if (part === 'apiKey') return sender.apiKey;
+    if (part === 'user') return sender.user && shortKey(sender.user);
+    const path = match?.endpointOf(visit) ?? this.match?.endpointOf(visit) ?? `/${visit.path.readings[0]!.join('/')}`;
+    return shortKey(`${visit.method === 'HEAD' ? 'GET' : visit.method} ${path}`);
+  }
+}

@@ -1,0 +1,43 @@
+import type { Decision } from '../../core/decision.js';
+import type { Check } from '../limits/limiter.js';
+
+/** An inbound request. A field is read only if a policy needs it, so it may be a getter. */
+export interface GateRequest {
+  readonly method: string;
+  /** As it was sent, with any query. For gRPC, `/package.Service/Method`. */
+  readonly path: string;
+  /** `name` is in lower case. */
+  header(name: string): string | readonly string[] | null | undefined;
+  /** The socket's peer, with or without a port. Never an address taken from a header. */
+  readonly address: string | undefined;
+  /** These come before the headers that a policy names. */
+  readonly user?: string | number | null | undefined;
+  readonly apiKey?: string | null | undefined;
+  readonly grpc?: boolean | undefined;
+}
+
+/** `ietf` is RateLimit and RateLimit-Policy, and `legacy` is X-RateLimit-*. Retry-After is sent with all. */
+export type HeaderStyle = 'ietf' | 'legacy' | 'both' | 'none';
+
+export interface GateOptions {
+  /** Of these, the ones that match apply. By default, of all policies. */
+  policy?: string | readonly string[] | undefined;
+  /** Decided in place of the policies. */
+  checks?: readonly Check[] | undefined;
+  /** Default `ietf`. */
+  headers?: HeaderStyle | undefined;
+}
+
+export interface GateAnswer {
+  readonly allowed: boolean;
+  /** 200 if allowed. */
+  readonly status: number;
+  /** The body of a refusal, as plain text. */
+  readonly message: string;
+  /** 0 if allowed; undefined if waiting cannot help. */
+  readonly retryAfterMs: number | undefined;
+  /** For the response, allowed or not. The names are in lower case. */
+  readonly headers: Readonly<Record<string, string>>;
+  /** Undefined if no limit was asked: none applied, or the caller is listed or banned. */
+  readonly decision: Decision | undefined;
+}

@@ -1,0 +1,70 @@
+import ipaddr from 'ipaddr.js';
+
+type Ip = ipaddr.IPv4 | ipaddr.IPv6;
+
+/** One subscriber commonly holds a whole /56. */
+const IPV6_KEY_BYTES = 7;
+const LONGEST_TEXT = 80;
+/** Keeps IPv4 addresses outside every IPv6 range. */
+const IPV4_MARK = 1n << 96n;
+
+export interface Address {
+  /** The same for each spelling, and for all of an IPv6 /56. */
+  readonly key: string;
+  readonly bits: bigint;
+}
+
+export interface Range {
+  readonly hostBits: bigint;
+  readonly network: bigint;
+}
+
+/** Strict about IPv4, where the library would also read `1` or `010.1`. */
+function parseIp(text: string): Ip | undefined {
+  return ipaddr.IPv4.isValidFourPartDecimal(text) || ipaddr.IPv6.isValid(text) ? ipaddr.process(text) : undefined;
+}
+
+function bitsOf(ip: Ip): bigint {
+  return ip.toByteArray().reduce((bits, byte) => (bits << 8n) | BigInt(byte), ip.kind() === 'ipv4' ? IPV4_MARK : 0n);
+}
+
+/** Reads an address as sockets and proxies give it, and drops any port or zone. */
+export function parseAddress(text: string): Address | undefined {
+  if (text.length > LONGEST_TEXT) return undefined;
+  const host = /^\[(.*)\](?::\d+)?$|^(.*\.\d+):\d+$/.exec(text);
+  const ip = parseIp((host?.[1] ?? host?.[2] ?? text).replace(/%.*/, ''));
+  if (ip === undefined) return undefined;
+  const key = ip.kind() === 'ipv4' ? `${ip}` : `${ipaddr.fromByteArray(ip.toByteArray().fill(0, IPV6_KEY_BYTES))}/56`;
+  return { key, bits: bitsOf(ip) };
+}
+
+/** Reads a CIDR range, or one address. */
+export function parseRange(text: string): Range | undefined {
+  const [, host = '', prefix] = /^([^/]{1,80})(?:\/(\d{1,3}))?$/.exec(text) ?? [];
+  const ip = parseIp(host);
+  const width = host.includes(':') ? 128 : 32;
+  const hostBits = width - Number(prefix ?? width);
+  if (ip === undefined || hostBits < 0 || (ip.kind() === 'ipv4' && hostBits > 32)) return undefined;
+  return { hostBits: BigInt(hostBits), network: bitsOf(ip) >> BigInt(hostBits) };
+}
+
+/** A look-up takes one step for each length of prefix, however many ranges there are. */
+export class Ranges {
+  private readonly networks = new Map<bigint, Set<bigint>>();
+
+  /** Entries that are not ranges are left out. */
+  constructor(entries: readonly string[]) {
+    for (const range of entries.map(parseRange)) {
+      if (range) this.networks.set(range.hostBits, (this.networks.get(range.hostBits) ?? new Set()).add(range.network));
+    }
+  }
+
+  get empty(): boolean {
+    return this.networks.size === 0;
+  }
+
+  has({ bits }: Address): boolean {
+    for (const [hostBits, networks] of this.networks) if (networks.has(bits >> hostBits)) return true;
+    return false;
+  }
+}

@@ -1,0 +1,50 @@
+// Policies as the rules file has them, once checked.
+export const KEY_PARTS = ['ip', 'user', 'apiKey', 'endpoint'] as const;
+export type KeyPart = (typeof KEY_PARTS)[number];
+
+/** Leads an API key's SHA-256 in hex, which stands for it everywhere. */
+export const DIGEST = 'sha256:';
+/** Leads a user's name in an allow or deny list. */
+export const USER = 'user:';
+/** A policy's longer keys are replaced by their digest. */
+export const MAX_POLICY_KEY_LENGTH = 128;
+
+export type OneOrMore<T> = T | T[];
+
+/** Each field that is given must hold, by any of its values. */
+export interface MatchSpec {
+  method?: OneOrMore<string>;
+  route?: OneOrMore<string>;
+  header?: Record<string, OneOrMore<string>>;
+  grpc?: OneOrMore<string>;
+}
+
+export interface BanSpec {
+  after: number;
+  within: string;
+  for: string;
+}
+
+export interface PolicyLimitSpec {
+  rule: string;
+  by?: OneOrMore<KeyPart>;
+  match?: MatchSpec;
+  status?: number;
+  message?: string;
+  ban?: BanSpec;
+}
+
+export interface PolicySpec {
+  match?: MatchSpec;
+  trustedProxies?: OneOrMore<string>;
+  user?: { header: string };
+  apiKey?: { header: string };
+  allow?: OneOrMore<string>;
+  deny?: OneOrMore<string>;
+  limits?: PolicyLimitSpec[];
+}
+
+export function listOf<T>(value: OneOrMore<T> | undefined): T[] {
+  if (value === undefined) return [];
+  return Array.isArray(value) ? value : [value];
+}
