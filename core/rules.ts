@@ -70,8 +70,13 @@ export class Rules {
   readonly limits: ReadonlyMap<string, Rule>;
   readonly breakers: ReadonlyMap<string, BreakerRule>;
 
-  constructor(readonly document: RulesDocument) {
-    this.limits = new Map(Object.entries(document.limits ?? {}).map(([name, spec]) => [name, new Rule(name, spec)]));
+  /** `added` are rules that only nodes know. */
+  constructor(
+    readonly document: RulesDocument,
+    added: readonly Rule[] = [],
+  ) {
+    const written = Object.entries(document.limits ?? {}).map(([name, spec]) => new Rule(name, spec));
+    this.limits = new Map([...written, ...added].map((rule) => [rule.base.rule, rule]));
     this.breakers = new Map(
       Object.entries(document.breakers ?? {}).map(([name, spec]) => [name, compileBreaker(name, spec)]),
     );

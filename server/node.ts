@@ -17,6 +17,9 @@ import { InProcessCoordination } from './coordination/in-process.js';
 import { Membership } from './coordination/membership.js';
 import { ClusterView } from './coordination/view.js';
 import { Engine } from './engine.js';
+import { envoyRoutes } from './envoy/http.js';
+import { EnvoyService } from './envoy/service.js';
+import type { EnvoySource } from './envoy/source.js';
 import { Metrics } from './metrics.js';
 import { type NodeOptions, type Settings, settingsOf } from './options.js';
 import { Peers } from './peers.js';
@@ -72,6 +75,7 @@ class Node implements WeirNode {
   constructor(
     private readonly settings: Settings,
     private readonly rules: RulesDocument | undefined,
+    private readonly envoy: EnvoySource | undefined,
     { Etcd, Redis }: Drivers,
   ) {
     const { etcd, redis, namespace, storeTimeoutMs, access, files, serverName, log } = settings;
@@ -86,7 +90,7 @@ class Node implements WeirNode {
         ? new Redis({ url: redis, tls: forRedis.pems, namespace, timeoutMs: storeTimeoutMs, log })
         : undefined;
     this.memory = new MemoryStore(settings.maxKeys, undefined, log);
-    this.view = new ClusterView(randomUUID(), rules ?? {}, this.coordination, log);
+    this.view = new ClusterView(randomUUID(), rules ?? {}, this.coordination, log, envoy?.config);
     this.peers = new Peers(this.view, storeTimeoutMs, log, () => {
       const { ca, cert, key } = own.pems;
       return new Identity({ token: access.tokens.admin[0], tls: cert && { ca, cert, key, serverName } });
@@ -104,8 +108,9 @@ class Node implements WeirNode {
       () => flow.shedder.refused,
     );
     this.streams = new Streams(this.view, this.engine, flow.shedder, log);
-    this.grpc = new GrpcApi(this.engine, this.streams, flow, new Access(access), log);
-    this.http = new HttpApi(this.metrics, own, new Access(access));
+    const forEnvoy = new EnvoyService(this.engine, flow.shedder, settings.envoyModes);
+    this.grpc = new GrpcApi(this.engine, this.streams, forEnvoy, flow, new Access(access), log);
+    this.http = new HttpApi(this.metrics, own, new Access(access), [envoyRoutes(forEnvoy, log)]);
     for (const each of [own, forRedis, forEtcd]) each.follow(this.stopping.signal);
     this.expose();
   }
@@ -118,7 +123,9 @@ class Node implements WeirNode {
     this.address = formatAddress({ ...listen, port: await this.grpc.listen(formatAddress(listen), this.certificates) });
     const address = advertise ? formatAddress(advertise) : this.address;
     this.membership = new Membership(this.view, this.coordination, address, log);
+    if (this.envoy) this.membership.offerEnvoy(this.envoy.config);
     await (this.rules ? this.membership.offer(this.rules) : this.membership.reconcile());
+    this.envoy?.follow(this.stopping.signal, log, (config) => this.membership!.offerEnvoy(config));
     this.grpc.serving = this.http.ready = true;
     log.info({ id: this.view.id, listen: this.address, http: this.httpAddress }, 'serving');
   }
@@ -191,7 +198,11 @@ class Node implements WeirNode {
 export async function startNode(options: NodeOptions): Promise<WeirNode> {
   const settings = settingsOf(options);
   const source = settings.rules === undefined ? undefined : await openRules(settings.rules);
-  const node = new Node(settings, source?.rules, {
+  const { envoyConfig, envoyMerge = false } = options;
+  const envoy = envoyConfig
+    ? await (await import('./envoy/source.js')).openEnvoySource(envoyConfig, envoyMerge)
+    : undefined;
+  const node = new Node(settings, source?.rules, envoy, {
     Etcd: settings.etcd.length > 0 ? (await import('./coordination/etcd.js')).EtcdCoordination : undefined,
     Redis: settings.redis ? (await import('./store/redis.js')).RedisStore : undefined,
   });

@@ -4,9 +4,10 @@ import { checkAmount, invalid, MAX_WAIT_MS } from '../core/input.js';
 import type { RulesDocument } from '../core/rules.js';
 import { type AccessOptions, listOf, type Security, securityOf } from './access/settings.js';
 import { type Address, isWildcard, parseAddress } from './address.js';
+import { type EnvoyModes, type EnvoyOptions, envoyModesOf } from './envoy/options.js';
 import { DEFAULT_MAX_KEYS, keysThatFit } from './store/memory.js';
 
-export interface NodeOptions extends AccessOptions {
+export interface NodeOptions extends AccessOptions, EnvoyOptions {
   /** A rules file, which is watched, or rules in its shape. A node of a cluster may leave this to the others. */
   rules?: string | RulesDocument | undefined;
   /** The gRPC address. Default 127.0.0.1:50051; port 0 picks a free one. */
@@ -35,6 +36,7 @@ export interface NodeOptions extends AccessOptions {
 
 export interface Settings extends Security {
   readonly rules: string | RulesDocument | undefined;
+  readonly envoyModes: EnvoyModes;
   readonly listen: Address;
   readonly http: Address | undefined;
   readonly advertise: Address | undefined;
@@ -66,7 +68,9 @@ export function settingsOf(options: NodeOptions): Settings {
   if (etcd.length > 0 && isWildcard(advertise ?? listen)) {
     throw invalid('other nodes cannot reach a wildcard address; give --advertise HOST:PORT');
   }
-  if (rules === undefined && etcd.length === 0) throw invalid('a node needs rules: give --rules FILE');
+  if (rules === undefined && !options.envoyConfig && etcd.length === 0) {
+    throw invalid('a node needs rules: give --rules FILE or --envoy-config DIR');
+  }
   if (!/^[\w.-]{1,64}$/.test(namespace)) {
     throw invalid(`--namespace takes up to 64 letters, digits and _ . -, not ${quote(namespace)}`);
   }
@@ -83,6 +87,7 @@ export function settingsOf(options: NodeOptions): Settings {
   return {
     ...securityOf(options, http ? [listen, http] : [listen], redis, etcd),
     rules,
+    envoyModes: envoyModesOf(options),
     listen,
     http,
     advertise,

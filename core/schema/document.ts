@@ -29,7 +29,12 @@ const documentSchema: z.ZodType<RulesDocument> = fields({
  * `locate` gives the text that leads the message about a path, such as a file and line.
  */
 export function checkRules(input: unknown, locate: (path: string[]) => string = () => ''): RulesDocument {
-  const result = documentSchema.safeParse(input);
+  return checkAgainst(documentSchema, input, locate);
+}
+
+/** As `checkRules`, for a file of any shape. */
+export function checkAgainst<T>(schema: z.ZodType<T>, input: unknown, locate: (path: string[]) => string): T {
+  const result = schema.safeParse(input);
   if (result.success) return result.data;
   const faults = result.error.issues.slice(0, MAX_FAULTS_SHOWN).map((issue) => {
     const path = issue.path.map(String);

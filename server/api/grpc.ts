@@ -12,6 +12,8 @@ import type { Access } from '../access/access.js';
 import { type Certificates, ReloadingCredentials } from '../access/certificates.js';
 import { listBreakers, setBreaker } from '../admin/breakers.js';
 import type { Engine } from '../engine.js';
+import { addEnvoyService, ENVOY_HEALTH_NAMES } from '../envoy/grpc.js';
+import type { EnvoyService } from '../envoy/service.js';
 import { checkForward } from '../forward-input.js';
 import { checkBreakerNames } from '../report-input.js';
 import { acquire } from './acquire.js';
@@ -21,7 +23,7 @@ import { reflection } from './reflection.js';
 import type { Shedder } from './shedder.js';
 import type { Streams } from './streams.js';
 
-const HEALTH_NAMES: string[] = ['', 'weir.v1.LimiterService'];
+const HEALTH_NAMES: string[] = ['', 'weir.v1.LimiterService', ...ENVOY_HEALTH_NAMES];
 /** Holds a full batch of the longest keys. */
 const MAX_MESSAGE_BYTES = 4 * 1024 * 1024;
 const MAX_CALLS_A_CONNECTION = 4096;
@@ -90,11 +92,12 @@ export class GrpcApi {
   });
   private readonly health = new HealthImplementation();
 
-  constructor(engine: Engine, streams: Streams, flow: Flow, access: Access, log: Logger) {
+  constructor(engine: Engine, streams: Streams, envoy: EnvoyService, flow: Flow, access: Access, log: Logger) {
     const admins = new Door(access, 'admin', log);
     this.server.addService(LIMITER_SERVICE, limiterService(engine, streams, flow, new Door(access, 'client', log)));
     this.server.addService(PeerServiceService, peerService(engine, admins));
     this.server.addService(AdminServiceService, adminService(engine, admins));
+    addEnvoyService(this.server, envoy, flow.ageing, new Door(access, 'client', log));
     this.health.addToServer(this.server);
     this.serving = false;
     reflection().addToServer(this.server);

@@ -33,18 +33,22 @@ function only(role: Role, access: Access): MiddlewareHandler<{ Bindings: HttpBin
   };
 }
 
+/** Adds routes to a node's HTTP port. `clients` admits the client role. */
+export type Routes = (app: Hono, clients: MiddlewareHandler, ready: () => boolean) => void;
+
 /** A node's HTTP port: probes and metrics. */
 export class HttpApi {
   ready = false;
   private readonly server: Server;
 
-  constructor({ registry }: Metrics, certificates: Certificates, access: Access) {
+  constructor({ registry }: Metrics, certificates: Certificates, access: Access, routes: readonly Routes[]) {
     const app = new Hono();
     app.get('/healthz', (c) => c.text('ok\n'));
     // Readiness ignores Redis and etcd: a node without them still decides, and all would fail at once.
     app.get('/readyz', (c) => (this.ready ? c.text('ok\n') : c.text('not ready\n', 503)));
     app.use('/metrics', only('client', access));
     app.get('/metrics', async (c) => c.text(await registry.metrics(), 200, { 'content-type': registry.contentType }));
+    for (const add of routes) add(app, only('client', access), () => this.ready);
     // A node may share its process with an application, whose Request and Response must stay as they are.
     const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
     this.server = certificates.pems.cert ? secureServer(certificates, listener) : createServer(listener);

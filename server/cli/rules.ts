@@ -2,11 +2,17 @@ import { Command } from 'commander';
 import prettyMs from 'pretty-ms';
 import { type BreakerRule, type BreakerSpec, DEFAULT_FAILURE_RATE } from '../../core/breaking/rule.js';
 import { quote } from '../../core/error.js';
+import { invalid } from '../../core/input.js';
 import { LEASE_LIFETIME_MS, tokensIn, worthLeasing } from '../../core/leasing/terms.js';
 import { isBucket, type Limit, mostPerPeriod } from '../../core/limit.js';
-import { Rules } from '../../core/rules.js';
+import { type Rule, Rules } from '../../core/rules.js';
 import { rulesJsonSchema } from '../../core/schema/document.js';
+import { Domains } from '../envoy/domains.js';
+import { readEnvoyFolder } from '../envoy/folder.js';
+import type { EnvoyOptions } from '../envoy/options.js';
+import { OwnLimits } from '../envoy/own-limits.js';
 import { readRulesFile } from '../rules/file.js';
+import { setting, switchFlag } from './flags.js';
 
 function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
@@ -54,8 +60,16 @@ function describe(name: string, limit: Limit): string {
   return `${name}: ${traits.filter(Boolean).join(', ')}; ${bound} in any ${per}${leased}`;
 }
 
-async function check(file: string): Promise<void> {
-  const { limits, breakers, document } = new Rules(await readRulesFile(file));
+async function envoyRules({ envoyConfig, envoyMerge = false }: EnvoyOptions): Promise<Rule[]> {
+  if (!envoyConfig) return [];
+  const { rules } = new Domains(await readEnvoyFolder(envoyConfig, envoyMerge));
+  return rules.filter((rule) => !(rule instanceof OwnLimits));
+}
+
+async function check(file: string | undefined, options: EnvoyOptions): Promise<void> {
+  if (file === undefined && !options.envoyConfig) throw invalid('give a rules file, or --envoy-config DIR');
+  const written = file === undefined ? {} : await readRulesFile(file);
+  const { limits, breakers, document } = new Rules(written, await envoyRules(options));
   const lines = [...limits].flatMap(([name, rule]) => [
     describe(name, rule.base),
     ...[...rule.overrides].map(([key, limit]) => describe(`  key ${quote(key)}`, limit)),
@@ -68,8 +82,10 @@ async function check(file: string): Promise<void> {
 export function rulesCommand(): Command {
   const rules = new Command('rules').description('work with rules');
   rules
-    .command('check <file>')
+    .command('check [file]')
     .description('check a rules file, and print the most that each rule admits and when each breaker opens')
+    .addOption(setting('--envoy-config <dir>', 'check a config folder of envoyproxy/ratelimit'))
+    .addOption(setting('--envoy-merge [yes]', 'let several files add descriptors to one domain').argParser(switchFlag))
     .action(check);
   rules
     .command('schema')

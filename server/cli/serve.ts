@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { Command } from 'commander';
+import { HEADER_NAMES } from '../envoy/options.js';
 import type { NodeOptions } from '../options.js';
 import { durationFlag, setting, switchFlag } from './flags.js';
 
@@ -25,6 +26,15 @@ const ACCESS_FLAGS: readonly (readonly [flags: string, description: string])[] =
     [`--${name.toLowerCase()}-cert <file>`, `a client certificate for ${name}`] as const,
     [`--${name.toLowerCase()}-key <file>`, 'its private key'] as const,
   ]),
+];
+
+const ENVOY_SWITCHES: readonly (readonly [name: string, description: string])[] = [
+  ['merge', 'let several files add descriptors to one domain'],
+  ['shadow', 'always answer OK overall'],
+  ['quota', 'put every descriptor in quota mode'],
+  ['headers', 'add headers for the limit, the remainder and the reset'],
+  ['metadata', 'add dynamic metadata'],
+  ['charge-refused', 'charge refused requests too'],
 ];
 
 async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options }: Flags): Promise<void> {
@@ -95,7 +105,13 @@ Examples:
   weir serve --rules weir.yaml --redis redis://127.0.0.1:6379 --etcd http://127.0.0.1:2379`,
     )
     .action(serve)
-    .optionsGroup('Access:');
+    .optionsGroup('In place of envoyproxy/ratelimit:')
+    .addOption(setting('--envoy-config <dir>', 'its config folder, reloaded when it changes'));
+  for (const [name, description] of ENVOY_SWITCHES) {
+    command.addOption(setting(`--envoy-${name} [yes]`, description).argParser(switchFlag));
+  }
+  command.addOption(setting('--envoy-header-names <names>', `the names of those headers (default: ${HEADER_NAMES})`));
+  command.optionsGroup('Access:');
   for (const [flags, description] of ACCESS_FLAGS) command.addOption(setting(flags, description));
   return command.addOption(setting('--open [yes]', 'listen beyond loopback with no credentials').argParser(switchFlag));
 }

@@ -1,8 +1,9 @@
 import type { Logger } from 'pino';
 import type { RulesDocument } from '../../core/rules.js';
 import { assignShards } from '../../core/shards.js';
+import type { EnvoyConfig } from '../envoy/config.js';
 import type { Coordination, Write } from './coordination.js';
-import { encodeRecord, LEADER, MEMBERS, RULES, SHARD_MAP } from './records.js';
+import { ENVOY, encodeRecord, LEADER, MEMBERS, RULES, SHARD_MAP } from './records.js';
 import type { ClusterView } from './view.js';
 
 const RECHECK_MS = 250;
@@ -14,6 +15,7 @@ const RECHECK_MS = 250;
 export class Membership {
   private readonly timer: NodeJS.Timeout;
   private rulesRecord: string | undefined;
+  private envoyRecord: string | undefined;
   private clients = 0;
   private working: Promise<void> | undefined;
   private stale = false;
@@ -40,6 +42,12 @@ export class Membership {
   /** The rules of this node's file, which it publishes whenever it leads. */
   offer(rules: RulesDocument): Promise<void> {
     this.rulesRecord = encodeRecord({ rules });
+    return this.reconcile();
+  }
+
+  /** As `offer`, for an Envoy config. */
+  offerEnvoy(domains: EnvoyConfig): Promise<void> {
+    this.envoyRecord = encodeRecord({ domains });
     return this.reconcile();
   }
 
@@ -76,13 +84,21 @@ export class Membership {
     }
   }
 
+  /** The leader if it has an Envoy config, or else the first member that has. */
+  private envoyPublisher(): string | undefined {
+    const { members, leader } = this.view;
+    const able = [...members.values()].filter((member) => member.hasEnvoy).map((member) => member.id);
+    return able.find((id) => id === leader) ?? able.sort()[0];
+  }
+
   private due(): Write[] {
     const { view, address, clients } = this;
     const { entries } = this.coordination;
     const { id } = view;
     const hasRules = this.rulesRecord !== undefined;
+    const hasEnvoy = this.envoyRecord !== undefined || undefined;
     const writes: Write[] = [
-      { key: MEMBERS + id, value: encodeRecord({ id, address, clients, hasRules }), leased: true },
+      { key: MEMBERS + id, value: encodeRecord({ id, address, clients, hasRules, hasEnvoy }), leased: true },
     ];
     // A leader without a rules file would keep the others' from ever being published.
     const eligible = hasRules || ![...view.members.values()].some((member) => member.hasRules);
@@ -96,6 +112,9 @@ export class Membership {
       writes.push({ key: SHARD_MAP, value: encodeRecord({ owners }), fence });
       if (hasRules) writes.push({ key: RULES, value: this.rulesRecord, fence });
       if (!eligible) writes.push({ key: LEADER, value: undefined, fence });
+    }
+    if (term && hasEnvoy && this.envoyPublisher() === id) {
+      writes.push({ key: ENVOY, value: this.envoyRecord, fence: { key: LEADER, created: term.created } });
     }
     return writes.filter(({ key, value }) => entries.get(key)?.value !== value && !view.unreadable.has(key));
   }

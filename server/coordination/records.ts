@@ -1,6 +1,7 @@
 // What nodes store through Coordination. Each value is JSON with a `format` number.
 import type { State } from '../../core/breaking/state.js';
 import type { RulesDocument } from '../../core/rules.js';
+import type { EnvoyConfig } from '../envoy/config.js';
 import type { Entry } from './coordination.js';
 
 const FORMAT = 1;
@@ -9,6 +10,7 @@ export const MEMBERS = 'members/';
 export const LEADER = 'leader';
 export const SHARD_MAP = 'shards';
 export const RULES = 'rules';
+export const ENVOY = 'envoy';
 export const BREAKERS = 'breakers/';
 
 export interface Member {
@@ -18,6 +20,8 @@ export interface Member {
   readonly clients: number;
   /** It was given a rules file. */
   readonly hasRules: boolean;
+  /** It was given an Envoy config. */
+  readonly hasEnvoy?: true;
 }
 
 export interface LeaderRecord {
@@ -31,6 +35,10 @@ export interface ShardMap {
 
 export interface RulesRecord {
   readonly rules: RulesDocument;
+}
+
+export interface EnvoyRecord {
+  readonly domains: EnvoyConfig;
 }
 
 export interface BreakerRecord {

@@ -4,9 +4,13 @@ import type { Fleet } from '../../core/outage-share.js';
 import { Rules, type RulesDocument } from '../../core/rules.js';
 import { shardOf } from '../../core/shards.js';
 import { steadyNow } from '../clock.js';
+import type { EnvoyConfig } from '../envoy/config.js';
+import { Domains } from '../envoy/domains.js';
 import type { Coordination } from './coordination.js';
 import {
   decodeRecord,
+  ENVOY,
+  type EnvoyRecord,
   LEADER,
   type LeaderRecord,
   MEMBERS,
@@ -26,6 +30,8 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
   /** The SDK clients connected to this node. */
   clients = 0;
   rules: Rules;
+  /** Its rules are among `rules.limits`, and not in their document. */
+  envoy: Domains | undefined;
   /** 0 until the cluster's rules are known. */
   rulesRevision = 0;
   /** Keys whose value this release cannot read. It keeps what it had, and writes none of them. */
@@ -40,9 +46,11 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     initial: RulesDocument,
     private readonly coordination: Coordination,
     private readonly log: Logger,
+    envoy?: EnvoyConfig,
   ) {
     super();
-    this.rules = new Rules(initial);
+    this.envoy = envoy && new Domains(envoy);
+    this.rules = new Rules(initial, this.envoy?.rules);
     coordination.on('change', (key) => this.read(key));
   }
 
@@ -85,8 +93,12 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     const entry = this.coordination.entries.get(key);
     try {
       if (key === RULES) {
-        if (entry) this.rules = new Rules(decodeRecord<RulesRecord>(key, entry).rules);
+        if (entry) this.rules = new Rules(decodeRecord<RulesRecord>(key, entry).rules, this.envoy?.rules);
         if (entry) this.rulesRevision = entry.revision;
+        this.emit('rules');
+      } else if (key === ENVOY) {
+        if (entry) this.envoy = new Domains(decodeRecord<EnvoyRecord>(key, entry).domains);
+        this.rules = new Rules(this.rules.document, this.envoy?.rules);
         this.emit('rules');
       } else if (key === SHARD_MAP) {
         if (this.owners.length > 0) this.ownersChangedAt = steadyNow();

@@ -9,21 +9,28 @@ import { MAX_FILE_BYTES, parseRules } from './parse.js';
 
 const POLL_MS = 100;
 
-export async function readRulesFile(path: string): Promise<RulesDocument> {
-  let text: string;
+export async function readText(path: string): Promise<string> {
   try {
     if ((await stat(path)).size > MAX_FILE_BYTES) throw new Error(`the file is larger than ${MAX_FILE_BYTES} bytes`);
-    text = await readFile(path, 'utf8');
+    return await readFile(path, 'utf8');
   } catch (cause) {
     throw new WeirError('invalid-rules', `${path}: ${(cause as Error).message}`, { cause });
   }
-  return parseRules(text, path);
+}
+
+export async function readRulesFile(path: string): Promise<RulesDocument> {
+  return parseRules(await readText(path), path);
 }
 
 /** As `readRulesFile`, in another thread: a large file would hold up decisions for longer than their deadline. */
-export async function readRulesFileAside(path: string): Promise<RulesDocument> {
+export function readRulesFileAside(path: string): Promise<RulesDocument> {
+  return readAside('dist/server/rules/thread.js', path);
+}
+
+/** Runs a script that answers once, in JSON. */
+export async function readAside<T>(script: string, workerData: unknown): Promise<T> {
   // The flags of an application that embeds a node, such as --input-type, may not suit the thread.
-  const worker = new Worker(assetPath('dist/server/rules/thread.js'), { workerData: path, execArgv: [] });
+  const worker = new Worker(assetPath(script), { workerData, execArgv: [] });
   const answer = once(worker, 'message');
   worker.unref();
   return JSON.parse((await answer)[0]);

@@ -1,4 +1,4 @@
-import { Composer, type Document, isMap, isScalar, LineCounter, type Pair, Parser } from 'yaml';
+import { Composer, type Document, isMap, isNode, isScalar, isSeq, LineCounter, type Pair, Parser } from 'yaml';
 import { WeirError } from '../../core/error.js';
 import type { RulesDocument } from '../../core/rules.js';
 import { checkRules } from '../../core/schema/document.js';
@@ -14,6 +14,11 @@ function offsetOf(document: Document, path: readonly string[]): number {
   let node: unknown = document.contents;
   let offset = 0;
   for (const part of path) {
+    if (isSeq(node)) {
+      node = node.items[Number(part)];
+      if (isNode(node)) offset = node.range?.[0] ?? offset;
+      continue;
+    }
     if (!isMap(node)) break;
     const names = node.items.map(({ key }) => (isScalar(key) ? String(key.value) : ''));
     const index = names.includes(part) ? names.indexOf(part) : names.map(fold).indexOf(fold(part));
@@ -25,8 +30,19 @@ function offsetOf(document: Document, path: readonly string[]): number {
   return offset;
 }
 
-/** Reads the text of a rules file. Each fault is one line: file, line and cause. */
-export function parseRules(typed: string, file: string): RulesDocument {
+interface Dialect {
+  readonly version?: '1.1' | '1.2';
+  readonly prepare?: (document: Document) => void;
+}
+
+interface Parsed {
+  readonly data: unknown;
+  /** The file and line of a path, to lead a message. */
+  readonly locate: (path: string[]) => string;
+}
+
+/** Reads YAML within bounds. Each fault is one line: file, line and cause. */
+export function parseYaml(typed: string, file: string, { version = '1.2', prepare }: Dialect = {}): Parsed {
   const text = typed.replace(/\r\n?/g, '\n');
   const lineCounter = new LineCounter();
   const at = (offset: number): string => `${file}:${Math.max(1, lineCounter.linePos(offset).line)}: `;
@@ -34,7 +50,7 @@ export function parseRules(typed: string, file: string): RulesDocument {
 
   // Keys stay as typed, so that an override for 007 is not one for 7. The parser's own search for repeated
   // keys is quadratic.
-  const composer = new Composer({ stringKeys: true, uniqueKeys: false, merge: true });
+  const composer = new Composer({ stringKeys: true, uniqueKeys: false, merge: true, version });
   lineCounter.addNewLine(0);
   const [first, second] = composer.compose(
     shallowTokens(new Parser(lineCounter.addNewLine), text, fault),
@@ -49,6 +65,7 @@ export function parseRules(typed: string, file: string): RulesDocument {
   if (error) throw fault(error.pos[0], error.message);
   if (second) throw fault(second.range[0], 'more than one YAML document');
   inspect(document, MAX_FILE_BYTES, fault);
+  prepare?.(document);
 
   let data: unknown;
   try {
@@ -56,11 +73,17 @@ export function parseRules(typed: string, file: string): RulesDocument {
   } catch (cause) {
     throw fault(0, (cause as Error).message);
   }
+  return { data, locate: (path) => at(offsetOf(document, path)) };
+}
+
+export function parseRules(typed: string, file: string): RulesDocument {
+  const { data, locate } = parseYaml(typed, file);
+  const fault = (cause: string): WeirError => new WeirError('invalid-rules', locate([]) + cause);
   // An editor empties a file before it writes it, and that must not remove every rule.
-  if (data === null) throw fault(0, 'the file is empty; for no rules, write "limits: {}"');
-  const rules = checkRules(data, (path) => at(offsetOf(document, path)));
+  if (data === null) throw fault('the file is empty; for no rules, write "limits: {}"');
+  const rules = checkRules(data, locate);
   if (Buffer.byteLength(JSON.stringify(rules)) > MAX_RULES_BYTES) {
-    throw fault(0, `the rules take more than ${MAX_RULES_BYTES} bytes as JSON`);
+    throw fault(`the rules take more than ${MAX_RULES_BYTES} bytes as JSON`);
   }
   return rules;
 }

@@ -1,0 +1,65 @@
+// Decides the descriptors of one request that met a limit.
+import type { Check } from '../../client/limits/limiter.js';
+import type { Client } from '../../client/weir.js';
+import type { Decision } from '../../core/decision.js';
+import type { Target } from './domains.js';
+
+/** A descriptor's check. */
+export interface Claim extends Check {
+  readonly cost: number;
+  readonly target: Target;
+  /** It refuses the request only if every other quota does too. */
+  readonly quota: boolean;
+  decision: Decision | undefined;
+}
+
+const isOver = (claim: Claim): boolean => claim.decision?.allowed === false;
+
+function record(claims: readonly Claim[], decision: Decision): void {
+  for (let i = 0; i < claims.length; i++) claims[i]!.decision = decision.checks?.[i] ?? decision;
+}
+
+/** A remembered refusal leaves out the other checks, and Envoy is owed a status for each. */
+async function complete(client: Client, claims: readonly Claim[], known: readonly Decision[]): Promise<void> {
+  record(claims, await client.peekAll(claims));
+  for (const check of known) {
+    const claim = claims.find(({ rule, key, cost }) => rule === check.rule && key === check.key && cost === check.cost);
+    if (claim && !check.allowed) claim.decision = check;
+  }
+}
+
+/**
+ * Gives each claim its decision, and says whether the request passes. If it does, every claim that fits is charged;
+ * if not, none. `spare` says that some quota outside the claims has room. `withinMs` bounds a leaky bucket's delay.
+ */
+export async function decideClaims(
+  client: Client,
+  claims: readonly Claim[],
+  spare: boolean,
+  withinMs: number | undefined,
+): Promise<boolean> {
+  for (let open = claims; open.length > 0; ) {
+    const decision = await (withinMs === undefined
+      ? client.acquireAll(open)
+      : client.acquireWithin(withinMs, open, {}));
+    if (decision.checks && decision.checks.length < open.length) await complete(client, open, decision.checks);
+    else record(open, decision);
+    if (decision.allowed) return true;
+    if (open.some((claim) => isOver(claim) && !claim.quota)) return false;
+    const rest = open.filter((claim) => !isOver(claim));
+    if (rest.length === open.length || !(spare || rest.some((claim) => claim.quota))) return false;
+    open = rest;
+  }
+  return true;
+}
+
+/** Charges what `decideClaims` did not, past the limit if need be. A key that is already past it is left alone. */
+export async function chargeRefused(client: Client, claims: readonly Claim[], passed: boolean): Promise<void> {
+  const unpaid = claims.filter(({ cost, decision }) => cost > 0 && !(passed && decision!.reason === 'allowed'));
+  await Promise.all(
+    unpaid.map(async ({ rule, key, cost }) => {
+      const opening = await client.acquire(rule, key, { cost: 0 });
+      if (opening.reason === 'allowed') await client.settle(opening, cost);
+    }),
+  );
+}

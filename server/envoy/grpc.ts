@@ -1,0 +1,26 @@
+import type { Server } from '@grpc/grpc-js';
+import { serializerOf } from '../../client/link/service.js';
+import {
+  RateLimitResponse,
+  type RateLimitServiceServer,
+  RateLimitServiceService,
+} from '../../proto/gen/envoy/service/ratelimit/v3/rls.js';
+import type { Ageing } from '../api/ageing.js';
+import type { Door } from '../api/door.js';
+import type { EnvoyService } from './service.js';
+
+/** The first is the name under which envoyproxy/ratelimit reports its health. */
+export const ENVOY_HEALTH_NAMES: readonly string[] = ['ratelimit', 'envoy.service.ratelimit.v3.RateLimitService'];
+
+export const serializeResponse: (response: RateLimitResponse) => Buffer = serializerOf(RateLimitResponse);
+
+export function addEnvoyService(server: Server, envoy: EnvoyService, ageing: Ageing, door: Door): void {
+  const handlers: RateLimitServiceServer = {
+    shouldRateLimit: door.unary((request, call) => {
+      ageing.notice(call);
+      return envoy.answer(request, call);
+    }),
+  };
+  const shouldRateLimit = { ...RateLimitServiceService.shouldRateLimit, responseSerialize: serializeResponse };
+  server.addService({ shouldRateLimit }, handlers);
+}

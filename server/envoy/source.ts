@@ -1,0 +1,32 @@
+import type { Logger } from 'pino';
+import { readAside, watch } from '../rules/file.js';
+import type { EnvoyConfig } from './config.js';
+import { folderFingerprint, readEnvoyFolder } from './folder.js';
+
+/** A config folder, as it was at the start and as it changes. */
+export interface EnvoySource {
+  readonly config: EnvoyConfig;
+  follow(signal: AbortSignal, log: Logger, offer: (config: EnvoyConfig) => Promise<void>): void;
+}
+
+export async function openEnvoySource(folder: string, merge: boolean): Promise<EnvoySource> {
+  // Taken before the read, so that an edit between the two is noticed.
+  const known = await folderFingerprint(folder);
+  return {
+    config: await readEnvoyFolder(folder, merge),
+    follow: (signal, log, offer) =>
+      watch(
+        () => folderFingerprint(folder),
+        known,
+        signal,
+        async () => {
+          try {
+            await offer(await readAside('dist/server/envoy/thread.js', { folder, merge }));
+            log.info({ folder }, "Envoy config read; the leader's applies");
+          } catch (error) {
+            log.error({ cause: (error as Error).message }, 'Envoy config refused; the config in force stays');
+          }
+        },
+      ),
+  };
+}
