@@ -9,7 +9,7 @@ run: build
 	@echo "  node -e \"require('weir').connect('127.0.0.1').then(w => w.acquire('login', 'alice')).then(console.log)\""
 	node dist/server/cli/main.js serve --rules examples/weir.yaml --http 127.0.0.1:8080
 
-test: build servers
+test: build servers .tools/bin/grpcurl
 	$(BIN)/vitest run
 
 shop: build
@@ -35,6 +35,14 @@ build: $(DEPS)
 
 servers:
 	@scripts/install-tools.sh etcd redis-server openssl
+
+# The manual's examples call it, and Debian has no package of it.
+.tools/bin/grpcurl:
+	@mkdir -p $(@D)
+	@if command -v grpcurl >/dev/null; then ln -sf "$$(command -v grpcurl)" $@; \
+	elif command -v micromamba >/dev/null; then \
+	  micromamba create -qy -p "$(CURDIR)/.tools/grpcurl" -c conda-forge grpcurl && ln -sf ../grpcurl/bin/grpcurl $@; \
+	else scripts/install-tools.sh go && GOBIN="$(CURDIR)/$(@D)" go install github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.3; fi
 
 lint: $(DEPS)
 	$(BIN)/biome ci --error-on-warnings .

@@ -5,6 +5,7 @@ set -eu
 debian_package() {
   case $1 in
     etcd) echo etcd-server ;;
+    go) echo golang-go ;;
     *) echo "$1" ;;
   esac
 }

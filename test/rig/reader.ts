@@ -15,6 +15,7 @@ const PORT = /(?<=127\.0\.0\.1:|0\.0\.0\.0:|localhost:|listen\(|\bport: )[1-9]\d
 const LISTENS = /(?<=listen\(|\bport: )[1-9]\d{1,4}\b/g;
 const SERVE = /^[^#\n]*\bweir serve\b(?!.*--help)/gm;
 const END = 'The block has ended.';
+const STORES: Record<string, () => Promise<Server>> = { 6379: startRedis, 2379: startEtcd };
 const CLIENT = `const weir = await (await import('weir')).connect('127.0.0.1:50051',
   { deadlineMs: ${PATIENCE_MS}, connectTimeoutMs: ${PATIENCE_MS} });`;
 
@@ -48,7 +49,7 @@ export class Reader {
   static async open(code: string, rules: object): Promise<Reader> {
     const reader = new Reader();
     for (const port of new Set(['50051', '8080', ...(code.match(PORT) ?? [])])) {
-      const server = await { 6379: startRedis, 2379: startEtcd }[port]?.();
+      const server = await STORES[port]?.();
       if (server) reader.servers.push(server);
       reader.ports.set(port, server?.port ?? (await freePort()));
     }
@@ -74,6 +75,8 @@ export class Reader {
     await (nodes > 0 ? stop(this.node) : this.ensureNode());
     const script = this.localize(commands)
       .replaceAll('npx weir', 'weir')
+      // `bash -e` overlooks a failure on the left of `&&`.
+      .replace(/ && .*[^\\&\n]$/gm, '$&\n[ $? = 0 ]')
       .replace(/^export (?:.*\\\n)*.*/gm, '$&\nexport -p > .exports');
     if (nodes === 0) return this.start(`${script}\necho '${END}'`, (output) => output.includes(END));
     const output = await this.start(`${script}\nwait`, (text) => text.split('Weir is listening').length > nodes);
@@ -118,7 +121,8 @@ export class Reader {
     let output = '';
     for (const stream of [shell.stdout, shell.stderr]) stream.on('data', (chunk) => (output += chunk));
     await until('it ends', () => done(output) || !running.has(shell), 60_000).catch(() => {});
-    if (!done(output)) throw new Error(`it ${running.has(shell) ? 'hangs' : `exits with ${shell.exitCode}`}\n${output}`);
+    if (!done(output))
+      throw new Error(`it ${running.has(shell) ? 'hangs' : `exits with ${shell.exitCode}`}\n${output}`);
     return output;
   }
 
