@@ -57,7 +57,10 @@ export async function decideClaims(
 export async function chargeRefused(client: Client, claims: readonly Claim[], passed: boolean): Promise<void> {
   const unpaid = claims.filter(({ cost, decision }) => cost > 0 && !(passed && decision!.reason === 'allowed'));
   await Promise.all(
-    unpaid.map(async ({ rule, key, cost }) => {
+    unpaid.map(async (claim) => {
+      const { rule, key, cost } = claim;
+      if (claim.decision!.reason === 'allowed') claim.decision = await client.acquire(rule, key, { cost });
+      if (claim.decision!.reason === 'allowed') return;
       const opening = await client.acquire(rule, key, { cost: 0 });
       if (opening.reason === 'allowed') await client.settle(opening, cost);
     }),
