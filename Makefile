@@ -1,8 +1,9 @@
 BIN := node_modules/.bin
 DEPS := node_modules/.package-lock.json
+VENV := .tools/venv
 GENERATE := $(BIN)/buf generate --template proto/buf.gen.yaml -o
 
-.PHONY: run test shop demo bench chaos simulate build servers lint typecheck format generate check-generated clean
+.PHONY: run test test-interop clients lint-clients shop demo bench chaos simulate build servers lint typecheck format generate check-generated clean
 
 run: build
 	@echo 'Once the node is listening, try this in another terminal, in this folder:'
@@ -11,6 +12,30 @@ run: build
 
 test: build servers .tools/bin/grpcurl
 	$(BIN)/vitest run
+
+test-interop: build servers clients
+	go -C test/interop/envoy build -o "$(CURDIR)/.tools/bin/envoy-client"
+	$(BIN)/vitest run --config test/interop/vitest.config.js
+
+# The Go and Python examples, with their stubs.
+clients: $(DEPS) $(VENV)/installed
+	@scripts/install-tools.sh go
+	cd examples/go && ../../$(BIN)/buf generate && go build -o ../../.tools/bin/go-client
+	$(VENV)/bin/python -m grpc_tools.protoc -I proto weir/v1/limiter.proto \
+	  --python_out=examples/python --pyi_out=examples/python --grpc_python_out=examples/python
+
+lint-clients: clients
+	! gofmt -d examples/go test/interop | grep .
+	go -C examples/go vet
+	go -C test/interop/envoy vet
+	$(VENV)/bin/ruff check examples/python
+	$(VENV)/bin/ruff format --check examples/python
+
+$(VENV)/installed: examples/python/requirements.txt
+	@python3 -c 'import ensurepip' 2>/dev/null || scripts/install-tools.sh python3-venv
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
 
 shop: build
 	node dist/examples/shop/main.js
