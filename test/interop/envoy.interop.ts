@@ -28,7 +28,9 @@ afterAll(cleanUp);
 
 function ask(node, descriptors, fields = {}) {
   const input = JSON.stringify({ domain: 'shop', descriptors, ...fields });
-  return JSON.parse(execFileSync('.tools/bin/envoy-client', [cluster.nodes[node].address], { input, encoding: 'utf8' }));
+  return JSON.parse(
+    execFileSync('.tools/bin/envoy-client', [cluster.nodes[node].address], { input, encoding: 'utf8' }),
+  );
 }
 
 const descriptor = (key, value, fields = {}) => ({ entries: [{ key, value }], ...fields });
