@@ -25,7 +25,11 @@ process.on('exit', () => running.forEach(stop));
 /** Ends the shell and all that it started. */
 async function stop(shell: ChildProcess | undefined): Promise<void> {
   if (!shell || !running.delete(shell)) return;
-  process.kill(-shell.pid!, 'SIGKILL');
+  try {
+    process.kill(-shell.pid!, 'SIGKILL');
+  } catch {
+    // It has just ended by itself.
+  }
   await once(shell, 'close');
 }
 
