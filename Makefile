@@ -45,6 +45,7 @@ demo: build servers
 
 # For some rows only: make bench ONLY="speed fleet"
 bench: build servers
+	@scripts/install-tools.sh h2load
 	node dist/bench/main.js $(ONLY)
 
 # For some faults only, or with less waiting: make chaos ONLY="--short redis"

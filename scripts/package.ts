@@ -18,19 +18,25 @@ const descriptors: Buffer[] = ['proto', 'node_modules/grpc-health-check/proto'].
 );
 writeFileSync('dist/proto/descriptors.binpb', Buffer.concat(descriptors));
 
+// File by file, not as bundles, so that the entry points share one copy of each module.
 buildSync({
-  entryPoints: ['dist/client/index.js'],
-  outdir: 'dist/cjs/client',
+  entryPoints: ['client', 'core', 'proto'].map((folder) => `dist/${folder}/**/*.js`),
+  outdir: 'dist/cjs',
+  outbase: 'dist',
   format: 'cjs',
   platform: 'node',
-  bundle: true,
-  packages: 'external',
+  supported: { 'dynamic-import': false },
 });
 // Under this marker, TypeScript reads the same declarations as CommonJS.
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
-for (const folder of ['client', 'core', 'proto']) {
+for (const folder of ['client', 'core', 'proto', 'server']) {
   cpSync(`dist/${folder}`, `dist/cjs/${folder}`, {
     recursive: true,
     filter: (path) => path.endsWith('.d.ts') || statSync(path).isDirectory(),
   });
 }
+// The node stays an ES module. All that it exports is async, so CommonJS can load it at the first call.
+const calls: string[] = Object.keys(await import('../server/index.js')).map(
+  (name) => `exports.${name} = async (...args) => (await import('../../server/index.js')).${name}(...args);\n`,
+);
+writeFileSync('dist/cjs/server/index.js', calls.join(''));

@@ -48,9 +48,12 @@ async function gitUrl() {
 /** Valid as an ES module and as CommonJS. */
 const CONSUMER = `
 import { connect, type Decision, WeirError } from 'weir';
+import { limit as grpcLimit, protectCalls } from 'weir/grpc';
+import { limitFetch } from 'weir/hono';
+import { limit as httpLimit } from 'weir/http';
+import { embed, startNode } from 'weir/server';
 
 async function main(): Promise<void> {
-  const { startNode } = await import('weir/server');
   const node = await startNode({ rules: { limits: { once: { limit: 1, per: '1h' } } }, listen: '127.0.0.1:0' });
   const weir = await connect(node.address, {
     deadlineMs: 30_000,
@@ -59,7 +62,18 @@ async function main(): Promise<void> {
   });
   const decisions: Decision[] = [await weir.acquire('once', 'alice'), await weir.acquire('once', 'alice')];
   const code = await weir.acquire('missing').catch((error) => error instanceof WeirError && error.code);
-  console.log(JSON.stringify([...decisions.map((decision) => decision.reason), code]));
+  const embedded = await embed({ limits: { none: { limit: 0, per: '1h' } } });
+  const handler = limitFetch(embedded, () => new Response('hello'), { rule: 'none', key: (request) => request.url });
+  const { status } = await handler(new Request('http://app.test/'));
+  const misuses = [
+    () => embedded.acquire('missing'),
+    () => httpLimit(weir, () => {}, { key: (request) => request.url }),
+    () => grpcLimit(weir, { key: (call) => call.path }),
+    () => protectCalls(weir, 'x', { idempotent: ['Get'] }),
+  ];
+  const errors = await Promise.all(misuses.map((misuse) => (async () => misuse())().catch((error) => error)));
+  const ours = errors.every((error) => error instanceof WeirError);
+  console.log(JSON.stringify([...decisions.map((decision) => decision.reason), code, status, ours]));
   await weir.close();
   await node.close();
 }
@@ -69,7 +83,7 @@ export function misuse(): void {
   // @ts-expect-error: the SDK's types are not any
   connect(50051);
   // @ts-expect-error: nor are the node's
-  import('weir/server').then(({ startNode }) => startNode({ listen: 50051 }));
+  startNode({ listen: 50051 });
 }
 `;
 
@@ -115,7 +129,13 @@ describe.each([
     const flags = ['--strict', '--module', 'node16', '--target', 'es2022', '--types', 'node'];
     const nodeTypes = ['--typeRoots', resolve('node_modules/@types')];
     await run(app, resolve('node_modules/.bin/tsc'), ...flags, ...nodeTypes, `consumer.${written}`);
-    expect(JSON.parse(await node(`consumer.${built}`))).toEqual(['allowed', 'over-limit', 'unknown-rule']);
+    expect(JSON.parse(await node(`consumer.${built}`))).toEqual(['allowed', 'over-limit', 'unknown-rule', 429, true]);
+  });
+
+  test.each(['express', 'fastify'])('weir/%s loads without its framework, which is not installed', async (name) => {
+    expect(readdirSync(join(app, 'node_modules'))).not.toContain(name);
+    const script = `import('weir/${name}').then((esm) => console.log(typeof esm.limit, typeof require('weir/${name}').limit))`;
+    expect(await node('-e', script)).toBe('function function');
   });
 
   test.each([

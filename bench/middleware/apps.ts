@@ -1,0 +1,62 @@
+// A hello-world app in each framework: bare, behind Weir, or behind the framework's usual limiter on Redis.
+import { once } from 'node:events';
+import type { AddressInfo } from 'node:net';
+import fastifyRateLimit from '@fastify/rate-limit';
+import express from 'express';
+import { rateLimit } from 'express-rate-limit';
+import fastify from 'fastify';
+import { Redis } from 'ioredis';
+import { type RedisReply, RedisStore } from 'rate-limit-redis';
+import { limit as expressLimit } from '../../client/adapters/express.js';
+import { limit as fastifyLimit } from '../../client/adapters/fastify.js';
+import { connect } from '../../client/index.js';
+
+export type Framework = 'Fastify' | 'Express';
+export type Limiter = 'bare' | 'weir' | 'peer' | 'pipelined peer';
+
+export interface Servers {
+  readonly addresses: string;
+  readonly redis: string;
+  /** A second, for the peers. */
+  readonly limit: number;
+}
+
+const HELLO = { hello: 'world' };
+
+function redisFor(limiter: Limiter, url: string): Redis | undefined {
+  return limiter.endsWith('peer') ? new Redis(url, { enableAutoPipelining: limiter !== 'peer' }) : undefined;
+}
+
+async function serveFastify(limiter: Limiter, { addresses, redis: url, limit }: Servers): Promise<AddressInfo> {
+  const app = fastify();
+  const redis = redisFor(limiter, url);
+  if (limiter === 'weir') app.addHook('onRequest', fastifyLimit(await connect(addresses), { rule: 'api' }));
+  if (redis) await app.register(fastifyRateLimit, { redis, max: limit, timeWindow: 1000, keyGenerator: () => 'all' });
+  app.get('/', (_request, reply) => {
+    reply.send(HELLO);
+  });
+  await app.listen({ host: '127.0.0.1', port: 0 });
+  return app.server.address() as AddressInfo;
+}
+
+async function serveExpress(limiter: Limiter, { addresses, redis: url, limit }: Servers): Promise<AddressInfo> {
+  const app = express();
+  const redis = redisFor(limiter, url);
+  if (limiter === 'weir') app.use(expressLimit(await connect(addresses), { rule: 'api' }));
+  if (redis) {
+    const store = new RedisStore({ sendCommand: (name, ...args) => redis.call(name!, ...args) as Promise<RedisReply> });
+    app.use(rateLimit({ store, limit, windowMs: 1000, keyGenerator: () => 'all' }));
+  }
+  app.get('/', (_request, response) => {
+    response.json(HELLO);
+  });
+  const server = app.listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  return server.address() as AddressInfo;
+}
+
+/** Resolves to the app's URL. */
+export async function serve(framework: Framework, limiter: Limiter, servers: Servers): Promise<string> {
+  const { port } = await (framework === 'Fastify' ? serveFastify : serveExpress)(limiter, servers);
+  return `http://127.0.0.1:${port}/`;
+}

@@ -1,0 +1,68 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { metric, startCluster } from '../../test/rig/servers.js';
+import { median, percent, type Row, sum, withSpread } from '../rows.js';
+import { startWorker } from '../worker.js';
+import type * as apps from './apps.js';
+
+const RUNS = Number(process.env.RUNS ?? 7);
+const RUN_MS = 750;
+const WARM_UP_MS = 1500;
+const CONNECTIONS = 64;
+/** Never reached. */
+const LIMIT = 1_000_000;
+const LIMITERS: apps.Limiter[] = ['bare', 'weir', 'peer', 'pipelined peer'];
+const PEERS: [apps.Framework, string][] = [
+  ['Fastify', '@fastify/rate-limit'],
+  ['Express', 'express-rate-limit'],
+];
+
+/** Requests a second. Throws unless every answer was a success. */
+async function load(url: string, ms: number): Promise<number> {
+  const { stdout } = await promisify(execFile)('h2load', ['--h1', '-c', `${CONNECTIONS}`, '-D', `${ms}ms`, url]);
+  if (!/ 0 failed, 0 errored/.test(stdout) || !/ 0 4xx, 0 5xx/.test(stdout)) throw new Error(stdout);
+  return Number(/([\d.]+) req\/s/.exec(stdout)![1]);
+}
+
+/** The runs of each limiter, taken in turns. */
+async function race(framework: apps.Framework, servers: apps.Servers): Promise<number[][]> {
+  const workers = LIMITERS.map(() => startWorker<typeof apps>(new URL('apps.js', import.meta.url)));
+  const urls = await Promise.all(workers.map((worker, i) => worker.run('serve', framework, LIMITERS[i]!, servers)));
+  for (const [i, url] of urls.entries()) {
+    const limited = [...(await fetch(url)).headers.keys()].some((name) => name.includes('ratelimit'));
+    if (limited !== (LIMITERS[i] !== 'bare')) throw new Error(`${framework}, ${LIMITERS[i]}: wrong headers`);
+    await load(url, WARM_UP_MS);
+  }
+  const rates: number[][] = urls.map(() => []);
+  for (let round = 0; round < RUNS; round++) {
+    for (const [i, url] of urls.entries()) rates[i]!.push(await load(url, RUN_MS));
+  }
+  await Promise.all(workers.map((worker) => worker.stop()));
+  return rates;
+}
+
+export async function* middleware(): AsyncIterable<Row> {
+  const cluster = await startCluster({ limits: { api: { limit: LIMIT, per: '1s', burst: LIMIT } } }, 3);
+  const servers = { addresses: cluster.addresses, redis: cluster.redis.url, limit: LIMIT };
+  for (const [framework, name] of PEERS) {
+    const [bare, ours, plain, pipelined] = (await race(framework, servers)) as [number[], number[], number[], number[]];
+    const degraded = await Promise.all(cluster.nodes.map((node) => metric(node.http, 'weir_degraded_decisions_total')));
+    if (sum(degraded) > 0) throw new Error(`${sum(degraded)} decisions were degraded`);
+    const peer = median(plain) > median(pipelined) ? plain : pipelined;
+    const kept = median(ours) / median(bare);
+    yield {
+      what: `${framework}: requests a second kept under a leased limit with headers`,
+      measured: `${percent(kept, 1)} (${withSpread(ours)} against ${withSpread(bare)})`,
+      target: '90%',
+      met: kept >= 0.9,
+    };
+    const share = (1 - kept) / (1 - median(peer) / median(bare));
+    yield {
+      what: `${framework}: requests a second lost, as a part of what ${name} loses on Redis`,
+      measured: `${percent(share, 0)} (it serves ${withSpread(peer)})`,
+      target: 'at most 50%',
+      met: share <= 0.5,
+    };
+  }
+  await cluster.stop();
+}

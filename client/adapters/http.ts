@@ -1,0 +1,30 @@
+import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
+import { checkFunction } from '../protect/options.js';
+import type { Weir } from '../weir.js';
+import { Front } from './front.js';
+import { follow, NODE } from './node-messages.js';
+import type { LimitOptions } from './options.js';
+
+export interface HttpLimitOptions extends LimitOptions<IncomingMessage> {
+  /** Told why a request was answered with 500, such as an unknown rule. Default: `console.error`. */
+  onError?: ((error: unknown) => void) | undefined;
+}
+
+/** Wraps a `node:http` request listener. */
+export function limit(weir: Weir, listener: RequestListener, options: HttpLimitOptions = {}): RequestListener {
+  const { onError = console.error, ...rest } = options;
+  checkFunction(listener, 'the request listener');
+  const front = new Front<IncomingMessage, ServerResponse>(weir, NODE, rest);
+  return (request, response) => {
+    const answer = front.decide(request, response);
+    if (!(answer instanceof Promise)) return follow(answer, response) && listener(request, response);
+    return answer.then(
+      (made) => follow(made, response) && listener(request, response),
+      (error) => {
+        response.statusCode = 500;
+        response.end();
+        onError(error);
+      },
+    );
+  };
+}
