@@ -3,6 +3,7 @@ import type { SystemSpec } from './capacity/shedding.js';
 import type { CapacitySpec } from './capacity/spec.js';
 import { unknownRule } from './error.js';
 import { compileLimit, type Limit, type LimitSpec } from './limit.js';
+import { type BanRule, compileBans } from './policy/ban.js';
 import type { PolicySpec } from './policy/spec.js';
 
 export interface RuleSpec extends LimitSpec {
@@ -69,6 +70,7 @@ export class Rule {
 export class Rules {
   readonly limits: ReadonlyMap<string, Rule>;
   readonly breakers: ReadonlyMap<string, BreakerRule>;
+  readonly bans: ReadonlyMap<string, BanRule>;
 
   /** `added` are rules that only nodes know. */
   constructor(
@@ -77,6 +79,7 @@ export class Rules {
   ) {
     const written = Object.entries(document.limits ?? {}).map(([name, spec]) => new Rule(name, spec));
     this.limits = new Map([...written, ...added].map((rule) => [rule.base.rule, rule]));
+    this.bans = compileBans(document.policies ?? {});
     this.breakers = new Map(
       Object.entries(document.breakers ?? {}).map(([name, spec]) => [name, compileBreaker(name, spec)]),
     );

@@ -6,6 +6,7 @@ import { Client, type Weir } from '../client/weir.js';
 import { WeirError } from '../core/error.js';
 import type { RulesDocument } from '../core/rules.js';
 import { checkRules } from '../core/schema/document.js';
+import { BanBoard, wireBan } from './bans/board.js';
 import { BreakerBoard, wireState } from './breakers/board.js';
 import { InProcessCoordination } from './coordination/in-process.js';
 import { Membership } from './coordination/membership.js';
@@ -43,11 +44,15 @@ class EmbeddedNode {
     const view = new ClusterView(randomUUID(), {}, coordination, log);
     const nobody = new Peers(view, 0, log, () => new Identity({}));
     const board = new BreakerBoard(view, coordination, nobody, log);
+    const bans = new BanBoard(view, coordination, nobody, log);
     this.memory = new MemoryStore(maxKeys, undefined, log);
-    this.engine = new Engine(view, board, this.memory, undefined, nobody, new Metrics());
+    this.engine = new Engine(view, board, bans, this.memory, undefined, nobody, new Metrics());
     this.membership = new Membership(view, coordination, 'in-process', log);
     view.on('rules', () => {
       for (const client of this.clients) client.setRules(view.rules);
+    });
+    bans.on('change', (record) => {
+      for (const client of this.clients) client.bans.follow([wireBan(record)], false);
     });
     // A change may come of a report that its client is still in the middle of sending.
     board.on('change', (record) =>
@@ -82,6 +87,7 @@ class EmbeddedNode {
     });
     client.setRules(engine.view.rules);
     client.breakers.follow(engine.board.records.map(wireState), true);
+    client.bans.follow(engine.bans.inForce, true);
     engine.view.clients = clients.add(client).size;
     return client;
   }
@@ -89,7 +95,7 @@ class EmbeddedNode {
   async close(): Promise<void> {
     this.stopping.abort();
     await Promise.all([...this.clients].map((client) => client.close()));
-    await Promise.all([this.membership.stop(), this.engine.board.close(), this.engine.client.close()]);
+    await Promise.all([this.membership.stop(), this.engine.board.close(), this.engine.bans.close(), this.engine.client.close()]);
     this.memory.close();
   }
 

@@ -5,6 +5,8 @@ import { PROBES } from '../core/breaking/rule.js';
 import type { Store, Verdict } from '../core/step.js';
 import type { Batch, ReportRequest, ReportResponse } from '../proto/gen/weir/v1/limiter.js';
 import type { Level } from '../proto/gen/weir/v1/peer.js';
+import { STRIKES } from '../core/policy/ban.js';
+import { type BanBoard, wireBan } from './bans/board.js';
 import { applyBatch, type LimitFinder } from './batch-input.js';
 import type { BreakerBoard } from './breakers/board.js';
 import { BreakerDesk } from './breakers/desk.js';
@@ -34,6 +36,7 @@ export class Engine {
   constructor(
     readonly view: ClusterView,
     readonly board: BreakerBoard,
+    readonly bans: BanBoard,
     memory: MemoryStore,
     redis: Pick<RedisStore, 'through'> | undefined,
     peers: Peers,
@@ -48,7 +51,7 @@ export class Engine {
     this.store = redis ? new Batcher((steps) => direct.apply(steps)) : memory;
     this.desk = new LeaseDesk(this.store);
     this.breakers = new BreakerDesk(view, board, this.store);
-    this.reports = new Reports(view, this.store, peers, this.desk, this.breakers, metrics);
+    this.reports = new Reports(view, this.store, peers, this.desk, this.breakers, bans, metrics);
     this.gate = new BreakerGate(view, board, (report) => this.reports.handle(report));
 
     const sign = reportSigner(view.id);
@@ -61,6 +64,7 @@ export class Engine {
       this.desk.close();
       this.breakers.close();
     });
+    bans.on('change', (record) => this.client.bans.follow([wireBan(record)], false));
     this.client.setRules(view.rules);
     view.on('rules', () => this.client.setRules(view.rules));
   }
@@ -97,7 +101,9 @@ export class Engine {
 
   /** A user's rule, or one of the node's own. */
   private anyRule(name: string): ReturnType<LimitFinder> {
-    const { limits, breakers } = this.view.rules;
+    const { limits, breakers, bans } = this.view.rules;
+    const strikes = name.startsWith(STRIKES) ? bans.get(name.slice(STRIKES.length))?.strikes : undefined;
+    if (strikes) return { limitFor: () => strikes };
     if (!name.startsWith(PROBES)) return name === ONCE.base.rule ? ONCE : limits.get(name);
     const permits = breakers.get(name.slice(PROBES.length))?.permits;
     return permits && { limitFor: () => permits };

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { checkAmount, checkLength, invalid, MAX_BATCH, MAX_KEY_LENGTH } from '../core/input.js';
+import { MAX_POLICY_KEY_LENGTH } from '../core/policy/spec.js';
 import type { Rules } from '../core/rules.js';
 import { ruleName } from '../core/schema/fields.js';
 import type { ForwardRequest } from '../proto/gen/weir/v1/peer.js';
@@ -20,20 +21,33 @@ const breakerRecord = z.object({
   ]),
 });
 
+const banRecord = z.object({
+  rule: ruleName,
+  key: z.string().max(MAX_POLICY_KEY_LENGTH),
+  since: amount,
+  until: amount,
+  lifted: z.boolean(),
+});
+
 /** Throws unless the parts beside the batch are well formed, so that a bad one changes nothing. */
-export function checkForward({ reports, breakers, levels }: ForwardRequest, rules: Rules): void {
+export function checkForward({ reports, breakers, bans, levels }: ForwardRequest, rules: Rules): void {
   checkLength(reports.length, 'reports', MAX_BATCH);
-  checkLength(breakers.length, 'breaker records', MAX_BATCH);
   for (const report of reports) checkReport(report, rules);
   for (const level of levels) {
     for (const name of ['remaining', 'resetMs', 'ageMs'] as const) checkAmount(level[name], name);
   }
-  for (const value of breakers) {
+  checkRecords(breakers, 'breaker', breakerRecord);
+  checkRecords(bans, 'ban', banRecord);
+}
+
+function checkRecords(values: readonly string[], kind: string, schema: z.ZodType): void {
+  checkLength(values.length, `${kind} records`, MAX_BATCH);
+  for (const value of values) {
     try {
-      breakerRecord.parse(decodeRecord('it', { value }));
+      schema.parse(decodeRecord('it', { value }));
     } catch (error) {
       const cause = error instanceof z.ZodError ? z.prettifyError(error) : (error as Error).message;
-      throw invalid(`cannot read a breaker record: ${cause.slice(0, 200)}`);
+      throw invalid(`cannot read a ${kind} record: ${cause.slice(0, 200)}`);
     }
   }
 }

@@ -6,10 +6,13 @@ import { Access } from './access/access.js';
 import { Certificates } from './access/certificates.js';
 import { formatAddress } from './address.js';
 import { Ageing } from './api/ageing.js';
+import { forwardAuth } from './api/forward-auth.js';
+import { jsonRoutes } from './api/json.js';
 import { GrpcApi } from './api/grpc.js';
 import { HttpApi } from './api/http.js';
 import { Shedder } from './api/shedder.js';
 import { Streams } from './api/streams.js';
+import { BanBoard } from './bans/board.js';
 import { BreakerBoard } from './breakers/board.js';
 import type { Coordination } from './coordination/coordination.js';
 import type { EtcdCoordination } from './coordination/etcd.js';
@@ -100,7 +103,11 @@ class Node implements WeirNode {
     board.on('change', ({ name, key, state }, ours) => {
       if (ours) log.info({ breaker: name, key, state: state.name }, 'breaker changed');
     });
-    this.engine = new Engine(this.view, board, this.memory, this.redis, this.peers, this.metrics);
+    const bans = new BanBoard(this.view, this.coordination, this.peers, log);
+    bans.on('change', ({ rule, key, lifted }, ours) => {
+      if (ours) log.info({ rule, key }, lifted ? 'ban lifted' : 'key banned');
+    });
+    this.engine = new Engine(this.view, board, bans, this.memory, this.redis, this.peers, this.metrics);
     const flow = { shedder: new Shedder(storeTimeoutMs / 2), ageing: new Ageing(settings.connectionAgeMs) };
     this.metrics.gauge(
       'weir_shed_requests',
@@ -110,7 +117,7 @@ class Node implements WeirNode {
     this.streams = new Streams(this.view, this.engine, flow.shedder, log);
     const forEnvoy = new EnvoyService(this.engine, flow.shedder, settings.envoyModes);
     this.grpc = new GrpcApi(this.engine, this.streams, forEnvoy, flow, new Access(access), log);
-    this.http = new HttpApi(this.metrics, own, new Access(access), [envoyRoutes(forEnvoy, log)]);
+    this.http = new HttpApi(this.metrics, own, new Access(access), [jsonRoutes(this.engine, flow.shedder, log), forwardAuth(this.engine.client, log), envoyRoutes(forEnvoy, log)]);
     for (const each of [own, forRedis, forEtcd]) each.follow(this.stopping.signal);
     this.expose();
   }
@@ -162,7 +169,7 @@ class Node implements WeirNode {
     this.streams.drain();
     await this.membership?.stop();
     const alone = this.settings.redis === undefined || (this.settings.etcd.length > 0 && this.view.members.size <= 1);
-    await this.engine.board.close();
+    await Promise.all([this.engine.board.close(), this.engine.bans.close()]);
     await this.coordination.close();
     while (!alone && this.streams.size > 0 && performance.now() < endAt) await sleep(20);
     this.streams.end();
@@ -183,6 +190,7 @@ class Node implements WeirNode {
       'Counters dropped while they still had usage.',
       () => this.memory.table.evictions,
     );
+    metrics.gauge('weir_bans', 'Bans in force in the whole fleet.', () => this.engine.bans.inForce.length);
     metrics.gauge('weir_leader', '1 on the leader.', () => this.membership?.leading ?? false);
     metrics.gauge(
       'weir_shards',

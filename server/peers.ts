@@ -13,6 +13,9 @@ import type { ClusterView } from './coordination/view.js';
 /** After a call times out, others do not wait for this peer for so long. */
 const SHUN_MS = 500;
 
+/** The kinds of record that nodes tell each other of. */
+export type Topic = 'breakers' | 'bans';
+
 interface Outbox {
   readonly reports: ReportRequest[];
   items: number;
@@ -61,9 +64,9 @@ export class Peer {
     return verdicts;
   }
 
-  tell(breakers: string[]): void {
+  tell(topic: Topic, records: string[]): void {
     // etcd brings what is lost here.
-    this.forward({ breakers }, this.timeoutMs).catch(() => {});
+    this.forward({ [topic]: records }, this.timeoutMs).catch(() => {});
   }
 
   close(): void {
@@ -96,7 +99,7 @@ export class Peer {
 /** A connection to each other member, opened before it is needed. */
 export class Peers {
   private readonly peers = new Map<string, Peer>();
-  private readonly news: string[] = [];
+  private readonly news: Record<Topic, string[]> = { breakers: [], bans: [] };
   private readonly follow = (): void => {
     for (const [id, peer] of this.peers) {
       if (this.view.members.has(id)) continue;
@@ -131,13 +134,14 @@ export class Peers {
     this.follow();
   }
 
-  /** Sends a breaker's record to every other node. */
-  tell(record: string): void {
-    if (this.peers.size === 0 || this.news.push(record) > 1) return;
+  /** Sends a record to every other node. */
+  tell(topic: Topic, record: string): void {
+    const news = this.news[topic];
+    if (this.peers.size === 0 || news.push(record) > 1) return;
     setImmediate(() => {
-      while (this.news.length > 0) {
-        const records = this.news.splice(0, MAX_BATCH);
-        for (const peer of this.peers.values()) peer.tell(records);
+      while (news.length > 0) {
+        const records = news.splice(0, MAX_BATCH);
+        for (const peer of this.peers.values()) peer.tell(topic, records);
       }
     });
   }

@@ -1,5 +1,6 @@
 import { quote } from '../core/error.js';
 import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH } from '../core/input.js';
+import { MAX_POLICY_KEY_LENGTH } from '../core/policy/spec.js';
 import type { Rules } from '../core/rules.js';
 import type { ReportRequest } from '../proto/gen/weir/v1/limiter.js';
 
@@ -43,6 +44,11 @@ export function checkReport(report: ReportRequest, rules: Rules): void {
     if (entry.probe !== '' && !PERMIT.test(entry.probe)) throw invalid(`${quote(entry.probe)} is not a probe's permit`);
   }
   for (const { key } of probes) checkKey(key);
+  checkLength(report.strikes.length, 'strikes', MAX_BATCH);
+  for (const { key, count } of report.strikes) {
+    if (key.length > MAX_POLICY_KEY_LENGTH) throw invalid(`a strike's key has at most ${MAX_POLICY_KEY_LENGTH} characters`);
+    checkCount(count, 'count');
+  }
 }
 
 /** For unary callers. A stream's rules may be a moment behind, and its other entries must still count. */

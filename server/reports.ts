@@ -3,6 +3,8 @@ import { recharge } from '../core/recharge.js';
 import { Rule } from '../core/rules.js';
 import { CHARGE, counterId, SETTLE, type Store, step } from '../core/step.js';
 import { ReportRequest, type ReportResponse, type Settlement } from '../proto/gen/weir/v1/limiter.js';
+import type { BanBoard } from './bans/board.js';
+import { countStrikes } from './bans/strikes.js';
 import type { BreakerDesk } from './breakers/desk.js';
 import type { ClusterView } from './coordination/view.js';
 import type { LeaseDesk } from './lease-desk.js';
@@ -16,7 +18,7 @@ const MAX_SENDERS = 10_000;
 
 /** Carries out reports: settles in the store, and takes the rest to the owner of each key or breaker. */
 export class Reports {
-  /** The last report of each sender whose usage was counted, so that a repeat is not. */
+  /** The last report of each sender whose usage or strikes were counted, so that a repeat is not. */
   private readonly counted = new Map<string, number>();
 
   constructor(
@@ -25,14 +27,15 @@ export class Reports {
     private readonly peers: Peers,
     private readonly desk: LeaseDesk,
     private readonly breakers: BreakerDesk,
+    private readonly bans: BanBoard,
     private readonly metrics: Metrics,
   ) {}
 
   async handle(report: ReportRequest): Promise<ReportResponse> {
     checkReport(report, this.view.rules);
-    this.countUsage(report);
+    const counting = this.count(report);
     const settling = Promise.all(report.settlements.map((each) => this.settle(each)));
-    const [response, chargedAt] = await Promise.all([this.route(report), settling]);
+    const [response, chargedAt] = await Promise.all([this.route(report), settling, counting]);
     return { ...response, chargedAt };
   }
 
@@ -41,14 +44,15 @@ export class Reports {
     return this.own(report);
   }
 
-  private countUsage({ client, sequence, usage }: ReportRequest): void {
-    if (usage.length === 0) return;
+  private async count({ client, sequence, usage, strikes }: ReportRequest): Promise<void> {
+    if (usage.length === 0 && strikes.length === 0) return;
     if (client !== '' && sequence > 0) {
       if (sequence <= (this.counted.get(client) ?? 0)) return;
       if (this.counted.size >= MAX_SENDERS) this.counted.clear();
       this.counted.set(client, sequence);
     }
     for (const entry of usage) if (this.view.rules.limits.has(entry.rule)) this.metrics.count(entry);
+    await countStrikes(strikes, this.view.rules, this.store, this.bans);
   }
 
   private async own({ client, sequence, renewals, outcomes, probes }: ReportRequest): Promise<ReportResponse> {

@@ -1,11 +1,16 @@
-import type { ServerUnaryCall } from '@grpc/grpc-js';
+import type { Deadline } from '@grpc/grpc-js';
 import type { Client } from '../../client/weir.js';
 import type { Block } from '../../core/breaking/admission.js';
 import type { Decision } from '../../core/decision.js';
 import { type AcquireRequest, AcquireResponse, type BreakerId } from '../../proto/gen/weir/v1/limiter.js';
 import type { Engine } from '../engine.js';
 
-type Call = ServerUnaryCall<AcquireRequest, AcquireResponse>;
+/** A caller, over gRPC or HTTP. */
+interface Call {
+  readonly request: AcquireRequest;
+  getDeadline(): Deadline;
+  on(event: 'cancelled', listener: () => void): unknown;
+}
 
 /** The part of a deadline, up to a tenth, that is kept for the answer's way back. */
 const RETURN_MS = 100;

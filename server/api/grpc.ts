@@ -10,6 +10,7 @@ import type { LimiterServiceServer } from '../../proto/gen/weir/v1/limiter.js';
 import { type PeerServiceServer, PeerServiceService } from '../../proto/gen/weir/v1/peer.js';
 import type { Access } from '../access/access.js';
 import { type Certificates, ReloadingCredentials } from '../access/certificates.js';
+import { liftBan, listBans } from '../admin/bans.js';
 import { listBreakers, setBreaker } from '../admin/breakers.js';
 import type { Engine } from '../engine.js';
 import { addEnvoyService, ENVOY_HEALTH_NAMES } from '../envoy/grpc.js';
@@ -65,6 +66,7 @@ function peerService(engine: Engine, door: Door): PeerServiceServer {
       const { reports, batch, breakers, levels } = request;
       const verdicts = batch && encodeVerdicts(await engine.decideAsOwner(batch, levels));
       for (const record of breakers) engine.board.hear(record);
+      for (const record of request.bans) engine.bans.hear(record);
       return {
         verdicts,
         reports: await Promise.all(reports.map((report) => engine.reportAsOwner(report))),
@@ -73,9 +75,11 @@ function peerService(engine: Engine, door: Door): PeerServiceServer {
   };
 }
 
-function adminService({ view, board }: Engine, door: Door): AdminServiceServer {
+function adminService({ view, board, bans }: Engine, door: Door): AdminServiceServer {
   return {
     listBreakers: door.unary(async () => listBreakers(view.rules, board)),
+    listBans: door.unary(() => listBans(bans)),
+    liftBan: door.unary((request) => liftBan(bans, request)),
     setBreaker: door.unary((request) => setBreaker(view.rules, board, request)),
   };
 }

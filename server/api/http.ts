@@ -1,20 +1,23 @@
 import { once } from 'node:events';
 import { createServer, type RequestListener, type Server } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
-import type { AddressInfo } from 'node:net';
+import { type AddressInfo, isIP } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import { getRequestListener, type HttpBindings } from '@hono/node-server';
 import { Hono, type MiddlewareHandler } from 'hono';
 import type { WeirError } from '../../core/error.js';
 import type { Access, Role } from '../access/access.js';
 import type { Certificates } from '../access/certificates.js';
-import type { Address } from '../address.js';
+import { type Address, isLoopback } from '../address.js';
 import type { Metrics } from '../metrics.js';
+
+/** Holds all that a proxy passes on with its default limits. */
+const MAX_HEADER_BYTES = 64 * 1024;
 
 function secureServer(certificates: Certificates, listener: RequestListener): Server {
   // Probes have no certificate, so each route that needs one asks for itself.
   const mutual = { requestCert: certificates.pems.clientCa !== undefined, rejectUnauthorized: false };
-  const server = createSecureServer({ ...certificates.serverOptions, ...mutual }, listener);
+  const server = createSecureServer({ ...certificates.serverOptions, ...mutual, maxHeaderSize: MAX_HEADER_BYTES }, listener);
   certificates.on('change', () => server.setSecureContext(certificates.serverOptions));
   return server;
 }
@@ -24,7 +27,9 @@ function only(role: Role, access: Access): MiddlewareHandler<{ Bindings: HttpBin
   return async (c, next) => {
     try {
       const certified = (c.env.incoming.socket as TLSSocket).authorized === true;
-      access.check(role, { authorization: c.req.header('authorization'), certified });
+      // A proxy leaves Authorization to its own caller.
+      const authorization = c.req.header('weir-authorization') ?? c.req.header('authorization');
+      access.check(role, { authorization, certified });
     } catch (error) {
       const { code, message } = error as WeirError;
       return c.text(`${message}\n`, code === 'unauthenticated' ? 401 : 403, { 'www-authenticate': 'Bearer' });
@@ -33,13 +38,24 @@ function only(role: Role, access: Access): MiddlewareHandler<{ Bindings: HttpBin
   };
 }
 
+/** Another site can point its own name at loopback, and a browser then takes the node for that site. */
+function ownNameOnly(applies: () => boolean): MiddlewareHandler {
+  return async (c, next) => {
+    if (!applies()) return next();
+    const { hostname } = new URL(c.req.url);
+    if (hostname === 'localhost' || hostname.startsWith('[') || isIP(hostname)) return next();
+    return c.text('a node with no token answers only to localhost or its address; set Host to one\n', 403);
+  };
+}
+
 /** Adds routes to a node's HTTP port. `clients` admits the client role. */
 export type Routes = (app: Hono, clients: MiddlewareHandler, ready: () => boolean) => void;
 
-/** A node's HTTP port: probes and metrics. */
+/** A node's HTTP port: probes, metrics, and the routes that it is given. */
 export class HttpApi {
   ready = false;
   private readonly server: Server;
+  private loopback = false;
 
   constructor({ registry }: Metrics, certificates: Certificates, access: Access, routes: readonly Routes[]) {
     const app = new Hono();
@@ -48,14 +64,16 @@ export class HttpApi {
     app.get('/readyz', (c) => (this.ready ? c.text('ok\n') : c.text('not ready\n', 503)));
     app.use('/metrics', only('client', access));
     app.get('/metrics', async (c) => c.text(await registry.metrics(), 200, { 'content-type': registry.contentType }));
+    app.use('/v1/*', ownNameOnly(() => this.loopback && access.isOpen('client')));
     for (const add of routes) add(app, only('client', access), () => this.ready);
     // A node may share its process with an application, whose Request and Response must stay as they are.
     const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
-    this.server = certificates.pems.cert ? secureServer(certificates, listener) : createServer(listener);
+    this.server = certificates.pems.cert ? secureServer(certificates, listener) : createServer({ maxHeaderSize: MAX_HEADER_BYTES }, listener);
   }
 
   /** Resolves to the port. */
   async listen({ host, port }: Address): Promise<number> {
+    this.loopback = isLoopback({ host });
     await once(this.server.listen(port, host), 'listening');
     return (this.server.address() as AddressInfo).port;
   }

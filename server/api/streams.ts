@@ -3,8 +3,9 @@ import { encodeVerdicts } from '../../client/link/columns.js';
 import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import type { SyncRequest } from '../../proto/gen/weir/v1/limiter.js';
+import { wireBan } from '../bans/board.js';
 import { wireState } from '../breakers/board.js';
-import type { BreakerRecord } from '../coordination/records.js';
+import type { BanRecord, BreakerRecord } from '../coordination/records.js';
 import type { ClusterView } from '../coordination/view.js';
 import type { Engine } from '../engine.js';
 import { publicError } from './door.js';
@@ -29,6 +30,7 @@ export class Streams implements Host {
   private rules: string;
   private draining = false;
   private readonly turned: BreakerRecord[] = [];
+  private readonly banned: BanRecord[] = [];
 
   constructor(
     private readonly view: ClusterView,
@@ -40,6 +42,9 @@ export class Streams implements Host {
     view.on('rules', () => {
       this.rules = JSON.stringify(view.rules.document);
       for (const session of this.sessions) session.push({ rules: this.rules, rulesRevision: view.rulesRevision });
+    });
+    engine.bans.on('change', (record) => {
+      if (this.banned.push(record) === 1) setImmediate(() => this.pushBans());
     });
     engine.board.on('change', (record) => {
       if (this.turned.push(record) === 1) setImmediate(() => this.pushBreakers());
@@ -80,7 +85,7 @@ export class Streams implements Host {
   state(): Fields {
     const { rulesRevision, current } = this.view;
     const breakers = this.engine.board.records.map(wireState);
-    return { rules: this.rules, rulesRevision, breakers, complete: current, move: this.draining };
+    return { rules: this.rules, rulesRevision, breakers, bans: this.engine.bans.inForce, complete: current, move: this.draining };
   }
 
   async answer({ id, batch, report }: SyncRequest): Promise<Fields> {
@@ -129,6 +134,11 @@ export class Streams implements Host {
   private pushBreakers(): void {
     const breakers = this.turned.splice(0).map(wireState);
     for (const session of this.sessions) session.push({ breakers });
+  }
+
+  private pushBans(): void {
+    const bans = this.banned.splice(0).map(wireBan);
+    for (const session of this.sessions) session.push({ bans });
   }
 
   private pushFleet(): void {

@@ -11,7 +11,6 @@ export const LEADER = 'leader';
 export const SHARD_MAP = 'shards';
 export const RULES = 'rules';
 export const ENVOY = 'envoy';
-export const BREAKERS = 'breakers/';
 
 export interface Member {
   readonly id: string;
@@ -45,6 +44,15 @@ export interface BreakerRecord {
   readonly name: string;
   readonly key: string;
   readonly state: State;
+}
+
+export interface BanRecord {
+  readonly rule: string;
+  readonly key: string;
+  /** On a node's clock. A later record has a greater `since`. */
+  readonly since: number;
+  readonly until: number;
+  readonly lifted: boolean;
 }
 
 export function encodeRecord(record: object): string {

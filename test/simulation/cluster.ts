@@ -8,6 +8,7 @@ import type { ForwardRequest, ForwardResponse } from '../../proto/gen/weir/v1/pe
 import type { Call } from '../../server/api/session.js';
 import { Shedder } from '../../server/api/shedder.js';
 import { Streams } from '../../server/api/streams.js';
+import { BanBoard } from '../../server/bans/board.js';
 import { BreakerBoard } from '../../server/breakers/board.js';
 import { Membership } from '../../server/coordination/membership.js';
 import { ClusterView } from '../../server/coordination/view.js';
@@ -44,8 +45,9 @@ export class Node implements Listener {
     this.view = new ClusterView(randomUUID(), rules, this.coordination, log);
     const peers = new Peers(this.view, STORE_TIMEOUT_MS, log, () => new Identity({}));
     const board = new BreakerBoard(this.view, this.coordination, peers, log);
+    const bans = new BanBoard(this.view, this.coordination, peers, log);
     const store = { through: (wrap: (lane: Store) => Store) => wrap(redis.connect()) };
-    this.engine = new Engine(this.view, board, new MemoryStore(10_000), store, peers, metrics);
+    this.engine = new Engine(this.view, board, bans, new MemoryStore(10_000), store, peers, metrics);
     this.streams = new Streams(this.view, this.engine, new Shedder(STORE_TIMEOUT_MS / 2), log);
   }
 

@@ -1,0 +1,17 @@
+import { checkKey, invalid } from '../../core/input.js';
+import { parseAddress } from '../../core/policy/address.js';
+import type { LiftBanRequest, LiftBanResponse, ListBansResponse } from '../../proto/gen/weir/v1/admin.js';
+import type { BanBoard } from '../bans/board.js';
+
+export function listBans(board: BanBoard): ListBansResponse {
+  return { bans: board.inForce.sort((a, b) => a.rule.localeCompare(b.rule) || a.key.localeCompare(b.key)) };
+}
+
+export async function liftBan(board: BanBoard, { rule, key }: LiftBanRequest): Promise<LiftBanResponse> {
+  checkKey(key);
+  if (key === '') throw invalid('give the key whose ban to lift');
+  const keys = [key, parseAddress(key)?.key];
+  const lifted = board.inForce.filter((ban) => keys.includes(ban.key) && (rule === '' || ban.rule === rule));
+  const stored = await Promise.all(lifted.map((ban) => board.ban(ban.rule, ban.key, 0)));
+  return { lifted, stored: stored.every(Boolean) };
+}

@@ -1,0 +1,101 @@
+import { readFileSync } from 'node:fs';
+import { createFileRegistry, fromBinary, fromJsonString, toBinary, toJsonString } from '@bufbuild/protobuf';
+import { FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
+import type { HttpBindings } from '@hono/node-server';
+import { type Context, Hono } from 'hono';
+import type { ContentfulStatusCode } from 'hono/utils/http-status';
+import type { Logger } from 'pino';
+import type { ErrorCode } from '../../core/error.js';
+import { invalid } from '../../core/input.js';
+import { LimiterServiceService } from '../../proto/gen/weir/v1/limiter.js';
+import { assetPath } from '../assets.js';
+import type { Engine } from '../engine.js';
+import { checkBreakerNames } from '../report-input.js';
+import { acquire } from './acquire.js';
+import { publicError } from './door.js';
+import type { Routes } from './http.js';
+import type { Shedder } from './shedder.js';
+
+export type Env = { Bindings: HttpBindings };
+
+export const MAX_BODY_BYTES = 256 * 1024;
+
+const STATUS: Partial<Record<ErrorCode, ContentfulStatusCode>> = { 'invalid-argument': 400, 'unknown-rule': 404 };
+
+interface Method<Request, Response> {
+  requestDeserialize(bytes: Buffer): Request;
+  responseSerialize(response: Response): Buffer;
+}
+
+/** An error as every route under /v1 answers it. */
+export function jsonError(c: Context, error: unknown, log: Logger): Response {
+  const { code, message } = publicError(error, log);
+  return c.json({ code, message }, STATUS[code] ?? 503);
+}
+
+/** Undefined if the body is too long. */
+async function bodyOf({ env: { incoming } }: Context<Env>): Promise<string | undefined> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    for await (const chunk of incoming.iterator({ destroyOnReturn: false })) {
+      size += chunk.length;
+      if (size > MAX_BODY_BYTES) return undefined;
+      chunks.push(chunk);
+    }
+  } catch {
+    throw invalid('the body was cut short');
+  }
+  return new TextDecoder().decode(Buffer.concat(chunks));
+}
+
+/** Acquire and Report in protobuf's JSON form. */
+export function jsonRoutes(engine: Engine, shedder: Shedder, log: Logger): Routes {
+  // The generated readers of JSON pass over a misspelt field, and take "false" for true.
+  const descriptors = fromBinary(FileDescriptorSetSchema, readFileSync(assetPath('dist/proto/descriptors.binpb')));
+  const { methods } = createFileRegistry(descriptors).getService('weir.v1.LimiterService')!;
+  const app = new Hono<Env>().onError((error, c) => jsonError(c, error, log));
+
+  function serve<Request, Response>(
+    name: string,
+    method: Method<Request, Response>,
+    handle: (request: Request, c: Context<Env>) => Promise<Response>,
+  ): void {
+    const { input, output } = methods.find(({ localName }) => localName === name)!;
+    const read = (body: string): Request => {
+      try {
+        return method.requestDeserialize(Buffer.from(toBinary(input, fromJsonString(input, body))));
+      } catch (error) {
+        throw invalid((error as Error).message.slice(0, 300));
+      }
+    };
+    app.post(`/${name}`, async (c) => {
+      // A browser sends Origin with every POST, and a page needs no leave to post a form.
+      if (c.req.header('origin') !== undefined) {
+        return c.json({ code: 'permission-denied', message: 'a web page may not call this' }, 403);
+      }
+      const body = await bodyOf(c);
+      if (body === undefined) {
+        const message = `the body has more than ${MAX_BODY_BYTES} bytes`;
+        return c.json({ code: 'invalid-argument', message }, 413, { connection: 'close' });
+      }
+      const bytes = method.responseSerialize(await handle(read(body), c));
+      return c.body(`${toJsonString(output, fromBinary(output, bytes))}\n`, 200, { 'content-type': 'application/json' });
+    });
+    app.all(`/${name}`, (c) => c.json({ code: 'invalid-argument', message: 'use POST' }, 405, { allow: 'POST' }));
+  }
+
+  serve('acquire', LimiterServiceService.acquire, (request, { env: { outgoing } }) => {
+    shedder.admit();
+    return acquire(engine, {
+      request,
+      getDeadline: () => Number.POSITIVE_INFINITY,
+      on: (_, hangUp) => outgoing.once('close', () => outgoing.writableFinished || hangUp()),
+    });
+  });
+  serve('report', LimiterServiceService.report, (request) => {
+    checkBreakerNames(request, engine.view.rules);
+    return engine.report(request);
+  });
+  return (root, clients) => root.use('/v1/acquire', clients).use('/v1/report', clients).route('/v1', app);
+}
