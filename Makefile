@@ -60,7 +60,7 @@ build: $(DEPS)
 	npm run --silent build
 
 servers:
-	@scripts/install-tools.sh etcd redis-server openssl
+	@scripts/install-tools.sh etcd redis-server openssl nginx
 
 # The manual's examples call it, and Debian has no package of it.
 .tools/bin/grpcurl:

@@ -1,6 +1,8 @@
 #!/bin/sh
 # Installs those of the named programs that are missing, with the system's package manager.
 set -eu
+# Debian keeps nginx here.
+PATH=$PATH:/usr/sbin
 
 debian_package() {
   case $1 in

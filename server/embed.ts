@@ -95,7 +95,12 @@ class EmbeddedNode {
   async close(): Promise<void> {
     this.stopping.abort();
     await Promise.all([...this.clients].map((client) => client.close()));
-    await Promise.all([this.membership.stop(), this.engine.board.close(), this.engine.bans.close(), this.engine.client.close()]);
+    await Promise.all([
+      this.membership.stop(),
+      this.engine.board.close(),
+      this.engine.bans.close(),
+      this.engine.client.close(),
+    ]);
     this.memory.close();
   }
 

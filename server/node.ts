@@ -7,9 +7,9 @@ import { Certificates } from './access/certificates.js';
 import { formatAddress } from './address.js';
 import { Ageing } from './api/ageing.js';
 import { forwardAuth } from './api/forward-auth.js';
-import { jsonRoutes } from './api/json.js';
 import { GrpcApi } from './api/grpc.js';
 import { HttpApi } from './api/http.js';
+import { jsonRoutes } from './api/json.js';
 import { Shedder } from './api/shedder.js';
 import { Streams } from './api/streams.js';
 import { BanBoard } from './bans/board.js';
@@ -117,7 +117,11 @@ class Node implements WeirNode {
     this.streams = new Streams(this.view, this.engine, flow.shedder, log);
     const forEnvoy = new EnvoyService(this.engine, flow.shedder, settings.envoyModes);
     this.grpc = new GrpcApi(this.engine, this.streams, forEnvoy, flow, new Access(access), log);
-    this.http = new HttpApi(this.metrics, own, new Access(access), [jsonRoutes(this.engine, flow.shedder, log), forwardAuth(this.engine.client, log), envoyRoutes(forEnvoy, log)]);
+    this.http = new HttpApi(this.metrics, own, new Access(access), [
+      jsonRoutes(this.engine, flow.shedder, log),
+      forwardAuth(this.engine.client, log),
+      envoyRoutes(forEnvoy, log),
+    ]);
     for (const each of [own, forRedis, forEtcd]) each.follow(this.stopping.signal);
     this.expose();
   }

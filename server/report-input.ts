@@ -46,7 +46,8 @@ export function checkReport(report: ReportRequest, rules: Rules): void {
   for (const { key } of probes) checkKey(key);
   checkLength(report.strikes.length, 'strikes', MAX_BATCH);
   for (const { key, count } of report.strikes) {
-    if (key.length > MAX_POLICY_KEY_LENGTH) throw invalid(`a strike's key has at most ${MAX_POLICY_KEY_LENGTH} characters`);
+    if (key.length > MAX_POLICY_KEY_LENGTH)
+      throw invalid(`a strike's key has at most ${MAX_POLICY_KEY_LENGTH} characters`);
     checkCount(count, 'count');
   }
 }

@@ -74,12 +74,13 @@ test('a node reads every record from etcd', async () => {
     const expected = { breaker: { name, key }, state: state.name, since: state.since, trips: state.trips };
     expect(breakers).toContainEqual(expect.objectContaining(expected));
   }
+  expect((await admin(node, 'listBans', {})).bans).toMatchObject([{ rule: 'sliding-window', key: '192.0.2.1' }]);
   expect(text()).not.toContain('cannot read');
 });
 
 const NEWER = JSON.stringify({ format: 2 });
 
-test.each(['rules', 'shards', 'leader', 'members/newer', 'breakers/db:'])(
+test.each(['rules', 'shards', 'leader', 'members/newer', 'breakers/db:', 'bans/db:a'])(
   'a newer %s is named and left alone',
   async (key) => {
     const namespace = key.replace(/\W/g, '');

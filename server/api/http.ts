@@ -17,7 +17,10 @@ const MAX_HEADER_BYTES = 64 * 1024;
 function secureServer(certificates: Certificates, listener: RequestListener): Server {
   // Probes have no certificate, so each route that needs one asks for itself.
   const mutual = { requestCert: certificates.pems.clientCa !== undefined, rejectUnauthorized: false };
-  const server = createSecureServer({ ...certificates.serverOptions, ...mutual, maxHeaderSize: MAX_HEADER_BYTES }, listener);
+  const server = createSecureServer(
+    { ...certificates.serverOptions, ...mutual, maxHeaderSize: MAX_HEADER_BYTES },
+    listener,
+  );
   certificates.on('change', () => server.setSecureContext(certificates.serverOptions));
   return server;
 }
@@ -64,11 +67,16 @@ export class HttpApi {
     app.get('/readyz', (c) => (this.ready ? c.text('ok\n') : c.text('not ready\n', 503)));
     app.use('/metrics', only('client', access));
     app.get('/metrics', async (c) => c.text(await registry.metrics(), 200, { 'content-type': registry.contentType }));
-    app.use('/v1/*', ownNameOnly(() => this.loopback && access.isOpen('client')));
+    app.use(
+      '/v1/*',
+      ownNameOnly(() => this.loopback && access.isOpen('client')),
+    );
     for (const add of routes) add(app, only('client', access), () => this.ready);
     // A node may share its process with an application, whose Request and Response must stay as they are.
     const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
-    this.server = certificates.pems.cert ? secureServer(certificates, listener) : createServer({ maxHeaderSize: MAX_HEADER_BYTES }, listener);
+    this.server = certificates.pems.cert
+      ? secureServer(certificates, listener)
+      : createServer({ maxHeaderSize: MAX_HEADER_BYTES }, listener);
   }
 
   /** Resolves to the port. */

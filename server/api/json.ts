@@ -80,7 +80,9 @@ export function jsonRoutes(engine: Engine, shedder: Shedder, log: Logger): Route
         return c.json({ code: 'invalid-argument', message }, 413, { connection: 'close' });
       }
       const bytes = method.responseSerialize(await handle(read(body), c));
-      return c.body(`${toJsonString(output, fromBinary(output, bytes))}\n`, 200, { 'content-type': 'application/json' });
+      return c.body(`${toJsonString(output, fromBinary(output, bytes))}\n`, 200, {
+        'content-type': 'application/json',
+      });
     });
     app.all(`/${name}`, (c) => c.json({ code: 'invalid-argument', message: 'use POST' }, 405, { allow: 'POST' }));
   }

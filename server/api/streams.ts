@@ -85,7 +85,14 @@ export class Streams implements Host {
   state(): Fields {
     const { rulesRevision, current } = this.view;
     const breakers = this.engine.board.records.map(wireState);
-    return { rules: this.rules, rulesRevision, breakers, bans: this.engine.bans.inForce, complete: current, move: this.draining };
+    return {
+      rules: this.rules,
+      rulesRevision,
+      breakers,
+      bans: this.engine.bans.inForce,
+      complete: current,
+      move: this.draining,
+    };
   }
 
   async answer({ id, batch, report }: SyncRequest): Promise<Fields> {

@@ -3,8 +3,8 @@ import { CLOSED, isForced, type State, supersedes } from '../../core/breaking/st
 import { counterId } from '../../core/step.js';
 import type { BreakerId, BreakerState } from '../../proto/gen/weir/v1/limiter.js';
 import { steadyNow } from '../clock.js';
-import type { Coordination } from '../coordination/coordination.js';
 import { Board } from '../coordination/board.js';
+import type { Coordination } from '../coordination/coordination.js';
 import type { BreakerRecord } from '../coordination/records.js';
 import type { ClusterView } from '../coordination/view.js';
 import type { Peers } from '../peers.js';

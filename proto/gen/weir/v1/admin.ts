@@ -15,7 +15,7 @@ import {
   type ServiceError,
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
-import { BreakerId, BreakerState } from "./limiter.js";
+import { Ban, BreakerId, BreakerState } from "./limiter.js";
 
 export const protobufPackage = "weir.v1";
 
@@ -43,6 +43,27 @@ export interface SetBreakerResponse {
     | BreakerState
     | undefined;
   /** False if etcd is down: the state holds, and is stored when etcd is back. */
+  stored?: boolean | undefined;
+}
+
+export interface ListBansRequest {
+}
+
+export interface ListBansResponse {
+  bans: Ban[];
+}
+
+export interface LiftBanRequest {
+  /** If empty, the key's bans under every rule. */
+  rule: string;
+  /** As it is listed, or any address that it covers. */
+  key: string;
+}
+
+export interface LiftBanResponse {
+  /** As they were. Empty if the key was not banned. */
+  lifted: Ban[];
+  /** False if etcd is down: the ban is lifted, and that is stored when etcd is back. */
   stored?: boolean | undefined;
 }
 
@@ -282,6 +303,238 @@ export const SetBreakerResponse: MessageFns<SetBreakerResponse> = {
   },
 };
 
+function createBaseListBansRequest(): ListBansRequest {
+  return {};
+}
+
+export const ListBansRequest: MessageFns<ListBansRequest> = {
+  encode(_: ListBansRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ListBansRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseListBansRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ListBansRequest>): ListBansRequest {
+    return ListBansRequest.fromPartial(base ?? {});
+  },
+  fromPartial(_: DeepPartial<ListBansRequest>): ListBansRequest {
+    const message = createBaseListBansRequest();
+    return message;
+  },
+};
+
+function createBaseListBansResponse(): ListBansResponse {
+  return { bans: [] };
+}
+
+export const ListBansResponse: MessageFns<ListBansResponse> = {
+  encode(message: ListBansResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.bans) {
+      Ban.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ListBansResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseListBansResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.bans.push(Ban.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ListBansResponse>): ListBansResponse {
+    return ListBansResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ListBansResponse>): ListBansResponse {
+    const message = createBaseListBansResponse();
+    message.bans = object.bans?.map((e) => Ban.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseLiftBanRequest(): LiftBanRequest {
+  return { rule: "", key: "" };
+}
+
+export const LiftBanRequest: MessageFns<LiftBanRequest> = {
+  encode(message: LiftBanRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.key !== "") {
+      writer.uint32(18).string(message.key);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): LiftBanRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseLiftBanRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<LiftBanRequest>): LiftBanRequest {
+    return LiftBanRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<LiftBanRequest>): LiftBanRequest {
+    const message = createBaseLiftBanRequest();
+    message.rule = object.rule ?? "";
+    message.key = object.key ?? "";
+    return message;
+  },
+};
+
+function createBaseLiftBanResponse(): LiftBanResponse {
+  return { lifted: [], stored: undefined };
+}
+
+export const LiftBanResponse: MessageFns<LiftBanResponse> = {
+  encode(message: LiftBanResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.lifted) {
+      Ban.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.stored !== undefined) {
+      writer.uint32(16).bool(message.stored);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): LiftBanResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseLiftBanResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.lifted.push(Ban.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.stored = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<LiftBanResponse>): LiftBanResponse {
+    return LiftBanResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<LiftBanResponse>): LiftBanResponse {
+    const message = createBaseLiftBanResponse();
+    message.lifted = object.lifted?.map((e) => Ban.fromPartial(e)) || [];
+    message.stored = object.stored ?? undefined;
+    return message;
+  },
+};
+
 /** For operators. Any node answers for the whole cluster. */
 export type AdminServiceService = typeof AdminServiceService;
 export const AdminServiceService = {
@@ -305,12 +558,34 @@ export const AdminServiceService = {
     responseSerialize: (value: SetBreakerResponse): Buffer => Buffer.from(SetBreakerResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): SetBreakerResponse => SetBreakerResponse.decode(value),
   },
+  listBans: {
+    path: "/weir.v1.AdminService/ListBans" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: ListBansRequest): Buffer => Buffer.from(ListBansRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): ListBansRequest => ListBansRequest.decode(value),
+    responseSerialize: (value: ListBansResponse): Buffer => Buffer.from(ListBansResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): ListBansResponse => ListBansResponse.decode(value),
+  },
+  /** Ends a ban now. The key's refusals are counted afresh. */
+  liftBan: {
+    path: "/weir.v1.AdminService/LiftBan" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: LiftBanRequest): Buffer => Buffer.from(LiftBanRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): LiftBanRequest => LiftBanRequest.decode(value),
+    responseSerialize: (value: LiftBanResponse): Buffer => Buffer.from(LiftBanResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): LiftBanResponse => LiftBanResponse.decode(value),
+  },
 } as const;
 
 export interface AdminServiceServer extends UntypedServiceImplementation {
   listBreakers: handleUnaryCall<ListBreakersRequest, ListBreakersResponse>;
   /** Forces a breaker open or closed, or resets it. */
   setBreaker: handleUnaryCall<SetBreakerRequest, SetBreakerResponse>;
+  listBans: handleUnaryCall<ListBansRequest, ListBansResponse>;
+  /** Ends a ban now. The key's refusals are counted afresh. */
+  liftBan: handleUnaryCall<LiftBanRequest, LiftBanResponse>;
 }
 
 export interface AdminServiceClient extends Client {
@@ -344,6 +619,37 @@ export interface AdminServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: SetBreakerResponse) => void,
+  ): ClientUnaryCall;
+  listBans(
+    request: ListBansRequest,
+    callback: (error: ServiceError | null, response: ListBansResponse) => void,
+  ): ClientUnaryCall;
+  listBans(
+    request: ListBansRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: ListBansResponse) => void,
+  ): ClientUnaryCall;
+  listBans(
+    request: ListBansRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: ListBansResponse) => void,
+  ): ClientUnaryCall;
+  /** Ends a ban now. The key's refusals are counted afresh. */
+  liftBan(
+    request: LiftBanRequest,
+    callback: (error: ServiceError | null, response: LiftBanResponse) => void,
+  ): ClientUnaryCall;
+  liftBan(
+    request: LiftBanRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: LiftBanResponse) => void,
+  ): ClientUnaryCall;
+  liftBan(
+    request: LiftBanRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: LiftBanResponse) => void,
   ): ClientUnaryCall;
 }
 
