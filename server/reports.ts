@@ -65,6 +65,11 @@ export class Reports {
     return { grants: await Promise.all(grants), probes: await Promise.all(permits), chargedAt: [] };
   }
 
+  /** The owner may have had the report after all, so what it hands back is not taken a second time. */
+  private standIn(report: ReportRequest): Promise<ReportResponse> {
+    return this.own({ ...report, renewals: report.renewals.map((renewal) => ({ ...renewal, returned: 0 })) });
+  }
+
   private async route({ client, sequence, renewals, outcomes, probes }: ReportRequest): Promise<ReportResponse> {
     const parts = new Map<Peer | undefined, ReportRequest>();
     const partFor = (name: string, key: string): ReportRequest => {
@@ -86,7 +91,7 @@ export class Reports {
     const answers = new Map<ReportRequest, ReportResponse>();
     await Promise.all(
       [...parts].map(async ([owner, part]) => {
-        answers.set(part, await (owner ? owner.report(part).catch(() => this.own(part)) : this.own(part)));
+        answers.set(part, await (owner ? owner.report(part).catch(() => this.standIn(part)) : this.own(part)));
       }),
     );
     return {

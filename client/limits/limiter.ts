@@ -305,7 +305,8 @@ export class Limiter {
   }
 
   private putBack(parts: readonly Part[]): void {
-    for (const part of parts) if (part.leased) part.lease!.putBack(part.step.cost, part.askedAt);
+    for (const part of parts)
+      if (part.leased) part.lease!.putBack(part.step.cost, part.askedAt, part.verdict!.degraded);
   }
 
   /** A refusal is worth remembering unless it was a peek, the rule has changed, or the request named the key twice. */

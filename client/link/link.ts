@@ -111,7 +111,8 @@ export class Link implements Upstream {
   private request(request: Request, startedAt: number): Promise<SyncResponse> {
     const leftMs = startedAt + this.deadlineMs * USABLE_PART - performance.now();
     // The call has spent its time waiting for a renewal that never came.
-    if (leftMs <= 0 && this.stream && this.stream.timedOutAt > startedAt) {
+    const inTime = performance.now() <= startedAt + this.deadlineMs;
+    if (leftMs <= 0 && this.stream && (inTime || this.stream.timedOutAt > startedAt)) {
       return Promise.reject(new WeirError('unavailable', `${this.stream.address} did not answer in time`));
     }
     // After a stall of this process the deadline has passed whatever we do, and an exact answer is still better.

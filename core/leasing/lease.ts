@@ -26,6 +26,8 @@ export class Lease {
   private nextExpiry = Number.POSITIVE_INFINITY;
   private lotGoneAt = 0;
   private degradedUntil = 0;
+  /** When the store's tokens last followed a node's. */
+  private soundAt = 0;
   private pacedUntil = 0;
   private paceRate = 0;
   private unclocked = 0;
@@ -82,7 +84,7 @@ export class Lease {
     if (now >= this.nextExpiry) this.expire(now);
     const usable = now < this.pacedUntil ? this.held - (this.pacedUntil - now) * this.paceRate : this.held;
     if (usable < cost || usable === 0) return false;
-    if (this.gone >= this.degradedUntil) this.degradedUntil = 0;
+    if (this.degraded && this.gone >= this.degradedUntil) [this.degradedUntil, this.soundAt] = [0, now];
     this.gone += cost;
     this.consumed += cost;
     const steady = now >= this.pacedUntil && this.degradedUntil === 0 && this.nextExpiry - now > 2 * this.round;
@@ -105,9 +107,11 @@ export class Lease {
   }
 
   /** Undoes a take whose request another check refused. */
-  putBack(cost: number, takenAt: number): void {
+  putBack(cost: number, takenAt: number, degraded: boolean = false): void {
     this.ask(-cost, -1);
     this.consumed -= cost;
+    // Tokens from a node's memory must not come back among the store's.
+    if (degraded && (!this.degraded || takenAt < Math.max(this.lotGoneAt, this.soundAt))) return;
     // If a lot has gone since, these tokens may be as old as it was.
     if (takenAt >= this.lotGoneAt) this.gone -= cost;
     else this.returned += cost;

@@ -137,10 +137,12 @@ export class BreakerDesk {
 
   /** Whether a fleet of three or more may have clients on this breaker that have not been heard here. */
   private missesClients({ id, openedAt }: Account, now: number): boolean {
-    if (!this.view.hadClients(3, TAKEOVER_MS)) return false;
     // Also while the shard has no live owner: each node then hears only its own clients.
     const standIn = this.view.owners[shardOf(counterId(id.name, id.key))] !== this.view.id;
-    return standIn || now - openedAt < LAG_MS || now - this.view.ownersChangedAt < TAKEOVER_MS;
+    // A lost node's clients are not counted until they have found another.
+    if (standIn || Math.abs(now - (this.view.ownerLostAt ?? 0)) < TAKEOVER_MS) return true;
+    const young = now - openedAt < LAG_MS || now - this.view.ownersChangedAt < TAKEOVER_MS;
+    return young && this.view.hadClients(3, TAKEOVER_MS);
   }
 
   private reviewWatched(): void {

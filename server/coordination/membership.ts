@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import type { RulesDocument } from '../../core/rules.js';
 import { assignShards } from '../../core/shards.js';
+import { steadyNow } from '../clock.js';
 import type { EnvoyConfig } from '../envoy/config.js';
 import type { Coordination, Write } from './coordination.js';
 import { ENVOY, encodeRecord, LEADER, MEMBERS, RULES, SHARD_MAP } from './records.js';
@@ -109,7 +110,9 @@ export class Membership {
       // If this node has been deposed and does not know it yet, the fence refuses each of these.
       const fence = { key: LEADER, created: term.created };
       const owners = assignShards(view.owners, [...new Set([id, ...view.members.keys()])]);
-      writes.push({ key: SHARD_MAP, value: encodeRecord({ owners }), fence });
+      const lost = view.owners.some((owner) => owner !== id && !view.members.has(owner));
+      const lostAt = lost ? Math.round(steadyNow()) : view.ownerLostAt;
+      writes.push({ key: SHARD_MAP, value: encodeRecord({ owners, lostAt }), fence });
       if (hasRules) writes.push({ key: RULES, value: this.rulesRecord, fence });
       if (!eligible) writes.push({ key: LEADER, value: undefined, fence });
     }

@@ -30,6 +30,8 @@ export interface LeaderRecord {
 export interface ShardMap {
   /** A member's id for each shard. */
   readonly owners: readonly string[];
+  /** When shards were last taken from a node that had gone, on the leader's clock. */
+  readonly lostAt?: number;
 }
 
 export interface RulesRecord {

@@ -27,6 +27,7 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
   leader: string | undefined;
   owners: readonly string[] = [];
   ownersChangedAt = Number.NEGATIVE_INFINITY;
+  ownerLostAt: number | undefined;
   /** The SDK clients connected to this node. */
   clients = 0;
   rules: Rules;
@@ -102,7 +103,9 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
         this.emit('rules');
       } else if (key === SHARD_MAP) {
         if (this.owners.length > 0) this.ownersChangedAt = steadyNow();
-        this.owners = entry ? decodeRecord<ShardMap>(key, entry).owners : [];
+        const map = entry && decodeRecord<ShardMap>(key, entry);
+        this.owners = map?.owners ?? [];
+        this.ownerLostAt = map?.lostAt;
       } else if (key === LEADER) {
         // Whoever wrote a record that this node cannot read, it was not this node.
         this.leader = undefined;
