@@ -224,6 +224,12 @@ test.each([
   await expect(readEnvoyFolder(folderWith(...texts), false)).rejects.toThrow(message);
 });
 
+test('YAML is read as that service reads it', async () => {
+  const text = `${config('{ key: a, key: b, unit: day, rate_limit: { unit: day, requests_per_unit: 010 } }')}---\n`;
+  const [shop] = await readEnvoyFolder(folderWith(text), false);
+  expect(shop!.descriptors).toEqual([{ match: 'b', limit: { limit: 8, per: '1d' } }]);
+});
+
 test('files of one domain merge on request', async () => {
   const [shop] = await readEnvoyFolder(
     folderWith(`\ufeff${users(1).replaceAll('\n', '\r\n')}`, config('key: b')),

@@ -9,6 +9,7 @@ import { ALGORITHMS } from '../core/limit.js';
 import { Rules } from '../core/rules.js';
 import { PEEK, step } from '../core/step.js';
 import { AdminServiceClient } from '../proto/gen/weir/v1/admin.js';
+import { envoyCaller } from './rig/envoy.js';
 import { recordedLog } from './rig/log.js';
 import { command, startRedisCluster } from './rig/redis-topologies.js';
 import { startEtcd, startRedis, until } from './rig/servers.js';
@@ -75,6 +76,12 @@ test('a node reads every record from etcd', async () => {
     expect(breakers).toContainEqual(expect.objectContaining(expected));
   }
   expect((await admin(node, 'listBans', {})).bans).toMatchObject([{ rule: 'sliding-window', key: '192.0.2.1' }]);
+  const entries = [
+    { key: 'path', value: '/a/b' },
+    { key: 'user', value: 'alice' },
+  ];
+  await stage.keep(envoyCaller(node.address, '')).grpc({ domain: 'shop', descriptors: [{ entries }] });
+  expect(await redis.keys('weir:@envoy*')).toEqual(['weir:@envoy/shop/path_%2fa%2f*/user:0:5:alice']);
   expect(text()).not.toContain('cannot read');
 });
 

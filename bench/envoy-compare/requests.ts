@@ -1,7 +1,7 @@
 // Seeded requests for a config: most meet its descriptors, some just miss, and a few are malformed.
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
-import { parse } from 'yaml';
+import { parseDocument } from 'yaml';
 import type { JsonDescriptor, JsonRequest } from '../../test/rig/envoy.js';
 
 type Entries = JsonDescriptor['entries'];
@@ -26,7 +26,7 @@ function pathsOf(written: readonly Written[] | undefined, above: Entries): Entri
 
 /** The files must share one domain. */
 export function requestsFor(files: readonly string[], count: number, seed: number): JsonRequest[] {
-  const roots = files.map((file) => parse(readFileSync(file, 'utf8'), { schema: 'failsafe' }));
+  const roots = files.map((file) => parseDocument(readFileSync(file, 'utf8'), { schema: 'failsafe' }).toJS());
   const stray = { key: 'stray', value: 'a' };
   const path = fc.constantFrom([stray], ...roots.flatMap((root) => pathsOf(root.descriptors, [])));
   const mostly = <T>(usual: fc.Arbitrary<T>, ...rare: fc.Arbitrary<T>[]): fc.Arbitrary<T> =>

@@ -49,8 +49,12 @@ export async function readEnvoyFolder(folder: string, merge: boolean): Promise<E
   const domains = new Map<string, DomainSpec>();
   let bytes = 0;
   for (const file of await filesIn(folder)) {
-    // Go reads YAML 1.1, in which 010 is eight.
-    const { data, locate } = parseYaml(await readText(file), file, { version: '1.1', prepare: keepAsTyped });
+    // As that service reads it: in YAML 1.1, 010 is eight.
+    const { data, locate } = parseYaml(await readText(file), file, {
+      version: '1.1',
+      lenient: true,
+      prepare: keepAsTyped,
+    });
     const spec = checkAgainst(domainSchema, data ?? {}, locate);
     const earlier = domains.get(spec.domain)?.descriptors;
     if (earlier && !merge) {

@@ -45,7 +45,7 @@ function inspectKeys(map: YAMLMap, fault: Fault): void {
 }
 
 /** Throws at the first fault. Aliases may repeat up to `maxRepeated` characters of the file in all. */
-export function inspect(document: Document, maxRepeated: number, fault: Fault): void {
+export function inspect(document: Document, maxRepeated: number, fault: Fault, anyKeys: boolean = false): void {
   const sizes = new Map<string, number>();
   let references = 0;
   let repeated = 0;
@@ -56,7 +56,7 @@ export function inspect(document: Document, maxRepeated: number, fault: Fault): 
         throw fault(start, `more than ${MAX_REFERENCES} anchors and aliases`);
       }
       if (node.anchor) sizes.set(node.anchor, (node.range?.[1] ?? start) - start);
-      if (isMap(node)) inspectKeys(node, fault);
+      if (isMap(node) && !anyKeys) inspectKeys(node, fault);
       // 1.000 is one to YAML and a thousand in much of the world. As text, the schema refuses it.
       if (isScalar(node) && /^\d{1,3}\.\d{3}$/.test(node.source ?? '')) node.value = node.source;
       if (!isAlias(node)) return;

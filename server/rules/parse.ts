@@ -32,6 +32,8 @@ function offsetOf(document: Document, path: readonly string[]): number {
 
 interface Dialect {
   readonly version?: '1.1' | '1.2';
+  /** Of a repeated field the last counts, and of several documents the first. */
+  readonly lenient?: boolean;
   readonly prepare?: (document: Document) => void;
 }
 
@@ -42,7 +44,7 @@ interface Parsed {
 }
 
 /** Reads YAML within bounds. Each fault is one line: file, line and cause. */
-export function parseYaml(typed: string, file: string, { version = '1.2', prepare }: Dialect = {}): Parsed {
+export function parseYaml(typed: string, file: string, { version = '1.2', lenient, prepare }: Dialect = {}): Parsed {
   const text = typed.replace(/\r\n?/g, '\n');
   const lineCounter = new LineCounter();
   const at = (offset: number): string => `${file}:${Math.max(1, lineCounter.linePos(offset).line)}: `;
@@ -63,8 +65,8 @@ export function parseYaml(typed: string, file: string, { version = '1.2', prepar
   const pasted = /^ *(?:[\w./-]+: *)?\u00a0/m.exec(text);
   if (pasted) throw fault(pasted.index, 'this line has a no-break space; type a plain space in its place');
   if (error) throw fault(error.pos[0], error.message);
-  if (second) throw fault(second.range[0], 'more than one YAML document');
-  inspect(document, MAX_FILE_BYTES, fault);
+  if (second && !lenient) throw fault(second.range[0], 'more than one YAML document');
+  inspect(document, MAX_FILE_BYTES, fault, lenient);
   prepare?.(document);
 
   let data: unknown;
