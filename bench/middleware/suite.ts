@@ -6,8 +6,10 @@ import { startWorker } from '../worker.js';
 import type * as apps from './apps.js';
 
 const RUNS = Number(process.env.RUNS ?? 7);
-const RUN_MS = 750;
-const WARM_UP_MS = 1500;
+const RUN_MS = 1000;
+/** Each run starts after its app has been idle, and a lease takes a few syncs to grow to the load. */
+const LEAD_MS = 400;
+const WARM_UP_MS = 1000;
 const CONNECTIONS = 64;
 /** Never reached. */
 const LIMIT = 1_000_000;
@@ -19,7 +21,8 @@ const PEERS: [apps.Framework, string][] = [
 
 /** Requests a second. Throws unless every answer was a success. */
 async function load(url: string, ms: number): Promise<number> {
-  const { stdout } = await promisify(execFile)('h2load', ['--h1', '-c', `${CONNECTIONS}`, '-D', `${ms}ms`, url]);
+  const flags = ['--h1', `--clients=${CONNECTIONS}`, `--warm-up-time=${LEAD_MS}ms`, `--duration=${ms}ms`];
+  const { stdout } = await promisify(execFile)('h2load', [...flags, url]);
   if (!/ 0 failed, 0 errored/.test(stdout) || !/ 0 4xx, 0 5xx/.test(stdout)) throw new Error(stdout);
   return Number(/([\d.]+) req\/s/.exec(stdout)![1]);
 }
