@@ -9,6 +9,7 @@ import { plainClient } from '../rig/grpc.js';
 import { type NodeProcess, rulesFile, spawnNode } from '../rig/servers.js';
 import { DEADLINE_MS, type Finding, judge } from './finding.js';
 import { flowsOn, Load, RULES } from './load.js';
+import { clientPatience, nodePatience } from './patience.js';
 import { eventually } from './site.js';
 import type * as callers from './storm.js';
 
@@ -85,8 +86,8 @@ async function flooding(way: callers.Way, short: boolean): Promise<Finding> {
 }
 
 async function deafness(short: boolean): Promise<Finding> {
-  const node = await spawnNode('--rules', rulesFile(RULES), ...(short ? ['--store-timeout', '1s'] : []));
-  const load = await Load.open(Array(6).fill(node.address), short ? { deadlineMs: 2500 } : {});
+  const node = await spawnNode('--rules', rulesFile(RULES), ...nodePatience(short));
+  const load = await Load.open(Array(6).fill(node.address), clientPatience(short));
   const deaf = plainClient(node.address);
   const call = deaf.raw.sync().on('error', () => {});
   await once(call, 'data');

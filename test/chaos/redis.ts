@@ -10,7 +10,7 @@ import { StoreFaults } from './store-faults.js';
 export async function* redis(short: boolean): AsyncIterable<Finding> {
   const folder = scratchFolder();
   const server = await startRedis('--dir', folder, '--appendonly', 'yes', '--appendfsync', 'no');
-  const faults = await StoreFaults.open(server.url);
+  const faults = await StoreFaults.open(server.url, short);
   const downMs = short ? 600 : 4000;
 
   const kill = async (ms: number, empty: boolean = false): Promise<void> => {
@@ -32,7 +32,9 @@ export async function* redis(short: boolean): AsyncIterable<Finding> {
   const flap = async (rounds: number): Promise<void> => {
     for (let i = 0; i < 3 * rounds; i++) {
       if (i > 0) await sleep(400);
-      await [kill, hang, fill][i % 3]!(400);
+      const fault = [kill, hang, fill][i % 3]!;
+      // A hang must outlast the store's timeout to be a fault.
+      await fault(short && fault === hang ? 1300 : 400);
     }
   };
 

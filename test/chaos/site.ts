@@ -16,6 +16,7 @@ import {
   until,
 } from '../rig/servers.js';
 import { RULES } from './load.js';
+import { clientPatience, nodePatience } from './patience.js';
 
 export const SITE_RULES = {
   ...RULES,
@@ -44,9 +45,8 @@ export class Site {
     return site;
   }
 
-  /** The short form runs on shared machines, whose stalls must not pass for outages. */
   get options(): ConnectOptions {
-    return this.short ? { deadlineMs: 2500 } : {};
+    return clientPatience(this.short);
   }
 
   /** For `count` clients that know every node. */
@@ -94,7 +94,7 @@ export class Site {
     const ways = await Promise.all(this.etcds.map(({ port }) => TcpProxy.open(port)));
     const file = rulesFile(SITE_RULES);
     const etcd = ways.map((way) => way.address).join();
-    const patience = this.short ? ['--store-timeout', '1s'] : [];
+    const patience = nodePatience(this.short);
     const node = await spawnNode('--rules', file, '--redis', this.redis.url, '--etcd', etcd, ...patience);
     this.nodes.push(Object.assign(node, { file, ways }));
   }

@@ -5,6 +5,7 @@ import { steadyNow } from '../../server/clock.js';
 import { metric, type NodeProcess, rulesFile, spawnNode, startEtcd, until } from '../rig/servers.js';
 import { degradedAfter, type Finding, judge } from './finding.js';
 import { flowsOn, Load, RULES } from './load.js';
+import { clientPatience, nodePatience } from './patience.js';
 
 const RECOVERY_MS = 2000;
 
@@ -36,16 +37,19 @@ export class StoreFaults {
   private constructor(
     readonly nodes: readonly NodeProcess[],
     private readonly load: Load,
+    private readonly short: boolean,
   ) {}
 
-  static async open(redis: string): Promise<StoreFaults> {
+  static async open(redis: string, short: boolean): Promise<StoreFaults> {
     const flags = ['--rules', rulesFile(STORE_RULES), '--redis', redis, '--etcd', (await startEtcd()).url];
+    flags.push(...nodePatience(short));
     const nodes = await Promise.all([spawnNode(...flags), spawnNode(...flags)]);
     for (const { http } of nodes)
       await until('the shards are spread', async () => (await metric(http, 'weir_shards')) === 64);
-    const load = await Load.open([0, 1, 2].flatMap(() => nodes.map((node) => node.address)));
+    const targets = [0, 1, 2].flatMap(() => nodes.map((node) => node.address));
+    const load = await Load.open(targets, clientPatience(short));
     await load.during(flowsOn('warm-up'), () => sleep(500));
-    return new StoreFaults(nodes, load);
+    return new StoreFaults(nodes, load, short);
   }
 
   async suffer({ name, run, losesData, atOnce, harmless }: Fault): Promise<Finding> {
@@ -61,6 +65,7 @@ export class StoreFaults {
     const quick = traffic.slice(0, -slow.length);
     return judge(name, traffic, {
       rules: STORE_RULES,
+      untimed: this.short,
       extra: ({ capacity, perMs }, ms) => (harmless ? 0 : capacity * (Math.ceil(ms / perMs) + (losesData ? 1 : 0))),
       ...(harmless
         ? { undegraded: true }

@@ -4,13 +4,14 @@ import { TAGS } from '../../server/store/redis.js';
 import { command, startRedisCluster, startSentinel } from '../rig/redis-topologies.js';
 import { until } from '../rig/servers.js';
 import type { Finding } from './finding.js';
+import { clientPatience } from './patience.js';
 import { StoreFaults } from './store-faults.js';
 
 const PAIRS = 48;
 
-async function failOver(name: string, signal: NodeJS.Signals): Promise<Finding> {
+async function failOver(name: string, signal: NodeJS.Signals, short: boolean): Promise<Finding> {
   const { url, primary, replica, sentinel } = await startSentinel();
-  const faults = await StoreFaults.open(url);
+  const faults = await StoreFaults.open(url, short);
   const run = async (): Promise<void> => {
     primary.signal(signal);
     await until('the replica is promoted', async () =>
@@ -37,12 +38,12 @@ async function allOrNone(weir: Weir, going: () => boolean): Promise<boolean> {
 }
 
 export async function* topologies(short: boolean): AsyncIterable<Finding> {
-  if (!short) yield await failOver('Sentinel failover, primary killed', 'SIGKILL');
-  yield await failOver('Sentinel failover, primary hung', 'SIGSTOP');
+  if (!short) yield await failOver('Sentinel failover, primary killed', 'SIGKILL', short);
+  yield await failOver('Sentinel failover, primary hung', 'SIGSTOP', short);
 
   const { url, primaries, moveSlot } = await startRedisCluster();
-  const faults = await StoreFaults.open(url);
-  const weir = await connect(faults.nodes[0]!.address);
+  const faults = await StoreFaults.open(url, short);
+  const weir = await connect(faults.nodes[0]!.address, clientPatience(short));
   const moves = TAGS.length * (short ? 1 : 3);
   let whole = false;
   const reshard = async (): Promise<void> => {
