@@ -25,19 +25,29 @@ interface Pending {
 /** Batches beyond a window of unanswered checks wait here, where they can still be dropped uncharged. */
 const WIDEST = 8192;
 const NARROWEST = 512;
+/** A node reads all that it is sent before it answers any, so a slow one is found out only if the window starts small. */
+const FIRST = 1024;
 /** What a message costs a node, in checks. */
 const MESSAGE = 8;
+const PILE = 2048;
 const MAX_UNSENT = 1024;
+/** A caller that jams its stream is busy, so its timers run far later than usual. Its batches get less of their time. */
+const JAMMED_PART = 0.75;
+
+const weightOf = (batch: Batch): number => batch.keys.length + MESSAGE;
 
 /** One `Sync` stream on a connection of its own. Only a request that waits keeps the process alive. */
 export class Stream {
   private readonly client: Client;
   private readonly call: ClientDuplexStream<SyncRequest, SyncResponse>;
   private readonly pending = new Map<number, Pending>();
+  /** When each pending batch is given up if the stream is jammed, oldest first. */
+  private readonly jamDueAt = new Map<number, number>();
   private readonly queue = new Map<number, { readonly batch: Batch; readonly dueAt: number }>();
   private readonly sent = new Map<number, { readonly weight: number; readonly at: number }>();
   private inFlight = 0;
-  private window = WIDEST;
+  private queued = 0;
+  private window = FIRST;
   private timeoutMs = 0;
   /** When a batch last waited in vain or was turned away. For a while after that, none waits. */
   private jammedAt = Number.NEGATIVE_INFINITY;
@@ -76,14 +86,15 @@ export class Stream {
       this.timeoutMs = Math.max(this.timeoutMs, timeoutMs);
       const cancel = deadline(timeoutMs, () => {
         this.timedOutAt = performance.now();
-        if (this.queue.delete(id)) this.jammedAt = this.timedOutAt;
+        if (this.dequeue(id)) this.jammedAt = this.timedOutAt;
         this.take(id)?.reject(new WeirError('unavailable', `${this.address} did not answer in time`));
         if (this.received === received) this.events.silent(this);
       });
       this.pending.set(id, { resolve, reject, cancel });
+      if (batch) this.jamDueAt.set(id, performance.now() + timeoutMs * JAMMED_PART);
       if (!batch) this.call.write({ id, report });
       else if (this.inFlight < this.window) this.send(id, batch);
-      else this.queue.set(id, { batch, dueAt: performance.now() + timeoutMs });
+      else this.enqueue(id, batch, timeoutMs);
     });
   }
 
@@ -120,7 +131,7 @@ export class Stream {
   }
 
   private send(id: number, batch: Batch): void {
-    const weight = batch.keys.length + MESSAGE;
+    const weight = weightOf(batch);
     this.inFlight += weight;
     this.sent.set(id, { weight, at: performance.now() });
     this.call.write({ id, batch });
@@ -134,23 +145,56 @@ export class Stream {
     this.inFlight -= sent.weight;
     const now = performance.now();
     const roundTripMs = now - sent.at;
-    // A node that is slow to answer is sent less at a time.
-    const change = roundTripMs > this.timeoutMs / 2 ? -sent.weight : sent.weight / 8;
-    this.window = Math.max(NARROWEST, Math.min(WIDEST, this.window + change));
+    this.resize(sent.weight, roundTripMs);
     for (const [id, { batch, dueAt }] of this.queue) {
       const hopeless = dueAt - now < 1.5 * roundTripMs;
       if (!hopeless && this.inFlight >= this.window) return;
-      this.queue.delete(id);
+      this.dequeue(id);
       if (hopeless) this.jammedAt = now;
       if (hopeless) this.take(id)?.reject(this.overloaded());
       else this.send(id, batch);
     }
   }
 
+  /** A node that is slow to answer is sent less at a time. Any other is sent more, if there is more to send. */
+  private resize(weight: number, roundTripMs: number): void {
+    const growth = this.queue.size === 0 ? 0 : roundTripMs < this.timeoutMs / 8 ? weight : weight / 8;
+    const change = roundTripMs > this.timeoutMs / 2 ? -weight : growth;
+    this.window = Math.max(NARROWEST, Math.min(WIDEST, this.window + change));
+  }
+
+  /**
+   * Jams the stream if calls pile up behind this batch. Waiting for it to run out of time would leave more calls to
+   * be decided at once than their deadline has time for. A burst, made in one turn, is no such pile.
+   */
+  private enqueue(id: number, batch: Batch, timeoutMs: number): void {
+    this.queue.set(id, { batch, dueAt: performance.now() + timeoutMs });
+    this.queued += weightOf(batch);
+    setImmediate(() => {
+      const most = this.queued + PILE;
+      setTimeout(() => {
+        if (this.queue.has(id) && this.queued > most) this.jammedAt = performance.now();
+      }, timeoutMs / 8).unref();
+    });
+  }
+
+  private dequeue(id: number): boolean {
+    const waiting = this.queue.get(id);
+    if (waiting) this.queued -= weightOf(waiting.batch);
+    return this.queue.delete(id);
+  }
+
   private jammed(): boolean {
     const now = performance.now();
     if (now - this.jammedAt > this.timeoutMs) return false;
     this.jammedAt = now;
+    for (const [id, dueAt] of this.jamDueAt) {
+      if (dueAt > now) break;
+      this.jamDueAt.delete(id);
+      this.dequeue(id);
+      // Its timer runs on, to find out whether the node is silent.
+      this.pending.get(id)!.reject(this.overloaded());
+    }
     return true;
   }
 
@@ -161,6 +205,7 @@ export class Stream {
   private take(id: number): Pending | undefined {
     const pending = this.pending.get(id);
     this.pending.delete(id);
+    this.jamDueAt.delete(id);
     pending?.cancel();
     if (this.retired && this.pending.size === 0) this.end();
     return pending;
