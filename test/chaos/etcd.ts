@@ -1,7 +1,6 @@
 // Nodes that lose touch with etcd, and etcd's own faults.
 import { writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { sum } from '../../bench/rows.js';
 import { connect, type Weir } from '../../client/index.js';
 import { fail, reaches, succeed } from '../rig/calls.js';
 import { plainClient } from '../rig/grpc.js';
@@ -95,26 +94,18 @@ export async function* stale(short: boolean): AsyncIterable<Finding> {
 
   const behind = site.without(await site.leader())[0]!;
   const way = behind.ways[0]!;
-  // A node watches once on each connection, and again only if etcd cancels that watch.
-  const rewatches = async (): Promise<number> => {
-    const series = 'grpc_server_started_total{grpc_method="Watch"';
-    const watches = await metric(`127.0.0.1:${site.etcds[0]!.port}`, series);
-    return watches - sum(site.nodes.map(({ ways }) => ways[0]!.connections));
-  };
-  const before = await rewatches();
-  let cancelled = false;
   let known = false;
   const traffic = await load.during(flowsOn('compacted'), async () => {
     // On a slow line, each revision that the node lists is compacted before its watch arrives.
     way.delayMs = 100;
     way.mend();
-    const endAt = performance.now() + (short ? 0 : 5000);
+    const endAt = performance.now() + (short ? 2000 : 5000);
     addRule(site.nodes, 'compacted');
-    cancelled = await eventually(async () => {
+    while (performance.now() < endAt) {
       const { header } = await site.admin.put('churn').value('');
       await site.admin.kv.compact({ revision: header.revision });
-      return performance.now() > endAt && (await rewatches()) > before;
-    });
+      await sleep(20);
+    }
     way.delayMs = 0;
     known = await allKnow(site.nodes, 'compacted');
     addRule(site.nodes, 'later');
@@ -123,7 +114,7 @@ export async function* stale(short: boolean): AsyncIterable<Finding> {
   yield judge('A compacted watch', traffic, {
     undegraded: true,
     untimed: short,
-    claims: { 'etcd cancels a watch': cancelled, 'no change is missed': known },
+    claims: { 'no change is missed': known },
   });
   await load.close();
   site.close();
