@@ -14,7 +14,8 @@
 //
 // Any other kind fails, unless one of these comments is the last line before the block:
 //
-//   <!-- file: PATH -->    It equals this file of the repository, which a test of its own runs.
+//   <!-- file: PATH -->    It equals this file of the repository, which a test of its own runs. A weir.yaml
+//                          also counts as the page's rules.
 //   <!-- save: PATH -->    It is saved in the page's folder. A later block must name the file or its folder.
 //   <!-- run by: PATH -->  It cannot run here. This test, or .ci/run, runs it.
 //

@@ -26,12 +26,16 @@ export function blocksOf(page: string): Block[] {
   }));
 }
 
+function holdsRules({ kind, mark, path }: Block): boolean {
+  return kind === 'yaml' && (!mark || (mark === 'file' && path!.endsWith('weir.yaml')));
+}
+
 /** The page's rules blocks as one document. Of two entries with one name, the later wins. */
 export function rulesOf(page: string): Record<string, object> {
   const borrowed = [...readFileSync(page, 'utf8').matchAll(/<!-- rules: (\S+) -->/g)];
   const documents: Record<string, object>[] = [
     ...borrowed.map((match) => rulesOf(join(dirname(page), match[1]!))),
-    ...blocksOf(page).flatMap(({ kind, mark, text }) => (kind === 'yaml' && !mark ? [parse(text)] : [])),
+    ...blocksOf(page).flatMap((block) => (holdsRules(block) ? [parse(block.text)] : [])),
   ];
   const rules: Record<string, object> = { limits: {} };
   for (const [name, section] of documents.flatMap(Object.entries)) {
