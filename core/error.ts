@@ -16,6 +16,8 @@ export type ErrorCode =
   | 'invalid-rules'
   | 'unauthenticated'
   | 'permission-denied'
+  | 'conflict'
+  | 'not-stored'
   | 'overloaded'
   | 'closed';
 

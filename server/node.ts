@@ -5,6 +5,7 @@ import type { RulesDocument } from '../core/rules.js';
 import { Access } from './access/access.js';
 import { Certificates } from './access/certificates.js';
 import { formatAddress } from './address.js';
+import { adminMethods } from './admin/service.js';
 import { Ageing } from './api/ageing.js';
 import { forwardAuth } from './api/forward-auth.js';
 import { GrpcApi } from './api/grpc.js';
@@ -116,7 +117,8 @@ class Node implements WeirNode {
     );
     this.streams = new Streams(this.view, this.engine, flow.shedder, log);
     const forEnvoy = new EnvoyService(this.engine, flow.shedder, settings.envoyModes);
-    this.grpc = new GrpcApi(this.engine, this.streams, forEnvoy, flow, new Access(access), log);
+    const admin = adminMethods({ engine: this.engine, log });
+    this.grpc = new GrpcApi(this.engine, this.streams, forEnvoy, flow, new Access(access), admin, log);
     this.http = new HttpApi(this.metrics, own, new Access(access), [
       jsonRoutes(this.engine, flow.shedder, log),
       forwardAuth(this.engine.client, log),

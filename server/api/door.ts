@@ -10,6 +10,8 @@ const STATUS: Partial<Record<ErrorCode, status>> = {
   unavailable: status.UNAVAILABLE,
   unauthenticated: status.UNAUTHENTICATED,
   'permission-denied': status.PERMISSION_DENIED,
+  conflict: status.ABORTED,
+  'not-stored': status.FAILED_PRECONDITION,
   overloaded: status.RESOURCE_EXHAUSTED,
   closed: status.UNAVAILABLE,
 };

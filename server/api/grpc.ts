@@ -1,17 +1,17 @@
 import { promisify } from 'node:util';
-import { Server, ServerCredentials } from '@grpc/grpc-js';
+import { Server, ServerCredentials, type UntypedHandleCall, type UntypedServiceImplementation } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import type { Logger } from 'pino';
 import { within } from '../../client/deadline.js';
 import { encodeVerdicts } from '../../client/link/columns.js';
 import { LIMITER_SERVICE } from '../../client/link/service.js';
-import { type AdminServiceServer, AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
+import { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
 import type { LimiterServiceServer } from '../../proto/gen/weir/v1/limiter.js';
 import { type PeerServiceServer, PeerServiceService } from '../../proto/gen/weir/v1/peer.js';
 import type { Access } from '../access/access.js';
 import { type Certificates, ReloadingCredentials } from '../access/certificates.js';
-import { liftBan, listBans } from '../admin/bans.js';
-import { listBreakers, setBreaker } from '../admin/breakers.js';
+import { USER_HEADER } from '../admin/audit.js';
+import type { AdminMethod, AdminMethods } from '../admin/service.js';
 import type { Engine } from '../engine.js';
 import { addEnvoyService, ENVOY_HEALTH_NAMES } from '../envoy/grpc.js';
 import type { EnvoyService } from '../envoy/service.js';
@@ -75,13 +75,12 @@ function peerService(engine: Engine, door: Door): PeerServiceServer {
   };
 }
 
-function adminService({ view, board, bans }: Engine, door: Door): AdminServiceServer {
-  return {
-    listBreakers: door.unary(async () => listBreakers(view.rules, board)),
-    listBans: door.unary(() => listBans(bans)),
-    liftBan: door.unary((request) => liftBan(bans, request)),
-    setBreaker: door.unary((request) => setBreaker(view.rules, board, request)),
-  };
+function adminService(methods: AdminMethods, door: Door): UntypedServiceImplementation {
+  const serve = ({ handle }: AdminMethod<never, unknown>): UntypedHandleCall =>
+    door.unary<unknown, unknown>((request, call, name) =>
+      handle(request as never, { name, address: call.getPeer(), user: call.metadata.get(USER_HEADER)[0]?.toString() }),
+    );
+  return Object.fromEntries(Object.entries(methods).map(([name, method]) => [name, serve(method)]));
 }
 
 /** A node's gRPC port: its services, health and reflection. */
@@ -96,11 +95,19 @@ export class GrpcApi {
   });
   private readonly health = new HealthImplementation();
 
-  constructor(engine: Engine, streams: Streams, envoy: EnvoyService, flow: Flow, access: Access, log: Logger) {
+  constructor(
+    engine: Engine,
+    streams: Streams,
+    envoy: EnvoyService,
+    flow: Flow,
+    access: Access,
+    admin: AdminMethods,
+    log: Logger,
+  ) {
     const admins = new Door(access, 'admin', log);
     this.server.addService(LIMITER_SERVICE, limiterService(engine, streams, flow, new Door(access, 'client', log)));
     this.server.addService(PeerServiceService, peerService(engine, admins));
-    this.server.addService(AdminServiceService, adminService(engine, admins));
+    this.server.addService(AdminServiceService, adminService(admin, admins));
     addEnvoyService(this.server, envoy, flow.ageing, new Door(access, 'client', log));
     this.health.addToServer(this.server);
     this.serving = false;

@@ -20,7 +20,12 @@ export type Env = { Bindings: HttpBindings };
 
 export const MAX_BODY_BYTES = 256 * 1024;
 
-const STATUS: Partial<Record<ErrorCode, ContentfulStatusCode>> = { 'invalid-argument': 400, 'unknown-rule': 404 };
+const STATUS: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
+  'invalid-argument': 400,
+  'invalid-rules': 400,
+  'unknown-rule': 404,
+  conflict: 409,
+};
 
 interface Method<Request, Response> {
   requestDeserialize(bytes: Buffer): Request;

@@ -67,6 +67,211 @@ export interface LiftBanResponse {
   stored?: boolean | undefined;
 }
 
+export interface GetStatusRequest {
+}
+
+export interface GetStatusResponse {
+  nodes: NodeState[];
+  /** A node's id, or empty. */
+  leader: string;
+  shards: number;
+  clients: number;
+  rulesVersion: number;
+  /** Set if there are `problems`. */
+  degraded?:
+    | boolean
+    | undefined;
+  /** One sentence each, for people. */
+  problems: string[];
+}
+
+export interface NodeState {
+  id: string;
+  address: string;
+  leader: boolean;
+  shards: number;
+  clients: number;
+  /** It did not answer in time, so the fields below are unknown. */
+  silent: boolean;
+  /** As this node sees them: up, down, or none if it uses none. */
+  redis: string;
+  etcd: string;
+  rulesVersion: number;
+  leasedKeys: number;
+  uptimeMs: number;
+  /** Why its rules file is not in force, if it was refused. */
+  rulesFault: string;
+}
+
+/** One entry of the rules. */
+export interface RuleId {
+  /** limits, breakers, policies or system. */
+  section: string;
+  /** Empty for system. */
+  name: string;
+}
+
+export interface RuleChange {
+  section: string;
+  name: string;
+  /** As JSON. Empty where the rule does not exist. */
+  before: string;
+  after: string;
+}
+
+export interface RulesVersion {
+  version: number;
+  /** Unix milliseconds. */
+  at: number;
+  /** file or edit. */
+  source: string;
+  who: string;
+  /** One line, such as "changed limits.api". */
+  what: string;
+}
+
+export interface EditResult {
+  /** In force now. An edit that changes nothing makes no new version. */
+  version: number;
+  changes: RuleChange[];
+}
+
+export interface GetRulesRequest {
+  /** 0 for the one in force. */
+  version: number;
+}
+
+export interface GetRulesResponse {
+  version: number;
+  /** As JSON in the shape of the rules file. */
+  rules: string;
+  /** The rules that differ from the file. */
+  edited: RuleId[];
+}
+
+export interface DiffRulesRequest {
+  /** A whole rules file, as YAML or JSON. */
+  text: string;
+  /** Leads the messages about faults in it. */
+  fileName: string;
+}
+
+export interface DiffRulesResponse {
+  version: number;
+  changes: RuleChange[];
+}
+
+export interface ApplyRulesRequest {
+  /** As in DiffRulesRequest. Rules that it leaves out are removed. */
+  text: string;
+  fileName: string;
+  /** The version that the caller saw. Without it, a rule that already has an edit is not changed. */
+  ifVersion?: number | undefined;
+}
+
+export interface ApplyRulesResponse {
+  result?: EditResult | undefined;
+}
+
+export interface EditRuleRequest {
+  /** As in RuleId. */
+  section: string;
+  name: string;
+  /** The whole rule, as YAML or JSON. Empty removes it. */
+  text: string;
+  /** As in ApplyRulesRequest. */
+  ifVersion?: number | undefined;
+}
+
+export interface EditRuleResponse {
+  result?: EditResult | undefined;
+}
+
+export interface SetOverrideRequest {
+  rule: string;
+  key: string;
+  /** The whole override, as YAML or JSON, such as "limit: 1000". Empty removes it. */
+  text: string;
+  ifVersion?: number | undefined;
+}
+
+export interface SetOverrideResponse {
+  result?: EditResult | undefined;
+}
+
+export interface RollBackRulesRequest {
+  /** 0 for the one before that in force. */
+  version: number;
+  ifVersion?: number | undefined;
+}
+
+export interface RollBackRulesResponse {
+  result?: EditResult | undefined;
+}
+
+export interface ListRuleVersionsRequest {
+}
+
+export interface ListRuleVersionsResponse {
+  /** The one in force comes first. */
+  versions: RulesVersion[];
+}
+
+export interface InspectKeyRequest {
+  rule: string;
+  key: string;
+}
+
+export interface InspectKeyResponse {
+  rule: string;
+  key: string;
+  /** Of the limit that applies to this key. The algorithm of a limit on permits is "concurrency". */
+  algorithm: string;
+  limit: number;
+  perMs: number;
+  capacity: number;
+  overridden: boolean;
+  /** In the store, where leased tokens count as used. */
+  remaining?:
+    | number
+    | undefined;
+  /** Until the key is back to its full allowance. */
+  resetMs: number;
+  /** The level was read without the store. */
+  degraded: boolean;
+  /** The address of the key's owner. */
+  owner: string;
+  /** The owner did not answer, so its leases are unknown. */
+  ownerSilent: boolean;
+  leases: KeyLease[];
+}
+
+export interface KeyLease {
+  client: string;
+  /** Tokens granted and not yet reported spent. */
+  held: number;
+  /** Tokens a second that it is being asked for. */
+  demand: number;
+  /** Since it last renewed. */
+  ageMs: number;
+}
+
+export interface ResetKeyRequest {
+  rule: string;
+  key: string;
+}
+
+export interface ResetKeyResponse {
+  /** What was in use. */
+  used: number;
+  /** False if Redis is down: the nodes have forgotten the usage, and Redis has not. */
+  stored?:
+    | boolean
+    | undefined;
+  /** The addresses of nodes that did not confirm it. */
+  silent: string[];
+}
+
 function createBaseListBreakersRequest(): ListBreakersRequest {
   return {};
 }
@@ -535,9 +740,2245 @@ export const LiftBanResponse: MessageFns<LiftBanResponse> = {
   },
 };
 
+function createBaseGetStatusRequest(): GetStatusRequest {
+  return {};
+}
+
+export const GetStatusRequest: MessageFns<GetStatusRequest> = {
+  encode(_: GetStatusRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GetStatusRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGetStatusRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<GetStatusRequest>): GetStatusRequest {
+    return GetStatusRequest.fromPartial(base ?? {});
+  },
+  fromPartial(_: DeepPartial<GetStatusRequest>): GetStatusRequest {
+    const message = createBaseGetStatusRequest();
+    return message;
+  },
+};
+
+function createBaseGetStatusResponse(): GetStatusResponse {
+  return { nodes: [], leader: "", shards: 0, clients: 0, rulesVersion: 0, degraded: undefined, problems: [] };
+}
+
+export const GetStatusResponse: MessageFns<GetStatusResponse> = {
+  encode(message: GetStatusResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.nodes) {
+      NodeState.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.leader !== "") {
+      writer.uint32(18).string(message.leader);
+    }
+    if (message.shards !== 0) {
+      writer.uint32(25).double(message.shards);
+    }
+    if (message.clients !== 0) {
+      writer.uint32(33).double(message.clients);
+    }
+    if (message.rulesVersion !== 0) {
+      writer.uint32(41).double(message.rulesVersion);
+    }
+    if (message.degraded !== undefined) {
+      writer.uint32(48).bool(message.degraded);
+    }
+    for (const v of message.problems) {
+      writer.uint32(58).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GetStatusResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGetStatusResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.nodes.push(NodeState.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.leader = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.shards = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.clients = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.rulesVersion = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.degraded = reader.bool();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.problems.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<GetStatusResponse>): GetStatusResponse {
+    return GetStatusResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<GetStatusResponse>): GetStatusResponse {
+    const message = createBaseGetStatusResponse();
+    message.nodes = object.nodes?.map((e) => NodeState.fromPartial(e)) || [];
+    message.leader = object.leader ?? "";
+    message.shards = object.shards ?? 0;
+    message.clients = object.clients ?? 0;
+    message.rulesVersion = object.rulesVersion ?? 0;
+    message.degraded = object.degraded ?? undefined;
+    message.problems = object.problems?.map((e) => e) || [];
+    return message;
+  },
+};
+
+function createBaseNodeState(): NodeState {
+  return {
+    id: "",
+    address: "",
+    leader: false,
+    shards: 0,
+    clients: 0,
+    silent: false,
+    redis: "",
+    etcd: "",
+    rulesVersion: 0,
+    leasedKeys: 0,
+    uptimeMs: 0,
+    rulesFault: "",
+  };
+}
+
+export const NodeState: MessageFns<NodeState> = {
+  encode(message: NodeState, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== "") {
+      writer.uint32(10).string(message.id);
+    }
+    if (message.address !== "") {
+      writer.uint32(18).string(message.address);
+    }
+    if (message.leader !== false) {
+      writer.uint32(24).bool(message.leader);
+    }
+    if (message.shards !== 0) {
+      writer.uint32(33).double(message.shards);
+    }
+    if (message.clients !== 0) {
+      writer.uint32(41).double(message.clients);
+    }
+    if (message.silent !== false) {
+      writer.uint32(48).bool(message.silent);
+    }
+    if (message.redis !== "") {
+      writer.uint32(58).string(message.redis);
+    }
+    if (message.etcd !== "") {
+      writer.uint32(66).string(message.etcd);
+    }
+    if (message.rulesVersion !== 0) {
+      writer.uint32(73).double(message.rulesVersion);
+    }
+    if (message.leasedKeys !== 0) {
+      writer.uint32(81).double(message.leasedKeys);
+    }
+    if (message.uptimeMs !== 0) {
+      writer.uint32(89).double(message.uptimeMs);
+    }
+    if (message.rulesFault !== "") {
+      writer.uint32(98).string(message.rulesFault);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): NodeState {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseNodeState();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.address = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.leader = reader.bool();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.shards = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.clients = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.silent = reader.bool();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.redis = reader.string();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.etcd = reader.string();
+            continue;
+          }
+          case 9: {
+            if (tag !== 73) {
+              break;
+            }
+
+            message.rulesVersion = reader.double();
+            continue;
+          }
+          case 10: {
+            if (tag !== 81) {
+              break;
+            }
+
+            message.leasedKeys = reader.double();
+            continue;
+          }
+          case 11: {
+            if (tag !== 89) {
+              break;
+            }
+
+            message.uptimeMs = reader.double();
+            continue;
+          }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.rulesFault = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<NodeState>): NodeState {
+    return NodeState.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<NodeState>): NodeState {
+    const message = createBaseNodeState();
+    message.id = object.id ?? "";
+    message.address = object.address ?? "";
+    message.leader = object.leader ?? false;
+    message.shards = object.shards ?? 0;
+    message.clients = object.clients ?? 0;
+    message.silent = object.silent ?? false;
+    message.redis = object.redis ?? "";
+    message.etcd = object.etcd ?? "";
+    message.rulesVersion = object.rulesVersion ?? 0;
+    message.leasedKeys = object.leasedKeys ?? 0;
+    message.uptimeMs = object.uptimeMs ?? 0;
+    message.rulesFault = object.rulesFault ?? "";
+    return message;
+  },
+};
+
+function createBaseRuleId(): RuleId {
+  return { section: "", name: "" };
+}
+
+export const RuleId: MessageFns<RuleId> = {
+  encode(message: RuleId, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.section !== "") {
+      writer.uint32(10).string(message.section);
+    }
+    if (message.name !== "") {
+      writer.uint32(18).string(message.name);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RuleId {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRuleId();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.section = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RuleId>): RuleId {
+    return RuleId.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RuleId>): RuleId {
+    const message = createBaseRuleId();
+    message.section = object.section ?? "";
+    message.name = object.name ?? "";
+    return message;
+  },
+};
+
+function createBaseRuleChange(): RuleChange {
+  return { section: "", name: "", before: "", after: "" };
+}
+
+export const RuleChange: MessageFns<RuleChange> = {
+  encode(message: RuleChange, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.section !== "") {
+      writer.uint32(10).string(message.section);
+    }
+    if (message.name !== "") {
+      writer.uint32(18).string(message.name);
+    }
+    if (message.before !== "") {
+      writer.uint32(26).string(message.before);
+    }
+    if (message.after !== "") {
+      writer.uint32(34).string(message.after);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RuleChange {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRuleChange();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.section = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.before = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.after = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RuleChange>): RuleChange {
+    return RuleChange.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RuleChange>): RuleChange {
+    const message = createBaseRuleChange();
+    message.section = object.section ?? "";
+    message.name = object.name ?? "";
+    message.before = object.before ?? "";
+    message.after = object.after ?? "";
+    return message;
+  },
+};
+
+function createBaseRulesVersion(): RulesVersion {
+  return { version: 0, at: 0, source: "", who: "", what: "" };
+}
+
+export const RulesVersion: MessageFns<RulesVersion> = {
+  encode(message: RulesVersion, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.version !== 0) {
+      writer.uint32(9).double(message.version);
+    }
+    if (message.at !== 0) {
+      writer.uint32(17).double(message.at);
+    }
+    if (message.source !== "") {
+      writer.uint32(26).string(message.source);
+    }
+    if (message.who !== "") {
+      writer.uint32(34).string(message.who);
+    }
+    if (message.what !== "") {
+      writer.uint32(42).string(message.what);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RulesVersion {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRulesVersion();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.version = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.at = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.source = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.who = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.what = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RulesVersion>): RulesVersion {
+    return RulesVersion.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RulesVersion>): RulesVersion {
+    const message = createBaseRulesVersion();
+    message.version = object.version ?? 0;
+    message.at = object.at ?? 0;
+    message.source = object.source ?? "";
+    message.who = object.who ?? "";
+    message.what = object.what ?? "";
+    return message;
+  },
+};
+
+function createBaseEditResult(): EditResult {
+  return { version: 0, changes: [] };
+}
+
+export const EditResult: MessageFns<EditResult> = {
+  encode(message: EditResult, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.version !== 0) {
+      writer.uint32(9).double(message.version);
+    }
+    for (const v of message.changes) {
+      RuleChange.encode(v!, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): EditResult {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseEditResult();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.version = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.changes.push(RuleChange.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<EditResult>): EditResult {
+    return EditResult.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<EditResult>): EditResult {
+    const message = createBaseEditResult();
+    message.version = object.version ?? 0;
+    message.changes = object.changes?.map((e) => RuleChange.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseGetRulesRequest(): GetRulesRequest {
+  return { version: 0 };
+}
+
+export const GetRulesRequest: MessageFns<GetRulesRequest> = {
+  encode(message: GetRulesRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.version !== 0) {
+      writer.uint32(9).double(message.version);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GetRulesRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGetRulesRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.version = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<GetRulesRequest>): GetRulesRequest {
+    return GetRulesRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<GetRulesRequest>): GetRulesRequest {
+    const message = createBaseGetRulesRequest();
+    message.version = object.version ?? 0;
+    return message;
+  },
+};
+
+function createBaseGetRulesResponse(): GetRulesResponse {
+  return { version: 0, rules: "", edited: [] };
+}
+
+export const GetRulesResponse: MessageFns<GetRulesResponse> = {
+  encode(message: GetRulesResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.version !== 0) {
+      writer.uint32(9).double(message.version);
+    }
+    if (message.rules !== "") {
+      writer.uint32(18).string(message.rules);
+    }
+    for (const v of message.edited) {
+      RuleId.encode(v!, writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GetRulesResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGetRulesResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.version = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.rules = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.edited.push(RuleId.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<GetRulesResponse>): GetRulesResponse {
+    return GetRulesResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<GetRulesResponse>): GetRulesResponse {
+    const message = createBaseGetRulesResponse();
+    message.version = object.version ?? 0;
+    message.rules = object.rules ?? "";
+    message.edited = object.edited?.map((e) => RuleId.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseDiffRulesRequest(): DiffRulesRequest {
+  return { text: "", fileName: "" };
+}
+
+export const DiffRulesRequest: MessageFns<DiffRulesRequest> = {
+  encode(message: DiffRulesRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.text !== "") {
+      writer.uint32(10).string(message.text);
+    }
+    if (message.fileName !== "") {
+      writer.uint32(18).string(message.fileName);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DiffRulesRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDiffRulesRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.text = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.fileName = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DiffRulesRequest>): DiffRulesRequest {
+    return DiffRulesRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DiffRulesRequest>): DiffRulesRequest {
+    const message = createBaseDiffRulesRequest();
+    message.text = object.text ?? "";
+    message.fileName = object.fileName ?? "";
+    return message;
+  },
+};
+
+function createBaseDiffRulesResponse(): DiffRulesResponse {
+  return { version: 0, changes: [] };
+}
+
+export const DiffRulesResponse: MessageFns<DiffRulesResponse> = {
+  encode(message: DiffRulesResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.version !== 0) {
+      writer.uint32(9).double(message.version);
+    }
+    for (const v of message.changes) {
+      RuleChange.encode(v!, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DiffRulesResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDiffRulesResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.version = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.changes.push(RuleChange.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DiffRulesResponse>): DiffRulesResponse {
+    return DiffRulesResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DiffRulesResponse>): DiffRulesResponse {
+    const message = createBaseDiffRulesResponse();
+    message.version = object.version ?? 0;
+    message.changes = object.changes?.map((e) => RuleChange.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseApplyRulesRequest(): ApplyRulesRequest {
+  return { text: "", fileName: "", ifVersion: undefined };
+}
+
+export const ApplyRulesRequest: MessageFns<ApplyRulesRequest> = {
+  encode(message: ApplyRulesRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.text !== "") {
+      writer.uint32(10).string(message.text);
+    }
+    if (message.fileName !== "") {
+      writer.uint32(18).string(message.fileName);
+    }
+    if (message.ifVersion !== undefined) {
+      writer.uint32(25).double(message.ifVersion);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ApplyRulesRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseApplyRulesRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.text = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.fileName = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.ifVersion = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ApplyRulesRequest>): ApplyRulesRequest {
+    return ApplyRulesRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ApplyRulesRequest>): ApplyRulesRequest {
+    const message = createBaseApplyRulesRequest();
+    message.text = object.text ?? "";
+    message.fileName = object.fileName ?? "";
+    message.ifVersion = object.ifVersion ?? undefined;
+    return message;
+  },
+};
+
+function createBaseApplyRulesResponse(): ApplyRulesResponse {
+  return { result: undefined };
+}
+
+export const ApplyRulesResponse: MessageFns<ApplyRulesResponse> = {
+  encode(message: ApplyRulesResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.result !== undefined) {
+      EditResult.encode(message.result, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ApplyRulesResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseApplyRulesResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.result = EditResult.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ApplyRulesResponse>): ApplyRulesResponse {
+    return ApplyRulesResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ApplyRulesResponse>): ApplyRulesResponse {
+    const message = createBaseApplyRulesResponse();
+    message.result = (object.result !== undefined && object.result !== null)
+      ? EditResult.fromPartial(object.result)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseEditRuleRequest(): EditRuleRequest {
+  return { section: "", name: "", text: "", ifVersion: undefined };
+}
+
+export const EditRuleRequest: MessageFns<EditRuleRequest> = {
+  encode(message: EditRuleRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.section !== "") {
+      writer.uint32(10).string(message.section);
+    }
+    if (message.name !== "") {
+      writer.uint32(18).string(message.name);
+    }
+    if (message.text !== "") {
+      writer.uint32(26).string(message.text);
+    }
+    if (message.ifVersion !== undefined) {
+      writer.uint32(33).double(message.ifVersion);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): EditRuleRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseEditRuleRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.section = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.text = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.ifVersion = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<EditRuleRequest>): EditRuleRequest {
+    return EditRuleRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<EditRuleRequest>): EditRuleRequest {
+    const message = createBaseEditRuleRequest();
+    message.section = object.section ?? "";
+    message.name = object.name ?? "";
+    message.text = object.text ?? "";
+    message.ifVersion = object.ifVersion ?? undefined;
+    return message;
+  },
+};
+
+function createBaseEditRuleResponse(): EditRuleResponse {
+  return { result: undefined };
+}
+
+export const EditRuleResponse: MessageFns<EditRuleResponse> = {
+  encode(message: EditRuleResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.result !== undefined) {
+      EditResult.encode(message.result, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): EditRuleResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseEditRuleResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.result = EditResult.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<EditRuleResponse>): EditRuleResponse {
+    return EditRuleResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<EditRuleResponse>): EditRuleResponse {
+    const message = createBaseEditRuleResponse();
+    message.result = (object.result !== undefined && object.result !== null)
+      ? EditResult.fromPartial(object.result)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseSetOverrideRequest(): SetOverrideRequest {
+  return { rule: "", key: "", text: "", ifVersion: undefined };
+}
+
+export const SetOverrideRequest: MessageFns<SetOverrideRequest> = {
+  encode(message: SetOverrideRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.key !== "") {
+      writer.uint32(18).string(message.key);
+    }
+    if (message.text !== "") {
+      writer.uint32(26).string(message.text);
+    }
+    if (message.ifVersion !== undefined) {
+      writer.uint32(33).double(message.ifVersion);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SetOverrideRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSetOverrideRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.text = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.ifVersion = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<SetOverrideRequest>): SetOverrideRequest {
+    return SetOverrideRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<SetOverrideRequest>): SetOverrideRequest {
+    const message = createBaseSetOverrideRequest();
+    message.rule = object.rule ?? "";
+    message.key = object.key ?? "";
+    message.text = object.text ?? "";
+    message.ifVersion = object.ifVersion ?? undefined;
+    return message;
+  },
+};
+
+function createBaseSetOverrideResponse(): SetOverrideResponse {
+  return { result: undefined };
+}
+
+export const SetOverrideResponse: MessageFns<SetOverrideResponse> = {
+  encode(message: SetOverrideResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.result !== undefined) {
+      EditResult.encode(message.result, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SetOverrideResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSetOverrideResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.result = EditResult.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<SetOverrideResponse>): SetOverrideResponse {
+    return SetOverrideResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<SetOverrideResponse>): SetOverrideResponse {
+    const message = createBaseSetOverrideResponse();
+    message.result = (object.result !== undefined && object.result !== null)
+      ? EditResult.fromPartial(object.result)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseRollBackRulesRequest(): RollBackRulesRequest {
+  return { version: 0, ifVersion: undefined };
+}
+
+export const RollBackRulesRequest: MessageFns<RollBackRulesRequest> = {
+  encode(message: RollBackRulesRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.version !== 0) {
+      writer.uint32(9).double(message.version);
+    }
+    if (message.ifVersion !== undefined) {
+      writer.uint32(17).double(message.ifVersion);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RollBackRulesRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRollBackRulesRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.version = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.ifVersion = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RollBackRulesRequest>): RollBackRulesRequest {
+    return RollBackRulesRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RollBackRulesRequest>): RollBackRulesRequest {
+    const message = createBaseRollBackRulesRequest();
+    message.version = object.version ?? 0;
+    message.ifVersion = object.ifVersion ?? undefined;
+    return message;
+  },
+};
+
+function createBaseRollBackRulesResponse(): RollBackRulesResponse {
+  return { result: undefined };
+}
+
+export const RollBackRulesResponse: MessageFns<RollBackRulesResponse> = {
+  encode(message: RollBackRulesResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.result !== undefined) {
+      EditResult.encode(message.result, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RollBackRulesResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRollBackRulesResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.result = EditResult.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RollBackRulesResponse>): RollBackRulesResponse {
+    return RollBackRulesResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RollBackRulesResponse>): RollBackRulesResponse {
+    const message = createBaseRollBackRulesResponse();
+    message.result = (object.result !== undefined && object.result !== null)
+      ? EditResult.fromPartial(object.result)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseListRuleVersionsRequest(): ListRuleVersionsRequest {
+  return {};
+}
+
+export const ListRuleVersionsRequest: MessageFns<ListRuleVersionsRequest> = {
+  encode(_: ListRuleVersionsRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ListRuleVersionsRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseListRuleVersionsRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ListRuleVersionsRequest>): ListRuleVersionsRequest {
+    return ListRuleVersionsRequest.fromPartial(base ?? {});
+  },
+  fromPartial(_: DeepPartial<ListRuleVersionsRequest>): ListRuleVersionsRequest {
+    const message = createBaseListRuleVersionsRequest();
+    return message;
+  },
+};
+
+function createBaseListRuleVersionsResponse(): ListRuleVersionsResponse {
+  return { versions: [] };
+}
+
+export const ListRuleVersionsResponse: MessageFns<ListRuleVersionsResponse> = {
+  encode(message: ListRuleVersionsResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.versions) {
+      RulesVersion.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ListRuleVersionsResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseListRuleVersionsResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.versions.push(RulesVersion.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ListRuleVersionsResponse>): ListRuleVersionsResponse {
+    return ListRuleVersionsResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ListRuleVersionsResponse>): ListRuleVersionsResponse {
+    const message = createBaseListRuleVersionsResponse();
+    message.versions = object.versions?.map((e) => RulesVersion.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseInspectKeyRequest(): InspectKeyRequest {
+  return { rule: "", key: "" };
+}
+
+export const InspectKeyRequest: MessageFns<InspectKeyRequest> = {
+  encode(message: InspectKeyRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.key !== "") {
+      writer.uint32(18).string(message.key);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): InspectKeyRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseInspectKeyRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<InspectKeyRequest>): InspectKeyRequest {
+    return InspectKeyRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<InspectKeyRequest>): InspectKeyRequest {
+    const message = createBaseInspectKeyRequest();
+    message.rule = object.rule ?? "";
+    message.key = object.key ?? "";
+    return message;
+  },
+};
+
+function createBaseInspectKeyResponse(): InspectKeyResponse {
+  return {
+    rule: "",
+    key: "",
+    algorithm: "",
+    limit: 0,
+    perMs: 0,
+    capacity: 0,
+    overridden: false,
+    remaining: undefined,
+    resetMs: 0,
+    degraded: false,
+    owner: "",
+    ownerSilent: false,
+    leases: [],
+  };
+}
+
+export const InspectKeyResponse: MessageFns<InspectKeyResponse> = {
+  encode(message: InspectKeyResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.key !== "") {
+      writer.uint32(18).string(message.key);
+    }
+    if (message.algorithm !== "") {
+      writer.uint32(26).string(message.algorithm);
+    }
+    if (message.limit !== 0) {
+      writer.uint32(33).double(message.limit);
+    }
+    if (message.perMs !== 0) {
+      writer.uint32(41).double(message.perMs);
+    }
+    if (message.capacity !== 0) {
+      writer.uint32(49).double(message.capacity);
+    }
+    if (message.overridden !== false) {
+      writer.uint32(56).bool(message.overridden);
+    }
+    if (message.remaining !== undefined) {
+      writer.uint32(65).double(message.remaining);
+    }
+    if (message.resetMs !== 0) {
+      writer.uint32(73).double(message.resetMs);
+    }
+    if (message.degraded !== false) {
+      writer.uint32(80).bool(message.degraded);
+    }
+    if (message.owner !== "") {
+      writer.uint32(90).string(message.owner);
+    }
+    if (message.ownerSilent !== false) {
+      writer.uint32(96).bool(message.ownerSilent);
+    }
+    for (const v of message.leases) {
+      KeyLease.encode(v!, writer.uint32(106).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): InspectKeyResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseInspectKeyResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.algorithm = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.limit = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.perMs = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 49) {
+              break;
+            }
+
+            message.capacity = reader.double();
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.overridden = reader.bool();
+            continue;
+          }
+          case 8: {
+            if (tag !== 65) {
+              break;
+            }
+
+            message.remaining = reader.double();
+            continue;
+          }
+          case 9: {
+            if (tag !== 73) {
+              break;
+            }
+
+            message.resetMs = reader.double();
+            continue;
+          }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.degraded = reader.bool();
+            continue;
+          }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.owner = reader.string();
+            continue;
+          }
+          case 12: {
+            if (tag !== 96) {
+              break;
+            }
+
+            message.ownerSilent = reader.bool();
+            continue;
+          }
+          case 13: {
+            if (tag !== 106) {
+              break;
+            }
+
+            message.leases.push(KeyLease.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<InspectKeyResponse>): InspectKeyResponse {
+    return InspectKeyResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<InspectKeyResponse>): InspectKeyResponse {
+    const message = createBaseInspectKeyResponse();
+    message.rule = object.rule ?? "";
+    message.key = object.key ?? "";
+    message.algorithm = object.algorithm ?? "";
+    message.limit = object.limit ?? 0;
+    message.perMs = object.perMs ?? 0;
+    message.capacity = object.capacity ?? 0;
+    message.overridden = object.overridden ?? false;
+    message.remaining = object.remaining ?? undefined;
+    message.resetMs = object.resetMs ?? 0;
+    message.degraded = object.degraded ?? false;
+    message.owner = object.owner ?? "";
+    message.ownerSilent = object.ownerSilent ?? false;
+    message.leases = object.leases?.map((e) => KeyLease.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseKeyLease(): KeyLease {
+  return { client: "", held: 0, demand: 0, ageMs: 0 };
+}
+
+export const KeyLease: MessageFns<KeyLease> = {
+  encode(message: KeyLease, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.client !== "") {
+      writer.uint32(10).string(message.client);
+    }
+    if (message.held !== 0) {
+      writer.uint32(17).double(message.held);
+    }
+    if (message.demand !== 0) {
+      writer.uint32(25).double(message.demand);
+    }
+    if (message.ageMs !== 0) {
+      writer.uint32(33).double(message.ageMs);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): KeyLease {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseKeyLease();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.client = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.held = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.demand = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.ageMs = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<KeyLease>): KeyLease {
+    return KeyLease.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<KeyLease>): KeyLease {
+    const message = createBaseKeyLease();
+    message.client = object.client ?? "";
+    message.held = object.held ?? 0;
+    message.demand = object.demand ?? 0;
+    message.ageMs = object.ageMs ?? 0;
+    return message;
+  },
+};
+
+function createBaseResetKeyRequest(): ResetKeyRequest {
+  return { rule: "", key: "" };
+}
+
+export const ResetKeyRequest: MessageFns<ResetKeyRequest> = {
+  encode(message: ResetKeyRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.key !== "") {
+      writer.uint32(18).string(message.key);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ResetKeyRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseResetKeyRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ResetKeyRequest>): ResetKeyRequest {
+    return ResetKeyRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ResetKeyRequest>): ResetKeyRequest {
+    const message = createBaseResetKeyRequest();
+    message.rule = object.rule ?? "";
+    message.key = object.key ?? "";
+    return message;
+  },
+};
+
+function createBaseResetKeyResponse(): ResetKeyResponse {
+  return { used: 0, stored: undefined, silent: [] };
+}
+
+export const ResetKeyResponse: MessageFns<ResetKeyResponse> = {
+  encode(message: ResetKeyResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.used !== 0) {
+      writer.uint32(9).double(message.used);
+    }
+    if (message.stored !== undefined) {
+      writer.uint32(16).bool(message.stored);
+    }
+    for (const v of message.silent) {
+      writer.uint32(26).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ResetKeyResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseResetKeyResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.used = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.stored = reader.bool();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.silent.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ResetKeyResponse>): ResetKeyResponse {
+    return ResetKeyResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ResetKeyResponse>): ResetKeyResponse {
+    const message = createBaseResetKeyResponse();
+    message.used = object.used ?? 0;
+    message.stored = object.stored ?? undefined;
+    message.silent = object.silent?.map((e) => e) || [];
+    return message;
+  },
+};
+
 /** For operators. Any node answers for the whole cluster. */
 export type AdminServiceService = typeof AdminServiceService;
 export const AdminServiceService = {
+  getStatus: {
+    path: "/weir.v1.AdminService/GetStatus" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: GetStatusRequest): Buffer => Buffer.from(GetStatusRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): GetStatusRequest => GetStatusRequest.decode(value),
+    responseSerialize: (value: GetStatusResponse): Buffer => Buffer.from(GetStatusResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): GetStatusResponse => GetStatusResponse.decode(value),
+  },
+  getRules: {
+    path: "/weir.v1.AdminService/GetRules" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: GetRulesRequest): Buffer => Buffer.from(GetRulesRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): GetRulesRequest => GetRulesRequest.decode(value),
+    responseSerialize: (value: GetRulesResponse): Buffer => Buffer.from(GetRulesResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): GetRulesResponse => GetRulesResponse.decode(value),
+  },
+  /** Checks rules, and tells what applying them would change. */
+  diffRules: {
+    path: "/weir.v1.AdminService/DiffRules" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: DiffRulesRequest): Buffer => Buffer.from(DiffRulesRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): DiffRulesRequest => DiffRulesRequest.decode(value),
+    responseSerialize: (value: DiffRulesResponse): Buffer => Buffer.from(DiffRulesResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): DiffRulesResponse => DiffRulesResponse.decode(value),
+  },
+  /**
+   * This and the next three make edits. Each fails with ABORTED if it would overwrite an edit that the caller
+   * has not seen, and with FAILED_PRECONDITION if it cannot be stored.
+   */
+  applyRules: {
+    path: "/weir.v1.AdminService/ApplyRules" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: ApplyRulesRequest): Buffer => Buffer.from(ApplyRulesRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): ApplyRulesRequest => ApplyRulesRequest.decode(value),
+    responseSerialize: (value: ApplyRulesResponse): Buffer => Buffer.from(ApplyRulesResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): ApplyRulesResponse => ApplyRulesResponse.decode(value),
+  },
+  editRule: {
+    path: "/weir.v1.AdminService/EditRule" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: EditRuleRequest): Buffer => Buffer.from(EditRuleRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): EditRuleRequest => EditRuleRequest.decode(value),
+    responseSerialize: (value: EditRuleResponse): Buffer => Buffer.from(EditRuleResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): EditRuleResponse => EditRuleResponse.decode(value),
+  },
+  setOverride: {
+    path: "/weir.v1.AdminService/SetOverride" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: SetOverrideRequest): Buffer => Buffer.from(SetOverrideRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): SetOverrideRequest => SetOverrideRequest.decode(value),
+    responseSerialize: (value: SetOverrideResponse): Buffer => Buffer.from(SetOverrideResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): SetOverrideResponse => SetOverrideResponse.decode(value),
+  },
+  rollBackRules: {
+    path: "/weir.v1.AdminService/RollBackRules" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: RollBackRulesRequest): Buffer => Buffer.from(RollBackRulesRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): RollBackRulesRequest => RollBackRulesRequest.decode(value),
+    responseSerialize: (value: RollBackRulesResponse): Buffer =>
+      Buffer.from(RollBackRulesResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): RollBackRulesResponse => RollBackRulesResponse.decode(value),
+  },
+  listRuleVersions: {
+    path: "/weir.v1.AdminService/ListRuleVersions" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: ListRuleVersionsRequest): Buffer =>
+      Buffer.from(ListRuleVersionsRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): ListRuleVersionsRequest => ListRuleVersionsRequest.decode(value),
+    responseSerialize: (value: ListRuleVersionsResponse): Buffer =>
+      Buffer.from(ListRuleVersionsResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): ListRuleVersionsResponse => ListRuleVersionsResponse.decode(value),
+  },
+  inspectKey: {
+    path: "/weir.v1.AdminService/InspectKey" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: InspectKeyRequest): Buffer => Buffer.from(InspectKeyRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): InspectKeyRequest => InspectKeyRequest.decode(value),
+    responseSerialize: (value: InspectKeyResponse): Buffer => Buffer.from(InspectKeyResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): InspectKeyResponse => InspectKeyResponse.decode(value),
+  },
+  /** Gives a key its full allowance back. */
+  resetKey: {
+    path: "/weir.v1.AdminService/ResetKey" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: ResetKeyRequest): Buffer => Buffer.from(ResetKeyRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): ResetKeyRequest => ResetKeyRequest.decode(value),
+    responseSerialize: (value: ResetKeyResponse): Buffer => Buffer.from(ResetKeyResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): ResetKeyResponse => ResetKeyResponse.decode(value),
+  },
   listBreakers: {
     path: "/weir.v1.AdminService/ListBreakers" as const,
     requestStream: false as const,
@@ -580,6 +3021,22 @@ export const AdminServiceService = {
 } as const;
 
 export interface AdminServiceServer extends UntypedServiceImplementation {
+  getStatus: handleUnaryCall<GetStatusRequest, GetStatusResponse>;
+  getRules: handleUnaryCall<GetRulesRequest, GetRulesResponse>;
+  /** Checks rules, and tells what applying them would change. */
+  diffRules: handleUnaryCall<DiffRulesRequest, DiffRulesResponse>;
+  /**
+   * This and the next three make edits. Each fails with ABORTED if it would overwrite an edit that the caller
+   * has not seen, and with FAILED_PRECONDITION if it cannot be stored.
+   */
+  applyRules: handleUnaryCall<ApplyRulesRequest, ApplyRulesResponse>;
+  editRule: handleUnaryCall<EditRuleRequest, EditRuleResponse>;
+  setOverride: handleUnaryCall<SetOverrideRequest, SetOverrideResponse>;
+  rollBackRules: handleUnaryCall<RollBackRulesRequest, RollBackRulesResponse>;
+  listRuleVersions: handleUnaryCall<ListRuleVersionsRequest, ListRuleVersionsResponse>;
+  inspectKey: handleUnaryCall<InspectKeyRequest, InspectKeyResponse>;
+  /** Gives a key its full allowance back. */
+  resetKey: handleUnaryCall<ResetKeyRequest, ResetKeyResponse>;
   listBreakers: handleUnaryCall<ListBreakersRequest, ListBreakersResponse>;
   /** Forces a breaker open or closed, or resets it. */
   setBreaker: handleUnaryCall<SetBreakerRequest, SetBreakerResponse>;
@@ -589,6 +3046,162 @@ export interface AdminServiceServer extends UntypedServiceImplementation {
 }
 
 export interface AdminServiceClient extends Client {
+  getStatus(
+    request: GetStatusRequest,
+    callback: (error: ServiceError | null, response: GetStatusResponse) => void,
+  ): ClientUnaryCall;
+  getStatus(
+    request: GetStatusRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: GetStatusResponse) => void,
+  ): ClientUnaryCall;
+  getStatus(
+    request: GetStatusRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: GetStatusResponse) => void,
+  ): ClientUnaryCall;
+  getRules(
+    request: GetRulesRequest,
+    callback: (error: ServiceError | null, response: GetRulesResponse) => void,
+  ): ClientUnaryCall;
+  getRules(
+    request: GetRulesRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: GetRulesResponse) => void,
+  ): ClientUnaryCall;
+  getRules(
+    request: GetRulesRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: GetRulesResponse) => void,
+  ): ClientUnaryCall;
+  /** Checks rules, and tells what applying them would change. */
+  diffRules(
+    request: DiffRulesRequest,
+    callback: (error: ServiceError | null, response: DiffRulesResponse) => void,
+  ): ClientUnaryCall;
+  diffRules(
+    request: DiffRulesRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: DiffRulesResponse) => void,
+  ): ClientUnaryCall;
+  diffRules(
+    request: DiffRulesRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: DiffRulesResponse) => void,
+  ): ClientUnaryCall;
+  /**
+   * This and the next three make edits. Each fails with ABORTED if it would overwrite an edit that the caller
+   * has not seen, and with FAILED_PRECONDITION if it cannot be stored.
+   */
+  applyRules(
+    request: ApplyRulesRequest,
+    callback: (error: ServiceError | null, response: ApplyRulesResponse) => void,
+  ): ClientUnaryCall;
+  applyRules(
+    request: ApplyRulesRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: ApplyRulesResponse) => void,
+  ): ClientUnaryCall;
+  applyRules(
+    request: ApplyRulesRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: ApplyRulesResponse) => void,
+  ): ClientUnaryCall;
+  editRule(
+    request: EditRuleRequest,
+    callback: (error: ServiceError | null, response: EditRuleResponse) => void,
+  ): ClientUnaryCall;
+  editRule(
+    request: EditRuleRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: EditRuleResponse) => void,
+  ): ClientUnaryCall;
+  editRule(
+    request: EditRuleRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: EditRuleResponse) => void,
+  ): ClientUnaryCall;
+  setOverride(
+    request: SetOverrideRequest,
+    callback: (error: ServiceError | null, response: SetOverrideResponse) => void,
+  ): ClientUnaryCall;
+  setOverride(
+    request: SetOverrideRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: SetOverrideResponse) => void,
+  ): ClientUnaryCall;
+  setOverride(
+    request: SetOverrideRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: SetOverrideResponse) => void,
+  ): ClientUnaryCall;
+  rollBackRules(
+    request: RollBackRulesRequest,
+    callback: (error: ServiceError | null, response: RollBackRulesResponse) => void,
+  ): ClientUnaryCall;
+  rollBackRules(
+    request: RollBackRulesRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: RollBackRulesResponse) => void,
+  ): ClientUnaryCall;
+  rollBackRules(
+    request: RollBackRulesRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: RollBackRulesResponse) => void,
+  ): ClientUnaryCall;
+  listRuleVersions(
+    request: ListRuleVersionsRequest,
+    callback: (error: ServiceError | null, response: ListRuleVersionsResponse) => void,
+  ): ClientUnaryCall;
+  listRuleVersions(
+    request: ListRuleVersionsRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: ListRuleVersionsResponse) => void,
+  ): ClientUnaryCall;
+  listRuleVersions(
+    request: ListRuleVersionsRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: ListRuleVersionsResponse) => void,
+  ): ClientUnaryCall;
+  inspectKey(
+    request: InspectKeyRequest,
+    callback: (error: ServiceError | null, response: InspectKeyResponse) => void,
+  ): ClientUnaryCall;
+  inspectKey(
+    request: InspectKeyRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: InspectKeyResponse) => void,
+  ): ClientUnaryCall;
+  inspectKey(
+    request: InspectKeyRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: InspectKeyResponse) => void,
+  ): ClientUnaryCall;
+  /** Gives a key its full allowance back. */
+  resetKey(
+    request: ResetKeyRequest,
+    callback: (error: ServiceError | null, response: ResetKeyResponse) => void,
+  ): ClientUnaryCall;
+  resetKey(
+    request: ResetKeyRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: ResetKeyResponse) => void,
+  ): ClientUnaryCall;
+  resetKey(
+    request: ResetKeyRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: ResetKeyResponse) => void,
+  ): ClientUnaryCall;
   listBreakers(
     request: ListBreakersRequest,
     callback: (error: ServiceError | null, response: ListBreakersResponse) => void,
