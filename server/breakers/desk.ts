@@ -140,7 +140,7 @@ export class BreakerDesk {
     // Also while the shard has no live owner: each node then hears only its own clients.
     const standIn = this.view.owners[shardOf(counterId(id.name, id.key))] !== this.view.id;
     // A lost node's clients are not counted until they have found another.
-    if (standIn || Math.abs(now - (this.view.ownerLostAt ?? 0)) < TAKEOVER_MS) return true;
+    if (standIn || Math.abs(now - (this.view.ownerLostAt ?? 0)) < 2 * TAKEOVER_MS) return true;
     const young = now - openedAt < LAG_MS || now - this.view.ownersChangedAt < TAKEOVER_MS;
     return young && this.view.hadClients(3, TAKEOVER_MS);
   }
