@@ -16,6 +16,7 @@ import {
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
 import { Ban, BreakerId, BreakerState } from "./limiter.js";
+import { GetStatsRequest, GetStatsResponse } from "./stats.js";
 
 export const protobufPackage = "weir.v1";
 
@@ -3018,6 +3019,16 @@ export const AdminServiceService = {
     responseSerialize: (value: LiftBanResponse): Buffer => Buffer.from(LiftBanResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): LiftBanResponse => LiftBanResponse.decode(value),
   },
+  /** Recent traffic by rule and key, and the breakers. */
+  getStats: {
+    path: "/weir.v1.AdminService/GetStats" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: GetStatsRequest): Buffer => Buffer.from(GetStatsRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): GetStatsRequest => GetStatsRequest.decode(value),
+    responseSerialize: (value: GetStatsResponse): Buffer => Buffer.from(GetStatsResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): GetStatsResponse => GetStatsResponse.decode(value),
+  },
 } as const;
 
 export interface AdminServiceServer extends UntypedServiceImplementation {
@@ -3043,6 +3054,8 @@ export interface AdminServiceServer extends UntypedServiceImplementation {
   listBans: handleUnaryCall<ListBansRequest, ListBansResponse>;
   /** Ends a ban now. The key's refusals are counted afresh. */
   liftBan: handleUnaryCall<LiftBanRequest, LiftBanResponse>;
+  /** Recent traffic by rule and key, and the breakers. */
+  getStats: handleUnaryCall<GetStatsRequest, GetStatsResponse>;
 }
 
 export interface AdminServiceClient extends Client {
@@ -3263,6 +3276,22 @@ export interface AdminServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: LiftBanResponse) => void,
+  ): ClientUnaryCall;
+  /** Recent traffic by rule and key, and the breakers. */
+  getStats(
+    request: GetStatsRequest,
+    callback: (error: ServiceError | null, response: GetStatsResponse) => void,
+  ): ClientUnaryCall;
+  getStats(
+    request: GetStatsRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: GetStatsResponse) => void,
+  ): ClientUnaryCall;
+  getStats(
+    request: GetStatsRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: GetStatsResponse) => void,
   ): ClientUnaryCall;
 }
 
