@@ -12,10 +12,10 @@ import { InProcessCoordination } from './coordination/in-process.js';
 import { Membership } from './coordination/membership.js';
 import { ClusterView } from './coordination/view.js';
 import { Engine } from './engine.js';
-import { Metrics } from './metrics.js';
 import { type NodeOptions, settingsOf } from './options.js';
 import { Peers } from './peers.js';
 import { openRules, type RulesSource } from './rules/source.js';
+import { UNOBSERVED } from './stats/observer.js';
 import { MemoryStore } from './store/memory.js';
 
 export type EmbedOptions = Pick<NodeOptions, 'maxKeys' | 'log'>;
@@ -46,7 +46,7 @@ class EmbeddedNode {
     const board = new BreakerBoard(view, coordination, nobody, log);
     const bans = new BanBoard(view, coordination, nobody, log);
     this.memory = new MemoryStore(maxKeys, undefined, log);
-    this.engine = new Engine(view, board, bans, this.memory, undefined, nobody, new Metrics());
+    this.engine = new Engine(view, board, bans, this.memory, undefined, nobody, UNOBSERVED);
     this.membership = new Membership(view, coordination, 'in-process', log);
     view.on('rules', () => {
       for (const client of this.clients) client.setRules(view.rules);

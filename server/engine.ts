@@ -13,9 +13,9 @@ import { BreakerDesk } from './breakers/desk.js';
 import { BreakerGate } from './breakers/gate.js';
 import type { ClusterView } from './coordination/view.js';
 import { LeaseDesk } from './lease-desk.js';
-import type { Metrics } from './metrics.js';
 import type { Peers } from './peers.js';
 import { ONCE, Reports } from './reports.js';
+import type { Observer } from './stats/observer.js';
 import { Fallback } from './store/fallback.js';
 import type { MemoryStore } from './store/memory.js';
 import type { RedisStore } from './store/redis.js';
@@ -40,18 +40,19 @@ export class Engine {
     memory: MemoryStore,
     redis: Pick<RedisStore, 'through'> | undefined,
     peers: Peers,
-    metrics: Metrics,
+    readonly observer: Observer,
   ) {
     this.standby = new Standby(memory);
     const fallback = new Fallback(peers, (steps, levels) => {
       this.raise(levels);
       return this.standby.apply(steps);
     });
-    const direct = redis?.through((lane) => fallback.behind(lane)) ?? memory;
+    const timed = (lane: Store): Store => ({ apply: (steps) => observer.timed('store', () => lane.apply(steps)) });
+    const direct = redis?.through((lane) => fallback.behind(timed(lane))) ?? memory;
     this.store = redis ? new Batcher((steps) => direct.apply(steps)) : memory;
     this.desk = new LeaseDesk(this.store);
-    this.breakers = new BreakerDesk(view, board, this.store);
-    this.reports = new Reports(view, this.store, peers, this.desk, this.breakers, bans, metrics);
+    this.breakers = new BreakerDesk(view, board, this.store, observer);
+    this.reports = new Reports(view, this.store, peers, this.desk, this.breakers, bans, observer);
     this.gate = new BreakerGate(view, board, (report) => this.reports.handle(report));
 
     const sign = reportSigner(view.id);
@@ -70,7 +71,9 @@ export class Engine {
   }
 
   decide(batch: Batch): Promise<Verdict[]> {
-    return applyBatch(batch, 'client', (rule) => this.view.rules.limits.get(rule), this.store);
+    return this.observer.timed('batch', () =>
+      applyBatch(batch, 'client', (rule) => this.view.rules.limits.get(rule), this.store),
+    );
   }
 
   async report(report: ReportRequest): Promise<ReportResponse> {

@@ -1,23 +1,132 @@
-import { Counter, Gauge, Registry } from 'prom-client';
-import type { Usage } from '../proto/gen/weir/v1/limiter.js';
+import { Counter, collectDefaultMetrics, Gauge, Histogram, type Metric, Registry } from 'prom-client';
+import type { Rules } from '../core/rules.js';
+import type { BreakerState, Outcomes, Usage } from '../proto/gen/weir/v1/limiter.js';
+import type { Work } from './stats/observer.js';
+
+const STATES = ['closed', 'open', 'half-open', 'forced-open', 'forced-closed'];
+const SECONDS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1];
+
+/** Its collectors cannot be stopped, so all the nodes of a process share one. */
+let ofProcess: Registry | undefined;
+
+/** A counter by rule or breaker, and perhaps by one more label. Counting builds no labels; a scrape does. */
+class Family {
+  private readonly rows = new Map<string, number[]>();
+
+  constructor(
+    registry: Registry,
+    name: string,
+    help: string,
+    by: string,
+    label?: string,
+    private readonly values: readonly string[] = [''],
+  ) {
+    const collect = (): void => {
+      counter.reset();
+      for (const [owner, row] of this.rows) {
+        for (const [i, count] of row.entries())
+          counter.inc({ [by]: owner, ...(label && { [label]: values[i] }) }, count);
+      }
+    };
+    const labelNames = label ? [by, label] : [by];
+    const counter: Counter = new Counter({ name, help, labelNames, registers: [registry], collect });
+  }
+
+  /** One count for each of the label's values. */
+  add(owner: string, ...counts: number[]): void {
+    const row = this.rows.get(owner) ?? this.values.map(() => 0);
+    this.rows.set(owner, row);
+    for (let i = 0; i < counts.length; i++) row[i]! += counts[i]!;
+  }
+
+  keepOnly(owners: ReadonlyMap<string, unknown>): void {
+    for (const owner of this.rows.keys()) if (!owners.has(owner)) this.rows.delete(owner);
+  }
+
+  /** As `keepOnly`, and starts the others at 0, without which Prometheus would miss a first event. */
+  keepAll(owners: ReadonlyMap<string, unknown>): void {
+    this.keepOnly(owners);
+    for (const owner of owners.keys()) this.add(owner);
+  }
+}
 
 /** Labelled by rule and never by key, so that their number is the operator's to choose. */
 export class Metrics {
   readonly registry = new Registry();
-  private readonly decisions = this.counter(
+  private readonly decisions = new Family(
+    this.registry,
     'weir_decisions_total',
     'Decisions, those that clients made locally included. Outcome shadowed: allowed, but a shadow rule would have refused.',
-    ['rule', 'outcome'],
-  );
-  private readonly degraded = this.counter('weir_degraded_decisions_total', 'Decisions made without the store.', [
     'rule',
+    'outcome',
+    ['allowed', 'refused', 'shadowed'],
+  );
+  private readonly degraded = this.byRule('weir_degraded_decisions_total', 'Decisions made without the store.');
+  private readonly leased = this.byRule('weir_leased_decisions_total', 'Checks that were paid from a lease.');
+  private readonly bans = this.byRule('weir_bans_total', 'Bans that this node began.');
+  private readonly calls = new Family(
+    this.registry,
+    'weir_breaker_calls_total',
+    'Calls through the breakers that this node judges.',
+    'breaker',
+    'outcome',
+    ['success', 'failure', 'refused'],
+  );
+  private readonly transitions = new Family(
+    this.registry,
+    'weir_breaker_transitions_total',
+    'Changes of state that this node made.',
+    'breaker',
+    'to',
+    STATES,
+  );
+  private readonly requests = this.histogram('weir_request_duration_seconds', 'Time to decide a batch or a call.', [
+    'kind',
   ]);
+  private readonly store = this.histogram('weir_store_duration_seconds', 'Time of a call to Redis.', []);
 
-  count({ rule, allowed, refused, shadowed, degraded }: Usage): void {
-    this.decisions.inc({ rule, outcome: 'allowed' }, Math.max(0, allowed - shadowed));
-    this.decisions.inc({ rule, outcome: 'refused' }, refused);
-    if (shadowed > 0) this.decisions.inc({ rule, outcome: 'shadowed' }, shadowed);
-    this.degraded.inc({ rule }, degraded);
+  count({ rule, allowed, refused, shadowed, degraded, leased }: Usage): void {
+    this.decisions.add(rule, Math.max(0, allowed - shadowed), refused, shadowed);
+    this.degraded.add(rule, degraded);
+    this.leased.add(rule, leased);
+  }
+
+  countOutcomes({ breaker, successes, failures, refused }: Outcomes): void {
+    this.calls.add(breaker!.name, successes, failures, refused);
+  }
+
+  countTransition(breaker: string, to: string): void {
+    this.transitions.add(breaker, ...STATES.map((state) => Number(state === to)));
+  }
+
+  countBan(rule: string): void {
+    this.bans.add(rule, 1);
+  }
+
+  time(kind: Work, ms: number): void {
+    if (kind === 'store') this.store.observe(ms / 1000);
+    else this.requests.observe({ kind }, ms / 1000);
+  }
+
+  /** Drops the series of the rules that are gone. */
+  follow({ limits, breakers, bans }: Rules): void {
+    for (const family of [this.decisions, this.degraded, this.leased]) family.keepOnly(limits);
+    for (const family of [this.calls, this.transitions]) family.keepAll(breakers);
+    this.bans.keepAll(bans);
+  }
+
+  breakerStates(read: () => readonly BreakerState[]): void {
+    const collect = (): void => {
+      gauge.reset();
+      const all = read();
+      for (const breaker of new Set(all.map((each) => each.breaker!.name))) {
+        for (const state of STATES) gauge.set({ breaker, state }, 0);
+      }
+      for (const { breaker, state } of all) gauge.inc({ breaker: breaker!.name, state });
+    };
+    const help = "How many of a breaker's keys are in each state, in the whole fleet.";
+    const labelNames = ['breaker', 'state'];
+    const gauge: Gauge = new Gauge({ name: 'weir_breakers', help, labelNames, registers: [this.registry], collect });
   }
 
   /** A value that is read when Prometheus asks. */
@@ -39,7 +148,24 @@ export class Metrics {
     const total: Counter = new Counter({ name, help, registers: [this.registry], collect });
   }
 
-  private counter(name: string, help: string, labelNames: string[]): Counter {
-    return new Counter({ name, help, labelNames, registers: [this.registry] });
+  /** Adds CPU, memory, garbage collection and event loop lag. */
+  includeProcess(): void {
+    if (ofProcess === undefined) {
+      ofProcess = new Registry();
+      collectDefaultMetrics({ register: ofProcess });
+    }
+    for (const { name } of ofProcess.getMetricsAsArray()) {
+      // Gauges with a counter's suffix, which promtool refuses. Each has a twin without it.
+      if (!/^nodejs_active_.*_total$/.test(name))
+        this.registry.registerMetric(ofProcess.getSingleMetric(name) as Metric);
+    }
+  }
+
+  private byRule(name: string, help: string): Family {
+    return new Family(this.registry, name, help, 'rule');
+  }
+
+  private histogram(name: string, help: string, labelNames: string[]): Histogram {
+    return new Histogram({ name, help, labelNames, buckets: SECONDS, registers: [this.registry] });
   }
 }

@@ -28,6 +28,7 @@ import { Metrics } from './metrics.js';
 import { type NodeOptions, type Settings, settingsOf } from './options.js';
 import { Peers } from './peers.js';
 import { openRules, type RulesSource } from './rules/source.js';
+import { Monitor } from './stats/monitor.js';
 import { MemoryStore } from './store/memory.js';
 import type { RedisStore } from './store/redis.js';
 
@@ -108,16 +109,14 @@ class Node implements WeirNode {
     bans.on('change', ({ rule, key, lifted }, ours) => {
       if (ours) log.info({ rule, key }, lifted ? 'ban lifted' : 'key banned');
     });
-    this.engine = new Engine(this.view, board, bans, this.memory, this.redis, this.peers, this.metrics);
+    const monitor = new Monitor(this.metrics, log);
+    this.engine = new Engine(this.view, board, bans, this.memory, this.redis, this.peers, monitor);
+    monitor.watch(this.engine);
     const flow = { shedder: new Shedder(storeTimeoutMs / 2), ageing: new Ageing(settings.connectionAgeMs) };
-    this.metrics.gauge(
-      'weir_shed_requests',
-      'Requests refused for overload since the start.',
-      () => flow.shedder.refused,
-    );
+    this.metrics.total('weir_shed_requests_total', 'Requests refused for overload.', () => flow.shedder.refused);
     this.streams = new Streams(this.view, this.engine, flow.shedder, log);
     const forEnvoy = new EnvoyService(this.engine, flow.shedder, settings.envoyModes);
-    const admin = adminMethods({ engine: this.engine, log });
+    const admin = adminMethods({ engine: this.engine, monitor, peers: this.peers, log });
     this.grpc = new GrpcApi(this.engine, this.streams, forEnvoy, flow, new Access(access), admin, log);
     this.http = new HttpApi(this.metrics, own, new Access(access), [
       jsonRoutes(this.engine, flow.shedder, log),
@@ -188,6 +187,7 @@ class Node implements WeirNode {
 
   private expose(): void {
     const { metrics, view } = this;
+    if (this.settings.http) metrics.includeProcess();
     metrics.gauge('weir_clients', 'SDK clients connected to this node.', () => this.streams.size);
     metrics.gauge('weir_leased_keys', 'Keys whose leases this node plans.', () => this.engine.desk.size);
     metrics.gauge('weir_memory_keys', "Counters in this node's memory.", () => this.memory.table.size);

@@ -6,8 +6,10 @@ import type { Identity } from '../client/link/identity.js';
 import { WeirError } from '../core/error.js';
 import { MAX_BATCH } from '../core/input.js';
 import type { Step, Verdict } from '../core/step.js';
+import { AdminServiceClient } from '../proto/gen/weir/v1/admin.js';
 import type { ReportRequest, ReportResponse } from '../proto/gen/weir/v1/limiter.js';
 import { type ForwardRequest, type ForwardResponse, type Level, PeerServiceClient } from '../proto/gen/weir/v1/peer.js';
+import type { GetStatsRequest, GetStatsResponse } from '../proto/gen/weir/v1/stats.js';
 import type { ClusterView } from './coordination/view.js';
 
 /** After a call times out, others do not wait for this peer for so long. */
@@ -62,6 +64,17 @@ export class Peer {
     const verdicts = decodeVerdicts(response.verdicts!);
     if (verdicts.includes(UNKNOWN_RULE)) throw new WeirError('unknown-rule', `${this.address} has other rules`);
     return verdicts;
+  }
+
+  /** The peer's own statistics. */
+  stats(request: GetStatsRequest, deadlineMs: number): Promise<GetStatsResponse> {
+    const shared = { channelOverride: this.client.getChannel() };
+    const admin = new AdminServiceClient(this.address, this.identity.credentials(), shared);
+    return new Promise((resolve, reject) => {
+      admin.getStats(request, this.identity.metadata(), { deadline: Date.now() + deadlineMs }, (error, response) =>
+        error ? reject(error) : resolve(response),
+      );
+    });
   }
 
   tell(topic: Topic, records: string[]): void {
@@ -119,6 +132,10 @@ export class Peers {
     private readonly identity: () => Identity,
   ) {
     view.on('members', this.follow);
+  }
+
+  get all(): Peer[] {
+    return [...this.peers.values()];
   }
 
   /** Undefined if this node should act as the owner. */

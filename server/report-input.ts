@@ -1,3 +1,4 @@
+import { SAMPLED_KEYS } from '../client/limits/key-sample.js';
 import { quote } from '../core/error.js';
 import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH } from '../core/input.js';
 import { MAX_POLICY_KEY_LENGTH } from '../core/policy/spec.js';
@@ -33,7 +34,11 @@ export function checkReport(report: ReportRequest, rules: Rules): void {
       checkAmount(renewal[name], name);
   }
   for (const entry of usage) {
-    for (const name of ['allowed', 'refused', 'shadowed', 'degraded'] as const) checkCount(entry[name], name);
+    for (const name of ['allowed', 'refused', 'shadowed', 'degraded', 'leased'] as const) checkCount(entry[name], name);
+    for (const keys of [entry.allowedKeys, entry.refusedKeys]) {
+      checkLength(keys.length, 'sampled keys of one kind for a rule', SAMPLED_KEYS);
+      for (const key of keys) checkKey(key);
+    }
   }
   for (const entry of outcomes) {
     if (entry.breaker === undefined) throw invalid('outcomes need a breaker');

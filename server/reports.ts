@@ -8,9 +8,9 @@ import { countStrikes } from './bans/strikes.js';
 import type { BreakerDesk } from './breakers/desk.js';
 import type { ClusterView } from './coordination/view.js';
 import type { LeaseDesk } from './lease-desk.js';
-import type { Metrics } from './metrics.js';
 import type { Peer, Peers } from './peers.js';
 import { checkReport } from './report-input.js';
+import type { Observer } from './stats/observer.js';
 
 /** Admits each settlement id once. No user's rule can have this name. */
 export const ONCE: Rule = new Rule('#once', { limit: 1, per: '10m' });
@@ -28,7 +28,7 @@ export class Reports {
     private readonly desk: LeaseDesk,
     private readonly breakers: BreakerDesk,
     private readonly bans: BanBoard,
-    private readonly metrics: Metrics,
+    private readonly observer: Observer,
   ) {}
 
   async handle(report: ReportRequest): Promise<ReportResponse> {
@@ -51,7 +51,7 @@ export class Reports {
       if (this.counted.size >= MAX_SENDERS) this.counted.clear();
       this.counted.set(client, sequence);
     }
-    for (const entry of usage) if (this.view.rules.limits.has(entry.rule)) this.metrics.count(entry);
+    for (const entry of usage) if (this.view.rules.limits.has(entry.rule)) this.observer.usage(entry);
     await countStrikes(strikes, this.view.rules, this.store, this.bans);
   }
 

@@ -10,6 +10,7 @@ import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import { Batcher, type Waiter } from '../batcher.js';
 import { UNKNOWN_RULE } from '../link/columns.js';
 import type { Upstream } from '../upstream.js';
+import { withinRoom } from './key-sample.js';
 import { Leases } from './leases.js';
 import { LocalRule } from './local-rule.js';
 import { Outage } from './outage.js';
@@ -108,9 +109,9 @@ export class Limiter {
     if (!lease.takeUnclocked(cost) && !lease.take(cost, performance.now())) return undefined;
     lease.ask(cost);
     const { remaining, resetMs, chargedAt } = lease.grant;
-    const decision = admission(rule, key, cost, lease.held + remaining, resetMs, lease.degraded, chargedAt);
-    local!.count(decision);
-    return decision;
+    const { degraded } = lease;
+    local!.countLeased(key, degraded);
+    return admission(rule, key, cost, lease.held + remaining, resetMs, degraded, chargedAt);
   }
 
   /** A decision if one can be made without the cluster. A miss counts towards a lease for the key. */
@@ -291,12 +292,14 @@ export class Limiter {
     if (parts.length === 1) {
       const part = parts[0]!;
       const decision = decisionOf(part.step, part.verdict!, operation === CHARGE);
+      if (part.leased) part.local.leased++;
       if (counted) part.local.count(decision);
       return decision;
     }
     const judged = parts.filter((part) => part.verdict !== undefined);
     const passes = !judged.some((part) => refuses(part.step, part.verdict!));
     if (!passes) this.putBack(parts);
+    else for (const part of parts) if (part.leased) part.local.leased++;
     const decision = combine(
       judged.map((part) => decisionOf(part.step, part.verdict!, passes && operation === CHARGE)),
     );
@@ -326,7 +329,7 @@ export class Limiter {
   }
 
   private takeUsage(): Usage[] {
-    return [...this.active].slice(0, MAX_BATCH).map((local) => local.takeUsage());
+    return withinRoom([...this.active].slice(0, MAX_BATCH).map((local) => local.takeUsage()));
   }
 
   private async reportUsage(): Promise<void> {

@@ -2,6 +2,7 @@ import type { Decision } from '../../core/decision.js';
 import type { Lease } from '../../core/leasing/lease.js';
 import type { Rule } from '../../core/rules.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
+import { KeySample } from './key-sample.js';
 import type { Refusal } from './refusals.js';
 
 /** What one process knows about a rule's keys. The maps are by key, so that a look-up builds no string. */
@@ -10,10 +11,13 @@ export class LocalRule {
   readonly refusals = new Map<string, Refusal>();
   /** Calls in the current sync interval, on keys that could be leased and are not. */
   readonly calls = new Map<string, number>();
-  private allowed = 0;
-  private refused = 0;
+  /** Checks paid from a lease since the last report. */
+  leased = 0;
+  private readonly allowed = new KeySample();
+  private readonly refused = new KeySample();
   private shadowed = 0;
   private degraded = 0;
+  private reporting = false;
 
   /** `active` collects the rules that have counts to report, so that idle rules cost nothing. */
   constructor(
@@ -22,17 +26,33 @@ export class LocalRule {
   ) {}
 
   count(decision: Decision): void {
-    if (this.allowed + this.refused === 0) this.active.add(this);
-    if (decision.allowed) this.allowed++;
-    else this.refused++;
+    this.wake();
+    (decision.allowed ? this.allowed : this.refused).add(decision.key);
     if (decision.reason === 'shadow') this.shadowed++;
     if (decision.degraded) this.degraded++;
   }
 
+  /** As `count`, for an admission from a lease, with no more work than that needs. */
+  countLeased(key: string, degraded: boolean): void {
+    this.wake();
+    this.allowed.add(key);
+    this.leased++;
+    if (degraded) this.degraded++;
+  }
+
   takeUsage(): Usage {
-    const { allowed, refused, shadowed, degraded } = this;
-    this.allowed = this.refused = this.shadowed = this.degraded = 0;
+    const { shadowed, degraded, leased } = this;
+    const [allowed, refused] = [this.allowed.calls, this.refused.calls];
+    const [allowedKeys, refusedKeys] = [this.allowed.take(), this.refused.take()];
+    this.shadowed = this.degraded = this.leased = 0;
+    this.reporting = false;
     this.active.delete(this);
-    return { rule: this.rule.base.rule, allowed, refused, shadowed, degraded };
+    return { rule: this.rule.base.rule, allowed, refused, shadowed, degraded, leased, allowedKeys, refusedKeys };
+  }
+
+  private wake(): void {
+    if (this.reporting) return;
+    this.reporting = true;
+    this.active.add(this);
   }
 }

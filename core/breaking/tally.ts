@@ -48,7 +48,7 @@ export class Tally {
 
   constructor(public rule: BreakerRule) {}
 
-  /** As of the last `add` or `cause`. */
+  /** As of the last `add`, `cause` or `trim`. */
   get counts(): Readonly<Counts> {
     return this.total;
   }
@@ -151,7 +151,8 @@ export class Tally {
     }
   }
 
-  private trim(now: number): void {
+  /** Drops the calls that have left the window. */
+  trim(now: number): void {
     const { windowMs, windowCalls } = this.rule;
     // The window must still be full with one client left out.
     const spared = this.total.calls > windowCalls && this.active(now) >= 3 ? this.busiest() : undefined;

@@ -1,5 +1,4 @@
 import type { Deadline } from '@grpc/grpc-js';
-import type { Client } from '../../client/weir.js';
 import type { Block } from '../../core/breaking/admission.js';
 import type { Decision } from '../../core/decision.js';
 import { type AcquireRequest, AcquireResponse, type BreakerId } from '../../proto/gen/weir/v1/limiter.js';
@@ -21,10 +20,10 @@ function responseOf(decision: Decision): AcquireResponse {
   return { allowed, rule, key, reason, remaining, retryAfterMs, resetMs, degraded, cost, chargedAt, checks, probe: '' };
 }
 
-function decide(client: Client, call: Call): Promise<Decision> {
+function decide({ client, observer }: Engine, call: Call): Promise<Decision> {
   const { checks, maxWaitMs, peek } = call.request;
   if (peek) return client.peekAll(checks);
-  if (maxWaitMs === undefined && !client.paces(checks)) return client.acquireAll(checks);
+  if (maxWaitMs === undefined && !client.paces(checks)) return observer.timed('call', () => client.acquireAll(checks));
   // The answer may be held back, and a caller who is gone by then must not pay for it.
   const hangUp = new AbortController();
   call.on('cancelled', () => hangUp.abort());
@@ -34,7 +33,8 @@ function decide(client: Client, call: Call): Promise<Decision> {
 }
 
 /** The limits come first, unless the breaker is known to refuse. Either way its refusal costs nothing. */
-async function decideWithBreaker({ client, gate }: Engine, call: Call, id: BreakerId): Promise<AcquireResponse> {
+async function decideWithBreaker(engine: Engine, call: Call, id: BreakerId): Promise<AcquireResponse> {
+  const { client, gate } = engine;
   const { checks, peek, client: caller } = call.request;
   const answer = (fields: Block | { allowed: true; reason: string }): AcquireResponse =>
     AcquireResponse.fromPartial({ rule: id.name, key: id.key, retryAfterMs: 0, ...fields });
@@ -44,7 +44,7 @@ async function decideWithBreaker({ client, gate }: Engine, call: Call, id: Break
   };
   const known = gate.blockOf(id, caller);
   if (known) return refuse(known);
-  const decision = checks.length > 0 ? await decide(client, call) : undefined;
+  const decision = checks.length > 0 ? await decide(engine, call) : undefined;
   const response = decision ? responseOf(decision) : answer({ allowed: true, reason: 'allowed' });
   if (peek || !response.allowed) return response;
   const entry = await gate.enter(id, caller);
@@ -55,5 +55,5 @@ async function decideWithBreaker({ client, gate }: Engine, call: Call, id: Break
 
 export function acquire(engine: Engine, call: Call): Promise<AcquireResponse> {
   const { breaker } = call.request;
-  return breaker ? decideWithBreaker(engine, call, breaker) : decide(engine.client, call).then(responseOf);
+  return breaker ? decideWithBreaker(engine, call, breaker) : decide(engine, call).then(responseOf);
 }

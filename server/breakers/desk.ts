@@ -9,6 +9,7 @@ import { CHARGE, counterId, SETTLE, type Step, type Store, step } from '../../co
 import type { BreakerId, Outcomes, Probe } from '../../proto/gen/weir/v1/limiter.js';
 import { steadyNow } from '../clock.js';
 import type { ClusterView } from '../coordination/view.js';
+import type { Observer } from '../stats/observer.js';
 import { type BreakerBoard, wireState } from './board.js';
 
 /** Past this, the longest known are forgotten. */
@@ -43,11 +44,24 @@ export class BreakerDesk {
     private readonly view: ClusterView,
     private readonly board: BreakerBoard,
     private readonly store: Store,
+    private readonly observer: Observer,
   ) {}
 
   /** The calls in a breaker's window, if this node judges it. */
   countsOf({ name, key }: BreakerId): { calls: number; failures: number; slow: number } | undefined {
     return this.accounts.get(counterId(name, key))?.breaker.tally.counts;
+  }
+
+  /** The `most` breakers with the most calls in their windows, those that are not closed first. */
+  busiest(most: number, now: number): BreakerId[] {
+    const called = [...this.accounts.values()].filter(({ id, breaker: { tally } }) => {
+      if (tally.counts.calls > 0) tally.trim(now);
+      return tally.counts.calls > 0 && this.view.rules.breakers.has(id.name);
+    });
+    const closed = ({ breaker }: Account): number => Number(breaker.state.name === 'closed');
+    const calls = ({ breaker }: Account): number => breaker.tally.counts.calls;
+    called.sort((a, b) => closed(a) - closed(b) || calls(b) - calls(a));
+    return called.slice(0, most).map(({ id }) => id);
   }
 
   async record(client: string, sequence: number, reported: readonly Outcomes[]): Promise<void> {
@@ -59,6 +73,7 @@ export class BreakerDesk {
       if (account === undefined) continue;
       const { breaker } = account;
       if (!fresh.has(account)) fresh.set(account, breaker.tally.see(client, sequence, now));
+      if (fresh.get(account)) this.observer.outcomes(outcomes);
       if (outcomes.probe !== '') refunds.push(...this.endProbe(account, client, outcomes, now));
       else if (fresh.get(account)) breaker.record(client, outcomes, now);
       if (outcomes.failures + outcomes.slow > 0) account.watchUntil = now + Math.max(TAKEOVER_MS, LAG_MS) + REVIEW_MS;

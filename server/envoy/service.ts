@@ -53,7 +53,7 @@ export class EnvoyService {
   async answer(request: RateLimitRequest, call?: { getDeadline(): Date | number }): Promise<RateLimitResponse> {
     const { domain, descriptors } = request;
     const { modes } = this;
-    const { client, view } = this.engine;
+    const { client, view, observer } = this.engine;
     const domains = view.envoy;
     if (domain === '') throw invalid('rate limit domain must not be empty');
     if (descriptors.length === 0) throw invalid('rate limit descriptor list must not be empty');
@@ -81,7 +81,7 @@ export class EnvoyService {
     checkLength(open.length, 'limited descriptors', MAX_CHECKS);
     // A tenth of the time is kept for the answer's way back.
     const withinMs = paced && call ? 0.9 * Math.max(0, Number(call.getDeadline()) - Date.now()) : undefined;
-    const passed = await decideClaims(client, open, spare, withinMs);
+    const passed = await observer.timed('call', () => decideClaims(client, open, spare, withinMs));
     if (modes.chargeRefused) await chargeRefused(client, open, passed);
 
     const statuses = claims.map((claim, i) => {

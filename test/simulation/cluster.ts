@@ -13,8 +13,8 @@ import { BreakerBoard } from '../../server/breakers/board.js';
 import { Membership } from '../../server/coordination/membership.js';
 import { ClusterView } from '../../server/coordination/view.js';
 import { Engine } from '../../server/engine.js';
-import type { Metrics } from '../../server/metrics.js';
 import { Peers } from '../../server/peers.js';
+import { UNOBSERVED } from '../../server/stats/observer.js';
 import { MemoryStore } from '../../server/store/memory.js';
 import { Etcd, EtcdLink } from './etcd.js';
 import { world } from './globals.js';
@@ -24,7 +24,6 @@ import { Process } from './world.js';
 
 const log = pino({ level: 'silent' });
 log.error = (fields: unknown) => world.fail(`a node logged an error: ${JSON.stringify(fields)}`);
-const metrics = { count: () => {} } as unknown as Metrics;
 
 /** A process whose clock is up to `offsetMs` off, and runs up to 0.1% fast or slow. */
 export function spawn(name: string, offsetMs: number): Process {
@@ -47,7 +46,7 @@ export class Node implements Listener {
     const board = new BreakerBoard(this.view, this.coordination, peers, log);
     const bans = new BanBoard(this.view, this.coordination, peers, log);
     const store = { through: (wrap: (lane: Store) => Store) => wrap(redis.connect()) };
-    this.engine = new Engine(this.view, board, bans, new MemoryStore(10_000), store, peers, metrics);
+    this.engine = new Engine(this.view, board, bans, new MemoryStore(10_000), store, peers, UNOBSERVED);
     this.streams = new Streams(this.view, this.engine, new Shedder(STORE_TIMEOUT_MS / 2), log);
   }
 

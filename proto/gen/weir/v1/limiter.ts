@@ -159,6 +159,11 @@ export interface Usage {
   /** Of those allowed, how many a shadow rule would have refused. */
   shadowed: number;
   degraded: number;
+  /** Of those allowed, how many were paid from a lease. */
+  leased: number;
+  /** The keys of up to 8 of the allowed and 8 of the refused decisions, picked at random. A key may repeat. */
+  allowedKeys: string[];
+  refusedKeys: string[];
 }
 
 /** How a client's calls through a breaker ended, since its last report. */
@@ -1214,7 +1219,7 @@ export const Grant: MessageFns<Grant> = {
 };
 
 function createBaseUsage(): Usage {
-  return { rule: "", allowed: 0, refused: 0, shadowed: 0, degraded: 0 };
+  return { rule: "", allowed: 0, refused: 0, shadowed: 0, degraded: 0, leased: 0, allowedKeys: [], refusedKeys: [] };
 }
 
 export const Usage: MessageFns<Usage> = {
@@ -1233,6 +1238,15 @@ export const Usage: MessageFns<Usage> = {
     }
     if (message.degraded !== 0) {
       writer.uint32(41).double(message.degraded);
+    }
+    if (message.leased !== 0) {
+      writer.uint32(49).double(message.leased);
+    }
+    for (const v of message.allowedKeys) {
+      writer.uint32(58).string(v!);
+    }
+    for (const v of message.refusedKeys) {
+      writer.uint32(66).string(v!);
     }
     return writer;
   },
@@ -1290,6 +1304,30 @@ export const Usage: MessageFns<Usage> = {
             message.degraded = reader.double();
             continue;
           }
+          case 6: {
+            if (tag !== 49) {
+              break;
+            }
+
+            message.leased = reader.double();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.allowedKeys.push(reader.string());
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.refusedKeys.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1312,6 +1350,9 @@ export const Usage: MessageFns<Usage> = {
     message.refused = object.refused ?? 0;
     message.shadowed = object.shadowed ?? 0;
     message.degraded = object.degraded ?? 0;
+    message.leased = object.leased ?? 0;
+    message.allowedKeys = object.allowedKeys?.map((e) => e) || [];
+    message.refusedKeys = object.refusedKeys?.map((e) => e) || [];
     return message;
   },
 };

@@ -1,0 +1,67 @@
+import { counterId } from '../../core/step.js';
+import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
+import type { BreakerStats, BreakerTransition } from '../../proto/gen/weir/v1/stats.js';
+import { listBreakers } from '../admin/breakers.js';
+import type { BreakerRecord } from '../coordination/records.js';
+import type { Engine } from '../engine.js';
+
+const MAX_BREAKERS = 200;
+const MAX_TRANSITIONS = 100;
+
+const idOf = ({ name, key }: BreakerId): string => counterId(name, key);
+
+/** Adds up the entries that name the same breaker. The first of them gives its state. */
+export function mergeBreakers(all: readonly BreakerStats[]): BreakerStats[] {
+  const sums = new Map<string, BreakerStats>();
+  for (const each of all) {
+    const id = idOf(each.breaker!);
+    const sum = sums.get(id) ?? { ...each, calls: 0, failureRate: 0 };
+    const failures = sum.calls * sum.failureRate + each.calls * each.failureRate;
+    sum.calls += each.calls;
+    sum.failureRate = sum.calls > 0 ? failures / sum.calls : 0;
+    sums.set(id, sum);
+  }
+  const closed = ({ state }: BreakerStats): number => Number(state === 'closed');
+  return [...sums.values()].sort((a, b) => closed(a) - closed(b) || b.calls - a.calls).slice(0, MAX_BREAKERS);
+}
+
+/** Every node hears of each transition, but one that started later lacks the earlier ones. */
+export function mergeTransitions(all: readonly BreakerTransition[]): BreakerTransition[] {
+  const distinct = new Map(all.map((each) => [`${each.atMs} ${idOf(each.breaker!)}`, each]));
+  return [...distinct.values()].sort((a, b) => b.atMs - a.atMs).slice(0, MAX_TRANSITIONS);
+}
+
+/** Every breaker that has a state, with the calls of those that this node judges. */
+export function breakerStats({ view, board, breakers: desk }: Engine, now: number): BreakerStats[] {
+  const listed = listBreakers(view.rules, board).breakers.map((each) => ({ ...each, calls: 0, failureRate: 0 }));
+  const judged = desk.busiest(MAX_BREAKERS, now).map((breaker) => {
+    const { calls, failures } = desk.countsOf(breaker)!;
+    return { breaker, state: board.stateOf(breaker).name, calls, failureRate: calls > 0 ? failures / calls : 0 };
+  });
+  return mergeBreakers([...judged, ...listed]).map(({ breaker, state, calls, failureRate }) => ({
+    breaker,
+    state,
+    calls,
+    failureRate,
+  }));
+}
+
+/** The latest transitions that this node heard of. */
+export class Transitions {
+  readonly recent: BreakerTransition[] = [];
+  /** Of the breakers that are not closed. */
+  private readonly states = new Map<string, string>();
+
+  constructor(private readonly startedAt: number) {}
+
+  add({ name, key, state }: BreakerRecord): void {
+    const id = counterId(name, key);
+    const from = this.states.get(id) ?? 'closed';
+    if (state.name === 'closed') this.states.delete(id);
+    else this.states.set(id, state.name);
+    // What etcd replays to a new node does not say what came before it.
+    if (state.since < this.startedAt || from === state.name) return;
+    this.recent.unshift({ breaker: { name, key }, from, to: state.name, atMs: state.since });
+    this.recent.length = Math.min(this.recent.length, MAX_TRANSITIONS);
+  }
+}

@@ -1,0 +1,76 @@
+import { invalid } from '../../core/input.js';
+import type { GetStatsRequest, GetStatsResponse, RuleStats } from '../../proto/gen/weir/v1/stats.js';
+import type { Engine } from '../engine.js';
+import type { Peers } from '../peers.js';
+import { mergeBreakers, mergeTransitions } from './breakers.js';
+import { COLUMNS, HISTORY_SECONDS } from './history.js';
+import type { Monitor } from './monitor.js';
+import { BY_CALLS, BY_REFUSALS, heaviest } from './sketch.js';
+
+const MAX_RULES = 200;
+const MAX_KEYS = 100;
+const PEER_DEADLINE_MS = 500;
+
+function withDefaults(request: GetStatsRequest): GetStatsRequest {
+  const count = (name: 'seconds' | 'rules' | 'keys', usual: number, most: number): number => {
+    const value = request[name];
+    if (Number.isInteger(value) && value >= 0 && value <= most) return value || usual;
+    throw invalid(`${name} must be a whole number up to ${most}, not ${value}`);
+  };
+  return {
+    ...request,
+    seconds: count('seconds', HISTORY_SECONDS, HISTORY_SECONDS),
+    rules: count('rules', 50, MAX_RULES),
+    keys: count('keys', 20, MAX_KEYS),
+  };
+}
+
+const callsOf = ({ allowed, refused }: RuleStats): number => [...allowed, ...refused].reduce((a, b) => a + b, 0);
+
+function sumSeries(parts: readonly GetStatsResponse[], pick: (part: GetStatsResponse) => RuleStats[]): RuleStats[] {
+  const sums = new Map<string, RuleStats>();
+  const { untilMs, total } = parts[0]!;
+  const zeros = (): number[] => total!.allowed.map(() => 0);
+  for (const part of parts) {
+    // A peer may have answered in the next second. A greater gap is a wrong clock, which must not hide its traffic.
+    const shift = part.untilMs - untilMs === 1000 ? 1 : 0;
+    for (const series of pick(part)) {
+      const sum = sums.get(series.rule) ?? { rule: series.rule, allowed: zeros(), refused: zeros(), degraded: zeros() };
+      for (const column of COLUMNS)
+        sum[column] = sum[column].map((count, i) => count + (series[column][i - shift] ?? 0));
+      sums.set(series.rule, sum);
+    }
+  }
+  const ranked = [...sums.values()].map((series) => ({ series, calls: callsOf(series) }));
+  return ranked.sort((a, b) => b.calls - a.calls).map(({ series }) => series);
+}
+
+/** The statistics of every node that answers in time, added up. */
+export async function getStats(
+  engine: Engine,
+  monitor: Monitor,
+  peers: Peers,
+  given: GetStatsRequest,
+): Promise<GetStatsResponse> {
+  const request = withDefaults(given);
+  if (request.local) return monitor.stats(engine, request);
+  // What is among the busiest in all may be further down on one node.
+  const wider = { ...request, rules: Math.min(MAX_RULES, 2 * request.rules), keys: MAX_KEYS, local: true };
+  const own = monitor.stats(engine, wider);
+  const others = peers.all;
+  const answers = await Promise.all(others.map((peer) => peer.stats(wider, PEER_DEADLINE_MS).catch(() => undefined)));
+  const parts = [own, ...answers.filter((answer) => answer !== undefined)];
+  const all = <T>(pick: (part: GetStatsResponse) => T[]): T[] => parts.flatMap(pick);
+  const [busiest, refused] = [all((part) => part.busiestKeys), all((part) => part.mostRefusedKeys)];
+  return {
+    untilMs: own.untilMs,
+    total: sumSeries(parts, (part) => [part.total!])[0],
+    rules: sumSeries(parts, (part) => part.rules).slice(0, request.rules),
+    busiestKeys: heaviest(busiest, BY_CALLS, request.keys),
+    mostRefusedKeys: heaviest(refused, BY_REFUSALS, request.keys),
+    breakers: mergeBreakers(all((part) => part.breakers)),
+    transitions: mergeTransitions(all((part) => part.transitions)),
+    nodes: parts.length,
+    silentNodes: others.filter((_, i) => answers[i] === undefined).map((peer) => peer.address),
+  };
+}

@@ -1,0 +1,81 @@
+import type { Logger } from 'pino';
+import type { Outcomes, Usage } from '../../proto/gen/weir/v1/limiter.js';
+import type { GetStatsRequest, GetStatsResponse } from '../../proto/gen/weir/v1/stats.js';
+import { listBreakers } from '../admin/breakers.js';
+import { steadyNow } from '../clock.js';
+import type { Engine } from '../engine.js';
+import type { Metrics } from '../metrics.js';
+import { breakerStats, Transitions } from './breakers.js';
+import { History } from './history.js';
+import type { Observer, Work } from './observer.js';
+import { RefusalLog } from './refusal-log.js';
+import { BY_CALLS, BY_REFUSALS, KeySketch } from './sketch.js';
+
+/** Takes what a node sees to its metrics, its statistics and its log of refusals. */
+export class Monitor implements Observer {
+  private readonly history = new History();
+  private readonly busiest = new KeySketch(BY_CALLS);
+  private readonly mostRefused = new KeySketch(BY_REFUSALS);
+  private readonly transitions = new Transitions(Math.floor(steadyNow()));
+  private readonly refusals: RefusalLog;
+
+  constructor(
+    private readonly metrics: Metrics,
+    log: Logger,
+  ) {
+    this.refusals = new RefusalLog(log);
+  }
+
+  watch({ view, board, bans }: Engine): void {
+    const { metrics } = this;
+    metrics.follow(view.rules);
+    metrics.breakerStates(() => listBreakers(view.rules, board).breakers);
+    view.on('rules', () => metrics.follow(view.rules));
+    // Every node hears of a change. Only the one that made it counts it, so that nodes' counts add up.
+    board.on('change', (record, ours) => {
+      this.transitions.add(record);
+      if (ours) metrics.countTransition(record.name, record.state.name);
+    });
+    bans.on('change', ({ rule, lifted }, ours) => {
+      if (ours && !lifted) metrics.countBan(rule);
+    });
+  }
+
+  usage(usage: Usage): void {
+    const now = steadyNow();
+    const { rule, allowed, refused, allowedKeys, refusedKeys } = usage;
+    this.metrics.count(usage);
+    this.history.add(usage, now);
+    this.refusals.add(usage, now);
+    for (const sketch of [this.busiest, this.mostRefused]) {
+      for (const key of refusedKeys) sketch.add(rule, key, 0, refused / refusedKeys.length, now);
+      for (const key of allowedKeys) sketch.add(rule, key, allowed / allowedKeys.length, 0, now);
+    }
+  }
+
+  outcomes(outcomes: Outcomes): void {
+    this.metrics.countOutcomes(outcomes);
+  }
+
+  timed<T>(kind: Work, work: () => Promise<T>): Promise<T> {
+    const startedAt = performance.now();
+    const result = work();
+    const note = (): void => this.metrics.time(kind, performance.now() - startedAt);
+    result.then(note, note);
+    return result;
+  }
+
+  /** This node's part. The request has its defaults filled in. */
+  stats(engine: Engine, { seconds, rules, keys, rule }: GetStatsRequest): GetStatsResponse {
+    const now = steadyNow();
+    return {
+      ...this.history.read(seconds, rules, rule, now),
+      busiestKeys: this.busiest.top(keys, rule, now),
+      mostRefusedKeys: this.mostRefused.top(keys, rule, now),
+      breakers: breakerStats(engine, now),
+      transitions: [...this.transitions.recent],
+      nodes: 1,
+      silentNodes: [],
+    };
+  }
+}
