@@ -10,6 +10,8 @@ import { DEFAULT_MAX_KEYS, keysThatFit } from './store/memory.js';
 export interface NodeOptions extends AccessOptions, EnvoyOptions {
   /** A rules file, which is watched, or rules in its shape. A node of a cluster may leave this to the others. */
   rules?: string | RulesDocument | undefined;
+  /** Where a node with no etcd keeps edits of the rules. Default: in memory, so they end with the node. */
+  state?: string | undefined;
   /** The gRPC address. Default 127.0.0.1:50051; port 0 picks a free one. */
   listen?: string | undefined;
   /** The address for probes and metrics. Default: none. */
@@ -36,6 +38,7 @@ export interface NodeOptions extends AccessOptions, EnvoyOptions {
 
 export interface Settings extends Security {
   readonly rules: string | RulesDocument | undefined;
+  readonly state: string | undefined;
   readonly envoyModes: EnvoyModes;
   readonly listen: Address;
   readonly http: Address | undefined;
@@ -65,6 +68,7 @@ export function settingsOf(options: NodeOptions): Settings {
   const advertise = options.advertise ? parseAddress(options.advertise, '--advertise') : undefined;
   const etcd = listOf(options.etcd);
   if (etcd.length > 0 && !redis) throw invalid('--etcd needs --redis: without it, each node would count on its own');
+  if (etcd.length > 0 && options.state) throw invalid('--state is for a node with no --etcd; a cluster keeps its state there');
   if (etcd.length > 0 && isWildcard(advertise ?? listen)) {
     throw invalid('other nodes cannot reach a wildcard address; give --advertise HOST:PORT');
   }
@@ -87,6 +91,7 @@ export function settingsOf(options: NodeOptions): Settings {
   return {
     ...securityOf(options, http ? [listen, http] : [listen], redis, etcd),
     rules,
+    state: options.state || undefined,
     envoyModes: envoyModesOf(options),
     listen,
     http,

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { Command } from 'commander';
+import { parseAddress } from '../address.js';
 import { HEADER_NAMES } from '../envoy/options.js';
 import type { NodeOptions } from '../options.js';
 import { durationFlag, setting, switchFlag } from './flags.js';
@@ -37,12 +38,19 @@ const ENVOY_SWITCHES: readonly (readonly [name: string, description: string])[] 
   ['charge-refused', 'charge refused requests too'],
 ];
 
+/** Named for the port, so that two nodes on one rules file have one each. */
+function stateBeside(rules: string, listen: string | undefined): string {
+  return `${rules}.${listen === undefined ? 50051 : parseAddress(listen, '--listen').port}.state`;
+}
+
 async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options }: Flags): Promise<void> {
   // The other commands start faster without the node's dependencies.
   const [{ startNode }, { pino }] = await Promise.all([import('../node.js'), import('pino')]);
+  const rules = options.rules || (existsSync(DEFAULT_RULES) ? DEFAULT_RULES : undefined);
   const node = await startNode({
     ...options,
-    rules: options.rules || (existsSync(DEFAULT_RULES) ? DEFAULT_RULES : undefined),
+    rules,
+    state: options.state || (options.etcd ? undefined : stateBeside(`${rules ?? DEFAULT_RULES}`, options.listen)),
     storeTimeoutMs: storeTimeout,
     drainMs: drain,
     connectionAgeMs: connectionAge,
@@ -70,6 +78,7 @@ export function serveCommand(): Command {
     .addOption(
       setting('--rules <file>', `the rules file, reloaded when it changes (default: ${DEFAULT_RULES}, if present)`),
     )
+    .addOption(setting('--state <file>', 'where a node with no etcd keeps edits (default: RULES.PORT.state)'))
     .addOption(setting('--listen <host:port>', 'the gRPC address (default: 127.0.0.1:50051)'))
     .addOption(setting('--http <host:port>', 'the address for probes and metrics (default: none)'))
     .addOption(setting('--redis <url>', 'count in Redis: a redis, redis+sentinel or redis+cluster URL'))

@@ -17,6 +17,8 @@ export interface Write {
   readonly fence?: { readonly key: string; readonly created: number };
   /** The key goes when this node does. */
   readonly leased?: boolean;
+  /** Where there is a disk, it must be on it before it takes effect. In etcd every write is. */
+  readonly durable?: boolean;
 }
 
 /**

@@ -10,14 +10,19 @@ export class InProcessCoordination extends Coordination {
 
   async start(): Promise<void> {}
 
-  async write({ key, value, ifRevision, fence }: Write): Promise<boolean> {
+  async write(write: Write): Promise<boolean> {
+    if (!this.admits(write)) return false;
+    const { key, value } = write;
     const current = this.copy.get(key);
-    if (ifRevision !== undefined && ifRevision !== (current?.revision ?? 0)) return false;
-    if (fence && this.copy.get(fence.key)?.created !== fence.created) return false;
     const revision = ++this.revision;
     this.update(key, value === undefined ? undefined : { value, revision, created: current?.created ?? revision });
     return true;
   }
 
   async close(): Promise<void> {}
+
+  protected admits({ key, ifRevision, fence }: Write): boolean {
+    if (ifRevision !== undefined && ifRevision !== (this.copy.get(key)?.revision ?? 0)) return false;
+    return fence === undefined || this.copy.get(fence.key)?.created === fence.created;
+  }
 }

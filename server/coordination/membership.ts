@@ -3,6 +3,7 @@ import type { RulesDocument } from '../../core/rules.js';
 import { assignShards } from '../../core/shards.js';
 import { steadyNow } from '../clock.js';
 import type { EnvoyConfig } from '../envoy/config.js';
+import { Publisher } from '../rules/publisher.js';
 import type { Coordination, Write } from './coordination.js';
 import { ENVOY, encodeRecord, LEADER, MEMBERS, RULES, SHARD_MAP } from './records.js';
 import type { ClusterView } from './view.js';
@@ -14,8 +15,8 @@ const RECHECK_MS = 250;
  * map and the rules. It compares what is stored with what should be, so a lost write is simply made again.
  */
 export class Membership {
+  readonly publisher: Publisher;
   private readonly timer: NodeJS.Timeout;
-  private rulesRecord: string | undefined;
   private envoyRecord: string | undefined;
   private clients = 0;
   private working: Promise<void> | undefined;
@@ -29,6 +30,7 @@ export class Membership {
     private readonly address: string,
     private readonly log: Logger,
   ) {
+    this.publisher = new Publisher(view, coordination, address, log);
     view.on('change', () => this.reconcile());
     this.timer = setInterval(() => {
       this.clients = view.clients;
@@ -42,7 +44,7 @@ export class Membership {
 
   /** The rules of this node's file, which it publishes whenever it leads. */
   offer(rules: RulesDocument): Promise<void> {
-    this.rulesRecord = encodeRecord({ rules });
+    this.publisher.offer(rules);
     return this.reconcile();
   }
 
@@ -71,6 +73,7 @@ export class Membership {
     while (this.stale && !this.stopped && this.coordination.connected) {
       this.stale = false;
       for (const write of this.due()) await this.write(write);
+      await this.publishRules();
     }
     this.working = undefined;
   }
@@ -79,10 +82,19 @@ export class Membership {
     try {
       if ((await this.coordination.write(write)) && write.key === LEADER && write.value) this.log.info('leading');
     } catch (error) {
-      const cause = (error as Error).message;
-      if (cause !== this.lastFault) this.log.warn({ key: write.key, cause }, 'cannot write to etcd; will try again');
-      this.lastFault = cause;
+      this.failed(write.key, error as Error);
     }
+  }
+
+  private async publishRules(): Promise<void> {
+    const term = this.coordination.entries.get(LEADER);
+    if (term === undefined || this.view.leader !== this.view.id) return;
+    await this.publisher.publish({ key: LEADER, created: term.created }).catch((error) => this.failed(RULES, error));
+  }
+
+  private failed(key: string, { message: cause }: Error): void {
+    if (cause !== this.lastFault) this.log.warn({ key, cause }, 'cannot write to etcd; will try again');
+    this.lastFault = cause;
   }
 
   /** The leader if it has an Envoy config, or else the first member that has. */
@@ -96,7 +108,7 @@ export class Membership {
     const { view, address, clients } = this;
     const { entries } = this.coordination;
     const { id } = view;
-    const hasRules = this.rulesRecord !== undefined;
+    const hasRules = this.publisher.hasFile;
     const hasEnvoy = this.envoyRecord !== undefined || undefined;
     const writes: Write[] = [
       { key: MEMBERS + id, value: encodeRecord({ id, address, clients, hasRules, hasEnvoy }), leased: true },
@@ -113,7 +125,6 @@ export class Membership {
       const lost = view.owners.some((owner) => owner !== id && !view.members.has(owner));
       const lostAt = lost ? Math.round(steadyNow()) : view.ownerLostAt;
       writes.push({ key: SHARD_MAP, value: encodeRecord({ owners, lostAt }), fence });
-      if (hasRules) writes.push({ key: RULES, value: this.rulesRecord, fence });
       if (!eligible) writes.push({ key: LEADER, value: undefined, fence });
     }
     if (term && hasEnvoy && this.envoyPublisher() === id) {

@@ -1,7 +1,7 @@
 // What nodes store through Coordination. Each value is JSON with a `format` number.
 import type { State } from '../../core/breaking/state.js';
-import type { RulesDocument } from '../../core/rules.js';
 import type { EnvoyConfig } from '../envoy/config.js';
+import type { Layered } from '../rules/layer.js';
 import type { Entry } from './coordination.js';
 
 const FORMAT = 1;
@@ -10,6 +10,7 @@ export const MEMBERS = 'members/';
 export const LEADER = 'leader';
 export const SHARD_MAP = 'shards';
 export const RULES = 'rules';
+export const HISTORY = 'history/';
 export const ENVOY = 'envoy';
 
 export interface Member {
@@ -34,9 +35,19 @@ export interface ShardMap {
   readonly lostAt?: number;
 }
 
-export interface RulesRecord {
-  readonly rules: RulesDocument;
+/** One version of the rules. Only `rules` must be stored. */
+export interface RulesRecord extends Layered {
+  /** Counts from 1. 0 for rules that no leader has numbered. */
+  readonly version: number;
+  /** The digest of the rules file under the edits. */
+  readonly file: string;
+  readonly at: number;
+  readonly source: 'file' | 'edit';
+  readonly who: string;
+  readonly what: string;
 }
+
+export const UNNUMBERED: Omit<RulesRecord, 'rules'> = { edits: {}, version: 0, file: '', at: 0, source: 'file', who: '', what: '' };
 
 export interface EnvoyRecord {
   readonly domains: EnvoyConfig;

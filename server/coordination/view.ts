@@ -19,6 +19,7 @@ import {
   type RulesRecord,
   SHARD_MAP,
   type ShardMap,
+  UNNUMBERED,
 } from './records.js';
 
 /** The cluster as this node last saw it. It is all in memory, so no decision waits for etcd. */
@@ -31,6 +32,8 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
   /** The SDK clients connected to this node. */
   clients = 0;
   rules: Rules;
+  /** What `rules` were made from. It outlasts the stored record, so a leader can store that again. */
+  rulesRecord: RulesRecord;
   /** Its rules are among `rules.limits`, and not in their document. */
   envoy: Domains | undefined;
   /** 0 until the cluster's rules are known. */
@@ -52,6 +55,7 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     super();
     this.envoy = envoy && new Domains(envoy);
     this.rules = new Rules(initial, this.envoy?.rules);
+    this.rulesRecord = { ...UNNUMBERED, rules: initial };
     coordination.on('change', (key) => this.read(key));
   }
 
@@ -94,8 +98,12 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     const entry = this.coordination.entries.get(key);
     try {
       if (key === RULES) {
-        if (entry) this.rules = new Rules(decodeRecord<RulesRecord>(key, entry).rules, this.envoy?.rules);
-        if (entry) this.rulesRevision = entry.revision;
+        if (entry) {
+          const record = { ...UNNUMBERED, ...decodeRecord<RulesRecord>(key, entry) };
+          this.rules = new Rules(record.rules, this.envoy?.rules);
+          this.rulesRecord = record;
+          this.rulesRevision = entry.revision;
+        }
         this.emit('rules');
       } else if (key === ENVOY) {
         if (entry) this.envoy = new Domains(decodeRecord<EnvoyRecord>(key, entry).domains);

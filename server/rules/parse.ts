@@ -78,14 +78,18 @@ export function parseYaml(typed: string, file: string, { version = '1.2', lenien
   return { data, locate: (path) => at(offsetOf(document, path)) };
 }
 
-export function parseRules(typed: string, file: string): RulesDocument {
-  const { data, locate } = parseYaml(typed, file);
-  const fault = (cause: string): WeirError => new WeirError('invalid-rules', locate([]) + cause);
-  // An editor empties a file before it writes it, and that must not remove every rule.
-  if (data === null) throw fault('the file is empty; for no rules, write "limits: {}"');
+/** As `checkRules`, and within the size that can be stored. */
+export function checkWhole(data: unknown, locate: Parsed['locate'] = () => ''): RulesDocument {
   const rules = checkRules(data, locate);
   if (Buffer.byteLength(JSON.stringify(rules)) > MAX_RULES_BYTES) {
-    throw fault(`the rules take more than ${MAX_RULES_BYTES} bytes as JSON`);
+    throw new WeirError('invalid-rules', `${locate([])}the rules take more than ${MAX_RULES_BYTES} bytes as JSON`);
   }
   return rules;
+}
+
+export function parseRules(typed: string, file: string): RulesDocument {
+  const { data, locate } = parseYaml(typed, file);
+  // An editor empties a file before it writes it, and that must not remove every rule.
+  if (data === null) throw new WeirError('invalid-rules', `${locate([])}the file is empty; for no rules, write "limits: {}"`);
+  return checkWhole(data, locate);
 }

@@ -22,9 +22,10 @@ export async function openRules(given: string | RulesDocument): Promise<RulesSou
       const reload = async (): Promise<void> => {
         try {
           await membership.offer(await readRulesFileAside(file));
+          if (membership.publisher.fault) return;
           log.info({ file }, membership.leading ? 'rules reloaded' : "rules file read; the leader's file applies");
         } catch (error) {
-          log.error({ cause: (error as Error).message }, 'rules file refused; the rules in force stay');
+          membership.publisher.refuse((error as Error).message);
         }
       };
       watch(() => fingerprint(file), known, signal, reload);

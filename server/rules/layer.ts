@@ -1,0 +1,121 @@
+// Edits as a layer over the rules file. The rules in force are stored whole, with a note for each edited rule of
+// what the file said of it, so one compare-and-swap covers both and the file itself need not be stored.
+import { createHash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import type { RulesDocument } from '../../core/rules.js';
+
+export const SECTIONS = ['limits', 'breakers', 'system', 'policies'] as const;
+export type Section = (typeof SECTIONS)[number];
+
+/** By the id of each edited rule, the digest of the file's version of it. */
+export type Edits = Readonly<Record<string, string>>;
+
+export interface Layered {
+  readonly rules: RulesDocument;
+  readonly edits: Edits;
+}
+
+/** Undefined stands for no such rule or field. */
+export interface Change {
+  readonly id: string;
+  readonly before: unknown;
+  readonly after: unknown;
+}
+
+/** Such as `limits.api`, or `system`. */
+export function idOf(section: Section, name: string): string {
+  return section === 'system' ? section : `${section}.${name}`;
+}
+
+export function partsOf(id: string): { section: Section; name: string } {
+  const [section, ...name] = id.split('.');
+  return { section: section as Section, name: name.join('.') };
+}
+
+export function rulesById(document: RulesDocument): Map<string, unknown> {
+  const rules = new Map<string, unknown>();
+  for (const section of SECTIONS) {
+    if (section !== 'system') {
+      for (const [name, spec] of Object.entries(document[section] ?? {})) rules.set(idOf(section, name), spec);
+    } else if (document.system) rules.set(section, document.system);
+  }
+  return rules;
+}
+
+/** The document with some rules set, or removed by undefined. It is yet to be checked. */
+export function withRules(document: RulesDocument, changed: readonly (readonly [id: string, spec: unknown])[]): object {
+  const rules = new Map([...rulesById(document), ...changed]);
+  const kept = [...rules].filter(([, spec]) => spec !== undefined).map(([id, spec]) => ({ ...partsOf(id), spec }));
+  const sections = SECTIONS.flatMap((section) => {
+    const entries = kept.filter((rule) => rule.section === section).map(({ name, spec }) => [name, spec] as const);
+    if (entries.length === 0) return [];
+    return [[section, section === 'system' ? entries[0]![1] : Object.fromEntries(entries)]];
+  });
+  return Object.fromEntries(sections);
+}
+
+function differing(before: ReadonlyMap<string, unknown>, after: ReadonlyMap<string, unknown>): Change[] {
+  return [...new Set([...before.keys(), ...after.keys()])]
+    .map((id) => ({ id, before: before.get(id), after: after.get(id) }))
+    .filter((change) => !isDeepStrictEqual(change.before, change.after));
+}
+
+export function changesBetween(before: RulesDocument, after: RulesDocument): Change[] {
+  return differing(rulesById(before), rulesById(after));
+}
+
+function isMapping(value: unknown): value is object {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** A change field by field, so that one override among thousands stands alone. Each id is then a path. */
+export function inDetail(change: Change): Change[] {
+  const absent = change.id.endsWith('.overrides') ? {} : undefined;
+  const { id, before = absent, after = absent } = change;
+  if (!isMapping(before) || !isMapping(after)) return [change];
+  const fieldsOf = (spec: object): Map<string, unknown> => new Map(Object.entries(spec));
+  return differing(fieldsOf(before), fieldsOf(after)).flatMap((field) =>
+    inDetail({ ...field, id: `${id}.${/^[\w/-]+$/.test(field.id) ? field.id : JSON.stringify(field.id)}` }),
+  );
+}
+
+/** The same whatever the order of fields. */
+export function digest(spec: unknown): string {
+  const sorted = (_: string, value: unknown): unknown =>
+    isMapping(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+  return createHash('sha256')
+    .update(JSON.stringify(spec ?? null, sorted))
+    .digest('base64url')
+    .slice(0, 16);
+}
+
+/** A rule that is put back as the file has it is no longer edited. */
+export function editsAfter(edits: Edits, changes: readonly Change[]): Edits {
+  const next = { ...edits };
+  for (const { id, before, after } of changes) {
+    next[id] ??= digest(before);
+    if (next[id] === digest(after)) delete next[id];
+  }
+  return next;
+}
+
+/** A file under the edits of the rules that it has not changed. With any edits left, it is yet to be checked. */
+export function overFile(file: RulesDocument, { rules, edits }: Layered): Layered {
+  const [inFile, inForce] = [rulesById(file), rulesById(rules)];
+  const kept = Object.entries(edits).filter(([id, was]) => digest(inFile.get(id)) === was);
+  const edited = kept.map(([id]) => [id, inForce.get(id)] as const);
+  return { rules: kept.length > 0 ? withRules(file, edited) : file, edits: Object.fromEntries(kept) };
+}
+
+const MOST_NAMED = 3;
+
+/** One line, for the history. */
+export function summary(changes: readonly Change[]): string {
+  const details = changes.length === 1 ? inDetail(changes[0]!) : changes;
+  const named = details.slice(0, MOST_NAMED).map(({ id, before, after }) => {
+    if (before === undefined || after === undefined) return `${before === undefined ? 'added' : 'removed'} ${id}`;
+    return typeof after === 'object' ? `changed ${id}` : `changed ${id} from ${before} to ${after}`;
+  });
+  const more = details.length > MOST_NAMED ? ` and ${details.length - MOST_NAMED} more` : '';
+  return named.join(', ') + more || 'changed no rule in force';
+}
