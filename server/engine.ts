@@ -2,8 +2,9 @@ import { Batcher } from '../client/batcher.js';
 import { reportSigner, type Upstream } from '../client/upstream.js';
 import { Client } from '../client/weir.js';
 import { PROBES } from '../core/breaking/rule.js';
+import type { Limit } from '../core/limit.js';
 import { STRIKES } from '../core/policy/ban.js';
-import type { Store, Verdict } from '../core/step.js';
+import { counterId, PEEK, type Store, step, type Verdict } from '../core/step.js';
 import type { Batch, ReportRequest, ReportResponse } from '../proto/gen/weir/v1/limiter.js';
 import type { Level } from '../proto/gen/weir/v1/peer.js';
 import { type BanBoard, wireBan } from './bans/board.js';
@@ -30,6 +31,7 @@ export class Engine {
   readonly gate: BreakerGate;
   private readonly store: Store;
   private readonly standby: Standby;
+  private readonly fallback: Fallback;
   private readonly reports: Reports;
 
   /** Without `redis`, `memory` is the store. With it, `memory` holds this node's keys while Redis is down. */
@@ -43,12 +45,12 @@ export class Engine {
     readonly observer: Observer,
   ) {
     this.standby = new Standby(memory);
-    const fallback = new Fallback(peers, (steps, levels) => {
+    this.fallback = new Fallback(peers, (steps, levels) => {
       this.raise(levels);
       return this.standby.apply(steps);
     });
     const timed = (lane: Store): Store => ({ apply: (steps) => observer.timed('store', () => lane.apply(steps)) });
-    const direct = redis?.through((lane) => fallback.behind(timed(lane))) ?? memory;
+    const direct = redis?.through((lane) => this.fallback.behind(timed(lane))) ?? memory;
     this.store = redis ? new Batcher((steps) => direct.apply(steps)) : memory;
     this.desk = new LeaseDesk(this.store);
     this.breakers = new BreakerDesk(view, board, this.store, observer);
@@ -93,6 +95,18 @@ export class Engine {
 
   reportAsOwner(report: ReportRequest): Promise<ReportResponse> {
     return this.reports.forwarded(report);
+  }
+
+  /** From the store itself, past any lease or remembered refusal. */
+  async levelOf(limit: Limit, key: string): Promise<Verdict> {
+    return (await this.store.apply([step(limit, key, PEEK, 0)]))[0]!;
+  }
+
+  /** Drops all that this node holds in memory of a key's usage. */
+  forget(rule: string, key: string): void {
+    this.standby.forget(counterId(rule, key));
+    this.fallback.levels.forget(rule, key);
+    this.client.refunded(rule, key);
   }
 
   private raise(levels: readonly Level[]): void {

@@ -44,6 +44,10 @@ export class LeaseDesk {
     return plan.collect(client, steadyNow());
   }
 
+  leasesOf(rule: string, key: string): ReturnType<LeasePlan['leases']> {
+    return this.accounts.get(counterId(rule, key))?.plan.leases(steadyNow()) ?? [];
+  }
+
   close(): void {
     clearInterval(this.sweeper);
   }

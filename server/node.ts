@@ -5,6 +5,7 @@ import type { RulesDocument } from '../core/rules.js';
 import { Access } from './access/access.js';
 import { Certificates } from './access/certificates.js';
 import { formatAddress } from './address.js';
+import { LocalAdmin } from './admin/local.js';
 import { adminMethods } from './admin/service.js';
 import { Ageing } from './api/ageing.js';
 import { forwardAuth } from './api/forward-auth.js';
@@ -19,6 +20,7 @@ import type { Coordination } from './coordination/coordination.js';
 import type { EtcdCoordination } from './coordination/etcd.js';
 import { InProcessCoordination } from './coordination/in-process.js';
 import { Membership } from './coordination/membership.js';
+import { StateFileCoordination } from './coordination/state-file.js';
 import { ClusterView } from './coordination/view.js';
 import { Engine } from './engine.js';
 import { envoyRoutes } from './envoy/http.js';
@@ -87,9 +89,9 @@ class Node implements WeirNode {
     const certificatesOf = (kind: keyof typeof files): Certificates => new Certificates(kind, files[kind], log);
     const [own, forRedis, forEtcd] = [certificatesOf('tls'), certificatesOf('redis'), certificatesOf('etcd')];
     this.certificates = own;
-    this.coordination = Etcd
-      ? new Etcd({ urls: etcd, tls: forEtcd.pems, namespace, log })
-      : new InProcessCoordination();
+    if (Etcd) this.coordination = new Etcd({ urls: etcd, tls: forEtcd.pems, namespace, log });
+    else
+      this.coordination = settings.state ? new StateFileCoordination(settings.state, log) : new InProcessCoordination();
     this.redis =
       redis && Redis
         ? new Redis({ url: redis, tls: forRedis.pems, namespace, timeoutMs: storeTimeoutMs, log })
@@ -116,8 +118,15 @@ class Node implements WeirNode {
     this.metrics.total('weir_shed_requests_total', 'Requests refused for overload.', () => flow.shedder.refused);
     this.streams = new Streams(this.view, this.engine, flow.shedder, log);
     const forEnvoy = new EnvoyService(this.engine, flow.shedder, settings.envoyModes);
-    const admin = adminMethods({ engine: this.engine, monitor, peers: this.peers, log });
-    this.grpc = new GrpcApi(this.engine, this.streams, forEnvoy, flow, new Access(access), admin, log);
+    const { engine, peers, coordination } = this;
+    const local = new LocalAdmin(engine, this.streams, () => ({
+      address: settings.advertise ? formatAddress(settings.advertise) : this.address,
+      redis: this.redis?.up,
+      etcd: Etcd && coordination.connected,
+      rulesFault: this.membership?.publisher.fault ?? '',
+    }));
+    const admin = adminMethods({ engine, peers, local, coordination, redis: this.redis, monitor, log });
+    this.grpc = new GrpcApi(this.engine, this.streams, forEnvoy, flow, new Access(access), admin, local, log);
     this.http = new HttpApi(this.metrics, own, new Access(access), [
       jsonRoutes(this.engine, flow.shedder, log),
       forwardAuth(this.engine.client, log),
@@ -147,14 +156,14 @@ class Node implements WeirNode {
   }
 
   status(): NodeStatus {
-    const { id, leader, owners, members, rules } = this.view;
+    const { id, leader, members, rules } = this.view;
     return {
       id,
       leader,
       members: [...members.values()].map((member) => ({
         id: member.id,
         address: member.address,
-        shards: owners.filter((owner) => owner === member.id).length,
+        shards: this.view.shardsOf(member.id),
       })),
       clients: this.streams.size,
       leasedKeys: this.engine.desk.size,

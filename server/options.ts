@@ -68,7 +68,8 @@ export function settingsOf(options: NodeOptions): Settings {
   const advertise = options.advertise ? parseAddress(options.advertise, '--advertise') : undefined;
   const etcd = listOf(options.etcd);
   if (etcd.length > 0 && !redis) throw invalid('--etcd needs --redis: without it, each node would count on its own');
-  if (etcd.length > 0 && options.state) throw invalid('--state is for a node with no --etcd; a cluster keeps its state there');
+  if (etcd.length > 0 && options.state)
+    throw invalid('--state is for a node with no --etcd; a cluster keeps its state there');
   if (etcd.length > 0 && isWildcard(advertise ?? listen)) {
     throw invalid('other nodes cannot reach a wildcard address; give --advertise HOST:PORT');
   }

@@ -1,3 +1,4 @@
+import { promisify } from 'node:util';
 import { connectivityState } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
 import { within } from '../client/deadline.js';
@@ -8,12 +9,25 @@ import { MAX_BATCH } from '../core/input.js';
 import type { Step, Verdict } from '../core/step.js';
 import { AdminServiceClient } from '../proto/gen/weir/v1/admin.js';
 import type { ReportRequest, ReportResponse } from '../proto/gen/weir/v1/limiter.js';
-import { type ForwardRequest, type ForwardResponse, type Level, PeerServiceClient } from '../proto/gen/weir/v1/peer.js';
+import {
+  type ForwardRequest,
+  type ForwardResponse,
+  type Level,
+  PeerServiceClient,
+  type PeerServiceService,
+} from '../proto/gen/weir/v1/peer.js';
 import type { GetStatsRequest, GetStatsResponse } from '../proto/gen/weir/v1/stats.js';
 import type { ClusterView } from './coordination/view.js';
 
 /** After a call times out, others do not wait for this peer for so long. */
 const SHUN_MS = 500;
+
+/** How long an admin call waits for another node. */
+const ASK_MS = 1000;
+
+type Service = typeof PeerServiceService;
+type Question<Name extends keyof Service> = ReturnType<Service[Name]['requestDeserialize']>;
+type Answer<Name extends keyof Service> = ReturnType<Service[Name]['responseDeserialize']>;
 
 /** The kinds of record that nodes tell each other of. */
 export type Topic = 'breakers' | 'bans';
@@ -82,6 +96,11 @@ export class Peer {
     this.forward({ [topic]: records }, this.timeoutMs).catch(() => {});
   }
 
+  ask<Name extends keyof Service>(name: Name, request: Question<Name>): Promise<Answer<Name>> {
+    const call = promisify(this.client[name].bind(this.client));
+    return call(request, this.identity.metadata(), { deadline: Date.now() + ASK_MS });
+  }
+
   close(): void {
     this.client.close();
   }
@@ -142,6 +161,18 @@ export class Peers {
   ownerOf(id: string): Peer | undefined {
     const owner = this.peers.size === 0 ? undefined : this.view.ownerOf(id);
     return owner && this.peers.get(owner.id);
+  }
+
+  /** One member's part of an admin call. Undefined if it does not answer in time. */
+  async ask<Name extends keyof Service>(
+    id: string,
+    name: Name,
+    request: Question<Name>,
+  ): Promise<Answer<Name> | undefined> {
+    return this.peers
+      .get(id)
+      ?.ask(name, request)
+      .catch(() => undefined);
   }
 
   /** Opens new connections, with this node's certificates as they are now. */

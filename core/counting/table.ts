@@ -75,6 +75,11 @@ export class BoundedTable implements CounterTable {
     this.bytes += bytes;
   }
 
+  delete(id: string): void {
+    const row = this.rows.get(id);
+    if (row) this.drop(id, row);
+  }
+
   private lacks(rows: number, bytes: number): boolean {
     return this.rows.size + rows > this.maxKeys || this.bytes + bytes > this.maxKeys * KEY_BYTES;
   }

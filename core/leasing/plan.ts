@@ -75,6 +75,15 @@ export class LeasePlan {
     return this.holders.size;
   }
 
+  leases(now: number): { client: string; held: number; demand: number; ageMs: number }[] {
+    return [...this.holders].map(([client, { held, demand, seenAt }]) => ({
+      client,
+      held,
+      demand,
+      ageMs: now - seenAt,
+    }));
+  }
+
   /** Records a renewal. False if no grant is due: it was a repeat or a release. */
   report(id: string, sequence: number, renewal: Renewal, now: number): boolean {
     let holder = this.holders.get(id);

@@ -18,5 +18,14 @@ export function describeCaller({ name, address, user }: AdminCaller): string {
 
 /** Logs one change. `what` names its subject, with its `before` and `after`. */
 export function audit(log: Logger, { name, address, user }: AdminCaller, action: string, what: object): void {
-  log.info({ action, caller: name, peer: address, user: user?.slice(0, MAX_USER_LENGTH), ...what }, 'audit');
+  log.info(
+    { action, caller: name, peer: address, user: user?.slice(0, MAX_USER_LENGTH) || undefined, ...what },
+    'audit',
+  );
+}
+
+export type Auditor = (action: string, what: object) => void;
+
+export function auditor(log: Logger, caller: AdminCaller): Auditor {
+  return (action, what) => audit(log, caller, action, what);
 }

@@ -2,16 +2,23 @@ import { checkKey, invalid } from '../../core/input.js';
 import { parseAddress } from '../../core/policy/address.js';
 import type { LiftBanRequest, LiftBanResponse, ListBansResponse } from '../../proto/gen/weir/v1/admin.js';
 import type { BanBoard } from '../bans/board.js';
+import type { Auditor } from './audit.js';
 
 export function listBans(board: BanBoard): ListBansResponse {
   return { bans: board.inForce.sort((a, b) => a.rule.localeCompare(b.rule) || a.key.localeCompare(b.key)) };
 }
 
-export async function liftBan(board: BanBoard, { rule, key }: LiftBanRequest): Promise<LiftBanResponse> {
+export async function liftBan(
+  board: BanBoard,
+  { rule, key }: LiftBanRequest,
+  audit: Auditor,
+): Promise<LiftBanResponse> {
   checkKey(key);
   if (key === '') throw invalid('give the key whose ban to lift');
   const keys = [key, parseAddress(key)?.key];
   const lifted = board.inForce.filter((ban) => keys.includes(ban.key) && (rule === '' || ban.rule === rule));
   const stored = await Promise.all(lifted.map((ban) => board.ban(ban.rule, ban.key, 0)));
+  for (const ban of lifted)
+    audit('lift ban', { rule: ban.rule, key: ban.key, before: { leftMs: ban.leftMs }, after: { leftMs: 0 } });
   return { lifted, stored: stored.every(Boolean) };
 }

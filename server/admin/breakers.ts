@@ -6,6 +6,7 @@ import type { ListBreakersResponse, SetBreakerRequest, SetBreakerResponse } from
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
 import { type BreakerBoard, wireState } from '../breakers/board.js';
 import { steadyNow } from '../clock.js';
+import type { Auditor } from './audit.js';
 
 const SETTABLE = ['forced-open', 'forced-closed', 'closed'] as const;
 
@@ -20,6 +21,7 @@ export async function setBreaker(
   rules: Rules,
   board: BreakerBoard,
   { breaker = { name: '', key: '' }, state: wanted }: SetBreakerRequest,
+  audit: Auditor,
 ): Promise<SetBreakerResponse> {
   rules.breaker(breaker.name);
   checkKey(breaker.key);
@@ -35,6 +37,7 @@ export async function setBreaker(
   };
   const resetsKeys = name === 'closed' && breaker.key === '';
   const keys = resetsKeys ? board.records.filter((record) => record.name === breaker.name && record.key !== '') : [];
+  audit('set breaker', { breaker: breaker.name, key: breaker.key, before: board.stateOf(breaker).name, after: name });
   const stored = await Promise.all([...keys, breaker].map(set));
   return { breaker: wireState({ ...breaker, state: board.stateOf(breaker) }), stored: stored.every(Boolean) };
 }

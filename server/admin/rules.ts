@@ -19,7 +19,16 @@ import type { RulesRecord } from '../coordination/records.js';
 import type { ClusterView } from '../coordination/view.js';
 import type { Edit, Editor } from '../rules/editor.js';
 import { readPart, readRules } from '../rules/jobs.js';
-import { type Change, changesBetween, idOf, inDetail, partsOf, rulesById, SECTIONS, withRules } from '../rules/layer.js';
+import {
+  type Change,
+  changesBetween,
+  idOf,
+  inDetail,
+  partsOf,
+  rulesById,
+  SECTIONS,
+  withRules,
+} from '../rules/layer.js';
 import { type AdminCaller, audit, describeCaller } from './audit.js';
 
 type Answer = Promise<{ result: EditResult }>;
@@ -102,7 +111,12 @@ export class RulesAdmin {
   async rollBack({ version, ifVersion }: RollBackRulesRequest, caller: AdminCaller): Answer {
     const target = version || (ifVersion ?? this.view.rulesRecord.version) - 1;
     const apply = (): object => this.find(target).rules;
-    return this.make('roll back rules', caller, { ifVersion, note: `back to version ${target}`, subject: whole, apply });
+    return this.make('roll back rules', caller, {
+      ifVersion,
+      note: `back to version ${target}`,
+      subject: whole,
+      apply,
+    });
   }
 
   private find(version: number): RulesRecord {

@@ -1,12 +1,19 @@
 import type { Logger } from 'pino';
 import type { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
+import type { Coordination } from '../coordination/coordination.js';
 import type { Engine } from '../engine.js';
 import type { Peers } from '../peers.js';
+import { Editor } from '../rules/editor.js';
 import { getStats } from '../stats/cluster.js';
 import type { Monitor } from '../stats/monitor.js';
-import type { AdminCaller } from './audit.js';
+import type { RedisStore } from '../store/redis.js';
+import { type AdminCaller, auditor } from './audit.js';
 import { liftBan, listBans } from './bans.js';
 import { listBreakers, setBreaker } from './breakers.js';
+import { KeysAdmin } from './keys.js';
+import type { LocalAdmin } from './local.js';
+import { RulesAdmin } from './rules.js';
+import { getStatus } from './status.js';
 
 export interface AdminMethod<Request, Response> {
   /** It changes nothing. */
@@ -17,7 +24,7 @@ export interface AdminMethod<Request, Response> {
 type Service = typeof AdminServiceService;
 
 export type AdminMethods = {
-  readonly [Name in keyof Service]?: AdminMethod<
+  readonly [Name in keyof Service]: AdminMethod<
     ReturnType<Service[Name]['requestDeserialize']>,
     ReturnType<Service[Name]['responseDeserialize']>
   >;
@@ -25,19 +32,37 @@ export type AdminMethods = {
 
 export interface AdminParts {
   readonly engine: Engine;
+  readonly local: LocalAdmin;
+  readonly coordination: Coordination;
+  readonly redis: RedisStore | undefined;
   readonly log: Logger;
   readonly monitor: Monitor;
   readonly peers: Peers;
 }
 
 /** AdminService, whichever port serves it. The port checks that the caller is an admin. */
-export function adminMethods({ engine, monitor, peers }: AdminParts): AdminMethods {
+export function adminMethods({ engine, peers, local, coordination, redis, monitor, log }: AdminParts): AdminMethods {
   const { view, board, bans } = engine;
+  const rules = new RulesAdmin(view, new Editor(view, coordination), log);
+  const keys = new KeysAdmin(engine, peers, local, redis, log);
   return {
+    getStatus: { reads: true, handle: () => getStatus(view, peers, local) },
+    getRules: { reads: true, handle: (request) => rules.get(request) },
+    diffRules: { reads: true, handle: (request) => rules.diff(request) },
+    listRuleVersions: { reads: true, handle: () => rules.history() },
+    applyRules: { reads: false, handle: (request, caller) => rules.apply(request, caller) },
+    editRule: { reads: false, handle: (request, caller) => rules.edit(request, caller) },
+    setOverride: { reads: false, handle: (request, caller) => rules.override(request, caller) },
+    rollBackRules: { reads: false, handle: (request, caller) => rules.rollBack(request, caller) },
+    inspectKey: { reads: true, handle: (request) => keys.inspect(request) },
+    resetKey: { reads: false, handle: (request, caller) => keys.reset(request, caller) },
     listBreakers: { reads: true, handle: () => listBreakers(view.rules, board) },
-    setBreaker: { reads: false, handle: (request) => setBreaker(view.rules, board, request) },
     getStats: { reads: true, handle: (request) => getStats(engine, monitor, peers, request) },
+    setBreaker: {
+      reads: false,
+      handle: (request, caller) => setBreaker(view.rules, board, request, auditor(log, caller)),
+    },
     listBans: { reads: true, handle: () => listBans(bans) },
-    liftBan: { reads: false, handle: (request) => liftBan(bans, request) },
+    liftBan: { reads: false, handle: (request, caller) => liftBan(bans, request, auditor(log, caller)) },
   };
 }

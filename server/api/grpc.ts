@@ -11,6 +11,7 @@ import { type PeerServiceServer, PeerServiceService } from '../../proto/gen/weir
 import type { Access } from '../access/access.js';
 import { type Certificates, ReloadingCredentials } from '../access/certificates.js';
 import { USER_HEADER } from '../admin/audit.js';
+import type { LocalAdmin } from '../admin/local.js';
 import type { AdminMethod, AdminMethods } from '../admin/service.js';
 import type { Engine } from '../engine.js';
 import { addEnvoyService, ENVOY_HEALTH_NAMES } from '../envoy/grpc.js';
@@ -59,8 +60,11 @@ function limiterService(engine: Engine, streams: Streams, { shedder, ageing }: F
   };
 }
 
-function peerService(engine: Engine, door: Door): PeerServiceServer {
+function peerService(engine: Engine, local: LocalAdmin, door: Door): PeerServiceServer {
   return {
+    describe: door.unary(() => ({ node: local.describe() })),
+    listLeases: door.unary((request) => local.listLeases(request)),
+    forget: door.unary((request) => local.forget(request)),
     forward: door.unary(async (request) => {
       checkForward(request, engine.view.rules);
       const { reports, batch, breakers, levels } = request;
@@ -102,11 +106,12 @@ export class GrpcApi {
     flow: Flow,
     access: Access,
     admin: AdminMethods,
+    local: LocalAdmin,
     log: Logger,
   ) {
     const admins = new Door(access, 'admin', log);
     this.server.addService(LIMITER_SERVICE, limiterService(engine, streams, flow, new Door(access, 'client', log)));
-    this.server.addService(PeerServiceService, peerService(engine, admins));
+    this.server.addService(PeerServiceService, peerService(engine, local, admins));
     this.server.addService(AdminServiceService, adminService(admin, admins));
     addEnvoyService(this.server, envoy, flow.ageing, new Door(access, 'client', log));
     this.health.addToServer(this.server);

@@ -108,6 +108,10 @@ export class Streams implements Host {
     }
   }
 
+  pushReset(rule: string, key: string): void {
+    for (const session of this.sessions) session.push({ resetKey: { rule, key } });
+  }
+
   /** Asks every client to move to another node, and takes no new ones. */
   drain(): void {
     this.draining = true;

@@ -1,8 +1,8 @@
 import { Command } from 'commander';
-import prettyMs from 'pretty-ms';
 import type { ListBreakersResponse, SetBreakerResponse } from '../../proto/gen/weir/v1/admin.js';
 import type { BreakerState } from '../../proto/gen/weir/v1/limiter.js';
-import { type AdminFlags, adminCommand, askAdmin } from './admin.js';
+import { type AdminFlags, adminCommand, askAdmin, help, NOT_IN_ETCD } from './admin.js';
+import { print, shown, span, warn } from './output.js';
 import { table } from './table.js';
 
 const SETTERS = [
@@ -15,18 +15,12 @@ function jsonOf({ breaker, state, since, trips, cause }: BreakerState): object {
   return { ...breaker, state, since: since > 0 ? new Date(since).toISOString() : null, trips, cause: cause || null };
 }
 
-/** Keys come from callers, so none may reach the terminal as a control character. */
-function shown(key: string): string {
-  if (/^\w[\w.:/@-]*$/.test(key)) return key;
-  return JSON.stringify(key).replace(/\p{C}/gu, (char) => `\\u{${char.codePointAt(0)!.toString(16)}}`);
-}
-
 function tableOf(states: readonly BreakerState[]): string {
   const rows = states.map(({ breaker, state, since, ageMs, trips, cause }) => [
     breaker!.name,
     breaker!.key === '' ? '-' : shown(breaker!.key),
     state,
-    since > 0 ? prettyMs(ageMs, { unitCount: 2, secondsDecimalDigits: 0 }) : '-',
+    since > 0 ? span(ageMs) : '-',
     `${trips}`,
     cause || '-',
   ]);
@@ -35,16 +29,15 @@ function tableOf(states: readonly BreakerState[]): string {
 
 async function list(flags: AdminFlags): Promise<void> {
   const { breakers } = await askAdmin<ListBreakersResponse>(flags, (admin, ...rest) => admin.listBreakers({}, ...rest));
-  if (flags.json) console.log(JSON.stringify(breakers.map(jsonOf), null, 2));
-  else console.log(breakers.length > 0 ? tableOf(breakers) : 'The rules have no breakers.');
+  print(flags, breakers.map(jsonOf), () => (breakers.length > 0 ? tableOf(breakers) : 'The rules have no breakers.'));
 }
 
 async function set(state: string, name: string, key: string, flags: AdminFlags): Promise<void> {
   const { breaker, stored } = await askAdmin<SetBreakerResponse>(flags, (admin, ...rest) =>
     admin.setBreaker({ breaker: { name, key }, state }, ...rest),
   );
-  console.log(flags.json ? JSON.stringify({ ...jsonOf(breaker!), stored }, null, 2) : tableOf([breaker!]));
-  if (!stored) console.error('etcd does not have this yet. It is in force, and is stored when etcd is back.');
+  print(flags, { ...jsonOf(breaker!), stored }, () => tableOf([breaker!]));
+  if (!stored) warn(NOT_IN_ETCD);
 }
 
 export function breakersCommand(): Command {
@@ -55,15 +48,10 @@ export function breakersCommand(): Command {
       .description(description)
       .action((name, key, flags) => set(state, name, key ?? '', flags));
   }
-  return breakers.addHelpText(
-    'afterAll',
-    `
-With no key, a command applies to every key.
-Exit codes: 0 done, 1 refused (such as an unknown name), 2 no node answers.
-
-Examples:
-  weir breakers list --address weir.internal:50051
-  weir breakers open payments
-  weir breakers reset hosts db-3 --json`,
-  );
+  const examples = [
+    'weir breakers list --address weir.internal:50051',
+    'weir breakers open payments',
+    'weir breakers reset hosts db-3 --json',
+  ];
+  return breakers.addHelpText('afterAll', `\nWith no key, a command applies to every key.\n${help({}, examples)}`);
 }

@@ -18,3 +18,8 @@ export function switchFlag(text: string): boolean {
   if (!/^(true|yes|on|1|false|no|off|0|)$/i.test(text)) throw new InvalidArgumentError('Give true or false.');
   return /^(true|yes|on|1)$/i.test(text);
 }
+
+export function countFlag(text: string): number {
+  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError('Give a whole number.');
+  return Number(text);
+}

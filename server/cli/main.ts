@@ -2,10 +2,15 @@
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { assetPath } from '../assets.js';
+import { acquireCommand } from './acquire.js';
 import { exitCodeOf } from './admin.js';
+import { bansCommand } from './bans.js';
 import { breakersCommand } from './breakers.js';
+import { keysCommand } from './keys.js';
+import { warn } from './output.js';
 import { rulesCommand } from './rules.js';
 import { serveCommand } from './serve.js';
+import { statusCommand } from './status.js';
 
 const { version, description } = JSON.parse(readFileSync(assetPath('package.json'), 'utf8'));
 
@@ -14,10 +19,14 @@ try {
     .description(description)
     .version(version)
     .addCommand(serveCommand())
+    .addCommand(statusCommand())
     .addCommand(rulesCommand())
+    .addCommand(acquireCommand())
+    .addCommand(keysCommand())
+    .addCommand(bansCommand())
     .addCommand(breakersCommand())
     .parseAsync();
 } catch (error) {
-  console.error((error as Error).message);
+  warn((error as Error).message);
   process.exitCode = exitCodeOf(error);
 }

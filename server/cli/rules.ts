@@ -12,7 +12,10 @@ import { readEnvoyFolder } from '../envoy/folder.js';
 import type { EnvoyOptions } from '../envoy/options.js';
 import { OwnLimits } from '../envoy/own-limits.js';
 import { readRulesFile } from '../rules/file.js';
+import { help } from './admin.js';
+import { addEditCommands } from './edits.js';
 import { setting, switchFlag } from './flags.js';
+import { printable } from './output.js';
 
 function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
@@ -76,11 +79,11 @@ async function check(file: string | undefined, options: EnvoyOptions): Promise<v
   ]);
   for (const [name, rule] of breakers) lines.push(describeBreaker(rule, document.breakers![name]!));
   const total = counted(limits.size, 'rule') + (breakers.size > 0 ? `, ${counted(breakers.size, 'breaker')}` : '');
-  console.log([...lines, `OK: ${total}`].join('\n'));
+  console.log(printable([...lines, `OK: ${total}`].join('\n')));
 }
 
 export function rulesCommand(): Command {
-  const rules = new Command('rules').description('work with rules');
+  const rules = new Command('rules').description('check a rules file; read and edit the rules of a running cluster');
   rules
     .command('check [file]')
     .description('check a rules file, and print the most that each rule admits and when each breaker opens')
@@ -91,5 +94,15 @@ export function rulesCommand(): Command {
     .command('schema')
     .description('print the JSON Schema of the rules file')
     .action(() => console.log(JSON.stringify(rulesJsonSchema(), null, 2)));
-  return rules;
+  addEditCommands(rules);
+  return rules.addHelpText(
+    'afterAll',
+    help({ conflict: 'a conflict with another edit', no: 'diff found changes' }, [
+      'weir rules check weir.yaml',
+      'weir rules override api acme --limit 1000 --burst 2000',
+      'weir rules get > now.yaml && $EDITOR now.yaml && weir rules apply now.yaml',
+      'weir rules history',
+      'weir rules rollback',
+    ]),
+  );
 }

@@ -47,7 +47,15 @@ export interface RulesRecord extends Layered {
   readonly what: string;
 }
 
-export const UNNUMBERED: Omit<RulesRecord, 'rules'> = { edits: {}, version: 0, file: '', at: 0, source: 'file', who: '', what: '' };
+export const UNNUMBERED: Omit<RulesRecord, 'rules'> = {
+  edits: {},
+  version: 0,
+  file: '',
+  at: 0,
+  source: 'file',
+  who: '',
+  what: '',
+};
 
 export interface EnvoyRecord {
   readonly domains: EnvoyConfig;

@@ -1,9 +1,8 @@
-import { open, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { open, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { Logger } from 'pino';
 import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
-import { fingerprint } from '../rules/file.js';
 import type { Write } from './coordination.js';
 import { InProcessCoordination } from './in-process.js';
 import { decodeRecord, encodeRecord, RULES } from './records.js';
@@ -11,6 +10,14 @@ import { decodeRecord, encodeRecord, RULES } from './records.js';
 const KEPT = /^(rules$|history\/|breakers\/|bans\/)/;
 /** How long a change that is not `durable` may wait for others. */
 const SAVE_MS = 1000;
+
+/** Differs after each write, and not after a change of owner or mode. */
+function markOf(path: string): Promise<string> {
+  return stat(path).then(
+    ({ ino, mtimeMs }) => `${ino} ${mtimeMs}`,
+    () => 'missing',
+  );
+}
 
 /** For a lone node that keeps in a file what etcd would. The first durable write creates the file. */
 export class StateFileCoordination extends InProcessCoordination {
@@ -29,7 +36,7 @@ export class StateFileCoordination extends InProcessCoordination {
 
   /** Rejects if the file cannot be read: to go on would be to drop its edits. */
   override async start(): Promise<void> {
-    const known = await fingerprint(this.path, false);
+    const known = await markOf(this.path);
     if (known === 'missing') return;
     try {
       const value = await readFile(this.path, 'utf8');
@@ -91,13 +98,13 @@ export class StateFileCoordination extends InProcessCoordination {
     const draft = `${this.path}.${process.pid}.tmp`;
     try {
       await writeFile(draft, `${encodeRecord({ records })}\n`, { flush: true, mode: 0o600 });
-      const found = await fingerprint(this.path, false);
+      const found = await markOf(this.path);
       if (found !== this.known && found !== 'missing') throw new Error('another process has written it');
       await rename(draft, this.path);
     } finally {
       await rm(draft, { force: true });
     }
-    this.known = await fingerprint(this.path, false);
+    this.known = await markOf(this.path);
     this.failing = false;
     // Not every system can sync a folder, and the file is in place either way.
     await open(dirname(this.path))

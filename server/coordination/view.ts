@@ -70,6 +70,10 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     return owner === undefined || owner === this.id ? undefined : this.members.get(owner);
   }
 
+  shardsOf(id: string): number {
+    return this.owners.filter((owner) => owner === id).length;
+  }
+
   /** The place of this node's first client. */
   fleet(): Fleet {
     let size = this.clients;

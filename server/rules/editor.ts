@@ -80,15 +80,16 @@ export class Editor {
 
   private async draft(edit: Edit, seen: RulesRecord, old: RulesRecord): Promise<[RulesRecord, Change[]]> {
     const { who, ifVersion, blind, note, subject } = edit;
+    const rules = await checkLayered(edit.apply(old.rules));
+    const changes = changesBetween(old.rules, rules);
+    // What is already so overwrites nothing, which makes a second try safe.
+    if (changes.length === 0) return [old, changes];
     if (ifVersion !== undefined && ifVersion !== old.version) {
       throw conflict(`this edit was made for version ${ifVersion}`, old);
     }
     if (ifVersion === undefined && !isDeepStrictEqual(subject(seen.rules), subject(old.rules))) {
       throw conflict('another change came first', old);
     }
-    const rules = await checkLayered(edit.apply(old.rules));
-    const changes = changesBetween(old.rules, rules);
-    if (changes.length === 0) return [old, changes];
     const unseen = blind && ifVersion === undefined && changes.find(({ id }) => id in old.edits);
     if (unseen) throw conflict(`${unseen.id} has an edit, so say which version you mean to replace`, old);
     const edits = editsAfter(old.edits, changes);

@@ -36,10 +36,10 @@ export async function readAside<T>(script: string, workerData: unknown): Promise
   return JSON.parse((await answer)[0]);
 }
 
-/** Differs whenever the file that the path leads to has changed; with `andAccess`, also if only its owner or mode has. */
-export async function fingerprint(path: string, andAccess: boolean = true): Promise<string> {
+/** Differs whenever the file that the path leads to has changed. */
+export async function fingerprint(path: string): Promise<string> {
   return stat(path).then(
-    ({ ino, size, mtimeMs, ctimeMs }) => `${ino} ${size} ${mtimeMs} ${andAccess && ctimeMs}`,
+    ({ ino, size, mtimeMs, ctimeMs }) => `${ino} ${size} ${mtimeMs} ${ctimeMs}`,
     () => 'missing',
   );
 }

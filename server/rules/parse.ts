@@ -90,6 +90,7 @@ export function checkWhole(data: unknown, locate: Parsed['locate'] = () => ''): 
 export function parseRules(typed: string, file: string): RulesDocument {
   const { data, locate } = parseYaml(typed, file);
   // An editor empties a file before it writes it, and that must not remove every rule.
-  if (data === null) throw new WeirError('invalid-rules', `${locate([])}the file is empty; for no rules, write "limits: {}"`);
+  if (data === null)
+    throw new WeirError('invalid-rules', `${locate([])}the file is empty; for no rules, write "limits: {}"`);
   return checkWhole(data, locate);
 }

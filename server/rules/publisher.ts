@@ -56,7 +56,13 @@ export class Publisher {
     if (file === undefined || view.unreadable.has(RULES) || revision === this.tried) return;
     if (revision > 0 && old.file === file.digest) return;
     const { rules, edits } = overFile(file.rules, old);
-    const refusal = rules === file.rules ? undefined : await checkLayered(rules).then(() => '', ({ message }) => message);
+    const refusal =
+      rules === file.rules
+        ? undefined
+        : await checkLayered(rules).then(
+            () => '',
+            ({ message }) => message,
+          );
     if (file !== this.file) return;
     if (refusal) {
       this.tried = revision;

@@ -9,7 +9,7 @@ export type DecideHere = (steps: readonly Step[], levels: readonly Level[]) => P
 
 /** Takes what Redis fails to answer to the owner of each key, who decides it from memory. */
 export class Fallback {
-  private readonly levels = new Levels();
+  readonly levels = new Levels();
   private readonly owners: Store;
 
   constructor(peers: Pick<Peers, 'ownerOf'>, here: DecideHere) {

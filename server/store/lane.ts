@@ -47,6 +47,15 @@ export class Lane implements Store {
     }
   }
 
+  /** Deletes a counter. False if Redis did not confirm it. */
+  async forget(id: string): Promise<boolean> {
+    if (this.stalled || this.redis.status !== 'ready') return false;
+    return within(STALL_MS, 'Redis', this.redis.del(this.prefix + id)).then(
+      () => true,
+      () => false,
+    );
+  }
+
   private run(steps: readonly Step[], withSource: boolean = false): Promise<Verdict[]> {
     const [keys, input] = packBatch(steps, this.prefix, this.options.clock);
     const call = new ScriptCall(keys, input, withSource);

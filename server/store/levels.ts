@@ -48,6 +48,10 @@ export class Levels {
     }
   }
 
+  forget(rule: string, key: string): void {
+    for (const generation of [this.young, this.old]) generation.get(rule)?.delete(key);
+  }
+
   /** The levels of these steps' keys. Each is given out once. */
   take(steps: readonly Step[], now: number): Level[] {
     const levels: Level[] = [];

@@ -66,6 +66,12 @@ export class RedisStore implements Store {
     return this.whole.apply(steps);
   }
 
+  /** Deletes a key's counter. False if Redis did not confirm it. */
+  forget(rule: string, key: string): Promise<boolean> {
+    const id = counterId(rule, key);
+    return this.lanes[hash(id) % this.lanes.length]!.forget(id);
+  }
+
   /** This store with each lane wrapped, so that the loss of one primary need not touch the keys of the others. */
   through(wrap: (lane: Store) => Store): Store {
     const stores = this.lanes.map(wrap);

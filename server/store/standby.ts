@@ -40,6 +40,11 @@ export class Standby implements Store {
     else this.raiseWindow(limit, level, now);
   }
 
+  forget(id: string): void {
+    this.memory.table.delete(id);
+    this.debts.delete(id);
+  }
+
   /** With its debt counted in, a bucket is one burst ahead at most, however often Redis comes and goes. */
   private raiseBucket(limit: Limit, { key, resetMs, ageMs }: Level, now: number): void {
     const { table } = this.memory;

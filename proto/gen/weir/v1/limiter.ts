@@ -326,6 +326,8 @@ export interface SyncResponse {
   crowded: boolean;
   /** Those that began or were lifted. The first message lists all; with `complete`, those left out are over. */
   bans: Ban[];
+  /** A key that an operator has reset. Forget any refusal of it. */
+  resetKey?: Check | undefined;
 }
 
 function createBaseCheck(): Check {
@@ -2694,6 +2696,7 @@ function createBaseSyncResponse(): SyncResponse {
     rulesRevision: 0,
     crowded: false,
     bans: [],
+    resetKey: undefined,
   };
 }
 
@@ -2734,6 +2737,9 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     }
     for (const v of message.bans) {
       Ban.encode(v!, writer.uint32(162).fork()).join();
+    }
+    if (message.resetKey !== undefined) {
+      Check.encode(message.resetKey, writer.uint32(202).fork()).join();
     }
     return writer;
   },
@@ -2847,6 +2853,14 @@ export const SyncResponse: MessageFns<SyncResponse> = {
             message.bans.push(Ban.decode(reader, reader.uint32()));
             continue;
           }
+          case 25: {
+            if (tag !== 202) {
+              break;
+            }
+
+            message.resetKey = Check.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2880,6 +2894,9 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     message.rulesRevision = object.rulesRevision ?? 0;
     message.crowded = object.crowded ?? false;
     message.bans = object.bans?.map((e) => Ban.fromPartial(e)) || [];
+    message.resetKey = (object.resetKey !== undefined && object.resetKey !== null)
+      ? Check.fromPartial(object.resetKey)
+      : undefined;
     return message;
   },
 };

@@ -1,0 +1,69 @@
+import type { Logger } from 'pino';
+import { checkKey } from '../../core/input.js';
+import { counterId } from '../../core/step.js';
+import type {
+  InspectKeyRequest,
+  InspectKeyResponse,
+  ResetKeyRequest,
+  ResetKeyResponse,
+} from '../../proto/gen/weir/v1/admin.js';
+import type { Engine } from '../engine.js';
+import type { Peers } from '../peers.js';
+import type { RedisStore } from '../store/redis.js';
+import { type AdminCaller, audit } from './audit.js';
+import type { LocalAdmin } from './local.js';
+
+/** The calls that read and reset one key. */
+export class KeysAdmin {
+  constructor(
+    private readonly engine: Engine,
+    private readonly peers: Peers,
+    private readonly local: LocalAdmin,
+    private readonly redis: RedisStore | undefined,
+    private readonly log: Logger,
+  ) {}
+
+  async inspect({ rule, key }: InspectKeyRequest): Promise<InspectKeyResponse> {
+    const { view } = this.engine;
+    checkKey(key);
+    const limit = view.rules.limitFor(rule, key);
+    const overridden = view.rules.limits.get(rule)!.overrides.has(key);
+    const owner = view.ownerOf(counterId(rule, key));
+    const [{ remaining, resetMs, degraded }, held] = await Promise.all([
+      this.engine.levelOf(limit, key),
+      owner ? this.peers.ask(owner.id, 'listLeases', { rule, key }) : this.local.listLeases({ rule, key }),
+    ]);
+    return {
+      rule,
+      key,
+      algorithm: limit.concurrent ? 'concurrency' : limit.algorithm,
+      limit: limit.limit,
+      perMs: limit.perMs,
+      capacity: limit.capacity,
+      overridden,
+      remaining,
+      resetMs,
+      degraded,
+      owner: (owner ?? this.local.describe()).address,
+      ownerSilent: held === undefined,
+      leases: held?.leases ?? [],
+    };
+  }
+
+  /** Redis goes first, so that a client which asks again at once is not refused again. */
+  async reset({ rule, key }: ResetKeyRequest, caller: AdminCaller): Promise<ResetKeyResponse> {
+    const { view } = this.engine;
+    checkKey(key);
+    const limit = view.rules.limitFor(rule, key);
+    const { remaining, resetMs } = await this.engine.levelOf(limit, key);
+    // A key that is warming up has less than its capacity left with nothing used.
+    const used = resetMs > 0 ? limit.capacity - remaining : 0;
+    const stored = (await this.redis?.forget(rule, key)) ?? true;
+    // Every node may hold a level for the key, and have clients that remember a refusal.
+    this.local.forget({ rule, key });
+    const others = [...view.members.values()].filter(({ id }) => id !== view.id);
+    const answers = await Promise.all(others.map(({ id }) => this.peers.ask(id, 'forget', { rule, key })));
+    audit(this.log, caller, 'reset key', { rule, key, before: { used }, after: { used: 0 }, stored });
+    return { used, stored, silent: others.filter((_, i) => !answers[i]).map(({ address }) => address) };
+  }
+}

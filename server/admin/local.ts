@@ -1,0 +1,61 @@
+import type { NodeState } from '../../proto/gen/weir/v1/admin.js';
+import type {
+  ForgetRequest,
+  ForgetResponse,
+  ListLeasesRequest,
+  ListLeasesResponse,
+} from '../../proto/gen/weir/v1/peer.js';
+import type { Streams } from '../api/streams.js';
+import { steadyNow } from '../clock.js';
+import type { Engine } from '../engine.js';
+
+/** Undefined for a store that the node does not use. */
+export interface Health {
+  readonly redis: boolean | undefined;
+  readonly etcd: boolean | undefined;
+  readonly rulesFault: string;
+}
+
+const MAX_FAULT_LENGTH = 500;
+
+const wordFor = (up: boolean | undefined): string => (up === undefined ? 'none' : up ? 'up' : 'down');
+
+/** One node's part of an admin call, whether it took the call itself or another node asks. */
+export class LocalAdmin {
+  private readonly startedAt = steadyNow();
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly streams: Streams,
+    private readonly self: () => Health & { address: string },
+  ) {}
+
+  describe(): NodeState {
+    const { view, desk } = this.engine;
+    const { address, redis, etcd, rulesFault } = this.self();
+    return {
+      id: view.id,
+      address,
+      leader: view.leader === view.id,
+      shards: view.shardsOf(view.id),
+      clients: this.streams.size,
+      silent: false,
+      redis: wordFor(redis),
+      etcd: wordFor(etcd),
+      rulesVersion: view.rulesRecord.version,
+      leasedKeys: desk.size,
+      uptimeMs: Math.round(steadyNow() - this.startedAt),
+      rulesFault: rulesFault.slice(0, MAX_FAULT_LENGTH),
+    };
+  }
+
+  listLeases({ rule, key }: ListLeasesRequest): ListLeasesResponse {
+    return { leases: this.engine.desk.leasesOf(rule, key) };
+  }
+
+  forget({ rule, key }: ForgetRequest): ForgetResponse {
+    this.engine.forget(rule, key);
+    this.streams.pushReset(rule, key);
+    return {};
+  }
+}

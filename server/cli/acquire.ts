@@ -1,0 +1,39 @@
+import { Command } from 'commander';
+import { AcquireRequest, type AcquireResponse, LimiterServiceClient } from '../../proto/gen/weir/v1/limiter.js';
+import { type AdminFlags, adminCommand, ask, EXIT, help } from './admin.js';
+import { countFlag } from './flags.js';
+import { print, span } from './output.js';
+
+interface Flags extends AdminFlags {
+  cost?: number;
+  peek?: boolean;
+}
+
+function describe({ allowed, reason, remaining, retryAfterMs, degraded }: AcquireResponse): string {
+  const retry = retryAfterMs === undefined ? 'it can never pass' : `retry in ${span(retryAfterMs)}`;
+  const verdict = (allowed ? 'allowed' : 'refused') + (reason === 'allowed' ? '' : ` (${reason})`);
+  const notes = [remaining !== undefined && `${remaining} remaining`, !allowed && retry, degraded && 'degraded'];
+  return [verdict, ...notes.filter(Boolean)].join(', ');
+}
+
+async function acquire(rule: string, key: string, flags: Flags): Promise<void> {
+  const request = AcquireRequest.fromPartial({ checks: [{ rule, key, cost: flags.cost }], peek: flags.peek === true });
+  const answer = await ask<LimiterServiceClient, AcquireResponse>(LimiterServiceClient, flags, (limiter, ...rest) =>
+    limiter.acquire(request, ...rest),
+  );
+  const { checks, probe, ...decision } = answer;
+  print(flags, { ...decision, retryAfterMs: decision.retryAfterMs ?? null }, () => describe(answer));
+  if (!answer.allowed) process.exitCode = EXIT.no;
+}
+
+export function acquireCommand(): Command {
+  return adminCommand(new Command('weir'), 'acquire <rule> [key]')
+    .description('ask for tokens, as a service would')
+    .option('--cost <tokens>', 'how many (default: 1)', countFlag)
+    .option('--peek', 'answer without charging')
+    .addHelpText(
+      'after',
+      help({ no: 'refused' }, ['weir acquire api alice --cost 5', 'weir acquire backups && ./backup.sh']),
+    )
+    .action((rule, key, flags) => acquire(rule, key ?? '', flags));
+}

@@ -1,0 +1,164 @@
+// The `weir rules` commands that talk to a running cluster.
+import { text as readStream } from 'node:stream/consumers';
+import type { Command } from 'commander';
+import { Document, Scalar, visit } from 'yaml';
+import { invalid } from '../../core/input.js';
+import type {
+  DiffRulesResponse,
+  EditResult,
+  GetRulesResponse,
+  ListRuleVersionsResponse,
+  RuleChange,
+} from '../../proto/gen/weir/v1/admin.js';
+import { readText } from '../rules/file.js';
+import { type Change, idOf, inDetail, type Section } from '../rules/layer.js';
+import { type AdminFlags, adminCommand, askAdmin, EXIT } from './admin.js';
+import { countFlag } from './flags.js';
+import { print } from './output.js';
+import { table } from './table.js';
+
+interface Flags extends AdminFlags {
+  ifVersion?: number;
+}
+
+type Answer = { result?: EditResult | undefined };
+
+/** `get` writes this line and `apply` reads it, so that a round trip cannot undo a change made in between. */
+const VERSION_LINE = /^\ufeff?# weir-version: (\d+)\s*$/m;
+
+/** An override's fields. The node checks their values, as it does a file's. */
+const FIELDS = {
+  limit: '--limit <tokens>',
+  per: '--per <duration>',
+  burst: '--burst <tokens>',
+  algorithm: '--algorithm <name>',
+  mode: '--mode <leased|exact>',
+  onFailure: '--on-failure <local|allow|deny>',
+  warmUp: '--warm-up <duration>',
+  shadow: '--shadow [yes]',
+  concurrency: '--concurrency <permits>',
+  expiresAfter: '--expires-after <duration>',
+} as const;
+
+function yamlOf(rules: object): string {
+  const document = new Document(rules);
+  // Only in double quotes does the escape of a control character read back as that character.
+  visit(document, {
+    Scalar: (_, node) => {
+      if (/[^ -~]|^<<$/.test(`${node.value}`)) node.type = Scalar.QUOTE_DOUBLE;
+    },
+  });
+  return document.toString({ doubleQuotedAsJSON: true, lineWidth: 0 }).trimEnd();
+}
+
+function detailsOf(changes: readonly RuleChange[]): Change[] {
+  const read = (json: string): unknown => (json === '' ? undefined : JSON.parse(json));
+  return changes.flatMap(({ section, name, before, after }) =>
+    inDetail({ id: idOf(section as Section, name), before: read(before), after: read(after) }),
+  );
+}
+
+function printChanges(flags: Flags, { version, changes }: EditResult, last: string): void {
+  const details = detailsOf(changes);
+  const line = (sign: string, id: string, value: unknown): string[] =>
+    value === undefined ? [] : [`${sign} ${id}: ${JSON.stringify(value)}`];
+  const lines = details.flatMap(({ id, before, after }) => [...line('-', id, before), ...line('+', id, after)]);
+  const data = details.map(({ id, before = null, after = null }) => ({ path: id, before, after }));
+  print(flags, { version, changes: data }, () => [...lines, last].join('\n'));
+}
+
+function printResult(flags: Flags, { result }: Answer): void {
+  const { version, changes } = result!;
+  printChanges(
+    flags,
+    result!,
+    `${changes.length > 0 ? 'Version' : 'Nothing changed; version'} ${version} is in force.`,
+  );
+}
+
+async function requestOf(file: string): Promise<{ text: string; fileName: string }> {
+  if (file === '-') return { text: await readStream(process.stdin), fileName: 'stdin' };
+  return { text: await readText(file), fileName: file };
+}
+
+async function get(wanted: number | undefined, flags: Flags): Promise<void> {
+  const answer = await askAdmin<GetRulesResponse>(flags, (admin, ...rest) =>
+    admin.getRules({ version: wanted ?? 0 }, ...rest),
+  );
+  const { version } = answer;
+  const rules = JSON.parse(answer.rules);
+  const edited = answer.edited.map(({ section, name }) => idOf(section as Section, name));
+  const notes = [`# weir-version: ${version}`, ...edited.map((id) => `# edited: ${id}`)];
+  print(flags, { version, edited, rules }, () => [...notes, yamlOf(rules)].join('\n'));
+}
+
+async function diff(file: string, flags: Flags): Promise<void> {
+  const request = await requestOf(file);
+  const answer = await askAdmin<DiffRulesResponse>(flags, (admin, ...rest) => admin.diffRules(request, ...rest));
+  const differs = answer.changes.length > 0;
+  printChanges(flags, answer, `${differs ? 'Compared with' : 'The same as'} version ${answer.version}.`);
+  if (differs) process.exitCode = EXIT.no;
+}
+
+async function apply(file: string, flags: Flags): Promise<void> {
+  const request = await requestOf(file);
+  const noted = VERSION_LINE.exec(request.text)?.[1];
+  const ifVersion = flags.ifVersion ?? (noted === undefined ? undefined : Number(noted));
+  printResult(
+    flags,
+    await askAdmin<Answer>(flags, (admin, ...rest) => admin.applyRules({ ...request, ifVersion }, ...rest)),
+  );
+}
+
+function versions(flags: Flags): Promise<ListRuleVersionsResponse> {
+  return askAdmin(flags, (admin, ...rest) => admin.listRuleVersions({}, ...rest));
+}
+
+async function rollBack(version: number | undefined, flags: Flags): Promise<void> {
+  // With the version pinned, a second try at another node cannot go back twice.
+  const request = { version: version ?? 0, ifVersion: flags.ifVersion ?? (await versions(flags)).versions[0]!.version };
+  printResult(flags, await askAdmin<Answer>(flags, (admin, ...rest) => admin.rollBackRules(request, ...rest)));
+}
+
+async function history(flags: Flags): Promise<void> {
+  const kept = (await versions(flags)).versions.map((each) => ({ ...each, at: new Date(each.at).toISOString() }));
+  const rows = kept.map(({ version, at, source, who, what }) => [
+    `${version}`,
+    `${at.slice(0, 19)}Z`,
+    source,
+    who,
+    what,
+  ]);
+  print(flags, kept, () => table([['VERSION', 'WHEN', 'SOURCE', 'WHO', 'WHAT'], ...rows]));
+}
+
+async function override(rule: string, key: string, flags: Flags & { remove?: boolean }): Promise<void> {
+  const given = Object.entries(flags).filter(([name]) => name in FIELDS);
+  if (given.length > 0 === Boolean(flags.remove))
+    throw invalid('give either fields, such as --limit 1000, or --remove');
+  const text = flags.remove ? '' : JSON.stringify(Object.fromEntries(given));
+  const request = { rule, key, text, ifVersion: flags.ifVersion };
+  printResult(flags, await askAdmin<Answer>(flags, (admin, ...rest) => admin.setOverride(request, ...rest)));
+}
+
+export function addEditCommands(rules: Command): void {
+  const editing = (usage: string): Command =>
+    adminCommand(rules, usage).option('--if-version <version>', 'only if this version is still in force', countFlag);
+  adminCommand(rules, 'get')
+    .argument('[version]', 'an earlier version', countFlag)
+    .description('print the rules in force')
+    .action(get);
+  adminCommand(rules, 'diff <file>').description('show what applying a file would change').action(diff);
+  editing('apply <file>').description('put the rules of a file in force, as edits; - is standard input').action(apply);
+  editing('rollback')
+    .argument('[version]', 'by default the one before that in force', countFlag)
+    .description('put an earlier version in force again')
+    .action(rollBack);
+  adminCommand(rules, 'history').description('show who changed the rules, when and how').action(history);
+  const command = editing('override <rule> <key>')
+    .description("set or remove one key's override")
+    .option('--remove', 'remove it')
+    .action(override)
+    .optionsGroup('Fields (those left out come from the rule):');
+  for (const flag of Object.values(FIELDS)) command.option(flag);
+}

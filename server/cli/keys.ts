@@ -1,0 +1,53 @@
+import { Command } from 'commander';
+import type { InspectKeyResponse, ResetKeyResponse } from '../../proto/gen/weir/v1/admin.js';
+import { type AdminFlags, adminCommand, askAdmin, EXIT, help } from './admin.js';
+import { print, shown, span, warn } from './output.js';
+import { table } from './table.js';
+
+function describe(answer: InspectKeyResponse): string {
+  const { algorithm, limit, perMs, capacity, remaining, resetMs, leases } = answer;
+  const rate = algorithm === 'concurrency' ? `${limit} at once` : `${limit} per ${span(perMs)}, ${algorithm}`;
+  const facts = table([
+    ['Rule', answer.rule],
+    ['Key', shown(answer.key)],
+    ['Limit', rate + (answer.overridden ? ' (override)' : '')],
+    ['Remaining', `${remaining} of ${capacity}${answer.degraded ? ' (from memory: Redis is down)' : ''}`],
+    ['Full in', resetMs > 0 ? span(resetMs) : 'now'],
+    ['Owner', answer.owner],
+    ['Leases', answer.ownerSilent ? 'unknown: the owner is silent' : `${leases.length}`],
+  ]);
+  const rows = leases.map(({ client, held, demand, ageMs }) => [
+    shown(client),
+    `${Math.round(held)}`,
+    `${Math.round(demand)}/s`,
+    `${span(ageMs)} ago`,
+  ]);
+  return rows.length > 0 ? `${facts}\n\n${table([['CLIENT', 'HELD', 'DEMAND', 'RENEWED'], ...rows])}` : facts;
+}
+
+async function inspect(rule: string, key: string, flags: AdminFlags): Promise<void> {
+  const answer = await askAdmin<InspectKeyResponse>(flags, (admin, ...rest) =>
+    admin.inspectKey({ rule, key }, ...rest),
+  );
+  print(flags, answer, () => describe(answer));
+}
+
+async function reset(rule: string, key: string, flags: AdminFlags): Promise<void> {
+  const answer = await askAdmin<ResetKeyResponse>(flags, (admin, ...rest) => admin.resetKey({ rule, key }, ...rest));
+  print(flags, { rule, key, ...answer }, () => `Reset ${shown(key)} under ${rule}, which had used ${answer.used}.`);
+  if (!answer.stored) warn('Redis is down and still has the usage. Reset the key again when Redis is back.');
+  if (answer.silent.length > 0) warn(`No answer from ${answer.silent.join(', ')}, which may still count the usage.`);
+  if (!answer.stored || answer.silent.length > 0) process.exitCode = EXIT.later;
+}
+
+export function keysCommand(): Command {
+  const keys = new Command('keys').description('inspect and reset single keys');
+  adminCommand(keys, 'inspect <rule> <key>')
+    .description("show a key's level, and its leases by client")
+    .action(inspect);
+  adminCommand(keys, 'reset <rule> <key>').description('give a key its full allowance back').action(reset);
+  return keys.addHelpText(
+    'afterAll',
+    help({}, ['weir keys inspect api acme', 'weir keys reset login alice', "weir keys inspect site '' --json"]),
+  );
+}
