@@ -60,7 +60,7 @@ build: $(DEPS)
 	npm run --silent build
 
 servers:
-	@scripts/install-tools.sh etcd redis-server openssl nginx
+	@scripts/install-tools.sh etcd redis-server openssl nginx chromium
 
 # The manual's examples call it, and Debian has no package of it.
 .tools/bin/grpcurl:
@@ -77,6 +77,7 @@ lint: $(DEPS)
 
 typecheck: $(DEPS)
 	$(BIN)/tsc --noEmit
+	$(BIN)/tsc -p server/dashboard/page
 
 format: $(DEPS)
 	$(BIN)/biome check --write .

@@ -1,6 +1,7 @@
-// Runs after tsc: makes the CLI executable, builds the descriptors for reflection and gives the SDK a CommonJS form.
+// Runs after tsc: makes the CLI executable, builds the descriptors and the dashboard, and gives the SDK a CommonJS form.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, cpSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { buildSync } from 'esbuild';
 
 chmodSync('dist/server/cli/main.js', 0o755);
@@ -17,6 +18,26 @@ const descriptors: Buffer[] = ['proto', 'node_modules/grpc-health-check/proto'].
   ]),
 );
 writeFileSync('dist/proto/descriptors.binpb', Buffer.concat(descriptors));
+
+// The bundle holds copies of these, so it carries their notices.
+const licences: string[] = [
+  'preact/LICENSE',
+  'uplot/LICENSE',
+  'yaml/LICENSE',
+  'pretty-ms/license',
+  'parse-ms/license',
+  'ms/license.md',
+].map((file) => `${dirname(file)}: ${readFileSync(`node_modules/${file}`, 'utf8')}`);
+buildSync({
+  entryPoints: ['index.html', 'icon.svg', 'main.tsx', 'style.css'].map((file) => `server/dashboard/page/${file}`),
+  outdir: 'dist/server/dashboard/page',
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  target: 'es2023',
+  banner: { js: `/*!\n${licences.join('\n')}*/` },
+});
 
 // File by file, not as bundles, so that the entry points share one copy of each module.
 buildSync({

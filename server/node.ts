@@ -22,6 +22,7 @@ import { InProcessCoordination } from './coordination/in-process.js';
 import { Membership } from './coordination/membership.js';
 import { StateFileCoordination } from './coordination/state-file.js';
 import { ClusterView } from './coordination/view.js';
+import { dashboardRoutes } from './dashboard/routes.js';
 import { Engine } from './engine.js';
 import { envoyRoutes } from './envoy/http.js';
 import { EnvoyService } from './envoy/service.js';
@@ -131,6 +132,7 @@ class Node implements WeirNode {
       jsonRoutes(this.engine, flow.shedder, log),
       forwardAuth(this.engine.client, log),
       envoyRoutes(forEnvoy, log),
+      dashboardRoutes(admin, new Access(access), log),
     ]);
     for (const each of [own, forRedis, forEtcd]) each.follow(this.stopping.signal);
     this.expose();

@@ -58,6 +58,7 @@ const cluster = await startCluster({ limits: { api: { limit: LIMIT, per: '1s', b
 );
 const callers = await Promise.all(PHASES[0]!.rates.map(() => startCaller(cluster.addresses)));
 console.log(`Nodes: ${cluster.addresses}`);
+console.log(`Dashboard: http://${cluster.nodes[0]!.http}/`);
 console.log(`All clients call one key, limited to ${LIMIT} a second with a burst of ${BURST}.`);
 console.log('"local" is the part of the calls that a client decided in its own process.');
 

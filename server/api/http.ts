@@ -4,9 +4,9 @@ import { createServer as createSecureServer } from 'node:https';
 import { type AddressInfo, isIP } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import { getRequestListener, type HttpBindings } from '@hono/node-server';
-import { Hono, type MiddlewareHandler } from 'hono';
+import { type Context, Hono, type MiddlewareHandler } from 'hono';
 import type { WeirError } from '../../core/error.js';
-import type { Access, Role } from '../access/access.js';
+import type { Access, Caller, Role } from '../access/access.js';
 import type { Certificates } from '../access/certificates.js';
 import { type Address, isLoopback } from '../address.js';
 import type { Metrics } from '../metrics.js';
@@ -25,14 +25,19 @@ function secureServer(certificates: Certificates, listener: RequestListener): Se
   return server;
 }
 
+export function callerOf({ env, req }: Context<{ Bindings: HttpBindings }>): Caller {
+  return {
+    // A proxy leaves Authorization to its own caller.
+    authorization: req.header('weir-authorization') ?? req.header('authorization'),
+    certified: (env.incoming.socket as TLSSocket).authorized === true,
+  };
+}
+
 /** Lets a request through only if its caller has the role. */
-function only(role: Role, access: Access): MiddlewareHandler<{ Bindings: HttpBindings }> {
+export function only(role: Role, access: Access): MiddlewareHandler<{ Bindings: HttpBindings }> {
   return async (c, next) => {
     try {
-      const certified = (c.env.incoming.socket as TLSSocket).authorized === true;
-      // A proxy leaves Authorization to its own caller.
-      const authorization = c.req.header('weir-authorization') ?? c.req.header('authorization');
-      access.check(role, { authorization, certified });
+      access.check(role, callerOf(c));
     } catch (error) {
       const { code, message } = error as WeirError;
       return c.text(`${message}\n`, code === 'unauthenticated' ? 401 : 403, { 'www-authenticate': 'Bearer' });
@@ -42,7 +47,7 @@ function only(role: Role, access: Access): MiddlewareHandler<{ Bindings: HttpBin
 }
 
 /** Another site can point its own name at loopback, and a browser then takes the node for that site. */
-function ownNameOnly(applies: () => boolean): MiddlewareHandler {
+export function ownNameOnly(applies: () => boolean): MiddlewareHandler {
   return async (c, next) => {
     if (!applies()) return next();
     const { hostname } = new URL(c.req.url);

@@ -1,5 +1,12 @@
 import { readFileSync } from 'node:fs';
-import { createFileRegistry, fromBinary, fromJsonString, toBinary, toJsonString } from '@bufbuild/protobuf';
+import {
+  createFileRegistry,
+  fromBinary,
+  fromJsonString,
+  type JsonWriteOptions,
+  toBinary,
+  toJsonString,
+} from '@bufbuild/protobuf';
 import { FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
 import type { HttpBindings } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
@@ -27,7 +34,7 @@ const STATUS: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
   conflict: 409,
 };
 
-interface Method<Request, Response> {
+export interface Method<Request, Response> {
   requestDeserialize(bytes: Buffer): Request;
   responseSerialize(response: Response): Buffer;
 }
@@ -54,18 +61,23 @@ async function bodyOf({ env: { incoming } }: Context<Env>): Promise<string | und
   return new TextDecoder().decode(Buffer.concat(chunks));
 }
 
-/** Acquire and Report in protobuf's JSON form. */
-export function jsonRoutes(engine: Engine, shedder: Shedder, log: Logger): Routes {
+type Serve = <Request, Response>(
+  name: string,
+  method: Method<Request, Response>,
+  handle: (request: Request, c: Context<Env>) => Promise<Response>,
+) => void;
+
+/** Gives a function that adds a method of `service` to `app`, in protobuf's JSON form. */
+export function jsonService(app: Hono<Env>, service: string, writing?: Partial<JsonWriteOptions>): Serve {
   // The generated readers of JSON pass over a misspelt field, and take "false" for true.
   const descriptors = fromBinary(FileDescriptorSetSchema, readFileSync(assetPath('dist/proto/descriptors.binpb')));
-  const { methods } = createFileRegistry(descriptors).getService('weir.v1.LimiterService')!;
-  const app = new Hono<Env>().onError((error, c) => jsonError(c, error, log));
+  const { methods } = createFileRegistry(descriptors).getService(service)!;
 
-  function serve<Request, Response>(
+  return <Request, Response>(
     name: string,
     method: Method<Request, Response>,
     handle: (request: Request, c: Context<Env>) => Promise<Response>,
-  ): void {
+  ): void => {
     const { input, output } = methods.find(({ localName }) => localName === name)!;
     const read = (body: string): Request => {
       try {
@@ -75,23 +87,30 @@ export function jsonRoutes(engine: Engine, shedder: Shedder, log: Logger): Route
       }
     };
     app.post(`/${name}`, async (c) => {
-      // A browser sends Origin with every POST, and a page needs no leave to post a form.
-      if (c.req.header('origin') !== undefined) {
-        return c.json({ code: 'permission-denied', message: 'a web page may not call this' }, 403);
-      }
       const body = await bodyOf(c);
       if (body === undefined) {
         const message = `the body has more than ${MAX_BODY_BYTES} bytes`;
         return c.json({ code: 'invalid-argument', message }, 413, { connection: 'close' });
       }
       const bytes = method.responseSerialize(await handle(read(body), c));
-      return c.body(`${toJsonString(output, fromBinary(output, bytes))}\n`, 200, {
+      return c.body(`${toJsonString(output, fromBinary(output, bytes), writing)}\n`, 200, {
         'content-type': 'application/json',
       });
     });
     app.all(`/${name}`, (c) => c.json({ code: 'invalid-argument', message: 'use POST' }, 405, { allow: 'POST' }));
-  }
+  };
+}
 
+/** Acquire and Report. */
+export function jsonRoutes(engine: Engine, shedder: Shedder, log: Logger): Routes {
+  const app = new Hono<Env>().onError((error, c) => jsonError(c, error, log));
+  // A browser sends Origin with every POST, and a page needs no leave to post a form.
+  app.on('POST', ['/acquire', '/report'], async (c, next) =>
+    c.req.header('origin') === undefined
+      ? next()
+      : c.json({ code: 'permission-denied', message: 'a web page may not call this' }, 403),
+  );
+  const serve = jsonService(app, 'weir.v1.LimiterService');
   serve('acquire', LimiterServiceService.acquire, (request, { env: { outgoing } }) => {
     shedder.admit();
     return acquire(engine, {

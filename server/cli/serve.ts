@@ -68,6 +68,7 @@ async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options 
   const [rule] = Object.keys(node.status().rules.limits ?? {});
   const call = JSON.stringify({ checks: [{ rule, key: 'alice' }] });
   console.log(`Weir is listening on ${node.address}${node.httpAddress ? `, HTTP on ${node.httpAddress}` : ''}`);
+  if (node.httpAddress) console.log(`Dashboard: ${options.tlsCert ? 'https' : 'http'}://${node.httpAddress}/`);
   if (rule && !options.tlsCert && !options.clientToken && !options.adminToken)
     console.log(`Try: grpcurl -plaintext -d '${call}' ${node.address} weir.v1.LimiterService/Acquire`);
 }
@@ -80,7 +81,7 @@ export function serveCommand(): Command {
     )
     .addOption(setting('--state <file>', 'where a node with no etcd keeps edits (default: RULES.PORT.state)'))
     .addOption(setting('--listen <host:port>', 'the gRPC address (default: 127.0.0.1:50051)'))
-    .addOption(setting('--http <host:port>', 'the address for probes and metrics (default: none)'))
+    .addOption(setting('--http <host:port>', 'the address for the dashboard, probes and metrics (default: none)'))
     .addOption(setting('--redis <url>', 'count in Redis: a redis, redis+sentinel or redis+cluster URL'))
     .addOption(setting('--etcd <urls>', 'join a cluster through etcd; needs --redis'))
     .addOption(setting('--advertise <host:port>', 'where other nodes reach this one (default: --listen)'))

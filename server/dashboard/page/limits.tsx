@@ -1,0 +1,132 @@
+import type { JSX } from 'preact';
+import { useMemo, useState } from 'preact/hooks';
+import { algorithmOf } from '../../../core/limit.js';
+import type { RuleSpec } from '../../../core/rules.js';
+import type { RuleId } from '../../../proto/gen/weir/v1/admin.js';
+import type { RuleStats } from '../../../proto/gen/weir/v1/stats.js';
+import { amount, counted, timeOfDay, visible } from './format.js';
+import { Card } from './parts.js';
+import { Plot, type Points } from './plot.js';
+import { RULES, recent, SECONDS, type Snapshot } from './snapshot.js';
+
+const MOST_CHARTS = 8;
+const QUIET: number[] = Array(SECONDS).fill(0);
+
+function describe(spec: RuleSpec): string {
+  const overrides = Object.keys(spec.overrides ?? {}).length;
+  const terms =
+    spec.concurrency === undefined
+      ? [`${amount(spec.limit!)} per ${spec.per}`, spec.burst ? `burst ${amount(spec.burst)}` : algorithmOf(spec)]
+      : [`${amount(spec.concurrency)} at once`];
+  return [...terms, overrides > 0 && counted(overrides, 'override'), spec.shadow && 'shadow']
+    .filter(Boolean)
+    .join(' · ');
+}
+
+interface LimitProps {
+  name: string;
+  /** A rule of a policy or of Envoy's config has none. */
+  spec: RuleSpec | undefined;
+  series: RuleStats | undefined;
+  untilMs: number;
+  edited: boolean;
+  /** The stats were cut off, so a rule with no series may have traffic. */
+  cut: boolean;
+  onEdit(): void;
+}
+
+function Limit({ name, spec, series, untilMs, edited, cut, onEdit }: LimitProps): JSX.Element {
+  const [index, setIndex] = useState<number>();
+  const { allowed = QUIET, refused = QUIET } = series ?? {};
+  const points = useMemo<Points>(
+    () => [allowed.map((_, i) => untilMs / 1000 - (allowed.length - 1 - i)), allowed, refused],
+    [untilMs, allowed, refused],
+  );
+  const terms = useMemo(() => (spec ? describe(spec) : 'Not under limits in the rules'), [spec]);
+  const rate = (values: number[]): string => `${amount(index === undefined ? recent(values) : (values[index] ?? 0))}/s`;
+  const aside = spec && (
+    <>
+      {edited && (
+        <span class="badge muted" title="Differs from the rules file">
+          edited
+        </span>
+      )}
+      <button type="button" class="quiet" aria-label={`Edit limit ${name}`} onClick={onEdit}>
+        Edit
+      </button>
+    </>
+  );
+  return (
+    <Card title={visible(name)} aside={aside}>
+      <p class="muted small clip terms">{terms}</p>
+      {series === undefined && cut ? (
+        <p class="empty">Not among the {RULES} busiest rules.</p>
+      ) : (
+        <>
+          <p class="row small legend">
+            <span class="dot allowed">
+              <b>{rate(allowed)}</b> allowed
+            </span>
+            <span class={series?.refused.some(Boolean) ? 'dot refused' : 'dot muted'}>
+              <b>{rate(refused)}</b> refused
+            </span>
+            <span class="muted grow number">
+              {index === undefined ? !series && 'No calls' : timeOfDay(points[0][index]! * 1000)}
+            </span>
+          </p>
+          <Plot points={points} label="Allowed and refused calls a second, over two minutes" onPoint={setIndex} />
+        </>
+      )}
+    </Card>
+  );
+}
+
+export function Limits({ stats, rules, onEdit }: Snapshot & { onEdit(id: RuleId): void }): JSX.Element {
+  const [filter, setFilter] = useState('');
+  const specs = new Map(Object.entries(rules.document.limits ?? {}));
+  const series = new Map(stats.rules.map((each) => [each.rule, each]));
+  const names = [...new Set([...series.keys(), ...specs.keys()])];
+  const matching = names.filter((name) => name.toLowerCase().includes(filter.trim().toLowerCase()));
+  // The busiest are chosen, and stand by name so that they keep their places.
+  const shown = matching.slice(0, MOST_CHARTS).sort();
+  if (names.length === 0) {
+    return (
+      <Card title="Limits">
+        <p class="empty">No limits yet. Add one to the rules file, and its chart appears here.</p>
+      </Card>
+    );
+  }
+  return (
+    <>
+      {(names.length > MOST_CHARTS || filter !== '') && (
+        <p class="row">
+          <input
+            type="search"
+            aria-label="Find a rule"
+            placeholder="Find a rule"
+            value={filter}
+            onInput={(event) => setFilter(event.currentTarget.value)}
+          />
+          <span class="muted">
+            {shown.length} of {counted(names.length, 'rule')}
+            {matching.length > shown.length && ', the busiest'}
+          </span>
+        </p>
+      )}
+      <div class="limits">
+        {shown.map((name) => (
+          <Limit
+            key={name}
+            name={name}
+            spec={specs.get(name)}
+            series={series.get(name)}
+            untilMs={stats.untilMs}
+            edited={rules.edited.some((id) => id.section === 'limits' && id.name === name)}
+            cut={series.size >= RULES}
+            onEdit={() => onEdit({ section: 'limits', name })}
+          />
+        ))}
+      </div>
+    </>
+  );
+}

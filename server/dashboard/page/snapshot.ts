@@ -1,0 +1,49 @@
+import type { RulesDocument } from '../../../core/rules.js';
+import type { GetStatusResponse, RuleId, RulesVersion } from '../../../proto/gen/weir/v1/admin.js';
+import type { Ban, BreakerState } from '../../../proto/gen/weir/v1/limiter.js';
+import type { GetStatsResponse } from '../../../proto/gen/weir/v1/stats.js';
+import { call } from './api.js';
+import { sum } from './format.js';
+
+export const SECONDS = 120;
+export const RULES = 50;
+export const KEYS = 8;
+const RECENT_SECONDS = 3;
+
+export interface RulesInForce {
+  readonly version: number;
+  readonly document: RulesDocument;
+  readonly edited: readonly RuleId[];
+  readonly history: readonly RulesVersion[];
+}
+
+/** The cluster at one moment. */
+export interface Snapshot {
+  readonly status: GetStatusResponse;
+  readonly stats: GetStatsResponse;
+  readonly breakers: readonly BreakerState[];
+  readonly bans: readonly Ban[];
+  readonly rules: RulesInForce;
+}
+
+export async function loadRules(): Promise<RulesInForce> {
+  const [{ version, rules, edited }, { versions }] = await Promise.all([call('getRules'), call('listRuleVersions')]);
+  return { version, document: JSON.parse(rules), edited, history: versions };
+}
+
+export async function loadSnapshot(last: Snapshot | undefined): Promise<Snapshot> {
+  const [status, stats, { breakers }, { bans }] = await Promise.all([
+    call('getStatus'),
+    call('getStats', { seconds: SECONDS, rules: RULES, keys: KEYS }),
+    call('listBreakers'),
+    call('listBans'),
+  ]);
+  // Rules can be large, and seldom change.
+  const rules = last?.rules.version === status.rulesVersion ? last.rules : await loadRules();
+  return { status, stats, breakers, bans, rules };
+}
+
+/** The rate now, steadied over the last seconds of a series. */
+export function recent(series: readonly number[] = []): number {
+  return sum(series.slice(-RECENT_SECONDS)) / RECENT_SECONDS;
+}

@@ -1,0 +1,80 @@
+import { readFile } from 'node:fs/promises';
+import { type Context, Hono } from 'hono';
+import { etag } from 'hono/etag';
+import { secureHeaders } from 'hono/secure-headers';
+import type { Logger } from 'pino';
+import { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
+import type { Access } from '../access/access.js';
+import type { AdminMethod, AdminMethods } from '../admin/service.js';
+import { callerOf, only, ownNameOnly, type Routes } from '../api/http.js';
+import { type Env, jsonError, jsonService, type Method } from '../api/json.js';
+import { assetPath } from '../assets.js';
+
+const FILES: Record<string, [file: string, type: string]> = {
+  '/': ['index.html', 'text/html; charset=utf-8'],
+  '/dashboard/main.js': ['main.js', 'text/javascript; charset=utf-8'],
+  '/dashboard/style.css': ['style.css', 'text/css; charset=utf-8'],
+  '/dashboard/icon.svg': ['icon.svg', 'image/svg+xml'],
+};
+
+const [NONE, SELF] = [["'none'"], ["'self'"]];
+const HEADERS = secureHeaders({
+  contentSecurityPolicy: {
+    defaultSrc: NONE,
+    scriptSrc: SELF,
+    styleSrc: SELF,
+    imgSrc: SELF,
+    connectSrc: SELF,
+    baseUri: NONE,
+    formAction: NONE,
+    frameAncestors: NONE,
+    requireTrustedTypesFor: ["'script'"],
+  },
+  xFrameOptions: 'DENY',
+  // It would bind every port of the host.
+  strictTransportSecurity: false,
+});
+
+/** Why a request may be another site's doing, if it may. */
+function foreign({ req }: Context): string | undefined {
+  const [site, origin] = [req.header('sec-fetch-site'), req.header('origin')];
+  // Browsers send the first only to HTTPS and loopback; unlike the second, it holds behind a proxy that rewrites Host.
+  const own = site ? site === 'same-origin' : !origin || origin.split('://')[1] === req.header('host');
+  if (!own) return "another site's page may not call this";
+  // Another site's page can send this type only with the node's leave, which it never gives.
+  return /^application\/json\b/i.test(req.header('content-type') ?? '')
+    ? undefined
+    : 'set Content-Type to application/json';
+}
+
+/** The page, which holds no data and so needs no token, and AdminService as JSON for it to call. */
+export function dashboardRoutes(methods: AdminMethods, access: Access, log: Logger): Routes {
+  const api = new Hono<Env>().onError((error, c) => jsonError(c, error, log));
+  api.use(
+    HEADERS,
+    ownNameOnly(() => access.isOpen('admin')),
+    async (c, next) => {
+      const message = foreign(c);
+      return message ? c.json({ code: 'permission-denied', message }, 403) : next();
+    },
+    only('admin', access),
+  );
+  const serve = jsonService(api, 'weir.v1.AdminService', { alwaysEmitImplicit: true });
+  for (const [name, { handle }] of Object.entries<AdminMethod<never, unknown>>(methods)) {
+    serve(name, AdminServiceService[name as keyof AdminMethods] as Method<unknown, unknown>, async (request, c) => {
+      const address = c.env.incoming.socket.remoteAddress ?? '';
+      return handle(request as never, { name: access.check('admin', callerOf(c)), address });
+    });
+  }
+  return (root) => {
+    root.route('/v1/admin', api);
+    for (const [path, [file, type]] of Object.entries(FILES)) {
+      root.get(path, HEADERS, etag(), async (c) =>
+        c.body(await readFile(assetPath(`dist/server/dashboard/page/${file}`), 'utf8'), 200, {
+          'content-type': type,
+          'cache-control': 'no-cache',
+        }),
+      );
+    }
+  };
+}
