@@ -17,6 +17,7 @@ const EPSILON = 1e-9;
 
 /** Where counters live between requests. */
 export interface CounterTable {
+  /** A copy, but for its entries. */
   get(id: string): Counter | undefined;
   /** `keepMs` is how long the counter differs from a fresh one; `fill` is the part of its capacity in use. */
   set(id: string, counter: Counter, now: number, keepMs: number, fill: number): void;
@@ -36,18 +37,21 @@ interface Draft {
 }
 
 function open(table: CounterTable, id: string, limit: Limit, clock: number): Draft {
-  const stored = table.get(id);
-  const arithmetic = ARITHMETIC[limit.algorithm];
-  const counter: Counter = {
-    algorithm: limit.algorithm,
-    used: stored ? stored.used : 0,
-    at: stored ? stored.at : clock,
-    mark: stored ? stored.mark : 0,
-    since: stored ? stored.since : clock,
-    entries: stored?.entries,
-    head: stored ? stored.head : 0,
+  const { algorithm } = limit;
+  const arithmetic = ARITHMETIC[algorithm];
+  const counter = table.get(id) ?? {
+    algorithm,
+    used: 0,
+    at: clock,
+    mark: 0,
+    since: clock,
+    entries: undefined,
+    head: 0,
   };
-  if (stored && ARITHMETIC[stored.algorithm] !== arithmetic) arithmetic.adopt(counter);
+  if (counter.algorithm !== algorithm) {
+    if (ARITHMETIC[counter.algorithm] !== arithmetic) arithmetic.adopt(counter);
+    counter.algorithm = algorithm;
+  }
   // A clock that steps back stands still for this key, so no interval refills twice.
   const now = Math.max(clock, counter.at);
   const cold = now - counter.at >= limit.perMs + limit.warmUpMs;
@@ -98,23 +102,32 @@ function finish(table: CounterTable, s: Step, draft: Draft, v: Verdict, passes: 
   }
 }
 
+function applyRequest(table: CounterTable, steps: readonly Step[], clock: number): Verdict[] {
+  const drafts: Draft[] = [];
+  for (const { limit, key } of steps) {
+    const id = counterId(limit.rule, key);
+    drafts.push(drafts.find((earlier) => earlier.id === id) ?? open(table, id, limit, clock));
+  }
+  const verdicts = steps.map((s, i) => judge(s, drafts[i]!, clock));
+  const passes = !steps.some((s, i) => refuses(s, verdicts[i]!));
+  for (let i = 0; i < steps.length; i++) finish(table, steps[i]!, drafts[i]!, verdicts[i]!, passes);
+  return verdicts;
+}
+
 /** Applies a batch at one instant. Each request in it is judged whole before any of it is charged. */
 export function applySteps(table: CounterTable, steps: readonly Step[], clock: number): Verdict[] {
   const verdicts: Verdict[] = [];
   for (let start = 0, end = 0; start < steps.length; start = end) {
     end = requestEnd(steps, start);
-    const drafts: Draft[] = [];
-    let passes = true;
-    for (let i = start; i < end; i++) {
-      const s = steps[i]!;
-      const id = counterId(s.limit.rule, s.key);
-      const draft = drafts.find((earlier) => earlier.id === id) ?? open(table, id, s.limit, clock);
-      const v = judge(s, draft, clock);
-      if (refuses(s, v)) passes = false;
-      drafts.push(draft);
-      verdicts.push(v);
+    if (end > start + 1) {
+      verdicts.push(...applyRequest(table, steps.slice(start, end), clock));
+      continue;
     }
-    for (let i = start; i < end; i++) finish(table, steps[i]!, drafts[i - start]!, verdicts[i]!, passes);
+    const s = steps[start]!;
+    const draft = open(table, counterId(s.limit.rule, s.key), s.limit, clock);
+    const v = judge(s, draft, clock);
+    finish(table, s, draft, v, true);
+    verdicts.push(v);
   }
   return verdicts;
 }

@@ -1,0 +1,73 @@
+import { ALGORITHMS } from '../limit.js';
+import type { Counter } from './counter.js';
+
+const USED = 0;
+const AT = 1;
+const MARK = 2;
+const SINCE = 3;
+/** The algorithm's number, and the head of the entries in the bits above it. */
+const SHAPE = 4;
+export const EXPIRES_AT = 5;
+/** How much it would hurt to forget the key. */
+export const WORTH = 6;
+export const BYTES = 7;
+const WIDTH = 8;
+const PAGE_BITS = 10;
+const PAGE_ROWS = 1 << PAGE_BITS;
+
+type Column = typeof EXPIRES_AT | typeof WORTH | typeof BYTES;
+
+const start = (row: number): number => (row % PAGE_ROWS) * WIDTH;
+
+/** Counters as numbered rows of doubles. As objects they would take three times the memory, and slow the collector. */
+export class Rows {
+  private pages: Float64Array[] = [];
+  private entries: (number[] | undefined)[] = [];
+  private free: number[] = [];
+
+  add(): number {
+    const row = this.free.pop() ?? this.entries.push(undefined) - 1;
+    if (row >> PAGE_BITS === this.pages.length) this.pages.push(new Float64Array(PAGE_ROWS * WIDTH));
+    return row;
+  }
+
+  remove(row: number): void {
+    this.entries[row] = undefined;
+    if (this.free.push(row) < this.entries.length || this.pages.length === 1) return;
+    [this.pages, this.entries, this.free] = [[], [], []];
+  }
+
+  get(row: number, column: Column): number {
+    return this.pages[row >> PAGE_BITS]![start(row) + column]!;
+  }
+
+  set(row: number, column: Column, value: number): void {
+    this.pages[row >> PAGE_BITS]![start(row) + column] = value;
+  }
+
+  read(row: number): Counter {
+    const page = this.pages[row >> PAGE_BITS]!;
+    const from = start(row);
+    const shape = page[from + SHAPE]!;
+    return {
+      algorithm: ALGORITHMS[shape & 7]!,
+      used: page[from + USED]!,
+      at: page[from + AT]!,
+      mark: page[from + MARK]!,
+      since: page[from + SINCE]!,
+      entries: this.entries[row],
+      head: shape >>> 3,
+    };
+  }
+
+  write(row: number, counter: Counter): void {
+    const page = this.pages[row >> PAGE_BITS]!;
+    const from = start(row);
+    page[from + USED] = counter.used;
+    page[from + AT] = counter.at;
+    page[from + MARK] = counter.mark;
+    page[from + SINCE] = counter.since;
+    page[from + SHAPE] = ALGORITHMS.indexOf(counter.algorithm) + 8 * counter.head;
+    this.entries[row] = counter.entries;
+  }
+}
