@@ -55,9 +55,8 @@ export function admission(
   remaining: number,
   resetMs: number,
   degraded: boolean,
-  at: number,
+  chargedAt: number,
 ): Decision {
-  const chargedAt = degraded ? 0 : at;
   const reason = 'allowed';
   return {
     allowed: true,
@@ -66,7 +65,7 @@ export function admission(
     reason,
     remaining,
     retryAfterMs: 0,
-    resetMs: Math.ceil(resetMs),
+    resetMs,
     degraded,
     cost,
     chargedAt,

@@ -1,4 +1,4 @@
-import { admission, combine, type Decision, decisionOf } from '../../core/decision.js';
+import { combine, type Decision, decisionOf } from '../../core/decision.js';
 import { quote, unknownRule } from '../../core/error.js';
 import { checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS } from '../../core/input.js';
 import { SYNC_MS } from '../../core/leasing/terms.js';
@@ -55,6 +55,8 @@ class Request implements Waiter {
   }
 }
 
+const clock = (): number => performance.now();
+
 /**
  * The one decision path, behind the SDK and behind a node's own `Acquire`. It answers each check from a lease
  * or a remembered refusal if it can, asks the store about the rest, and follows `onFailure` if nobody answers.
@@ -106,12 +108,9 @@ export class Limiter {
     const local = this.rules.get(rule);
     const lease = local?.leases.get(key);
     if (lease === undefined || !(cost === 1 || (Number.isInteger(cost) && cost > 0))) return undefined;
-    if (!lease.takeUnclocked(cost) && !lease.take(cost, performance.now())) return undefined;
-    lease.ask(cost);
-    const { remaining, resetMs, chargedAt } = lease.grant;
-    const { degraded } = lease;
-    local!.countLeased(key, degraded);
-    return admission(rule, key, cost, lease.held + remaining, resetMs, degraded, chargedAt);
+    const decision = lease.admit(cost, clock);
+    if (decision) local!.countLeased(key, decision.degraded);
+    return decision;
   }
 
   /** A decision if one can be made without the cluster. A miss counts towards a lease for the key. */

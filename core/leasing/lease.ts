@@ -1,5 +1,6 @@
+import { admission, type Decision } from '../decision.js';
 import type { Limit } from '../limit.js';
-import { DECLINED, type Grant, type Renewal, roundMs, stockFor } from './terms.js';
+import { CALM_ROUND_MS, DECLINED, type Grant, type Renewal, roundMs, stockFor } from './terms.js';
 
 /** A key with fewer calls than this in a second gives its lease up. */
 const QUIET_CALLS = 5;
@@ -19,6 +20,14 @@ interface Lot {
 
 /** A holder's local bucket for one key. Times are on the holder's monotonic clock. */
 export class Lease {
+  // A run of single tokens that one reading of the clock covers. Those spent are booked when it ends.
+  private runLeft = 0;
+  private run = 0;
+  /** What is left of the key after the run, and the rest of what each of its admissions says. */
+  private beyondRun = 0;
+  private resetMs = 0;
+  private chargedAt = 0;
+
   // Tokens are spent oldest first, so two running totals describe the stock.
   private granted = 0;
   private gone = 0;
@@ -30,7 +39,6 @@ export class Lease {
   private soundAt = 0;
   private pacedUntil = 0;
   private paceRate = 0;
-  private unclocked = 0;
 
   // Since the last renewal.
   private asked = 0;
@@ -66,7 +74,7 @@ export class Lease {
   }
 
   get held(): number {
-    return this.granted - this.gone;
+    return this.granted - this.gone - (this.run - this.runLeft);
   }
 
   /** Whether the tokens last taken may have come from a node's memory, not from the store. */
@@ -81,24 +89,32 @@ export class Lease {
   }
 
   take(cost: number, now: number): boolean {
+    this.endRun();
     if (now >= this.nextExpiry) this.expire(now);
     const usable = now < this.pacedUntil ? this.held - (this.pacedUntil - now) * this.paceRate : this.held;
     if (usable < cost || usable === 0) return false;
     if (this.degraded && this.gone >= this.degradedUntil) [this.degradedUntil, this.soundAt] = [0, now];
     this.gone += cost;
     this.consumed += cost;
-    const steady = now >= this.pacedUntil && this.degradedUntil === 0 && this.nextExpiry - now > 2 * this.round;
-    this.unclocked = steady ? Math.min(TOKENS_A_READING, Math.floor(this.held / 16)) : 0;
     return true;
   }
 
-  /** As `take`, on the strength of its last reading of the clock. If this fails, `take` may still succeed. */
-  takeUnclocked(cost: number): boolean {
-    if (cost > this.unclocked) return false;
-    this.unclocked -= cost;
-    this.gone += cost;
-    this.consumed += cost;
-    return true;
+  /** Counts a call, and admits it if the tokens are here. If they are not, nothing is counted. */
+  admit(cost: number, clock: () => number): Decision | undefined {
+    if (cost === 1 && this.runLeft > 0) {
+      const remaining = this.beyondRun + --this.runLeft;
+      return admission(this.limit.rule, this.key, 1, remaining, this.resetMs, false, this.chargedAt);
+    }
+    const now = clock();
+    if (!this.take(cost, now)) return undefined;
+    this.ask(cost);
+    const { held, grant, degraded } = this;
+    const steady = !degraded && now >= this.pacedUntil && this.expiryOfNext - now > this.round;
+    this.runLeft = this.run = steady ? Math.min(TOKENS_A_READING, Math.floor(held / 16)) : 0;
+    this.beyondRun = held + grant.remaining - this.run;
+    this.resetMs = Math.ceil(grant.resetMs);
+    this.chargedAt = degraded ? 0 : grant.chargedAt;
+    return admission(this.limit.rule, this.key, cost, held + grant.remaining, this.resetMs, degraded, this.chargedAt);
   }
 
   /** Counts tokens that a call got from the store because the lease had none. */
@@ -108,6 +124,7 @@ export class Lease {
 
   /** Undoes a take whose request another check refused. */
   putBack(cost: number, takenAt: number, degraded: boolean = false): void {
+    this.endRun();
     this.ask(-cost, -1);
     this.consumed -= cost;
     // Tokens from a node's memory must not come back among the store's.
@@ -125,6 +142,7 @@ export class Lease {
 
   /** A changed rule applies at once, so the tokens drawn under the old one go back. */
   change(limit: Limit, now: number): void {
+    this.endRun();
     this.limit = limit;
     this.round = roundMs(limit);
     this.handBack(this.held);
@@ -136,7 +154,7 @@ export class Lease {
 
   /** What to tell the owner now. With `release` set in the result, the lease is over. */
   renewal(now: number, release: boolean): Renewal {
-    this.unclocked = 0;
+    this.endRun();
     this.expire(now);
     this.measure(now);
     if (now >= this.quietCheckAt) {
@@ -144,7 +162,7 @@ export class Lease {
       this.quietCalls = 0;
       this.quietCheckAt = now + 1000;
     }
-    const stock = stockFor(this.demand, this.cost, this.round);
+    const stock = stockFor(this.demand, this.cost, this.grant.calm ? CALM_ROUND_MS : this.round);
     if (release) this.handBack(this.held);
     else if (this.held > 2 * stock) this.handBack(this.held - stock);
     const consumed = Math.max(0, this.consumed);
@@ -158,7 +176,7 @@ export class Lease {
   /** `sentAt` is when the renewal left: counted from there, tokens never outlive their lifetime. */
   accept(grant: Grant, sentAt: number, now: number): void {
     this.grant = grant;
-    this.unclocked = 0;
+    this.endRun();
     this.limited = grant.limited;
     this.renewAt = now + grant.renewInMs;
     this.canRenewEarly = grant.tokens > 0 && !grant.limited;
@@ -206,8 +224,20 @@ export class Lease {
     this.nextExpiry = this.lots[0]?.expiresAt ?? Number.POSITIVE_INFINITY;
   }
 
+  private get expiryOfNext(): number {
+    for (const lot of this.lots) if (lot.end > this.gone) return lot.expiresAt;
+    return 0;
+  }
+
+  private endRun(): void {
+    const spent = this.run - this.runLeft;
+    this.run = this.runLeft = 0;
+    this.gone += spent;
+    this.consumed += spent;
+    this.ask(spent, spent);
+  }
+
   private handBack(tokens: number): void {
-    this.unclocked = 0;
     // The store never issued what came from a node's memory, so it must not get that back.
     this.returned += tokens - Math.min(tokens, Math.max(0, this.degradedUntil - this.gone));
     this.gone += tokens;

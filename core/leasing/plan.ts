@@ -3,6 +3,7 @@ import type { Limit } from '../limit.js';
 import { DRAW, SETTLE, type Step, step, type Verdict, verdict } from '../step.js';
 import { Reach } from './reach.js';
 import {
+  CALM_ROUND_MS,
   DECLINED,
   type Grant,
   LEASE_LIFETIME_MS,
@@ -39,6 +40,8 @@ interface Holder {
   /** Its claim in the draw under way. */
   need: number;
   weight: number;
+  /** Its last grant told it to take a calm round. */
+  calm: boolean;
   limited: boolean;
 }
 
@@ -58,6 +61,9 @@ export class LeasePlan {
   /** The store gave less than the last draw asked. */
   private contended = false;
   private overloaded = false;
+  /** Since when demand has been far below the limit. */
+  private calmSince = Number.POSITIVE_INFINITY;
+  private calm = false;
   private last: Verdict = verdict(true, 0, 0, 0, 0, false);
   /** The fair rate of a holder is its demand up to `level`, and `spare` more. */
   private level = 0;
@@ -100,6 +106,7 @@ export class LeasePlan {
         lead: 0,
         need: 0,
         weight: 1,
+        calm: false,
         limited: false,
       };
       this.holders.set(id, holder);
@@ -130,6 +137,7 @@ export class LeasePlan {
   /** The step that draws for everyone. Pass its verdict to `distribute` before drawing again. */
   draw(now: number): Step {
     const { limit } = this;
+    this.judgeCalm(now);
     this.nextRoundAt = this.roundEnd(now);
     this.drawnAt = now;
     const demands: number[] = [];
@@ -137,7 +145,8 @@ export class LeasePlan {
     let outstanding = 0;
     for (const holder of this.holders.values()) {
       const silence = now - holder.seenAt;
-      const active = silence < SILENT_MS && worthLeasing(limit, this.holders.size, holder.cost);
+      const active =
+        silence < SILENT_MS + (holder.calm ? CALM_ROUND_MS : 0) && worthLeasing(limit, this.holders.size, holder.cost);
       const left = Math.max(0, holder.held - (holder.demand * silence) / 1000);
       holder.need = active ? Math.max(0, this.stockOf(holder) - left - holder.credit) : 0;
       needed += holder.need;
@@ -167,6 +176,10 @@ export class LeasePlan {
     // One short draw may be the end of a burst, which the store should decide to the last token.
     this.overloaded = this.contended && tokens < this.wanted;
     this.contended = tokens < this.wanted;
+    if (this.contended && this.calm) {
+      this.calm = false;
+      this.nextRoundAt = this.roundEnd(this.drawnAt);
+    }
     this.last = drawn;
     this.reach.drew(this.limit, tokens, this.overloaded, this.drawnAt);
     for (const holder of holders) {
@@ -191,12 +204,14 @@ export class LeasePlan {
     const degraded = this.degradedAt >= holder.creditAt;
     holder.credit -= tokens;
     holder.held += tokens;
+    holder.calm = this.calm;
     // Tokens from a node's memory must not be handed back to the store.
     if (tokens > 0) holder.chargedAt = degraded ? 0 : this.last.at;
     return {
       tokens,
       ttlMs: Math.max(0, holder.creditAt + LEASE_LIFETIME_MS - now),
       renewInMs: Math.max(1, this.nextRoundAt - now),
+      calm: this.calm,
       limited: holder.limited,
       share: (Math.min(holder.demand, this.level) + this.spare) * this.reach.part,
       remaining: this.last.remaining,
@@ -231,7 +246,21 @@ export class LeasePlan {
     }
   }
 
+  /** Calm: for a while now, the holders have asked for under half the rate, and their stocks take little of the bucket. */
+  private judgeCalm(now: number): void {
+    let [demand, stock] = [0, 0];
+    for (const holder of this.holders.values()) {
+      demand += holder.demand;
+      stock += stockFor(holder.demand, holder.cost, CALM_ROUND_MS);
+    }
+    const spare = Math.min(this.limit.capacity, tokensIn(this.limit, LEASE_LIFETIME_MS)) / 2;
+    const roomy = !this.contended && demand < tokensIn(this.limit, 500) && stock < spare;
+    this.calmSince = roomy ? Math.min(this.calmSince, now) : Number.POSITIVE_INFINITY;
+    this.calm = now - this.calmSince >= CALM_ROUND_MS;
+  }
+
   private get round(): number {
+    if (this.calm) return CALM_ROUND_MS;
     return this.overloaded ? overloadRoundMs(this.limit) : roundMs(this.limit);
   }
 

@@ -4,6 +4,8 @@ import type { Limit } from '../limit.js';
 /** Tokens expire this long after they left the store. */
 export const LEASE_LIFETIME_MS = 1000;
 export const SYNC_MS = 100;
+/** The round of a key that is far from its limit. Nobody there is short of tokens, so it can save on renewals. */
+export const CALM_ROUND_MS = 4 * SYNC_MS;
 const SHORTEST_ROUND_MS = SYNC_MS / 16;
 
 /** See `Renewal` in limiter.proto. */
@@ -24,6 +26,7 @@ export interface Grant {
   tokens: number;
   ttlMs: number;
   renewInMs: number;
+  calm: boolean;
   limited: boolean;
   share: number;
   remaining: number;
@@ -37,6 +40,7 @@ export const DECLINED: Grant = {
   tokens: 0,
   ttlMs: 0,
   renewInMs: LEASE_LIFETIME_MS / 2,
+  calm: false,
   limited: false,
   share: 0,
   remaining: 0,
@@ -73,8 +77,10 @@ export function worthLeasing(limit: Limit, holders: number, cost: number): boole
   );
 }
 
-/** What a holder should start a round with: two rounds of its demand, and room for random arrivals. */
+/** What a holder should start a round with: its demand for that round and the next, and room for random arrivals. */
 export function stockFor(demand: number, cost: number, round: number): number {
   const expected = (demand * round) / 1000;
-  return Math.ceil(2 * expected + 4 * Math.sqrt(expected * cost) + cost);
+  // Two calm rounds would outlast the tokens.
+  const next = (demand * Math.min(round, CALM_ROUND_MS / 2)) / 1000;
+  return Math.ceil(expected + next + 4 * Math.sqrt(expected * cost) + cost);
 }

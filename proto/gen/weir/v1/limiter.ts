@@ -149,6 +149,8 @@ export interface Grant {
   resetMs: number;
   chargedAt: number;
   degraded: boolean;
+  /** The key is far from its limit, so the round is long and the tokens are more. */
+  calm: boolean;
 }
 
 /** Decisions that a client made since its last report, for metrics. */
@@ -1070,6 +1072,7 @@ function createBaseGrant(): Grant {
     resetMs: 0,
     chargedAt: 0,
     degraded: false,
+    calm: false,
   };
 }
 
@@ -1101,6 +1104,9 @@ export const Grant: MessageFns<Grant> = {
     }
     if (message.degraded !== false) {
       writer.uint32(72).bool(message.degraded);
+    }
+    if (message.calm !== false) {
+      writer.uint32(80).bool(message.calm);
     }
     return writer;
   },
@@ -1190,6 +1196,14 @@ export const Grant: MessageFns<Grant> = {
             message.degraded = reader.bool();
             continue;
           }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.calm = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1216,6 +1230,7 @@ export const Grant: MessageFns<Grant> = {
     message.resetMs = object.resetMs ?? 0;
     message.chargedAt = object.chargedAt ?? 0;
     message.degraded = object.degraded ?? false;
+    message.calm = object.calm ?? false;
     return message;
   },
 };
