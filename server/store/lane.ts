@@ -56,16 +56,19 @@ export class Lane implements Store {
     );
   }
 
-  private run(steps: readonly Step[], withSource: boolean = false): Promise<Verdict[]> {
+  private run(steps: readonly Step[]): Promise<Verdict[]> {
     const [keys, input] = packBatch(steps, this.prefix, this.options.clock);
-    const call = new ScriptCall(keys, input, withSource);
-    this.redis.sendCommand(call);
-    return call.promise.then(unpackReply, (error: Error) => {
-      // After either of these, nothing has run.
-      if (!this.stalled && error.message.startsWith('NOSCRIPT')) return this.run(steps, true);
-      if (!this.stalled && error.message.startsWith('TRYAGAIN') && keys.length > 1) return this.byKey.apply(steps);
-      throw error;
-    });
+    const send = (withSource: boolean): Promise<Verdict[]> => {
+      const call = new ScriptCall(keys, input, withSource);
+      this.redis.sendCommand(call);
+      return call.promise.then(unpackReply, (error: Error) => {
+        // After either of these, nothing has run.
+        if (!this.stalled && error.message.startsWith('NOSCRIPT')) return send(true);
+        if (!this.stalled && error.message.startsWith('TRYAGAIN') && keys.length > 1) return this.byKey.apply(steps);
+        throw error;
+      });
+    };
+    return send(false);
   }
 
   /** Sends nothing more behind a call that hangs: it would all be charged when Redis wakes. */
