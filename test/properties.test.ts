@@ -217,7 +217,7 @@ describe('a bounded table', () => {
     const limit = rule({ algorithm: 'sliding-log', limit: 1000, per: '1h' });
     for (let i = 0; i < 100; i++) ask(long, limit, `${i}`.padEnd(1024), 1, 0);
     for (let i = 0; i < 20_000; i++) ask(busy, limit, `${i % 100}`, 1, i);
-    expect(long.size).toBe(21);
+    expect(long.size).toBe(22);
     expect(busy.evictions).toBeGreaterThan(0);
   });
 

@@ -160,7 +160,8 @@ export class LocalBreaker {
 
   takeOutcomes(now: number): Outcomes {
     if (this.untold > 0) this.tellOwn(0, 0, 0, now);
-    return this.unreported.take({ name: this.rule.name, key: this.key }, now);
+    const open = this.fleet.name === 'closed' && this.own.state.name !== 'closed';
+    return this.unreported.take({ name: this.rule.name, key: this.key }, open, now);
   }
 
   /** A pass counts only in the states that it was given in: a slow call says nothing about what came after. */

@@ -33,12 +33,12 @@ export class Unreported {
     this.successes = this.failures = this.slow = this.streak = 0;
   }
 
-  take(breaker: BreakerId, now: number): Outcomes {
+  take(breaker: BreakerId, open: boolean, now: number): Outcomes {
     const { successes, failures, slow, refused, streak } = this;
     this.forget();
     this.refused = 0;
     this.noted = false;
     const successAgeMs = successes > 0 ? Math.max(0, now - this.succeededAt) : 0;
-    return { breaker, successes, failures, slow, refused, streak, successAgeMs, probe: '' };
+    return { breaker, successes, failures, slow, refused, streak, successAgeMs, probe: '', open };
   }
 }

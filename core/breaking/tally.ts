@@ -22,10 +22,13 @@ export interface Outcomes {
   slow: number;
   streak?: number | undefined;
   successAgeMs: number;
+  open?: boolean;
 }
 
 interface Source extends Counts {
   seenAt: number;
+  /** Its own breaker was open at its last report. */
+  open: boolean;
   readonly run: Streak;
   newest: Entry | undefined;
   readonly sequences: number[];
@@ -73,8 +76,9 @@ export class Tally {
   add(client: string, outcomes: Outcomes, now: number): void {
     const { successes, failures, slow } = outcomes;
     const calls = successes + failures;
-    if (calls === 0) return;
     const source = this.sourceOf(client, now);
+    source.open = outcomes.open === true;
+    if (calls === 0) return;
     source.seenAt = now;
     if (this.rule.streak > 0) {
       const last = successes === 0 ? failures : Math.min(failures, outcomes.streak ?? 0);
@@ -99,9 +103,10 @@ export class Tally {
     this.trim(now);
     const all = { ...this.total, streak: this.streakOf(undefined, now) };
     const holding = this.rule.trips.filter((trip) => trip.holds(all));
-    if (holding.length === 0 || !(others || this.active(now) >= 3)) return holding[0]?.cause;
-    const worst = holding.map((trip) => this.worstBy(trip));
-    return holding.find((trip, i) => trip.holds(this.without(worst[i]!, now)))?.cause;
+    const crowd = holding.length > 0 && (others || this.active(now).length >= 3);
+    const worst = crowd ? holding.map((trip) => this.worstBy(trip)) : [];
+    const held = holding.find((trip, i) => !crowd || trip.holds(this.without(worst[i]!, now)));
+    return held?.cause ?? (this.allOpen(now) ? 'clients-open' : undefined);
   }
 
   /** Forgets the outcomes, but not who the clients are. */
@@ -109,7 +114,8 @@ export class Tally {
     this.entries = [];
     this.head = 0;
     for (const counts of [this.total, ...this.sources.values()]) counts.calls = counts.failures = counts.slow = 0;
-    for (const source of this.sources.values()) Object.assign(source, { run: new Streak(), newest: undefined });
+    for (const source of this.sources.values())
+      Object.assign(source, { open: false, run: new Streak(), newest: undefined });
   }
 
   /** Forgets the clients that have long been silent. False once none is left. */
@@ -125,15 +131,22 @@ export class Tally {
     let source = this.sources.get(name);
     if (source === undefined) {
       const counts = { calls: 0, failures: 0, slow: 0, streak: 0 };
-      source = { ...counts, seenAt: now, run: new Streak(), newest: undefined, sequences: [] };
+      source = { ...counts, seenAt: now, open: false, run: new Streak(), newest: undefined, sequences: [] };
       this.sources.set(name, source);
     }
     return source;
   }
 
-  private active(now: number): number {
+  /** Clients that are open on their own send too few calls to fill a window, as when their first reports were lost. */
+  private allOpen(now: number): boolean {
+    if (this.sources.size < 2) return false;
+    const active = this.active(now);
+    return active.length >= 2 && active.every((client) => this.sources.get(client)!.open);
+  }
+
+  private active(now: number): string[] {
     const { windowMs } = this.rule;
-    return this.seenSince(now - Math.max(ACTIVE_MS, Number.isFinite(windowMs) ? windowMs : 0)).length;
+    return this.seenSince(now - Math.max(ACTIVE_MS, Number.isFinite(windowMs) ? windowMs : 0));
   }
 
   /** A window of calls joins only like outcomes, so that it can drop exactly the oldest. */
@@ -155,7 +168,7 @@ export class Tally {
   trim(now: number): void {
     const { windowMs, windowCalls } = this.rule;
     // The window must still be full with one client left out.
-    const spared = this.total.calls > windowCalls && this.active(now) >= 3 ? this.busiest() : undefined;
+    const spared = this.total.calls > windowCalls && this.active(now).length >= 3 ? this.busiest() : undefined;
     for (; this.head < this.entries.length; this.head++) {
       const entry = this.entries[this.head]!;
       const excess = this.total.calls - (spared?.calls ?? 0) - windowCalls;

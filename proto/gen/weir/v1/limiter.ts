@@ -182,6 +182,8 @@ export interface Outcomes {
   successAgeMs: number;
   /** These are the outcomes of one probe. With neither a success nor a failure, its permit goes back. */
   probe: string;
+  /** The client's own breaker is open, though the fleet's is closed. */
+  open: boolean;
 }
 
 export interface Probe {
@@ -203,7 +205,7 @@ export interface BreakerState {
   ageMs: number;
   /** Openings in a row. */
   trips: number;
-  /** Why it opened: failure-rate, slow-call-rate, failures, consecutive-failures or probe-failed. */
+  /** Why it opened: failure-rate, slow-call-rate, failures, consecutive-failures, clients-open or probe-failed. */
   cause: string;
 }
 
@@ -1384,6 +1386,7 @@ function createBaseOutcomes(): Outcomes {
     streak: undefined,
     successAgeMs: 0,
     probe: "",
+    open: false,
   };
 }
 
@@ -1412,6 +1415,9 @@ export const Outcomes: MessageFns<Outcomes> = {
     }
     if (message.probe !== "") {
       writer.uint32(66).string(message.probe);
+    }
+    if (message.open !== false) {
+      writer.uint32(72).bool(message.open);
     }
     return writer;
   },
@@ -1493,6 +1499,14 @@ export const Outcomes: MessageFns<Outcomes> = {
             message.probe = reader.string();
             continue;
           }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.open = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1520,6 +1534,7 @@ export const Outcomes: MessageFns<Outcomes> = {
     message.streak = object.streak ?? undefined;
     message.successAgeMs = object.successAgeMs ?? 0;
     message.probe = object.probe ?? "";
+    message.open = object.open ?? false;
     return message;
   },
 };
