@@ -3,7 +3,7 @@ DEPS := node_modules/.package-lock.json
 VENV := .tools/venv
 GENERATE := $(BIN)/buf generate --template proto/buf.gen.yaml -o
 
-.PHONY: run test test-interop clients lint-clients shop demo bench chaos simulate build servers lint typecheck format generate check-generated clean
+.PHONY: run test test-interop test-deploy clients lint-clients shop demo bench chaos simulate build servers lint typecheck format generate check-generated clean
 
 run: build
 	@echo 'Once the node is listening, try this in another terminal, in this folder:'
@@ -16,6 +16,17 @@ test: build servers .tools/bin/grpcurl
 test-interop: build servers clients
 	go -C test/interop/envoy build -o "$(CURDIR)/.tools/bin/envoy-client"
 	$(BIN)/vitest run --config test/interop/vitest.config.js
+
+test-deploy: $(DEPS) .tools/deploy/installed
+	@scripts/install-tools.sh etcd openssl
+	PATH="$(CURDIR)/.tools/deploy/bin:$$PATH" $(BIN)/vitest run --config test/deploy/vitest.config.js
+
+.tools/deploy/installed: test/deploy/tools.txt
+	@command -v micromamba >/dev/null || \
+	  { echo "make test-deploy needs micromamba on PATH, to install kube-apiserver from conda-forge" >&2; exit 1; }
+	rm -rf $(@D)
+	micromamba create -qy -p "$(CURDIR)/$(@D)" -c conda-forge --file $<
+	@touch $@
 
 # The Go and Python examples, with their stubs.
 clients: $(DEPS) $(VENV)/installed

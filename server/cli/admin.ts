@@ -82,6 +82,12 @@ export function askAdmin<Response>(flags: AdminFlags, send: Send<AdminServiceCli
   return ask(AdminServiceClient, flags, send);
 }
 
+export function addressesOf(flags: AdminFlags): string[] {
+  return flags.address.split(',').map((text) => {
+    return formatAddress(parseAddress(/^\s*\d+\s*$|:\d*\s*$/.test(text) ? text : `${text.trim()}:50051`, '--address'));
+  });
+}
+
 /** Makes one call, on the first of the comma-separated addresses that can be reached. */
 export async function ask<Service extends Client, Response>(
   Stub: new (address: string, credentials: ChannelCredentials, options: ClientOptions) => Service,
@@ -91,9 +97,7 @@ export async function ask<Service extends Client, Response>(
   const identity = new Identity(identityOf(flags));
   const metadata = identity.metadata().clone();
   metadata.set(USER_HEADER, Buffer.from(flags.user ?? process.env.USER ?? process.env.USERNAME ?? ''));
-  const targets = flags.address.split(',').map((text) => {
-    return formatAddress(parseAddress(/^\s*\d+\s*$|:\d*\s*$/.test(text) ? text : `${text.trim()}:50051`, '--address'));
-  });
+  const targets = addressesOf(flags);
   let cause = '';
   for (const target of targets) {
     const service = new Stub(target, identity.credentials(), identity.channelOptions);

@@ -5,6 +5,7 @@ import { assetPath } from '../assets.js';
 import { acquireCommand } from './acquire.js';
 import { exitCodeOf } from './admin.js';
 import { bansCommand } from './bans.js';
+import { benchCommand } from './bench.js';
 import { breakersCommand } from './breakers.js';
 import { keysCommand } from './keys.js';
 import { warn } from './output.js';
@@ -25,6 +26,7 @@ try {
     .addCommand(keysCommand())
     .addCommand(bansCommand())
     .addCommand(breakersCommand())
+    .addCommand(benchCommand())
     .parseAsync();
 } catch (error) {
   warn((error as Error).message);
