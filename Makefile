@@ -71,7 +71,7 @@ build: $(DEPS)
 	npm run --silent build
 
 servers:
-	@scripts/install-tools.sh etcd redis-server openssl nginx chromium
+	@scripts/install-tools.sh etcd redis-server openssl nginx prometheus chromium
 
 # The manual's examples call it, and Debian has no package of it.
 .tools/bin/grpcurl:

@@ -3,11 +3,20 @@ import { adaptive } from './adaptive/suite.js';
 import { breakerRows } from './breakers/suite.js';
 import { fleet } from './fleet/suite.js';
 import { middleware } from './middleware/suite.js';
+import { monitoring } from './monitoring/suite.js';
 import { protect } from './protect/suite.js';
 import type { Suite } from './rows.js';
 import { speed } from './speed/suite.js';
 
-const SUITES: Record<string, Suite> = { speed, fleet, breakers: breakerRows, protect, adaptive, middleware };
+const SUITES: Record<string, Suite> = {
+  speed,
+  fleet,
+  breakers: breakerRows,
+  protect,
+  adaptive,
+  middleware,
+  monitoring,
+};
 
 const names: string[] = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SUITES);
 const unknown: string | undefined = names.find((name) => !(name in SUITES));

@@ -29,6 +29,8 @@ interface Account {
   watchUntil: number;
   /** When an operator last set every key of this breaker. */
   resetAt: number;
+  /** The window as it was when the breaker last opened, which empties it. */
+  trippedOn?: { calls: number; failures: number };
 }
 
 /** Judges the breakers that this node owns, and hands out their probes. */
@@ -52,16 +54,17 @@ export class BreakerDesk {
     return this.accounts.get(counterId(name, key))?.breaker.tally.counts;
   }
 
-  /** The `most` breakers with the most calls in their windows, those that are not closed first. */
-  busiest(most: number, now: number): BreakerId[] {
-    const called = [...this.accounts.values()].filter(({ id, breaker: { tally } }) => {
-      if (tally.counts.calls > 0) tally.trim(now);
-      return tally.counts.calls > 0 && this.view.rules.breakers.has(id.name);
-    });
-    const closed = ({ breaker }: Account): number => Number(breaker.state.name === 'closed');
-    const calls = ({ breaker }: Account): number => breaker.tally.counts.calls;
-    called.sort((a, b) => closed(a) - closed(b) || calls(b) - calls(a));
-    return called.slice(0, most).map(({ id }) => id);
+  /** The `most` breakers with the most calls, those that are not closed first. An open one has those that tripped it. */
+  busiest(most: number, now: number): { id: BreakerId; calls: number; failures: number }[] {
+    const called = [];
+    for (const { id, breaker, trippedOn } of this.accounts.values()) {
+      if (breaker.tally.counts.calls > 0) breaker.tally.trim(now);
+      const tripped = trippedOn && ['open', 'half-open'].includes(this.board.stateOf(id).name);
+      const { calls, failures } = tripped ? trippedOn : breaker.tally.counts;
+      if (calls > 0 && this.view.rules.breakers.has(id.name))
+        called.push({ id, calls, failures, rank: tripped ? 0 : 1 });
+    }
+    return called.sort((a, b) => a.rank - b.rank || b.calls - a.calls).slice(0, most);
   }
 
   async record(client: string, sequence: number, reported: readonly Outcomes[]): Promise<void> {
@@ -145,6 +148,7 @@ export class BreakerDesk {
     const { calls, failures, slow } = breaker.tally.counts;
     if (state.name !== 'closed' || (calls > 0 && failures + slow > 0))
       breaker.review(now, this.missesClients(account, now));
+    if (state.name === 'closed' && breaker.state.name === 'open') account.trippedOn = { calls, failures };
     if (breaker.state !== this.board.stateOf(id)) this.board.publish({ ...id, state: breaker.state });
     if (breaker.state.name === 'open' || now < account.watchUntil) this.watched.add(account);
     else this.watched.delete(account);

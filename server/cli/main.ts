@@ -12,6 +12,7 @@ import { warn } from './output.js';
 import { rulesCommand } from './rules.js';
 import { serveCommand } from './serve.js';
 import { statusCommand } from './status.js';
+import { topCommand } from './top.js';
 
 const { version, description } = JSON.parse(readFileSync(assetPath('package.json'), 'utf8'));
 
@@ -21,6 +22,7 @@ try {
     .version(version)
     .addCommand(serveCommand())
     .addCommand(statusCommand())
+    .addCommand(topCommand())
     .addCommand(rulesCommand())
     .addCommand(acquireCommand())
     .addCommand(keysCommand())

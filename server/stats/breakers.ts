@@ -15,7 +15,7 @@ export function mergeBreakers(all: readonly BreakerStats[]): BreakerStats[] {
   const sums = new Map<string, BreakerStats>();
   for (const each of all) {
     const id = idOf(each.breaker!);
-    const sum = sums.get(id) ?? { ...each, calls: 0, failureRate: 0 };
+    const sum = sums.get(id) ?? { breaker: each.breaker, state: each.state, calls: 0, failureRate: 0 };
     const failures = sum.calls * sum.failureRate + each.calls * each.failureRate;
     sum.calls += each.calls;
     sum.failureRate = sum.calls > 0 ? failures / sum.calls : 0;
@@ -34,16 +34,10 @@ export function mergeTransitions(all: readonly BreakerTransition[]): BreakerTran
 /** Every breaker that has a state, with the calls of those that this node judges. */
 export function breakerStats({ view, board, breakers: desk }: Engine, now: number): BreakerStats[] {
   const listed = listBreakers(view.rules, board).breakers.map((each) => ({ ...each, calls: 0, failureRate: 0 }));
-  const judged = desk.busiest(MAX_BREAKERS, now).map((breaker) => {
-    const { calls, failures } = desk.countsOf(breaker)!;
-    return { breaker, state: board.stateOf(breaker).name, calls, failureRate: calls > 0 ? failures / calls : 0 };
+  const judged = desk.busiest(MAX_BREAKERS, now).map(({ id, calls, failures }) => {
+    return { breaker: id, state: board.stateOf(id).name, calls, failureRate: failures / calls };
   });
-  return mergeBreakers([...judged, ...listed]).map(({ breaker, state, calls, failureRate }) => ({
-    breaker,
-    state,
-    calls,
-    failureRate,
-  }));
+  return mergeBreakers([...judged, ...listed]);
 }
 
 /** The latest transitions that this node heard of. */

@@ -1,3 +1,4 @@
+import { unknownRule } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import type { GetStatsRequest, GetStatsResponse, RuleStats } from '../../proto/gen/weir/v1/stats.js';
 import type { Engine } from '../engine.js';
@@ -54,6 +55,7 @@ export async function getStats(
 ): Promise<GetStatsResponse> {
   const request = withDefaults(given);
   if (request.local) return monitor.stats(engine, request);
+  if (request.rule !== '' && !engine.view.rules.limits.has(request.rule)) throw unknownRule(request.rule);
   // What is among the busiest in all may be further down on one node.
   const wider = { ...request, rules: Math.min(MAX_RULES, 2 * request.rules), keys: MAX_KEYS, local: true };
   const own = monitor.stats(engine, wider);

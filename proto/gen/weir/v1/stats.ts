@@ -66,7 +66,7 @@ export interface BreakerStats {
     | undefined;
   /** closed, open, half-open, forced-open or forced-closed. */
   state: string;
-  /** In the breaker's window, over the whole fleet. */
+  /** In the breaker's window, over the whole fleet. While it is open or half-open, those that tripped it. */
   calls: number;
   /** From 0 to 1. */
   failureRate: number;
