@@ -128,6 +128,7 @@ test('Redis needs its password, keeps an append-only file and does not evict', a
 test("the CLI works in a node's pod, with its variables", async () => {
   const [node] = nodes;
   const output = await node.exec('weir', 'bench', 'api', '--calls', '20', '--address', node.address('grpc'));
+  expect(await node.exec('weir', 'status', '--address', node.address('grpc'))).toContain(nodes[1].address('grpc'));
   expect(output).toMatch(/allowed +20 /);
 });
 
