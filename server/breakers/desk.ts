@@ -49,11 +49,6 @@ export class BreakerDesk {
     private readonly observer: Observer,
   ) {}
 
-  /** The calls in a breaker's window, if this node judges it. */
-  countsOf({ name, key }: BreakerId): { calls: number; failures: number; slow: number } | undefined {
-    return this.accounts.get(counterId(name, key))?.breaker.tally.counts;
-  }
-
   /** The `most` breakers with the most calls, those that are not closed first. An open one has those that tripped it. */
   busiest(most: number, now: number): { id: BreakerId; calls: number; failures: number }[] {
     const called = [];

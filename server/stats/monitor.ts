@@ -68,10 +68,17 @@ export class Monitor implements Observer {
   /** This node's part. The request has its defaults filled in. */
   stats(engine: Engine, { seconds, rules, keys, rule }: GetStatsRequest): GetStatsResponse {
     const now = steadyNow();
+    const busiestKeys = this.busiest.top(keys, rule, now);
+    const mostRefusedKeys = this.mostRefused.top(keys, rule, now);
+    // That sketch misses what a key was allowed before it was first refused.
+    for (const refused of mostRefusedKeys) {
+      const busy = busiestKeys.find((each) => each.key === refused.key && each.rule === refused.rule);
+      refused.allowedPerSecond = Math.max(refused.allowedPerSecond, busy?.allowedPerSecond ?? 0);
+    }
     return {
       ...this.history.read(seconds, rules, rule, now),
-      busiestKeys: this.busiest.top(keys, rule, now),
-      mostRefusedKeys: this.mostRefused.top(keys, rule, now),
+      busiestKeys,
+      mostRefusedKeys,
       breakers: breakerStats(engine, now),
       transitions: [...this.transitions.recent],
       nodes: 1,
