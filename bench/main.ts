@@ -2,14 +2,18 @@ import { availableParallelism, cpus } from 'node:os';
 import { adaptive } from './adaptive/suite.js';
 import { breakerRows } from './breakers/suite.js';
 import { fleet } from './fleet/suite.js';
+import { footprint } from './footprint/suite.js';
 import { middleware } from './middleware/suite.js';
 import { monitoring } from './monitoring/suite.js';
 import { protect } from './protect/suite.js';
 import type { Suite } from './rows.js';
+import { servers } from './servers/suite.js';
 import { speed } from './speed/suite.js';
 
 const SUITES: Record<string, Suite> = {
   speed,
+  servers,
+  footprint,
   fleet,
   breakers: breakerRows,
   protect,
@@ -26,7 +30,7 @@ console.log(`Node ${process.versions.node}, ${availableParallelism()} cores (${c
 for (const name of names) {
   console.log(`\n| ${name} | Measured | Target | |\n|---|---|---|---|`);
   for await (const { what, measured, target, met } of SUITES[name]!()) {
-    console.log(`| ${what} | ${measured} | ${target} | ${met ? 'met' : 'MISSED'} |`);
-    if (!met) process.exitCode = 1;
+    console.log(`| ${what} | ${measured} | ${target} | ${met === undefined ? '' : met ? 'met' : 'MISSED'} |`);
+    if (met === false) process.exitCode = 1;
   }
 }

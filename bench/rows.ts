@@ -3,7 +3,8 @@ export interface Row {
   readonly what: string;
   readonly measured: string;
   readonly target: string;
-  readonly met: boolean;
+  /** Undefined if it was not run. */
+  readonly met: boolean | undefined;
 }
 
 export type Suite = () => AsyncIterable<Row>;
@@ -32,4 +33,32 @@ export function percent(part: number, digits: number = 2): string {
 export function withSpread(values: readonly number[]): string {
   const middle = median(values);
   return `${whole(middle)} ±${percent(Math.max(...values.map((value) => Math.abs(value / middle - 1))), 0)}`;
+}
+
+/** `ROWS` picks rows by a pattern, for work on one of them. */
+export function chosen(what: string): boolean {
+  return new RegExp(process.env.ROWS ?? '', 'i').test(what);
+}
+
+/** Runs each contender in turn, `RUNS` times over. */
+export async function inTurns<K, T>(names: readonly K[], run: (name: K) => Promise<T>): Promise<Map<K, T[]>> {
+  const runs = new Map(names.map((name) => [name, [] as T[]]));
+  for (let round = 0; round < Number(process.env.RUNS ?? 3); round++) {
+    for (const name of names) runs.get(name)!.push(await run(name));
+  }
+  return runs;
+}
+
+/** The ratio of two medians. With no runs on the other side, the peer was absent. */
+export function ratioRow(
+  what: string,
+  runs: readonly number[],
+  against: readonly number[],
+  bound: { least: number } | { most: number },
+): Row {
+  const target = 'least' in bound ? `${bound.least}×` : `at most ${bound.most}×`;
+  if (against.length === 0) return { what, measured: `not run (Weir: ${withSpread(runs)})`, target, met: undefined };
+  const ratio = median(runs) / median(against);
+  const measured = `${ratio.toFixed(2)}× (${withSpread(runs)} against ${withSpread(against)})`;
+  return { what, measured, target, met: 'least' in bound ? ratio >= bound.least : ratio <= bound.most };
 }

@@ -1,15 +1,98 @@
 import { Redis } from 'ioredis';
 import { type Cluster, startCluster } from '../../test/rig/servers.js';
 import { redisCommands } from '../redis-commands.js';
-import { median, type Row, whole, withSpread } from '../rows.js';
+import { chosen, inTurns, median, type Row, ratioRow, whole } from '../rows.js';
 import { startWorker, type Worker } from '../worker.js';
 import type * as contenders from './contenders.js';
+import type { Shape } from './load.js';
 
-type Contender = (worker: Worker<typeof contenders>) => Promise<contenders.Reconciled>;
+type Contender = (worker: Worker<typeof contenders>, cluster: Cluster) => Promise<contenders.Reconciled>;
+/** The best of them counts. */
+type Side = readonly string[];
 
-const RUNS = Number(process.env.RUNS ?? 3);
-const LEASED: contenders.Bucket = { rule: 'leased', perSecond: 1e8, burst: 1e11 };
-const EXACT: contenders.Bucket = { rule: 'exact', perSecond: 1000, burst: 1e6 };
+const LIMITS = {
+  leased: { limit: 1e8, per: '1s', burst: 1e11 },
+  exact: { limit: 1000, per: '1s', burst: 1e6, mode: 'exact' },
+  minute: { limit: 1e6, per: '1m' },
+  second: { limit: 1e6, per: '1s' },
+} as const;
+const LEASED: contenders.Account = { rule: 'leased', perSecond: LIMITS.leased.limit, capacity: LIMITS.leased.burst };
+const EXACT: contenders.Account = { rule: 'exact', perSecond: LIMITS.exact.limit, capacity: LIMITS.exact.burst };
+const MINUTE: contenders.Account = { rule: 'minute', perSecond: 0, capacity: LIMITS.minute.limit };
+const SECOND: contenders.Account = { rule: 'second', perSecond: 0, capacity: undefined };
+
+/** By name, so that a contender in several rows runs once a round. */
+const FIELD = new Map<string, Contender>();
+
+function enter(name: unknown[], contender: Contender): Side {
+  FIELD.set(JSON.stringify(name), contender);
+  return [JSON.stringify(name)];
+}
+
+const weir = (account: contenders.Account, shape: Shape, atOnce: boolean = false): Side =>
+  enter([account.rule, shape, atOnce], (worker, { addresses }) =>
+    worker.run('weir', addresses, account, shape, atOnce),
+  );
+const onRedis = (shape: Shape): Side =>
+  [true, false].flatMap((pipelining) =>
+    enter(['flexible', shape, pipelining], (worker, { redis }) => worker.run('flexible', redis.url, pipelining, shape)),
+  );
+const inMemory = (job: 'flexibleInMemory' | 'bucketsInAMap', shape: Shape): Side =>
+  enter([job, shape], (worker) => worker.run(job, shape));
+
+const alone = (keys: number): Shape => ({ keys, inFlight: 1 });
+const WIDE: Shape = { keys: 10_000, inFlight: 512 };
+const NARROW: Shape = { keys: 10_000, inFlight: 64 };
+const SINGLE: Shape = { keys: 10_000, inFlight: 1, timed: true };
+const ZIPF: Shape = { keys: 1_000_000, zipf: true, inFlight: 512 };
+const HOT = weir(LEASED, alone(100));
+const FLEXIBLE = 'rate-limiter-flexible';
+
+/** `most` makes the target a ceiling on the cost. */
+const CONTESTS: readonly { what: string; ours: Side; theirs: Side; target: number; most?: 'latency' | 'cost' }[] = [
+  ...[100, 10_000].flatMap((keys) => [
+    {
+      what: `tryLocal, ${whole(keys)} leased keys, against limiter`,
+      ours: weir(LEASED, alone(keys), true),
+      theirs: inMemory('bucketsInAMap', alone(keys)),
+      target: 2,
+    },
+    {
+      what: `await acquire, ${whole(keys)} leased keys, against ${FLEXIBLE} in memory`,
+      ours: weir(LEASED, alone(keys)),
+      theirs: inMemory('flexibleInMemory', alone(keys)),
+      target: 2,
+    },
+  ]),
+  {
+    what: `await acquire, 100 leased keys, against ${FLEXIBLE} on Redis`,
+    ours: HOT,
+    theirs: onRedis(WIDE),
+    target: 50,
+  },
+  {
+    what: `Exact, 512 in flight, against ${FLEXIBLE} on Redis`,
+    ours: weir(EXACT, WIDE),
+    theirs: onRedis(WIDE),
+    target: 4,
+  },
+  { what: 'Exact, 64 in flight, against the same', ours: weir(EXACT, NARROW), theirs: onRedis(NARROW), target: 2 },
+  { what: 'Zipf on a million keys, against the same', ours: weir(LEASED, ZIPF), theirs: onRedis(ZIPF), target: 6 },
+  {
+    what: 'Exact, 1 in flight: median latency in µs, against the same',
+    ours: weir(EXACT, SINGLE),
+    theirs: onRedis(SINGLE),
+    target: 4,
+    most: 'latency',
+  },
+  ...[MINUTE, SECOND].map((account) => ({
+    what: `Sliding window of a ${account.rule}: cost, against the token bucket`,
+    ours: weir(account, WIDE),
+    theirs: weir(EXACT, WIDE),
+    target: 1.5,
+    most: 'cost' as const,
+  })),
+];
 
 /** A run counts only if nearly all of it was admitted, by the store, and the store agrees to within 0.1%. */
 function checked(name: string, run: contenders.Reconciled): contenders.Reconciled {
@@ -19,67 +102,41 @@ function checked(name: string, run: contenders.Reconciled): contenders.Reconcile
   return run;
 }
 
-function field({ addresses, redis }: Cluster): Record<string, Contender> {
-  const peer = (keys: number, inFlight: number): Record<string, Contender> =>
-    Object.fromEntries(
-      [true, false].map((pipelining): [string, Contender] => [
-        `peer ${keys} ${inFlight} ${pipelining}`,
-        (worker) => worker.run('flexible', redis.url, pipelining, keys, inFlight),
-      ]),
-    );
-  return {
-    leased: (worker) => worker.run('weir', addresses, LEASED, 1, 1),
-    ...peer(1, 512),
-    'exact 512': (worker) => worker.run('weir', addresses, EXACT, 10_000, 512),
-    ...peer(10_000, 512),
-    'exact 64': (worker) => worker.run('weir', addresses, EXACT, 10_000, 64),
-    ...peer(10_000, 64),
-  };
-}
-
 export async function* speed(): AsyncIterable<Row> {
-  const spec = ({ perSecond, burst }: contenders.Bucket): { limit: number; per: string; burst: number } => ({
-    limit: perSecond,
-    per: '1s',
-    burst,
-  });
-  const cluster = await startCluster({ limits: { leased: spec(LEASED), exact: { ...spec(EXACT), mode: 'exact' } } }, 3);
+  const contests = CONTESTS.filter(({ what }) => chosen(what));
+  const cluster = await startCluster({ limits: LIMITS }, 3);
   const redis = new Redis(cluster.redis.url);
-  const rates = new Map<string, number[]>();
-  let commandsPerDecision = 0;
-  for (let round = 0; round < RUNS; round++) {
-    for (const [name, contender] of Object.entries(field(cluster))) {
+  const runs = await inTurns(
+    [...new Set(contests.flatMap(({ ours, theirs }) => [...ours, ...theirs]))],
+    async (name) => {
       await redis.flushall();
-      const commands = await redisCommands(redis);
+      const before = await redisCommands(redis);
       const worker = startWorker<typeof contenders>(new URL('contenders.js', import.meta.url));
-      const run = checked(name, await contender(worker));
+      const run = checked(name, await FIELD.get(name)!(worker, cluster));
       await worker.stop();
-      rates.set(name, [...(rates.get(name) ?? []), run.perSecond]);
-      if (name !== 'leased') continue;
-      commandsPerDecision = Math.max(commandsPerDecision, ((await redisCommands(redis)) - commands) / run.calls);
-    }
-  }
+      return { ...run, commands: (await redisCommands(redis)) - before };
+    },
+  );
   redis.disconnect();
   await cluster.stop();
 
-  const versus = (what: string, ours: string, peers: string, target: number): Row => {
-    const [best] = [...rates].filter(([name]) => name.startsWith(peers)).sort(([, a], [, b]) => median(b) - median(a));
-    const ratio = median(rates.get(ours)!) / median(best![1]);
-    const measured = `${ratio.toFixed(2)}× (${withSpread(rates.get(ours)!)} against ${withSpread(best![1])} a second)`;
-    return {
-      what: `${what}, against rate-limiter-flexible on Redis`,
-      measured,
-      target: `${target}×`,
-      met: ratio >= target,
-    };
-  };
-  yield versus('Leased key, await acquire', 'leased', 'peer', 50);
-  yield versus('Exact token bucket, 10,000 keys, 512 in flight', 'exact 512', 'peer 10000 512', 3);
-  yield versus('Exact token bucket, 10,000 keys, 64 in flight', 'exact 64', 'peer 10000 64', 2);
+  for (const { what, ours, theirs, target, most } of contests) {
+    const rates = (name: string): number[] => runs.get(name)!.map((run) => run.perSecond);
+    const [mine, best] = [ours, theirs].map((side) => {
+      const name = side.toSorted((a, b) => median(rates(b)) - median(rates(a)))[0]!;
+      return most === 'latency' ? runs.get(name)!.map((run) => run.medianUs) : rates(name);
+    }) as [number[], number[]];
+    yield most === 'cost'
+      ? ratioRow(what, best, mine, { most: target })
+      : ratioRow(what, mine, best, most ? { most: target } : { least: target });
+  }
+  const each = runs.get(HOT[0]!)?.map(({ commands, calls }) => commands / calls);
+  if (each === undefined) return;
+  const measured = `1 in ${whole(1 / Math.max(...each))}`;
   yield {
-    what: 'Redis commands per decision, one client on a leased key',
-    measured: `1 in ${whole(1 / commandsPerDecision)}`,
+    what: 'Redis commands per decision on leased keys',
+    measured,
     target: 'under 0.05',
-    met: commandsPerDecision < 0.05,
+    met: Math.max(...each) < 0.05,
   };
 }
