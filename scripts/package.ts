@@ -19,15 +19,15 @@ const descriptors: Buffer[] = ['proto', 'node_modules/grpc-health-check/proto'].
 );
 writeFileSync('dist/proto/descriptors.binpb', Buffer.concat(descriptors));
 
-// The bundle holds copies of these, so it carries their notices.
-const licences: string[] = [
-  'preact/LICENSE',
-  'uplot/LICENSE',
-  'yaml/LICENSE',
-  'pretty-ms/license',
-  'parse-ms/license',
-  'ms/license.md',
-].map((file) => `${dirname(file)}: ${readFileSync(`node_modules/${file}`, 'utf8')}`);
+/** A bundle holds copies of its libraries, so it carries their notices: a licence file, or the head of a source file. */
+function notices(...files: string[]): string {
+  const texts = files.map((file) => {
+    const text = readFileSync(`node_modules/${file}`, 'utf8');
+    return `${dirname(file)}: ${file.endsWith('.js') ? /^(\/\/.*\n)+/.exec(text)![0] : text}`;
+  });
+  return `/*!\n${texts.join('\n')}*/`;
+}
+
 buildSync({
   entryPoints: ['index.html', 'icon.svg', 'main.tsx', 'style.css'].map((file) => `server/dashboard/page/${file}`),
   outdir: 'dist/server/dashboard/page',
@@ -36,10 +36,31 @@ buildSync({
   minify: true,
   format: 'esm',
   target: 'es2023',
-  banner: { js: `/*!\n${licences.join('\n')}*/` },
+  banner: {
+    js: notices(
+      'preact/LICENSE',
+      'uplot/LICENSE',
+      'yaml/LICENSE',
+      'pretty-ms/license',
+      'parse-ms/license',
+      'ms/license.md',
+    ),
+  },
 });
 
-// File by file, not as bundles, so that the entry points share one copy of each module.
+const WIRE = '@bufbuild/protobuf/dist/esm/wire';
+// A hundred small modules take longer to load than gRPC itself. The schema stays apart, since few clients need it.
+buildSync({
+  entryPoints: ['dist/client/index.js'],
+  outfile: 'dist/client/index.js',
+  allowOverwrite: true,
+  bundle: true,
+  format: 'esm',
+  platform: 'node',
+  external: ['@grpc/grpc-js', '../core/schema/document.js'],
+  banner: { js: notices('ms/license.md', 'ipaddr.js/LICENSE', `${WIRE}/varint.js`, `${WIRE}/binary-encoding.js`) },
+});
+
 buildSync({
   entryPoints: ['client', 'core', 'proto'].map((folder) => `dist/${folder}/**/*.js`),
   outdir: 'dist/cjs',
