@@ -7,6 +7,7 @@ import { middleware } from './middleware/suite.js';
 import { monitoring } from './monitoring/suite.js';
 import { protect } from './protect/suite.js';
 import type { Suite } from './rows.js';
+import { ruleRows } from './rules/suite.js';
 import { servers } from './servers/suite.js';
 import { speed } from './speed/suite.js';
 
@@ -16,6 +17,7 @@ const SUITES: Record<string, Suite> = {
   footprint,
   fleet,
   breakers: breakerRows,
+  rules: ruleRows,
   protect,
   adaptive,
   middleware,

@@ -37,7 +37,8 @@ export class Publisher {
   }
 
   offer(rules: RulesDocument): void {
-    this.file = { rules, digest: digest(rules) };
+    // As text, since the order of policies counts.
+    this.file = { rules, digest: digest(JSON.stringify(rules)) };
     this.tried = undefined;
     this.unreadable = false;
     this.fault = '';
