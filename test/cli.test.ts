@@ -12,7 +12,9 @@ const rules = {
     api: { limit: 10_000, per: '1s', burst: 1000 },
   },
   breakers: { db: { failures: 5 } },
-  policies: { site: { limits: [{ rule: 'two', by: 'ip', ban: { after: 1, within: '1m', for: '1h' } }] } },
+  policies: {
+    site: { trustedProxies: 'none', limits: [{ rule: 'two', by: 'ip', ban: { after: 1, within: '1m', for: '1h' } }] },
+  },
 };
 const NASTY = 'a\u001b[2J\u009b\u202e\nb\u{e0001}';
 const CONTROL = /(?!\n)\p{C}/u;

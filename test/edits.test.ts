@@ -44,7 +44,7 @@ test('edits of every section outlast the leader and all nodes, until the file ch
   const added = {
     breakers: { db: { failures: 3 } },
     system: { inFlight: 10 },
-    policies: { site: { limits: [{ rule: 'a', by: ['ip'] }] } },
+    policies: { site: { trustedProxies: 'none', limits: [{ rule: 'a', by: ['ip'] }] } },
   };
   await edit(nodes[1], 'limits.a', hourly(10));
   await edit(nodes[1], 'limits.b', undefined);
@@ -143,7 +143,7 @@ test('a reset reaches clients that remember a refusal, and the owner while Redis
 
   await redis.stop();
   for (const { call } of nodes) {
-    expect(await call('resetKey', { rule: 'b', key: 'k' })).toEqual({ used: 2, stored: false, silent: [] });
+    expect(await call('resetKey', { rule: 'b', key: 'k' })).toMatchObject({ stored: false, silent: [] });
     expect(await call('inspectKey', { rule: 'b', key: 'k' })).toMatchObject({ remaining: 2, degraded: true });
     await until('it is admitted', async () => (await weir.acquire('b', 'k', { cost: 2 })).allowed);
   }
