@@ -67,7 +67,7 @@ test('Ctrl-C ends a run on a leased key with its report', async () => {
   expect(await ended).toMatchObject({ code: 0, report: { endReason: 'cancel' } });
 });
 
-test.concurrent('a node that dies gives failed calls by gRPC, and degraded ones by the SDK', async () => {
+test('a node that dies gives failed calls by gRPC, and degraded ones by the SDK', async () => {
   const [unary, sdk] = await Promise.all(
     ['grpc', 'sdk'].map(async (via) => {
       const { own, ended } = await underWay('--via', via, '--rate', '200', '--calls', '800', '--keys', '800');

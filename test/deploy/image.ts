@@ -13,6 +13,9 @@ interface Stage {
   env: Record<string, string>;
 }
 
+// The lock file pins every package, so npm's cache gives the same result sooner.
+const BUILD_ENV = { ...process.env, npm_config_prefer_offline: 'true' };
+
 const shell = (script, options) => promisify(execFile)('sh', ['-c', script], options);
 const wordsOf = (instruction) => instruction.getArguments().map((argument) => argument.getValue());
 
@@ -46,7 +49,7 @@ export async function buildImage(dockerfile) {
         cpSync(path, statSync(path).isDirectory() ? target : join(target, basename(path)), options);
       }
     },
-    RUN: (step) => shell(step.getArgumentsContent(), { cwd: workdir() }),
+    RUN: (step) => shell(step.getArgumentsContent(), { cwd: workdir(), env: BUILD_ENV }),
     ENV(step) {
       for (const property of step.getProperties()) stage.env[property.getName()] = property.getValue();
     },
