@@ -16,7 +16,7 @@ export function Bans({ bans, onChange }: Snapshot & { onChange(): void }): JSX.E
     <Card title="Bans" aside={<span class="muted small">{amount(bans.length)} in force</span>}>
       <ul class="events">
         {bans.slice(0, MOST_ROWS).map(({ rule, key, leftMs }) => (
-          <li key={JSON.stringify([rule, key])} class="row">
+          <li key={JSON.stringify([rule, key])} class="row top">
             <span class="clip">
               <KeyText text={key} />
             </span>

@@ -36,7 +36,7 @@ function State({ state }: { state: string }): JSX.Element {
 
 function History({ transitions }: { transitions: readonly BreakerTransition[] }): JSX.Element {
   return (
-    <ol class="events small" aria-label="History">
+    <ol class="history small" aria-label="History">
       {transitions.map((each) => (
         <li key={`${idOf(each)}${each.atMs}${each.to}`} class="row">
           <time class="muted">{timeOfDay(each.atMs)}</time>
@@ -132,7 +132,7 @@ export function Breakers({
               </span>
               <span class="stack rate">
                 <span class="muted small">
-                  {calls > 0 ? `${percent(failureRate)} of ${counted(calls, 'call')} failed` : 'No calls'}
+                  {calls > 0 ? `${percent(failureRate)} of ${counted(calls, 'call')} failed` : 'No recent calls'}
                 </span>
                 <Meter whole={1} parts={{ bad: failureRate }} />
               </span>

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
 import { amount, visible } from './format.js';
 import type { RuleKey } from './inspector.js';
 import { Card, KeyText, Meter, Tabs } from './parts.js';
@@ -7,10 +7,22 @@ import type { Snapshot } from './snapshot.js';
 
 const LISTS = ['Busiest', 'Most refused'] as const;
 
+function idOf({ rule, key }: RuleKey): string {
+  return JSON.stringify([rule, key]);
+}
+
 export function Keys({ stats, rules, onInspect }: Snapshot & { onInspect(id: RuleKey): void }): JSX.Element {
   const [list, setList] = useState<(typeof LISTS)[number]>('Busiest');
   const busiest = list === 'Busiest';
-  const keys = busiest ? stats.busiestKeys : stats.mostRefusedKeys;
+  const rows = useRef<HTMLOListElement>(null);
+  const order = useRef<string[]>([]);
+  const keys = [...(busiest ? stats.busiestKeys : stats.mostRefusedKeys)];
+  // Rows keep their places while someone is choosing one.
+  if (rows.current?.matches(':hover, :has(:focus-visible)')) {
+    const place = (each: RuleKey): number => [...order.current, idOf(each)].indexOf(idOf(each));
+    keys.sort((a, b) => place(a) - place(b));
+  }
+  order.current = keys.map(idOf);
   const most = Math.max(...keys.map((each) => each.allowedPerSecond + each.refusedPerSecond));
   const names = [
     ...new Set([...Object.keys(rules.document.limits ?? {}), ...stats.rules.map(({ rule }) => rule)]),
@@ -18,11 +30,11 @@ export function Keys({ stats, rules, onInspect }: Snapshot & { onInspect(id: Rul
   return (
     <Card title="Keys" aside={<Tabs options={LISTS} value={list} onPick={setList} />}>
       {keys.length === 0 && <p class="empty">No {busiest ? 'calls' : 'refusals'} in the last ten seconds.</p>}
-      <ol>
+      <ol ref={rows}>
         {keys.map(({ rule, key, allowedPerSecond: allowed, refusedPerSecond: refused }) => (
-          <li key={JSON.stringify([rule, key])}>
+          <li key={idOf({ rule, key })}>
             <button type="button" class="pick" onClick={() => onInspect({ rule, key })}>
-              <span class="row">
+              <span class="row top">
                 <span class="clip">
                   <KeyText text={key} />
                 </span>

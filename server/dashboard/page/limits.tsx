@@ -6,7 +6,7 @@ import type { RuleId } from '../../../proto/gen/weir/v1/admin.js';
 import type { RuleStats } from '../../../proto/gen/weir/v1/stats.js';
 import { amount, counted, timeOfDay, visible } from './format.js';
 import { Card } from './parts.js';
-import { Plot, type Points } from './plot.js';
+import { Plot } from './plot.js';
 import { RULES, recent, SECONDS, type Snapshot } from './snapshot.js';
 
 const MOST_CHARTS = 8;
@@ -16,8 +16,11 @@ function describe(spec: RuleSpec): string {
   const overrides = Object.keys(spec.overrides ?? {}).length;
   const terms =
     spec.concurrency === undefined
-      ? [`${amount(spec.limit!)} per ${spec.per}`, spec.burst ? `burst ${amount(spec.burst)}` : algorithmOf(spec)]
-      : [`${amount(spec.concurrency)} at once`];
+      ? [
+          `${amount(spec.limit!)} per ${spec.per} for each key`,
+          spec.burst ? `burst ${amount(spec.burst)}` : algorithmOf(spec),
+        ]
+      : [`${amount(spec.concurrency)} at once for each key`];
   return [...terms, overrides > 0 && counted(overrides, 'override'), spec.shadow && 'shadow']
     .filter(Boolean)
     .join(' · ');
@@ -38,11 +41,7 @@ interface LimitProps {
 function Limit({ name, spec, series, untilMs, edited, cut, onEdit }: LimitProps): JSX.Element {
   const [index, setIndex] = useState<number>();
   const { allowed = QUIET, refused = QUIET } = series ?? {};
-  const points = useMemo<Points>(
-    () => [allowed.map((_, i) => untilMs / 1000 - (allowed.length - 1 - i)), allowed, refused],
-    [untilMs, allowed, refused],
-  );
-  const terms = useMemo(() => (spec ? describe(spec) : 'Not under limits in the rules'), [spec]);
+  const terms = useMemo(() => (spec ? describe(spec) : 'Set outside limits'), [spec]);
   const rate = (values: number[]): string => `${amount(index === undefined ? recent(values) : (values[index] ?? 0))}/s`;
   const aside = spec && (
     <>
@@ -71,10 +70,10 @@ function Limit({ name, spec, series, untilMs, edited, cut, onEdit }: LimitProps)
               <b>{rate(refused)}</b> refused
             </span>
             <span class="muted grow number">
-              {index === undefined ? !series && 'No calls' : timeOfDay(points[0][index]! * 1000)}
+              {index === undefined ? !series && 'No calls' : timeOfDay(untilMs - (allowed.length - 1 - index) * 1000)}
             </span>
           </p>
-          <Plot points={points} label="Allowed and refused calls a second, over two minutes" onPoint={setIndex} />
+          <Plot allowed={allowed} refused={refused} onPoint={setIndex} />
         </>
       )}
     </Card>
@@ -97,7 +96,7 @@ export function Limits({ stats, rules, onEdit }: Snapshot & { onEdit(id: RuleId)
     );
   }
   return (
-    <>
+    <div class="charts">
       {(names.length > MOST_CHARTS || filter !== '') && (
         <p class="row">
           <input
@@ -127,6 +126,6 @@ export function Limits({ stats, rules, onEdit }: Snapshot & { onEdit(id: RuleId)
           />
         ))}
       </div>
-    </>
+    </div>
   );
 }

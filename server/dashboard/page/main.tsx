@@ -51,16 +51,12 @@ function App(): JSX.Element {
         <main class={error ? 'stack stale' : 'stack'}>
           <Totals {...snapshot} />
           <div class="columns">
-            <div class="stack">
-              <Limits {...snapshot} onEdit={edit} />
-              <Breakers {...snapshot} onEdit={edit} onChange={refresh} />
-            </div>
-            <div class="stack">
-              <Keys {...snapshot} onInspect={inspect} />
-              <Bans {...snapshot} onChange={refresh} />
-              <Nodes {...snapshot} />
-              <Changes {...snapshot} onEdit={edit} />
-            </div>
+            <Limits {...snapshot} onEdit={edit} />
+            <Keys {...snapshot} onInspect={inspect} />
+            <Breakers {...snapshot} onEdit={edit} onChange={refresh} />
+            <Nodes {...snapshot} />
+            <Changes {...snapshot} onEdit={edit} />
+            <Bans {...snapshot} onChange={refresh} />
           </div>
         </main>
       )}
