@@ -51,7 +51,8 @@ $(VENV)/installed: examples/python/requirements.txt
 shop: build
 	node dist/examples/shop/main.js
 
-demo: build servers
+demo: build
+	@scripts/install-tools.sh etcd redis-server
 	node dist/examples/demo/main.js
 
 # For some rows only: make bench ONLY="speed fleet"

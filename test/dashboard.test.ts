@@ -26,7 +26,7 @@ const RULES = {
 
 const [browser, cluster, open] = await Promise.all([
   startBrowser(),
-  startCluster(RULES, 2, '--store-timeout', '1s'),
+  startCluster(RULES, 2, '--store-timeout', '2s'),
   spawnNode('--rules', rulesFile(RULES)),
 ]);
 // The page is served by the other node, so all that it shows has crossed the cluster.
@@ -101,7 +101,7 @@ describe('in a cluster', () => {
     expect(await field.inputValue()).toBe('limit: 10\nper: 1h\n');
     await field.fill('limit: 77\nper: soon');
     await button(page, 'Save').press('Enter');
-    await shows(page.getByRole('dialog').getByRole('alert'), /Not saved.*per/);
+    await shows(page.getByRole('dialog').getByRole('alert'), /Not saved.*per/s);
     await page.keyboard.press('Escape');
     await field.waitFor({ state: 'detached' });
     // The focus is back on the button.
@@ -157,7 +157,7 @@ describe('in a cluster', () => {
     await shows(page.locator('body'), 'Live');
     await cluster.redis.stop();
     await weir.acquire('login', 'bob');
-    await shows(page.getByRole('alert'), /Degraded.*Redis/);
+    await shows(page.getByRole('alert'), /Degraded.*Redis/s);
     await node.stop();
     await shows(page.getByRole('alert'), 'Cannot reach this node');
     await shows(card(page, 'Nodes'), node.address);
@@ -170,7 +170,7 @@ describe('in a cluster', () => {
 test('with tokens, only an admin gets in, and the token is in no cookie and no URL', async () => {
   const node = await spawnNode('--rules', rulesFile(RULES), '--admin-token', ADMIN, '--client-token', CLIENT);
   onTestFinished(() => node.stop());
-  expect(node.output).toContain(`Dashboard: http://${node.http}/`);
+  await until('it prints the URL', () => node.output.includes(`Dashboard: http://${node.http}/`));
   expect((await post(node, 'admin/getStats')).status).toBe(401);
   expect((await post(node, 'admin/getStats', {}, { authorization: `Bearer ${CLIENT}` })).status).toBe(403);
 

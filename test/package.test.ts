@@ -110,13 +110,17 @@ describe.each([
     await expect(run(app, weir, 'rules', 'check', 'bad.yaml')).rejects.toThrow(/bad\.yaml:2.*soon/);
   });
 
-  test('weir serve answers a client that requires the SDK', async () => {
+  test('weir serve answers a client that requires the SDK, and serves the dashboard', async () => {
     const address = `127.0.0.1:${await freePort()}`;
-    const args = ['serve', '--rules', join(app, 'weir.yaml'), '--listen', address];
+    const http = `127.0.0.1:${await freePort()}`;
+    const args = ['serve', '--rules', join(app, 'weir.yaml'), '--listen', address, '--http', http];
     server = await new Program(weir, args, /Weir is listening/).start();
     const script = `require('weir').connect('${address}', { deadlineMs: 30000, connectTimeoutMs: 30000 })
       .then((weir) => weir.acquire('login', 'alice')).then((decision) => console.log(JSON.stringify(decision)))`;
     expect(JSON.parse(await node('-e', script))).toMatchObject({ allowed: true, remaining: 4, degraded: false });
+    for (const path of ['', 'dashboard/main.js', 'dashboard/style.css', 'dashboard/icon.svg']) {
+      expect((await fetch(`http://${http}/${path}`)).status).toBe(200);
+    }
     expect(await server.stop('SIGTERM')).toBe(0);
   });
 

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { amount, counted, percent, sum } from './format.js';
+import { amount, percent } from './format.js';
 import { Figure, Notice } from './parts.js';
 import { recent, type Snapshot } from './snapshot.js';
 
@@ -7,14 +7,14 @@ const DEGRADED_SECONDS = 5;
 
 export function Banner({ status, stats }: Snapshot): JSX.Element | null {
   const problems = [...status.problems];
-  const degraded = sum(stats.total?.degraded.slice(-DEGRADED_SECONDS) ?? []);
-  if (degraded > 0)
-    problems.push(`${counted(degraded, 'decision')} in the last ${DEGRADED_SECONDS} seconds did without the store.`);
+  if (stats.total?.degraded.slice(-DEGRADED_SECONDS).some(Boolean)) {
+    problems.push('Some decisions of the last seconds were made without the store.');
+  }
   if (stats.silentNodes.length > 0) problems.push(`The charts lack the traffic of ${stats.silentNodes.join(', ')}.`);
   if (problems.length === 0) return null;
   return (
     <Notice tone="warn" title="Degraded.">
-      {problems.join(' ')}
+      {problems.join('\n')}
     </Notice>
   );
 }
