@@ -122,6 +122,7 @@ export class Client implements Weir {
     if (options?.maxWaitMs === undefined && options?.signal === undefined) {
       const leased = this.limiter.fromLease(rule, key, cost);
       if (leased !== undefined) return Promise.resolve(leased);
+      if (!this.closing) return this.limiter.charge(rule, key, cost);
     }
     return this.acquireAll([{ rule, key, cost }], options);
   }

@@ -1,5 +1,6 @@
 import { MAX_BATCH } from '../../core/input.js';
 import { Lease } from '../../core/leasing/lease.js';
+import { Runs } from '../../core/leasing/runs.js';
 import { worthLeasing } from '../../core/leasing/terms.js';
 import type { Limit } from '../../core/limit.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
@@ -15,6 +16,7 @@ const EARLY_MS = 1.5;
 
 /** Finds this process's busy keys, and keeps their leases renewed. */
 export class Leases {
+  readonly runs: Runs = new Runs();
   private readonly all = new Map<Lease, LocalRule>();
   private readonly renewing = new Set<Lease>();
   private readonly waiting = new Map<Lease, (() => void)[]>();
@@ -46,11 +48,12 @@ export class Leases {
     local.calls.set(key, calls);
     if (calls < BUSY_CALLS || this.all.size >= MAX_LEASES || this.upstream.down) return;
     if (this.closed || !worthLeasing(limit, 1, cost)) return;
-    const lease = new Lease(limit, key, performance.now());
+    const lease = new Lease(limit, key, performance.now(), this.runs);
     lease.ask(cost * calls, calls);
     // Calls go on to the store until the first grant is here, so that those of one turn stay in order.
     lease.canRenewEarly = false;
     local.leases.set(key, lease);
+    local.slots.set(key, lease.slot);
     this.all.set(lease, local);
     this.hurry(lease);
   }
@@ -168,7 +171,11 @@ export class Leases {
   }
 
   private drop(lease: Lease): void {
-    this.all.get(lease)?.leases.delete(lease.key);
+    const local = this.all.get(lease);
+    if (local === undefined) return;
+    local.leases.delete(lease.key);
+    local.slots.delete(lease.key);
+    this.runs.close(lease.slot);
     this.all.delete(lease);
   }
 }

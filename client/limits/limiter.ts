@@ -55,7 +55,7 @@ class Request implements Waiter {
   }
 }
 
-const clock = (): number => performance.now();
+const resolveLater = (request: Request, decision: Decision): void => request.resolve(decision);
 
 /**
  * The one decision path, behind the SDK and behind a node's own `Acquire`. It answers each check from a lease
@@ -63,6 +63,9 @@ const clock = (): number => performance.now();
  */
 export class Limiter {
   private readonly rules = new Map<string, LocalRule>();
+  /** Most calls name the same rule as the one before. */
+  private lastName = '';
+  private last: LocalRule | undefined;
   private readonly active = new Set<LocalRule>();
   private readonly refusals = new Refusals();
   readonly outage: Outage = new Outage((s) => this.rules.get(s.limit.rule)?.leases.get(s.key));
@@ -92,6 +95,7 @@ export class Limiter {
   /** `final` is false for rules that stand in until the first contact. */
   setRules({ limits }: Rules, final: boolean = true): void {
     if (final) this.beforeContact = undefined;
+    [this.lastName, this.last] = ['', undefined];
     for (const [name, local] of this.rules) {
       const rule = limits.get(name);
       if (rule) local.rule = rule;
@@ -105,11 +109,12 @@ export class Limiter {
 
   /** The fast path: a decision if the key's lease has the tokens. Otherwise nothing has been counted. */
   fromLease(rule: string, key: string, cost: number): Decision | undefined {
-    const local = this.rules.get(rule);
-    const lease = local?.leases.get(key);
-    if (lease === undefined || !(cost === 1 || (Number.isInteger(cost) && cost > 0))) return undefined;
-    const decision = lease.admit(cost, clock);
-    if (decision) local!.countLeased(key, decision.degraded);
+    const local = this.find(rule);
+    const slot = local?.slots.get(key);
+    if (slot === undefined) return undefined;
+    const decision = cost === 1 ? this.leases.runs.spend(slot, rule, key) : undefined;
+    if (decision === undefined) return local!.admit(key, cost);
+    local!.countLeased(key);
     return decision;
   }
 
@@ -126,6 +131,14 @@ export class Limiter {
   decide(checks: readonly Check[], manner: Manner): Promise<Decision> {
     return new Promise((resolve, reject) => {
       this.route(new Request(this, this.partsOf(checks, manner), manner, resolve, reject));
+    });
+  }
+
+  /** As `decide` when charging one check, with fewer objects. */
+  charge(rule: string, key: string, cost: number): Promise<Decision> {
+    return new Promise((resolve, reject) => {
+      const part = this.partOf(rule, key, cost, CHARGE, CHARGING.maxDelayMs);
+      this.route(new Request(this, [part], CHARGING, resolve, reject));
     });
   }
 
@@ -199,6 +212,14 @@ export class Limiter {
     this.finish(request);
   }
 
+  private find(name: string): LocalRule | undefined {
+    if (name !== this.lastName) {
+      this.last = this.rules.get(name);
+      this.lastName = name;
+    }
+    return this.last;
+  }
+
   private partsOf(checks: readonly Check[], { operation, maxDelayMs }: Manner): Part[] {
     if (!Array.isArray(checks) || checks.length === 0) throw invalid('a request needs at least one check');
     checkLength(checks.length, 'checks', MAX_CHECKS);
@@ -211,7 +232,7 @@ export class Limiter {
   private partOf(name: string, key: string, cost: number, operation: Manner['operation'], maxDelayMs: number): Part {
     checkKey(key);
     if (cost !== 1) checkCount(cost, 'cost');
-    const local = this.rules.get(name) ?? this.standIn(name);
+    const local = this.find(name) ?? this.standIn(name);
     const limit = local.rule.limitFor(key);
     const bound = limit.algorithm === 'leaky-bucket' ? longestDelay(limit, maxDelayMs) : Number.POSITIVE_INFINITY;
     return {
@@ -268,12 +289,15 @@ export class Limiter {
     } else if (this.upstream.down) {
       this.unanswered(request);
     } else if (dry) {
-      // The store could refuse for want of the very tokens that are on their way here.
-      const { lease, askedAt } = dry;
-      this.leases.afterRenewal(lease!, () => this.route(request, askedAt));
+      this.routeAfterRenewal(request, dry);
     } else {
       this.batcher.add(openSteps(parts), request, startedAt);
     }
+  }
+
+  /** The store could refuse for want of the very tokens that are on their way here. */
+  private routeAfterRenewal(request: Request, { lease, askedAt }: Part): void {
+    this.leases.afterRenewal(lease!, () => this.route(request, askedAt));
   }
 
   private finish(request: Request): void {
@@ -283,7 +307,7 @@ export class Limiter {
     if (decision.allowed && manner.operation === CHARGE) {
       for (const part of parts) if (!part.step.limit.shadow) delayMs = Math.max(delayMs, part.verdict!.waitMs);
     }
-    if (delayMs > 0) setTimeout(() => request.resolve(decision), Math.ceil(delayMs));
+    if (delayMs > 0) setTimeout(resolveLater, Math.ceil(delayMs), request, decision);
     else resolve(decision);
   }
 

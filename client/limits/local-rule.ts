@@ -8,6 +8,8 @@ import type { Refusal } from './refusals.js';
 /** What one process knows about a rule's keys. The maps are by key, so that a look-up builds no string. */
 export class LocalRule {
   readonly leases = new Map<string, Lease>();
+  /** Each lease's slot again, so that a call within a run need not touch the lease. */
+  readonly slots = new Map<string, number>();
   readonly refusals = new Map<string, Refusal>();
   /** Calls in the current sync interval, on keys that could be leased and are not. */
   readonly calls = new Map<string, number>();
@@ -32,12 +34,20 @@ export class LocalRule {
     if (decision.degraded) this.degraded++;
   }
 
+  /** Admits and counts a call on a leased key, if the lease has the tokens. */
+  admit(key: string, cost: number): Decision | undefined {
+    if (!(Number.isInteger(cost) && cost > 0)) return undefined;
+    const decision = this.leases.get(key)!.admit(cost, performance.now());
+    if (decision) this.countLeased(key);
+    if (decision?.degraded) this.degraded++;
+    return decision;
+  }
+
   /** As `count`, for an admission from a lease, with no more work than that needs. */
-  countLeased(key: string, degraded: boolean): void {
+  countLeased(key: string): void {
     this.wake();
     this.allowed.add(key);
     this.leased++;
-    if (degraded) this.degraded++;
   }
 
   takeUsage(): Usage {

@@ -1,5 +1,6 @@
 import { admission, type Decision } from '../decision.js';
 import type { Limit } from '../limit.js';
+import { Runs } from './runs.js';
 import { CALM_ROUND_MS, DECLINED, type Grant, type Renewal, roundMs, stockFor } from './terms.js';
 
 /** A key with fewer calls than this in a second gives its lease up. */
@@ -20,13 +21,10 @@ interface Lot {
 
 /** A holder's local bucket for one key. Times are on the holder's monotonic clock. */
 export class Lease {
-  // A run of single tokens that one reading of the clock covers. Those spent are booked when it ends.
-  private runLeft = 0;
+  /** Its place in `runs`. */
+  readonly slot: number;
+  /** The length of the run under way. The tokens spent are booked when it ends. */
   private run = 0;
-  /** What is left of the key after the run, and the rest of what each of its admissions says. */
-  private beyondRun = 0;
-  private resetMs = 0;
-  private chargedAt = 0;
 
   // Tokens are spent oldest first, so two running totals describe the stock.
   private granted = 0;
@@ -66,7 +64,9 @@ export class Lease {
     public limit: Limit,
     readonly key: string,
     now: number,
+    private readonly runs: Runs = new Runs(),
   ) {
+    this.slot = runs.open();
     this.round = roundMs(limit);
     this.reportedAt = now;
     this.renewAt = now;
@@ -74,7 +74,7 @@ export class Lease {
   }
 
   get held(): number {
-    return this.granted - this.gone - (this.run - this.runLeft);
+    return this.granted - this.gone - this.spentInRun;
   }
 
   /** Whether the tokens last taken may have come from a node's memory, not from the store. */
@@ -99,22 +99,26 @@ export class Lease {
     return true;
   }
 
-  /** Counts a call, and admits it if the tokens are here. If they are not, nothing is counted. */
-  admit(cost: number, clock: () => number): Decision | undefined {
-    if (cost === 1 && this.runLeft > 0) {
-      const remaining = this.beyondRun + --this.runLeft;
-      return admission(this.limit.rule, this.key, 1, remaining, this.resetMs, false, this.chargedAt);
-    }
-    const now = clock();
+  /** Counts a call, admits it and starts a run, if the tokens are here. If they are not, nothing is counted. */
+  admit(cost: number, now: number): Decision | undefined {
     if (!this.take(cost, now)) return undefined;
     this.ask(cost);
     const { held, grant, degraded } = this;
     const steady = !degraded && now >= this.pacedUntil && this.expiryOfNext - now > this.round;
-    this.runLeft = this.run = steady ? Math.min(TOKENS_A_READING, Math.floor(held / 16)) : 0;
-    this.beyondRun = held + grant.remaining - this.run;
-    this.resetMs = Math.ceil(grant.resetMs);
-    this.chargedAt = degraded ? 0 : grant.chargedAt;
-    return admission(this.limit.rule, this.key, cost, held + grant.remaining, this.resetMs, degraded, this.chargedAt);
+    const remaining = held + grant.remaining;
+    const chargedAt = degraded ? 0 : grant.chargedAt;
+    const decision = admission(
+      this.limit.rule,
+      this.key,
+      cost,
+      remaining,
+      Math.ceil(grant.resetMs),
+      degraded,
+      chargedAt,
+    );
+    if (steady) this.run = Math.min(TOKENS_A_READING, Math.floor(held / 16));
+    if (this.run > 0) this.runs.start(this.slot, this.run, decision);
+    return decision;
   }
 
   /** Counts tokens that a call got from the store because the lease had none. */
@@ -229,9 +233,15 @@ export class Lease {
     return 0;
   }
 
+  private get spentInRun(): number {
+    return this.run === 0 ? 0 : this.run - this.runs.left(this.slot);
+  }
+
   private endRun(): void {
-    const spent = this.run - this.runLeft;
-    this.run = this.runLeft = 0;
+    if (this.run === 0) return;
+    const spent = this.spentInRun;
+    this.run = 0;
+    this.runs.end(this.slot);
     this.gone += spent;
     this.consumed += spent;
     this.ask(spent, spent);
