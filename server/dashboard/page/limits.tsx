@@ -86,8 +86,10 @@ export function Limits({ stats, rules, onEdit }: Snapshot & { onEdit(id: RuleId)
   const series = new Map(stats.rules.map((each) => [each.rule, each]));
   const names = [...new Set([...series.keys(), ...specs.keys()])];
   const matching = names.filter((name) => name.toLowerCase().includes(filter.trim().toLowerCase()));
-  // The busiest are chosen, and stand by name so that they keep their places.
-  const shown = matching.slice(0, MOST_CHARTS).sort();
+  // The busiest are chosen, and stand by name so that they keep their places. Idle ones come last.
+  const shown = matching
+    .slice(0, MOST_CHARTS)
+    .sort((a, b) => Number(series.has(b)) - Number(series.has(a)) || a.localeCompare(b));
   if (names.length === 0) {
     return (
       <Card title="Limits">
