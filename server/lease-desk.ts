@@ -1,16 +1,22 @@
 import { LeasePlan } from '../core/leasing/plan.js';
 import { DECLINED, type Grant, LEASE_LIFETIME_MS, type Renewal } from '../core/leasing/terms.js';
-import type { Limit } from '../core/limit.js';
-import { counterId, type Store } from '../core/step.js';
+import type { Rules } from '../core/rules.js';
+import { counterId, type Step, type Store } from '../core/step.js';
 import { steadyNow } from './clock.js';
 import { LeaseQuota } from './lease-quota.js';
 
 /** Past this, busy keys are decided in the store. */
 const MAX_LEASED_KEYS = 100_000;
+/** Renewals that share one call to the store. Each may bring a refund as well as a draw. */
+const TOGETHER = 128;
 
 interface Account {
   readonly plan: LeasePlan;
   drawing: Promise<void> | undefined;
+}
+
+function drawsOf(accounts: readonly Account[]): Promise<unknown> {
+  return Promise.all(new Set(accounts.map((account) => account.drawing)));
 }
 
 /** Serves the renewals of the keys that this node owns: it runs each key's plan against the store. */
@@ -25,23 +31,18 @@ export class LeaseDesk {
     return this.accounts.size;
   }
 
-  async renew(client: string, sequence: number, renewal: Renewal, limit: Limit | undefined): Promise<Grant> {
-    const id = counterId(renewal.rule, renewal.key);
-    if (limit?.leased && !this.quota.admits(client, id, renewal.release, steadyNow())) return DECLINED;
-    const account = this.accounts.get(id) ?? this.open(id, renewal, limit);
-    if (account === undefined || limit === undefined) return DECLINED;
-    const { plan } = account;
-    plan.limit = limit;
-    const due = plan.report(client, sequence, renewal, steadyNow());
-    const refunded = this.refund(plan);
-    if (!due) {
-      await refunded;
-      return DECLINED;
+  /** One grant for each renewal of a report. */
+  async renew(
+    client: string,
+    sequence: number,
+    renewals: readonly Renewal[],
+    limits: Rules['limits'],
+  ): Promise<Grant[]> {
+    const served: Promise<Grant[]>[] = [];
+    for (let i = 0; i < renewals.length; i += TOGETHER) {
+      served.push(this.serve(client, sequence, renewals.slice(i, i + TOGETHER), limits));
     }
-    if (account.drawing) await account.drawing;
-    if (account.drawing === undefined && plan.wantsDraw(client, steadyNow())) account.drawing = this.draw(account);
-    if (account.drawing) await account.drawing;
-    return plan.collect(client, steadyNow());
+    return ([] as Grant[]).concat(...(await Promise.all(served)));
   }
 
   leasesOf(rule: string, key: string): ReturnType<LeasePlan['leases']> {
@@ -52,34 +53,81 @@ export class LeaseDesk {
     clearInterval(this.sweeper);
   }
 
-  private open(id: string, { key, release }: Renewal, limit: Limit | undefined): Account | undefined {
-    if (!limit?.leased || release || this.accounts.size >= MAX_LEASED_KEYS) return undefined;
-    const account = { plan: new LeasePlan(limit, key), drawing: undefined };
-    this.accounts.set(id, account);
+  private async serve(
+    client: string,
+    sequence: number,
+    renewals: readonly Renewal[],
+    limits: Rules['limits'],
+  ): Promise<Grant[]> {
+    let now = steadyNow();
+    const refunds: Step[] = [];
+    const accounts = renewals.map((renewal) => {
+      const account = this.accountFor(client, renewal, limits, now);
+      const due = account?.plan.report(client, sequence, renewal, now);
+      account?.plan.moveRefunds(refunds);
+      return due ? account : undefined;
+    });
+    const refunded = this.refund(refunds);
+    const due = accounts.filter((account) => account !== undefined);
+    if (due.some((account) => account.drawing)) {
+      await drawsOf(due);
+      now = steadyNow();
+    }
+    this.draw(
+      due.filter(({ plan, drawing }) => drawing === undefined && plan.wantsDraw(client, now)),
+      now,
+    );
+    await Promise.all([refunded, drawsOf(due)]);
+    now = steadyNow();
+    return accounts.map((account) => account?.plan.collect(client, now) ?? DECLINED);
+  }
+
+  private accountFor(
+    client: string,
+    { rule, key, release }: Renewal,
+    limits: Rules['limits'],
+    now: number,
+  ): Account | undefined {
+    const id = counterId(rule, key);
+    const limit = limits.get(rule)?.limitFor(key);
+    if (limit === undefined || (limit.leased && !this.quota.admits(client, id, release, now))) return undefined;
+    let account = this.accounts.get(id);
+    if (account) {
+      account.plan.limit = limit;
+    } else if (limit.leased && !release && this.accounts.size < MAX_LEASED_KEYS) {
+      account = { plan: new LeasePlan(limit, key), drawing: undefined };
+      this.accounts.set(id, account);
+    }
     return account;
   }
 
-  private async draw(account: Account): Promise<void> {
-    try {
-      const [drawn] = await this.store.apply([account.plan.draw(steadyNow())]);
-      account.plan.distribute(drawn!);
-    } finally {
-      account.drawing = undefined;
-    }
+  private draw(accounts: readonly Account[], now: number): void {
+    if (accounts.length === 0) return;
+    const drawing = this.store
+      .apply(accounts.map(({ plan }) => plan.draw(now)))
+      .then((drawn) => {
+        for (let i = 0; i < accounts.length; i++) accounts[i]!.plan.distribute(drawn[i]!);
+      })
+      .finally(() => {
+        for (const account of accounts) account.drawing = undefined;
+      });
+    for (const account of accounts) account.drawing = drawing;
   }
 
-  private refund(plan: LeasePlan): Promise<unknown> | undefined {
-    const refunds = plan.takeRefunds();
+  private refund(refunds: readonly Step[]): Promise<unknown> | undefined {
     return refunds.length > 0 ? this.store.apply(refunds) : undefined;
   }
 
   private sweep(): void {
     const now = steadyNow();
     this.quota.expire(now);
+    const refunds: Step[] = [];
     for (const [id, { plan }] of this.accounts) {
       plan.expire(now);
-      this.refund(plan);
+      plan.moveRefunds(refunds);
+      if (refunds.length >= TOGETHER) this.refund(refunds.splice(0));
       if (plan.size === 0) this.accounts.delete(id);
     }
+    this.refund(refunds);
   }
 }

@@ -56,13 +56,10 @@ export class Reports {
   }
 
   private async own({ client, sequence, renewals, outcomes, probes }: ReportRequest): Promise<ReportResponse> {
-    const { limits } = this.view.rules;
-    const grants = renewals.map((renewal) =>
-      this.desk.renew(client, sequence, renewal, limits.get(renewal.rule)?.limitFor(renewal.key)),
-    );
+    const grants = this.desk.renew(client, sequence, renewals, this.view.rules.limits);
     if (outcomes.length > 0) await this.breakers.record(client, sequence, outcomes);
     const permits = probes.map((id) => this.breakers.probe(client, id));
-    return { grants: await Promise.all(grants), probes: await Promise.all(permits), chargedAt: [] };
+    return { grants: await grants, probes: await Promise.all(permits), chargedAt: [] };
   }
 
   /** The owner may have had the report after all, so what it hands back is not taken a second time. */
@@ -74,9 +71,8 @@ export class Reports {
     const parts = new Map<Peer | undefined, ReportRequest>();
     const partFor = (name: string, key: string): ReportRequest => {
       const owner = this.peers.ownerOf(counterId(name, key));
-      const part = parts.get(owner) ?? ReportRequest.fromPartial({ client, sequence });
-      parts.set(owner, part);
-      return part;
+      if (!parts.has(owner)) parts.set(owner, ReportRequest.fromPartial({ client, sequence }));
+      return parts.get(owner)!;
     };
     for (const entry of outcomes) partFor(entry.breaker!.name, entry.breaker!.key).outcomes.push(entry);
     // Each answer is found again by its part and its place there.

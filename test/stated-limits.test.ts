@@ -50,10 +50,14 @@ function frozenDesk() {
   const store = stage.keep(memoryStore(new ManualClock()));
   const desk = stage.keep(new LeaseDesk(store));
   stage.keep({ close: () => clock.mockRestore() });
-  const limit = new Rule('fast', { limit: 1e4, per: '1s', burst: 1e4 }).base;
+  const rule = new Rule('fast', { limit: 1e4, per: '1s', burst: 1e4 });
+  const limit = rule.base;
+  const limits = new Map([['fast', rule]]);
   let sequence = 0;
-  const renew = (client, fields) =>
-    desk.renew(client, ++sequence, Renewal.fromPartial({ rule: 'fast', demand: 1000, ...fields }), limit);
+  const renew = async (client, fields) => {
+    const renewal = Renewal.fromPartial({ rule: 'fast', demand: 1000, ...fields });
+    return (await desk.renew(client, ++sequence, [renewal], limits))[0];
+  };
   const charge = async (cost) =>
     (await store.apply([{ limit, key: '', operation: 0, cost, bound: 0, joined: false }]))[0];
   return { renew, charge };

@@ -1,4 +1,5 @@
 import { fairLevel } from '../fair-share.js';
+import { hash } from '../hash.js';
 import type { Limit } from '../limit.js';
 import { DRAW, SETTLE, type Step, step, type Verdict, verdict } from '../step.js';
 import { Reach } from './reach.js';
@@ -71,11 +72,15 @@ export class LeasePlan {
   /** Callers with no lease go on in an outage too, so the holders' shares must leave out what those take. */
   private readonly reach = new Reach();
   private readonly refunds: Step[] = [];
+  /** Calm keys take turns, or the renewals of thousands would all come at once. */
+  private readonly calmOffset: number;
 
   constructor(
     public limit: Limit,
     readonly key: string,
-  ) {}
+  ) {
+    this.calmOffset = (hash(key) % (CALM_ROUND_MS / SYNC_MS)) * SYNC_MS;
+  }
 
   get size(): number {
     return this.holders.size;
@@ -228,9 +233,9 @@ export class LeasePlan {
     }
   }
 
-  /** The steps that return to the store what holders have handed back since the last call. */
-  takeRefunds(): Step[] {
-    return this.refunds.splice(0);
+  /** Adds to `steps` those that return to the store what holders have handed back since the last call. */
+  moveRefunds(steps: Step[]): void {
+    while (this.refunds.length > 0) steps.push(this.refunds.shift()!);
   }
 
   /** Takes what was fair since the last time off each lead. Those still ahead get less until the others catch up. */
@@ -280,6 +285,7 @@ export class LeasePlan {
   /** A renewal that comes a little early belongs to the round that it was meant for. */
   private roundEnd(now: number): number {
     const { round } = this;
-    return Math.floor(now / round + 1.25) * round;
+    const offset = this.calm ? this.calmOffset : 0;
+    return Math.floor((now - offset) / round + 1.25) * round + offset;
   }
 }
