@@ -25,6 +25,7 @@
 // free ones. Redis is on 6379 and etcd on 2379. node.pem, node.key and ca.pem are good for 127.0.0.1 and localhost.
 import { execFileSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parseRules } from '../server/rules/parse.js';
 import { blocksOf, rulesOf } from './rig/markdown.js';
@@ -88,6 +89,25 @@ describe.concurrent('every block runs', () => {
       await reader.close();
     }
   });
+});
+
+test.each(PAGES)('each link of %s leads to a file and its heading', (page) => {
+  const anchorOf = (heading) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-');
+  for (const [link, path, anchor] of readFileSync(page, 'utf8').matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)) {
+    const target = path ? join(dirname(page), path) : page;
+    expect(existsSync(target), link).toBe(true);
+    if (anchor)
+      expect(
+        readFileSync(target, 'utf8')
+          .match(/(?<=^#+ ).*/gm)
+          .map(anchorOf),
+        link,
+      ).toContain(anchor);
+  }
 });
 
 // The recipe runs apart from make, so that its ports can be swapped and no build rewrites dist/ under other tests.
