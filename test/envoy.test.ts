@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { mkdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
+import { request as httpRequest } from 'node:http';
 import { join } from 'node:path';
 import { status } from '@grpc/grpc-js';
 import { pino } from 'pino';
@@ -121,6 +123,21 @@ describe('answers', async () => {
     for (let limit = 2; limit < 2000; limit++) expect(rule.limitFor(`${limit}/1h/`).limit).toBe(limit);
     expect(rule.limitFor('1/1s/')).not.toBe(first);
     expect(rule.limitFor('1/9z/').limit).toBe(0);
+  });
+
+  test('/json refuses a web page at no charge, and serves other callers under any host name', async () => {
+    const post = async (headers) => {
+      const body = JSON.stringify({ ...request('user=paged'), hitsAddend: 3 });
+      const [response] = await once(
+        httpRequest(`http://${http}/json`, { method: 'POST', headers }).end(body),
+        'response',
+      );
+      return response.resume().statusCode;
+    };
+    expect(await post({ origin: 'https://other.example' })).toBe(403);
+    expect(await post({ host: 'other.example', origin: 'http://other.example' })).toBe(403);
+    expect(await post({ host: 'ratelimit.internal' })).toBe(200);
+    expect(await post({})).toBe(429);
   });
 
   test('/json and /healthcheck', async () => {

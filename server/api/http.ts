@@ -56,6 +56,12 @@ export function ownNameOnly(applies: () => boolean): MiddlewareHandler {
   };
 }
 
+/** A browser sends Origin with every POST, under any host name, and a page needs no leave to post a form. */
+export const noWebPages: MiddlewareHandler = async (c, next) =>
+  c.req.header('origin') === undefined
+    ? next()
+    : c.json({ code: 'permission-denied', message: 'a web page may not call this' }, 403);
+
 /** Adds routes to a node's HTTP port. `clients` admits the client role. */
 export type Routes = (app: Hono, clients: MiddlewareHandler, ready: () => boolean) => void;
 

@@ -20,7 +20,7 @@ import type { Engine } from '../engine.js';
 import { checkBreakerNames } from '../report-input.js';
 import { acquire } from './acquire.js';
 import { publicError } from './door.js';
-import type { Routes } from './http.js';
+import { noWebPages, type Routes } from './http.js';
 import type { Shedder } from './shedder.js';
 
 export type Env = { Bindings: HttpBindings };
@@ -104,12 +104,7 @@ export function jsonService(app: Hono<Env>, service: string, writing?: Partial<J
 /** Acquire and Report. */
 export function jsonRoutes(engine: Engine, shedder: Shedder, log: Logger): Routes {
   const app = new Hono<Env>().onError((error, c) => jsonError(c, error, log));
-  // A browser sends Origin with every POST, and a page needs no leave to post a form.
-  app.on('POST', ['/acquire', '/report'], async (c, next) =>
-    c.req.header('origin') === undefined
-      ? next()
-      : c.json({ code: 'permission-denied', message: 'a web page may not call this' }, 403),
-  );
+  app.on('POST', ['/acquire', '/report'], noWebPages);
   const serve = jsonService(app, 'weir.v1.LimiterService');
   serve('acquire', LimiterServiceService.acquire, (request, { env: { outgoing } }) => {
     shedder.admit();

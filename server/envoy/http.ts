@@ -2,7 +2,7 @@ import { bodyLimit } from 'hono/body-limit';
 import type { Logger } from 'pino';
 import { RateLimitResponse_Code as Code } from '../../proto/gen/envoy/service/ratelimit/v3/rls.js';
 import { publicError } from '../api/door.js';
-import type { Routes } from '../api/http.js';
+import { noWebPages, type Routes } from '../api/http.js';
 import { requestFromJson, responseToJson } from './json.js';
 import type { EnvoyService } from './service.js';
 
@@ -11,7 +11,7 @@ const MAX_BODY_BYTES = 1024 * 1024;
 export function envoyRoutes(envoy: EnvoyService, log: Logger): Routes {
   return (app, clients, ready) => {
     app.get('/healthcheck', (c) => (ready() ? c.text('OK') : c.body(null, 500)));
-    app.all('/json', clients, bodyLimit({ maxSize: MAX_BODY_BYTES }), async (c) => {
+    app.all('/json', clients, noWebPages, bodyLimit({ maxSize: MAX_BODY_BYTES }), async (c) => {
       const text = await c.req.text();
       try {
         const response = await envoy.answer(requestFromJson(text));
