@@ -28,7 +28,7 @@ const audits = () =>
 const audited = (line) => expect.poll(audits, { timeout: 20_000 }).toContainEqual(expect.objectContaining(line));
 
 beforeAll(async () => {
-  cluster = await startCluster(rules, 3, '--store-timeout', '10s');
+  cluster = await startCluster(rules, 3, '--store-timeout', '10s', '--log-level', 'warn');
 });
 afterAll(() => stage.close());
 

@@ -20,7 +20,8 @@ let errors: string[];
 beforeEach(async () => {
   file = rulesFile({ limits: { api, busy } });
   errors = [];
-  node = await stage.node({ rules: file, log: pino({ level: 'error' }, { write: (line) => errors.push(line) }) });
+  const write = (line) => JSON.parse(line).msg === 'audit' || errors.push(line);
+  node = await stage.node({ rules: file, log: pino({ level: 'error' }, { write }) });
   weir = await stage.client(node.address);
 });
 afterEach(() => stage.close());

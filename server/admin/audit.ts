@@ -16,12 +16,11 @@ export function describeCaller({ name, address, user }: AdminCaller): string {
   return user ? `${user.slice(0, MAX_USER_LENGTH)} (${name}, ${address})` : `${name} (${address})`;
 }
 
-/** Logs one change. `what` names its subject, with its `before` and `after`. */
+/** Logs one change, at every log level but `silent`. `what` names its subject, with its `before` and `after`. */
 export function audit(log: Logger, { name, address, user }: AdminCaller, action: string, what: object): void {
-  log.info(
-    { action, caller: name, peer: address, user: user?.slice(0, MAX_USER_LENGTH) || undefined, ...what },
-    'audit',
-  );
+  if (log.level === 'silent') return;
+  const line = { action, caller: name, peer: address, user: user?.slice(0, MAX_USER_LENGTH) || undefined, ...what };
+  log.child({}, { level: 'info' }).info(line, 'audit');
 }
 
 export type Auditor = (action: string, what: object) => void;
