@@ -145,6 +145,13 @@ describe('weir rules check', () => {
     ]);
   });
 
+  test('prints when clients shed calls', () => {
+    const { stdout } = weir('check', rulesFile({ system: { cpu: '80%', eventLoopDelay: '50ms', inFlight: 0 } }));
+    expect(stdout).toContain(
+      'system: each client sheds calls above 80% CPU or an event loop delay of 50ms or 0 calls in flight\n',
+    );
+  });
+
   test.each([
     ['a bad', () => rulesFile(api('limit: 5', 'per: soon')), ':4: limits.api.per must be a duration'],
     ['a missing', () => `${rulesFile('')}.gone`, ': ENOENT'],

@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import prettyMs from 'pretty-ms';
 import { type BreakerRule, type BreakerSpec, DEFAULT_FAILURE_RATE } from '../../core/breaking/rule.js';
+import type { SystemSpec } from '../../core/capacity/shedding.js';
 import { quote } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import { LEASE_LIFETIME_MS, tokensIn, worthLeasing } from '../../core/leasing/terms.js';
@@ -45,7 +46,19 @@ function describeBreaker(rule: BreakerRule, spec: BreakerSpec): string {
   return `breaker ${rule.name}: ${stages.filter(Boolean).join('; ')}`;
 }
 
-function describe(name: string, limit: Limit): string {
+function describeSystem({ cpu, loadAverage, eventLoopDelay, responseTime, inFlight, rate }: SystemSpec): string {
+  const bounds = [
+    cpu && `${cpu} CPU`,
+    loadAverage && `a load average of ${loadAverage}`,
+    eventLoopDelay && `an event loop delay of ${eventLoopDelay}`,
+    responseTime && `a response time of ${responseTime}`,
+    inFlight !== undefined && `${counted(inFlight, 'call')} in flight`,
+    rate !== undefined && `${counted(rate, 'call')} a second`,
+  ].filter(Boolean);
+  return `system: ${bounds.length > 0 ? `each client sheds calls above ${bounds.join(' or ')}` : 'sheds nothing'}`;
+}
+
+function describeLimit(name: string, limit: Limit): string {
   if (limit.concurrent) return describeConcurrency(name, limit);
   const per = prettyMs(limit.perMs);
   const most = mostPerPeriod(limit);
@@ -74,10 +87,11 @@ async function check(file: string | undefined, options: EnvoyOptions): Promise<v
   const written = file === undefined ? {} : await readRulesFile(file);
   const { limits, breakers, document } = new Rules(written, await envoyRules(options));
   const lines = [...limits].flatMap(([name, rule]) => [
-    describe(name, rule.base),
-    ...[...rule.overrides].map(([key, limit]) => describe(`  key ${quote(key)}`, limit)),
+    describeLimit(name, rule.base),
+    ...[...rule.overrides].map(([key, limit]) => describeLimit(`  key ${quote(key)}`, limit)),
   ]);
   for (const [name, rule] of breakers) lines.push(describeBreaker(rule, document.breakers![name]!));
+  if (document.system) lines.push(describeSystem(document.system));
   const total = counted(limits.size, 'rule') + (breakers.size > 0 ? `, ${counted(breakers.size, 'breaker')}` : '');
   console.log(printable([...lines, `OK: ${total}`].join('\n')));
 }
@@ -86,7 +100,7 @@ export function rulesCommand(): Command {
   const rules = new Command('rules').description('check a rules file; read and edit the rules of a running cluster');
   rules
     .command('check [file]')
-    .description('check a rules file, and print the most that each rule admits and when each breaker opens')
+    .description('check a rules file, and print what each rule admits, when breakers open and when clients shed')
     .addOption(setting('--envoy-config <dir>', 'check a config folder of envoyproxy/ratelimit'))
     .addOption(setting('--envoy-merge [yes]', 'let several files add descriptors to one domain').argParser(switchFlag))
     .action(check);
