@@ -30,7 +30,7 @@ test-deploy: $(DEPS) .tools/deploy/installed
 
 # The Go and Python examples, with their stubs.
 clients: $(DEPS) $(VENV)/installed
-	@scripts/install-tools.sh go
+	@scripts/install-go.sh
 	cd examples/go && ../../$(BIN)/buf generate && go build -o ../../.tools/bin/go-client
 	$(VENV)/bin/python -m grpc_tools.protoc -I proto weir/v1/limiter.proto \
 	  --python_out=examples/python --pyi_out=examples/python --grpc_python_out=examples/python
@@ -80,7 +80,7 @@ servers:
 	@if command -v grpcurl >/dev/null; then ln -sf "$$(command -v grpcurl)" $@; \
 	elif command -v micromamba >/dev/null; then \
 	  micromamba create -qy -p "$(CURDIR)/.tools/grpcurl" -c conda-forge grpcurl && ln -sf ../grpcurl/bin/grpcurl $@; \
-	else scripts/install-tools.sh go && GOBIN="$(CURDIR)/$(@D)" go install github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.3; fi
+	else scripts/install-go.sh && GOBIN="$(CURDIR)/$(@D)" go install github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.3; fi
 
 lint: $(DEPS)
 	$(BIN)/biome ci --error-on-warnings .
