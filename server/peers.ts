@@ -1,5 +1,4 @@
-import { promisify } from 'node:util';
-import { connectivityState } from '@grpc/grpc-js';
+import { connectivityState, type MethodDefinition } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
 import { within } from '../client/deadline.js';
 import { decodeVerdicts, encodeBatch, UNKNOWN_RULE } from '../client/link/columns.js';
@@ -7,16 +6,8 @@ import type { Identity } from '../client/link/identity.js';
 import { WeirError } from '../core/error.js';
 import { MAX_BATCH } from '../core/input.js';
 import type { Step, Verdict } from '../core/step.js';
-import { AdminServiceClient } from '../proto/gen/weir/v1/admin.js';
 import type { ReportRequest, ReportResponse } from '../proto/gen/weir/v1/limiter.js';
-import {
-  type ForwardRequest,
-  type ForwardResponse,
-  type Level,
-  PeerServiceClient,
-  type PeerServiceService,
-} from '../proto/gen/weir/v1/peer.js';
-import type { GetStatsRequest, GetStatsResponse } from '../proto/gen/weir/v1/stats.js';
+import { type ForwardRequest, type ForwardResponse, type Level, PeerServiceClient } from '../proto/gen/weir/v1/peer.js';
 import type { ClusterView } from './coordination/view.js';
 
 /** After a call times out, others do not wait for this peer for so long. */
@@ -24,10 +15,6 @@ const SHUN_MS = 500;
 
 /** How long an admin call waits for another node. */
 const ASK_MS = 1000;
-
-type Service = typeof PeerServiceService;
-type Question<Name extends keyof Service> = ReturnType<Service[Name]['requestDeserialize']>;
-type Answer<Name extends keyof Service> = ReturnType<Service[Name]['responseDeserialize']>;
 
 /** The kinds of record that nodes tell each other of. */
 export type Topic = 'breakers' | 'bans';
@@ -46,7 +33,7 @@ export class Peer {
   private warned = false;
 
   constructor(
-    readonly address: string,
+    private readonly address: string,
     private readonly timeoutMs: number,
     private readonly identity: Identity,
     private readonly log: Logger,
@@ -80,25 +67,29 @@ export class Peer {
     return verdicts;
   }
 
-  /** The peer's own statistics. */
-  stats(request: GetStatsRequest, deadlineMs: number): Promise<GetStatsResponse> {
-    const shared = { channelOverride: this.client.getChannel() };
-    const admin = new AdminServiceClient(this.address, this.identity.credentials(), shared);
-    return new Promise((resolve, reject) => {
-      admin.getStats(request, this.identity.metadata(), { deadline: Date.now() + deadlineMs }, (error, response) =>
-        error ? reject(error) : resolve(response),
-      );
-    });
-  }
-
   tell(topic: Topic, records: string[]): void {
     // etcd brings what is lost here.
     this.forward({ [topic]: records }, this.timeoutMs).catch(() => {});
   }
 
-  ask<Name extends keyof Service>(name: Name, request: Question<Name>): Promise<Answer<Name>> {
-    const call = promisify(this.client[name].bind(this.client));
-    return call(request, this.identity.metadata(), { deadline: Date.now() + ASK_MS });
+  /** Calls a unary method of any of the peer's services. Undefined if it fails. */
+  ask<Request, Response>(
+    { path, requestSerialize, responseDeserialize }: MethodDefinition<Request, Response>,
+    request: Request,
+    timeoutMs: number,
+  ): Promise<Response | undefined> {
+    return new Promise((resolve) => {
+      const [metadata, options] = [this.identity.metadata(), { deadline: Date.now() + timeoutMs }];
+      this.client.makeUnaryRequest(
+        path,
+        requestSerialize,
+        responseDeserialize,
+        request,
+        metadata,
+        options,
+        (_, answer) => resolve(answer),
+      );
+    });
   }
 
   close(): void {
@@ -138,9 +129,8 @@ export class Peers {
       peer.close();
       this.peers.delete(id);
     }
-    for (const { id, address } of this.view.members.values()) {
-      if (id !== this.view.id && !this.peers.has(id))
-        this.peers.set(id, new Peer(address, this.timeoutMs, this.identity(), this.log));
+    for (const { id, address } of this.view.others) {
+      if (!this.peers.has(id)) this.peers.set(id, new Peer(address, this.timeoutMs, this.identity(), this.log));
     }
   };
 
@@ -153,10 +143,6 @@ export class Peers {
     view.on('members', this.follow);
   }
 
-  get all(): Peer[] {
-    return [...this.peers.values()];
-  }
-
   /** Undefined if this node should act as the owner. */
   ownerOf(id: string): Peer | undefined {
     const owner = this.peers.size === 0 ? undefined : this.view.ownerOf(id);
@@ -164,15 +150,13 @@ export class Peers {
   }
 
   /** One member's part of an admin call. Undefined if it does not answer in time. */
-  async ask<Name extends keyof Service>(
+  async ask<Request, Response>(
     id: string,
-    name: Name,
-    request: Question<Name>,
-  ): Promise<Answer<Name> | undefined> {
-    return this.peers
-      .get(id)
-      ?.ask(name, request)
-      .catch(() => undefined);
+    method: MethodDefinition<Request, Response>,
+    request: Request,
+    timeoutMs: number = ASK_MS,
+  ): Promise<Response | undefined> {
+    return this.peers.get(id)?.ask(method, request, timeoutMs);
   }
 
   /** Opens new connections, with this node's certificates as they are now. */

@@ -7,6 +7,7 @@ import type {
   ResetKeyRequest,
   ResetKeyResponse,
 } from '../../proto/gen/weir/v1/admin.js';
+import { PeerServiceService } from '../../proto/gen/weir/v1/peer.js';
 import type { Engine } from '../engine.js';
 import type { Peers } from '../peers.js';
 import type { RedisStore } from '../store/redis.js';
@@ -31,7 +32,9 @@ export class KeysAdmin {
     const owner = view.ownerOf(counterId(rule, key));
     const [{ remaining, resetMs, degraded }, held] = await Promise.all([
       this.engine.levelOf(limit, key),
-      owner ? this.peers.ask(owner.id, 'listLeases', { rule, key }) : this.local.listLeases({ rule, key }),
+      owner
+        ? this.peers.ask(owner.id, PeerServiceService.listLeases, { rule, key })
+        : this.local.listLeases({ rule, key }),
     ]);
     return {
       rule,
@@ -61,8 +64,10 @@ export class KeysAdmin {
     const stored = (await this.redis?.forget(rule, key)) ?? true;
     // Every node may hold a level for the key, and have clients that remember a refusal.
     this.local.forget({ rule, key });
-    const others = [...view.members.values()].filter(({ id }) => id !== view.id);
-    const answers = await Promise.all(others.map(({ id }) => this.peers.ask(id, 'forget', { rule, key })));
+    const { others } = view;
+    const answers = await Promise.all(
+      others.map(({ id }) => this.peers.ask(id, PeerServiceService.forget, { rule, key })),
+    );
     audit(this.log, caller, 'reset key', { rule, key, before: { used }, after: { used: 0 }, stored });
     return { used, stored, silent: others.filter((_, i) => !answers[i]).map(({ address }) => address) };
   }

@@ -1,4 +1,5 @@
 import { type GetStatusResponse, NodeState } from '../../proto/gen/weir/v1/admin.js';
+import { PeerServiceService } from '../../proto/gen/weir/v1/peer.js';
 import type { Member } from '../coordination/records.js';
 import type { ClusterView } from '../coordination/view.js';
 import type { Peers } from '../peers.js';
@@ -34,12 +35,12 @@ function problemsOf(view: ClusterView, nodes: readonly NodeState[]): string[] {
 /** Roles are as this node sees them; the rest is each node's own word. */
 export async function getStatus(view: ClusterView, peers: Peers, local: LocalAdmin): Promise<GetStatusResponse> {
   const ask = async ({ id, address, clients }: Member): Promise<NodeState> => {
-    const answer = await peers.ask(id, 'describe', {});
+    const answer = await peers.ask(id, PeerServiceService.describe, {});
     // A new node may have taken the address of one that died.
     const told = answer?.node?.id === id ? answer.node : NodeState.fromPartial({ id, clients, silent: true });
     return { ...told, address, leader: view.leader === id, shards: view.shardsOf(id) };
   };
-  const others = await Promise.all([...view.members.values()].filter(({ id }) => id !== view.id).map(ask));
+  const others = await Promise.all(view.others.map(ask));
   const nodes = [local.describe(), ...others].sort((a, b) => a.address.localeCompare(b.address));
   const problems = problemsOf(view, nodes);
   return {

@@ -64,6 +64,11 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     return this.coordination.current;
   }
 
+  /** Every member but this node. */
+  get others(): Member[] {
+    return [...this.members.values()].filter(({ id }) => id !== this.id);
+  }
+
   /** Another node that owns the key or breaker; undefined if this node does, or nobody. */
   ownerOf(id: string): Member | undefined {
     const owner = this.owners[shardOf(id)];

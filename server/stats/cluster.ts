@@ -1,5 +1,6 @@
 import { unknownRule } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
+import { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
 import type { GetStatsRequest, GetStatsResponse, RuleStats } from '../../proto/gen/weir/v1/stats.js';
 import type { Engine } from '../engine.js';
 import type { Peers } from '../peers.js';
@@ -59,8 +60,10 @@ export async function getStats(
   // What is among the busiest in all may be further down on one node.
   const wider = { ...request, rules: Math.min(MAX_RULES, 2 * request.rules), keys: MAX_KEYS, local: true };
   const own = monitor.stats(engine, wider);
-  const others = peers.all;
-  const answers = await Promise.all(others.map((peer) => peer.stats(wider, PEER_DEADLINE_MS).catch(() => undefined)));
+  const { others } = engine.view;
+  const answers = await Promise.all(
+    others.map(({ id }) => peers.ask(id, AdminServiceService.getStats, wider, PEER_DEADLINE_MS)),
+  );
   const parts = [own, ...answers.filter((answer) => answer !== undefined)];
   const all = <T>(pick: (part: GetStatsResponse) => T[]): T[] => parts.flatMap(pick);
   const [busiest, refused] = [all((part) => part.busiestKeys), all((part) => part.mostRefusedKeys)];
@@ -73,6 +76,6 @@ export async function getStats(
     breakers: mergeBreakers(all((part) => part.breakers)),
     transitions: mergeTransitions(all((part) => part.transitions)),
     nodes: parts.length,
-    silentNodes: others.filter((_, i) => answers[i] === undefined).map((peer) => peer.address),
+    silentNodes: others.filter((_, i) => answers[i] === undefined).map(({ address }) => address),
   };
 }
