@@ -1,4 +1,5 @@
 import { quote } from '../core/error.js';
+import { DEFAULT_PORT, splitHostPort } from '../core/host-port.js';
 import { checkAmount, invalid, MAX_WAIT_MS } from '../core/input.js';
 import type { OnFailure } from '../core/limit.js';
 import { Rules, type RulesDocument } from '../core/rules.js';
@@ -18,20 +19,15 @@ export interface ConnectOptions extends IdentityOptions {
   rules?: RulesDocument;
 }
 
-function isAddress(text: string): boolean {
-  const match = /^(?:[\w.-]+|\[[\da-f:.]+\])(?::(\d{1,5}))?$/i.exec(text);
-  return match !== null && Number(match[1] ?? 0) <= 65_535;
+function withPort(address: string): string {
+  const { host, port } = splitHostPort(address) ?? {};
+  if (host === undefined) throw invalid(`a node's address is HOST or HOST:PORT, not ${quote(address)}`);
+  return port === undefined ? `${address}:${DEFAULT_PORT}` : address;
 }
 
 function parseAddresses(target: string | readonly string[]): string[] {
-  const addresses = (Array.isArray(target) ? target : String(target ?? '').split(',')).map((part) =>
-    typeof part === 'string' ? part.trim() : '',
-  );
-  const bad = addresses.find((address) => !isAddress(address));
-  if (bad !== undefined || addresses.length === 0) {
-    throw invalid(`a node's address is HOST or HOST:PORT, not ${quote(bad ?? '')}`);
-  }
-  return addresses.map((address) => (/:\d+$/.test(address) ? address : `${address}:50051`));
+  const parts = Array.isArray(target) && target.length > 0 ? target : String(target ?? '').split(',');
+  return parts.map((part) => withPort(typeof part === 'string' ? part.trim() : ''));
 }
 
 /**

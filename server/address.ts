@@ -1,6 +1,7 @@
 import { isIP, isIPv6 } from 'node:net';
 import ipaddr from 'ipaddr.js';
 import { quote } from '../core/error.js';
+import { splitHostPort } from '../core/host-port.js';
 import { invalid } from '../core/input.js';
 
 export interface Address {
@@ -8,11 +9,12 @@ export interface Address {
   readonly port: number;
 }
 
-/** A port alone means loopback. */
-export function parseAddress(text: string, name: string): Address {
-  const match = /^(?:(?:\[([\da-f:.]+)\]|([\w.-]*)):)?(\d{1,5})$/i.exec(text.trim());
-  if (match === null || Number(match[3]) > 65_535) throw invalid(`${name} must be HOST:PORT, not ${quote(text)}`);
-  return { host: match[1] ?? (match[2] || '127.0.0.1'), port: Number(match[3]) };
+/** A port alone means loopback. A host alone is taken only with a `defaultPort`. */
+export function parseAddress(text: string, name: string, defaultPort?: number): Address {
+  const parts = splitHostPort(text.trim().replace(/^\d+$/, ':$&'));
+  const port = parts && (parts.port ?? defaultPort);
+  if (port === undefined) throw invalid(`${name} must be HOST:PORT, not ${quote(text)}`);
+  return { host: parts?.host ?? '127.0.0.1', port };
 }
 
 export function formatAddress({ host, port }: Address): string {

@@ -1,5 +1,6 @@
 import { type Logger, pino } from 'pino';
 import { quote } from '../core/error.js';
+import { DEFAULT_PORT } from '../core/host-port.js';
 import { checkAmount, invalid, MAX_WAIT_MS } from '../core/input.js';
 import type { RulesDocument } from '../core/rules.js';
 import { type AccessOptions, listOf, type Security, securityOf } from './access/settings.js';
@@ -63,7 +64,7 @@ export function settingsOf(options: NodeOptions): Settings {
     drainMs = 5000,
     connectionAgeMs = 300_000,
   } = options;
-  const listen = parseAddress(options.listen ?? '127.0.0.1:50051', '--listen');
+  const listen = parseAddress(options.listen ?? `127.0.0.1:${DEFAULT_PORT}`, '--listen');
   const http = options.http ? parseAddress(options.http, '--http') : undefined;
   const advertise = options.advertise ? parseAddress(options.advertise, '--advertise') : undefined;
   const etcd = listOf(options.etcd);

@@ -9,6 +9,7 @@ import {
 } from '@grpc/grpc-js';
 import type { Command } from 'commander';
 import { Identity, type IdentityOptions } from '../../client/link/identity.js';
+import { DEFAULT_PORT } from '../../core/host-port.js';
 import { AdminServiceClient } from '../../proto/gen/weir/v1/admin.js';
 import { formatAddress, parseAddress } from '../address.js';
 import { USER_HEADER } from '../admin/audit.js';
@@ -45,7 +46,7 @@ export function adminCommand(parent: Command, usage: string): Command {
     .command(usage)
     .option('--json', 'print JSON')
     .optionsGroup('Connection:')
-    .addOption(setting('--address <host:port>', 'any node').default('127.0.0.1:50051'))
+    .addOption(setting('--address <host:port>', 'any node').default(`127.0.0.1:${DEFAULT_PORT}`))
     .addOption(setting('--token <token>', 'an admin token (default: the first in WEIR_ADMIN_TOKEN)'))
     .addOption(setting('--user <name>', 'your name in the audit log (default: your login name)'))
     .addOption(setting('--tls [yes]', 'use TLS; the next four imply it').argParser(switchFlag))
@@ -83,9 +84,7 @@ export function askAdmin<Response>(flags: AdminFlags, send: Send<AdminServiceCli
 }
 
 export function addressesOf(flags: AdminFlags): string[] {
-  return flags.address.split(',').map((text) => {
-    return formatAddress(parseAddress(/^\s*\d+\s*$|:\d*\s*$/.test(text) ? text : `${text.trim()}:50051`, '--address'));
-  });
+  return flags.address.split(',').map((text) => formatAddress(parseAddress(text, '--address', DEFAULT_PORT)));
 }
 
 /** Makes one call, on the first of the comma-separated addresses that can be reached. */

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { Command } from 'commander';
+import { DEFAULT_PORT } from '../../core/host-port.js';
 import { parseAddress } from '../address.js';
 import { HEADER_NAMES } from '../envoy/options.js';
 import type { NodeOptions } from '../options.js';
@@ -40,7 +41,7 @@ const ENVOY_SWITCHES: readonly (readonly [name: string, description: string])[] 
 
 /** Named for the port, so that two nodes on one rules file have one each. */
 function stateBeside(rules: string, listen: string | undefined): string {
-  return `${rules}.${listen === undefined ? 50051 : parseAddress(listen, '--listen').port}.state`;
+  return `${rules}.${listen === undefined ? DEFAULT_PORT : parseAddress(listen, '--listen').port}.state`;
 }
 
 async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options }: Flags): Promise<void> {

@@ -13,6 +13,7 @@ import {
 import type { Logger } from 'pino';
 import { within } from '../../client/deadline.js';
 import { WeirError } from '../../core/error.js';
+import { splitHostPort } from '../../core/host-port.js';
 import { invalid } from '../../core/input.js';
 import type { Pems } from '../access/certificates.js';
 import { Coordination, type Entry, type Write } from './coordination.js';
@@ -33,12 +34,13 @@ export interface EtcdOptions {
 
 /** No error repeats the URL, which may hold a password. */
 function parseUrl(text: string): Pick<IOptions, 'hosts' | 'auth'> {
-  const [, scheme = '', user, password = '', host] =
-    /^(https?:\/\/)?(?:([^:@/]+):([^/]*)@)?((?:[\w.-]+|\[[\da-f:.]+\]):\d+)\/?$/i.exec(text) ?? [];
-  if (host === undefined)
+  const [, scheme = '', user, password = '', address = ''] =
+    /^(https?:\/\/)?(?:([^:@/]+):([^/]*)@)?([^@/]+)\/?$/i.exec(text) ?? [];
+  const { host, port } = splitHostPort(address) ?? {};
+  if (host === undefined || port === undefined)
     throw invalid('an etcd URL must look like http://HOST:PORT or https://USER:PASSWORD@HOST:PORT');
   return {
-    hosts: scheme.toLowerCase() + host,
+    hosts: scheme.toLowerCase() + address,
     auth: user ? { username: decode(user), password: decode(password) } : undefined,
   };
 }
