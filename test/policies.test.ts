@@ -244,3 +244,18 @@ test.each([
   expect(() => parseRules(text, 'weir.yaml')).toThrow(cause);
   expect(() => parseRules(text, 'weir.yaml')).not.toThrow('s3cret');
 });
+
+test('policies that must give one request more than 64 checks are refused', () => {
+  const names = Array.from({ length: 65 }, (_, i) => `r${i}`);
+  const limits = Object.fromEntries(names.map((name) => [name, wide]));
+  const policy = (from, to, route?) => ({
+    match: route && { route },
+    limits: names.slice(from, to).map((rule) => ({ rule })),
+  });
+  const reading = (a, b) => () => parseRules(JSON.stringify({ limits, policies: { a, b } }), 'weir.yaml');
+  expect(reading(policy(0, 40), policy(40, 65))).toThrow('policies.b.limits bring one request to 65 checks');
+  expect(reading(policy(0, 40, '/a'), policy(40, 65))).toThrow('policies.a.limits bring one request to 65 checks');
+  expect(reading(policy(0, 40, '/a'), policy(40, 65, '/a'))).toThrow('65 checks');
+  expect(reading(policy(0, 40, '/a'), policy(40, 65, '/b'))).not.toThrow();
+  expect(reading(policy(0, 40), policy(0, 64))).not.toThrow();
+});

@@ -2,9 +2,10 @@ import { z } from 'zod';
 import { quote, WeirError } from '../error.js';
 import type { RulesDocument } from '../rules.js';
 import { breakerSchema } from './breakers.js';
-import { fields, named, ruleName } from './fields.js';
+import { type Fault, fields, named, ruleName } from './fields.js';
 import { ruleSchema } from './limits.js';
-import { allowOneItem, checkPolicies, policySchema } from './policies.js';
+import { allowOneItem, policySchema } from './policies.js';
+import { checkPolicies } from './policy-checks.js';
 import { checkNamedRules } from './protection.js';
 import { systemSchema } from './system.js';
 
@@ -19,7 +20,7 @@ const documentSchema: z.ZodType<RulesDocument> = fields({
   policies: named(ruleName, policySchema, MAX_POLICIES).describe('The limits on inbound requests.').optional(),
 }).superRefine((document, context) => {
   if (context.issues.length > 0) return;
-  const fault = (path: string[], message: string): void => context.addIssue({ code: 'custom', path, message });
+  const fault: Fault = (path, message) => context.addIssue({ code: 'custom', path, message });
   checkNamedRules(document, fault);
   checkPolicies(document, fault);
 });

@@ -6,6 +6,9 @@ import { MAX_COUNT } from '../input.js';
 
 const MAX_DURATION_MS = parseDuration('10y');
 
+/** Reports what is wrong at a path in the rules. */
+export type Fault = (path: string[], message: string) => void;
+
 /** `onFailure`, `on_failure` and `ON-FAILURE` are one word. */
 export function fold(word: string): string {
   return word.toLowerCase().replace(/[-_ ]/g, '');

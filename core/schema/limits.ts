@@ -23,9 +23,9 @@ const settings = {
   expiresAfter: duration().describe('A permit that is not renewed comes back after this. By default 10s.').optional(),
 };
 
-type Fault = [field: string, message: string];
+type FieldFault = [field: string, message: string];
 
-function concurrencyFault(spec: LimitSpec): Fault | undefined {
+function concurrencyFault(spec: LimitSpec): FieldFault | undefined {
   const stray = RATE_FIELDS.find((field) => spec[field] !== undefined);
   if (stray) return [stray, 'applies to a rate, not to a rule with concurrency; write two rules to limit both'];
   if (spec.expiresAfter !== undefined && parseDuration(spec.expiresAfter) < SHORTEST_EXPIRY_MS) {
@@ -34,7 +34,7 @@ function concurrencyFault(spec: LimitSpec): Fault | undefined {
   return undefined;
 }
 
-function rateFault(spec: LimitSpec): Fault | undefined {
+function rateFault(spec: LimitSpec): FieldFault | undefined {
   const stray = (['concurrency', 'expiresAfter'] as const).find((field) => spec[field] !== undefined);
   if (stray) return [stray, 'applies only to a rule that has concurrency in place of limit and per'];
   const algorithm = algorithmOf(spec);
@@ -58,7 +58,7 @@ export const ruleSchema: z.ZodType<RuleSpec> = fields({
     .optional(),
 })
   .superRefine(({ overrides = {}, ...base }, context) => {
-    const report = (fault: Fault | undefined, ...path: string[]): void => {
+    const report = (fault: FieldFault | undefined, ...path: string[]): void => {
       if (fault) context.addIssue({ code: 'custom', path: [...path, fault[0]], message: fault[1] });
     };
     const faultOf = base.concurrency === undefined ? rateFault : concurrencyFault;

@@ -1,15 +1,13 @@
 import { z } from 'zod';
 import { quote } from '../error.js';
-import { MAX_CHECKS } from '../input.js';
-import { parseAddress, parseRange } from '../policy/address.js';
-import { DIGEST, KEY_PARTS, listOf, type PolicyLimitSpec, type PolicySpec, USER } from '../policy/spec.js';
-import type { RulesDocument } from '../rules.js';
+import { parseRange } from '../policy/address.js';
+import { DIGEST, KEY_PARTS, listOf, type PolicySpec, USER } from '../policy/spec.js';
 import { choice, count, duration, fields, named } from './fields.js';
 
 const MAX_HEADERS = 32;
 const MAX_BAN_AFTER = 1_000_000;
-const IS_DIGEST = /^sha256:[\da-f]{64}$/;
-const HOW_TO_DIGEST = `${DIGEST} and the output of "printf %s KEY | sha256sum"`;
+export const IS_DIGEST = /^sha256:[\da-f]{64}$/;
+export const HOW_TO_DIGEST = `${DIGEST} and the output of "printf %s KEY | sha256sum"`;
 
 /** A list, which may be typed as its one item. */
 function some<T extends z.ZodType>(item: T, least: number = 1): z.ZodType<z.output<T>[]> {
@@ -106,64 +104,3 @@ export const policySchema: z.ZodType<PolicySpec> = fields({
   deny: some(entry, 0).describe('Callers that are refused with 403.').optional(),
   limits: z.array(limit, 'must be a list, each item starting with "- rule:"').optional(),
 });
-
-type Fault = (path: string[], message: string) => void;
-
-function checkProxies(
-  { trustedProxies, allow, deny, limits = [] }: PolicySpec,
-  fault: (message: string) => void,
-): void {
-  const proxies = listOf(trustedProxies);
-  const needed =
-    limits.some(({ by }) => listOf(by).includes('ip')) || [...listOf(allow), ...listOf(deny)].some(parseRange);
-  if (needed && proxies.length === 0) {
-    fault("is missing; a policy that reads the caller's address needs the CIDR ranges of its proxies, or none");
-  }
-  if (proxies.length > 1 && proxies.includes('none')) fault('has none beside a range');
-}
-
-/** `first` is the first limit that named the same rule. */
-function limitFault(spec: PolicyLimitSpec, first: PolicyLimitSpec): [field: string, message: string] | undefined {
-  const by = listOf(spec.by);
-  if (new Set(by).size < by.length) return ['by', 'repeats a part'];
-  if (spec.ban && by.every((part) => part === 'endpoint')) {
-    return ['ban', 'would shut out every caller; it needs a limit by ip, user or apiKey'];
-  }
-  // Otherwise a user named like an address would spend that address's tokens.
-  if (`${by}` !== `${listOf(first.by)}`) return ['by', `differs from another use of ${spec.rule}; write two rules`];
-  if (JSON.stringify(spec.ban) === JSON.stringify(first.ban)) return undefined;
-  return ['ban', `differs from another use of ${spec.rule}; write two rules`];
-}
-
-/** Finds what is wrong between the policies and the rules that they name. */
-export function checkPolicies({ limits = {}, policies = {} }: RulesDocument, fault: Fault): void {
-  const firsts = new Map<string, PolicyLimitSpec>();
-  for (const [name, policy] of Object.entries(policies)) {
-    checkProxies(policy, (message) => fault(['policies', name, 'trustedProxies'], message));
-    if ((policy.limits?.length ?? 0) > MAX_CHECKS)
-      fault(['policies', name, 'limits'], `has more than ${MAX_CHECKS} items`);
-    for (const [index, spec] of (policy.limits ?? []).entries()) {
-      const report = (field: string, message: string): void =>
-        fault(['policies', name, 'limits', `${index}`, field], message);
-      const rule = Object.hasOwn(limits, spec.rule) ? limits[spec.rule] : undefined;
-      if (rule === undefined) report('rule', `names ${quote(spec.rule)}, which is not a rule under limits`);
-      else if (rule.concurrency !== undefined)
-        report('rule', `names ${spec.rule}, which limits concurrency, not a rate`);
-      const found = limitFault(spec, firsts.get(spec.rule) ?? spec);
-      if (found) report(...found);
-      if (firsts.has(spec.rule)) continue;
-      firsts.set(spec.rule, spec);
-      const keys = Object.keys(rule?.overrides ?? {});
-      if (`${spec.by}` === 'apiKey' && !keys.every((key) => IS_DIGEST.test(key))) {
-        fault(['limits', spec.rule, 'overrides'], `must name each API key by ${HOW_TO_DIGEST}, in lower case`);
-      }
-      if (`${spec.by}` === 'ip' && !keys.every(isAddressKey)) {
-        fault(['limits', spec.rule, 'overrides'], 'must name each caller as 192.0.2.1 or 2001:db8:0:100::/56 does');
-      }
-    }
-  }
-}
-
-function isAddressKey(key: string): boolean {
-  return parseAddress(key.replace(/\/56$/, ''))?.key === key;
-}

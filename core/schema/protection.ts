@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { parseDuration } from '../duration.js';
 import { compileLimit } from '../limit.js';
 import type { RulesDocument } from '../rules.js';
-import { choice, count, duration, fields, percent, ruleName } from './fields.js';
+import { choice, count, duration, type Fault, fields, percent, ruleName } from './fields.js';
 
 const nameOfRule = z.string({ error: 'must be the name of a rule under limits' }).pipe(ruleName);
 
@@ -36,10 +36,7 @@ export const aroundFields = {
 };
 
 /** Finds each breaker that names a rule which is missing, or of the wrong kind. */
-export function checkNamedRules(
-  { limits = {}, breakers = {} }: RulesDocument,
-  fault: (path: string[], message: string) => void,
-): void {
+export function checkNamedRules({ limits = {}, breakers = {} }: RulesDocument, fault: Fault): void {
   for (const [name, spec] of Object.entries(breakers)) {
     for (const field of ['limit', 'concurrency'] as const) {
       const rule = spec[field];
@@ -47,10 +44,8 @@ export function checkNamedRules(
       const path = ['breakers', name, field];
       if (!Object.hasOwn(limits, rule)) fault(path, `names ${rule}, which is not a rule under limits`);
       else if (compileLimit(rule, limits[rule]!).concurrent !== (field === 'concurrency')) {
-        fault(
-          path,
-          `names ${rule}, which limits ${field === 'limit' ? 'concurrency' : 'a rate'}; name it in the field ${field === 'limit' ? 'concurrency' : 'limit'}`,
-        );
+        const [kind, rightField] = field === 'limit' ? ['concurrency', 'concurrency'] : ['a rate', 'limit'];
+        fault(path, `names ${rule}, which limits ${kind}; name it in the field ${rightField}`);
       }
     }
   }
