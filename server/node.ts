@@ -27,10 +27,11 @@ import { Engine } from './engine.js';
 import { envoyRoutes } from './envoy/http.js';
 import { EnvoyService } from './envoy/service.js';
 import type { EnvoySource } from './envoy/source.js';
-import { Metrics } from './metrics.js';
 import { type NodeOptions, type Settings, settingsOf } from './options.js';
 import { Peers } from './peers.js';
 import { openRules, type RulesSource } from './rules/source.js';
+import { addGauges } from './stats/gauges.js';
+import { Metrics } from './stats/metrics.js';
 import { Monitor } from './stats/monitor.js';
 import { MemoryStore } from './store/memory.js';
 import type { RedisStore } from './store/redis.js';
@@ -65,7 +66,6 @@ interface Drivers {
 class Node implements WeirNode {
   address = '';
   httpAddress: string | undefined;
-  private readonly metrics = new Metrics();
   private readonly stopping = new AbortController();
   private readonly coordination: Coordination;
   private readonly view: ClusterView;
@@ -86,7 +86,7 @@ class Node implements WeirNode {
     private readonly envoy: EnvoySource | undefined,
     { Etcd, Redis }: Drivers,
   ) {
-    const { etcd, redis, namespace, storeTimeoutMs, access, files, serverName, log } = settings;
+    const { etcd, redis: url, namespace, storeTimeoutMs, files, serverName, log } = settings;
     const certificatesOf = (kind: keyof typeof files): Certificates => new Certificates(kind, files[kind], log);
     const [own, forRedis, forEtcd] = [certificatesOf('tls'), certificatesOf('redis'), certificatesOf('etcd')];
     this.certificates = own;
@@ -94,58 +94,64 @@ class Node implements WeirNode {
     else
       this.coordination = settings.state ? new StateFileCoordination(settings.state, log) : new InProcessCoordination();
     this.redis =
-      redis && Redis
-        ? new Redis({ url: redis, tls: forRedis.pems, namespace, timeoutMs: storeTimeoutMs, log })
-        : undefined;
+      url && Redis ? new Redis({ url, tls: forRedis.pems, namespace, timeoutMs: storeTimeoutMs, log }) : undefined;
     this.memory = new MemoryStore(settings.maxKeys, undefined, log);
     this.view = new ClusterView(randomUUID(), rules ?? {}, this.coordination, log, envoy?.config);
     this.peers = new Peers(this.view, storeTimeoutMs, log, () => {
       const { ca, cert, key } = own.pems;
-      return new Identity({ token: access.tokens.admin[0], tls: cert && { ca, cert, key, serverName } });
+      return new Identity({ token: settings.access.tokens.admin[0], tls: cert && { ca, cert, key, serverName } });
     });
     own.on('change', () => this.peers.reconnect());
-    const board = new BreakerBoard(this.view, this.coordination, this.peers, log);
-    board.on('change', ({ name, key, state }, ours) => {
-      if (ours) log.info({ breaker: name, key, state: state.name }, 'breaker changed');
-    });
-    const bans = new BanBoard(this.view, this.coordination, this.peers, log);
-    bans.on('change', ({ rule, key, lifted }, ours) => {
-      if (ours) log.info({ rule, key }, lifted ? 'ban lifted' : 'key banned');
-    });
-    const monitor = new Monitor(this.metrics, log);
-    this.engine = new Engine(this.view, board, bans, this.memory, this.redis, this.peers, monitor);
-    monitor.watch(this.engine);
-    const flow = { shedder: new Shedder(storeTimeoutMs / 2), ageing: new Ageing(settings.connectionAgeMs) };
-    this.metrics.total('weir_shed_requests_total', 'Requests refused for overload.', () => flow.shedder.refused);
-    this.streams = new Streams(this.view, this.engine, flow.shedder, log);
-    const forEnvoy = new EnvoyService(this.engine, flow.shedder, settings.envoyModes);
-    const { engine, peers, coordination } = this;
-    const local = new LocalAdmin(engine, this.streams, () => ({
-      address: settings.advertise ? formatAddress(settings.advertise) : this.address,
-      redis: this.redis?.up,
+    for (const each of [own, forRedis, forEtcd]) each.follow(this.stopping.signal);
+    const { view, coordination, memory, redis, peers } = this;
+
+    const metrics = new Metrics();
+    const monitor = new Monitor(metrics, log);
+    const board = new BreakerBoard(view, coordination, peers, log);
+    const bans = new BanBoard(view, coordination, peers, log);
+    const engine = new Engine(view, board, bans, memory, redis, peers, monitor);
+    this.engine = engine;
+    monitor.watch(engine);
+
+    const shedder = new Shedder(storeTimeoutMs / 2);
+    const streams = new Streams(view, engine, shedder, log);
+    this.streams = streams;
+    const leading = (): boolean => this.membership?.leading ?? false;
+    addGauges(metrics, { engine, streams, shedder, memory, redis, coordination, leading });
+    if (settings.http) metrics.includeProcess();
+
+    const local = new LocalAdmin(engine, streams, () => ({
+      address: this.advertised,
+      redis: redis?.up,
       etcd: Etcd && coordination.connected,
       rulesFault: this.membership?.publisher.fault ?? '',
     }));
-    const admin = adminMethods({ engine, peers, local, coordination, redis: this.redis, monitor, log });
-    this.grpc = new GrpcApi(this.engine, this.streams, forEnvoy, flow, new Access(access), admin, local, log);
-    this.http = new HttpApi(this.metrics, own, new Access(access), [
-      jsonRoutes(this.engine, flow.shedder, log),
-      forwardAuth(this.engine.client, log),
+    const admin = adminMethods({ engine, peers, local, coordination, redis, monitor, log });
+    const access = new Access(settings.access);
+    const forEnvoy = new EnvoyService(engine, shedder, settings.envoyModes);
+    const flow = { shedder, ageing: new Ageing(settings.connectionAgeMs) };
+    this.grpc = new GrpcApi(engine, streams, forEnvoy, flow, access, admin, local, log);
+    this.http = new HttpApi(metrics, own, access, [
+      jsonRoutes(engine, shedder, log),
+      forwardAuth(engine.client, log),
       envoyRoutes(forEnvoy, log),
-      dashboardRoutes(admin, new Access(access), log),
+      dashboardRoutes(admin, access, log),
     ]);
-    for (const each of [own, forRedis, forEtcd]) each.follow(this.stopping.signal);
-    this.expose();
+  }
+
+  /** Where other nodes reach this one. */
+  private get advertised(): string {
+    const { advertise } = this.settings;
+    return advertise ? formatAddress(advertise) : this.address;
   }
 
   async start(): Promise<void> {
-    const { listen, http, advertise, log } = this.settings;
+    const { listen, http, log } = this.settings;
     if (http) this.httpAddress = formatAddress({ ...http, port: await this.http.listen(http) });
     // The first caller should meet the cluster's rules and the real counters.
     await Promise.all([this.redis?.start(), this.coordination.start()]);
     this.address = formatAddress({ ...listen, port: await this.grpc.listen(formatAddress(listen), this.certificates) });
-    const address = advertise ? formatAddress(advertise) : this.address;
-    this.membership = new Membership(this.view, this.coordination, address, log);
+    this.membership = new Membership(this.view, this.coordination, this.advertised, log);
     if (this.envoy) this.membership.offerEnvoy(this.envoy.config);
     await (this.rules ? this.membership.offer(this.rules) : this.membership.reconcile());
     this.envoy?.follow(this.stopping.signal, log, (config) => this.membership!.offerEnvoy(config));
@@ -194,28 +200,6 @@ class Node implements WeirNode {
     this.peers.close();
     this.redis?.close();
     this.memory.close();
-  }
-
-  private expose(): void {
-    const { metrics, view } = this;
-    if (this.settings.http) metrics.includeProcess();
-    metrics.gauge('weir_clients', 'SDK clients connected to this node.', () => this.streams.size);
-    metrics.gauge('weir_leased_keys', 'Keys whose leases this node plans.', () => this.engine.desk.size);
-    metrics.gauge('weir_memory_keys', "Counters in this node's memory.", () => this.memory.table.size);
-    metrics.total(
-      'weir_memory_evictions_total',
-      'Counters dropped while they still had usage.',
-      () => this.memory.table.evictions,
-    );
-    metrics.gauge('weir_bans', 'Bans in force in the whole fleet.', () => this.engine.bans.inForce.length);
-    metrics.gauge('weir_leader', '1 on the leader.', () => this.membership?.leading ?? false);
-    metrics.gauge(
-      'weir_shards',
-      'Shards that this node owns.',
-      () => view.owners.filter((id) => id === view.id).length,
-    );
-    metrics.gauge('weir_store_up', '0 while Redis is failing.', () => this.redis?.up ?? true);
-    metrics.gauge('weir_coordination_up', '0 while etcd is failing.', () => this.coordination.connected);
   }
 }
 

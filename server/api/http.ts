@@ -9,7 +9,7 @@ import type { WeirError } from '../../core/error.js';
 import type { Access, Caller, Role } from '../access/access.js';
 import type { Certificates } from '../access/certificates.js';
 import { type Address, isLoopback } from '../address.js';
-import type { Metrics } from '../metrics.js';
+import type { Metrics } from '../stats/metrics.js';
 
 /** Holds all that a proxy passes on with its default limits. */
 const MAX_HEADER_BYTES = 64 * 1024;

@@ -4,14 +4,14 @@ import type { GetStatsRequest, GetStatsResponse } from '../../proto/gen/weir/v1/
 import { listBreakers } from '../admin/breakers.js';
 import { steadyNow } from '../clock.js';
 import type { Engine } from '../engine.js';
-import type { Metrics } from '../metrics.js';
 import { breakerStats, Transitions } from './breakers.js';
 import { History } from './history.js';
+import type { Metrics } from './metrics.js';
 import type { Observer, Work } from './observer.js';
 import { RefusalLog } from './refusal-log.js';
 import { BY_CALLS, BY_REFUSALS, KeySketch } from './sketch.js';
 
-/** Takes what a node sees to its metrics, its statistics and its log of refusals. */
+/** Takes what a node sees to its metrics, its statistics and its log. */
 export class Monitor implements Observer {
   private readonly history = new History();
   private readonly busiest = new KeySketch(BY_CALLS);
@@ -21,23 +21,28 @@ export class Monitor implements Observer {
 
   constructor(
     private readonly metrics: Metrics,
-    log: Logger,
+    private readonly log: Logger,
   ) {
     this.refusals = new RefusalLog(log);
   }
 
   watch({ view, board, bans }: Engine): void {
-    const { metrics } = this;
+    const { metrics, log } = this;
     metrics.follow(view.rules);
     metrics.breakerStates(() => listBreakers(view.rules, board).breakers);
     view.on('rules', () => metrics.follow(view.rules));
-    // Every node hears of a change. Only the one that made it counts it, so that nodes' counts add up.
+    // Every node hears of a change. Only the one that made it counts and logs it, so that nodes' counts add up.
     board.on('change', (record, ours) => {
       this.transitions.add(record);
-      if (ours) metrics.countTransition(record.name, record.state.name);
+      if (!ours) return;
+      const { name, key, state } = record;
+      metrics.countTransition(name, state.name);
+      log.info({ breaker: name, key, state: state.name }, 'breaker changed');
     });
-    bans.on('change', ({ rule, lifted }, ours) => {
-      if (ours && !lifted) metrics.countBan(rule);
+    bans.on('change', ({ rule, key, lifted }, ours) => {
+      if (!ours) return;
+      if (!lifted) metrics.countBan(rule);
+      log.info({ rule, key }, lifted ? 'ban lifted' : 'key banned');
     });
   }
 

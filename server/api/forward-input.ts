@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { checkAmount, checkLength, invalid, MAX_BATCH, MAX_KEY_LENGTH } from '../core/input.js';
-import { MAX_POLICY_KEY_LENGTH } from '../core/policy/spec.js';
-import type { Rules } from '../core/rules.js';
-import { ruleName } from '../core/schema/fields.js';
-import type { ForwardRequest } from '../proto/gen/weir/v1/peer.js';
-import { decodeRecord } from './coordination/records.js';
-import { checkReport } from './report-input.js';
+import { checkAmount, checkLength, invalid, MAX_BATCH, MAX_KEY_LENGTH } from '../../core/input.js';
+import { MAX_POLICY_KEY_LENGTH } from '../../core/policy/spec.js';
+import type { Rules } from '../../core/rules.js';
+import { ruleName } from '../../core/schema/fields.js';
+import type { ForwardRequest } from '../../proto/gen/weir/v1/peer.js';
+import { decodeRecord } from '../coordination/records.js';
+import { checkReport } from '../report-input.js';
 
 const amount = z.number().min(0).max(Number.MAX_SAFE_INTEGER);
 const history = { since: amount, trips: amount };

@@ -1,0 +1,37 @@
+import type { Shedder } from '../api/shedder.js';
+import type { Streams } from '../api/streams.js';
+import type { Coordination } from '../coordination/coordination.js';
+import type { Engine } from '../engine.js';
+import type { MemoryStore } from '../store/memory.js';
+import type { RedisStore } from '../store/redis.js';
+import type { Metrics } from './metrics.js';
+
+interface Parts {
+  readonly engine: Engine;
+  readonly streams: Streams;
+  readonly shedder: Shedder;
+  readonly memory: MemoryStore;
+  readonly redis: RedisStore | undefined;
+  readonly coordination: Coordination;
+  readonly leading: () => boolean;
+}
+
+/** The metrics that are read from a node's parts at each scrape. */
+export function addGauges(metrics: Metrics, parts: Parts): void {
+  const { engine, streams, shedder, memory, redis, coordination, leading } = parts;
+  const { view, desk, bans } = engine;
+  metrics.total('weir_shed_requests_total', 'Requests refused for overload.', () => shedder.refused);
+  metrics.gauge('weir_clients', 'SDK clients connected to this node.', () => streams.size);
+  metrics.gauge('weir_leased_keys', 'Keys whose leases this node plans.', () => desk.size);
+  metrics.gauge('weir_memory_keys', "Counters in this node's memory.", () => memory.table.size);
+  metrics.total(
+    'weir_memory_evictions_total',
+    'Counters dropped while they still had usage.',
+    () => memory.table.evictions,
+  );
+  metrics.gauge('weir_bans', 'Bans in force in the whole fleet.', () => bans.inForce.length);
+  metrics.gauge('weir_leader', '1 on the leader.', leading);
+  metrics.gauge('weir_shards', 'Shards that this node owns.', () => view.shardsOf(view.id));
+  metrics.gauge('weir_store_up', '0 while Redis is failing.', () => redis?.up ?? true);
+  metrics.gauge('weir_coordination_up', '0 while etcd is failing.', () => coordination.connected);
+}
