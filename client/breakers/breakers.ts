@@ -7,7 +7,7 @@ import type { Upstream } from '../upstream.js';
 import { type Family, LocalBreaker, type Transition } from './local-breaker.js';
 import { Reporter } from './reporter.js';
 
-export const MAX_BREAKER_KEYS = 50_000;
+const MAX_BREAKER_KEYS = 50_000;
 
 interface Keyed extends Family {
   readonly keys: Map<string, LocalBreaker>;

@@ -12,7 +12,7 @@ import { publicError } from './door.js';
 import { type Call, type Fields, type Host, Session } from './session.js';
 import type { Shedder } from './shedder.js';
 
-export const MAX_STREAMS = 10_000;
+const MAX_STREAMS = 10_000;
 export const MAX_STREAMS_A_CONNECTION = 1000;
 const FLEET_PUSH_MS = 250;
 /** A node keeps this much more than its share of clients, so that they do not move for every newcomer. */

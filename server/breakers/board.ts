@@ -10,7 +10,7 @@ import type { ClusterView } from '../coordination/view.js';
 import type { Peers } from '../peers.js';
 
 /** Each is a key in etcd and a line in every client's first message. Past this, clients trip on their own. */
-export const MAX_BREAKER_STATES = 10_000;
+const MAX_BREAKER_STATES = 10_000;
 /** A closed state is kept this long after its ramp, so that no late copy of an older one takes its place. */
 const KEEP_CLOSED_MS = 60_000;
 const KEEP_WITHOUT_RULE_MS = 24 * 3_600_000;

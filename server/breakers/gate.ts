@@ -2,8 +2,7 @@ import { admit, type Block, blocked, blockOf, SOON_MS } from '../../core/breakin
 import { REPORT_MS } from '../../core/breaking/tally.js';
 import { checkKey, MAX_BATCH } from '../../core/input.js';
 import { counterId } from '../../core/step.js';
-import type { BreakerId, ReportRequest, ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
-import { ReportRequest as Request } from '../../proto/gen/weir/v1/limiter.js';
+import { type BreakerId, ReportRequest, type ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
 import { steadyNow } from '../clock.js';
 import type { ClusterView } from '../coordination/view.js';
 import type { BreakerBoard } from './board.js';
@@ -38,7 +37,7 @@ export class BreakerGate {
   async enter(id: BreakerId, client: string): Promise<Block | { allowed: true; probe: string }> {
     const answer = admit(this.board.stateOf(id), this.view.rules.breaker(id.name), steadyNow(), Math.random());
     if (answer !== 'probe') return answer === 'pass' ? { allowed: true, probe: '' } : answer;
-    const [probe] = (await this.report(Request.fromPartial({ client, probes: [id] }))).probes;
+    const [probe] = (await this.report(ReportRequest.fromPartial({ client, probes: [id] }))).probes;
     if (probe?.permit || probe?.state?.state === 'closed') return { allowed: true, probe: probe.permit };
     return blocked(probe?.retryAfterMs ?? SOON_MS);
   }
@@ -47,7 +46,7 @@ export class BreakerGate {
     for (const [client, entries] of this.refusals) {
       const due = [...entries.values()];
       while (due.length > 0) {
-        this.report(Request.fromPartial({ client, outcomes: due.splice(0, MAX_BATCH) })).catch(() => {});
+        this.report(ReportRequest.fromPartial({ client, outcomes: due.splice(0, MAX_BATCH) })).catch(() => {});
       }
     }
     this.refusals.clear();
