@@ -1,13 +1,4 @@
-import { readFileSync } from 'node:fs';
-import {
-  createFileRegistry,
-  fromBinary,
-  fromJsonString,
-  type JsonWriteOptions,
-  toBinary,
-  toJsonString,
-} from '@bufbuild/protobuf';
-import { FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
+import type { JsonWriteOptions } from '@bufbuild/protobuf';
 import type { HttpBindings } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
@@ -15,10 +6,10 @@ import type { Logger } from 'pino';
 import type { ErrorCode } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import { LimiterServiceService } from '../../proto/gen/weir/v1/limiter.js';
-import { assetPath } from '../assets.js';
 import type { Engine } from '../engine.js';
 import { checkBreakerNames } from '../report-input.js';
 import { acquire } from './acquire.js';
+import { descriptors, readJson, writeJson } from './descriptors.js';
 import { publicError } from './door.js';
 import { noWebPages, type Routes } from './http.js';
 import type { Shedder } from './shedder.js';
@@ -69,9 +60,7 @@ type Serve = <Request, Response>(
 
 /** Gives a function that adds a method of `service` to `app`, in protobuf's JSON form. */
 export function jsonService(app: Hono<Env>, service: string, writing?: Partial<JsonWriteOptions>): Serve {
-  // The generated readers of JSON pass over a misspelt field, and take "false" for true.
-  const descriptors = fromBinary(FileDescriptorSetSchema, readFileSync(assetPath('dist/proto/descriptors.binpb')));
-  const { methods } = createFileRegistry(descriptors).getService(service)!;
+  const { methods } = descriptors().getService(service)!;
 
   return <Request, Response>(
     name: string,
@@ -79,21 +68,14 @@ export function jsonService(app: Hono<Env>, service: string, writing?: Partial<J
     handle: (request: Request, c: Context<Env>) => Promise<Response>,
   ): void => {
     const { input, output } = methods.find(({ localName }) => localName === name)!;
-    const read = (body: string): Request => {
-      try {
-        return method.requestDeserialize(Buffer.from(toBinary(input, fromJsonString(input, body))));
-      } catch (error) {
-        throw invalid((error as Error).message.slice(0, 300));
-      }
-    };
     app.post(`/${name}`, async (c) => {
       const body = await bodyOf(c);
       if (body === undefined) {
         const message = `the body has more than ${MAX_BODY_BYTES} bytes`;
         return c.json({ code: 'invalid-argument', message }, 413, { connection: 'close' });
       }
-      const bytes = method.responseSerialize(await handle(read(body), c));
-      return c.body(`${toJsonString(output, fromBinary(output, bytes), writing)}\n`, 200, {
+      const bytes = method.responseSerialize(await handle(readJson(input, body, method.requestDeserialize), c));
+      return c.body(`${writeJson(output, bytes, writing)}\n`, 200, {
         'content-type': 'application/json',
       });
     });

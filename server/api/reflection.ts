@@ -1,11 +1,10 @@
-import { readFileSync } from 'node:fs';
 import { BinaryReader } from '@bufbuild/protobuf/wire';
 import { ReflectionService } from '@grpc/reflection';
-import { assetPath } from '../assets.js';
+import { readDescriptorSet } from './descriptors.js';
 
 /** Serves the descriptors that buf built. Those that proto-loader makes get maps wrong, and grpcurl refuses them. */
 export function reflection(): ReflectionService {
-  const set = new BinaryReader(readFileSync(assetPath('dist/proto/descriptors.binpb')));
+  const set = new BinaryReader(readDescriptorSet());
   const fileDescriptorProtos: Buffer[] = [];
   while (set.pos < set.len) {
     set.tag();
