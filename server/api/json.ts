@@ -11,7 +11,8 @@ import { checkBreakerNames } from '../report-input.js';
 import { acquire } from './acquire.js';
 import { descriptors, readJson, writeJson } from './descriptors.js';
 import { publicError } from './door.js';
-import { noWebPages, type Routes } from './http.js';
+import { noWebPages } from './guards.js';
+import type { Routes } from './http.js';
 import type { Shedder } from './shedder.js';
 
 export type Env = { Bindings: HttpBindings };

@@ -29,3 +29,7 @@ export function print({ json }: { json?: boolean }, data: unknown, text: () => s
 export function warn(text: string): void {
   console.error(printable(text));
 }
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}

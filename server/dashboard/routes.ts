@@ -6,7 +6,8 @@ import type { Logger } from 'pino';
 import { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
 import type { Access } from '../access/access.js';
 import type { AdminMethod, AdminMethods } from '../admin/service.js';
-import { callerOf, only, ownNameOnly, type Routes } from '../api/http.js';
+import { callerOf, only, ownNameOnly } from '../api/guards.js';
+import type { Routes } from '../api/http.js';
 import { type Env, jsonError, jsonService, type Method } from '../api/json.js';
 import { assetPath } from '../assets.js';
 

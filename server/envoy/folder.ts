@@ -3,8 +3,9 @@ import { join } from 'node:path';
 import { type Document, isScalar, visit } from 'yaml';
 import { quote, WeirError } from '../../core/error.js';
 import { checkAgainst } from '../../core/schema/document.js';
-import { fingerprint, readText } from '../rules/file.js';
+import { readText } from '../rules/file.js';
 import { MAX_RULES_BYTES, parseYaml } from '../rules/parse.js';
+import { fingerprint } from '../watch.js';
 import { type DomainSpec, domainSchema, type EnvoyConfig, TEXT_FIELDS } from './config.js';
 
 const MAX_ENTRIES = 1000;

@@ -2,7 +2,8 @@ import { bodyLimit } from 'hono/body-limit';
 import type { Logger } from 'pino';
 import { RateLimitResponse_Code as Code } from '../../proto/gen/envoy/service/ratelimit/v3/rls.js';
 import { publicError } from '../api/door.js';
-import { noWebPages, type Routes } from '../api/http.js';
+import { noWebPages } from '../api/guards.js';
+import type { Routes } from '../api/http.js';
 import { requestFromJson, responseToJson } from './json.js';
 import type { EnvoyService } from './service.js';
 

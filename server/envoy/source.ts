@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
-import { readAside, watch } from '../rules/file.js';
+import { readAside } from '../aside.js';
+import { watch } from '../watch.js';
 import type { EnvoyConfig } from './config.js';
 import { folderFingerprint, readEnvoyFolder } from './folder.js';
 

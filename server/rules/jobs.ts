@@ -1,7 +1,7 @@
 // Reading and checking what comes through the API. A large job goes to a thread, so that decisions go on.
 import { WeirError } from '../../core/error.js';
 import type { RulesDocument } from '../../core/rules.js';
-import { readAside } from './file.js';
+import { readAside } from '../aside.js';
 import { checkWhole, MAX_FILE_BYTES, parseRules, parseYaml } from './parse.js';
 
 /** Each takes a few milliseconds at this length. */

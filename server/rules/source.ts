@@ -2,7 +2,8 @@ import type { Logger } from 'pino';
 import type { RulesDocument } from '../../core/rules.js';
 import { checkRules } from '../../core/schema/document.js';
 import type { Membership } from '../coordination/membership.js';
-import { fingerprint, readRulesFile, readRulesFileAside, watch } from './file.js';
+import { fingerprint, watch } from '../watch.js';
+import { readRulesFile, readRulesFileAside } from './file.js';
 
 /** A node's own rules, from a file or from code. */
 export interface RulesSource {

@@ -1,0 +1,74 @@
+import prettyMs from 'pretty-ms';
+import { type BreakerRule, type BreakerSpec, DEFAULT_FAILURE_RATE } from '../../core/breaking/rule.js';
+import type { SystemSpec } from '../../core/capacity/shedding.js';
+import { quote } from '../../core/error.js';
+import { LEASE_LIFETIME_MS, tokensIn, worthLeasing } from '../../core/leasing/terms.js';
+import { isBucket, type Limit, mostPerPeriod } from '../../core/limit.js';
+import type { Rules } from '../../core/rules.js';
+import { counted } from './output.js';
+
+function describeConcurrency(name: string, { limit, perMs, shadow }: Limit): string {
+  const bound = shadow ? 'shadow; refuses nothing; would admit' : 'admits';
+  return `${name}: concurrency ${limit}, permits expire after ${prettyMs(perMs)}${shadow ? ',' : ';'} ${bound} at most ${limit} at once`;
+}
+
+function describeBreaker(rule: BreakerRule, spec: BreakerSpec): string {
+  const window = Number.isFinite(rule.windowMs) ? prettyMs(rule.windowMs) : `the last ${rule.windowCalls} calls`;
+  const rate = (part: string, what: string): string =>
+    `${part} ${what} in ${window} (of ${rule.minCalls} calls or more)`;
+  const trips = [
+    spec.failureRate && rate(spec.failureRate, 'failures'),
+    spec.slowCallRate && rate(spec.slowCallRate, `slower than ${prettyMs(rule.slowCallMs)}`),
+    spec.failures && `${counted(spec.failures, 'failure')} in ${window}`,
+    spec.consecutiveFailures && `${counted(spec.consecutiveFailures, 'failure')} in a row`,
+  ];
+  const stages = [
+    `opens at ${trips.filter(Boolean).join(' or ') || rate(DEFAULT_FAILURE_RATE, 'failures')}`,
+    `stays open ${prettyMs(rule.openMs)}${rule.maxOpenMs > rule.openMs ? ` to ${prettyMs(rule.maxOpenMs)}` : ''}`,
+    `closes after ${rule.probesToClose} of ${counted(rule.probes, 'probe')}`,
+    rule.rampUpMs > 0 && `ramps up in ${prettyMs(rule.rampUpMs)}`,
+  ];
+  return `breaker ${rule.name}: ${stages.filter(Boolean).join('; ')}`;
+}
+
+function describeSystem({ cpu, loadAverage, eventLoopDelay, responseTime, inFlight, rate }: SystemSpec): string {
+  const bounds = [
+    cpu && `${cpu} CPU`,
+    loadAverage && `a load average of ${loadAverage}`,
+    eventLoopDelay && `an event loop delay of ${eventLoopDelay}`,
+    responseTime && `a response time of ${responseTime}`,
+    inFlight !== undefined && `${counted(inFlight, 'call')} in flight`,
+    rate !== undefined && `${counted(rate, 'call')} a second`,
+  ].filter(Boolean);
+  return `system: ${bounds.length > 0 ? `each client sheds calls above ${bounds.join(' or ')}` : 'sheds nothing'}`;
+}
+
+function describeLimit(name: string, limit: Limit): string {
+  if (limit.concurrent) return describeConcurrency(name, limit);
+  const per = prettyMs(limit.perMs);
+  const most = mostPerPeriod(limit);
+  const traits = [
+    `${limit.limit} per ${per}`,
+    limit.algorithm,
+    isBucket(limit.algorithm) && `burst ${limit.capacity}`,
+    limit.warmUpMs > 0 && `warm-up ${prettyMs(limit.warmUpMs)}`,
+    limit.shadow && 'shadow',
+  ];
+  const leased = worthLeasing(limit, 1, 1)
+    ? ` (${most + Math.ceil(tokensIn(limit, LEASE_LIFETIME_MS))} on a leased key)`
+    : '';
+  const bound = limit.shadow ? `refuses nothing; would admit at most ${most}` : `admits at most ${most}`;
+  return `${name}: ${traits.filter(Boolean).join(', ')}; ${bound} in any ${per}${leased}`;
+}
+
+/** What the rules do, in words, a line for each. */
+export function describeRules({ limits, breakers, document }: Rules): string {
+  const lines = [...limits].flatMap(([name, rule]) => [
+    describeLimit(name, rule.base),
+    ...[...rule.overrides].map(([key, limit]) => describeLimit(`  key ${quote(key)}`, limit)),
+  ]);
+  for (const [name, rule] of breakers) lines.push(describeBreaker(rule, document.breakers![name]!));
+  if (document.system) lines.push(describeSystem(document.system));
+  const total = counted(limits.size, 'rule') + (breakers.size > 0 ? `, ${counted(breakers.size, 'breaker')}` : '');
+  return [...lines, `OK: ${total}`].join('\n');
+}
