@@ -1,5 +1,8 @@
 import { WeirError } from '../core/error.js';
 
+/** Node fires a longer timer at once. */
+export const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
+
 /**
  * Runs `expire` after `ms`, unless the function returned is called first. After a stall of this process,
  * timers fire before sockets are read, so it waits one more turn for an answer that has already arrived.

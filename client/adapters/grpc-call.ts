@@ -9,6 +9,7 @@ import {
   status,
 } from '@grpc/grpc-js';
 import { type ErrorCode, WeirError } from '../../core/error.js';
+import { LONGEST_TIMER_MS } from '../deadline.js';
 import type { Weir } from '../weir.js';
 import { PUSHBACK, plainStatus, refusalStatus } from './grpc-status.js';
 
@@ -33,7 +34,6 @@ const REFUSALS: Partial<Record<ErrorCode, status>> = {
 };
 /** These say nothing of the dependency's health, either way. */
 const NEUTRAL: readonly status[] = [status.CANCELLED, status.RESOURCE_EXHAUSTED];
-const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
 
 /** How an attempt ended, with what was held back from the caller in case another followed. */
 class Ending {

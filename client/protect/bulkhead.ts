@@ -2,8 +2,7 @@ import { AdaptiveLimit } from '../../core/capacity/adaptive.js';
 import { type CapacitySpec, DEFAULT_MAX_WAIT, type SlotOutcome } from '../../core/capacity/spec.js';
 import { parseDuration } from '../../core/duration.js';
 import { onAbort } from '../cancel.js';
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+import { LONGEST_TIMER_MS } from '../deadline.js';
 
 /** The room of one call. Leaving again does nothing. */
 export interface Slot {

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { loadavg } from 'node:os';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
+import { parsePercent } from '../../core/breaking/rule.js';
 import type { ShedReason, SystemSpec } from '../../core/capacity/shedding.js';
 import { parseDuration } from '../../core/duration.js';
 
@@ -35,7 +36,7 @@ function cpuMs(): number {
 }
 
 function cpuGauge(bound: string): Gauge {
-  const cores = (usableCores() * Number.parseFloat(bound)) / 100;
+  const cores = usableCores() * parsePercent(bound);
   let usedMs = cpuMs();
   return {
     reason: 'cpu',

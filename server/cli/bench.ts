@@ -1,12 +1,12 @@
 import { writeFile } from 'node:fs/promises';
-import { Command, InvalidArgumentError, Option } from 'commander';
+import { Command, Option } from 'commander';
 import { checkKey, invalid, MAX_COUNT } from '../../core/input.js';
 import { type AcquireRequest, LimiterServiceClient } from '../../proto/gen/weir/v1/limiter.js';
 import type { Target } from '../load/callers.js';
 import type { Run } from '../load/ghz.js';
 import type { Load } from '../load/run.js';
 import { type AdminFlags, addressesOf, adminCommand, ask, EXIT, help, identityOf } from './admin.js';
-import { durationFlag } from './flags.js';
+import { countUpTo, durationFlag } from './flags.js';
 import { table } from './table.js';
 
 const DEFAULT_MS = 10_000;
@@ -25,14 +25,6 @@ interface Flags extends AdminFlags {
   output?: string;
   post?: URL;
   project?: number;
-}
-
-function countUpTo(most: number): (text: string) => number {
-  return (text) => {
-    const count = Number(text);
-    if (Number.isInteger(count) && count >= 1 && count <= most) return count;
-    throw new InvalidArgumentError(`Give a whole number from 1 to ${most}.`);
-  };
 }
 
 /** Throws no error of commander's, which would repeat a password. */

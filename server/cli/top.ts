@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Command, InvalidArgumentError } from 'commander';
+import { Command } from 'commander';
 import prettyMs from 'pretty-ms';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
 import type { GetStatsResponse, KeyStats, RuleStats } from '../../proto/gen/weir/v1/stats.js';
 import { type AdminFlags, adminCommand, askAdmin, EXIT, exitCodeOf, help } from './admin.js';
-import { printable, shown } from './output.js';
+import { countUpTo } from './flags.js';
+import { counted, printable, shown } from './output.js';
 import { table } from './table.js';
 
 const REFRESH_MS = 1000;
@@ -53,7 +54,7 @@ function screenOf(stats: GetStatsResponse, most: number): string {
   const rates = ['ALLOWED/S', 'REFUSED/S'];
   const traffic = `${figure(rateOf(allowed))} allowed/s, ${figure(rateOf(refused))} refused/s`;
   return [
-    `${new Date(untilMs).toTimeString().slice(0, 8)}  ${nodes} ${nodes === 1 ? 'node' : 'nodes'}, ${traffic}`,
+    `${new Date(untilMs).toTimeString().slice(0, 8)}  ${counted(nodes, 'node')}, ${traffic}`,
     ...(rateOf(degraded) > 0 ? [`Degraded: ${figure(rateOf(degraded))} decisions/s are made without the store.`] : []),
     ...(silentNodes.length > 0 ? [`No answer from ${silentNodes.join(', ')}; that traffic is missing.`] : []),
     ...(rules.length === 0 ? ['', `No checks in the last ${TREND_SECONDS} s.`] : []),
@@ -113,18 +114,16 @@ async function top(flags: TopFlags): Promise<void> {
   }
 }
 
-function rowsFlag(text: string): number {
-  const rows = Number(text);
-  if (Number.isInteger(rows) && rows >= 1 && rows <= MOST_ROWS) return rows;
-  throw new InvalidArgumentError(`Give a whole number from 1 to ${MOST_ROWS}.`);
-}
-
 export function topCommand(): Command {
   return adminCommand(new Command('weir'), 'top')
     .description('watch the busiest rules and keys, and the breakers')
     .option('--once', 'print once and exit, as with --json or in a pipe')
     .option('--rule <name>', 'only this rule and its keys')
-    .option('--rows <count>', 'the most rows in each table (default: what fits, or 10 if printed once)', rowsFlag)
+    .option(
+      '--rows <count>',
+      'the most rows in each table (default: what fits, or 10 if printed once)',
+      countUpTo(MOST_ROWS),
+    )
     .addHelpText('after', "\nCtrl-C ends it. Keys' rates are estimates, over the last 5 to 10 s.")
     .addHelpText(
       'after',
