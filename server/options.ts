@@ -3,7 +3,7 @@ import { quote } from '../core/error.js';
 import { DEFAULT_PORT } from '../core/host-port.js';
 import { checkAmount, invalid, MAX_WAIT_MS } from '../core/input.js';
 import type { RulesDocument } from '../core/rules.js';
-import { type AccessOptions, listOf, type Security, securityOf } from './access/settings.js';
+import { type AccessOptions, commaList, type Security, securityOf } from './access/settings.js';
 import { type Address, isWildcard, parseAddress } from './address.js';
 import { type EnvoyModes, type EnvoyOptions, envoyModesOf } from './envoy/options.js';
 import { DEFAULT_MAX_KEYS, keysThatFit } from './store/memory.js';
@@ -67,7 +67,7 @@ export function settingsOf(options: NodeOptions): Settings {
   const listen = parseAddress(options.listen ?? `127.0.0.1:${DEFAULT_PORT}`, '--listen');
   const http = options.http ? parseAddress(options.http, '--http') : undefined;
   const advertise = options.advertise ? parseAddress(options.advertise, '--advertise') : undefined;
-  const etcd = listOf(options.etcd);
+  const etcd = commaList(options.etcd);
   if (etcd.length > 0 && !redis) throw invalid('--etcd needs --redis: without it, each node would count on its own');
   if (etcd.length > 0 && options.state)
     throw invalid('--state is for a node with no --etcd; a cluster keeps its state there');

@@ -1,4 +1,4 @@
-import { parseAddress, Ranges } from '../../core/policy/address.js';
+import { parseIp, Ranges } from '../../core/policy/address.js';
 import { listOf, type PolicySpec } from '../../core/policy/spec.js';
 import type { Visit } from './visit.js';
 
@@ -50,7 +50,7 @@ export class Callers {
   private read(text: string): Caller {
     const known = this.remembered.get(text);
     if (known) return known;
-    const address = parseAddress(text);
+    const address = parseIp(text);
     if (address === undefined) return UNKNOWN;
     const caller = {
       key: address.key,

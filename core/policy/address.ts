@@ -20,7 +20,7 @@ export interface Range {
 }
 
 /** Strict about IPv4, where the library would also read `1` or `010.1`. */
-function parseIp(text: string): Ip | undefined {
+function strictIp(text: string): Ip | undefined {
   return ipaddr.IPv4.isValidFourPartDecimal(text) || ipaddr.IPv6.isValid(text) ? ipaddr.process(text) : undefined;
 }
 
@@ -29,10 +29,10 @@ function bitsOf(ip: Ip): bigint {
 }
 
 /** Reads an address as sockets and proxies give it, and drops any port or zone. */
-export function parseAddress(text: string): Address | undefined {
+export function parseIp(text: string): Address | undefined {
   if (text.length > LONGEST_TEXT) return undefined;
   const host = /^\[(.*)\](?::\d+)?$|^(.*\.\d+):\d+$/.exec(text);
-  const ip = parseIp((host?.[1] ?? host?.[2] ?? text).replace(/%.*/, ''));
+  const ip = strictIp((host?.[1] ?? host?.[2] ?? text).replace(/%.*/, ''));
   if (ip === undefined) return undefined;
   const key = ip.kind() === 'ipv4' ? `${ip}` : `${ipaddr.fromByteArray(ip.toByteArray().fill(0, IPV6_KEY_BYTES))}/56`;
   return { key, bits: bitsOf(ip) };
@@ -41,7 +41,7 @@ export function parseAddress(text: string): Address | undefined {
 /** Reads a CIDR range, or one address. */
 export function parseRange(text: string): Range | undefined {
   const [, host = '', prefix] = /^([^/]{1,80})(?:\/(\d{1,3}))?$/.exec(text) ?? [];
-  const ip = parseIp(host);
+  const ip = strictIp(host);
   const width = host.includes(':') ? 128 : 32;
   const hostBits = width - Number(prefix ?? width);
   if (ip === undefined || hostBits < 0 || (ip.kind() === 'ipv4' && hostBits > 32)) return undefined;

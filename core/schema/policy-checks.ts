@@ -1,7 +1,7 @@
 // What no single field of a policy shows: how its parts, other policies and the rules fit together.
 import { quote } from '../error.js';
 import { MAX_CHECKS } from '../input.js';
-import { parseAddress, parseRange } from '../policy/address.js';
+import { parseIp, parseRange } from '../policy/address.js';
 import { listOf, type PolicyLimitSpec, type PolicySpec } from '../policy/spec.js';
 import type { RulesDocument } from '../rules.js';
 import type { Fault } from './fields.js';
@@ -85,5 +85,5 @@ export function checkPolicies({ limits = {}, policies = {} }: RulesDocument, fau
 }
 
 function isAddressKey(key: string): boolean {
-  return parseAddress(key.replace(/\/56$/, ''))?.key === key;
+  return parseIp(key.replace(/\/56$/, ''))?.key === key;
 }

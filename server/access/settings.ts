@@ -37,12 +37,12 @@ export interface Security {
   readonly files: Readonly<Record<'tls' | 'redis' | 'etcd', CertificateFiles>>;
 }
 
-export function listOf(value: string | readonly string[] | undefined): string[] {
+export function commaList(value: string | readonly string[] | undefined): string[] {
   return (typeof value === 'string' ? value.split(',') : (value ?? [])).map((item) => item.trim()).filter(Boolean);
 }
 
 function tokensOf(value: string | readonly string[] | undefined, flag: string): string[] {
-  const tokens = listOf(value);
+  const tokens = commaList(value);
   // An empty variable is a secret that failed to arrive, and must not leave the role open.
   if (value !== undefined && tokens.length === 0) throw invalid(`${flag} is empty`);
   if (!tokens.every((token) => token.length >= SHORTEST_TOKEN && /^[!-~]+$/.test(token))) {

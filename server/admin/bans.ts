@@ -1,5 +1,5 @@
 import { checkKey, invalid } from '../../core/input.js';
-import { parseAddress } from '../../core/policy/address.js';
+import { parseIp } from '../../core/policy/address.js';
 import type { LiftBanRequest, LiftBanResponse, ListBansResponse } from '../../proto/gen/weir/v1/admin.js';
 import type { BanBoard } from '../bans/board.js';
 import type { Auditor } from './audit.js';
@@ -15,7 +15,7 @@ export async function liftBan(
 ): Promise<LiftBanResponse> {
   checkKey(key);
   if (key === '') throw invalid('give the key whose ban to lift');
-  const keys = [key, parseAddress(key)?.key];
+  const keys = [key, parseIp(key)?.key];
   const lifted = board.inForce.filter((ban) => keys.includes(ban.key) && (rule === '' || ban.rule === rule));
   const stored = await Promise.all(lifted.map((ban) => board.ban(ban.rule, ban.key, 0)));
   for (const ban of lifted)
