@@ -33,7 +33,7 @@ export interface NodeOptions extends AccessOptions, EnvoyOptions {
   drainMs?: number | undefined;
   /** How long a unary caller keeps a connection before it is asked to open another. Default 300,000. */
   connectionAgeMs?: number | undefined;
-  /** Default: warnings, errors and audit lines, as JSON on standard error. */
+  /** Default: warnings and errors, as JSON on standard error. */
   log?: Logger | undefined;
 }
 

@@ -56,6 +56,8 @@ test('an override applies on every node, is audited, and is rolled back', async 
     peer: expect.stringContaining('127.0.0.1:'),
     changes: [{ id: 'limits.tenants.overrides.acme', after: { limit: 7 } }],
   });
+  // The nodes log at warn, which keeps audit lines and no other of their level.
+  for (const node of cluster.nodes) expect(node.output).not.toContain('"msg":"serving"');
   expect((await weir('rules', 'rollback')).output).toContain('- limits.tenants.overrides.acme');
   const [history, now] = await Promise.all([weir('rules', 'history'), json('rules', 'get')]);
   expect(history.output).toMatch(/^3 .* edit +ops .*back to version 1.*\n2 .*added limits.tenants.*\n1 .* file /m);

@@ -20,8 +20,7 @@ let errors: string[];
 beforeEach(async () => {
   file = rulesFile({ limits: { api, busy } });
   errors = [];
-  const write = (line) => JSON.parse(line).msg === 'audit' || errors.push(line);
-  node = await stage.node({ rules: file, log: pino({ level: 'error' }, { write }) });
+  node = await stage.node({ rules: file, log: pino({ level: 'error' }, { write: (line) => errors.push(line) }) });
   weir = await stage.client(node.address);
 });
 afterEach(() => stage.close());

@@ -2,6 +2,8 @@ import type { Logger } from 'pino';
 
 /** gRPC metadata in which a caller may name its user. */
 export const USER_HEADER = 'weir-user-bin';
+/** The message of each audit line. */
+export const AUDIT = 'audit';
 const MAX_USER_LENGTH = 64;
 
 export interface AdminCaller {
@@ -16,11 +18,9 @@ export function describeCaller({ name, address, user }: AdminCaller): string {
   return user ? `${user.slice(0, MAX_USER_LENGTH)} (${name}, ${address})` : `${name} (${address})`;
 }
 
-/** Logs one change, at every log level but `silent`. `what` names its subject, with its `before` and `after`. */
+/** Logs one change. `what` names its subject, with its `before` and `after`. */
 export function audit(log: Logger, { name, address, user }: AdminCaller, action: string, what: object): void {
-  if (log.level === 'silent') return;
-  const line = { action, caller: name, peer: address, user: user?.slice(0, MAX_USER_LENGTH) || undefined, ...what };
-  log.child({}, { level: 'info' }).info(line, 'audit');
+  log.info({ action, caller: name, peer: address, user: user?.slice(0, MAX_USER_LENGTH) || undefined, ...what }, AUDIT);
 }
 
 export type Auditor = (action: string, what: object) => void;

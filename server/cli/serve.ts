@@ -46,7 +46,7 @@ function stateBeside(rules: string, listen: string | undefined): string {
 
 async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options }: Flags): Promise<void> {
   // The other commands start faster without the node's dependencies.
-  const [{ startNode }, { pino }] = await Promise.all([import('../node.js'), import('pino')]);
+  const [{ startNode }, { serveLog }] = await Promise.all([import('../node.js'), import('./log.js')]);
   const rules = options.rules || (existsSync(DEFAULT_RULES) ? DEFAULT_RULES : undefined);
   const node = await startNode({
     ...options,
@@ -55,15 +55,7 @@ async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options 
     storeTimeoutMs: storeTimeout,
     drainMs: drain,
     connectionAgeMs: connectionAge,
-    log: pino(
-      {
-        level: logLevel,
-        base: null,
-        timestamp: pino.stdTimeFunctions.isoTime,
-        formatters: { level: (level) => ({ level }) },
-      },
-      process.stderr,
-    ),
+    log: serveLog(logLevel),
   });
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => node.close());
   const [rule] = Object.keys(node.status().rules.limits ?? {});
