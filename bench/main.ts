@@ -9,6 +9,7 @@ import { protect } from './protect/suite.js';
 import type { Suite } from './rows.js';
 import { ruleRows } from './rules/suite.js';
 import { servers } from './servers/suite.js';
+import { soak } from './soak/suite.js';
 import { speed } from './speed/suite.js';
 
 const SUITES: Record<string, Suite> = {
@@ -22,9 +23,12 @@ const SUITES: Record<string, Suite> = {
   adaptive,
   middleware,
   monitoring,
+  soak,
 };
 
-const names: string[] = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SUITES);
+// The soak takes ten minutes, so it runs only by name.
+const names: string[] =
+  process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SUITES).filter((name) => name !== 'soak');
 const unknown: string | undefined = names.find((name) => !(name in SUITES));
 if (unknown) throw new Error(`no suite named ${unknown}; there are ${Object.keys(SUITES).join(', ')}`);
 
