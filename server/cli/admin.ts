@@ -48,7 +48,7 @@ export function adminCommand(parent: Command, usage: string): Command {
     .optionsGroup('Connection:')
     .addOption(setting('--address <host:port>', 'any node').default(`127.0.0.1:${DEFAULT_PORT}`))
     .addOption(setting('--token <token>', 'an admin token (default: the first in WEIR_ADMIN_TOKEN)'))
-    .addOption(setting('--user <name>', 'your name in the audit log (default: your login name)'))
+    .addOption(setting('--user <name>', 'your name in the audit log (default: $USER)'))
     .addOption(setting('--tls [yes]', 'use TLS; the next four imply it').argParser(switchFlag))
     .addOption(setting('--tls-ca <file>', "the authority that signs the nodes' certificates"))
     .addOption(setting('--tls-cert <file>', 'a client certificate'))

@@ -29,6 +29,15 @@ try {
     .addCommand(bansCommand())
     .addCommand(breakersCommand())
     .addCommand(benchCommand())
+    .addHelpText(
+      'after',
+      `
+Examples:
+  weir serve --rules weir.yaml --http 127.0.0.1:8080
+  weir acquire login alice
+  weir top --address weir.internal:50051
+  weir rules --help`,
+    )
     .parseAsync();
 } catch (error) {
   warn((error as Error).message);
