@@ -11,6 +11,8 @@ import type { LocalRule } from './local-rule.js';
 const BUSY_CALLS = 5;
 export const MAX_LEASES = 10_000;
 const MAX_KEYS_WATCHED = 50_000;
+/** Past this many renewals under way, no more are hurried. They would time out, and their grants be lost. */
+const MAX_RENEWING = 2 * MAX_BATCH;
 /** Leases due this soon go in the message that is leaving anyway. Below a quarter of the shortest round. */
 const EARLY_MS = 1.5;
 
@@ -47,7 +49,7 @@ export class Leases {
     }
     local.calls.set(key, calls);
     if (calls < BUSY_CALLS || this.all.size >= MAX_LEASES || this.upstream.down) return;
-    if (this.closed || !worthLeasing(limit, 1, cost)) return;
+    if (this.closed || this.crowded || !worthLeasing(limit, 1, cost)) return;
     const lease = new Lease(limit, key, performance.now(), this.runs);
     lease.ask(cost * calls, calls);
     // Calls go on to the store until the first grant is here, so that those of one turn stay in order.
@@ -67,7 +69,7 @@ export class Leases {
   /** For a lease that has run dry: renews it if that may help. True if a renewal is on its way. */
   refill(lease: Lease): boolean {
     if (this.renewing.has(lease)) return true;
-    if (this.closed || !lease.canRenewEarly) return false;
+    if (this.closed || this.crowded || !lease.canRenewEarly) return false;
     this.hurry(lease);
     return true;
   }
@@ -99,6 +101,10 @@ export class Leases {
     await Promise.all(this.messages);
   }
 
+  private get crowded(): boolean {
+    return this.renewing.size + this.urgent.size >= MAX_RENEWING;
+  }
+
   private hurry(lease: Lease): void {
     if (this.urgent.size === 0) {
       setImmediate(() => {
@@ -122,9 +128,8 @@ export class Leases {
     const due: Lease[] = [];
     let next = Number.POSITIVE_INFINITY;
     for (const lease of this.all.keys()) {
-      if (this.renewing.has(lease)) continue;
-      if (lease.renewAt <= soon) due.push(lease);
-      else next = Math.min(next, lease.renewAt);
+      if (lease.renewAt > soon) next = Math.min(next, lease.renewAt);
+      else if (!this.renewing.has(lease)) due.push(lease);
     }
     this.timerAt = Number.POSITIVE_INFINITY;
     this.schedule(next);

@@ -55,6 +55,7 @@ class Request implements Waiter {
   }
 }
 
+const clock = (): number => performance.now();
 const resolveLater = (request: Request, decision: Decision): void => request.resolve(decision);
 
 /**
@@ -112,7 +113,7 @@ export class Limiter {
     const local = this.find(rule);
     const slot = local?.slots.get(key);
     if (slot === undefined) return undefined;
-    const decision = cost === 1 ? this.leases.runs.spend(slot, rule, key) : undefined;
+    const decision = cost === 1 ? this.leases.runs.spend(slot, rule, key, clock) : undefined;
     if (decision === undefined) return local!.admit(key, cost);
     local!.countLeased(key);
     return decision;

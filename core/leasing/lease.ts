@@ -7,11 +7,6 @@ import { CALM_ROUND_MS, DECLINED, type Grant, type Renewal, roundMs, stockFor } 
 const QUIET_CALLS = 5;
 /** A limited holder spreads a grant over this part of the round, so that it is spent before the next. */
 const PACED_PART = 0.8;
-/**
- * Reading the clock costs more than the rest of a decision, so one reading covers this many tokens, and at most a
- * sixteenth of the stock. Only a process that stalls between two calls can spend them late.
- */
-const TOKENS_A_READING = 64;
 
 /** The tokens of one grant: those before position `end` in the count of all tokens granted. */
 interface Lot {
@@ -104,7 +99,6 @@ export class Lease {
     if (!this.take(cost, now)) return undefined;
     this.ask(cost);
     const { held, grant, degraded } = this;
-    const steady = !degraded && now >= this.pacedUntil && this.expiryOfNext - now > this.round;
     const remaining = held + grant.remaining;
     const chargedAt = degraded ? 0 : grant.chargedAt;
     const decision = admission(
@@ -116,8 +110,11 @@ export class Lease {
       degraded,
       chargedAt,
     );
-    if (steady) this.run = Math.min(TOKENS_A_READING, Math.floor(held / 16));
-    if (this.run > 0) this.runs.start(this.slot, this.run, decision);
+    const until = this.expiryOfNext - this.round;
+    if (!degraded && now >= this.pacedUntil && now < until) {
+      this.run = Math.floor(held);
+      this.runs.start(this.slot, this.run, until, decision);
+    }
     return decision;
   }
 
