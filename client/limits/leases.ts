@@ -13,8 +13,9 @@ export const MAX_LEASES = 10_000;
 const MAX_KEYS_WATCHED = 50_000;
 /** Past this many renewals under way, no more are hurried. They would time out, and their grants be lost. */
 const MAX_RENEWING = 2 * MAX_BATCH;
-/** Leases due this soon go in the message that is leaving anyway. Below a quarter of the shortest round. */
-const EARLY_MS = 1.5;
+/** A message costs as much as a hundred renewals, so past this many leases, new ones wait a moment for company. */
+const FEW_LEASES = 64;
+const OPENING_MS = 40;
 
 /** Finds this process's busy keys, and keeps their leases renewed. */
 export class Leases {
@@ -25,6 +26,8 @@ export class Leases {
   private readonly urgent = new Set<Lease>();
   private readonly watched = new Set<LocalRule>();
   private readonly messages = new Set<Promise<void>>();
+  /** New leases that wait for the timer. */
+  private opening = 0;
   private closed = false;
   private keysWatched = 0;
   private timer: NodeJS.Timeout | undefined;
@@ -57,7 +60,12 @@ export class Leases {
     local.leases.set(key, lease);
     local.slots.set(key, lease.slot);
     this.all.set(lease, local);
-    this.hurry(lease);
+    if (this.all.size <= FEW_LEASES) {
+      this.hurry(lease);
+    } else {
+      this.opening++;
+      this.schedule(lease.renewAt + OPENING_MS);
+    }
   }
 
   forgetCalls(): void {
@@ -102,7 +110,7 @@ export class Leases {
   }
 
   private get crowded(): boolean {
-    return this.renewing.size + this.urgent.size >= MAX_RENEWING;
+    return this.renewing.size + this.urgent.size + this.opening >= MAX_RENEWING;
   }
 
   private hurry(lease: Lease): void {
@@ -124,13 +132,14 @@ export class Leases {
   }
 
   private renewDue(): void {
-    const soon = performance.now() + EARLY_MS;
+    const now = performance.now();
     const due: Lease[] = [];
     let next = Number.POSITIVE_INFINITY;
     for (const lease of this.all.keys()) {
-      if (lease.renewAt > soon) next = Math.min(next, lease.renewAt);
+      if (lease.renewAt - lease.earlyMs > now) next = Math.min(next, lease.renewAt);
       else if (!this.renewing.has(lease)) due.push(lease);
     }
+    this.opening = 0;
     this.timerAt = Number.POSITIVE_INFINITY;
     this.schedule(next);
     this.renew(due, false);

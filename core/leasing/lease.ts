@@ -7,6 +7,9 @@ import { CALM_ROUND_MS, DECLINED, type Grant, type Renewal, roundMs, stockFor } 
 const QUIET_CALLS = 5;
 /** A limited holder spreads a grant over this part of the round, so that it is spent before the next. */
 const PACED_PART = 0.8;
+/** Below a quarter of the shortest round, so that an early renewal still belongs to its own round. */
+const EARLY_MS = 1.5;
+const CALM_EARLY_MS = CALM_ROUND_MS / 8;
 
 /** The tokens of one grant: those before position `end` in the count of all tokens granted. */
 interface Lot {
@@ -75,6 +78,11 @@ export class Lease {
   /** Whether the tokens last taken may have come from a node's memory, not from the store. */
   get degraded(): boolean {
     return this.degradedUntil > 0;
+  }
+
+  /** How long before `renewAt` its renewal may join a message that is leaving anyway. */
+  get earlyMs(): number {
+    return this.grant.calm ? CALM_EARLY_MS : EARLY_MS;
   }
 
   /** Counts demand. A call counts once, however often it tries to take. */
