@@ -1,6 +1,8 @@
 -- Fixed window, sliding window and sliding log, on the counter in hand. See core/counting/window.ts.
 local window = {}
 local SUB_WINDOWS = 128
+-- Eight entries. Unpacking them costs little more than unpacking one.
+local STRIDE, STRIDE_SIZE = '<dddddddddddddddd', 8 * ENTRY_SIZE
 
 local function slot(time)
   if algorithm == SLIDING_LOG then return time end
@@ -23,7 +25,7 @@ function window.advance()
     drop_entries()
   end
   while head < size do
-    local time, count = read_entry(head)
+    local time, count = read(ENTRY, head, ENTRY_SIZE)
     if count > 0 and expiry(time) > now then break end
     used, head = used - count, head + ENTRY_SIZE
   end
@@ -31,9 +33,15 @@ end
 
 function window.time_to_free(tokens)
   if tokens <= used - mark then
-    local freed = 0
-    for offset = head, size - 1, ENTRY_SIZE do
-      local time, count = read_entry(offset)
+    local freed, start = 0, head
+    while tokens - freed > 8 and start + STRIDE_SIZE <= size do
+      local _, a, _, b, _, c, _, d, _, e, _, f, _, g, _, h = read(STRIDE, start, STRIDE_SIZE)
+      local after = freed + a + b + c + d + e + f + g + h
+      if after >= tokens then break end
+      freed, start = after, start + STRIDE_SIZE
+    end
+    for offset = start, size - 1, ENTRY_SIZE do
+      local time, count = read(ENTRY, offset, ENTRY_SIZE)
       freed = freed + count
       if freed >= tokens then return expiry(time) - now end
     end
@@ -60,10 +68,10 @@ function window.refund(tokens, charged_at)
   local low, high = head, size
   while low < high do
     local middle = low + ENTRY_SIZE * floor((high - low) / (2 * ENTRY_SIZE))
-    if slot((read_entry(middle))) < wanted then low = middle + ENTRY_SIZE else high = middle end
+    if slot((read(ENTRY, middle, ENTRY_SIZE))) < wanted then low = middle + ENTRY_SIZE else high = middle end
   end
   if low == size then return end
-  local time, count = read_entry(low)
+  local time, count = read(ENTRY, low, ENTRY_SIZE)
   if slot(time) == wanted then
     local back = min(tokens, count)
     write_entry(low, time, count - back)
