@@ -11,6 +11,7 @@ import { ruleRows } from './rules/suite.js';
 import { servers } from './servers/suite.js';
 import { soak } from './soak/suite.js';
 import { speed } from './speed/suite.js';
+import { sweep } from './sweep/suite.js';
 
 const SUITES: Record<string, Suite> = {
   speed,
@@ -23,6 +24,7 @@ const SUITES: Record<string, Suite> = {
   adaptive,
   middleware,
   monitoring,
+  sweep,
   soak,
 };
 
