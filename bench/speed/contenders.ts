@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { TokenBucket } from 'limiter';
 import { RateLimiterMemory, RateLimiterRedis } from 'rate-limiter-flexible';
@@ -43,6 +44,19 @@ async function chargeAll(weir: Weir, rule: string, keys: readonly string[], cost
   return decisions;
 }
 
+/** One caller that waits for each answer is too slow to make its keys busy. Resolves to the tokens that this spent. */
+async function leaseAll(weir: Weir, rule: string, keys: readonly string[]): Promise<number> {
+  const giveUpAt = performance.now() + 10_000;
+  let spent = 0;
+  for (let steady = 0; steady < 200; await nextTurn()) {
+    if (performance.now() > giveUpAt) throw new Error(`${keys.length} keys were not all leased in time`);
+    const admitted = keys.filter((key) => weir.tryLocal(rule, key)?.allowed).length;
+    spent += admitted;
+    if (admitted === keys.length) steady++;
+  }
+  return spent;
+}
+
 /** Each bucket starts half empty and never fills, so its level and the time that passed give what was charged. */
 export async function weir(addresses: string, account: Account, shape: Shape, atOnce: boolean): Promise<Reconciled> {
   const { rule, perSecond, capacity } = account;
@@ -51,6 +65,7 @@ export async function weir(addresses: string, account: Account, shape: Shape, at
   const auditor = await connect(addresses, { deadlineMs: 10_000 });
   const before = await chargeAll(auditor, rule, sample, (capacity ?? 0) / 2);
   const client = await connect(addresses);
+  const spent = rule === 'leased' && shape.inFlight === 1 ? await leaseAll(client, rule, keys) : 0;
   const run = await (atOnce
     ? driveAtOnce((key) => client.tryLocal(rule, key), sequence)
     : drive((key) => client.acquire(rule, key), sequence, shape));
@@ -60,10 +75,10 @@ export async function weir(addresses: string, account: Account, shape: Shape, at
   if (capacity === undefined) return { ...run, charged: run.admitted };
   const charged = after.map(({ remaining, chargedAt }, i) => {
     const refilled = ((chargedAt - before[i]!.chargedAt) * perSecond) / 1000;
-    // A bucket's `remaining` is rounded down, by half a token on average.
-    return before[i]!.remaining + refilled - remaining - (perSecond > 0 ? 0.5 : 0);
+    // Charges are whole, and `remaining` is rounded down.
+    return before[i]!.remaining + Math.floor(refilled) - remaining;
   });
-  return { ...run, charged: sum(charged) / shareOf(sample, sequence, run.calls) };
+  return { ...run, charged: (sum(charged) - spent) / shareOf(sample, sequence, run.calls) };
 }
 
 export async function flexible(url: string, pipelining: boolean, shape: Shape): Promise<Reconciled> {
