@@ -1,3 +1,5 @@
+import './ticks.js';
+
 export type { StateName } from '../core/breaking/state.js';
 export type { ShedReason, SystemSpec } from '../core/capacity/shedding.js';
 export type { Decision, Reason } from '../core/decision.js';

@@ -1,4 +1,6 @@
 #!/usr/bin/env node
+import '../../client/ticks.js';
+
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { assetPath } from '../assets.js';
