@@ -25,6 +25,8 @@ interface Account {
   readonly id: BreakerId;
   readonly breaker: Breaker;
   readonly openedAt: number;
+  /** When this node last judged it without owning it. */
+  stoodInAt: number;
   /** Time alone may bring a transition until then. */
   watchUntil: number;
   /** When an operator last set every key of this breaker. */
@@ -124,7 +126,7 @@ export class BreakerDesk {
     let account = this.accounts.get(name);
     if (account === undefined) {
       if (this.accounts.size >= MAX_ACCOUNTS) this.forgetOldest();
-      account = { id, breaker: new Breaker(rule), openedAt: now, watchUntil: 0, resetAt: 0 };
+      account = { id, breaker: new Breaker(rule), openedAt: now, stoodInAt: 0, watchUntil: 0, resetAt: 0 };
       this.accounts.set(name, account);
     }
     account.breaker.rule = rule;
@@ -150,11 +152,13 @@ export class BreakerDesk {
   }
 
   /** Whether a fleet of three or more may have clients on this breaker that have not been heard here. */
-  private missesClients({ id, openedAt }: Account, now: number): boolean {
+  private missesClients(account: Account, now: number): boolean {
+    const { id, openedAt } = account;
     // Also while the shard has no live owner: each node then hears only its own clients.
-    const standIn = this.view.owners[shardOf(counterId(id.name, id.key))] !== this.view.id;
+    if (this.view.owners[shardOf(counterId(id.name, id.key))] !== this.view.id) account.stoodInAt = now;
+    if (now - account.stoodInAt < TAKEOVER_MS) return true;
     // A lost node's clients are not counted until they have found another.
-    if (standIn || Math.abs(now - (this.view.ownerLostAt ?? 0)) < 2 * TAKEOVER_MS) return true;
+    if (Math.abs(now - (this.view.ownerLostAt ?? 0)) < 2 * TAKEOVER_MS) return true;
     const young = now - openedAt < LAG_MS || now - this.view.ownersChangedAt < TAKEOVER_MS;
     return young && this.view.hadClients(3, TAKEOVER_MS);
   }
