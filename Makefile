@@ -3,7 +3,7 @@ DEPS := node_modules/.package-lock.json
 VENV := .tools/venv
 GENERATE := $(BIN)/buf generate --template proto/buf.gen.yaml -o
 
-.PHONY: run test test-interop test-deploy clients lint-clients shop demo bench chaos simulate build servers lint typecheck format generate check-generated clean
+.PHONY: run test test-interop test-deploy clients lint-clients shop demo bench chart chaos simulate build servers lint typecheck format generate check-generated clean
 
 run: build
 	@echo 'Once the node is listening, try this in another terminal, in this folder:'
@@ -59,6 +59,10 @@ demo: build
 bench: build servers
 	@scripts/install-tools.sh h2load
 	node dist/bench/main.js $(ONLY)
+
+# Redraws the chart of docs/performance.md from its first table.
+chart: build
+	node dist/bench/chart.js | npx --yes -p vega@5 -p vega-lite@5 vl2svg > docs/performance.svg
 
 # For some faults only, or with less waiting: make chaos ONLY="--short redis"
 chaos: build servers

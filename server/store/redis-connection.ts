@@ -55,7 +55,7 @@ export function openRedis(text: string, tls: ConnectionOptions = {}): Connection
   const url = new URL(`redis://${login}host${rest}`);
   const user = { username: decodeURIComponent(url.username), password: decodeURIComponent(url.password) };
   const seeds = (port: number): { host: string; port: number }[] =>
-    addresses.map((host) => parseAddress(/:\d+$/.test(host) ? host : `${host}:${port}`, 'a Redis address'));
+    addresses.map((host) => parseAddress(host, 'a Redis address', port));
   if (kind.toLowerCase() === 'cluster') {
     return new ImpatientCluster(seeds(6379), {
       enableOfflineQueue: false,
