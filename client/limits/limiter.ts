@@ -1,18 +1,16 @@
 import { combine, type Decision, decisionOf } from '../../core/decision.js';
 import { quote, unknownRule } from '../../core/error.js';
-import { checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS } from '../../core/input.js';
+import { checkCount, checkKey, checkLength, invalid, MAX_CHECKS } from '../../core/input.js';
 import { SYNC_MS } from '../../core/leasing/terms.js';
 import type { Limit, OnFailure } from '../../core/limit.js';
 import type { Fleet } from '../../core/outage-share.js';
-import { Rule, type Rules } from '../../core/rules.js';
+import type { Rules } from '../../core/rules.js';
 import { CHARGE, PEEK, refuses, step, type Verdict } from '../../core/step.js';
-import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import { Batcher, type Waiter } from '../batcher.js';
 import { UNKNOWN_RULE } from '../link/columns.js';
 import type { Upstream } from '../upstream.js';
-import { withinRoom } from './key-sample.js';
 import { Leases } from './leases.js';
-import { LocalRule } from './local-rule.js';
+import { LocalRules } from './local-rules.js';
 import { Outage } from './outage.js';
 import { leaseVerdict, longestDelay, openSteps, type Part } from './part.js';
 import { Refusals } from './refusals.js';
@@ -63,11 +61,7 @@ const resolveLater = (request: Request, decision: Decision): void => request.res
  * or a remembered refusal if it can, asks the store about the rest, and follows `onFailure` if nobody answers.
  */
 export class Limiter {
-  private readonly rules = new Map<string, LocalRule>();
-  /** Most calls name the same rule as the one before. */
-  private lastName = '';
-  private last: LocalRule | undefined;
-  private readonly active = new Set<LocalRule>();
+  readonly rules: LocalRules;
   private readonly refusals = new Refusals();
   readonly outage: Outage = new Outage((s) => this.rules.get(s.limit.rule)?.leases.get(s.key));
   readonly settling: SettlementQueue;
@@ -75,12 +69,12 @@ export class Limiter {
   private readonly batcher: Batcher;
   private readonly ticker = setInterval(() => this.tick(), SYNC_MS).unref();
 
-  /** Until the cluster's rules arrive, any rule name is taken and decided by `beforeContact`. */
   constructor(
     private readonly upstream: Upstream,
-    private beforeContact: OnFailure | undefined,
+    beforeContact: OnFailure | undefined,
   ) {
-    this.leases = new Leases(upstream, () => this.takeUsage());
+    this.rules = new LocalRules(beforeContact);
+    this.leases = new Leases(upstream, () => this.rules.takeUsage());
     this.settling = new SettlementQueue(upstream);
     this.batcher = new Batcher((steps, startedAt) => {
       // A check must not be refused for want of a permit that this process has just released.
@@ -94,23 +88,16 @@ export class Limiter {
   }
 
   /** `final` is false for rules that stand in until the first contact. */
-  setRules({ limits }: Rules, final: boolean = true): void {
-    if (final) this.beforeContact = undefined;
-    [this.lastName, this.last] = ['', undefined];
-    for (const [name, local] of this.rules) {
-      const rule = limits.get(name);
-      if (rule) local.rule = rule;
-      else this.rules.delete(name);
+  setRules(rules: Rules, final: boolean = true): void {
+    this.rules.set(rules, final, (local, rule) => {
       local.refusals.clear();
       this.leases.change(local, (key) => rule?.limitFor(key));
-    }
-    for (const [name, rule] of limits)
-      if (!this.rules.has(name)) this.rules.set(name, new LocalRule(rule, this.active));
+    });
   }
 
   /** The fast path: a decision if the key's lease has the tokens. Otherwise nothing has been counted. */
   fromLease(rule: string, key: string, cost: number): Decision | undefined {
-    const local = this.find(rule);
+    const local = this.rules.get(rule);
     const slot = local?.slots.get(key);
     if (slot === undefined) return undefined;
     const decision = cost === 1 ? this.leases.runs.spend(slot, rule, key, clock) : undefined;
@@ -160,13 +147,6 @@ export class Limiter {
     return this.partsOf(checks, CHARGING).every(({ step: s }) => s.cost <= s.limit.capacity || s.limit.shadow);
   }
 
-  /** For metrics. A refused request counts only for the checks that refused it. */
-  count(decision: Decision): void {
-    for (const check of decision.checks ?? [decision]) {
-      if (check.allowed === decision.allowed) this.rules.get(check.rule)?.count(check);
-    }
-  }
-
   /** Tokens have come back to this key, so a remembered refusal may no longer hold. */
   forgetRefusal(rule: string, key: string): void {
     this.rules.get(rule)?.refusals.delete(key);
@@ -191,7 +171,7 @@ export class Limiter {
   answered(request: Request, verdicts: readonly Verdict[], offset: number, startedAt: number): void {
     if (verdicts[offset] === UNKNOWN_RULE) {
       this.putBack(request.parts);
-      const missing = request.parts.find((part) => !this.rules.has(part.step.limit.rule)) ?? request.parts[0]!;
+      const missing = request.parts.find((part) => !this.rules.get(part.step.limit.rule)) ?? request.parts[0]!;
       request.reject(unknownRule(missing.step.limit.rule));
       return;
     }
@@ -213,14 +193,6 @@ export class Limiter {
     this.finish(request);
   }
 
-  private find(name: string): LocalRule | undefined {
-    if (name !== this.lastName) {
-      this.last = this.rules.get(name);
-      this.lastName = name;
-    }
-    return this.last;
-  }
-
   private partsOf(checks: readonly Check[], { operation, maxDelayMs }: Manner): Part[] {
     if (!Array.isArray(checks) || checks.length === 0) throw invalid('a request needs at least one check');
     checkLength(checks.length, 'checks', MAX_CHECKS);
@@ -233,7 +205,7 @@ export class Limiter {
   private partOf(name: string, key: string, cost: number, operation: Manner['operation'], maxDelayMs: number): Part {
     checkKey(key);
     if (cost !== 1) checkCount(cost, 'cost');
-    const local = this.find(name) ?? this.standIn(name);
+    const local = this.rules.get(name) ?? this.rules.standIn(name);
     const limit = local.rule.limitFor(key);
     const bound = limit.algorithm === 'leaky-bucket' ? longestDelay(limit, maxDelayMs) : Number.POSITIVE_INFINITY;
     return {
@@ -244,12 +216,6 @@ export class Limiter {
       askedAt: 0,
       leased: false,
     };
-  }
-
-  private standIn(name: string): LocalRule {
-    if (this.beforeContact === undefined || typeof name !== 'string') throw unknownRule(name);
-    const onFailure = this.beforeContact === 'deny' ? 'deny' : 'allow';
-    return new LocalRule(new Rule(name, { limit: Number.MAX_SAFE_INTEGER, per: '1s', onFailure }), new Set());
   }
 
   /** Fills in the part's verdict if this process has one. `fresh` is false when a call tries again. */
@@ -327,7 +293,7 @@ export class Limiter {
     const decision = combine(
       judged.map((part) => decisionOf(part.step, part.verdict!, passes && operation === CHARGE)),
     );
-    if (counted) this.count(decision);
+    if (counted) this.rules.count(decision);
     return decision;
   }
 
@@ -352,12 +318,8 @@ export class Limiter {
     if (!this.upstream.down && this.leases.size === 0) this.reportUsage();
   }
 
-  private takeUsage(): Usage[] {
-    return withinRoom([...this.active].slice(0, MAX_BATCH).map((local) => local.takeUsage()));
-  }
-
   private async reportUsage(): Promise<void> {
     // Counts that are lost with their stream are not sent again, which could count them twice.
-    if (this.active.size > 0) await this.upstream.report({ usage: this.takeUsage() }).catch(() => {});
+    if (this.rules.hasUsage) await this.upstream.report({ usage: this.rules.takeUsage() }).catch(() => {});
   }
 }

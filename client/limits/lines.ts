@@ -199,7 +199,7 @@ export class Lines {
 
   private answer(caller: Caller, decision: Decision): void {
     this.leave(caller);
-    this.limiter.count(decision);
+    this.limiter.rules.count(decision);
     caller.resolve(decision);
   }
 
