@@ -144,7 +144,7 @@ export class Tally {
     return active.length >= 2 && active.every((client) => this.sources.get(client)!.open);
   }
 
-  private active(now: number): string[] {
+  active(now: number): string[] {
     const { windowMs } = this.rule;
     return this.seenSince(now - Math.max(ACTIVE_MS, Number.isFinite(windowMs) ? windowMs : 0));
   }

@@ -159,8 +159,10 @@ export class BreakerDesk {
     if (now - account.stoodInAt < TAKEOVER_MS) return true;
     // A lost node's clients are not counted until they have found another.
     if (Math.abs(now - (this.view.ownerLostAt ?? 0)) < 2 * TAKEOVER_MS) return true;
+    if (!this.view.hadClients(3, TAKEOVER_MS)) return false;
     const young = now - openedAt < LAG_MS || now - this.view.ownersChangedAt < TAKEOVER_MS;
-    return young && this.view.hadClients(3, TAKEOVER_MS);
+    // Of two that call, one may be sick while a third is held up.
+    return young || account.breaker.tally.active(now).length >= 2;
   }
 
   private reviewWatched(): void {
