@@ -1,7 +1,7 @@
 import type { StateName } from '../core/breaking/state.js';
 import type { Decision } from '../core/decision.js';
 import { WeirError } from '../core/error.js';
-import { invalid } from '../core/input.js';
+import { checkFunction, invalid } from '../core/input.js';
 import type { OnFailure } from '../core/limit.js';
 import type { Fleet } from '../core/outage-share.js';
 import type { Rules } from '../core/rules.js';
@@ -16,7 +16,7 @@ import { type Permit, Permits } from './limits/permits.js';
 import { Settlements } from './limits/settlements.js';
 import { Call } from './protect/call.js';
 import { Dependencies } from './protect/dependencies.js';
-import { type CallContext, checkFunction, checkOptions, type ProtectOptions } from './protect/options.js';
+import { type CallContext, checkOptions, type ProtectOptions } from './protect/options.js';
 import { shortcut } from './protect/shortcut.js';
 import { type Admission, SystemGuard } from './system/guard.js';
 import type { Upstream } from './upstream.js';

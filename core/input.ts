@@ -32,6 +32,14 @@ export function checkAmount(value: number, name: string, most: number = Number.M
   }
 }
 
+export function checkFunction(value: unknown, name: string): void {
+  if (typeof value !== 'function') throw invalid(`${name} must be a function, not ${quote(value)}`);
+}
+
+export function isMapping(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
 export function checkLength(length: number, name: string, most: number): void {
   if (length > most) throw invalid(`${length} ${name} in one request; the most is ${most}`);
 }

@@ -1,21 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
-import { Identity } from '../client/link/identity.js';
 import { reportSigner, type Upstream } from '../client/upstream.js';
 import { Client, type Weir } from '../client/weir.js';
 import { WeirError } from '../core/error.js';
 import type { RulesDocument } from '../core/rules.js';
 import { checkRules } from '../core/schema/document.js';
-import { BanBoard, wireBan } from './bans/board.js';
-import { BreakerBoard, wireState } from './breakers/board.js';
+import { assembleEngine } from './assemble.js';
+import { wireBan } from './bans/board.js';
+import { wireState } from './breakers/board.js';
 import { InProcessCoordination } from './coordination/in-process.js';
 import { Membership } from './coordination/membership.js';
-import { ClusterView } from './coordination/view.js';
-import { Engine } from './engine.js';
+import type { Engine } from './engine.js';
 import { type NodeOptions, settingsOf } from './options.js';
-import { Peers } from './peers.js';
 import { openRules, type RulesSource } from './rules/source.js';
-import { UNOBSERVED } from './stats/observer.js';
 import { MemoryStore } from './store/memory.js';
 
 export type EmbedOptions = Pick<NodeOptions, 'maxKeys' | 'log'>;
@@ -41,12 +38,9 @@ class EmbeddedNode {
     private readonly log: Logger,
   ) {
     const coordination = new InProcessCoordination();
-    const view = new ClusterView(randomUUID(), {}, coordination, log);
-    const nobody = new Peers(view, 0, log, () => new Identity({}));
-    const board = new BreakerBoard(view, coordination, nobody, log);
-    const bans = new BanBoard(view, coordination, nobody, log);
     this.memory = new MemoryStore(maxKeys, undefined, log);
-    this.engine = new Engine(view, board, bans, this.memory, undefined, nobody, UNOBSERVED);
+    this.engine = assembleEngine({ coordination, memory: this.memory, log }).engine;
+    const { view, board, bans } = this.engine;
     this.membership = new Membership(view, coordination, 'in-process', log);
     view.on('rules', () => {
       for (const client of this.clients) client.setRules(view.rules);
@@ -54,7 +48,7 @@ class EmbeddedNode {
     bans.on('change', (record) => {
       for (const client of this.clients) client.bans.follow([wireBan(record)], false);
     });
-    // A change may come of a report that its client is still in the middle of sending.
+    // Deferred, since the client whose report caused the change may still be in the middle of sending it.
     board.on('change', (record) =>
       queueMicrotask(() => {
         for (const client of this.clients) client.breakers.follow([wireState(record)], false);

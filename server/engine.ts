@@ -94,7 +94,7 @@ export class Engine {
   }
 
   reportAsOwner(report: ReportRequest): Promise<ReportResponse> {
-    return this.reports.forwarded(report);
+    return this.reports.asOwner(report);
   }
 
   /** From the store itself, past any lease or remembered refusal. */
@@ -122,7 +122,7 @@ export class Engine {
     const strikes = name.startsWith(STRIKES) ? bans.get(name.slice(STRIKES.length))?.strikes : undefined;
     if (strikes) return { limitFor: () => strikes };
     if (!name.startsWith(PROBES)) return name === ONCE.base.rule ? ONCE : limits.get(name);
-    const permits = breakers.get(name.slice(PROBES.length))?.permits;
-    return permits && { limitFor: () => permits };
+    const probeLimit = breakers.get(name.slice(PROBES.length))?.probeLimit;
+    return probeLimit && { limitFor: () => probeLimit };
   }
 }

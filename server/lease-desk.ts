@@ -1,8 +1,8 @@
+import { steadyNow } from '../client/clock.js';
 import { LeasePlan } from '../core/leasing/plan.js';
 import { DECLINED, type Grant, LEASE_LIFETIME_MS, type Renewal } from '../core/leasing/terms.js';
 import type { Rules } from '../core/rules.js';
 import { counterId, type Step, type Store } from '../core/step.js';
-import { steadyNow } from './clock.js';
 import { LeaseQuota } from './lease-quota.js';
 
 /** Past this, busy keys are decided in the store. */

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Identity } from '../client/link/identity.js';
 import type { RulesDocument } from '../core/rules.js';
@@ -14,21 +13,20 @@ import { HttpApi } from './api/http.js';
 import { jsonRoutes } from './api/json.js';
 import { Shedder } from './api/shedder.js';
 import { Streams } from './api/streams.js';
-import { BanBoard } from './bans/board.js';
-import { BreakerBoard } from './breakers/board.js';
+import { assembleEngine } from './assemble.js';
 import type { Coordination } from './coordination/coordination.js';
 import type { EtcdCoordination } from './coordination/etcd.js';
 import { InProcessCoordination } from './coordination/in-process.js';
 import { Membership } from './coordination/membership.js';
 import { StateFileCoordination } from './coordination/state-file.js';
-import { ClusterView } from './coordination/view.js';
+import type { ClusterView } from './coordination/view.js';
 import { dashboardRoutes } from './dashboard/routes.js';
-import { Engine } from './engine.js';
+import type { Engine } from './engine.js';
 import { envoyRoutes } from './envoy/http.js';
 import { EnvoyService } from './envoy/service.js';
 import type { EnvoySource } from './envoy/source.js';
 import { type NodeOptions, type Settings, settingsOf } from './options.js';
-import { Peers } from './peers.js';
+import type { Peers } from './peers.js';
 import { openRules, type RulesSource } from './rules/source.js';
 import { addGauges } from './stats/gauges.js';
 import { Metrics } from './stats/metrics.js';
@@ -91,30 +89,39 @@ class Node implements WeirNode {
     const [own, forRedis, forEtcd] = [certificatesOf('tls'), certificatesOf('redis'), certificatesOf('etcd')];
     this.certificates = own;
     if (Etcd) this.coordination = new Etcd({ urls: etcd, tls: forEtcd.pems, namespace, log });
-    else
-      this.coordination = settings.state ? new StateFileCoordination(settings.state, log) : new InProcessCoordination();
+    else if (settings.state) this.coordination = new StateFileCoordination(settings.state, log);
+    else this.coordination = new InProcessCoordination();
     this.redis =
       url && Redis ? new Redis({ url, tls: forRedis.pems, namespace, timeoutMs: storeTimeoutMs, log }) : undefined;
     this.memory = new MemoryStore(settings.maxKeys, undefined, log);
-    this.view = new ClusterView(randomUUID(), rules ?? {}, this.coordination, log, envoy?.config);
-    this.peers = new Peers(this.view, storeTimeoutMs, log, () => {
-      const { ca, cert, key } = own.pems;
-      return new Identity({ token: settings.access.tokens.admin[0], tls: cert && { ca, cert, key, serverName } });
-    });
-    own.on('change', () => this.peers.reconnect());
-    for (const each of [own, forRedis, forEtcd]) each.follow(this.stopping.signal);
-    const { view, coordination, memory, redis, peers } = this;
+    const { coordination, memory, redis } = this;
 
     const metrics = new Metrics();
     const monitor = new Monitor(metrics, log);
-    const board = new BreakerBoard(view, coordination, peers, log);
-    const bans = new BanBoard(view, coordination, peers, log);
-    const engine = new Engine(view, board, bans, memory, redis, peers, monitor);
+    const identity = (): Identity => {
+      const { ca, cert, key } = own.pems;
+      return new Identity({ token: settings.access.tokens.admin[0], tls: cert && { ca, cert, key, serverName } });
+    };
+    const { engine, peers } = assembleEngine({
+      coordination,
+      memory,
+      redis,
+      rules,
+      envoy: envoy?.config,
+      peerTimeoutMs: storeTimeoutMs,
+      identity,
+      observer: monitor,
+      log,
+    });
     this.engine = engine;
+    this.view = engine.view;
+    this.peers = peers;
+    own.on('change', () => peers.reconnect());
+    for (const each of [own, forRedis, forEtcd]) each.follow(this.stopping.signal);
     monitor.watch(engine);
 
     const shedder = new Shedder(storeTimeoutMs / 2);
-    const streams = new Streams(view, engine, shedder, log);
+    const streams = new Streams(engine.view, engine, shedder, log);
     this.streams = streams;
     const leading = (): boolean => this.membership?.leading ?? false;
     addGauges(metrics, { engine, streams, shedder, memory, redis, coordination, leading });

@@ -33,18 +33,21 @@ export class Reports {
 
   async handle(report: ReportRequest): Promise<ReportResponse> {
     checkReport(report, this.view.rules);
-    const counting = this.count(report);
+    const counting = this.countUsageAndStrikes(report);
     const settling = Promise.all(report.settlements.map((each) => this.settle(each)));
     const [response, chargedAt] = await Promise.all([this.route(report), settling, counting]);
     return { ...response, chargedAt };
   }
 
-  /** Acts as the owner, whatever the shard map says: the sender's map may be newer. The caller has checked the report. */
-  async forwarded(report: ReportRequest): Promise<ReportResponse> {
-    return this.own(report);
+  /** Acts as the owner, whatever the shard map says: a sender's map may be newer. The caller has checked the report. */
+  async asOwner({ client, sequence, renewals, outcomes, probes }: ReportRequest): Promise<ReportResponse> {
+    const grants = this.desk.renew(client, sequence, renewals, this.view.rules.limits);
+    if (outcomes.length > 0) await this.breakers.record(client, sequence, outcomes);
+    const probing = probes.map((id) => this.breakers.probe(client, id));
+    return { grants: await grants, probes: await Promise.all(probing), chargedAt: [] };
   }
 
-  private async count({ client, sequence, usage, strikes }: ReportRequest): Promise<void> {
+  private async countUsageAndStrikes({ client, sequence, usage, strikes }: ReportRequest): Promise<void> {
     if (usage.length === 0 && strikes.length === 0) return;
     if (client !== '' && sequence > 0) {
       if (sequence <= (this.counted.get(client) ?? 0)) return;
@@ -55,18 +58,12 @@ export class Reports {
     await countStrikes(strikes, this.view.rules, this.store, this.bans);
   }
 
-  private async own({ client, sequence, renewals, outcomes, probes }: ReportRequest): Promise<ReportResponse> {
-    const grants = this.desk.renew(client, sequence, renewals, this.view.rules.limits);
-    if (outcomes.length > 0) await this.breakers.record(client, sequence, outcomes);
-    const permits = probes.map((id) => this.breakers.probe(client, id));
-    return { grants: await grants, probes: await Promise.all(permits), chargedAt: [] };
-  }
-
-  /** The owner may have had the report after all, so what it hands back is not taken a second time. */
+  /** For an owner that did not answer. It may have had the report after all, so returned tokens are not refunded here. */
   private standIn(report: ReportRequest): Promise<ReportResponse> {
-    return this.own({ ...report, renewals: report.renewals.map((renewal) => ({ ...renewal, returned: 0 })) });
+    return this.asOwner({ ...report, renewals: report.renewals.map((renewal) => ({ ...renewal, returned: 0 })) });
   }
 
+  /** Splits a report by owner, and puts the answers back in the report's order. */
   private async route({ client, sequence, renewals, outcomes, probes }: ReportRequest): Promise<ReportResponse> {
     const parts = new Map<Peer | undefined, ReportRequest>();
     const partFor = (name: string, key: string): ReportRequest => {
@@ -75,7 +72,6 @@ export class Reports {
       return parts.get(owner)!;
     };
     for (const entry of outcomes) partFor(entry.breaker!.name, entry.breaker!.key).outcomes.push(entry);
-    // Each answer is found again by its part and its place there.
     const grantsAt = renewals.map((renewal) => {
       const part = partFor(renewal.rule, renewal.key);
       return { part, index: part.renewals.push(renewal) - 1 };
@@ -87,7 +83,7 @@ export class Reports {
     const answers = new Map<ReportRequest, ReportResponse>();
     await Promise.all(
       [...parts].map(async ([owner, part]) => {
-        answers.set(part, await (owner ? owner.report(part).catch(() => this.standIn(part)) : this.own(part)));
+        answers.set(part, await (owner ? owner.report(part).catch(() => this.standIn(part)) : this.asOwner(part)));
       }),
     );
     return {
@@ -97,7 +93,7 @@ export class Reports {
     };
   }
 
-  /** Resolves to a renewed permit's new time, or else 0. */
+  /** Resolves to the new time of a renewed concurrency permit, or else 0. */
   private async settle({ rule, key, charged, chargedAt, cost, id, renew }: Settlement): Promise<number> {
     const limit = this.view.rules.limitFor(rule, key);
     // What the store never charged, it does not refund.

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Context, MiddlewareHandler } from 'hono';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
-import { checkFunction } from '../protect/options.js';
+import { checkFunction } from '../../core/input.js';
 import type { Weir } from '../weir.js';
 import { type Framework, Front, PLAIN_TEXT } from './front.js';
 import { whenOver } from './node-messages.js';

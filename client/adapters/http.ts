@@ -1,5 +1,5 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
-import { checkFunction } from '../protect/options.js';
+import { checkFunction } from '../../core/input.js';
 import type { Weir } from '../weir.js';
 import { Front } from './front.js';
 import { follow, NODE } from './node-messages.js';

@@ -1,7 +1,6 @@
 import { quote } from '../../core/error.js';
-import { invalid } from '../../core/input.js';
+import { checkFunction, invalid } from '../../core/input.js';
 import type { GateOptions } from '../gateway/types.js';
-import { checkFunction } from '../protect/options.js';
 
 /** What a header, a parameter or a record's id usually is. */
 export type KeyValue = string | number | bigint | readonly string[] | null | undefined;

@@ -2,6 +2,7 @@ import { AdaptiveLimit } from '../../core/capacity/adaptive.js';
 import { type CapacitySpec, DEFAULT_MAX_WAIT, type SlotOutcome } from '../../core/capacity/spec.js';
 import { parseDuration } from '../../core/duration.js';
 import { onAbort } from '../cancel.js';
+import { steadyNow } from '../clock.js';
 import { LONGEST_TIMER_MS } from '../deadline.js';
 
 /** The room of one call. Leaving again does nothing. */
@@ -14,10 +15,6 @@ interface Waiter {
   behind: Waiter | undefined;
   /** Takes the waiter out of the queue and answers it. */
   answer(slot: Slot | undefined): void;
-}
-
-function epochNow(): number {
-  return performance.timeOrigin + performance.now();
 }
 
 class HeldSlot implements Slot {
@@ -49,7 +46,7 @@ export class Bulkhead {
 
   constructor(
     spec: CapacitySpec,
-    private readonly clock: () => number = epochNow,
+    private readonly clock: () => number = steadyNow,
   ) {
     this.change(spec);
   }

@@ -1,5 +1,5 @@
 import { type ProtectCode, quote } from '../../core/error.js';
-import { checkKey, invalid } from '../../core/input.js';
+import { checkFunction, checkKey, invalid } from '../../core/input.js';
 
 /** What a protected function is told about one attempt. */
 export interface CallContext {
@@ -46,10 +46,6 @@ export interface ProtectOptions<T = unknown, F = T> {
   instances?: readonly string[] | (() => readonly string[] | PromiseLike<readonly string[]>) | undefined;
   /** Calls with the same one go to the same instance, for as long as it is healthy. */
   hashKey?: string | undefined;
-}
-
-export function checkFunction(value: unknown, name: string): void {
-  if (typeof value !== 'function') throw invalid(`${name} must be a function, not ${quote(value)}`);
 }
 
 export function checkOptions<T, F>(options: ProtectOptions<T, F>): void {

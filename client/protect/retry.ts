@@ -1,6 +1,6 @@
-import { parsePercent } from '../../core/breaking/rule.js';
 import { parseDuration } from '../../core/duration.js';
 import { MAX_WAIT_MS } from '../../core/input.js';
+import { parsePercent } from '../../core/percent.js';
 import type { RetrySpec } from '../../core/rules.js';
 
 /** The budget looks back on one to two of these. */

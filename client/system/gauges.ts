@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { loadavg } from 'node:os';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
-import { parsePercent } from '../../core/breaking/rule.js';
 import type { ShedReason, SystemSpec } from '../../core/capacity/shedding.js';
 import { parseDuration } from '../../core/duration.js';
+import { parsePercent } from '../../core/percent.js';
 
 export const SAMPLE_MS = 250;
 const LOOP_TICK_MS = 10;

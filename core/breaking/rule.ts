@@ -1,5 +1,6 @@
 import { parseDuration } from '../duration.js';
 import { compileLimit, type Limit } from '../limit.js';
+import { parsePercent } from '../percent.js';
 import { consecutiveFailures, failureCount, rateOf, type TripRule } from './trip.js';
 
 /** A breaker as the rules file writes it. */
@@ -39,18 +40,14 @@ export interface BreakerRule {
   readonly probesToClose: number;
   readonly probeTimeoutMs: number;
   /** Counts the probes of one half-open period in the store. */
-  readonly permits: Limit;
+  readonly probeLimit: Limit;
   readonly rampUpMs: number;
 }
 
 export const DEFAULT_FAILURE_RATE = '50%';
 export const DEFAULT_OPEN_FOR = '30s';
-/** Leads the name of a breaker's permits. No user's rule can start so. */
+/** Leads the name of a breaker's `probeLimit`. No user's rule can start so. */
 export const PROBES = '#probes/';
-
-export function parsePercent(text: string): number {
-  return Number.parseFloat(text) / 100;
-}
 
 /** The N of a window of `N calls`; undefined for a duration. */
 export function callsIn(window: string | undefined): number | undefined {
@@ -81,7 +78,7 @@ export function compileBreaker(name: string, spec: BreakerSpec): BreakerRule {
     probes,
     probesToClose: Math.max(1, Math.ceil(probes * parsePercent(spec.probeSuccessRate ?? '100%') - 1e-9)),
     probeTimeoutMs: parseDuration(probeTimeout),
-    permits: compileLimit(PROBES + name, { limit: probes, per: probeTimeout, algorithm: 'sliding-log' }),
+    probeLimit: compileLimit(PROBES + name, { limit: probes, per: probeTimeout, algorithm: 'sliding-log' }),
     rampUpMs: spec.rampUp ? parseDuration(spec.rampUp) : 0,
   };
 }

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { parseDuration } from '../duration.js';
 import { quote } from '../error.js';
-import { MAX_COUNT } from '../input.js';
+import { isMapping, MAX_COUNT } from '../input.js';
 
 const MAX_DURATION_MS = parseDuration('10y');
 
@@ -78,10 +78,6 @@ export function percent(): z.ZodType<string> {
       .regex(/^\d+(\.\d+)?%$/, { ...error, abort: true })
       .refine((text) => Number.parseFloat(text) > 0 && Number.parseFloat(text) <= 100, error),
   );
-}
-
-function isMapping(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 /** Inside braces, YAML makes a field's name of the end of `1,000` and of the whole of `limit:5`. */

@@ -1,3 +1,4 @@
+import { steadyNow } from '../../client/clock.js';
 import { isForced, nextSince, type State } from '../../core/breaking/state.js';
 import { quote } from '../../core/error.js';
 import { checkKey, invalid } from '../../core/input.js';
@@ -5,7 +6,6 @@ import type { Rules } from '../../core/rules.js';
 import type { ListBreakersResponse, SetBreakerRequest, SetBreakerResponse } from '../../proto/gen/weir/v1/admin.js';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
 import { type BreakerBoard, wireState } from '../breakers/board.js';
-import { steadyNow } from '../clock.js';
 import type { Auditor } from './audit.js';
 
 const SETTABLE = ['forced-open', 'forced-closed', 'closed'] as const;

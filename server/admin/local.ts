@@ -1,3 +1,4 @@
+import { steadyNow } from '../../client/clock.js';
 import type { NodeState } from '../../proto/gen/weir/v1/admin.js';
 import type {
   ForgetRequest,
@@ -6,7 +7,6 @@ import type {
   ListLeasesResponse,
 } from '../../proto/gen/weir/v1/peer.js';
 import type { Streams } from '../api/streams.js';
-import { steadyNow } from '../clock.js';
 import type { Engine } from '../engine.js';
 
 /** Undefined for a store that the node does not use. */

@@ -3,7 +3,6 @@ import { Server, ServerCredentials, type UntypedHandleCall, type UntypedServiceI
 import { HealthImplementation } from 'grpc-health-check';
 import type { Logger } from 'pino';
 import { within } from '../../client/deadline.js';
-import { encodeVerdicts } from '../../client/link/columns.js';
 import { LIMITER_SERVICE } from '../../client/link/service.js';
 import { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
 import type { LimiterServiceServer } from '../../proto/gen/weir/v1/limiter.js';
@@ -20,7 +19,7 @@ import { checkBreakerNames } from '../report-input.js';
 import { acquire } from './acquire.js';
 import type { Ageing } from './ageing.js';
 import { Door, statusOf } from './door.js';
-import { checkForward } from './forward-input.js';
+import { answerForward } from './forward.js';
 import { reflection } from './reflection.js';
 import type { Shedder } from './shedder.js';
 import type { Streams } from './streams.js';
@@ -65,17 +64,7 @@ function peerService(engine: Engine, local: LocalAdmin, door: Door): PeerService
     describe: door.unary(() => ({ node: local.describe() })),
     listLeases: door.unary((request) => local.listLeases(request)),
     forget: door.unary((request) => local.forget(request)),
-    forward: door.unary(async (request) => {
-      checkForward(request, engine.view.rules);
-      const { reports, batch, breakers, levels } = request;
-      const verdicts = batch && encodeVerdicts(await engine.decideAsOwner(batch, levels));
-      for (const record of breakers) engine.board.hear(record);
-      for (const record of request.bans) engine.bans.hear(record);
-      return {
-        verdicts,
-        reports: await Promise.all(reports.map((report) => engine.reportAsOwner(report))),
-      };
-    }),
+    forward: door.unary((request) => answerForward(engine, request)),
   };
 }
 

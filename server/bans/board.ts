@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
+import { steadyNow } from '../../client/clock.js';
 import { counterId } from '../../core/step.js';
 import type { Ban } from '../../proto/gen/weir/v1/limiter.js';
-import { steadyNow } from '../clock.js';
 import { Board } from '../coordination/board.js';
 import type { Coordination } from '../coordination/coordination.js';
 import type { BanRecord } from '../coordination/records.js';

@@ -1,8 +1,8 @@
 import type { Logger } from 'pino';
+import { steadyNow } from '../../client/clock.js';
 import { CLOSED, isForced, type State, supersedes } from '../../core/breaking/state.js';
 import { counterId } from '../../core/step.js';
 import type { BreakerId, BreakerState } from '../../proto/gen/weir/v1/limiter.js';
-import { steadyNow } from '../clock.js';
 import { Board } from '../coordination/board.js';
 import type { Coordination } from '../coordination/coordination.js';
 import type { BreakerRecord } from '../coordination/records.js';

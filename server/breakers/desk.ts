@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { steadyNow } from '../../client/clock.js';
 import { blockOf, SOON_MS } from '../../core/breaking/admission.js';
 import { Breaker } from '../../core/breaking/breaker.js';
 import type { BreakerRule } from '../../core/breaking/rule.js';
@@ -7,7 +8,6 @@ import { LAG_MS } from '../../core/breaking/tally.js';
 import { shardOf } from '../../core/shards.js';
 import { CHARGE, counterId, SETTLE, type Step, type Store, step } from '../../core/step.js';
 import type { BreakerId, Outcomes, Probe } from '../../proto/gen/weir/v1/limiter.js';
-import { steadyNow } from '../clock.js';
 import type { ClusterView } from '../coordination/view.js';
 import type { Observer } from '../stats/observer.js';
 import { type BreakerBoard, wireState } from './board.js';
@@ -205,5 +205,5 @@ function permitStep(
   cost: number,
   chargedAt?: number,
 ): Step {
-  return step(rule.permits, `${period}:${key}`, operation, cost, chargedAt);
+  return step(rule.probeLimit, `${period}:${key}`, operation, cost, chargedAt);
 }

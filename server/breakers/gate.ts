@@ -1,9 +1,9 @@
+import { steadyNow } from '../../client/clock.js';
 import { admit, type Block, blocked, blockOf, SOON_MS } from '../../core/breaking/admission.js';
 import { REPORT_MS } from '../../core/breaking/tally.js';
 import { checkKey, MAX_BATCH } from '../../core/input.js';
 import { counterId } from '../../core/step.js';
 import { type BreakerId, ReportRequest, type ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
-import { steadyNow } from '../clock.js';
 import type { ClusterView } from '../coordination/view.js';
 import type { BreakerBoard } from './board.js';
 

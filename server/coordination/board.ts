@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
-import { steadyNow } from '../clock.js';
+import { steadyNow } from '../../client/clock.js';
 import type { Peers, Topic } from '../peers.js';
 import type { Coordination } from './coordination.js';
 import { decodeRecord, encodeRecord } from './records.js';

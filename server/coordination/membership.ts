@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
+import { steadyNow } from '../../client/clock.js';
 import type { RulesDocument } from '../../core/rules.js';
 import { assignShards } from '../../core/shards.js';
-import { steadyNow } from '../clock.js';
 import type { EnvoyConfig } from '../envoy/config.js';
 import { Publisher } from '../rules/publisher.js';
 import type { Coordination, Write } from './coordination.js';

@@ -1,9 +1,9 @@
 import { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
+import { steadyNow } from '../../client/clock.js';
 import type { Fleet } from '../../core/outage-share.js';
 import { Rules, type RulesDocument } from '../../core/rules.js';
 import { shardOf } from '../../core/shards.js';
-import { steadyNow } from '../clock.js';
 import type { EnvoyConfig } from '../envoy/config.js';
 import { Domains } from '../envoy/domains.js';
 import type { Coordination } from './coordination.js';

@@ -1,4 +1,5 @@
 // The parts of an answer that are off by default.
+import { isMapping } from '../../core/input.js';
 import {
   RateLimitResponse_Code as Code,
   type Descriptor,
@@ -26,14 +27,11 @@ export function headersOf(names: readonly string[], statuses: readonly Status[],
   return names.map((key, i) => ({ key, value: String(values[i]) }));
 }
 
-const isFields = (value: unknown): value is Fields =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
-
 /** Mappings merge; of any other two values, the first stays. */
 function merged(first: Fields, second: Fields): Fields {
   const both = Object.entries(first).map(([name, value]) => {
     const other = second[name];
-    return [name, isFields(value) && isFields(other) ? merged(value, other) : value];
+    return [name, isMapping(value) && isMapping(other) ? merged(value, other) : value];
   });
   return { ...second, ...Object.fromEntries(both) };
 }

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
+import { steadyNow } from '../../client/clock.js';
 import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import type { RulesDocument } from '../../core/rules.js';
-import { steadyNow } from '../clock.js';
 import type { Coordination } from '../coordination/coordination.js';
 import { RULES, type RulesRecord } from '../coordination/records.js';
 import type { ClusterView } from '../coordination/view.js';

@@ -1,7 +1,9 @@
 // Edits as a layer over the rules file. The rules in force are stored whole, with a note for each edited rule of
 // what the file said of it, so one compare-and-swap covers both and the file itself need not be stored.
+
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
+import { isMapping } from '../../core/input.js';
 import type { RulesDocument } from '../../core/rules.js';
 
 export const SECTIONS = ['limits', 'breakers', 'system', 'policies'] as const;
@@ -62,10 +64,6 @@ function differing(before: ReadonlyMap<string, unknown>, after: ReadonlyMap<stri
 
 export function changesBetween(before: RulesDocument, after: RulesDocument): Change[] {
   return differing(rulesById(before), rulesById(after));
-}
-
-function isMapping(value: unknown): value is object {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 /** A change field by field, so that one override among thousands stands alone. Each id is then a path. */

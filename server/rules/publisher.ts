@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
+import { steadyNow } from '../../client/clock.js';
 import type { RulesDocument } from '../../core/rules.js';
 import { audit } from '../admin/audit.js';
-import { steadyNow } from '../clock.js';
 import type { Coordination, Write } from '../coordination/coordination.js';
 import { RULES } from '../coordination/records.js';
 import type { ClusterView } from '../coordination/view.js';

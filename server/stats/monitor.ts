@@ -1,8 +1,8 @@
 import type { Logger } from 'pino';
+import { steadyNow } from '../../client/clock.js';
 import type { Outcomes, Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { GetStatsRequest, GetStatsResponse } from '../../proto/gen/weir/v1/stats.js';
 import { listBreakers } from '../admin/breakers.js';
-import { steadyNow } from '../clock.js';
 import type { Engine } from '../engine.js';
 import { breakerStats, Transitions } from './breakers.js';
 import { History } from './history.js';

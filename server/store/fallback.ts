@@ -1,6 +1,6 @@
+import { steadyNow } from '../../client/clock.js';
 import { counterId, type Step, type Store, type Verdict } from '../../core/step.js';
 import type { Level } from '../../proto/gen/weir/v1/peer.js';
-import { steadyNow } from '../clock.js';
 import type { Peer, Peers } from '../peers.js';
 import { Levels } from './levels.js';
 import { SplitStore } from './split.js';

@@ -1,9 +1,9 @@
 import { getHeapStatistics } from 'node:v8';
 import type { Logger } from 'pino';
+import { steadyNow } from '../../client/clock.js';
 import { applySteps } from '../../core/counting/counters.js';
 import { BoundedTable, KEY_BYTES } from '../../core/counting/table.js';
 import type { Step, Store, Verdict } from '../../core/step.js';
-import { steadyNow } from '../clock.js';
 
 export const DEFAULT_MAX_KEYS = 2_000_000;
 const SWEEP_MS = 1000;

@@ -1,20 +1,15 @@
-import { randomUUID } from 'node:crypto';
 import { pino } from 'pino';
-import { encodeVerdicts } from '../../client/link/columns.js';
-import { Identity } from '../../client/link/identity.js';
 import type { RulesDocument } from '../../core/rules.js';
 import type { Store } from '../../core/step.js';
 import type { ForwardRequest, ForwardResponse } from '../../proto/gen/weir/v1/peer.js';
+import { answerForward } from '../../server/api/forward.js';
 import type { Call } from '../../server/api/session.js';
 import { Shedder } from '../../server/api/shedder.js';
 import { Streams } from '../../server/api/streams.js';
-import { BanBoard } from '../../server/bans/board.js';
-import { BreakerBoard } from '../../server/breakers/board.js';
+import { assembleEngine } from '../../server/assemble.js';
 import { Membership } from '../../server/coordination/membership.js';
-import { ClusterView } from '../../server/coordination/view.js';
-import { Engine } from '../../server/engine.js';
-import { Peers } from '../../server/peers.js';
-import { UNOBSERVED } from '../../server/stats/observer.js';
+import type { ClusterView } from '../../server/coordination/view.js';
+import type { Engine } from '../../server/engine.js';
 import { MemoryStore } from '../../server/store/memory.js';
 import { Etcd, EtcdLink } from './etcd.js';
 import { world } from './globals.js';
@@ -30,7 +25,7 @@ export function spawn(name: string, offsetMs: number): Process {
   return new Process(name, world.between(-offsetMs, offsetMs), world.between(0.999, 1.001));
 }
 
-/** The parts that `server/node.ts` puts together, less its sockets. */
+/** The shipped engine and streams, on a simulated network. */
 export class Node implements Listener {
   readonly process = world.current;
   readonly view: ClusterView;
@@ -41,12 +36,15 @@ export class Node implements Listener {
 
   constructor({ etcd, redis, rules }: Cluster) {
     this.coordination = new EtcdLink(etcd);
-    this.view = new ClusterView(randomUUID(), rules, this.coordination, log);
-    const peers = new Peers(this.view, STORE_TIMEOUT_MS, log, () => new Identity({}));
-    const board = new BreakerBoard(this.view, this.coordination, peers, log);
-    const bans = new BanBoard(this.view, this.coordination, peers, log);
-    const store = { through: (wrap: (lane: Store) => Store) => wrap(redis.connect()) };
-    this.engine = new Engine(this.view, board, bans, new MemoryStore(10_000), store, peers, UNOBSERVED);
+    this.engine = assembleEngine({
+      coordination: this.coordination,
+      memory: new MemoryStore(10_000),
+      redis: { through: (wrap: (lane: Store) => Store) => wrap(redis.connect()) },
+      rules,
+      peerTimeoutMs: STORE_TIMEOUT_MS,
+      log,
+    }).engine;
+    this.view = this.engine.view;
     this.streams = new Streams(this.view, this.engine, new Shedder(STORE_TIMEOUT_MS / 2), log);
   }
 
@@ -54,13 +52,8 @@ export class Node implements Listener {
     this.streams.accept(call);
   }
 
-  async forward({ reports, batch, breakers, levels }: ForwardRequest): Promise<ForwardResponse> {
-    const { engine } = this;
-    for (const record of breakers) engine.board.hear(record);
-    return {
-      verdicts: batch && encodeVerdicts(await engine.decideAsOwner(batch, levels)),
-      reports: await Promise.all(reports.map((report) => engine.reportAsOwner(report))),
-    };
+  forward(request: ForwardRequest): Promise<ForwardResponse> {
+    return answerForward(this.engine, request);
   }
 }
 

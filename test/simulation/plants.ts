@@ -39,7 +39,7 @@ export const PLANTS: Record<string, () => void> = {
     override(Breakers, 'follow', (follow, states, whole) =>
       follow(whole ? states.map((state: object) => ({ ...state, state: 'closed', since: 1 })) : states, whole),
     ),
-  'worst-client-counts': () => override(Tally, 'active', () => 1),
+  'worst-client-counts': () => override(Tally, 'active', () => []),
   'probes-without-permit': () =>
     override(LocalBreaker, 'askFleet', () => ({ allowed: true, probe: true, end: () => {} })),
 };

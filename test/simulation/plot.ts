@@ -5,7 +5,7 @@ export const HOT = { limit: 200, per: '1s', burst: 60 };
 export const LOGIN = { limit: 5, per: '1s' };
 export const PROBES = 2;
 export const OPEN_MS = 500;
-export const PROBE_TIMEOUT_MS = 1000;
+const PROBE_TIMEOUT_MS = 1000;
 
 export const RULES: RulesDocument = {
   limits: {
