@@ -98,7 +98,7 @@ export class Client implements Weir {
     this.dependencies = new Dependencies(beforeContact);
     this.breakers = new Breakers(upstream);
     this.bans = new Bans(upstream);
-    this.gateway = new Gate(this.limiter, this.bans, beforeContact);
+    this.gateway = new Gate(this.limiter, this.settlements, this.bans, beforeContact);
   }
 
   get closed(): boolean {

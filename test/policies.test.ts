@@ -259,3 +259,24 @@ test('policies that must give one request more than 64 checks are refused', () =
   expect(reading(policy(0, 40, '/a'), policy(40, 65, '/b'))).not.toThrow();
   expect(reading(policy(0, 40), policy(0, 64))).not.toThrow();
 });
+
+test('a request on which different matches overlap may have more than 64 checks, and a refusal charges none', async () => {
+  const names = Array.from({ length: 80 }, (_, i) => `r${i}`);
+  const limits = { ...Object.fromEntries(names.map((name) => [name, wide])), r79: { limit: 1, per: '1h' } };
+  const checks = names.map((rule) => ({ rule, message: rule }));
+  const policies = {
+    writes: { match: { method: 'POST' }, limits: checks.slice(0, 40) },
+    api: { match: { route: '/api/*' }, limits: checks.slice(40) },
+  };
+  const weir = stage.keep(await embed({ limits, policies }));
+  const post = () => weir.gate(request('/api/users', { method: 'POST' }));
+  const admitted = await post();
+  expect(admitted).toMatchObject({ allowed: true, headers: { 'ratelimit-policy': '"r79";q=1;w=3600' } });
+  expect(admitted.decision.checks.map(({ rule }) => rule)).toEqual(names);
+  expect(await post()).toMatchObject({ status: 429, message: 'r79' });
+  for (const rule of names.slice(0, -1)) {
+    expect(await weir.peek(rule, '', { cost: 0 })).toMatchObject({ rule, remaining: wide.limit - 1 });
+  }
+  const given = names.map((rule) => ({ rule, key: '' }));
+  await expect(weir.gate(request('/'), { checks: given })).rejects.toThrow('80 checks in one request');
+});

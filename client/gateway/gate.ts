@@ -1,9 +1,10 @@
-import type { Decision } from '../../core/decision.js';
+import { combine, type Decision } from '../../core/decision.js';
 import { quote, unknownRule } from '../../core/error.js';
-import { invalid, MAX_KEY_LENGTH } from '../../core/input.js';
+import { invalid, MAX_CHECKS, MAX_KEY_LENGTH } from '../../core/input.js';
 import type { OnFailure } from '../../core/limit.js';
 import type { Rules } from '../../core/rules.js';
 import type { Check, Limiter } from '../limits/limiter.js';
+import type { Settlements } from '../limits/settlements.js';
 import { admit, quotaHeaders, refuse, TOO_MANY, UNAVAILABLE, UNLIMITED } from './answer.js';
 import type { Bans } from './bans.js';
 import { digest } from './keys.js';
@@ -32,6 +33,7 @@ export class Gate {
   /** Until the cluster's rules arrive, `beforeContact` answers for the policies that are not known. */
   constructor(
     private readonly limiter: Limiter,
+    private readonly settlements: Settlements,
     private readonly bans: Bans,
     private beforeContact: OnFailure | undefined,
   ) {}
@@ -59,7 +61,8 @@ export class Gate {
       const refusal = policy?.collect(visit, checks, this.bans);
       if (refusal) return refusal;
     }
-    return this.check(checks, style);
+    if (checks.length <= MAX_CHECKS) return this.check(checks, style);
+    return this.decideInGroups(checks).then((decision) => this.answer(decision, checks, style));
   }
 
   private named(names: readonly string[]): readonly (Policy | undefined)[] {
@@ -77,6 +80,23 @@ export class Gate {
       (only && this.limiter.fromLease(only.rule, only.key, only.cost ?? 1)) ?? this.limiter.decideAtOnce(checks);
     if (decision instanceof Promise) return decision.then((made) => this.answer(made, checks, style));
     return this.answer(decision, checks, style);
+  }
+
+  /** Policies that overlap can give more checks than the store takes at once. A refusal refunds the groups before it. */
+  private async decideInGroups(checks: readonly Check[]): Promise<Decision> {
+    const charged: Decision[] = [];
+    let admitted = false;
+    try {
+      for (let from = 0; from < checks.length; from += MAX_CHECKS) {
+        const decision = await this.limiter.decideAtOnce(checks.slice(from, from + MAX_CHECKS));
+        if (!decision.allowed) return decision;
+        charged.push(...(decision.checks ?? [decision]));
+      }
+      admitted = true;
+      return combine(charged);
+    } finally {
+      if (!admitted) for (const check of charged) this.settlements.undo(check);
+    }
   }
 
   private answer(decision: Decision, checks: readonly PolicyCheck[], style: HeaderStyle): GateAnswer {

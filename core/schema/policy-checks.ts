@@ -34,8 +34,8 @@ function limitFault(spec: PolicyLimitSpec, first: PolicyLimitSpec): [field: stri
 }
 
 /**
- * Policies with one `match` meet the same requests, as do those with none. Whether two that differ can both hold is
- * left to the request.
+ * Policies with one `match` meet the same requests, as do those with none, so their checks must fit in one atomic
+ * decision. Where matches that differ both hold, the gate decides the checks in groups.
  */
 function checkTotals(policies: Record<string, PolicySpec>, fault: Fault): void {
   const rulesByMatch = new Map<string, Set<string>>();
