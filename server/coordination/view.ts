@@ -69,9 +69,14 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     return [...this.members.values()].filter(({ id }) => id !== this.id);
   }
 
+  /** Whom the shard map names for a key or breaker. It may be this node, or one that has gone. */
+  ownerIdOf(id: string): string | undefined {
+    return this.owners[shardOf(id)];
+  }
+
   /** Another node that owns the key or breaker; undefined if this node does, or nobody. */
   ownerOf(id: string): Member | undefined {
-    const owner = this.owners[shardOf(id)];
+    const owner = this.ownerIdOf(id);
     return owner === undefined || owner === this.id ? undefined : this.members.get(owner);
   }
 

@@ -1,8 +1,9 @@
 import { counterId } from '../../core/step.js';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
-import type { BreakerStats, BreakerTransition } from '../../proto/gen/weir/v1/stats.js';
+import type { BreakerStats, BreakerTransition, GetStatsResponse } from '../../proto/gen/weir/v1/stats.js';
 import { listBreakers } from '../admin/breakers.js';
 import type { BreakerRecord } from '../coordination/records.js';
+import type { ClusterView } from '../coordination/view.js';
 import type { Engine } from '../engine.js';
 
 const MAX_BREAKERS = 200;
@@ -11,7 +12,7 @@ const MAX_TRANSITIONS = 100;
 const idOf = ({ name, key }: BreakerId): string => counterId(name, key);
 
 /** Adds up the entries that name the same breaker. The first of them gives its state. */
-export function mergeBreakers(all: readonly BreakerStats[]): BreakerStats[] {
+function mergeBreakers(all: readonly BreakerStats[]): BreakerStats[] {
   const sums = new Map<string, BreakerStats>();
   for (const each of all) {
     const id = idOf(each.breaker!);
@@ -23,6 +24,25 @@ export function mergeBreakers(all: readonly BreakerStats[]): BreakerStats[] {
   }
   const closed = ({ state }: BreakerStats): number => Number(state === 'closed');
   return [...sums.values()].sort((a, b) => closed(a) - closed(b) || b.calls - a.calls).slice(0, MAX_BREAKERS);
+}
+
+/**
+ * The breakers of a cluster, from each node's statistics by its id. A node that stood in for a slow owner has calls
+ * that the owner got too, so the other nodes' calls count only where the owner has none.
+ */
+export function breakersOfCluster(byNode: ReadonlyMap<string, GetStatsResponse>, view: ClusterView): BreakerStats[] {
+  const entries = [...byNode].flatMap(([node, { breakers }]) =>
+    breakers.map((stats) => {
+      const id = idOf(stats.breaker!);
+      return { id, stats, fromOwner: view.ownerIdOf(id) === node };
+    }),
+  );
+  const ownerHasCalls = new Set(
+    entries.filter(({ stats, fromOwner }) => fromOwner && stats.calls > 0).map(({ id }) => id),
+  );
+  return mergeBreakers(
+    entries.map(({ id, stats, fromOwner }) => (fromOwner || !ownerHasCalls.has(id) ? stats : { ...stats, calls: 0 })),
+  );
 }
 
 /** Every node hears of each transition, but one that started later lacks the earlier ones. */

@@ -2,9 +2,11 @@ import { unknownRule } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
 import type { GetStatsRequest, GetStatsResponse, RuleStats } from '../../proto/gen/weir/v1/stats.js';
+import type { Member } from '../coordination/records.js';
+import type { ClusterView } from '../coordination/view.js';
 import type { Engine } from '../engine.js';
 import type { Peers } from '../peers.js';
-import { mergeBreakers, mergeTransitions } from './breakers.js';
+import { breakersOfCluster, mergeTransitions } from './breakers.js';
 import { COLUMNS, HISTORY_SECONDS } from './history.js';
 import type { Monitor } from './monitor.js';
 import { BY_CALLS, BY_REFUSALS, heaviest } from './sketch.js';
@@ -47,6 +49,13 @@ function sumSeries(parts: readonly GetStatsResponse[], pick: (part: GetStatsResp
   return ranked.sort((a, b) => b.calls - a.calls).map(({ series }) => series);
 }
 
+/** A node that restarts on its address is a member twice, until its old lease ends. It must be asked only once. */
+function othersByAddress(view: ClusterView): Member[] {
+  const byAddress = new Map(view.others.map((member) => [member.address, member]));
+  byAddress.delete(view.members.get(view.id)?.address ?? '');
+  return [...byAddress.values()];
+}
+
 /** The statistics of every node that answers in time, added up. */
 export async function getStats(
   engine: Engine,
@@ -60,11 +69,14 @@ export async function getStats(
   // What is among the busiest in all may be further down on one node.
   const wider = { ...request, rules: Math.min(MAX_RULES, 2 * request.rules), keys: MAX_KEYS, local: true };
   const own = monitor.stats(engine, wider);
-  const { others } = engine.view;
+  const { view } = engine;
+  const others = othersByAddress(view);
   const answers = await Promise.all(
     others.map(({ id }) => peers.ask(id, AdminServiceService.getStats, wider, PEER_DEADLINE_MS)),
   );
-  const parts = [own, ...answers.filter((answer) => answer !== undefined)];
+  const byNode = new Map([[view.id, own]]);
+  for (const [i, answer] of answers.entries()) if (answer) byNode.set(others[i]!.id, answer);
+  const parts = [...byNode.values()];
   const all = <T>(pick: (part: GetStatsResponse) => T[]): T[] => parts.flatMap(pick);
   const [busiest, refused] = [all((part) => part.busiestKeys), all((part) => part.mostRefusedKeys)];
   return {
@@ -73,7 +85,7 @@ export async function getStats(
     rules: sumSeries(parts, (part) => part.rules).slice(0, request.rules),
     busiestKeys: heaviest(busiest, BY_CALLS, request.keys),
     mostRefusedKeys: heaviest(refused, BY_REFUSALS, request.keys),
-    breakers: mergeBreakers(all((part) => part.breakers)),
+    breakers: breakersOfCluster(byNode, view),
     transitions: mergeTransitions(all((part) => part.transitions)),
     nodes: parts.length,
     silentNodes: others.filter((_, i) => answers[i] === undefined).map(({ address }) => address),
