@@ -1,6 +1,11 @@
 import { Command } from 'commander';
-import { AcquireRequest, type AcquireResponse, LimiterServiceClient } from '../../proto/gen/weir/v1/limiter.js';
-import { type AdminFlags, adminCommand, ask, EXIT, help } from './admin.js';
+import {
+  AcquireRequest,
+  type AcquireResponse,
+  LimiterServiceService as Limiter,
+} from '../../proto/gen/weir/v1/limiter.js';
+import { type AdminFlags, adminCommand, EXIT, help } from './admin.js';
+import { ask } from './ask.js';
 import { countFlag } from './flags.js';
 import { print, span } from './output.js';
 
@@ -18,9 +23,7 @@ function describe({ allowed, reason, remaining, retryAfterMs, degraded }: Acquir
 
 async function acquire(rule: string, key: string, flags: Flags): Promise<void> {
   const request = AcquireRequest.fromPartial({ checks: [{ rule, key, cost: flags.cost }], peek: flags.peek === true });
-  const answer = await ask<LimiterServiceClient, AcquireResponse>(LimiterServiceClient, flags, (limiter, ...rest) =>
-    limiter.acquire(request, ...rest),
-  );
+  const answer = await ask(flags, Limiter.acquire, request);
   const { checks, probe, ...decision } = answer;
   print(flags, { ...decision, retryAfterMs: decision.retryAfterMs ?? null }, () => describe(answer));
   if (!answer.allowed) process.exitCode = EXIT.no;

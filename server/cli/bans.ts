@@ -1,7 +1,8 @@
 import { Command } from 'commander';
-import type { LiftBanResponse, ListBansResponse } from '../../proto/gen/weir/v1/admin.js';
+import { AdminServiceService as Admin } from '../../proto/gen/weir/v1/admin.js';
 import type { Ban } from '../../proto/gen/weir/v1/limiter.js';
-import { type AdminFlags, adminCommand, askAdmin, EXIT, help, NOT_IN_ETCD } from './admin.js';
+import { type AdminFlags, adminCommand, EXIT, help, NOT_IN_ETCD } from './admin.js';
+import { ask } from './ask.js';
 import { print, shown, span, warn } from './output.js';
 import { table } from './table.js';
 
@@ -10,12 +11,12 @@ function tableOf(bans: readonly Ban[]): string {
 }
 
 async function list(flags: AdminFlags): Promise<void> {
-  const { bans } = await askAdmin<ListBansResponse>(flags, (admin, ...rest) => admin.listBans({}, ...rest));
+  const { bans } = await ask(flags, Admin.listBans, {});
   print(flags, bans, () => (bans.length > 0 ? tableOf(bans) : 'No key is banned.'));
 }
 
 async function lift(key: string, { rule = '', ...flags }: AdminFlags & { rule?: string }): Promise<void> {
-  const answer = await askAdmin<LiftBanResponse>(flags, (admin, ...rest) => admin.liftBan({ rule, key }, ...rest));
+  const answer = await ask(flags, Admin.liftBan, { rule, key });
   const { lifted, stored } = answer;
   print(flags, answer, () => (lifted.length > 0 ? `Lifted:\n${tableOf(lifted)}` : `${shown(key)} is not banned.`));
   if (!stored) warn(NOT_IN_ETCD);

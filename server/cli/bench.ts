@@ -1,11 +1,12 @@
 import { writeFile } from 'node:fs/promises';
 import { Command, Option } from 'commander';
 import { checkKey, invalid, MAX_COUNT } from '../../core/input.js';
-import { type AcquireRequest, LimiterServiceClient } from '../../proto/gen/weir/v1/limiter.js';
+import { type AcquireRequest, LimiterServiceService as Limiter } from '../../proto/gen/weir/v1/limiter.js';
 import type { Target } from '../load/callers.js';
 import type { Run } from '../load/ghz.js';
 import type { Load } from '../load/run.js';
-import { type AdminFlags, addressesOf, adminCommand, ask, EXIT, help, identityOf } from './admin.js';
+import { type AdminFlags, adminCommand, EXIT, help } from './admin.js';
+import { addressesOf, ask, identityOf } from './ask.js';
 import { countUpTo, durationFlag } from './flags.js';
 import { table } from './table.js';
 
@@ -45,7 +46,7 @@ function loadOf({ duration, calls, rate, concurrency, keys, keyPrefix }: Flags):
 async function tryOnce(flags: Flags, rule: string): Promise<void> {
   const checks = [{ rule, key: `${flags.keyPrefix}0`, cost: flags.cost }];
   const request: AcquireRequest = { checks, peek: true, breaker: undefined, client: '' };
-  await ask(LimiterServiceClient, flags, (node, ...rest) => node.acquire(request, ...rest));
+  await ask(flags, Limiter.acquire, request);
 }
 
 function summaryOf({ name, results, elapsedMs, cancelled }: Run): string {

@@ -1,7 +1,8 @@
 import { Command } from 'commander';
-import type { ListBreakersResponse, SetBreakerResponse } from '../../proto/gen/weir/v1/admin.js';
+import { AdminServiceService as Admin } from '../../proto/gen/weir/v1/admin.js';
 import type { BreakerState } from '../../proto/gen/weir/v1/limiter.js';
-import { type AdminFlags, adminCommand, askAdmin, help, NOT_IN_ETCD } from './admin.js';
+import { type AdminFlags, adminCommand, help, NOT_IN_ETCD } from './admin.js';
+import { ask } from './ask.js';
 import { print, shown, span, warn } from './output.js';
 import { table } from './table.js';
 
@@ -28,14 +29,12 @@ function tableOf(states: readonly BreakerState[]): string {
 }
 
 async function list(flags: AdminFlags): Promise<void> {
-  const { breakers } = await askAdmin<ListBreakersResponse>(flags, (admin, ...rest) => admin.listBreakers({}, ...rest));
+  const { breakers } = await ask(flags, Admin.listBreakers, {});
   print(flags, breakers.map(jsonOf), () => (breakers.length > 0 ? tableOf(breakers) : 'The rules have no breakers.'));
 }
 
 async function set(state: string, name: string, key: string, flags: AdminFlags): Promise<void> {
-  const { breaker, stored } = await askAdmin<SetBreakerResponse>(flags, (admin, ...rest) =>
-    admin.setBreaker({ breaker: { name, key }, state }, ...rest),
-  );
+  const { breaker, stored } = await ask(flags, Admin.setBreaker, { breaker: { name, key }, state });
   print(flags, { ...jsonOf(breaker!), stored }, () => tableOf([breaker!]));
   if (!stored) warn(NOT_IN_ETCD);
 }

@@ -3,16 +3,16 @@ import { text as readStream } from 'node:stream/consumers';
 import type { Command } from 'commander';
 import { Document, Scalar, visit } from 'yaml';
 import { invalid } from '../../core/input.js';
-import type {
-  DiffRulesResponse,
-  EditResult,
-  GetRulesResponse,
-  ListRuleVersionsResponse,
-  RuleChange,
+import {
+  AdminServiceService as Admin,
+  type EditResult,
+  type ListRuleVersionsResponse,
+  type RuleChange,
 } from '../../proto/gen/weir/v1/admin.js';
 import { readText } from '../rules/file.js';
 import { type Change, idOf, inDetail, type Section } from '../rules/layer.js';
-import { type AdminFlags, adminCommand, askAdmin, EXIT } from './admin.js';
+import { type AdminFlags, adminCommand, EXIT } from './admin.js';
+import { ask } from './ask.js';
 import { countFlag } from './flags.js';
 import { print } from './output.js';
 import { table } from './table.js';
@@ -82,9 +82,7 @@ async function requestOf(file: string): Promise<{ text: string; fileName: string
 }
 
 async function get(wanted: number | undefined, flags: Flags): Promise<void> {
-  const answer = await askAdmin<GetRulesResponse>(flags, (admin, ...rest) =>
-    admin.getRules({ version: wanted ?? 0 }, ...rest),
-  );
+  const answer = await ask(flags, Admin.getRules, { version: wanted ?? 0 });
   const { version } = answer;
   const rules = JSON.parse(answer.rules);
   const edited = answer.edited.map(({ section, name }) => idOf(section as Section, name));
@@ -94,7 +92,7 @@ async function get(wanted: number | undefined, flags: Flags): Promise<void> {
 
 async function diff(file: string, flags: Flags): Promise<void> {
   const request = await requestOf(file);
-  const answer = await askAdmin<DiffRulesResponse>(flags, (admin, ...rest) => admin.diffRules(request, ...rest));
+  const answer = await ask(flags, Admin.diffRules, request);
   const differs = answer.changes.length > 0;
   printChanges(flags, answer, `${differs ? 'Compared with' : 'The same as'} version ${answer.version}.`);
   if (differs) process.exitCode = EXIT.no;
@@ -104,20 +102,17 @@ async function apply(file: string, flags: Flags): Promise<void> {
   const request = await requestOf(file);
   const noted = VERSION_LINE.exec(request.text)?.[1];
   const ifVersion = flags.ifVersion ?? (noted === undefined ? undefined : Number(noted));
-  printResult(
-    flags,
-    await askAdmin<Answer>(flags, (admin, ...rest) => admin.applyRules({ ...request, ifVersion }, ...rest)),
-  );
+  printResult(flags, await ask(flags, Admin.applyRules, { ...request, ifVersion }));
 }
 
 function versions(flags: Flags): Promise<ListRuleVersionsResponse> {
-  return askAdmin(flags, (admin, ...rest) => admin.listRuleVersions({}, ...rest));
+  return ask(flags, Admin.listRuleVersions, {});
 }
 
 async function rollBack(version: number | undefined, flags: Flags): Promise<void> {
   // With the version pinned, a second try at another node cannot go back twice.
   const request = { version: version ?? 0, ifVersion: flags.ifVersion ?? (await versions(flags)).versions[0]!.version };
-  printResult(flags, await askAdmin<Answer>(flags, (admin, ...rest) => admin.rollBackRules(request, ...rest)));
+  printResult(flags, await ask(flags, Admin.rollBackRules, request));
 }
 
 async function history(flags: Flags): Promise<void> {
@@ -138,7 +133,7 @@ async function override(rule: string, key: string, flags: Flags & { remove?: boo
     throw invalid('give either fields, such as --limit 1000, or --remove');
   const text = flags.remove ? '' : JSON.stringify(Object.fromEntries(given));
   const request = { rule, key, text, ifVersion: flags.ifVersion };
-  printResult(flags, await askAdmin<Answer>(flags, (admin, ...rest) => admin.setOverride(request, ...rest)));
+  printResult(flags, await ask(flags, Admin.setOverride, request));
 }
 
 export function addEditCommands(rules: Command): void {

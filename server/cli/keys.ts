@@ -1,6 +1,7 @@
 import { Command } from 'commander';
-import type { InspectKeyResponse, ResetKeyResponse } from '../../proto/gen/weir/v1/admin.js';
-import { type AdminFlags, adminCommand, askAdmin, EXIT, help } from './admin.js';
+import { AdminServiceService as Admin, type InspectKeyResponse } from '../../proto/gen/weir/v1/admin.js';
+import { type AdminFlags, adminCommand, EXIT, help } from './admin.js';
+import { ask } from './ask.js';
 import { print, shown, span, warn } from './output.js';
 import { table } from './table.js';
 
@@ -26,14 +27,12 @@ function describe(answer: InspectKeyResponse): string {
 }
 
 async function inspect(rule: string, key: string, flags: AdminFlags): Promise<void> {
-  const answer = await askAdmin<InspectKeyResponse>(flags, (admin, ...rest) =>
-    admin.inspectKey({ rule, key }, ...rest),
-  );
+  const answer = await ask(flags, Admin.inspectKey, { rule, key });
   print(flags, answer, () => describe(answer));
 }
 
 async function reset(rule: string, key: string, flags: AdminFlags): Promise<void> {
-  const answer = await askAdmin<ResetKeyResponse>(flags, (admin, ...rest) => admin.resetKey({ rule, key }, ...rest));
+  const answer = await ask(flags, Admin.resetKey, { rule, key });
   print(flags, { rule, key, ...answer }, () => `Reset ${shown(key)} under ${rule}, which had used ${answer.used}.`);
   if (!answer.stored) warn('Redis is down and still has the usage. Reset the key again when Redis is back.');
   if (answer.silent.length > 0) warn(`No answer from ${answer.silent.join(', ')}, which may still count the usage.`);

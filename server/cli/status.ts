@@ -1,6 +1,7 @@
 import { Command } from 'commander';
-import type { GetStatusResponse, NodeState } from '../../proto/gen/weir/v1/admin.js';
-import { type AdminFlags, adminCommand, askAdmin, EXIT, help } from './admin.js';
+import { AdminServiceService as Admin, type NodeState } from '../../proto/gen/weir/v1/admin.js';
+import { type AdminFlags, adminCommand, EXIT, help } from './admin.js';
+import { ask } from './ask.js';
 import { inline, print, span } from './output.js';
 import { table } from './table.js';
 
@@ -11,7 +12,7 @@ function rowOf(node: NodeState): string[] {
 }
 
 async function status(flags: AdminFlags): Promise<void> {
-  const answer = await askAdmin<GetStatusResponse>(flags, (admin, ...rest) => admin.getStatus({}, ...rest));
+  const answer = await ask(flags, Admin.getStatus, {});
   const heading = ['NODE', 'ROLE', 'SHARDS', 'CLIENTS', 'REDIS', 'ETCD', 'RULES', 'UP'];
   const verdict = answer.degraded ? ['Degraded:', ...answer.problems.map((each) => `  ${inline(each)}`)] : ['Healthy.'];
   print(flags, answer, () => [table([heading, ...answer.nodes.map(rowOf)]), '', ...verdict].join('\n'));

@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import prettyMs from 'pretty-ms';
+import { AdminServiceService as Admin } from '../../proto/gen/weir/v1/admin.js';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
 import type { GetStatsResponse, KeyStats, RuleStats } from '../../proto/gen/weir/v1/stats.js';
-import { type AdminFlags, adminCommand, askAdmin, EXIT, exitCodeOf, help } from './admin.js';
+import { type AdminFlags, adminCommand, EXIT, exitCodeOf, help } from './admin.js';
+import { ask } from './ask.js';
 import { countUpTo } from './flags.js';
 import { counted, printable, shown } from './output.js';
 import { table } from './table.js';
@@ -97,7 +99,7 @@ async function top(flags: TopFlags): Promise<void> {
     const fitting = Math.min(MOST_ROWS, Math.max(2, Math.floor(((process.stdout.rows || 0) - 11) / 4)));
     const rows = flags.rows ?? (live ? fitting : 10);
     const request = { seconds: TREND_SECONDS, rules: rows, keys: rows, rule: flags.rule ?? '', local: false };
-    const stats = await askAdmin<GetStatsResponse>(flags, (admin, ...rest) => admin.getStats(request, ...rest));
+    const stats = await ask(flags, Admin.getStats, request);
     return flags.json ? JSON.stringify(stats, null, 2) : screenOf(stats, rows);
   };
   const first = await look();

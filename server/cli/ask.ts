@@ -1,0 +1,71 @@
+// How a command reaches a node.
+import { Client, type MethodDefinition, type ServiceError, status } from '@grpc/grpc-js';
+import { Identity, type IdentityOptions } from '../../client/link/identity.js';
+import { DEFAULT_PORT } from '../../core/host-port.js';
+import { formatAddress, parseAddress } from '../address.js';
+import { USER_HEADER } from '../admin/audit.js';
+import { type AdminFlags, EXIT, Failure } from './admin.js';
+
+const TIMEOUT_MS = 10_000;
+const AFTER_CONFLICT = 'See `weir rules history`. To go ahead, repeat the command with that version as --if-version.';
+
+/** Beside a node, in its container, the node's own variables are enough. */
+export function identityOf({
+  token,
+  tls,
+  tlsCa: ca,
+  tlsCert: cert,
+  tlsKey: key,
+  tlsServerName: serverName,
+}: AdminFlags): IdentityOptions {
+  return {
+    token: token ?? process.env.WEIR_ADMIN_TOKEN?.split(',')[0],
+    tls: Boolean(tls || ca || cert || key || serverName) && { ca, cert, key, serverName },
+  };
+}
+
+export function addressesOf(flags: AdminFlags): string[] {
+  return flags.address.split(',').map((text) => formatAddress(parseAddress(text, '--address', DEFAULT_PORT)));
+}
+
+/** Makes one call, on the first of the comma-separated addresses that can be reached. */
+export async function ask<Request, Response>(
+  flags: AdminFlags,
+  { path, requestSerialize, responseDeserialize }: MethodDefinition<Request, Response>,
+  request: NoInfer<Request>,
+): Promise<Response> {
+  const identity = new Identity(identityOf(flags));
+  const metadata = identity.metadata().clone();
+  metadata.set(USER_HEADER, Buffer.from(flags.user ?? process.env.USER ?? process.env.USERNAME ?? ''));
+  const targets = addressesOf(flags);
+  let cause = '';
+  for (const target of targets) {
+    const client = new Client(target, identity.credentials(), identity.channelOptions);
+    try {
+      return await new Promise((resolve, reject) => {
+        const options = { deadline: Date.now() + TIMEOUT_MS };
+        client.makeUnaryRequest(
+          path,
+          requestSerialize,
+          responseDeserialize,
+          request,
+          metadata,
+          options,
+          (error, response) => (error ? reject(error) : resolve(response!)),
+        );
+      });
+    } catch (error) {
+      const { code, details } = error as ServiceError;
+      if (code === status.ABORTED) throw new Failure(EXIT.conflict, `${details}\n${AFTER_CONFLICT}`);
+      if (code === status.FAILED_PRECONDITION) throw new Failure(EXIT.later, details);
+      if (code !== status.UNAVAILABLE && code !== status.DEADLINE_EXCEEDED) throw new Error(details);
+      cause = details.trim();
+    } finally {
+      client.close();
+    }
+  }
+  throw new Failure(
+    EXIT.later,
+    `no node answers at ${targets.join(', ')}; set --address or WEIR_ADDRESS, and --tls if it uses TLS\n${cause}`,
+  );
+}
