@@ -4,8 +4,7 @@ import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH } fr
 import { MAX_POLICY_KEY_LENGTH } from '../core/policy/spec.js';
 import type { Rules } from '../core/rules.js';
 import type { ReportRequest } from '../proto/gen/weir/v1/limiter.js';
-
-const PERMIT = /^\d{1,16}(\.\d{1,16})?:\d{1,16}(\.\d{1,16})?:\w{1,32}$/;
+import { isProbePermit } from './breakers/probe-permit.js';
 
 /** Throws unless every part of a report is well formed, so that a bad one changes nothing. */
 export function checkReport(report: ReportRequest, rules: Rules): void {
@@ -46,7 +45,8 @@ export function checkReport(report: ReportRequest, rules: Rules): void {
     for (const name of ['successes', 'failures', 'slow', 'refused'] as const) checkCount(entry[name], name);
     checkCount(entry.streak ?? 0, 'streak');
     checkAmount(entry.successAgeMs, 'successAgeMs');
-    if (entry.probe !== '' && !PERMIT.test(entry.probe)) throw invalid(`${quote(entry.probe)} is not a probe's permit`);
+    if (entry.probe !== '' && !isProbePermit(entry.probe))
+      throw invalid(`${quote(entry.probe)} is not a probe's permit`);
   }
   for (const { key } of probes) checkKey(key);
   checkLength(report.strikes.length, 'strikes', MAX_BATCH);

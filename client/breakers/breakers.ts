@@ -9,13 +9,13 @@ import { Reporter } from './reporter.js';
 
 const MAX_BREAKER_KEYS = 50_000;
 
-interface Keyed extends Family {
+interface FamilyWithKeys extends Family {
   readonly keys: Map<string, LocalBreaker>;
 }
 
 /** A client's breakers, by name and key. */
 export class Breakers {
-  private readonly families = new Map<string, Keyed>();
+  private readonly families = new Map<string, FamilyWithKeys>();
   private readonly listeners = new Set<(transition: Transition) => void>();
   private readonly reporter: Reporter;
   private readonly sweeper = setInterval(() => this.sweep(), FORGET_MS).unref();
@@ -36,18 +36,18 @@ export class Breakers {
     return this.families.get(name)?.keys.get(key) ?? this.create(name, key);
   }
 
-  /** `whole` says that these are all the states there are. */
-  follow(states: readonly BreakerState[], whole: boolean): void {
+  /** If the list is `complete`, the fleet has no state for the breakers that it leaves out. */
+  follow(states: readonly BreakerState[], complete: boolean): void {
     const told = new Set<LocalBreaker>();
     for (const state of states) {
       const { name, key } = state.breaker!;
       const breaker = this.get(name, key);
       told.add(breaker);
-      const news = breaker.follow(state, whole);
-      // Only an operator forces a breaker or closes it with no trips, and with no key that is meant for all.
+      const news = breaker.follow(state, complete);
+      // A state with no key and no trips is an operator's, and is meant for every key.
       if (news && key === '' && state.trips === 0) this.restartKeys(name);
     }
-    if (!whole) return;
+    if (!complete) return;
     for (const [name, { keys }] of this.families) {
       for (const breaker of keys.values()) {
         if (!told.has(breaker) && breaker.follow(undefined, true) && breaker.key === '') this.restartKeys(name);
@@ -93,22 +93,22 @@ export class Breakers {
   /** Keys in good health go first, so that a flood of new ones closes no breaker. */
   private makeRoom(): void {
     const most = 0.75 * MAX_BREAKER_KEYS;
-    this.forget((breaker) => this.size > most && breaker.blank);
-    this.forget((breaker) => this.size > most && !breaker.shared);
+    this.forget((breaker) => this.size > most && breaker.healthy);
+    this.forget((breaker) => this.size > most && !breaker.heldByFleet);
   }
 
   private sweep(): void {
     this.forget((breaker) => {
       const idle = !breaker.used;
       breaker.used = false;
-      return idle && !breaker.shared && breaker.block === undefined;
+      return idle && !breaker.heldByFleet && breaker.block === undefined;
     });
   }
 
-  private forget(spare: (breaker: LocalBreaker) => boolean): void {
+  private forget(canGo: (breaker: LocalBreaker) => boolean): void {
     for (const [name, { keys }] of this.families) {
       for (const [key, breaker] of keys) {
-        breaker.forgotten = spare(breaker);
+        breaker.forgotten = canGo(breaker);
         if (breaker.forgotten && keys.delete(key)) this.size--;
       }
       if (keys.size === 0) this.families.delete(name);

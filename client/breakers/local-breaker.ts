@@ -33,8 +33,9 @@ export interface Family {
   announce(transition: Transition): void;
 }
 
-/** Steps through 0 to 1 so that any stretch of calls is spread evenly over it. */
-const GOLDEN = 0.6180339887;
+/** Steps of this size spread any run of calls evenly from 0 to 1, so a ramp passes its share without clumps. */
+const GOLDEN_RATIO_STEP = 0.6180339887;
+/** The one client in this client's own window. */
 const SELF = '';
 
 function localState({ state: name, ageMs, trips, cause }: BreakerState, now: number): State {
@@ -54,17 +55,20 @@ export class LocalBreaker {
   private fleet: State = CLOSED;
   /** The fleet's `since` on a node's clock; in `fleet` it is on ours. */
   private version = 0;
+  /** The state machine, run on this client's calls alone. */
   private readonly own: Breaker;
-  private shown: StateName = 'closed';
+  private announced: StateName = 'closed';
+  /** Shared by every ordinary call until the next transition. */
   private pass: Pass;
   /** Closed with no ramp, so a call passes without a look at the clock. */
-  calm = true;
-  /** Successes that `own` has not been told of, and whether one more could make it trip. */
-  private untold = 0;
-  private watchful = false;
+  passesAll = true;
+  /** Successes that `own` gets later, together, which saves each a look at the clock. */
+  private unrecorded = 0;
+  /** The window has failures but too few calls to judge, so no success may wait. */
+  private successMayTrip = false;
   private chance = Math.random();
   private ownProbes = 0;
-  private asking = 0;
+  private probesAsked = 0;
   private askAgainAt = 0;
 
   constructor(
@@ -73,8 +77,8 @@ export class LocalBreaker {
   ) {
     this.own = new Breaker(family.rule);
     this.pass = this.newPass();
-    this.shown = this.state.name;
-    this.calm = family.forced === undefined;
+    this.announced = this.state.name;
+    this.passesAll = family.forced === undefined;
   }
 
   get rule(): BreakerRule {
@@ -87,19 +91,19 @@ export class LocalBreaker {
     return isForced(fleet) || (fleet.name !== 'closed' && !family.reporter.down) ? fleet : this.own.state;
   }
 
-  /** The fleet's state is not closed, and no push would bring it back if it were forgotten. */
-  get shared(): boolean {
+  /** The fleet's state is not closed. Such a breaker must be kept, since that state is pushed only once. */
+  get heldByFleet(): boolean {
     return this.fleet.name !== 'closed';
   }
 
   /** Closed, with no failure in its window. */
-  get blank(): boolean {
-    return this.calm && this.own.tally.counts.failures === 0;
+  get healthy(): boolean {
+    return this.passesAll && this.own.tally.counts.failures === 0;
   }
 
   /** Whether a call now would surely be refused. It takes no probe and counts nothing. */
   get block(): Block | undefined {
-    if (this.calm) return undefined;
+    if (this.passesAll) return undefined;
     const { state } = this;
     const now = performance.now();
     const waits =
@@ -110,16 +114,16 @@ export class LocalBreaker {
   /** A promise only where the cluster must be asked for a probe. It never rejects. */
   enter(): Pass | Block | Promise<Pass | Block> {
     this.used = true;
-    if (this.calm) return this.pass;
+    if (this.passesAll) return this.pass;
     const now = performance.now();
-    const shared = this.shared && !this.family.reporter.down;
-    if (!shared && this.own.state.name !== 'closed') this.own.review(now);
+    const followsFleet = this.heldByFleet && !this.family.reporter.down;
+    if (!followsFleet && this.own.state.name !== 'closed') this.own.review(now);
     this.refresh(now);
-    this.chance = (this.chance + GOLDEN) % 1;
+    this.chance = (this.chance + GOLDEN_RATIO_STEP) % 1;
     const answer = admit(this.state, this.rule, now, this.chance);
     if (answer === 'pass') return this.pass;
     if (answer !== 'probe') return this.refuse(answer);
-    return shared ? this.askFleet(now) : this.probeAlone(now);
+    return followsFleet ? this.askFleet(now) : this.probeAlone(now);
   }
 
   /** Counts a call that was turned away because of `block`, which also tells the owner that this client waits. */
@@ -130,10 +134,10 @@ export class LocalBreaker {
     return block;
   }
 
-  /** Takes the fleet's state. Undefined: it has none. `surely` also takes an older one. True if it is news. */
-  follow(told: BreakerState | undefined, surely: boolean): boolean {
+  /** Takes the fleet's state, which is undefined if the fleet has none. True if that restarted this client's own. */
+  follow(told: BreakerState | undefined, evenIfOlder: boolean): boolean {
     const version = told?.since ?? 0;
-    if (version === this.version || (version < this.version && !surely)) return false;
+    if (version === this.version || (version < this.version && !evenIfOlder)) return false;
     this.version = version;
     if (version === 0 && this.fleet.name === 'closed') return false;
     const now = performance.now();
@@ -152,19 +156,19 @@ export class LocalBreaker {
     this.own.adopt(this.fleet);
     this.own.tally.clear();
     this.unreported.forget();
-    this.untold = 0;
-    this.watchful = false;
+    this.unrecorded = 0;
+    this.successMayTrip = false;
     this.pass = this.newPass();
     this.refresh(now, 'fleet');
   }
 
   takeOutcomes(now: number): Outcomes {
-    if (this.untold > 0) this.tellOwn(0, 0, 0, now);
+    if (this.unrecorded > 0) this.recordOwn(0, 0, 0, now);
     const open = this.fleet.name === 'closed' && this.own.state.name !== 'closed';
     return this.unreported.take({ name: this.rule.name, key: this.key }, open, now);
   }
 
-  /** A pass counts only in the states that it was given in: a slow call says nothing about what came after. */
+  /** An outcome counts only if the state is still the one that its call began in. */
   private newPass(): Pass {
     const { fleet } = this;
     const own = this.own.state;
@@ -175,28 +179,28 @@ export class LocalBreaker {
         if (outcome === 'ignored') return;
         if (fleet === this.fleet) this.report(outcome, slow);
         if (own !== this.own.state) return;
-        if (outcome === 'success' && !slow && !this.watchful) this.untold++;
-        else
-          this.tellOwn(outcome === 'success' ? 1 : 0, outcome === 'failure' ? 1 : 0, slow ? 1 : 0, performance.now());
+        const succeeded = outcome === 'success';
+        if (succeeded && !slow && !this.successMayTrip) this.unrecorded++;
+        else this.recordOwn(Number(succeeded), Number(!succeeded), Number(slow), performance.now());
       },
     };
   }
 
   private report(outcome: Outcome, slow: boolean): void {
-    const pressing = this.unreported.add(outcome === 'success', slow);
-    if (pressing || !this.unreported.noted) this.family.reporter.note(this, pressing);
+    const urgent = this.unreported.add(outcome === 'success', slow);
+    if (urgent || !this.unreported.noted) this.family.reporter.note(this, urgent);
   }
 
-  private tellOwn(successes: number, failures: number, slow: number, now: number): void {
+  private recordOwn(successes: number, failures: number, slow: number, now: number): void {
     const { own } = this;
     const before = own.state;
     own.rule = this.rule;
-    own.record(SELF, { successes: this.untold, failures: 0, slow: 0, successAgeMs: 0.001 }, now);
+    own.record(SELF, { successes: this.unrecorded, failures: 0, slow: 0, successAgeMs: 0.001 }, now);
     own.record(SELF, { successes, failures, slow, successAgeMs: 0 }, now);
-    this.untold = 0;
+    this.unrecorded = 0;
     if (this.family.forced === undefined) own.review(now);
     const { counts } = own.tally;
-    this.watchful = counts.failures + counts.slow > 0 && counts.calls < this.rule.minCalls;
+    this.successMayTrip = counts.failures + counts.slow > 0 && counts.calls < this.rule.minCalls;
     if (own.state === before) return;
     this.pass = this.newPass();
     this.family.reporter.hurry();
@@ -219,12 +223,12 @@ export class LocalBreaker {
   }
 
   private askFleet(now: number): Block | Promise<Pass | Block> {
-    if (now < this.askAgainAt || this.asking >= this.rule.probes) return this.refuse(blocked(SOON_MS));
+    if (now < this.askAgainAt || this.probesAsked >= this.rule.probes) return this.refuse(blocked(SOON_MS));
     const { reporter } = this.family;
     const id = { name: this.rule.name, key: this.key };
-    this.asking++;
+    this.probesAsked++;
     return reporter.askProbe(id).then((probe) => {
-      this.asking--;
+      this.probesAsked--;
       if (probe?.state?.since === 0 && this.fleet.name !== 'closed') {
         // The node has never heard of this breaker, which is no recovery. This client's own probes must show one.
         this.fleet = { ...CLOSED };
@@ -246,11 +250,12 @@ export class LocalBreaker {
     });
   }
 
+  /** Call after any change of state: it updates `passesAll` and tells the listeners. */
   private refresh(now: number, scope?: Transition['scope']): void {
-    const { state, shown: from, rule } = this;
-    this.calm = state.name === 'closed' && this.fleet.name === 'closed' && rampShare(state, rule, now) === 1;
+    const { state, announced: from, rule } = this;
+    this.passesAll = state.name === 'closed' && this.fleet.name === 'closed' && rampShare(state, rule, now) === 1;
     if (state.name === from) return;
-    this.shown = state.name;
+    this.announced = state.name;
     this.family.announce({
       breaker: rule.name,
       key: this.key,

@@ -5,7 +5,7 @@ import { type BreakerId, Outcomes, type Probe } from '../../proto/gen/weir/v1/li
 import type { Upstream } from '../upstream.js';
 import type { LocalBreaker } from './local-breaker.js';
 
-/** Reports that may leave ahead of their time, and how soon one more may. Steady failures wait their turn. */
+/** Urgent reports are rationed as by a token bucket: this many at once, and then one in each interval. */
 const EARLY_REPORTS = 20;
 const EARLY_EVERY_MS = 500;
 
@@ -24,14 +24,15 @@ export class Reporter {
     return this.upstream.down;
   }
 
-  note(breaker: LocalBreaker, pressing: boolean): void {
+  /** Makes sure that the breaker's outcomes are sent: within `REPORT_MS`, or at once if they are `urgent`. */
+  note(breaker: LocalBreaker, urgent: boolean): void {
     breaker.unreported.noted = true;
     this.due.add(breaker);
-    if (this.turn || (this.timer && !pressing)) return;
+    if (this.turn || (this.timer && !urgent)) return;
     const now = performance.now();
     if (now - this.sentAt >= REPORT_MS) {
       this.hurry();
-    } else if (pressing && now >= this.earlyFrom) {
+    } else if (urgent && now >= this.earlyFrom) {
       this.earlyFrom = Math.max(this.earlyFrom, now - EARLY_REPORTS * EARLY_EVERY_MS) + EARLY_EVERY_MS;
       this.hurry();
     } else {
@@ -48,9 +49,11 @@ export class Reporter {
     return (await this.upstream.report({ probes: [id] }).catch(() => undefined))?.probes[0];
   }
 
-  endProbe(breaker: BreakerId, probe: string, outcome: Outcome, slow: boolean): void {
+  endProbe(breaker: BreakerId, probePermit: string, outcome: Outcome, slow: boolean): void {
     const counts = { successes: Number(outcome === 'success'), failures: Number(outcome === 'failure') };
-    this.send([Outcomes.fromPartial({ breaker, probe, ...counts, slow: Number(slow && outcome !== 'ignored') })]);
+    this.send([
+      Outcomes.fromPartial({ breaker, probe: probePermit, ...counts, slow: Number(slow && outcome !== 'ignored') }),
+    ]);
   }
 
   async close(): Promise<void> {
@@ -69,7 +72,7 @@ export class Reporter {
     for (let i = 0; i < outcomes.length && !this.down; i += MAX_BATCH) this.send(outcomes.slice(i, i + MAX_BATCH));
   }
 
-  /** Never sent again: by the time that a node answers, they would describe the past. */
+  /** Outcomes that are lost are not sent again: by then they would be stale. */
   private send(outcomes: Outcomes[]): void {
     const sent: Promise<unknown> = this.upstream
       .report({ outcomes })

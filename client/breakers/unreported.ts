@@ -2,7 +2,7 @@ import type { BreakerId, Outcomes } from '../../proto/gen/weir/v1/limiter.js';
 
 /** The outcomes on one key since its last report. */
 export class Unreported {
-  /** The reporter will come for them. */
+  /** The reporter has this key on its list. */
   noted = false;
   refused = 0;
   private successes = 0;
@@ -15,7 +15,7 @@ export class Unreported {
   /** True if the owner should hear of it at once: it is bad news, or the first that this client calls here. */
   add(success: boolean, slow: boolean): boolean {
     if (success) {
-      // Where calls are this frequent, the time of a recent one will do.
+      // The clock is costly, and where calls are this frequent the time of a recent one will do.
       if (this.successes < 8 || this.successes % 32 === 0) this.succeededAt = performance.now();
       this.successes++;
       this.streak = 0;
@@ -24,9 +24,9 @@ export class Unreported {
       this.streak++;
     }
     if (slow) this.slow++;
-    const pressing = !success || slow || this.first;
+    const urgent = !success || slow || this.first;
     this.first = false;
-    return pressing;
+    return urgent;
   }
 
   forget(): void {

@@ -23,8 +23,8 @@ export class Dependency {
   timeoutMs = 0;
   /** Set while no rules name it, before the first contact. */
   standIn: OnFailure | undefined;
-  /** It has a breaker that times no call, and nothing around it. */
-  bare = false;
+  /** It has no stage but its breaker, and that times no call, so `shortcut` may serve it. */
+  breakerOnly = false;
   bulkhead: Bulkhead | undefined;
   readonly retries = new Retries();
   readonly lastGood = new LastGood();
@@ -55,11 +55,11 @@ export class Dependency {
     this.spec = spec;
     this.standIn = standIn;
     this.timeoutMs = spec.timeout ? Math.min(MAX_WAIT_MS, Math.ceil(parseDuration(spec.timeout))) : 0;
-    // One that the rules drop lets its queue through, and still knows its calls if they bring it back.
+    // A bulkhead that the rules drop is kept with no cap, so it still counts its calls if they bring it back.
     if (this.bulkhead) this.bulkhead.change(spec);
     else if (spec.bulkhead || spec.adaptive) this.bulkhead = new Bulkhead(spec);
     const { limit, concurrency, timeout, retry, slowCall } = spec;
-    this.bare = !(standIn || this.bulkhead || limit || concurrency || timeout || retry || slowCall);
+    this.breakerOnly = !(standIn || this.bulkhead || limit || concurrency || timeout || retry || slowCall);
     this.retries.change(spec.retry);
     this.lastGood.change(spec.lastGood);
   }

@@ -16,10 +16,10 @@ export function shortcut<T, F>(
   fn: (context: CallContext) => T | PromiseLike<T>,
   options: ProtectOptions<T, F>,
 ): Promise<T | F> | undefined {
-  if (!dependency.bare || options.signal || options.instances || options.isFailureResult) return undefined;
+  if (!dependency.breakerOnly || options.signal || options.instances || options.isFailureResult) return undefined;
   if (options.cacheKey !== undefined) return undefined;
   const breaker = dependency.breaker(client.breakers, options.key ?? '');
-  if (!breaker.calm) return undefined;
+  if (!breaker.passesAll) return undefined;
   const pass = breaker.enter() as Pass;
   return invoke(fn, new Context(1, '')).then<T, T | F>(dependency.successOf(pass), (error) => {
     const call = new Call(client, dependency, fn, options);

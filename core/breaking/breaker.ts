@@ -2,18 +2,18 @@ import type { BreakerRule } from './rule.js';
 import { CLOSED, type HalfOpen, nextSince, openUntil, rampShare, type State } from './state.js';
 import { type Outcomes, Tally } from './tally.js';
 
-/** `ignored` is neither: the caller cancelled, or said that this error does not count. */
+/** A call is `ignored` if its caller cancelled it, or said that its error does not count. */
 export type Outcome = 'success' | 'failure' | 'ignored';
 
 /** A client whose probe failed stands back for others that were seen within this time, or within the open time. */
 const STAND_BACK_MS = 2000;
 const MAX_SUSPECTS = 16;
-/** As many as one period can have, and as many again that were ignored. */
+/** Ended probes are remembered so that none counts twice: the 1,000 that a rule allows, and as many ignored ones. */
 const ENDED_KEPT = 2000;
 
 /** The probes of one half-open period. */
 interface Period {
-  readonly out: Map<string, { readonly client: string; readonly expiresAt: number }>;
+  readonly inFlight: Map<string, { readonly client: string; readonly expiresAt: number }>;
   readonly ended: Set<string>;
   /** The clients whose probes expired, oldest first. */
   silent: readonly string[];
@@ -59,17 +59,17 @@ export class Breaker {
     if (this.state.name === 'closed') this.tally.add(client, outcomes, now);
   }
 
-  /** Makes the transition that is due, if any. For `others`, see `Tally.cause`. */
-  review(now: number, others: boolean = false): void {
+  /** Makes the transition that is due, if any. For `unheardClients`, see `Tally.cause`. */
+  review(now: number, unheardClients: boolean = false): void {
     const { state, rule } = this;
     const since = nextSince(state, now);
     if (state.name === 'closed') {
-      const cause = this.tally.cause(now, others);
+      const cause = this.tally.cause(now, unheardClients);
       // A breaker that opens on its ramp has not recovered.
       const trips = rampShare(state, rule, now) < 1 ? state.trips + 1 : 1;
       if (cause) this.adopt({ name: 'open', since, trips, cause, suspects: [] });
     } else if (state.name === 'open' && now >= openUntil(state, rule)) {
-      // Not from now: two owners must start the same period, to draw on the same permits.
+      // Dated from the end of the open time, so that two owners name the same period and share its probes.
       const { trips, suspects } = state;
       this.adopt({ name: 'half-open', since: openUntil(state, rule), trips, suspects, passed: 0, failed: 0 });
     } else if (state.name === 'half-open') {
@@ -82,20 +82,20 @@ export class Breaker {
     const { state, rule } = this;
     if (state.name !== 'half-open') return false;
     const { probes } = this;
-    for (const [other, { client: holder, expiresAt }] of probes.out) {
+    for (const [other, { client: holder, expiresAt }] of probes.inFlight) {
       if (expiresAt > now) continue;
-      probes.out.delete(other);
+      probes.inFlight.delete(other);
       probes.silent = withSuspect(probes.silent, holder);
     }
-    if (state.passed + state.failed + probes.out.size >= rule.probes) return false;
+    if (state.passed + state.failed + probes.inFlight.size >= rule.probes) return false;
     if (this.standsBack(client, probes.silent.reduce(withSuspect, state.suspects), now)) return false;
-    probes.out.set(probe, { client, expiresAt: now + rule.probeTimeoutMs });
+    probes.inFlight.set(probe, { client, expiresAt: now + rule.probeTimeoutMs });
     return true;
   }
 
   /** Frees the place of a probe that was never sent. */
   cancelProbe(probe: string): void {
-    this.period?.out.delete(probe);
+    this.period?.inFlight.delete(probe);
   }
 
   /**
@@ -105,8 +105,8 @@ export class Breaker {
   endProbe(probe: string, period: number, client: string, outcome: Outcome, now: number): boolean {
     const { state } = this;
     if (state.name !== 'half-open' || state.since !== period || this.probes.ended.has(probe)) return false;
-    const { out, ended } = this.probes;
-    out.delete(probe);
+    const { inFlight, ended } = this.probes;
+    inFlight.delete(probe);
     if (ended.add(probe).size > ENDED_KEPT) ended.delete(ended.values().next().value!);
     if (outcome === 'ignored') return true;
     const suspects = withSuspect(state.suspects, client);
@@ -117,7 +117,7 @@ export class Breaker {
   }
 
   private get probes(): Period {
-    this.period ??= { out: new Map(), ended: new Set(), silent: [] };
+    this.period ??= { inFlight: new Map(), ended: new Set(), silent: [] };
     return this.period;
   }
 

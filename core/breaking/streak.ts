@@ -8,7 +8,7 @@ export class Streak {
     this.failures.length = 0;
   }
 
-  /** Of the failures up to `settled`, only the last `enough` keep their own time. */
+  /** To bound memory, the failures up to the time `settled` are merged into `enough` entries, the oldest first. */
   fail(count: number, now: number, settled: number, enough: number): void {
     const { failures } = this;
     failures.push({ at: now, count });

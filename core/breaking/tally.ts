@@ -8,11 +8,13 @@ export const REPORT_MS = 100;
 export const LAG_MS: number = 1.5 * REPORT_MS;
 /** A client that has called within this time, or within the window, is active. */
 const ACTIVE_MS = 10_000;
+/** A client or key that has been silent for this long is forgotten. */
 export const FORGET_MS = 600_000;
 /** A time window forgets in this many steps. */
 const SLICES = 20;
 /** Further clients are counted as one. */
 const MAX_CLIENTS = 10_000;
+/** A repeat of any of a client's last so many reports is noticed. */
 const SEQUENCES_KEPT = 16;
 
 /** See `Outcomes` in limiter.proto. */
@@ -25,6 +27,7 @@ export interface Outcomes {
   open?: boolean;
 }
 
+/** One client's part of the window. */
 interface Source extends Counts {
   seenAt: number;
   /** Its own breaker was open at its last report. */
@@ -34,6 +37,7 @@ interface Source extends Counts {
   readonly sequences: number[];
 }
 
+/** Calls of one client that leave the window together. */
 interface Entry {
   readonly source: Source;
   readonly at: number;
@@ -46,6 +50,7 @@ interface Entry {
 export class Tally {
   private readonly sources = new Map<string, Source>();
   private entries: Entry[] = [];
+  /** The entries before this one have left the window. */
   private head = 0;
   private readonly total: Counts = { calls: 0, failures: 0, slow: 0, streak: 0 };
 
@@ -57,7 +62,7 @@ export class Tally {
   }
 
   /** Notes that a client uses the breaker. False if its report with this sequence number has been here before. */
-  see(client: string, sequence: number, now: number): boolean {
+  hearFrom(client: string, sequence: number, now: number): boolean {
     const source = this.sourceOf(client, now);
     source.seenAt = now;
     if (sequence === 0 || client === '') return true;
@@ -81,12 +86,13 @@ export class Tally {
     if (calls === 0) return;
     source.seenAt = now;
     if (this.rule.streak > 0) {
-      const last = successes === 0 ? failures : Math.min(failures, outcomes.streak ?? 0);
-      if (successes > 0) source.run.succeed(now - Math.max(outcomes.successAgeMs, last > 0 ? 0.001 : 0));
-      if (last > 0) source.run.fail(last, now, now - LAG_MS, this.rule.streak);
+      // The failures after the report's last success, which must be dated before them.
+      const trailing = successes === 0 ? failures : Math.min(failures, outcomes.streak ?? 0);
+      if (successes > 0) source.run.succeed(now - Math.max(outcomes.successAgeMs, trailing > 0 ? 0.001 : 0));
+      if (trailing > 0) source.run.fail(trailing, now, now - LAG_MS, this.rule.streak);
     }
     let entry = source.newest;
-    if (entry === undefined || !this.takes(entry, calls, outcomes, now)) {
+    if (entry === undefined || !this.canJoin(entry, calls, outcomes, now)) {
       entry = { source, at: now, calls: 0, failures: 0, slow: 0 };
       source.newest = entry;
       this.entries.push(entry);
@@ -97,15 +103,15 @@ export class Tally {
 
   /**
    * Why the breaker should open, if it should. The worst client is left out if three or more are active, or if
-   * `others` says that there may be more than have been heard from.
+   * there may be `unheardClients`.
    */
-  cause(now: number, others: boolean): string | undefined {
+  cause(now: number, unheardClients: boolean): string | undefined {
     this.trim(now);
     const all = { ...this.total, streak: this.streakOf(undefined, now) };
     const holding = this.rule.trips.filter((trip) => trip.holds(all));
-    const crowd = holding.length > 0 && (others || this.active(now).length >= 3);
-    const worst = crowd ? holding.map((trip) => this.worstBy(trip)) : [];
-    const held = holding.find((trip, i) => !crowd || trip.holds(this.without(worst[i]!, now)));
+    const leaveWorstOut = holding.length > 0 && (unheardClients || this.active(now).length >= 3);
+    const worst = leaveWorstOut ? holding.map((trip) => this.worstBy(trip)) : [];
+    const held = holding.find((trip, i) => !leaveWorstOut || trip.holds(this.without(worst[i]!, now)));
     return held?.cause ?? (this.allOpen(now) ? 'clients-open' : undefined);
   }
 
@@ -137,20 +143,21 @@ export class Tally {
     return source;
   }
 
-  /** Clients that are open on their own send too few calls to fill a window, as when their first reports were lost. */
+  /** Whether each client has opened on its own. They then send too few calls for any trip rule to hold here. */
   private allOpen(now: number): boolean {
     if (this.sources.size < 2) return false;
     const active = this.active(now);
     return active.length >= 2 && active.every((client) => this.sources.get(client)!.open);
   }
 
+  /** The clients that have called lately. */
   active(now: number): string[] {
     const { windowMs } = this.rule;
     return this.seenSince(now - Math.max(ACTIVE_MS, Number.isFinite(windowMs) ? windowMs : 0));
   }
 
   /** A window of calls joins only like outcomes, so that it can drop exactly the oldest. */
-  private takes(entry: Entry, calls: number, { failures, slow }: Outcomes, now: number): boolean {
+  private canJoin(entry: Entry, calls: number, { failures, slow }: Outcomes, now: number): boolean {
     if (Number.isFinite(this.rule.windowMs)) return now - entry.at < this.rule.windowMs / SLICES;
     const alike = entry.failures * calls === failures * entry.calls && entry.slow * calls === slow * entry.calls;
     return alike && entry === this.entries.at(-1);
@@ -167,13 +174,13 @@ export class Tally {
   /** Drops the calls that have left the window. */
   trim(now: number): void {
     const { windowMs, windowCalls } = this.rule;
-    // The window must still be full with one client left out.
-    const spared = this.total.calls > windowCalls && this.active(now).length >= 3 ? this.busiest() : undefined;
+    // A window of calls must still be full with the worst client left out, so the busiest one's do not count towards it.
+    const uncounted = this.total.calls > windowCalls && this.active(now).length >= 3 ? this.busiest() : undefined;
     for (; this.head < this.entries.length; this.head++) {
       const entry = this.entries[this.head]!;
-      const excess = this.total.calls - (spared?.calls ?? 0) - windowCalls;
-      const whole = now - entry.at >= windowMs || (entry.source === spared && excess >= 0);
-      const calls = whole ? entry.calls : Math.max(0, Math.min(entry.calls, excess));
+      const excess = this.total.calls - (uncounted?.calls ?? 0) - windowCalls;
+      const dropAll = now - entry.at >= windowMs || (entry.source === uncounted && excess >= 0);
+      const calls = dropAll ? entry.calls : Math.max(0, Math.min(entry.calls, excess));
       const part = calls / entry.calls;
       this.change(entry, -calls, -entry.failures * part, -entry.slow * part);
       if (entry.calls > 0) break;
@@ -195,6 +202,7 @@ export class Tally {
     return worst!;
   }
 
+  /** The window's counts with one client left out. */
   private without(source: Source, now: number): Counts {
     const { calls, failures, slow } = this.total;
     return {

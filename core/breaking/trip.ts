@@ -20,7 +20,7 @@ export function rateOf(kind: 'failures' | 'slow', rate: number, minCalls: number
   return {
     cause: kind === 'slow' ? 'slow-call-rate' : 'failure-rate',
     holds: (counts) => counts.calls >= minCalls && blame(counts) > -1e-9,
-    // Of clients that are all at the threshold or below, it is the one that fails most.
+    // Among clients at or below the threshold, the one with the most failures is the worst.
     blame: (counts) => Math.max(0, blame(counts)) + counts[kind] * 1e-6,
   };
 }

@@ -33,6 +33,7 @@ export class BreakerBoard extends Board<BreakerRecord> {
     super('breakers', view, coordination, peers, log);
   }
 
+  /** This key's own record, even where a forced state with no key overrides it. */
   ownStateOf({ name, key }: BreakerId): State {
     return this.rows.get(counterId(name, key))?.record.state ?? CLOSED;
   }
@@ -40,8 +41,8 @@ export class BreakerBoard extends Board<BreakerRecord> {
   /** A forced state with no key holds for every key. */
   stateOf(id: BreakerId): State {
     if (this.rows.size === 0) return CLOSED;
-    const whole = this.ownStateOf({ name: id.name, key: '' });
-    return isForced(whole) ? whole : this.ownStateOf(id);
+    const unkeyed = this.ownStateOf({ name: id.name, key: '' });
+    return isForced(unkeyed) ? unkeyed : this.ownStateOf(id);
   }
 
   protected idOf({ name, key }: BreakerRecord): string {

@@ -25,7 +25,7 @@ export class BreakerGate {
     return blockOf(this.board.stateOf(id), this.view.rules.breaker(id.name), steadyNow());
   }
 
-  /** Tells the owner that this client still calls. Else a sick one would seem alone, and get every probe. */
+  /** Tells the owner that this client still calls. Otherwise a sick one would seem alone, and get every probe. */
   noteRefusal(breaker: BreakerId, client: string): void {
     if (this.refusals.size === 0) setTimeout(() => this.reportRefusals(), REPORT_MS).unref();
     const entries = this.refusals.get(client) ?? new Map();
@@ -33,7 +33,7 @@ export class BreakerGate {
     this.refusals.set(client, entries.set(id, { breaker, refused: (entries.get(id)?.refused ?? 0) + 1 }));
   }
 
-  /** A refusal, or else the call's permit if it is a probe. */
+  /** A refusal, or else leave to call. `probe` is the probe's permit, and empty for an ordinary call. */
   async enter(id: BreakerId, client: string): Promise<Block | { allowed: true; probe: string }> {
     const answer = admit(this.board.stateOf(id), this.view.rules.breaker(id.name), steadyNow(), Math.random());
     if (answer !== 'probe') return answer === 'pass' ? { allowed: true, probe: '' } : answer;

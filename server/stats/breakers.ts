@@ -54,7 +54,7 @@ export function mergeTransitions(all: readonly BreakerTransition[]): BreakerTran
 /** Every breaker that has a state, with the calls of those that this node judges. */
 export function breakerStats({ view, board, breakers: desk }: Engine, now: number): BreakerStats[] {
   const listed = listBreakers(view.rules, board).breakers.map((each) => ({ ...each, calls: 0, failureRate: 0 }));
-  const judged = desk.busiest(MAX_BREAKERS, now).map(({ id, calls, failures }) => {
+  const judged = desk.accounts.busiest(MAX_BREAKERS, now).map(({ id, calls, failures }) => {
     return { breaker: id, state: board.stateOf(id).name, calls, failureRate: failures / calls };
   });
   return mergeBreakers([...judged, ...listed]);

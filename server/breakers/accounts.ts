@@ -1,0 +1,82 @@
+import { Breaker } from '../../core/breaking/breaker.js';
+import { counterId } from '../../core/step.js';
+import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
+import type { ClusterView } from '../coordination/view.js';
+import type { BreakerBoard } from './board.js';
+
+const MAX_ACCOUNTS = 100_000;
+
+/** What a node keeps in memory for one key of a breaker that it judges. */
+export interface Account {
+  readonly id: BreakerId;
+  readonly breaker: Breaker;
+  readonly createdAt: number;
+  /** When this node last judged it without owning it. */
+  stoodInAt: number;
+  /** Until then, failures already counted may trip it with no further report. 0 if it has never had one. */
+  watchUntil: number;
+  /** When an operator last set every key of this breaker. */
+  resetAt: number;
+  /** The window's counts when the breaker last opened, since opening empties the window. */
+  trippedOn?: { calls: number; failures: number };
+}
+
+/** A bounded table of accounts. The board has the states, so forgetting an account loses only its window. */
+export class Accounts {
+  private readonly byId = new Map<string, Account>();
+
+  constructor(
+    private readonly view: ClusterView,
+    private readonly board: BreakerBoard,
+  ) {}
+
+  has({ name, key }: BreakerId): boolean {
+    return this.byId.has(counterId(name, key));
+  }
+
+  /** Made if need be, and brought up to date with the rules and the board. Undefined if no rule has the name. */
+  get(id: BreakerId, now: number): Account | undefined {
+    const rule = this.view.rules.breakers.get(id.name);
+    if (rule === undefined) return undefined;
+    const name = counterId(id.name, id.key);
+    let account = this.byId.get(name);
+    if (account === undefined) {
+      if (this.byId.size >= MAX_ACCOUNTS) this.makeRoom();
+      account = { id, breaker: new Breaker(rule), createdAt: now, stoodInAt: 0, watchUntil: 0, resetAt: 0 };
+      this.byId.set(name, account);
+    }
+    account.breaker.rule = rule;
+    account.breaker.adopt(this.board.stateOf(id));
+    // A state with no key and no trips is an operator's, and empties the window of every key.
+    const unkeyed = this.board.ownStateOf({ name: id.name, key: '' });
+    if (unkeyed.trips === 0 && unkeyed.since > account.resetAt) {
+      account.resetAt = unkeyed.since;
+      account.breaker.tally.clear();
+    }
+    return account;
+  }
+
+  /** The `most` breakers with the most calls, those that are not closed first. An open one has those that tripped it. */
+  busiest(most: number, now: number): { id: BreakerId; calls: number; failures: number }[] {
+    const called = [];
+    for (const { id, breaker, trippedOn } of this.byId.values()) {
+      if (breaker.tally.counts.calls > 0) breaker.tally.trim(now);
+      const tripped = trippedOn && ['open', 'half-open'].includes(this.board.stateOf(id).name);
+      const { calls, failures } = tripped ? trippedOn : breaker.tally.counts;
+      if (calls > 0 && this.view.rules.breakers.has(id.name))
+        called.push({ id, calls, failures, rank: tripped ? 0 : 1 });
+    }
+    return called.sort((a, b) => a.rank - b.rank || b.calls - a.calls).slice(0, most);
+  }
+
+  /** Forgets the accounts whose clients have all long been silent. */
+  sweep(now: number): void {
+    for (const [name, account] of this.byId) if (!account.breaker.tally.sweep(now)) this.byId.delete(name);
+  }
+
+  /** Forgets a tenth: the oldest, and those that have never had a failure before any other. */
+  private makeRoom(): void {
+    const inOrder = [...this.byId].sort(([, a], [, b]) => Number(a.watchUntil > 0) - Number(b.watchUntil > 0));
+    for (const [name] of inOrder.slice(0, MAX_ACCOUNTS / 10)) this.byId.delete(name);
+  }
+}
