@@ -19,6 +19,7 @@ const ASK_MS = 1000;
 /** The kinds of record that nodes tell each other of. */
 export type Topic = 'breakers' | 'bans';
 
+/** The reports that will leave in one message. */
 interface Outbox {
   readonly reports: ReportRequest[];
   items: number;
@@ -68,7 +69,7 @@ export class Peer {
   }
 
   tell(topic: Topic, records: string[]): void {
-    // etcd brings what is lost here.
+    // A record that is lost here still arrives through etcd.
     this.forward({ [topic]: records }, this.timeoutMs).catch(() => {});
   }
 
@@ -99,7 +100,7 @@ export class Peer {
   private async forward(parts: Partial<ForwardRequest>, timeoutMs: number): Promise<ForwardResponse> {
     const request = { reports: [], breakers: [], bans: [], levels: [], ...parts };
     const failing = this.client.getChannel().getConnectivityState(true) === connectivityState.TRANSIENT_FAILURE;
-    // One call goes to a failing connection, for its cause: a wrong certificate or token must not pass unseen.
+    // One call is still sent on a failing connection, so that its cause, such as a wrong certificate, is logged.
     if ((failing && this.warned) || performance.now() < this.shunnedUntil)
       throw new WeirError('unavailable', `${this.address} is away`);
     const answer = new Promise<ForwardResponse>((resolve, reject) => {

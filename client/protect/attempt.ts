@@ -11,7 +11,7 @@ import { Context, invoke } from './context.js';
 import { setbackOf } from './setback.js';
 
 /**
- * One try at a call, through its stages: limit, breaker, bulkhead, timeout, call.
+ * One try at a call, through its stages: limit, breaker, bulkhead, concurrency permit, timeout, call.
  * A stage that can answer at once makes no promise. Each returns what the whole call comes to.
  */
 export class Attempt<T, F> {
@@ -55,7 +55,7 @@ export class Attempt<T, F> {
     if (entry?.allowed === false) return this.refuse(entry.reason, entry.retryAfterMs);
     this.pass = entry;
     const { bulkhead } = this.call.dependency;
-    if (bulkhead === undefined) return this.takePermit();
+    if (bulkhead === undefined) return this.takeConcurrencyPermit();
     const slot = bulkhead.enter(this.call.options.signal);
     if (!(slot instanceof Promise)) return this.afterBulkhead(slot);
     return this.wait(slot, this.afterBulkhead, (late) => late?.leave('ignored'));
@@ -64,28 +64,34 @@ export class Attempt<T, F> {
   private afterBulkhead(slot: Slot | undefined): Promise<T | F> {
     if (slot === undefined) return this.refuse('bulkhead-full', undefined);
     this.slot = slot;
-    return this.takePermit();
+    return this.takeConcurrencyPermit();
   }
 
-  private takePermit(): Promise<T | F> {
+  private takeConcurrencyPermit(): Promise<T | F> {
     const { call } = this;
     const { concurrency } = call.dependency.spec;
     if (concurrency === undefined) return this.run();
-    return this.wait(call.client.permit(concurrency, call.limitKey), this.afterPermit, (late) => late.release());
+    return this.wait(call.client.permit(concurrency, call.limitKey), this.afterConcurrencyPermit, (late) =>
+      late.release(),
+    );
   }
 
-  private afterPermit(permit: Permit): Promise<T | F> {
+  private afterConcurrencyPermit(permit: Permit): Promise<T | F> {
     this.permit = permit;
     if (permit.allowed) return this.run();
     return this.refuse(permit.reason === 'unavailable' ? 'unavailable' : 'bulkhead-full', permit.retryAfterMs);
   }
 
-  /** `spurn` gives back an answer that comes after the caller has cancelled. */
-  private wait<S>(stage: Promise<S>, next: (answer: S) => Promise<T | F>, spurn: (answer: S) => void): Promise<T | F> {
+  /** `release` gives back an answer that comes after the caller has cancelled. */
+  private wait<S>(
+    stage: Promise<S>,
+    next: (answer: S) => Promise<T | F>,
+    release: (answer: S) => void,
+  ): Promise<T | F> {
     return unlessAborted(stage, this.call.options.signal).then(
       (answer) => next.call(this, answer),
       (error) => {
-        stage.then(spurn, () => {});
+        stage.then(release, () => {});
         return this.abandon(error);
       },
     );
@@ -108,14 +114,14 @@ export class Attempt<T, F> {
   private race(context: Context, signal: AbortSignal | undefined): Promise<T | F> {
     const { name, timeoutMs } = this.call.dependency;
     return new Promise((resolve, reject) => {
-      let cut: 'timeout' | 'ignored' | undefined;
+      let cutShort: 'timeout' | 'ignored' | undefined;
       const stop = (): void => {
         clearTimeout(timer);
         unwatch?.();
       };
       const expire = (): void => {
         stop();
-        cut = 'timeout';
+        cutShort = 'timeout';
         const setback = setbackOf(name, 'timeout');
         this.count('failure');
         Context.abort(context, setback.error);
@@ -123,14 +129,14 @@ export class Attempt<T, F> {
       };
       const cancel = (): void => {
         stop();
-        cut = 'ignored';
+        cutShort = 'ignored';
         this.count('ignored');
         Context.abort(context, signal!.reason);
         reject(signal!.reason);
       };
       const ended = <V>(value: V, judge: (value: V) => T | Promise<T | F>): void => {
-        if (cut) {
-          this.leave(cut);
+        if (cutShort) {
+          this.leave(cutShort);
         } else {
           stop();
           resolve(judge.call(this, value));

@@ -67,7 +67,7 @@ export class Bulkhead {
   /** Undefined if there is no room, now or after the longest wait. A promise only if the call must queue. */
   enter(signal?: AbortSignal): Slot | undefined | Promise<Slot | undefined> {
     if (this.inFlight < this.size) return this.take();
-    this.adaptive?.filled();
+    this.adaptive?.noteFull();
     return this.queued < this.queueSize ? this.wait(signal) : undefined;
   }
 
@@ -75,7 +75,7 @@ export class Bulkhead {
   release(outcome: SlotOutcome, startedAt: number | undefined): void {
     this.inFlight--;
     if (this.adaptive !== undefined && startedAt !== undefined) {
-      if (this.queued > 0) this.adaptive.filled();
+      if (this.queued > 0) this.adaptive.noteFull();
       this.adaptive.record(outcome, startedAt, this.clock(), this.inFlight);
       this.resize();
     }

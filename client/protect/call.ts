@@ -17,7 +17,7 @@ export class Call<T, F> {
   private lastFailure: Setback<T> | undefined;
   private tried: Set<string> | undefined;
   /** Instances to try if this attempt's breaker refuses it after all. */
-  private spare: string[] | undefined;
+  private candidates: string[] | undefined;
 
   constructor(
     readonly client: Client,
@@ -62,7 +62,8 @@ export class Call<T, F> {
 
   /** When a retry is refused, the failure before it is what the caller needs to know. */
   refused(reason: ProtectCode, retryAfterMs: number | undefined, cause?: unknown): Promise<T | F> {
-    if (this.spare?.length && (reason === 'breaker-open' || reason === 'ramping-up')) return this.attemptSpare();
+    if (this.candidates?.length && (reason === 'breaker-open' || reason === 'ramping-up'))
+      return this.attemptNextCandidate();
     return this.giveUp(this.lastFailure ?? setbackOf(this.dependency.name, reason, retryAfterMs, cause));
   }
 
@@ -91,10 +92,11 @@ export class Call<T, F> {
     checkInstances(instances, this.key);
     if (instances.length === 0) return this.refused('no-instance', undefined);
     const usable = instances.filter((instance) => this.breakerOf(instance)?.block === undefined);
-    this.spare = usable.length > 0 ? this.order(usable) : [this.soonestBack(instances)];
-    return this.attemptSpare();
+    this.candidates = usable.length > 0 ? this.order(usable) : [this.soonestBack(instances)];
+    return this.attemptNextCandidate();
   }
 
+  /** Instances that this call has not tried come first. */
   private order(usable: readonly string[]): string[] {
     const { hashKey } = this.options;
     const { spec, roundRobin } = this.dependency;
@@ -113,8 +115,8 @@ export class Call<T, F> {
     return instances.reduce((best, instance) => (waitMs(instance) < waitMs(best) ? instance : best));
   }
 
-  private attemptSpare(): Promise<T | F> {
-    const instance = this.spare!.shift()!;
+  private attemptNextCandidate(): Promise<T | F> {
+    const instance = this.candidates!.shift()!;
     this.tried ??= new Set();
     this.tried.add(instance);
     return new Attempt(this, this.breakerOf(instance), instance).start();

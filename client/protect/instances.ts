@@ -33,7 +33,7 @@ export function byHash(instances: readonly string[], hashKey: string): string[] 
 export class RoundRobin {
   private readonly turns = new Map<number, number>();
 
-  /** Give it only those that can be called, so that none inherits the turns of its neighbour. */
+  /** Give only instances that can be called. Otherwise the one after a skipped one would get its turns too. */
   order(instances: readonly string[]): string[] {
     const sorted = instances.toSorted();
     const list = hash(sorted.join());

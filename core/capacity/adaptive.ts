@@ -12,21 +12,30 @@ const AGREEMENT = 0.17;
 const CONGESTED = 2;
 /** So few calls in flight are never taken for a queue. */
 const SLACK = 10;
+
+// A round is one measurement of latency and rate. Noise is `Round.noise`.
 const FEWEST_CALLS = 16;
 const MOST_CALLS = 1000;
 /** Calls in a round for each unit of noise. This puts its mean within about 7%. */
 const CALLS_PER_NOISE = 200;
+/** Noise is averaged over this many calls. */
 const MEMORY_CALLS = 2000;
 const WIDE_NOISE = 0.7;
 const STEADY_NOISE = 0.1;
 const SHORTEST_ROUND_MS = 10;
 const LONG_ROUND_MS = 400;
-const SHORTEST_DRAIN_MS = 100;
-const SHORTEST_PERIOD_MS = 4096;
+/** The capacity is the best of this many rounds. */
 const RATE_ROUNDS = 3;
-const MOST_DRAINS = 5;
+/** After this many rounds with room to spare, the limit goes. */
 const CALM_ROUNDS = 20;
+/** Calls in flight that grow for this many rounds are a queue. */
 const GROWTH_ROUNDS = 4;
+
+// A drain cuts the limit until the dependency's queue is empty, to measure the unloaded latency again.
+const SHORTEST_DRAIN_MS = 100;
+/** From one drain to the next, while an overload lasts. */
+const SHORTEST_PERIOD_MS = 4096;
+const MOST_DRAINS_IN_A_ROW = 5;
 
 /**
  * Finds how many calls a dependency serves at once: its best recent delivery rate times its unloaded latency.
@@ -37,14 +46,14 @@ export class AdaptiveLimit {
   limit: number = UNLIMITED;
   private round: Round | undefined;
   private draining = false;
+  /** A drain has begun, but calls from before it may still be queued. */
   private emptying = false;
   private unloadedMs: number = UNLIMITED;
   private calls = 0;
   private noise = 0;
   /** Successes a millisecond, in the last rounds. */
   private rates: number[] = [];
-  /** Whether the last round was overloaded. */
-  private pressed = false;
+  private lastRoundOverloaded = false;
   /** Only a drain tells a queue from a slower dependency, so between drains the limit falls no further. */
   private floor = 0;
   private drains = 0;
@@ -53,12 +62,13 @@ export class AdaptiveLimit {
   private calmRounds = 0;
   private growthRounds = 0;
   private mostInFlight = 0;
+  /** Slow calls in a row. */
   private slowRun = 0;
   /** The fastest call of the last drain. */
   private fastestMs = 0;
 
   /** A call found no room. */
-  filled(): void {
+  noteFull(): void {
     if (this.round !== undefined && this.limit !== UNLIMITED) this.round.blocked++;
   }
 
@@ -85,38 +95,42 @@ export class AdaptiveLimit {
     this.slowRun = now - startedAt > GAIN * this.unloadedMs ? this.slowRun + 1 : 0;
     if (this.limit === UNLIMITED && this.isPilingUp(now - startedAt, inFlight)) {
       // With no limit, each moment that this waits for the round to end adds to the backlog.
-      this.rates = [round.successes / (now - round.start), ...this.rates.slice(0, RATE_ROUNDS - 1)];
-      this.round = new Round(now);
-      this.drain();
+      this.noteRate(round, now);
+      this.drain(now);
       return;
     }
     if (now >= this.nextDrain && !this.draining) {
-      this.schedule(now);
-      if (this.pressed || round.blocked > FEWEST_CALLS) {
+      this.scheduleDrain(now);
+      if (this.lastRoundOverloaded || round.blocked > FEWEST_CALLS) {
         // At once, not when this round ends, to keep in step with other clients.
-        this.round = new Round(now);
-        this.drain();
+        this.drain(now);
         return;
       }
     }
-    if (!this.isComplete(round, now)) return;
+    if (this.isComplete(round, now)) this.endRound(round, inFlight, now);
+  }
 
+  private endRound(round: Round, inFlight: number, now: number): void {
     this.round = new Round(now);
     this.calls += round.calls;
     this.noise += (round.noise - this.noise) * Math.min(1, round.calls / Math.min(this.calls, MEMORY_CALLS));
     if (this.draining) {
-      this.resume(round, now);
+      this.endDrain(round, now);
       return;
     }
-    this.rates = [round.successes / (now - round.start), ...this.rates.slice(0, RATE_ROUNDS - 1)];
+    this.noteRate(round, now);
     // The first calls to end are the fast ones, so where latency varies widely the first means are too low.
     const early = this.limit === UNLIMITED && this.calls < MEMORY_CALLS && round.noise > WIDE_NOISE;
     if (early || this.unloadedMs === UNLIMITED) this.unloadedMs = round.meanMs;
     else if (Math.max(round.meanMs, round.impliedMs(now) / (1 + AGREEMENT)) < this.unloadedMs) {
       this.unloadedMs += (round.meanMs - this.unloadedMs) * (this.differs(round) ? 1 : this.trust(round) / 4);
     }
-    if (this.limit === UNLIMITED) this.watch(round, inFlight);
-    else this.steer(round);
+    if (this.limit === UNLIMITED) this.lookForQueue(round, inFlight, now);
+    else this.followCapacity(round);
+  }
+
+  private noteRate(round: Round, now: number): void {
+    this.rates = [round.successes / (now - round.start), ...this.rates.slice(0, RATE_ROUNDS - 1)];
   }
 
   private isComplete(round: Round, now: number): boolean {
@@ -153,8 +167,8 @@ export class AdaptiveLimit {
     return Math.max(...this.rates) * this.unloadedMs;
   }
 
-  /** Without a limit: looks for a queue. */
-  private watch(round: Round, inFlight: number): void {
+  /** While there is no limit. */
+  private lookForQueue(round: Round, inFlight: number, now: number): void {
     if (round.meanMs <= CONGESTED * this.unloadedMs) {
       this.growthRounds = 0;
       this.mostInFlight = 0;
@@ -164,39 +178,40 @@ export class AdaptiveLimit {
         this.growthRounds++;
         this.mostInFlight = inFlight;
       }
-      if (this.isAllSlow(round) || this.growthRounds >= GROWTH_ROUNDS) this.drain();
+      if (this.isAllSlow(round) || this.growthRounds >= GROWTH_ROUNDS) this.drain(now);
     }
   }
 
-  /** With a limit: follows the capacity, and lets go once the overload is over. */
-  private steer(round: Round): void {
+  /** While there is a limit. It goes once the overload is over. */
+  private followCapacity(round: Round): void {
     const load = round.meanMs / this.unloadedMs;
     this.calmRounds = round.blocked > 0 || load > CONGESTED ? 0 : this.calmRounds + 1;
-    this.pressed = round.blocked > round.calls / 20 || load > CONGESTED;
+    this.lastRoundOverloaded = round.blocked > round.calls / 20 || load > CONGESTED;
     if (this.calmRounds >= CALM_ROUNDS) this.limit = UNLIMITED;
-    else if (load > GAIN && this.isStarved(round)) this.lift(round);
+    else if (load > GAIN && this.isStarved(round)) this.raiseUnloadedLatency(round);
     else if (load > GAIN) this.limit = Math.min(this.limit, Math.max(this.floor, this.target()));
     else if (round.blocked > 0) this.limit = Math.max(this.target(), Math.ceil(this.limit * Math.sqrt(GAIN / load)));
   }
 
-  /** No higher than the last drain set it, and with no queue before the fast calls: that drain met too few slow ones. */
+  /** Whether the last drain met too few slow calls, and so set too low a limit: calls are refused, yet none is queued. */
   private isStarved(round: Round): boolean {
     const unqueued = round.fastestMs < (1 + AGREEMENT) * this.fastestMs;
     return round.blocked > 0 && this.noise > WIDE_NOISE && this.limit <= 2 * this.floor + 1 && unqueued;
   }
 
-  private lift(round: Round): void {
+  private raiseUnloadedLatency(round: Round): void {
     this.unloadedMs = Math.min(round.meanMs, CONGESTED * this.unloadedMs);
     this.limit = Math.max(this.limit, this.target());
     this.floor = Math.floor(this.limit / 2);
   }
 
-  /** The half call more, the same for all, evens out the shares of several clients. */
+  /** Every client adds the same half call, which over time evens out their shares. */
   private target(): number {
     return Math.max(2, Math.ceil(GAIN * this.capacity + 0.5));
   }
 
-  private drain(): void {
+  private drain(now: number): void {
+    this.round = new Round(now);
     this.draining = true;
     this.emptying = true;
     this.growthRounds = 0;
@@ -204,31 +219,31 @@ export class AdaptiveLimit {
     this.limit = Math.min(this.limit, Math.max(1, Math.floor(DRAIN_GAIN * this.rates[0]! * this.unloadedMs)));
   }
 
-  private resume(round: Round, now: number): void {
+  private endDrain(round: Round, now: number): void {
     // By chance a short round may hold no slow call. Too low a latency would starve the dependency; too high a one
     // is corrected by the next rounds.
     const change = Math.max(round.meanMs / this.unloadedMs - 1, -1 / (1 + this.noise * 4));
     const changed = this.differs(round);
     this.unloadedMs *= 1 + change * (changed ? 1 : Math.sqrt(this.trust(round)));
     // A queue may still be emptying.
-    if (changed && ++this.drains < MOST_DRAINS) {
-      this.drain();
+    if (changed && ++this.drains < MOST_DRAINS_IN_A_ROW) {
+      this.drain(now);
       return;
     }
     this.draining = false;
     this.fastestMs = round.fastestMs;
     this.drains = 0;
-    this.pressed = false;
+    this.lastRoundOverloaded = false;
     this.calmRounds = 0;
     this.rates = [Math.max(this.rates[0]!, round.successes / (now - round.start))];
     this.limit = this.target();
     this.floor = Math.floor(this.limit / 2);
     this.periodMs = 2 ** Math.ceil(Math.log2(Math.max(SHORTEST_PERIOD_MS, 8 * (now - round.start))));
-    this.schedule(now);
+    this.scheduleDrain(now);
   }
 
   /** A shared queue empties only if all clients drain together, so they do it at round times of the clock. */
-  private schedule(now: number): void {
+  private scheduleDrain(now: number): void {
     this.nextDrain = (Math.floor(now / this.periodMs) + 1) * this.periodMs;
   }
 }

@@ -4,7 +4,7 @@ import { parseDuration } from '../duration.js';
 import type { ProtectionSpec } from '../rules.js';
 import { capacityFields, checkCapacity } from './capacity.js';
 import { count, duration, fields, percent } from './fields.js';
-import { aroundFields } from './protection.js';
+import { protectionFields } from './protection.js';
 
 const MAX_WINDOW_CALLS = 10_000;
 const MAX_PROBES = 1000;
@@ -32,7 +32,7 @@ export const breakerSchema: z.ZodType<ProtectionSpec> = fields({
   probeSuccessRate: percent().describe('The part of the probes that must succeed. By default 100%.').optional(),
   probeTimeout: duration().describe('A probe with no result by then is replaced. By default 10s.').optional(),
   rampUp: duration().describe('After a recovery, traffic grows from 10% to all of it in this time.').optional(),
-  ...aroundFields,
+  ...protectionFields,
   ...capacityFields,
 }).superRefine((spec, context) => {
   checkCapacity(spec, context);

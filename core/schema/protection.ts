@@ -24,7 +24,7 @@ const lastGood = fields({
 });
 
 /** The fields of a breaker that say what `protect` does around it. */
-export const aroundFields = {
+export const protectionFields = {
   limit: nameOfRule.describe('A rate limit under `limits` that each attempt is charged to.').optional(),
   concurrency: nameOfRule.describe('A concurrency rule under `limits` that each attempt holds a permit of.').optional(),
   timeout: duration().describe('Aborts a call that takes longer, and counts it as a failure.').optional(),

@@ -11,9 +11,9 @@ import type { Auditor } from './audit.js';
 const SETTABLE = ['forced-open', 'forced-closed', 'closed'] as const;
 
 export function listBreakers(rules: Rules, board: BreakerBoard): ListBreakersResponse {
-  const wholes = [...rules.breakers.keys()].map((name) => ({ name, key: '' }));
+  const unkeyed = [...rules.breakers.keys()].map((name) => ({ name, key: '' }));
   const keyed = board.records.filter(({ name, key }) => key !== '' && rules.breakers.has(name));
-  const ids = [...wholes, ...keyed].sort((a, b) => a.name.localeCompare(b.name) || a.key.localeCompare(b.key));
+  const ids = [...unkeyed, ...keyed].sort((a, b) => a.name.localeCompare(b.name) || a.key.localeCompare(b.key));
   return { breakers: ids.map(({ name, key }) => wireState({ name, key, state: board.stateOf({ name, key }) })) };
 }
 
@@ -27,9 +27,9 @@ export async function setBreaker(
   checkKey(breaker.key);
   const name = SETTABLE.find((each) => each === wanted);
   if (name === undefined) throw invalid(`state must be one of ${SETTABLE.join(', ')}, not ${quote(wanted)}`);
-  const whole = board.ownStateOf({ name: breaker.name, key: '' });
-  if (breaker.key !== '' && isForced(whole)) {
-    throw invalid(`${quote(breaker.name)} is ${whole.name} for every key; reset it with no key first`);
+  const unkeyed = board.ownStateOf({ name: breaker.name, key: '' });
+  if (breaker.key !== '' && isForced(unkeyed)) {
+    throw invalid(`${quote(breaker.name)} is ${unkeyed.name} for every key; reset it with no key first`);
   }
   const set = (id: BreakerId): Promise<boolean> => {
     const state: State = { name, since: nextSince(board.ownStateOf(id), steadyNow()), trips: 0 };

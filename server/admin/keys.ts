@@ -1,4 +1,3 @@
-import type { Logger } from 'pino';
 import { checkKey } from '../../core/input.js';
 import { counterId } from '../../core/step.js';
 import type {
@@ -11,7 +10,7 @@ import { PeerServiceService } from '../../proto/gen/weir/v1/peer.js';
 import type { Engine } from '../engine.js';
 import type { Peers } from '../peers.js';
 import type { RedisStore } from '../store/redis.js';
-import { type AdminCaller, audit } from './audit.js';
+import type { Auditor } from './audit.js';
 import type { LocalAdmin } from './local.js';
 
 /** The calls that read and reset one key. */
@@ -21,7 +20,6 @@ export class KeysAdmin {
     private readonly peers: Peers,
     private readonly local: LocalAdmin,
     private readonly redis: RedisStore | undefined,
-    private readonly log: Logger,
   ) {}
 
   async inspect({ rule, key }: InspectKeyRequest): Promise<InspectKeyResponse> {
@@ -54,7 +52,7 @@ export class KeysAdmin {
   }
 
   /** Redis goes first, so that a client which asks again at once is not refused again. */
-  async reset({ rule, key }: ResetKeyRequest, caller: AdminCaller): Promise<ResetKeyResponse> {
+  async reset({ rule, key }: ResetKeyRequest, audit: Auditor): Promise<ResetKeyResponse> {
     const { view } = this.engine;
     checkKey(key);
     const limit = view.rules.limitFor(rule, key);
@@ -68,7 +66,7 @@ export class KeysAdmin {
     const answers = await Promise.all(
       others.map(({ id }) => this.peers.ask(id, PeerServiceService.forget, { rule, key })),
     );
-    audit(this.log, caller, 'reset key', { rule, key, before: { used }, after: { used: 0 }, stored });
+    audit('reset key', { rule, key, before: { used }, after: { used: 0 }, stored });
     return { used, stored, silent: others.filter((_, i) => !answers[i]).map(({ address }) => address) };
   }
 }

@@ -44,7 +44,7 @@ export interface AdminParts {
 export function adminMethods({ engine, peers, local, coordination, redis, monitor, log }: AdminParts): AdminMethods {
   const { view, board, bans } = engine;
   const rules = new RulesAdmin(view, new Editor(view, coordination), log);
-  const keys = new KeysAdmin(engine, peers, local, redis, log);
+  const keys = new KeysAdmin(engine, peers, local, redis);
   return {
     getStatus: { reads: true, handle: () => getStatus(view, peers, local) },
     getRules: { reads: true, handle: (request) => rules.get(request) },
@@ -55,7 +55,7 @@ export function adminMethods({ engine, peers, local, coordination, redis, monito
     setOverride: { reads: false, handle: (request, caller) => rules.override(request, caller) },
     rollBackRules: { reads: false, handle: (request, caller) => rules.rollBack(request, caller) },
     inspectKey: { reads: true, handle: (request) => keys.inspect(request) },
-    resetKey: { reads: false, handle: (request, caller) => keys.reset(request, caller) },
+    resetKey: { reads: false, handle: (request, caller) => keys.reset(request, auditor(log, caller)) },
     listBreakers: { reads: true, handle: () => listBreakers(view.rules, board) },
     getStats: { reads: true, handle: (request) => getStats(engine, monitor, peers, request) },
     setBreaker: {

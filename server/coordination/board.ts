@@ -124,11 +124,12 @@ export abstract class Board<R extends object> extends EventEmitter<{ change: [re
     const now = steadyNow();
     for (const [id, row] of this.rows) {
       const spent = this.isSpent(row.record, now);
-      const duty = row.ours || this.view.ownerOf(id) === undefined;
+      const responsible = row.ours || this.view.ownerOf(id) === undefined;
       if (spent && row.stored === undefined) this.rows.delete(id);
-      else if (duty && spent) this.write(id, undefined);
-      else if (duty && !this.coordination.connected) this.peers.tell(this.topic, encodeRecord(row.record));
-      else if (duty) this.save(id, row);
+      else if (responsible && spent) this.write(id, undefined);
+      // Without etcd, only this brings the record to a node that missed it.
+      else if (responsible && !this.coordination.connected) this.peers.tell(this.topic, encodeRecord(row.record));
+      else if (responsible) this.save(id, row);
     }
   }
 }

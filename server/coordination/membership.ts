@@ -5,7 +5,7 @@ import { assignShards } from '../../core/shards.js';
 import type { EnvoyConfig } from '../envoy/config.js';
 import { Publisher } from '../rules/publisher.js';
 import type { Coordination, Write } from './coordination.js';
-import { ENVOY, encodeRecord, LEADER, MEMBERS, RULES, SHARD_MAP } from './records.js';
+import { ENVOY, encodeRecord, LEADER, MEMBERS, RULES, SHARD_MAP, type ShardMap } from './records.js';
 import type { ClusterView } from './view.js';
 
 const RECHECK_MS = 250;
@@ -104,6 +104,16 @@ export class Membership {
     return able.find((id) => id === leader) ?? able.sort()[0];
   }
 
+  private shardMap(): ShardMap {
+    const { id, owners, members, ownerLostAt } = this.view;
+    const lost = owners.some((owner) => owner !== id && !members.has(owner));
+    return {
+      owners: assignShards(owners, [...new Set([id, ...members.keys()])]),
+      lostAt: lost ? Math.round(steadyNow()) : ownerLostAt,
+    };
+  }
+
+  /** The writes that would make what is stored what it should be. */
   private due(): Write[] {
     const { view, address, clients } = this;
     const { entries } = this.coordination;
@@ -118,17 +128,12 @@ export class Membership {
     const term = entries.get(LEADER);
     if (term === undefined) {
       if (eligible) writes.push({ key: LEADER, value: encodeRecord({ id }), ifRevision: 0, leased: true });
-    } else if (view.leader === id) {
-      // If this node has been deposed and does not know it yet, the fence refuses each of these.
+    } else {
+      // If the leader has changed and this node does not know it yet, the fence refuses each of these.
       const fence = { key: LEADER, created: term.created };
-      const owners = assignShards(view.owners, [...new Set([id, ...view.members.keys()])]);
-      const lost = view.owners.some((owner) => owner !== id && !view.members.has(owner));
-      const lostAt = lost ? Math.round(steadyNow()) : view.ownerLostAt;
-      writes.push({ key: SHARD_MAP, value: encodeRecord({ owners, lostAt }), fence });
-      if (!eligible) writes.push({ key: LEADER, value: undefined, fence });
-    }
-    if (term && hasEnvoy && this.envoyPublisher() === id) {
-      writes.push({ key: ENVOY, value: this.envoyRecord, fence: { key: LEADER, created: term.created } });
+      if (view.leader === id) writes.push({ key: SHARD_MAP, value: encodeRecord(this.shardMap()), fence });
+      if (view.leader === id && !eligible) writes.push({ key: LEADER, value: undefined, fence });
+      if (hasEnvoy && this.envoyPublisher() === id) writes.push({ key: ENVOY, value: this.envoyRecord, fence });
     }
     return writes.filter(({ key, value }) => entries.get(key)?.value !== value && !view.unreadable.has(key));
   }

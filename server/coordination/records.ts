@@ -32,7 +32,7 @@ export interface ShardMap {
   /** A member's id for each shard. */
   readonly owners: readonly string[];
   /** When shards were last taken from a node that had gone, on the leader's clock. */
-  readonly lostAt?: number;
+  readonly lostAt?: number | undefined;
 }
 
 /** One version of the rules. Only `rules` must be stored. */

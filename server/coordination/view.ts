@@ -28,6 +28,7 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
   leader: string | undefined;
   owners: readonly string[] = [];
   ownersChangedAt = Number.NEGATIVE_INFINITY;
+  /** See `ShardMap.lostAt`. */
   ownerLostAt: number | undefined;
   /** The SDK clients connected to this node. */
   clients = 0;
@@ -41,8 +42,8 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
   /** Keys whose value this release cannot read. It keeps what it had, and writes none of them. */
   readonly unreadable = new Set<string>();
 
-  /** Sizes that the fleet has had: the largest first, each smaller one later. */
-  private sizes: { size: number; until: number }[] = [];
+  /** When the fleet last had each size. A size that a later one equals or passes is dropped, so this stays short. */
+  private earlierSizes: { size: number; until: number }[] = [];
 
   /** `initial` stands in until the cluster's rules are known. */
   constructor(
@@ -84,7 +85,7 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     return this.owners.filter((owner) => owner === id).length;
   }
 
-  /** The place of this node's first client. */
+  /** How many clients all nodes have, and the place of this node's first among them. */
   fleet(): Fleet {
     let size = this.clients;
     let index = 0;
@@ -99,13 +100,13 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
   /** Whether the fleet has this many clients, or lately had: those that move between nodes go uncounted a moment. */
   hadClients(least: number, withinMs: number): boolean {
     const from = steadyNow() - withinMs;
-    return this.fleet().size >= least || this.sizes.some(({ size, until }) => size >= least && until >= from);
+    return this.fleet().size >= least || this.earlierSizes.some(({ size, until }) => size >= least && until >= from);
   }
 
   /** Call before the fleet's size may change. */
   noteSize(): void {
     const { size } = this.fleet();
-    this.sizes = [...this.sizes.filter((earlier) => earlier.size > size), { size, until: steadyNow() }];
+    this.earlierSizes = [...this.earlierSizes.filter((earlier) => earlier.size > size), { size, until: steadyNow() }];
   }
 
   private read(key: string): void {
@@ -129,7 +130,7 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
         this.owners = map?.owners ?? [];
         this.ownerLostAt = map?.lostAt;
       } else if (key === LEADER) {
-        // Whoever wrote a record that this node cannot read, it was not this node.
+        // Cleared first: if the record cannot be read, this node must not go on as if it led.
         this.leader = undefined;
         this.leader = entry && decodeRecord<LeaderRecord>(key, entry).id;
       } else if (key.startsWith(MEMBERS)) {

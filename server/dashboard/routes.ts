@@ -32,17 +32,17 @@ const HEADERS = secureHeaders({
     requireTrustedTypesFor: ["'script'"],
   },
   xFrameOptions: 'DENY',
-  // It would bind every port of the host.
+  // HSTS would force HTTPS on every port of the host.
   strictTransportSecurity: false,
 });
 
 /** Why a request may be another site's doing, if it may. */
-function foreign({ req }: Context): string | undefined {
+function crossSiteFault({ req }: Context): string | undefined {
   const [site, origin] = [req.header('sec-fetch-site'), req.header('origin')];
-  // Browsers send the first only to HTTPS and loopback; unlike the second, it holds behind a proxy that rewrites Host.
+  // Sec-Fetch-Site holds behind a proxy that rewrites Host, but browsers send it only to HTTPS and loopback.
   const own = site ? site === 'same-origin' : !origin || origin.split('://')[1] === req.header('host');
   if (!own) return "another site's page may not call this";
-  // Another site's page can send this type only with the node's leave, which it never gives.
+  // Another site's page can send this type only after a CORS preflight, which the node never grants.
   return /^application\/json\b/i.test(req.header('content-type') ?? '')
     ? undefined
     : 'set Content-Type to application/json';
@@ -55,7 +55,7 @@ export function dashboardRoutes(methods: AdminMethods, access: Access, log: Logg
     HEADERS,
     ownNameOnly(() => access.isOpen('admin')),
     async (c, next) => {
-      const message = foreign(c);
+      const message = crossSiteFault(c);
       return message ? c.json({ code: 'permission-denied', message }, 403) : next();
     },
     only('admin', access),

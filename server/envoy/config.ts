@@ -7,7 +7,7 @@ import { ruleSchema } from '../../core/schema/limits.js';
 import { MAX_UINT32, UNITS } from './units.js';
 
 export interface DescriptorSpec {
-  /** `key`, or `key_value`: the one string by which that service tells descriptors apart. */
+  /** `key`, or `key_value`: the one string by which envoyproxy/ratelimit tells descriptors apart. */
   match: string;
   limit?: LimitSpec | 'unlimited' | undefined;
   name?: string | undefined;
@@ -38,7 +38,7 @@ function report(context: Context, message: string, ...path: PropertyKey[]): void
   context.addIssue({ code: 'custom', path, message });
 }
 
-/** That service refuses a field that it knows nowhere, and passes over one that is only out of place. */
+/** envoyproxy/ratelimit refuses a field that it knows nowhere, and passes over one that is only out of place. */
 function mapping<T extends z.ZodRawShape>(shape: T): z.ZodType<z.output<z.ZodObject<T>>> {
   return z.looseObject(shape, 'must be a mapping').superRefine((value, context) => {
     for (const field of Object.keys(value)) {

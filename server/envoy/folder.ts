@@ -50,7 +50,7 @@ export async function readEnvoyFolder(folder: string, merge: boolean): Promise<E
   const domains = new Map<string, DomainSpec>();
   let bytes = 0;
   for (const file of await filesIn(folder)) {
-    // As that service reads it: in YAML 1.1, 010 is eight.
+    // As envoyproxy/ratelimit reads it: in YAML 1.1, 010 is eight.
     const { data, locate } = parseYaml(await readText(file), file, {
       version: '1.1',
       lenient: true,

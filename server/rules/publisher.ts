@@ -9,6 +9,13 @@ import { checkLayered } from './jobs.js';
 import { changesBetween, digest, inDetail, overFile, summary } from './layer.js';
 import { Ledger } from './ledger.js';
 
+function faultIn(rules: RulesDocument): Promise<string | undefined> {
+  return checkLayered(rules).then(
+    () => undefined,
+    (error: Error) => error.message,
+  );
+}
+
 /** Puts a leader's rules file in force, under the edits that outlast it. */
 export class Publisher {
   /** Why the file as it is now is not in force, or empty. */
@@ -57,13 +64,7 @@ export class Publisher {
     if (file === undefined || view.unreadable.has(RULES) || revision === this.tried) return;
     if (revision > 0 && old.file === file.digest) return;
     const { rules, edits } = overFile(file.rules, old);
-    const refusal =
-      rules === file.rules
-        ? undefined
-        : await checkLayered(rules).then(
-            () => '',
-            ({ message }) => message,
-          );
+    const refusal = rules === file.rules ? undefined : await faultIn(rules);
     if (file !== this.file) return;
     if (refusal) {
       this.tried = revision;
