@@ -136,8 +136,18 @@ export class Tally {
     const name = this.sources.size < MAX_CLIENTS || this.sources.has(client) ? client : '';
     let source = this.sources.get(name);
     if (source === undefined) {
-      const counts = { calls: 0, failures: 0, slow: 0, streak: 0 };
-      source = { ...counts, seenAt: now, open: false, run: new Streak(), newest: undefined, sequences: [] };
+      // No spread here: V8 would give each source a hidden class of its own.
+      source = {
+        calls: 0,
+        failures: 0,
+        slow: 0,
+        streak: 0,
+        seenAt: now,
+        open: false,
+        run: new Streak(),
+        newest: undefined,
+        sequences: [],
+      };
       this.sources.set(name, source);
     }
     return source;
