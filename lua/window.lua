@@ -1,80 +1,112 @@
 -- Fixed window, sliding window and sliding log, on the counter in hand. See core/counting/window.ts.
-local window = {}
 local SUB_WINDOWS = 128
 -- Eight entries. Unpacking them costs little more than unpacking one.
-local STRIDE, STRIDE_SIZE = '<dddddddddddddddd', 8 * ENTRY_SIZE
+local STRIDE = '<dddddddddddddddd'
+local STRIDE_SIZE = 128
 
-local function slot(time)
-  if algorithm == SLIDING_LOG then return time end
-  return floor(time / (algorithm == FIXED_WINDOW and limit.per or limit.per / SUB_WINDOWS))
-end
+if window then
+  window = {}
 
-local function expiry(time)
-  if algorithm == FIXED_WINDOW then return (slot(time) + 1) * limit.per end
-  return time + limit.per
-end
-
-function window.adopt()
-  used = ceil(used)
-  mark = used
-end
-
-function window.advance()
-  if expiry(at) <= now then
-    used, mark = 0, 0
-    drop_entries()
-  end
-  while head < size do
-    local time, count = read(ENTRY, head, ENTRY_SIZE)
-    if count > 0 and expiry(time) > now then break end
-    used, head = used - count, head + ENTRY_SIZE
-  end
-end
-
-function window.time_to_free(tokens)
-  if tokens <= used - mark then
-    local freed, start = 0, head
-    while tokens - freed > 8 and start + STRIDE_SIZE <= size do
-      local _, a, _, b, _, c, _, d, _, e, _, f, _, g, _, h = read(STRIDE, start, STRIDE_SIZE)
-      local after = freed + a + b + c + d + e + f + g + h
-      if after >= tokens then break end
-      freed, start = after, start + STRIDE_SIZE
+  -- Unpacks `length` bytes of the value.
+  local function read(format, offset, length)
+    if offset < from or offset + length > from + #bytes then
+      if paged then
+        bytes, from = call('GETRANGE', key, offset, offset + PAGE_SIZE - 1), offset
+      else
+        bytes, tail, expires = bytes .. tail, '', 0
+      end
     end
-    for offset = start, size - 1, ENTRY_SIZE do
-      local time, count = read(ENTRY, offset, ENTRY_SIZE)
-      freed = freed + count
-      if freed >= tokens then return expiry(time) - now end
+    return unpack_bytes(format, bytes, offset - from + 1)
+  end
+
+  local function write_entry(offset, time, count)
+    local entry = pack(ENTRY, time, count)
+    if paged then
+      call('SETRANGE', key, offset, entry)
+      bytes = ''
+    elseif offset == size then
+      tail = tail .. entry
+    else
+      -- The entry has just been read, so it is in `bytes`.
+      bytes, expires = bytes:sub(1, offset - from) .. entry .. bytes:sub(offset - from + ENTRY_SIZE + 1), 0
+    end
+    if offset == size then size = size + ENTRY_SIZE end
+  end
+
+  local function slot(time)
+    if algorithm == SLIDING_LOG then return time end
+    local slots = time / (algorithm == FIXED_WINDOW and per or per / SUB_WINDOWS)
+    -- A call to `math.floor` would cost more than all the rest.
+    return slots - slots % 1
+  end
+
+  local function expiry(time)
+    if algorithm == FIXED_WINDOW then return (slot(time) + 1) * per end
+    return time + per
+  end
+
+  function window.adopt()
+    used = math.ceil(used)
+    mark = used
+  end
+
+  function window.advance()
+    if expiry(at) <= now then
+      used, mark = 0, 0
+      drop_entries()
+    end
+    while head < size do
+      local time, count = read(ENTRY, head, ENTRY_SIZE)
+      if count > 0 and expiry(time) > now then break end
+      used, head = used - count, head + ENTRY_SIZE
     end
   end
-  local left = expiry(at) - now
-  return left > 0 and left or 0
-end
 
-function window.charge(cost)
-  if mark > 0 and at ~= now and slot(at) ~= slot(now) then
-    write_entry(size, at, mark)
-    mark = 0
+  function window.time_to_free(tokens)
+    if tokens <= used - mark then
+      local freed, start = 0, head
+      while tokens - freed > 8 and start + STRIDE_SIZE <= size do
+        local _, a, _, b, _, c, _, d, _, e, _, f, _, g, _, h = read(STRIDE, start, STRIDE_SIZE)
+        local after = freed + a + b + c + d + e + f + g + h
+        if after >= tokens then break end
+        freed, start = after, start + STRIDE_SIZE
+      end
+      for offset = start, size - 1, ENTRY_SIZE do
+        local time, count = read(ENTRY, offset, ENTRY_SIZE)
+        freed = freed + count
+        if freed >= tokens then return expiry(time) - now end
+      end
+    end
+    local left = expiry(at) - now
+    return left > 0 and left or 0
   end
-  at, mark, used = now, mark + cost, used + cost
-end
 
-function window.refund(tokens, charged_at)
-  local wanted = slot(charged_at)
-  if wanted == slot(at) then
-    local back = min(tokens, mark)
-    mark, used = mark - back, used - back
-    return
+  function window.charge(cost)
+    if mark > 0 and at ~= now and slot(at) ~= slot(now) then
+      write_entry(size, at, mark)
+      mark = 0
+    end
+    at, mark, used = now, mark + cost, used + cost
   end
-  local low, high = head, size
-  while low < high do
-    local middle = low + ENTRY_SIZE * floor((high - low) / (2 * ENTRY_SIZE))
-    if slot((read(ENTRY, middle, ENTRY_SIZE))) < wanted then low = middle + ENTRY_SIZE else high = middle end
-  end
-  if low == size then return end
-  local time, count = read(ENTRY, low, ENTRY_SIZE)
-  if slot(time) == wanted then
-    local back = min(tokens, count)
-    write_entry(low, time, count - back)
-    used = used - back
+
+  function window.refund(tokens, charged_at)
+    local wanted = slot(charged_at)
+    if wanted == slot(at) then
+      local back = math.min(tokens, mark)
+      mark, used = mark - back, used - back
+      return
+    end
+    local low, high = head, size
+    while low < high do
+      local middle = low + ENTRY_SIZE * math.floor((high - low) / (2 * ENTRY_SIZE))
+      if slot((read(ENTRY, middle, ENTRY_SIZE))) < wanted then low = middle + ENTRY_SIZE else high = middle end
+    end
+    if low == size then return end
+    local time, count = read(ENTRY, low, ENTRY_SIZE)
+    if slot(time) == wanted then
+      local back = math.min(tokens, count)
+      write_entry(low, time, count - back)
+      used = used - back
+    end
   end
 end

@@ -61,7 +61,8 @@ export class Lane implements Store {
     const send = (withSource: boolean): Promise<Verdict[]> => {
       const call = new ScriptCall(keys, input, withSource);
       this.redis.sendCommand(call);
-      return call.promise.then(unpackReply, (error: Error) => {
+      const unpack = (reply: Buffer): Verdict[] => unpackReply(reply, steps.length);
+      return call.promise.then(unpack, (error: Error) => {
         // After either of these, nothing has run.
         if (!this.stalled && error.message.startsWith('NOSCRIPT')) return send(true);
         if (!this.stalled && error.message.startsWith('TRYAGAIN') && keys.length > 1) return this.byKey.apply(steps);

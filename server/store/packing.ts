@@ -1,23 +1,24 @@
-// The packed arguments and reply that lua/batch.lua reads and writes.
+// The packed argument and reply of the script in lua/.
 import { ALGORITHMS, type Limit } from '../../core/limit.js';
 import { counterId, type Step, type Verdict, verdict } from '../../core/step.js';
 import type { StoreClock } from './memory.js';
 
-const HEADER_SIZE = 22;
+const HEADER_SIZE = 23;
 const LIMIT_SIZE = 34;
-const STEP_SIZE = 21;
-const VERDICT_SIZE = 25;
-const JOINED = 4;
-const LAST_USE = 8;
+const SERIES_SIZE = 23;
+// Added to an operation. The first marks a step that shares its key or its request with another.
+const SHARED = 4;
+const JOINED = 8;
+const NAMED_NEXT = 16;
+const NAMED_LATER = 32;
 
 interface Numbering {
   /** The script's KEYS. */
   readonly names: string[];
   readonly plainKeys: number;
   readonly limits: Map<Limit, number>;
-  /** For each step, its place in `names`, from 1; for each such place, the last step that names it. */
+  /** For each step, its place in `names`, from 1. */
   readonly keyOf: number[];
-  readonly lastUse: number[];
 }
 
 function numberKeys(steps: readonly Step[], prefix: string): Numbering {
@@ -26,10 +27,10 @@ function numberKeys(steps: readonly Step[], prefix: string): Numbering {
   const rules = new Map<string, Map<string, number>>();
   const names: string[] = [];
   const keyOf = new Array<number>(steps.length);
-  const lastUse = [0];
   const number = (logs: boolean): void => {
     let last: Limit | undefined;
     let keys!: Map<string, number>;
+    let lead = '';
     for (let i = 0; i < steps.length; i++) {
       const { limit, key } = steps[i]!;
       if ((limit.algorithm === 'sliding-log') !== logs) continue;
@@ -38,33 +39,55 @@ function numberKeys(steps: readonly Step[], prefix: string): Numbering {
         if (!limits.has(limit)) limits.set(limit, limits.size + 1);
         keys = rules.get(limit.rule) ?? new Map();
         rules.set(limit.rule, keys);
+        lead = prefix + counterId(limit.rule, '');
       }
       let place = keys.get(key);
       if (place === undefined) {
-        place = names.push(prefix + counterId(limit.rule, key));
+        place = names.push(lead + key);
         keys.set(key, place);
       }
       keyOf[i] = place;
-      lastUse[place] = Math.max(i, lastUse[place] ?? 0);
     }
   };
   // Sliding logs come last, since the script reads them in pages.
   number(false);
   const plainKeys = names.length;
   number(true);
-  return { names, plainKeys, limits, keyOf, lastUse };
+  return { names, plainKeys, limits, keyOf };
+}
+
+/** For each step, how it shares its key or its request with others. */
+function sharingOf(steps: readonly Step[], { names, keyOf }: Numbering): number[] {
+  const flags = new Array<number>(steps.length).fill(0);
+  const lastUse = new Array<number>(names.length + 1).fill(-1);
+  for (let i = 0; i < steps.length; i++) {
+    const before = lastUse[keyOf[i]!]!;
+    lastUse[keyOf[i]!] = i;
+    if (before >= 0) {
+      flags[before]! |= SHARED | (before === i - 1 ? NAMED_NEXT : NAMED_LATER);
+      flags[i] = SHARED;
+    }
+    if (i > 0 && steps[i - 1]!.joined) {
+      flags[i - 1]! |= SHARED | JOINED;
+      flags[i] = SHARED;
+    }
+  }
+  return flags;
 }
 
 /** The script's keys, and everything else that it needs in one buffer. */
 export function packBatch(steps: readonly Step[], prefix: string, clock?: StoreClock): [keys: string[], input: Buffer] {
-  const { names, plainKeys, limits, keyOf, lastUse } = numberKeys(steps, prefix);
-  const input = Buffer.allocUnsafe(HEADER_SIZE + limits.size * LIMIT_SIZE + steps.length * STEP_SIZE);
+  const numbering = numberKeys(steps, prefix);
+  const { names, plainKeys, limits, keyOf } = numbering;
+  const flags = sharingOf(steps, numbering);
+  const input = Buffer.allocUnsafe(HEADER_SIZE + limits.size * LIMIT_SIZE + steps.length * SERIES_SIZE);
   const view = new DataView(input.buffer, input.byteOffset, input.length);
   view.setFloat64(0, clock?.now() ?? 0, true);
   view.setFloat64(8, clock?.graceMs ?? 0, true);
   view.setUint16(16, limits.size, true);
   view.setUint16(18, plainKeys, true);
   view.setUint16(20, steps.length, true);
+  view.setUint8(22, flags.some(Boolean) ? 1 : 0);
   let at = HEADER_SIZE;
   for (const limit of limits.keys()) {
     view.setUint8(at, ALGORITHMS.indexOf(limit.algorithm));
@@ -75,29 +98,40 @@ export function packBatch(steps: readonly Step[], prefix: string, clock?: StoreC
     view.setFloat64(at + 26, limit.warmUpMs, true);
     at += LIMIT_SIZE;
   }
-  for (let i = 0; i < steps.length; i++, at += STEP_SIZE) {
+  for (let i = 0; i < steps.length; i++) {
     const s = steps[i]!;
-    view.setUint8(
-      at,
-      s.operation + (s.joined && i < steps.length - 1 ? JOINED : 0) + (lastUse[keyOf[i]!] === i ? LAST_USE : 0),
-    );
-    view.setUint16(at + 1, limits.get(s.limit)!, true);
-    view.setUint16(at + 3, keyOf[i]!, true);
-    view.setFloat64(at + 5, s.cost, true);
-    view.setFloat64(at + 13, s.bound, true);
+    const inSeries = i > 0 && flags[i] === 0 && flags[i - 1] === 0 && alike(steps[i - 1]!, s);
+    if (!inSeries) {
+      view.setUint8(at, s.operation + flags[i]!);
+      view.setUint16(at + 1, limits.get(s.limit)!, true);
+      view.setFloat64(at + 3, s.cost, true);
+      view.setFloat64(at + 11, s.bound, true);
+      view.setUint16(at + 19, keyOf[i]!, true);
+      at += SERIES_SIZE;
+    }
+    // The series ends with this key, so far.
+    view.setUint16(at - 2, keyOf[i]!, true);
   }
-  return [names, input];
+  return [names, input.subarray(0, at)];
 }
 
-export function unpackReply(reply: Buffer): Verdict[] {
+function alike(a: Step, b: Step): boolean {
+  return a.limit === b.limit && a.operation === b.operation && a.cost === b.cost && a.bound === b.bound;
+}
+
+/** Two numbers for each step; the clock; then three for each step that does not simply fit. */
+export function unpackReply(reply: Buffer, steps: number): Verdict[] {
   const view = new DataView(reply.buffer, reply.byteOffset, reply.length);
-  const end = reply.length - 8;
-  const clock = view.getFloat64(end, true);
-  const verdicts: Verdict[] = [];
-  for (let at = 0; at < end; at += VERDICT_SIZE) {
-    const remaining = Math.max(0, Math.floor(view.getFloat64(at + 1, true)));
-    const waitMs = view.getFloat64(at + 9, true);
-    verdicts.push(verdict(reply[at] === 1, remaining, waitMs, view.getFloat64(at + 17, true), clock, false));
+  const number = (place: number): number => view.getFloat64(8 * place, true);
+  const clock = number(2 * steps);
+  const verdicts = new Array<Verdict>(steps);
+  for (let i = 0; i < steps; i++) {
+    verdicts[i] = verdict(true, Math.max(0, Math.floor(number(2 * i))), 0, number(2 * i + 1), clock, false);
+  }
+  for (let place = 2 * steps + 1; place < reply.length / 8; place += 3) {
+    const v = verdicts[number(place)]!;
+    v.fits = number(place + 1) === 1;
+    v.waitMs = number(place + 2);
   }
   return verdicts;
 }

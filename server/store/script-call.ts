@@ -1,15 +1,10 @@
 import { createHash } from 'node:crypto';
-import { readFileSync } from 'node:fs';
 import { Command } from 'ioredis';
-import { assetPath } from '../assets.js';
-
-const SOURCE: string = ['counter', 'bucket', 'window', 'batch']
-  .map((name) => readFileSync(assetPath(`lua/${name}.lua`), 'utf8'))
-  .join('\n');
+import { SCRIPT } from './script.js';
 
 const bulk = (text: string): string => `$${Buffer.byteLength(text)}\r\n${text}\r\n`;
-const BY_HASH: string = bulk('evalsha') + bulk(createHash('sha1').update(SOURCE).digest('hex'));
-const BY_SOURCE: string = bulk('eval') + bulk(SOURCE);
+const BY_HASH: string = bulk('evalsha') + bulk(createHash('sha1').update(SCRIPT).digest('hex'));
+const BY_SOURCE: string = bulk('eval') + bulk(SCRIPT);
 
 /**
  * One run of the Lua script. ioredis would flatten, measure and copy each key on its own, which costs as much

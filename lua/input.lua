@@ -1,0 +1,44 @@
+-- The files in this folder are joined into one script, in the order that server/store/script.ts gives. It applies a
+-- batch of steps at one instant, and mirrors core/counting. server/store/packing.ts has the other end of its packed
+-- argument and reply.
+--
+-- Redis runs all of a script on each call, so a function is defined only if the batch may need it. A line that gives
+-- an upper-case name to a literal is a constant, which the joining writes into each place where it is used.
+local FORMAT = 1
+local LEAKY_BUCKET = 1
+local FIXED_WINDOW = 2
+local SLIDING_LOG = 4
+-- A sliding log longer than this is read in pages and changed in place, so its length does not set the cost.
+local PAGE_SIZE = 4096
+
+local call, pack, unpack_bytes, keys, input = redis.call, struct.pack, struct.unpack, KEYS, ARGV[1]
+
+local clock, grace, limit_count, plain_count, step_count, has_shared, position = unpack_bytes('<ddHHHB', input)
+if clock == 0 then
+  local time = call('TIME')
+  clock = time[1] * 1000 + time[2] / 1000
+end
+
+local limits, bucket, window = {}, false, false
+for i = 1, limit_count do
+  local limit = { unpack_bytes('<BBdddd', input, position) }
+  limits[i], position = limit, limit[7]
+  if limit[1] <= LEAKY_BUCKET then bucket = true else window = true end
+end
+
+-- The keys past `plain_count` are sliding logs.
+local values = plain_count > 0 and call('MGET', unpack(keys, 1, plain_count)) or {}
+for i = plain_count + 1, #keys do
+  local page = call('GETRANGE', keys[i], '0', PAGE_SIZE - 1)
+  values[i] = page ~= '' and page
+end
+
+-- Every counter is read before any is written, so one in an unknown format stops the batch with nothing changed.
+local byte = string.byte
+for i = 1, #keys do
+  local value = values[i]
+  if value and byte(value) ~= FORMAT then
+    return redis.error_reply('WEIRFORMAT a counter is stored in format ' .. (byte(value) or 0) ..
+      '; this node reads format ' .. FORMAT)
+  end
+end
