@@ -35,10 +35,7 @@ export class Batcher implements Store {
       this.flush();
     } else if (!this.scheduled) {
       this.scheduled = true;
-      setImmediate(() => {
-        this.scheduled = false;
-        this.flush();
-      });
+      setImmediate(this.leave);
     }
   }
 
@@ -59,6 +56,11 @@ export class Batcher implements Store {
     this.send(steps, startedAt).then(
       (verdicts) => {
         this.inFlight -= steps.length;
+        // The callers that an answer wakes may call again at once. If they are alone, they need not wait out the turn.
+        if (this.inFlight === 0 && !this.scheduled) {
+          this.scheduled = true;
+          process.nextTick(this.leave);
+        }
         for (let i = 0; i < waiters.length; i++) waiters[i]!.answer(verdicts, offsets[i]!, startedAt);
       },
       (error) => {
@@ -67,4 +69,9 @@ export class Batcher implements Store {
       },
     );
   }
+
+  private readonly leave = (): void => {
+    this.scheduled = false;
+    this.flush();
+  };
 }

@@ -3,24 +3,65 @@ import { WeirError } from '../core/error.js';
 /** Node fires a longer timer at once. */
 export const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
 
-/**
- * Runs `expire` after `ms`, unless the function returned is called first. After a stall of this process,
- * timers fire before sockets are read, so it waits one more turn for an answer that has already arrived.
- */
-export function deadline(ms: number, expire: () => void): () => void {
-  let turn: NodeJS.Immediate | undefined;
-  const timer = setTimeout(() => {
-    turn = setImmediate(expire);
-  }, ms);
-  return () => {
-    clearTimeout(timer);
-    clearImmediate(turn);
-  };
+interface Watch {
+  readonly dueAt: number;
+  expire(): void;
+}
+
+/** Deadlines that share one timer, since few are ever reached. They keep the process alive while any runs. */
+export class Deadlines {
+  private readonly watches = new Set<Watch>();
+  private timer: NodeJS.Timeout | undefined;
+  private timerAt = Number.POSITIVE_INFINITY;
+
+  /** Runs `expire` after `ms`, unless the function returned is called first. */
+  start(ms: number, expire: () => void): () => void {
+    const watch = { dueAt: performance.now() + ms, expire };
+    this.watches.add(watch);
+    if (watch.dueAt < this.timerAt) this.arm(watch.dueAt);
+    else this.timer?.ref();
+    return () => {
+      this.watches.delete(watch);
+      if (this.watches.size === 0) this.timer?.unref();
+    };
+  }
+
+  within<T>(ms: number, what: string, work: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const cancel = this.start(ms, () => reject(new WeirError('unavailable', `${what} did not answer in time`)));
+      work.then(resolve, reject).then(cancel);
+    });
+  }
+
+  /** After a stall of this process, timers fire before sockets are read, so one more turn is given to an answer. */
+  private arm(at: number): void {
+    clearTimeout(this.timer);
+    this.timerAt = at;
+    this.timer = setTimeout(
+      () => {
+        const now = performance.now();
+        setImmediate(() => this.expire(now));
+      },
+      Math.max(1, Math.ceil(at - performance.now())),
+    );
+  }
+
+  private expire(now: number): void {
+    let next = Number.POSITIVE_INFINITY;
+    for (const watch of this.watches) {
+      if (watch.dueAt > now) {
+        next = Math.min(next, watch.dueAt);
+      } else {
+        this.watches.delete(watch);
+        watch.expire();
+      }
+    }
+    clearTimeout(this.timer);
+    this.timerAt = Number.POSITIVE_INFINITY;
+    if (next < this.timerAt) this.arm(next);
+  }
 }
 
 export function within<T>(ms: number, what: string, work: Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const cancel = deadline(ms, () => reject(new WeirError('unavailable', `${what} did not answer in time`)));
-    work.then(resolve, reject).finally(cancel);
-  });
+  return new Deadlines().within(ms, what, work);
 }

@@ -17,7 +17,7 @@ export function serializerOf<T>(type: Pick<MessageFns<T>, 'encode'>): (message: 
     spare = undefined;
     const bytes = type.encode(message, writer).finish();
     spare = writer;
-    return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    return Buffer.from(bytes);
   };
 }
 

@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import { Client, type ClientDuplexStream, type ServiceError, status } from '@grpc/grpc-js';
 import { type ErrorCode, stackless, WeirError } from '../../core/error.js';
 import type { Batch, SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
-import { deadline } from '../deadline.js';
+import { Deadlines } from '../deadline.js';
 import { exposingSocket } from './channel.js';
 import type { Identity } from './identity.js';
 import { LIMITER_SERVICE } from './service.js';
@@ -20,6 +20,8 @@ interface Pending {
   resolve(response: SyncResponse): void;
   reject(error: Error): void;
   cancel(): void;
+  /** When a batch is given up if the stream is jammed. Undefined for a report, and once it has been. */
+  jamDueAt: number | undefined;
 }
 
 /** Batches beyond a window of unanswered checks wait here, where they can still be dropped uncharged. */
@@ -41,8 +43,7 @@ export class Stream {
   private readonly client: Client;
   private readonly call: ClientDuplexStream<SyncRequest, SyncResponse>;
   private readonly pending = new Map<number, Pending>();
-  /** When each pending batch is given up if the stream is jammed, oldest first. */
-  private readonly jamDueAt = new Map<number, number>();
+  private readonly deadlines = new Deadlines();
   private readonly queue = new Map<number, { readonly batch: Batch; readonly dueAt: number }>();
   private readonly sent = new Map<number, { readonly weight: number; readonly at: number }>();
   private inFlight = 0;
@@ -84,14 +85,14 @@ export class Stream {
       const id = this.lastId;
       const received = this.received;
       this.timeoutMs = Math.max(this.timeoutMs, timeoutMs);
-      const cancel = deadline(timeoutMs, () => {
+      const cancel = this.deadlines.start(timeoutMs, () => {
         this.timedOutAt = performance.now();
         if (this.dequeue(id)) this.jammedAt = this.timedOutAt;
         this.take(id)?.reject(new WeirError('unavailable', `${this.address} did not answer in time`));
         if (this.received === received) this.events.silent(this);
       });
-      this.pending.set(id, { resolve, reject, cancel });
-      if (batch) this.jamDueAt.set(id, performance.now() + timeoutMs * JAMMED_PART);
+      const jamDueAt = batch && performance.now() + timeoutMs * JAMMED_PART;
+      this.pending.set(id, { resolve, reject, cancel, jamDueAt });
       if (!batch) this.call.write({ id, report });
       else if (this.inFlight < this.window) this.send(id, batch);
       else this.enqueue(id, batch, timeoutMs);
@@ -188,12 +189,13 @@ export class Stream {
     const now = performance.now();
     if (now - this.jammedAt > this.timeoutMs) return false;
     this.jammedAt = now;
-    for (const [id, dueAt] of this.jamDueAt) {
-      if (dueAt > now) break;
-      this.jamDueAt.delete(id);
+    for (const [id, pending] of this.pending) {
+      if (pending.jamDueAt === undefined) continue;
+      if (pending.jamDueAt > now) break;
+      pending.jamDueAt = undefined;
       this.dequeue(id);
-      // Its timer runs on, to find out whether the node is silent.
-      this.pending.get(id)!.reject(this.overloaded());
+      // Its deadline runs on, to find out whether the node is silent.
+      pending.reject(this.overloaded());
     }
     return true;
   }
@@ -205,7 +207,6 @@ export class Stream {
   private take(id: number): Pending | undefined {
     const pending = this.pending.get(id);
     this.pending.delete(id);
-    this.jamDueAt.delete(id);
     pending?.cancel();
     if (this.retired && this.pending.size === 0) this.end();
     return pending;

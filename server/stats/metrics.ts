@@ -5,6 +5,7 @@ import type { Work } from './observer.js';
 
 const STATES = ['closed', 'open', 'half-open', 'forced-open', 'forced-closed'];
 const SECONDS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1];
+const TIMES_AT_ONCE = 128;
 
 /** Its collectors cannot be stopped, so all the nodes of a process share one. */
 let ofProcess: Registry | undefined;
@@ -84,6 +85,8 @@ export class Metrics {
     'kind',
   ]);
   private readonly store = this.histogram('weir_store_duration_seconds', 'Time of a call to Redis.', []);
+  /** Times wait here, since a histogram takes many in a row much faster than one with each message. */
+  private readonly times: Record<Work, number[]> = { batch: [], call: [], store: [] };
 
   count({ rule, allowed, refused, shadowed, degraded, leased }: Usage): void {
     this.decisions.add(rule, Math.max(0, allowed - shadowed), refused, shadowed);
@@ -104,8 +107,7 @@ export class Metrics {
   }
 
   time(kind: Work, ms: number): void {
-    if (kind === 'store') this.store.observe(ms / 1000);
-    else this.requests.observe({ kind }, ms / 1000);
+    if (this.times[kind].push(ms / 1000) >= TIMES_AT_ONCE) this.observeTimes();
   }
 
   /** Drops the series of the rules that are gone. */
@@ -166,6 +168,14 @@ export class Metrics {
   }
 
   private histogram(name: string, help: string, labelNames: string[]): Histogram {
-    return new Histogram({ name, help, labelNames, buckets: SECONDS, registers: [this.registry] });
+    const collect = (): void => this.observeTimes();
+    return new Histogram({ name, help, labelNames, buckets: SECONDS, registers: [this.registry], collect });
+  }
+
+  private observeTimes(): void {
+    for (const seconds of this.times.store.splice(0)) this.store.observe(seconds);
+    for (const kind of ['batch', 'call'] as const) {
+      for (const seconds of this.times[kind].splice(0)) this.requests.observe({ kind }, seconds);
+    }
   }
 }

@@ -1,5 +1,5 @@
 import { Cluster, type Redis } from 'ioredis';
-import { within } from '../../client/deadline.js';
+import { Deadlines, within } from '../../client/deadline.js';
 import { WeirError } from '../../core/error.js';
 import { counterId, type Step, type Store, type Verdict } from '../../core/step.js';
 import type { StoreClock } from './memory.js';
@@ -19,6 +19,7 @@ export interface LaneOptions {
 /** The keys that one Lua call can reach: all of them, or one slot of a cluster. While Redis is away it fails at once. */
 export class Lane implements Store {
   private stalled = false;
+  private readonly deadlines = new Deadlines();
   /** While a slot is being moved, only a call with a single key is sure to find it. */
   private readonly byKey = new SplitStore<string>(
     (s) => counterId(s.limit.rule, s.key),
@@ -37,7 +38,7 @@ export class Lane implements Store {
     if (this.stalled || this.redis.status !== 'ready') throw new WeirError('unavailable', 'Redis is not answering');
     const reply = this.run(steps);
     try {
-      const verdicts = await within(this.options.timeoutMs, 'Redis', reply);
+      const verdicts = await this.deadlines.within(this.options.timeoutMs, 'Redis', reply);
       this.heard(this, undefined);
       return verdicts;
     } catch (error) {

@@ -23,6 +23,10 @@ class Timer {
     this.event = world.at(world.now + ms / process.pace, process, fire);
   }
 
+  ref(): this {
+    return this;
+  }
+
   unref(): this {
     return this;
   }
