@@ -57,12 +57,11 @@ export function admission(
   degraded: boolean,
   chargedAt: number,
 ): Decision {
-  const reason = 'allowed';
   return {
     allowed: true,
     rule,
     key,
-    reason,
+    reason: 'allowed',
     remaining,
     retryAfterMs: 0,
     resetMs,
@@ -71,6 +70,9 @@ export function admission(
     chargedAt,
   };
 }
+
+// While a field has held only numbers, one fraction makes V8 box it in every object. After this, whole numbers need no box.
+admission('', '', null!, null!, null!, false, null!);
 
 /** One check's result. `charged` says that its request passed and was no peek. */
 export function decisionOf(s: Step, v: Verdict, charged: boolean): Decision {

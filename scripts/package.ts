@@ -50,16 +50,17 @@ buildSync({
 
 const WIRE = '@bufbuild/protobuf/dist/esm/wire';
 // A hundred small modules take longer to load than gRPC itself. The schema stays apart, since few clients need it.
-buildSync({
+const [sdk] = buildSync({
   entryPoints: ['dist/client/index.js'],
-  outfile: 'dist/client/index.js',
-  allowOverwrite: true,
+  write: false,
   bundle: true,
   format: 'esm',
   platform: 'node',
   external: ['@grpc/grpc-js', '../core/schema/document.js'],
   banner: { js: notices('ms/license.md', 'ipaddr.js/LICENSE', `${WIRE}/varint.js`, `${WIRE}/binary-encoding.js`) },
-});
+}).outputFiles;
+// Bundling makes each constant a variable, which V8 would read and check again at every use.
+writeFileSync('dist/client/index.js', sdk!.text.replace(/^var (?=[A-Z][A-Z_\d]* = )/gm, 'const '));
 
 buildSync({
   entryPoints: ['client', 'core', 'proto'].map((folder) => `dist/${folder}/**/*.js`),

@@ -27,8 +27,9 @@ export class KeySample {
   private chance = 1;
   private keys: string[] = [];
 
-  add(key: string): void {
-    if (++this.calls === this.nextAt) this.keep(key);
+  add(key: string, calls: number = 1): void {
+    this.calls += calls;
+    while (this.nextAt <= this.calls) this.keep(key);
   }
 
   /** Starts afresh. */
@@ -41,9 +42,9 @@ export class KeySample {
   }
 
   private keep(key: string): void {
-    this.keys[this.calls <= SAMPLED_KEYS ? this.calls - 1 : Math.floor(Math.random() * SAMPLED_KEYS)] = key;
-    this.nextAt++;
-    if (this.calls < SAMPLED_KEYS) return;
+    const call = this.nextAt++;
+    this.keys[call <= SAMPLED_KEYS ? call - 1 : Math.floor(Math.random() * SAMPLED_KEYS)] = key;
+    if (call < SAMPLED_KEYS) return;
     this.chance *= (1 - Math.random()) ** (1 / SAMPLED_KEYS);
     // Kept a small integer, which the hot path compares fastest.
     this.nextAt += Math.min(2 ** 29, Math.log(1 - Math.random()) / Math.log1p(-this.chance)) | 0;

@@ -1,35 +1,28 @@
 import { MAX_BATCH } from '../../core/input.js';
 import { Lease } from '../../core/leasing/lease.js';
-import { Runs } from '../../core/leasing/runs.js';
 import { worthLeasing } from '../../core/leasing/terms.js';
 import type { Limit } from '../../core/limit.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { Upstream } from '../upstream.js';
 import type { LocalRule } from './local-rule.js';
 
-/** Calls within one sync interval that make a key busy. */
-const BUSY_CALLS = 5;
 export const MAX_LEASES = 10_000;
-const MAX_KEYS_WATCHED = 50_000;
 /** Past this many renewals under way, no more are hurried. They would time out, and their grants be lost. */
 const MAX_RENEWING = 2 * MAX_BATCH;
 /** A message costs as much as a hundred renewals, so past this many leases, new ones wait a moment for company. */
 const FEW_LEASES = 64;
 const OPENING_MS = 40;
 
-/** Finds this process's busy keys, and keeps their leases renewed. */
+/** Keeps this process's leases renewed. */
 export class Leases {
-  readonly runs: Runs = new Runs();
   private readonly all = new Map<Lease, LocalRule>();
   private readonly renewing = new Set<Lease>();
   private readonly waiting = new Map<Lease, (() => void)[]>();
   private readonly urgent = new Set<Lease>();
-  private readonly watched = new Set<LocalRule>();
   private readonly messages = new Set<Promise<void>>();
   /** New leases that wait for the timer. */
   private opening = 0;
   private closed = false;
-  private keysWatched = 0;
   private timer: NodeJS.Timeout | undefined;
   private timerAt = Number.POSITIVE_INFINITY;
 
@@ -42,23 +35,15 @@ export class Leases {
     return this.all.size;
   }
 
-  /** Counts a call on a key without a lease. */
-  notice(local: LocalRule, limit: Limit, key: string, cost: number): void {
-    const calls = (local.calls.get(key) ?? 0) + 1;
-    if (calls === 1) {
-      if (this.keysWatched >= MAX_KEYS_WATCHED) this.forgetCalls();
-      if (local.calls.size === 0) this.watched.add(local);
-      this.keysWatched++;
-    }
-    local.calls.set(key, calls);
-    if (calls < BUSY_CALLS || this.all.size >= MAX_LEASES || this.upstream.down) return;
-    if (this.closed || this.crowded || !worthLeasing(limit, 1, cost)) return;
-    const lease = new Lease(limit, key, performance.now(), this.runs);
+  /** Asks for a lease on a key that has had this many calls of late, if one would pay. */
+  open(local: LocalRule, limit: Limit, key: string, cost: number, calls: number): void {
+    if (this.closed || this.upstream.down || this.all.size >= MAX_LEASES || this.crowded) return;
+    if (!worthLeasing(limit, 1, cost)) return;
+    const lease = new Lease(limit, key, performance.now(), local.runs);
     lease.ask(cost * calls, calls);
     // Calls go on to the store until the first grant is here, so that those of one turn stay in order.
     lease.canRenewEarly = false;
     local.leases.set(key, lease);
-    local.slots.set(key, lease.slot);
     this.all.set(lease, local);
     if (this.all.size <= FEW_LEASES) {
       this.hurry(lease);
@@ -66,12 +51,6 @@ export class Leases {
       this.opening++;
       this.schedule(lease.renewAt + OPENING_MS);
     }
-  }
-
-  forgetCalls(): void {
-    for (const local of this.watched) local.calls.clear();
-    this.watched.clear();
-    this.keysWatched = 0;
   }
 
   /** For a lease that has run dry: renews it if that may help. True if a renewal is on its way. */
@@ -161,6 +140,7 @@ export class Leases {
     const limits = leases.map((lease) => lease.limit);
     const renewals = leases.map((lease) => {
       const renewal = lease.renewal(sentAt, release || !lease.limit.leased);
+      this.all.get(lease)?.countLeased(lease.key, lease.takeUncounted());
       if (renewal.release) this.drop(lease);
       this.renewing.add(lease);
       return renewal;
@@ -188,8 +168,7 @@ export class Leases {
     const local = this.all.get(lease);
     if (local === undefined) return;
     local.leases.delete(lease.key);
-    local.slots.delete(lease.key);
-    this.runs.close(lease.slot);
+    local.runs.close(lease.key);
     this.all.delete(lease);
   }
 }

@@ -13,6 +13,7 @@ import { Leases } from './leases.js';
 import { LocalRules } from './local-rules.js';
 import { Outage } from './outage.js';
 import { leaseVerdict, longestDelay, openSteps, type Part } from './part.js';
+import { BUSY_CALLS, RecentCalls } from './recent-calls.js';
 import { Refusals } from './refusals.js';
 import { SettlementQueue } from './settlement-queue.js';
 
@@ -53,7 +54,6 @@ class Request implements Waiter {
   }
 }
 
-const clock = (): number => performance.now();
 const resolveLater = (request: Request, decision: Decision): void => request.resolve(decision);
 
 /**
@@ -63,6 +63,7 @@ const resolveLater = (request: Request, decision: Decision): void => request.res
 export class Limiter {
   readonly rules: LocalRules;
   private readonly refusals = new Refusals();
+  private readonly recent = new RecentCalls();
   readonly outage: Outage = new Outage((s) => this.rules.get(s.limit.rule)?.leases.get(s.key));
   readonly settling: SettlementQueue;
   private readonly leases: Leases;
@@ -98,12 +99,7 @@ export class Limiter {
   /** The fast path: a decision if the key's lease has the tokens. Otherwise nothing has been counted. */
   fromLease(rule: string, key: string, cost: number): Decision | undefined {
     const local = this.rules.get(rule);
-    const slot = local?.slots.get(key);
-    if (slot === undefined) return undefined;
-    const decision = cost === 1 ? this.leases.runs.spend(slot, rule, key, clock) : undefined;
-    if (decision === undefined) return local!.admit(key, cost);
-    local!.countLeased(key);
-    return decision;
+    return (cost === 1 ? local?.runs.spend(key) : undefined) ?? local?.admit(key, cost);
   }
 
   /** A decision if one can be made without the cluster. A miss counts towards a lease for the key. */
@@ -230,7 +226,8 @@ export class Limiter {
       if (part.leased) part.verdict = leaseVerdict(lease, true, 0);
       else if (lease.limited) part.verdict = leaseVerdict(lease, false, lease.waitMs(cost, part.askedAt));
     } else if (limit.leased && fresh) {
-      this.leases.notice(part.local, limit, key, cost);
+      const calls = this.recent.count(part.local, key);
+      if (calls >= BUSY_CALLS) this.leases.open(part.local, limit, key, cost, calls);
     }
     part.verdict ??= this.refusals.recall(part.local, key, cost);
   }
@@ -312,8 +309,9 @@ export class Limiter {
   }
 
   private tick(): void {
-    this.refusals.sweep(performance.now());
-    this.leases.forgetCalls();
+    const now = performance.now();
+    this.refusals.sweep(now);
+    this.recent.age(now);
     // With leases, the counts travel with their renewals.
     if (!this.upstream.down && this.leases.size === 0) this.reportUsage();
   }

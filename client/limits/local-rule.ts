@@ -1,17 +1,19 @@
 import type { Decision } from '../../core/decision.js';
 import type { Lease } from '../../core/leasing/lease.js';
+import { Runs } from '../../core/leasing/runs.js';
 import type { Rule } from '../../core/rules.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import { KeySample } from './key-sample.js';
 import type { Refusal } from './refusals.js';
 
+const clock = (): number => performance.now();
+
 /** What one process knows about a rule's keys. The maps are by key, so that a look-up builds no string. */
 export class LocalRule {
   readonly leases = new Map<string, Lease>();
-  /** Each lease's slot again, so that a call within a run need not touch the lease. */
-  readonly slots = new Map<string, number>();
+  readonly runs: Runs;
   readonly refusals = new Map<string, Refusal>();
-  /** Calls in the current sync interval, on keys that could be leased and are not. */
+  /** Recent calls on keys that could be leased and are not. */
   readonly calls = new Map<string, number>();
   /** Checks paid from a lease since the last report. */
   leased = 0;
@@ -25,7 +27,9 @@ export class LocalRule {
   constructor(
     public rule: Rule,
     private readonly active: Set<LocalRule>,
-  ) {}
+  ) {
+    this.runs = new Runs(rule.base.rule, clock);
+  }
 
   count(decision: Decision): void {
     this.wake();
@@ -37,17 +41,18 @@ export class LocalRule {
   /** Admits and counts a call on a leased key, if the lease has the tokens. */
   admit(key: string, cost: number): Decision | undefined {
     if (!(Number.isInteger(cost) && cost > 0)) return undefined;
-    const decision = this.leases.get(key)!.admit(cost, performance.now());
-    if (decision) this.countLeased(key);
+    const decision = this.leases.get(key)?.admit(cost, performance.now());
+    if (decision) this.countLeased(key, 1);
     if (decision?.degraded) this.degraded++;
     return decision;
   }
 
-  /** As `count`, for an admission from a lease, with no more work than that needs. */
-  countLeased(key: string): void {
+  /** As `count`, for admissions from a lease. */
+  countLeased(key: string, calls: number): void {
+    if (calls === 0) return;
     this.wake();
-    this.allowed.add(key);
-    this.leased++;
+    this.allowed.add(key, calls);
+    this.leased += calls;
   }
 
   takeUsage(): Usage {

@@ -1,6 +1,6 @@
 import { admission, type Decision } from '../decision.js';
 import type { Limit } from '../limit.js';
-import { Runs } from './runs.js';
+import type { Runs } from './runs.js';
 import { CALM_ROUND_MS, DECLINED, type Grant, type Renewal, roundMs, stockFor } from './terms.js';
 
 /** A key with fewer calls than this in a second gives its lease up. */
@@ -20,9 +20,11 @@ interface Lot {
 /** A holder's local bucket for one key. Times are on the holder's monotonic clock. */
 export class Lease {
   /** Its place in `runs`. */
-  readonly slot: number;
+  private readonly slot: number;
   /** The length of the run under way. The tokens spent are booked when it ends. */
   private run = 0;
+  /** Calls admitted in runs, which nobody has counted yet. */
+  private uncounted = 0;
 
   // Tokens are spent oldest first, so two running totals describe the stock.
   private granted = 0;
@@ -62,9 +64,9 @@ export class Lease {
     public limit: Limit,
     readonly key: string,
     now: number,
-    private readonly runs: Runs = new Runs(),
+    private readonly runs: Runs,
   ) {
-    this.slot = runs.open();
+    this.slot = runs.open(key);
     this.round = roundMs(limit);
     this.reportedAt = now;
     this.renewAt = now;
@@ -182,6 +184,13 @@ export class Lease {
     return { rule: this.limit.rule, key: this.key, demand, cost, held, consumed, returned, direct, release };
   }
 
+  /** The calls admitted in the runs that have ended since this was last asked. */
+  takeUncounted(): number {
+    const { uncounted } = this;
+    this.uncounted = 0;
+    return uncounted;
+  }
+
   /** `sentAt` is when the renewal left: counted from there, tokens never outlive their lifetime. */
   accept(grant: Grant, sentAt: number, now: number): void {
     this.grant = grant;
@@ -249,6 +258,7 @@ export class Lease {
     this.runs.end(this.slot);
     this.gone += spent;
     this.consumed += spent;
+    this.uncounted += spent;
     this.ask(spent, spent);
   }
 

@@ -6,71 +6,87 @@ import { admission, type Decision } from '../decision.js';
  */
 const TOKENS_A_READING = 64;
 
-const LEFT = 0;
-/** The tokens that will be left when the clock must be read again. */
+// A slot's cells. A run counts down what its admissions give as `remaining`.
+const REMAINING = 0;
+/** The count at which the clock must be read again, and that at which the run is spent. */
 const READ_AT = 1;
-const UNTIL = 2;
-/** What is left of the key after the run, and the rest of what each of its admissions says. */
-const BEYOND = 3;
+const END = 2;
+const UNTIL = 3;
 const RESET_MS = 4;
 const CHARGED_AT = 5;
 const CELLS = 6;
 
-const uncovered = (tokens: number): number => tokens - Math.min(TOKENS_A_READING, Math.floor(tokens / 16));
-
 /**
- * For each lease, a run of tokens that are spent one by one with no bookkeeping. The runs lie side by side in one
- * array, so that those of thousands of leases fit the processor's cache.
+ * For each leased key of a rule, a run of tokens that are spent one by one with no bookkeeping. The runs lie side by
+ * side in one array, so that those of thousands of leases fit the processor's cache.
  */
 export class Runs {
-  private cells = new Float64Array(CELLS);
+  private readonly slots = new Map<string, number>();
+  private cells = new Float64Array(0);
   private readonly free: number[] = [];
-  private size = 0;
 
-  /** A slot with an empty run. */
-  open(): number {
-    const slot = this.free.pop() ?? CELLS * this.size++;
+  constructor(
+    private readonly rule: string,
+    private readonly clock: () => number,
+  ) {}
+
+  /** Gives the key a slot, with an empty run. */
+  open(key: string): number {
+    const slot = this.free.pop() ?? CELLS * this.slots.size;
     if (slot === this.cells.length) {
       const { cells } = this;
-      this.cells = new Float64Array(2 * slot);
+      this.cells = new Float64Array(2 * slot + CELLS);
       this.cells.set(cells);
     }
+    this.slots.set(key, slot);
     return slot;
   }
 
-  /** The slot's run must have ended. */
-  close(slot: number): void {
-    this.free.push(slot);
+  /** The key's run must have ended. */
+  close(key: string): void {
+    this.free.push(this.slots.get(key)!);
+    this.slots.delete(key);
   }
 
   /** Follows an admission, whose `remaining` includes the run's tokens. They may be spent before `until`. */
   start(slot: number, tokens: number, until: number, { remaining, resetMs, chargedAt }: Decision): void {
     const { cells } = this;
-    cells[slot + LEFT] = tokens;
-    cells[slot + READ_AT] = uncovered(tokens);
+    cells[slot + REMAINING] = remaining;
+    cells[slot + END] = remaining - tokens;
     cells[slot + UNTIL] = until;
-    cells[slot + BEYOND] = remaining - tokens;
     cells[slot + RESET_MS] = resetMs;
     cells[slot + CHARGED_AT] = chargedAt;
+    this.cover(slot, tokens);
   }
 
-  spend(slot: number, rule: string, key: string, clock: () => number): Decision | undefined {
+  /** Admits a call that costs one token, if the key has a run with one left. */
+  spend(key: string): Decision | undefined {
+    const slot = this.slots.get(key);
+    if (slot === undefined) return undefined;
     const { cells } = this;
-    const left = cells[slot + LEFT]! - 1;
-    if (left < cells[slot + READ_AT]!) {
-      if (left < 0 || clock() >= cells[slot + UNTIL]!) return undefined;
-      cells[slot + READ_AT] = uncovered(left);
-    }
-    cells[slot + LEFT] = left;
-    const remaining = cells[slot + BEYOND]! + left;
-    return admission(rule, key, 1, remaining, cells[slot + RESET_MS]!, false, cells[slot + CHARGED_AT]!);
+    const remaining = cells[slot + REMAINING]! - 1;
+    if (remaining < cells[slot + READ_AT]! && !this.goesOn(slot)) return undefined;
+    cells[slot + REMAINING] = remaining;
+    return admission(this.rule, key, 1, remaining, cells[slot + RESET_MS]!, false, cells[slot + CHARGED_AT]!);
   }
 
   left(slot: number): number {
-    return this.cells[slot + LEFT]!;
+    return this.cells[slot + REMAINING]! - this.cells[slot + END]!;
   }
 
   end(slot: number): void {
-    this.cells[slot + LEFT] = 0;
+    this.cells[slot + REMAINING] = this.cells[slot + END]!;
+  }
+
+  private goesOn(slot: number): boolean {
+    const left = this.left(slot);
+    if (left < 1 || this.clock() >= this.cells[slot + UNTIL]!) return false;
+    this.cover(slot, left - 1);
+    return true;
+  }
+
+  /** The clock has just been read, and `left` tokens follow. */
+  private cover(slot: number, left: number): void {
+    this.cells[slot + READ_AT] = this.cells[slot + END]! + left - Math.min(TOKENS_A_READING, Math.floor(left / 16));
   }
 }
