@@ -47,33 +47,6 @@ function reasonFor({ limit }: Step, v: Verdict): Reason {
   return v.degraded && v.at === 0 && limit.onFailure === 'deny' ? 'unavailable' : 'over-limit';
 }
 
-/** What `decisionOf` gives for a check that fits, for a caller in a hurry. */
-export function admission(
-  rule: string,
-  key: string,
-  cost: number,
-  remaining: number,
-  resetMs: number,
-  degraded: boolean,
-  chargedAt: number,
-): Decision {
-  return {
-    allowed: true,
-    rule,
-    key,
-    reason: 'allowed',
-    remaining,
-    retryAfterMs: 0,
-    resetMs,
-    degraded,
-    cost,
-    chargedAt,
-  };
-}
-
-// While a field has held only numbers, one fraction makes V8 box it in every object. After this, whole numbers need no box.
-admission('', '', null!, null!, null!, false, null!);
-
 /** One check's result. `charged` says that its request passed and was no peek. */
 export function decisionOf(s: Step, v: Verdict, charged: boolean): Decision {
   const allowed = v.fits || s.limit.shadow;

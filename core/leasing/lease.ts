@@ -1,4 +1,4 @@
-import { admission, type Decision } from '../decision.js';
+import type { Decision } from '../decision.js';
 import type { Limit } from '../limit.js';
 import type { Runs } from './runs.js';
 import { CALM_ROUND_MS, DECLINED, type Grant, type Renewal, roundMs, stockFor } from './terms.js';
@@ -108,24 +108,14 @@ export class Lease {
   admit(cost: number, now: number): Decision | undefined {
     if (!this.take(cost, now)) return undefined;
     this.ask(cost);
-    const { held, grant, degraded } = this;
-    const remaining = held + grant.remaining;
-    const chargedAt = degraded ? 0 : grant.chargedAt;
-    const decision = admission(
-      this.limit.rule,
-      this.key,
-      cost,
-      remaining,
-      Math.ceil(grant.resetMs),
-      degraded,
-      chargedAt,
-    );
+    const { held, grant, degraded, runs, slot } = this;
+    runs.describe(slot, held + grant.remaining, Math.ceil(grant.resetMs), degraded ? 0 : grant.chargedAt);
     const until = this.expiryOfNext - this.round;
     if (!degraded && now >= this.pacedUntil && now < until) {
       this.run = Math.floor(held);
-      this.runs.start(this.slot, this.run, until, decision);
+      runs.start(slot, this.run, until);
     }
-    return decision;
+    return runs.admission(slot, this.key, cost, degraded);
   }
 
   /** Counts tokens that a call got from the store because the lease had none. */

@@ -1,4 +1,4 @@
-import { admission, type Decision } from '../decision.js';
+import type { Decision } from '../decision.js';
 
 /**
  * Reading the clock costs more than the rest of a decision, so one reading covers this many tokens, and at most a
@@ -48,14 +48,18 @@ export class Runs {
     this.slots.delete(key);
   }
 
-  /** Follows an admission, whose `remaining` includes the run's tokens. They may be spent before `until`. */
-  start(slot: number, tokens: number, until: number, { remaining, resetMs, chargedAt }: Decision): void {
+  /** Notes what the slot's admissions say from now on. No run may be under way. */
+  describe(slot: number, remaining: number, resetMs: number, chargedAt: number): void {
     const { cells } = this;
-    cells[slot + REMAINING] = remaining;
-    cells[slot + END] = remaining - tokens;
-    cells[slot + UNTIL] = until;
+    cells[slot + REMAINING] = cells[slot + READ_AT] = cells[slot + END] = remaining;
     cells[slot + RESET_MS] = resetMs;
     cells[slot + CHARGED_AT] = chargedAt;
+  }
+
+  /** Lets `tokens` of what remains be spent before `until`. */
+  start(slot: number, tokens: number, until: number): void {
+    this.cells[slot + END]! -= tokens;
+    this.cells[slot + UNTIL] = until;
     this.cover(slot, tokens);
   }
 
@@ -67,7 +71,24 @@ export class Runs {
     const remaining = cells[slot + REMAINING]! - 1;
     if (remaining < cells[slot + READ_AT]! && !this.goesOn(slot)) return undefined;
     cells[slot + REMAINING] = remaining;
-    return admission(this.rule, key, 1, remaining, cells[slot + RESET_MS]!, false, cells[slot + CHARGED_AT]!);
+    return this.admission(slot, key, 1, false);
+  }
+
+  /** What `decisionOf` gives for a check that fits. Its fields are in the same order, so both have one shape. */
+  admission(slot: number, key: string, cost: number, degraded: boolean): Decision {
+    const { cells } = this;
+    return {
+      allowed: true,
+      rule: this.rule,
+      key,
+      reason: 'allowed',
+      remaining: cells[slot + REMAINING]!,
+      retryAfterMs: 0,
+      resetMs: cells[slot + RESET_MS]!,
+      degraded,
+      cost,
+      chargedAt: cells[slot + CHARGED_AT]!,
+    };
   }
 
   left(slot: number): number {
@@ -90,3 +111,7 @@ export class Runs {
     this.cells[slot + READ_AT] = this.cells[slot + END]! + left - Math.min(TOKENS_A_READING, Math.floor(left / 16));
   }
 }
+
+// While a field has held only numbers, one fraction makes V8 box it in every object. This admission, from no slot,
+// has none, and so whole numbers will need no box.
+new Runs('', () => 0).admission(0, '', undefined!, false);
