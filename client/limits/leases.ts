@@ -1,6 +1,6 @@
 import { MAX_BATCH } from '../../core/input.js';
 import { Lease } from '../../core/leasing/lease.js';
-import { worthLeasing } from '../../core/leasing/terms.js';
+import { SYNC_MS, worthLeasing } from '../../core/leasing/terms.js';
 import type { Limit } from '../../core/limit.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { Upstream } from '../upstream.js';
@@ -9,9 +9,8 @@ import type { LocalRule } from './local-rule.js';
 export const MAX_LEASES = 10_000;
 /** Past this many renewals under way, no more are hurried. They would time out, and their grants be lost. */
 const MAX_RENEWING = 2 * MAX_BATCH;
-/** A message costs as much as a hundred renewals, so past this many leases, new ones wait a moment for company. */
+/** A message costs as much as a hundred renewals, so past this many leases, new ones wait a round for company. */
 const FEW_LEASES = 64;
-const OPENING_MS = 40;
 
 /** Keeps this process's leases renewed. */
 export class Leases {
@@ -41,22 +40,20 @@ export class Leases {
     if (!worthLeasing(limit, 1, cost)) return;
     const lease = new Lease(limit, key, performance.now(), local.runs);
     lease.ask(cost * calls, calls);
-    // Calls go on to the store until the first grant is here, so that those of one turn stay in order.
-    lease.canRenewEarly = false;
     local.leases.set(key, lease);
     this.all.set(lease, local);
     if (this.all.size <= FEW_LEASES) {
       this.hurry(lease);
     } else {
       this.opening++;
-      this.schedule(lease.renewAt + OPENING_MS);
+      this.schedule(lease.renewAt + SYNC_MS);
     }
   }
 
   /** For a lease that has run dry: renews it if that may help. True if a renewal is on its way. */
   refill(lease: Lease): boolean {
     if (this.renewing.has(lease)) return true;
-    if (this.closed || this.crowded || !lease.canRenewEarly) return false;
+    if (this.closed || this.crowded || !lease.miss()) return false;
     this.hurry(lease);
     return true;
   }

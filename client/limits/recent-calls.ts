@@ -1,14 +1,17 @@
 import type { LocalRule } from './local-rule.js';
 
-/** This many calls in one watch make a key busy. At a lower rate, renewals would cost more than its calls do. */
+/** This many calls in one watch make a key busy. */
 export const BUSY_CALLS = 5;
-const WATCH_MS = 500;
+const LONGEST_WATCH_MS = 500;
+/** So many calls travel in large batches, where each costs little. A lease then pays only on a busier key. */
+const MANY_CALLS = 10_000;
 const MAX_KEYS = 50_000;
 
 /** Counts the calls on keys that could be leased and are not. */
 export class RecentCalls {
   private readonly rules = new Set<LocalRule>();
   private keys = 0;
+  private calls = 0;
   private since = performance.now();
 
   /** Returns the key's calls in this watch, this one included. */
@@ -19,18 +22,20 @@ export class RecentCalls {
       if (local.calls.size === 0) this.rules.add(local);
       this.keys++;
     }
+    this.calls++;
     local.calls.set(key, calls);
     return calls;
   }
 
+  /** Starts a new watch if this one is over. */
   age(now: number): void {
-    if (now - this.since >= WATCH_MS) this.restart(now);
+    if (this.calls >= MANY_CALLS || now - this.since >= LONGEST_WATCH_MS) this.restart(now);
   }
 
   private restart(now: number): void {
     for (const local of this.rules) local.calls.clear();
     this.rules.clear();
-    this.keys = 0;
+    this.keys = this.calls = 0;
     this.since = now;
   }
 }

@@ -10,6 +10,8 @@ const PACED_PART = 0.8;
 /** Below a quarter of the shortest round, so that an early renewal still belongs to its own round. */
 const EARLY_MS = 1.5;
 const CALM_EARLY_MS = CALM_ROUND_MS / 8;
+/** The store has plenty for a calm key, and decides this many calls for less than an early renewal costs. */
+const CALM_MISSES = 16;
 
 /** The tokens of one grant: those before position `end` in the count of all tokens granted. */
 interface Lot {
@@ -58,7 +60,9 @@ export class Lease {
   limited = false;
   renewAt: number;
   /** The last renewal brought tokens, so another is worth trying ahead of time. */
-  canRenewEarly = true;
+  private canRenewEarly = false;
+  /** Calls that have found it dry since. */
+  private misses = 0;
 
   constructor(
     public limit: Limit,
@@ -116,6 +120,14 @@ export class Lease {
       runs.start(slot, this.run, until);
     }
     return runs.admission(slot, this.key, cost, degraded);
+  }
+
+  /**
+   * Counts a call that found no tokens here, and says whether to renew at once. Until the first grant the answer
+   * is no: calls go on to the store, so that those of one turn stay in order.
+   */
+  miss(): boolean {
+    return this.canRenewEarly && (!this.grant.calm || ++this.misses > CALM_MISSES);
   }
 
   /** Counts tokens that a call got from the store because the lease had none. */
@@ -188,6 +200,7 @@ export class Lease {
     this.limited = grant.limited;
     this.renewAt = now + grant.renewInMs;
     this.canRenewEarly = grant.tokens > 0 && !grant.limited;
+    this.misses = 0;
     this.pacedUntil = 0;
     if (grant.tokens === 0) return;
     this.granted += grant.tokens;
