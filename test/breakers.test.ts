@@ -317,6 +317,13 @@ describe('when things change or fail', () => {
       return keys.some((each) => each.endsWith(key));
     });
 
+  /** Waits out the move of shards, which would split a trip's reports between two owners. */
+  async function restart(node) {
+    await node.start();
+    await until('its clients are back', async () => (await metric(node.http, 'weir_clients')) >= 2);
+    await until('it has a third of the shards', async () => (await metric(node.http, 'weir_shards')) >= 42);
+  }
+
   test('a rule that is removed by mistake and put back has kept its state', async () => {
     await trip('removed', '');
     writeFileSync(cluster.file, JSON.stringify({ limits, breakers: { ...breakers, removed: undefined } }));
@@ -341,8 +348,7 @@ describe('when things change or fail', () => {
       }
       return new Set(permitted).size === keys.length && ++rounds > 5;
     });
-    await cluster.nodes[2].start();
-    await until('its clients are back', async () => (await metric(cluster.nodes[2].http, 'weir_clients')) >= 2);
+    await restart(cluster.nodes[2]);
     expect(permitted).toHaveLength(keys.length);
   });
 
@@ -353,6 +359,14 @@ describe('when things change or fail', () => {
     await trip('long', 'no-etcd-long');
     await cluster.etcd.start();
     await stored('no-etcd-long');
+  });
+
+  test('with its owner dead and no etcd to name another, an open breaker still turns half-open', async () => {
+    await cluster.etcd.stop();
+    await cluster.nodes[2].stop();
+    await Promise.all(Array.from({ length: 20 }, (_, i) => trip('quick', `orphan-${i}`, 'half-open')));
+    await cluster.etcd.start();
+    await restart(cluster.nodes[2]);
   });
 
   test('without Redis they recover too', async () => {

@@ -115,7 +115,7 @@ test('close hands back a grant that was still on its way', async () => {
   };
   const leases = new Leases({ down: false, apply: async () => [], report }, () => []);
   const local = new LocalRule(rule, new Set());
-  for (let i = 0; i < 5; i++) leases.notice(local, rule.base, 'k', 1);
+  leases.open(local, rule.base, 'k', 1, 5);
   await until('the renewal has left', () => sent.length > 0);
   const closed = leases.close();
   arrive();

@@ -131,7 +131,9 @@ export class BreakerDesk {
     const now = steadyNow();
     for (const account of this.watched) {
       const { id } = account;
-      if (this.judges(id) && this.accounts.get(id, now) === account) this.review(account, now);
+      // With no etcd a dead owner keeps its shards, so whoever stood in for it must end the open time.
+      const judging = this.judges(id) || (account.stoodInAt > 0 && this.board.stateOf(id).name === 'open');
+      if (judging && this.accounts.get(id, now) === account) this.review(account, now);
       else this.watched.delete(account);
     }
   }
