@@ -364,7 +364,10 @@ describe('when things change or fail', () => {
   test('with its owner dead and no etcd to name another, an open breaker still turns half-open', async () => {
     await cluster.etcd.stop();
     await cluster.nodes[2].stop();
-    await Promise.all(Array.from({ length: 20 }, (_, i) => trip('quick', `orphan-${i}`, 'half-open')));
+    const keys = Array.from({ length: 30 }, (_, i) => `orphan-${i}`);
+    const outcomes = keys.map((key) => ({ breaker: { name: 'quick', key }, failures: 3 }));
+    for (const client of 'abc') await plain[0].report({ client, outcomes });
+    await until('all are half-open', () => keys.every((key) => clients[1].breakerState('quick', key) === 'half-open'));
     await cluster.etcd.start();
     await restart(cluster.nodes[2]);
   });
