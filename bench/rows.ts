@@ -3,7 +3,7 @@ export interface Row {
   readonly what: string;
   readonly measured: string;
   readonly target: string;
-  /** Undefined if it was not run. */
+  /** Undefined if it was not run, or has no target. */
   readonly met: boolean | undefined;
 }
 

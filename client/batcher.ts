@@ -9,6 +9,8 @@ export interface Waiter {
 /** A smaller batch is not worth a message of its own; a larger one holds Redis for over a millisecond. */
 const SMALLEST = 64;
 const LARGEST = 256;
+/** A store in memory answers within the turn, so a caller that never waited for its end would starve all else. */
+const MOST_EARLY = 16;
 
 /**
  * Gathers the steps of one turn of the event loop into one call. A batch that has grown as large as all those
@@ -21,6 +23,8 @@ export class Batcher implements Store {
   private startedAt = 0;
   private scheduled = false;
   private inFlight = 0;
+  /** How many batches in a row have held one call. */
+  private lone = 0;
 
   constructor(private readonly send: (steps: readonly Step[], startedAt: number) => Promise<Verdict[]>) {}
 
@@ -35,7 +39,9 @@ export class Batcher implements Store {
       this.flush();
     } else if (!this.scheduled) {
       this.scheduled = true;
-      setImmediate(this.leave);
+      // Calls that come one at a time would wait out the turn for nothing.
+      if (this.inFlight === 0 && this.lone % MOST_EARLY !== 0) process.nextTick(this.leave);
+      else setImmediate(this.leave);
     }
   }
 
@@ -53,14 +59,10 @@ export class Batcher implements Store {
     this.waiters = [];
     this.offsets = [];
     this.inFlight += steps.length;
+    this.lone = waiters.length === 1 ? this.lone + 1 : 0;
     this.send(steps, startedAt).then(
       (verdicts) => {
         this.inFlight -= steps.length;
-        // The callers that an answer wakes may call again at once. If they are alone, they need not wait out the turn.
-        if (this.inFlight === 0 && !this.scheduled) {
-          this.scheduled = true;
-          process.nextTick(this.leave);
-        }
         for (let i = 0; i < waiters.length; i++) waiters[i]!.answer(verdicts, offsets[i]!, startedAt);
       },
       (error) => {

@@ -7,7 +7,7 @@ export type Exchange = (message: Uint8Array) => Promise<Buffer>;
 
 const PREFIX = 5;
 
-function framed(message: Uint8Array): Buffer {
+export function framed(message: Uint8Array): Buffer {
   const frame = Buffer.allocUnsafe(PREFIX + message.length);
   frame[0] = 0;
   frame.writeUInt32BE(message.length, 1);

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { freePort, Program } from '../../test/rig/processes.js';
 import { percentile, sum } from '../rows.js';
 import { RUN_MS } from '../speed/load.js';
 
@@ -23,6 +24,14 @@ export interface Served {
   p99Us: number;
 }
 
+export type Transport = 'grpc-js' | 'node:http2';
+
+export async function startEmptyHandler(transport: Transport): Promise<[program: Program, address: string]> {
+  const address = `127.0.0.1:${await freePort()}`;
+  const script = new URL('empty-handler.js', import.meta.url).pathname;
+  return [await new Program(process.execPath, [script, transport, address], /listening/).start(), address];
+}
+
 /** Linux only. */
 export function cpuSeconds(pids: readonly number[]): number {
   const ticks = pids.map((pid) => {
@@ -32,11 +41,18 @@ export function cpuSeconds(pids: readonly number[]): number {
   return sum(ticks) / TICKS_A_SECOND;
 }
 
-/** With a number of calls in flight, or else at a steady rate. The counts must agree with the store. */
-export async function serve(contender: Contender, load: { inFlight: number } | { perSecond: number }): Promise<Served> {
+export type Load = { inFlight: number } | { perSecond: number };
+
+/** The counts must agree with the store. A steady rate alone is too few calls to warm a compiler up. */
+export async function serve(contender: Contender, wanted: Load): Promise<Served> {
   let [calls, admitted] = [0, 0];
   let served!: Served;
-  for (const ms of [WARM_UP_MS, RUN_MS]) {
+  const phases: [number, Load][] = [
+    [WARM_UP_MS, 'inFlight' in wanted ? wanted : { inFlight: 8 }],
+    [WARM_UP_MS, wanted],
+    [RUN_MS, wanted],
+  ];
+  for (const [ms, load] of phases) {
     const latencies: number[] = [];
     const [before, cpu, startedAt] = [admitted, cpuSeconds(contender.pids), performance.now()];
     const elapsed = (): number => performance.now() - startedAt;

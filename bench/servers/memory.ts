@@ -6,7 +6,7 @@ import { rulesFile, spawnNode, until } from '../../test/rig/servers.js';
 import { sum } from '../rows.js';
 import { keysOf } from '../speed/load.js';
 import { dial, type Exchange, streamed, unary } from './exchange.js';
-import type { Contender } from './load.js';
+import { type Contender, startEmptyHandler } from './load.js';
 
 const LIMIT = 1_000_000_000;
 const BATCH = 250;
@@ -71,7 +71,7 @@ function gubernatorRemaining(answer: Buffer): number[] {
   return left;
 }
 
-export async function gubernator(binary: string): Promise<Contender> {
+export async function gubernator(binary: string, tuning: Record<string, string>): Promise<Contender> {
   const address = `127.0.0.1:${await freePort()}`;
   const gossip = `127.0.0.1:${await freePort()}`;
   const program = await new Program(binary, [], /GRPC Listening/, {
@@ -86,6 +86,7 @@ export async function gubernator(binary: string): Promise<Contender> {
       GUBER_MEMBERLIST_KNOWN_NODES: gossip,
     },
     ...{ GUBER_MEMBERLIST_ADVERTISE_ADDRESS: address, OTEL_TRACES_EXPORTER: 'none', OTEL_TRACES_SAMPLER: 'always_off' },
+    ...tuning,
   }).start();
   const encode = (keys: readonly string[]): Uint8Array => {
     const writer = new BinaryWriter();
@@ -118,9 +119,6 @@ export async function weirUnary(): Promise<Contender> {
   return acquiring(node, node.address);
 }
 
-export async function emptyHandler(): Promise<Contender> {
-  const address = `127.0.0.1:${await freePort()}`;
-  const script = new URL('empty-handler.js', import.meta.url).pathname;
-  const program = await new Program(process.execPath, [script, address], /listening/).start();
-  return { ...(await acquiring(program, address)), charged: async () => undefined };
+export async function emptyAcquire(): Promise<Contender> {
+  return { ...(await acquiring(...(await startEmptyHandler('grpc-js')))), charged: async () => undefined };
 }

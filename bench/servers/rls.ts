@@ -13,7 +13,7 @@ import { metric, type Server, spawnNode, startRedis } from '../../test/rig/serve
 import { sum } from '../rows.js';
 import { keysOf } from '../speed/load.js';
 import { dial, unary } from './exchange.js';
-import type { Contender } from './load.js';
+import { type Contender, startEmptyHandler, type Transport } from './load.js';
 
 const PATH = '/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit';
 const LIMIT = 1_000_000_000;
@@ -45,14 +45,14 @@ async function countsIn(server: Server): Promise<number> {
 async function contender(
   program: Program,
   address: string,
-  redis: Server,
-  charged?: () => Promise<number>,
+  redis: Server | undefined,
+  charged?: () => Promise<number | undefined>,
 ): Promise<Contender> {
   const session = await dial(address);
   const exchange = unary(session, PATH);
   const used = new Float64Array(REQUESTS.length);
   return {
-    pids: [program.pid!, redis.pid!],
+    pids: redis ? [program.pid!, redis.pid!] : [program.pid!],
     async call(n): Promise<number> {
       const key = n % REQUESTS.length;
       const { overallCode, statuses } = RateLimitResponse.decode(await exchange(REQUESTS[key]!));
@@ -63,7 +63,7 @@ async function contender(
     charged: charged ?? (async () => sum([...used])),
     stop(): Promise<unknown> {
       session.destroy();
-      return Promise.all([program.stop(), redis.stop()]);
+      return Promise.all([program.stop(), redis?.stop()]);
     },
   };
 }
@@ -77,6 +77,10 @@ export async function weirRls(): Promise<Contender> {
     return made.charged();
   };
   return { ...made, charged };
+}
+
+export async function emptyRls(transport: Transport): Promise<Contender> {
+  return contender(...(await startEmptyHandler(transport)), undefined, async () => undefined);
 }
 
 export async function envoyRatelimit(binary: string, pipelineWindow: string): Promise<Contender> {

@@ -1,7 +1,7 @@
-import { chosen, inTurns, median, type Row, ratioRow } from '../rows.js';
-import { type Contender, type Served, serve } from './load.js';
-import { emptyHandler, gubernator, weirBatched, weirUnary } from './memory.js';
-import { envoyRatelimit, limitador, weirRls } from './rls.js';
+import { chosen, inTurns, median, type Row, ratioRow, withSpread } from '../rows.js';
+import { type Contender, type Load, type Served, serve } from './load.js';
+import { emptyAcquire, gubernator, weirBatched, weirUnary } from './memory.js';
+import { emptyRls, envoyRatelimit, limitador, weirRls } from './rls.js';
 
 type Start = () => Promise<Contender>;
 
@@ -18,26 +18,33 @@ function peer<T>(
   return binary ? settings.map((setting) => () => start(binary, setting)) : [];
 }
 
-/** One row for each peer, which gets the best of its settings. */
+/** One row for each peer, which gets the best of its settings, and one for each of the `floors`, which have no target. */
 async function* contest(
   what: string,
-  load: Parameters<typeof serve>[1],
+  load: Load,
   figure: keyof Served,
   bound: Parameters<typeof ratioRow>[3],
   ours: Start,
   peers: Record<string, Start[]>,
+  floors: Record<string, Start> = {},
 ): AsyncIterable<Row> {
   if (!chosen(what)) return;
-  const runs = await inTurns([ours, ...Object.values(peers).flat()], async (start) => serve(await start(), load));
+  const all = [ours, ...Object.values(peers).flat(), ...Object.values(floors)];
+  const runs = await inTurns(all, async (start) => serve(await start(), load));
   const figures = (start: Start): number[] => runs.get(start)!.map((run) => run[figure]);
   for (const [name, starts] of Object.entries(peers)) {
     const ascending = starts.map(figures).sort((a, b) => median(a) - median(b));
     yield ratioRow(`${what}, against ${name}`, figures(ours), ascending.at('least' in bound ? -1 : 0) ?? [], bound);
   }
+  for (const [name, start] of Object.entries(floors)) {
+    yield { what: `${what}, of ${name}`, measured: withSpread(figures(start)), target: '', met: undefined };
+  }
 }
 
 export async function* servers(): AsyncIterable<Row> {
-  const gubernators = { Gubernator: peer('GUBERNATOR', gubernator, undefined) };
+  // On one thread its workers need no waking, which is most of what it spends by default.
+  const oneThread = { GUBER_WORKER_COUNT: '1', GOMAXPROCS: '1', GOGC: '400' };
+  const gubernators = { Gubernator: peer<Record<string, string>>('GUBERNATOR', gubernator, {}, oneThread) };
   yield* contest(
     'Batches in memory: decisions a CPU-second',
     { inFlight: 8 },
@@ -51,6 +58,10 @@ export async function* servers(): AsyncIterable<Row> {
     Limitador: peer('LIMITADOR', limitador, 'redis' as const),
     'Limitador with its cache': peer('LIMITADOR', limitador, 'redis_cached' as const),
   };
+  const floors = {
+    'an empty grpc-js handler': (): Promise<Contender> => emptyRls('grpc-js'),
+    'an empty node:http2 handler': (): Promise<Contender> => emptyRls('node:http2'),
+  };
   yield* contest(
     'ShouldRateLimit: calls a CPU-second',
     { inFlight: 64 },
@@ -58,6 +69,7 @@ export async function* servers(): AsyncIterable<Row> {
     { least: 2 },
     weirRls,
     services,
+    floors,
   );
   yield* contest(
     `ShouldRateLimit at ${EQUAL_LOAD} a second: p99 in µs`,
@@ -66,7 +78,8 @@ export async function* servers(): AsyncIterable<Row> {
     { most: 1 },
     weirRls,
     services,
+    floors,
   );
-  const empty = { 'an empty grpc-js handler': [emptyHandler] };
+  const empty = { 'an empty grpc-js handler': [emptyAcquire] };
   yield* contest('Unary Acquire: calls a second', { inFlight: 64 }, 'perSecond', { least: 0.85 }, weirUnary, empty);
 }

@@ -109,9 +109,10 @@ export class Link implements Upstream {
   }
 
   private request(request: Request, startedAt: number): Promise<SyncResponse> {
-    const leftMs = startedAt + this.deadlineMs * USABLE_PART - performance.now();
+    const spentMs = performance.now() - startedAt;
+    const leftMs = this.deadlineMs * USABLE_PART - spentMs;
     // The call has spent its time waiting for a renewal that never came.
-    const inTime = performance.now() <= startedAt + this.deadlineMs;
+    const inTime = spentMs <= this.deadlineMs;
     if (leftMs <= 0 && this.stream && (inTime || this.stream.timedOutAt > startedAt)) {
       return Promise.reject(new WeirError('unavailable', `${this.stream.address} did not answer in time`));
     }

@@ -3,6 +3,7 @@ import { Command } from 'ioredis';
 import { SCRIPT } from './script.js';
 
 const bulk = (text: string): string => `$${Buffer.byteLength(text)}\r\n${text}\r\n`;
+const LINE_END: Buffer = Buffer.from('\r\n');
 const BY_HASH: string = bulk('evalsha') + bulk(createHash('sha1').update(SCRIPT).digest('hex'));
 const BY_SOURCE: string = bulk('eval') + bulk(SCRIPT);
 
@@ -29,6 +30,6 @@ export class ScriptCall extends Command {
     if (Buffer.byteLength(keys) !== keys.length) keys = names.map(bulk).join('');
     const script = this.withSource ? BY_SOURCE : BY_HASH;
     const head = `*${names.length + 4}\r\n${script}${bulk(`${names.length}`)}${keys}$${input.length}\r\n`;
-    return Buffer.concat([Buffer.from(head), input, Buffer.from('\r\n')]);
+    return Buffer.concat([Buffer.from(head), input, LINE_END]);
   }
 }
