@@ -23,6 +23,18 @@ test('clients of one node share its limits, and two nodes share nothing', async 
   await expect(weir.acquire('missing')).rejects.toMatchObject({ code: 'unknown-rule' });
 });
 
+test('a caller that awaits one call after another lets the event loop turn', async () => {
+  const weir = await embedded({ limits: { api: { limit: 1e9, per: '1m' } } });
+  for (let turns = 0; turns < 3; turns++) {
+    let turned = false;
+    setImmediate(() => {
+      turned = true;
+    });
+    for (let calls = 0; !turned && calls < 1000; calls++) await weir.acquire('api', 'k');
+    expect(turned).toBe(true);
+  }
+});
+
 test('a busy key gets a lease', async () => {
   const weir = await embedded({ limits: { api: { limit: 100_000, per: '1s', burst: 100_000 } } });
   await until(
