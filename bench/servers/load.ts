@@ -1,10 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { freePort, Program } from '../../test/rig/processes.js';
-import { percentile, sum } from '../rows.js';
+import { sum } from '../rows.js';
 import { RUN_MS } from '../speed/load.js';
+import { Latencies } from './latencies.js';
 
-const WARM_UP_MS = 2000;
+const WARM_UP_MS = 5000;
+/** The rate that is measured makes too few calls to warm a compiler up. */
+const WARMING: Load = { inFlight: 3 };
 const TICKS_A_SECOND = 100;
 
 /** A server under test, started afresh for each run. */
@@ -43,24 +46,23 @@ export function cpuSeconds(pids: readonly number[]): number {
 
 export type Load = { inFlight: number } | { perSecond: number };
 
-/** The counts must agree with the store. A steady rate alone is too few calls to warm a compiler up. */
+/** The counts must agree with the store. */
 export async function serve(contender: Contender, wanted: Load): Promise<Served> {
   let [calls, admitted] = [0, 0];
   let served!: Served;
   const phases: [number, Load][] = [
-    [WARM_UP_MS, 'inFlight' in wanted ? wanted : { inFlight: 8 }],
-    [WARM_UP_MS, wanted],
+    [WARM_UP_MS, 'inFlight' in wanted ? wanted : WARMING],
     [RUN_MS, wanted],
   ];
   for (const [ms, load] of phases) {
-    const latencies: number[] = [];
+    const latencies = new Latencies();
     const [before, cpu, startedAt] = [admitted, cpuSeconds(contender.pids), performance.now()];
     const elapsed = (): number => performance.now() - startedAt;
     const call = async (): Promise<void> => {
       const askedAt = performance.now();
       const count = await contender.call(calls++);
       admitted += count;
-      latencies.push(1000 * (performance.now() - askedAt));
+      latencies.add(askedAt);
     };
     const caller = async (): Promise<void> => {
       while (elapsed() < ms) await call();
@@ -73,7 +75,7 @@ export async function serve(contender: Contender, wanted: Load): Promise<Served>
     served = {
       perSecond: ((admitted - before) * 1000) / elapsed(),
       perCpuSecond: (admitted - before) / (cpuSeconds(contender.pids) - cpu),
-      p99Us: percentile(latencies, 99),
+      p99Us: await latencies.p99Us(),
     };
   }
   const charged = (await contender.charged()) ?? admitted;

@@ -235,14 +235,14 @@ export class Limiter {
   /** `startedAt` is set when the request comes back from waiting for a renewal. */
   private route(request: Request, startedAt?: number): void {
     const { parts } = request;
+    const fresh = startedAt === undefined;
     let open = 0;
     let dry: Part | undefined;
     for (const part of parts) {
-      if (part.verdict === undefined && request.manner.operation === CHARGE)
-        this.consult(part, startedAt === undefined);
+      if (part.verdict === undefined && request.manner.operation === CHARGE) this.consult(part, fresh);
       if (part.verdict === undefined) {
         open++;
-        if (part.lease && startedAt === undefined && this.leases.refill(part.lease)) dry = part;
+        if (part.lease && fresh && this.leases.refill(part.lease)) dry = part;
       } else if (refuses(part.step, part.verdict)) {
         this.finish(request);
         return;
@@ -295,8 +295,9 @@ export class Limiter {
   }
 
   private putBack(parts: readonly Part[]): void {
-    for (const part of parts)
+    for (const part of parts) {
       if (part.leased) part.lease!.putBack(part.step.cost, part.askedAt, part.verdict!.degraded);
+    }
   }
 
   /** A refusal is worth remembering unless it was a peek, the rule has changed, or the request named the key twice. */

@@ -5,6 +5,7 @@ import type { Limit } from '../../core/limit.js';
 import { evenShare, type Fleet, lastShare } from '../../core/outage-share.js';
 import { recharge } from '../../core/recharge.js';
 import { type Step, step, type Verdict, verdict } from '../../core/step.js';
+import { steadyNow } from '../clock.js';
 
 const MAX_KEYS = 100_000;
 /** The retry time of a refusal that only the cluster's return can lift. */
@@ -41,7 +42,7 @@ export class Outage {
   }
 
   private apply(steps: readonly Step[]): Verdict[] {
-    return applySteps(this.table, steps, performance.timeOrigin + performance.now());
+    return applySteps(this.table, steps, steadyNow());
   }
 
   private shareOf(s: Step): Limit {

@@ -66,7 +66,7 @@ export class Permits {
 
   private hold(decision: Decision): Permit {
     const { rule, key, cost, chargedAt, degraded, reason } = decision;
-    if (reason !== 'allowed' || cost === 0) return { ...decision, release: releaseNothing };
+    if (reason !== 'allowed' || cost === 0) return Object.assign(decision, { release: releaseNothing });
     const holding: Holding = {
       rule,
       key,
@@ -81,7 +81,7 @@ export class Permits {
     this.countLocally(holding, cost);
     this.held.add(holding);
     this.ticker ??= setInterval(() => this.tick(), TICK_MS).unref();
-    return { ...decision, release: () => this.release(holding) };
+    return Object.assign(decision, { release: () => this.release(holding) });
   }
 
   private release(holding: Holding): Promise<void> {

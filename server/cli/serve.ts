@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { setFlagsFromString } from 'node:v8';
 import { Command } from 'commander';
 import { DEFAULT_PORT } from '../../core/host-port.js';
 import { parseAddress } from '../address.js';
@@ -57,6 +58,8 @@ async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options 
     connectionAgeMs: connectionAge,
     log: serveLog(logLevel),
   });
+  // Each unary call leaves a kilobyte in the old heap, which V8 would collect every few seconds, at the cost of the p99.
+  setFlagsFromString('--heap-growing-percent=200');
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => node.close());
   const [rule] = Object.keys(node.status().rules.limits ?? {});
   const call = JSON.stringify({ checks: [{ rule, key: 'alice' }] });
