@@ -9,8 +9,12 @@ export interface Waiter {
 /** A smaller batch is not worth a message of its own; a larger one holds Redis for over a millisecond. */
 const SMALLEST = 64;
 const LARGEST = 256;
-/** A store in memory answers within the turn, so a caller that never waited for its end would starve all else. */
-const MOST_EARLY = 16;
+/** A store in memory answers at once, so callers in a loop would starve all else. One answer in so many waits a turn. */
+const YIELD_EVERY = 16;
+
+async function afterTurn<T>(work: Promise<T>): Promise<T> {
+  return (await Promise.all([work, new Promise(setImmediate)]))[0];
+}
 
 /**
  * Gathers the steps of one turn of the event loop into one call. A batch that has grown as large as all those
@@ -23,8 +27,9 @@ export class Batcher implements Store {
   private startedAt = 0;
   private scheduled = false;
   private inFlight = 0;
-  /** How many batches in a row have held one call. */
-  private lone = 0;
+  private batches = 0;
+  /** The last batch held one call. */
+  private lone = false;
 
   constructor(private readonly send: (steps: readonly Step[], startedAt: number) => Promise<Verdict[]>) {}
 
@@ -40,7 +45,7 @@ export class Batcher implements Store {
     } else if (!this.scheduled) {
       this.scheduled = true;
       // Calls that come one at a time would wait out the turn for nothing.
-      if (this.inFlight === 0 && this.lone % MOST_EARLY !== 0) process.nextTick(this.leave);
+      if (this.lone && this.inFlight === 0) process.nextTick(this.leave);
       else setImmediate(this.leave);
     }
   }
@@ -59,8 +64,10 @@ export class Batcher implements Store {
     this.waiters = [];
     this.offsets = [];
     this.inFlight += steps.length;
-    this.lone = waiters.length === 1 ? this.lone + 1 : 0;
-    this.send(steps, startedAt).then(
+    this.lone = waiters.length === 1;
+    let answer = this.send(steps, startedAt);
+    if (++this.batches % YIELD_EVERY === 0) answer = afterTurn(answer);
+    answer.then(
       (verdicts) => {
         this.inFlight -= steps.length;
         for (let i = 0; i < waiters.length; i++) waiters[i]!.answer(verdicts, offsets[i]!, startedAt);

@@ -33,6 +33,12 @@ export class Deadlines {
     });
   }
 
+  /** Stops the timer, which otherwise outlasts the deadlines that were cancelled. */
+  rest(): void {
+    clearTimeout(this.timer);
+    this.timerAt = Number.POSITIVE_INFINITY;
+  }
+
   /** After a stall of this process, timers fire before sockets are read, so one more turn is given to an answer. */
   private arm(at: number): void {
     clearTimeout(this.timer);
@@ -56,12 +62,12 @@ export class Deadlines {
         watch.expire();
       }
     }
-    clearTimeout(this.timer);
-    this.timerAt = Number.POSITIVE_INFINITY;
-    if (next < this.timerAt) this.arm(next);
+    this.rest();
+    if (this.watches.size > 0) this.arm(next);
   }
 }
 
 export function within<T>(ms: number, what: string, work: Promise<T>): Promise<T> {
-  return new Deadlines().within(ms, what, work);
+  const deadlines = new Deadlines();
+  return deadlines.within(ms, what, work).finally(() => deadlines.rest());
 }

@@ -55,3 +55,16 @@ test.concurrent.each(['a node', 'no node'])('with %s, memory stays flat however 
   // Keeping even the name of each key would take twice this.
   expect(await runScript(script, '--expose-gc')).toBeLessThan(3_000_000);
 });
+
+test('a call that has ended leaves nothing behind until its timeout', async () => {
+  const script = `const rules = { breakers: { api: { failures: 5, timeout: '1h' } } };
+    const weir = await connect('${targets['no node']}', { rules });
+    async function heapAfter(calls) {
+      for (let i = 0; i < calls; i++) await weir.protect('api', () => 1, { instances: async () => ['a'] });
+      gc();
+      return process.memoryUsage().heapUsed;
+    }
+    const warm = await heapAfter(2000);
+    console.log((await heapAfter(20_000)) - warm);`;
+  expect(await runScript(script, '--expose-gc')).toBeLessThan(2_000_000);
+});

@@ -23,14 +23,17 @@ test('clients of one node share its limits, and two nodes share nothing', async 
   await expect(weir.acquire('missing')).rejects.toMatchObject({ code: 'unknown-rule' });
 });
 
-test('a caller that awaits one call after another lets the event loop turn', async () => {
+test.each([1, 64, 500])('%i callers that await one call after another let the event loop turn', async (callers) => {
   const weir = await embedded({ limits: { api: { limit: 1e9, per: '1m' } } });
   for (let turns = 0; turns < 3; turns++) {
     let turned = false;
     setImmediate(() => {
       turned = true;
     });
-    for (let calls = 0; !turned && calls < 1000; calls++) await weir.acquire('api', 'k');
+    const caller = async () => {
+      for (let calls = 0; !turned && calls < 1000; calls++) await weir.acquire('api', 'k');
+    };
+    await Promise.all(Array.from({ length: callers }, caller));
     expect(turned).toBe(true);
   }
 });

@@ -3,7 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import type { Weir } from '../client/index.js';
 import { Leases } from '../client/limits/leases.js';
+import { Limiter } from '../client/limits/limiter.js';
 import { LocalRule } from '../client/limits/local-rule.js';
+import { BUSY_CALLS, RecentCalls } from '../client/limits/recent-calls.js';
 import type { Report } from '../client/upstream.js';
 import { DECLINED } from '../core/leasing/terms.js';
 import { Rule } from '../core/rules.js';
@@ -164,4 +166,56 @@ test('the lease of a holder that died is forgotten', async () => {
   await renew('dead', 1, {});
   expect(node.status().leasedKeys).toBeGreaterThan(0);
   await until('its books are closed', () => node.status().leasedKeys === 0);
+});
+
+function declinedLimiter(limit) {
+  const rule = new Rule('api', limit);
+  const renewals = [];
+  const report = async (sent: Report) => {
+    renewals.push(...(sent.renewals ?? []));
+    return { grants: sent.renewals?.map(() => DECLINED) };
+  };
+  const limiter = stage.keep(new Limiter({ down: false, apply: async () => [], report }, undefined));
+  limiter.setRules({ limits: new Map([['api', rule]]) });
+  return { limiter, renewals };
+}
+
+test('a cost above the burst opens no lease, and no second one', async () => {
+  const { limiter, renewals } = declinedLimiter({ limit: 1e6, per: '1s', burst: 20_000 });
+  for (const key of ['busy', 'greedy']) {
+    for (let i = 0; i < 5; i++) limiter.tryLocal('api', key, key === 'busy' ? 1 : 30_000);
+    for (let i = 0; i < 100; i++) limiter.tryLocal('api', key, 30_000);
+  }
+  await limiter.close();
+  expect(renewals.map(({ key }) => key)).toEqual(['busy']);
+});
+
+test.each([
+  ['five calls in half a second earn a lease', 100, 0, true],
+  ['not on a bucket that holds less than a second', 20, 0, false],
+  ['nor in a client that makes very many calls', 100, 10_000, false],
+])('%s', (_, burst, otherCalls, earned) => {
+  const rule = new Rule('api', { limit: 100, per: '1s', burst });
+  const start = performance.now();
+  const [recent, local] = [new RecentCalls(), new LocalRule(rule, new Set())];
+  let calls = 0;
+  for (let ms = 0; ms < 500; ms += 100) {
+    recent.age(start + ms);
+    for (let i = 0; i < otherCalls; i++) recent.count(local, rule.base, 'other');
+    calls = recent.count(local, rule.base, 'k');
+  }
+  expect(calls >= BUSY_CALLS).toBe(earned);
+});
+
+test('every admission from a lease is counted by the time its client has closed', async () => {
+  const count = () => metric(node.httpAddress, 'weir_leased_decisions_total{rule="deep"');
+  const before = await count();
+  const client = await stage.client(node.address);
+  let calls = 0;
+  await until('runs have been spent', () => {
+    for (let i = 0; i < 20; i++) if (client.tryLocal('deep', 'counted')?.allowed) calls++;
+    return calls > 100;
+  });
+  await client.close();
+  expect((await count()) - before).toBe(calls);
 });

@@ -2,10 +2,9 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { freePort, Program } from '../../test/rig/processes.js';
 import { sum } from '../rows.js';
-import { RUN_MS } from '../speed/load.js';
+import { RUN_MS, WARM_UP_MS } from '../speed/load.js';
 import { Latencies } from './latencies.js';
 
-const WARM_UP_MS = 5000;
 /** The rate that is measured makes too few calls to warm a compiler up. */
 const WARMING: Load = { inFlight: 3 };
 const TICKS_A_SECOND = 100;

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { median } from '../rows.js';
 
-const WARM_UP_MS = 2000;
+export const WARM_UP_MS = 5000;
 export const RUN_MS = 5000;
 /** A caller that is answered locally never waits for I/O, so it must yield for syncs to happen. */
 const CALLS_A_TURN = 4096;

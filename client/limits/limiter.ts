@@ -217,7 +217,8 @@ export class Limiter {
   /** Fills in the part's verdict if this process has one. `fresh` is false when a call tries again. */
   private consult(part: Part, fresh: boolean): void {
     const { limit, key, cost } = part.step;
-    const lease = limit.leased && cost <= limit.capacity ? part.local.leases.get(key) : undefined;
+    const leasable = limit.leased && cost <= limit.capacity;
+    const lease = leasable ? part.local.leases.get(key) : undefined;
     part.lease = lease;
     if (lease) {
       part.askedAt = performance.now();
@@ -225,8 +226,8 @@ export class Limiter {
       part.leased = lease.take(cost, part.askedAt);
       if (part.leased) part.verdict = leaseVerdict(lease, true, 0);
       else if (lease.limited) part.verdict = leaseVerdict(lease, false, lease.waitMs(cost, part.askedAt));
-    } else if (limit.leased && fresh) {
-      const calls = this.recent.count(part.local, key);
+    } else if (leasable && fresh) {
+      const calls = this.recent.count(part.local, limit, key);
       if (calls >= BUSY_CALLS) this.leases.open(part.local, limit, key, cost, calls);
     }
     part.verdict ??= this.refusals.recall(part.local, key, cost);

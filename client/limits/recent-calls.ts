@@ -1,9 +1,10 @@
+import { tokensIn } from '../../core/leasing/terms.js';
+import type { Limit } from '../../core/limit.js';
 import type { LocalRule } from './local-rule.js';
 
 /** This many calls in one watch make a key busy. */
 export const BUSY_CALLS = 5;
 const LONGEST_WATCH_MS = 500;
-/** So many calls travel in large batches, where each costs little. A lease then pays only on a busier key. */
 const MANY_CALLS = 10_000;
 const MAX_KEYS = 50_000;
 
@@ -12,30 +13,34 @@ export class RecentCalls {
   private readonly rules = new Set<LocalRule>();
   private keys = 0;
   private calls = 0;
+  /** The watch ends at the next `age`, so only busier keys are leased. */
+  private brief = false;
   private since = performance.now();
 
   /** Returns the key's calls in this watch, this one included. */
-  count(local: LocalRule, key: string): number {
+  count(local: LocalRule, limit: Limit, key: string): number {
     const calls = (local.calls.get(key) ?? 0) + 1;
     if (calls === 1) {
       if (this.keys >= MAX_KEYS) this.restart(performance.now());
       if (local.calls.size === 0) this.rules.add(local);
       this.keys++;
     }
-    this.calls++;
+    // Many calls travel in large batches, where each costs little. And light holders' stocks would empty a small bucket.
+    if (++this.calls >= MANY_CALLS || limit.capacity < tokensIn(limit, 1000)) this.brief = true;
     local.calls.set(key, calls);
     return calls;
   }
 
   /** Starts a new watch if this one is over. */
   age(now: number): void {
-    if (this.calls >= MANY_CALLS || now - this.since >= LONGEST_WATCH_MS) this.restart(now);
+    if (this.brief || now - this.since >= LONGEST_WATCH_MS) this.restart(now);
   }
 
   private restart(now: number): void {
     for (const local of this.rules) local.calls.clear();
     this.rules.clear();
     this.keys = this.calls = 0;
+    this.brief = false;
     this.since = now;
   }
 }

@@ -24,6 +24,7 @@ export class Runs {
   private readonly slots = new Map<string, number>();
   private cells = new Float64Array(0);
   private readonly free: number[] = [];
+  private size = 0;
 
   constructor(
     private readonly rule: string,
@@ -32,7 +33,7 @@ export class Runs {
 
   /** Gives the key a slot, with an empty run. */
   open(key: string): number {
-    const slot = this.free.pop() ?? CELLS * this.slots.size;
+    const slot = this.free.pop() ?? CELLS * this.size++;
     if (slot === this.cells.length) {
       const { cells } = this;
       this.cells = new Float64Array(2 * slot + CELLS);
