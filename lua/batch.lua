@@ -7,24 +7,27 @@ local NEXT_USE = 16
 -- `unpack` fails near 8,000 items.
 local PIECE = 4096
 
-local limit
 while position < #input do
-  local code, limit_index, cost, bound, first, last
+  local code, limit_index, first, last
   code, limit_index, cost, bound, first, last, position = unpack_bytes('<BHddHH', input, position)
+  operation = code % SHARED
   if limit ~= limits[limit_index] then
     limit = limits[limit_index]
-    use(limit)
+    use_limit()
   end
   if code < SHARED then
-    for index = first, last do
-      load(index)
+    for i = first, last do
+      index = i
+      load()
       open()
-      finish(code, cost, bound, true, judge(code, cost, bound, 0))
+      judge()
+      finish()
       if keep_until then save() end
     end
   else
     local flags = code % NEXT_USE
-    apply_shared(first, limit, flags % SHARED, cost, bound, flags >= JOINED, (code - flags) / NEXT_USE)
+    index, joined, next_use = first, flags >= JOINED, (code - flags) / NEXT_USE
+    apply_shared()
   end
 end
 

@@ -1,29 +1,27 @@
 -- Token and leaky buckets, on the counter in hand. See core/counting/bucket.ts.
-bucket = bucket and {
-  adopt = function()
-    mark = at
-    drop_entries()
-  end,
+local function bucket_adopt()
+  mark = at
+  drop_entries()
+end
 
-  advance = function()
-    local drained = (now - at) * rate
-    if warm_up then drained = drained * ((warmth(at) + warmth(now)) / 2) end
-    local left = used - drained / per
-    at = now
-    if left > 0 then used = left else used, mark = 0, now end
-  end,
+local function bucket_advance()
+  local drained = (now - at) * rate
+  if warm_up then drained = drained * ((warmth(at) + warmth(now)) / 2) end
+  used = used - drained / per
+  at = now
+  if used <= 0 then used, mark = 0, now end
+end
 
-  time_to_free = function(tokens)
-    if rate == 0 then return per end
-    return (tokens * per) / (warm_up and rate * warmth(now) or rate)
-  end,
+local function bucket_time_to_free(tokens)
+  if rate == 0 then return per end
+  return (tokens * per) / (warm_up and rate * warmth(now) or rate)
+end
 
-  charge = function(cost)
-    used = used + cost
-  end,
+local function bucket_charge()
+  used = used + amount
+end
 
-  refund = function(tokens, charged_at)
-    if charged_at >= mark then used = math.max(0, used - tokens) end
-    if used == 0 then mark = at end
-  end,
-}
+local function bucket_refund()
+  if bound >= mark then used = math.max(0, used + amount) end
+  if used == 0 then mark = at end
+end

@@ -2,8 +2,9 @@
 -- batch of steps at one instant, and mirrors core/counting. server/store/packing.ts has the other end of its packed
 -- argument and reply.
 --
--- Redis runs all of a script on each call, so a function is defined only if the batch may need it. A line that gives
--- an upper-case name to a literal is a constant, which the joining writes into each place where it is used.
+-- Calls, and variables that a function shares, cost Lua more than the arithmetic. So the joining writes two things into
+-- each place that uses them: an upper-case constant, and the body of an unindented local function with no parameters,
+-- which may not `return`. And since Redis runs all of a script on each call, other functions are defined only if needed.
 local FORMAT = 1
 local LEAKY_BUCKET = 1
 local FIXED_WINDOW = 2
@@ -13,17 +14,17 @@ local PAGE_SIZE = 4096
 
 local call, pack, unpack_bytes, keys, input = redis.call, struct.pack, struct.unpack, KEYS, ARGV[1]
 
-local clock, grace, limit_count, plain_count, step_count, has_shared, position = unpack_bytes('<ddHHHB', input)
+local clock, grace, limit_count, plain_count, step_count, position = unpack_bytes('<ddHHH', input)
 if clock == 0 then
   local time = call('TIME')
   clock = time[1] * 1000 + time[2] / 1000
 end
 
-local limits, bucket, window = {}, false, false
+local limits, has_windows = {}, false
 for i = 1, limit_count do
   local limit = { unpack_bytes('<BBdddd', input, position) }
   limits[i], position = limit, limit[7]
-  if limit[1] <= LEAKY_BUCKET then bucket = true else window = true end
+  has_windows = has_windows or limit[1] > LEAKY_BUCKET
 end
 
 -- The keys past `plain_count` are sliding logs.

@@ -5,42 +5,46 @@ local SETTLE = 3
 local EPSILON = 1e-9
 
 -- The rest of the limit in hand.
-local wanted, shadow, arithmetic
+local limit, wanted, shadow, is_bucket, time_to_free
+-- The step's verdict; what earlier steps of its request will take from the key; whether that request passes so far.
+local fits, wait, pending, passes = true, 0, 0, true
 
-local function use(limit)
+local function use_limit()
   wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5]
   warm_up = limit[6] > 0 and limit[6]
-  arithmetic = wanted <= LEAKY_BUCKET and bucket or window
+  is_bucket = wanted <= LEAKY_BUCKET
+  time_to_free = is_bucket and bucket_time_to_free or window_time_to_free
 end
 
 -- Brings the counter up to the clock.
 local function open()
   if algorithm ~= wanted then
-    if algorithm and (algorithm <= LEAKY_BUCKET) ~= (wanted <= LEAKY_BUCKET) then arithmetic.adopt() end
-    algorithm = wanted
+    if algorithm and (algorithm <= LEAKY_BUCKET) ~= is_bucket then
+      if is_bucket then bucket_adopt() else window_adopt() end
+    end
+    algorithm, expires = wanted, 0
   end
-  local last = at
-  local time = clock > last and clock or last
-  now = time
-  arithmetic.advance()
-  if time - last >= per + (warm_up or 0) then since = time end
-  capacity = warm_up and full * warmth(time) or full
+  now = clock > at and clock or at
+  local idle = now - at
+  if is_bucket then bucket_advance() else window_advance() end
+  if idle >= per + (warm_up or 0) then since = now end
+  capacity = warm_up and full * warmth(now) or full
 end
 
--- `pending` is what earlier steps of the request will take from this key.
-local function judge(operation, cost, bound, pending)
+local function judge()
   local taken = used + pending
-  if operation >= DRAW then
-    if operation == SETTLE then return true, 0 end
-    return true, math.max(0, math.min(cost, math.floor(capacity - taken - bound + EPSILON)))
-  end
-  if pending + cost > full or full == 0 then return false, math.huge end
   local excess = taken + cost - capacity
-  if excess > EPSILON and used > 0 then return false, arithmetic.time_to_free(excess < used and excess or used) end
-  if wanted ~= LEAKY_BUCKET then return true, 0 end
-  local wait = arithmetic.time_to_free(taken)
-  if wait > bound then return false, wait - bound end
-  return true, wait
+  fits, wait = true, 0
+  if operation >= DRAW then
+    if operation == DRAW then wait = math.max(0, math.min(cost, math.floor(capacity - taken - bound + EPSILON))) end
+  elseif pending + cost > full or full == 0 then
+    fits, wait = false, math.huge
+  elseif excess > EPSILON and used > 0 then
+    fits, wait = false, time_to_free(excess < used and excess or used)
+  elseif wanted == LEAKY_BUCKET then
+    wait = time_to_free(taken)
+    if wait > bound then fits, wait = false, wait - bound end
+  end
 end
 
 -- Two numbers for each step; the clock; then three for each step that does not simply fit. They are packed
@@ -48,23 +52,25 @@ end
 local reply, place, reply_size = { 0, 0, 0 }, 0, 2 * step_count + 1
 reply[reply_size] = clock
 
-local function finish(operation, cost, bound, passes, fits, wait)
-  local amount = passes and fits and operation ~= PEEK and (operation == DRAW and wait or cost) or 0
-  if amount > 0 then arithmetic.charge(amount) elseif amount < 0 then arithmetic.refund(-amount, bound) end
-  local level = used
-  local reset = level > 0 and arithmetic.time_to_free(level) or 0
+local function finish()
+  amount = passes and fits and operation ~= PEEK and (operation == DRAW and wait or cost) or 0
+  if amount > 0 then
+    if is_bucket then bucket_charge() else window_charge() end
+  elseif amount < 0 then
+    if is_bucket then bucket_refund() else window_refund() end
+  end
+  local reset = used > 0 and time_to_free(used) or 0
   if amount ~= 0 then
     keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset)
-  elseif not fits and level > 0 and not keep_until and now + reset > expires * 1000 then
+  elseif not fits and used > 0 and not keep_until and now + reset > expires * 1000 then
     -- The rule has slowed since the expiry was set.
     call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, MAX_KEEP_MS) / 1000 + 2))
   end
-  local numbers, last = reply, place + 2
-  place = last
-  numbers[last - 1] = capacity - level + EPSILON
-  numbers[last] = reset
+  place = place + 2
+  reply[place - 1] = capacity - used + EPSILON
+  reply[place] = reset
   if wait ~= 0 or not fits then
     reply_size = reply_size + 3
-    numbers[reply_size - 2], numbers[reply_size - 1], numbers[reply_size] = last / 2 - 1, fits and 1 or 0, wait
+    reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, fits and 1 or 0, wait
   end
 end

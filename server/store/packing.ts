@@ -3,7 +3,7 @@ import { ALGORITHMS, type Limit } from '../../core/limit.js';
 import { counterId, type Step, type Verdict, verdict } from '../../core/step.js';
 import type { StoreClock } from './memory.js';
 
-const HEADER_SIZE = 23;
+const HEADER_SIZE = 22;
 const LIMIT_SIZE = 34;
 const SERIES_SIZE = 23;
 // Added to an operation. The first marks a step that shares its key or its request with another.
@@ -87,7 +87,6 @@ export function packBatch(steps: readonly Step[], prefix: string, clock?: StoreC
   view.setUint16(16, limits.size, true);
   view.setUint16(18, plainKeys, true);
   view.setUint16(20, steps.length, true);
-  view.setUint8(22, flags.some(Boolean) ? 1 : 0);
   let at = HEADER_SIZE;
   for (const limit of limits.keys()) {
     view.setUint8(at, ALGORITHMS.indexOf(limit.algorithm));

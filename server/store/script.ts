@@ -3,14 +3,21 @@ import { assetPath } from '../assets.js';
 
 const FILES = ['input', 'counter', 'bucket', 'window', 'step', 'shared', 'batch'];
 const CONSTANT = /^local ([A-Z_]+) = ([\de.-]+|'.*')$/gm;
+const PROCEDURE = /^local function (\w+)\(\)\n(.*?)^end$/gms;
 
-/** Lua has no constants, and each variable that a function uses costs time on every call of the script. */
 function withConstantsInlined(source: string): string {
-  const constants = new Map([...source.matchAll(CONSTANT)].map(([, name, value]) => [name!, value!]));
-  return source.replace(CONSTANT, '').replace(/\b[A-Z_]+\b/g, (word) => constants.get(word) ?? word);
+  const values = new Map([...source.matchAll(CONSTANT)].map(([, name, value]) => [name!, value!]));
+  return source.replace(CONSTANT, '').replace(/\b[A-Z_]+\b/g, (word) => values.get(word) ?? word);
 }
 
-/** The files of lua/, as the one script that Redis runs. */
-export const SCRIPT: string = withConstantsInlined(
-  FILES.map((name) => readFileSync(assetPath(`lua/${name}.lua`), 'utf8')).join('\n'),
-);
+function withProceduresInlined(source: string): string {
+  const bodies = new Map([...source.matchAll(PROCEDURE)].map(([, name, body]) => [name!, body!]));
+  const inline = (code: string): string =>
+    code.replace(/\b(\w+)\(\)/g, (call, name) => (bodies.has(name) ? `do\n${inline(bodies.get(name)!)}end` : call));
+  return inline(source.replace(PROCEDURE, ''));
+}
+
+const JOINED: string = FILES.map((name) => readFileSync(assetPath(`lua/${name}.lua`), 'utf8')).join('\n');
+
+/** The files of lua/, as the one script that Redis runs. The head of lua/input.lua says what is inlined, and why. */
+export const SCRIPT: string = withProceduresInlined(withConstantsInlined(JOINED));
