@@ -44,7 +44,7 @@ async function chargeAll(weir: Weir, rule: string, keys: readonly string[], cost
   return decisions;
 }
 
-/** One caller that waits for each answer is too slow to make its keys busy. Resolves to the tokens that this spent. */
+/** One caller that waits for each answer is too slow to make thousands of keys busy. Resolves to the tokens that this spent. */
 async function leaseAll(weir: Weir, rule: string, keys: readonly string[]): Promise<number> {
   const giveUpAt = performance.now() + 10_000;
   let spent = 0;

@@ -15,11 +15,13 @@ const LIMITS = {
   exact: { limit: 1000, per: '1s', burst: 1e6, mode: 'exact' },
   minute: { limit: 1e6, per: '1m' },
   second: { limit: 1e6, per: '1s' },
+  five: { limit: 1e6, per: '5s' },
 } as const;
 const LEASED: contenders.Account = { rule: 'leased', perSecond: LIMITS.leased.limit, capacity: LIMITS.leased.burst };
 const EXACT: contenders.Account = { rule: 'exact', perSecond: LIMITS.exact.limit, capacity: LIMITS.exact.burst };
 const MINUTE: contenders.Account = { rule: 'minute', perSecond: 0, capacity: LIMITS.minute.limit };
-const SECOND: contenders.Account = { rule: 'second', perSecond: 0, capacity: undefined };
+/** These are full by the end of the warm-up, the longer one with many sub-windows in use. */
+const SHORT: contenders.Account[] = ['second', 'five'].map((rule) => ({ rule, perSecond: 0, capacity: undefined }));
 
 /** By name, so that a contender in several rows runs once a round. */
 const FIELD = new Map<string, Contender>();
@@ -85,8 +87,8 @@ const CONTESTS: readonly { what: string; ours: Side; theirs: Side; target: numbe
     target: 4,
     most: 'latency',
   },
-  ...[MINUTE, SECOND].map((account) => ({
-    what: `Sliding window of a ${account.rule}: cost, against the token bucket`,
+  ...[MINUTE, ...SHORT].map((account) => ({
+    what: `Sliding window of ${LIMITS[account.rule as keyof typeof LIMITS].per}: cost, against the token bucket`,
     ours: weir(account, WIDE),
     theirs: weir(EXACT, WIDE),
     target: 1.5,
