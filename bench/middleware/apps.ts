@@ -1,4 +1,4 @@
-// A hello-world app in each framework: bare, behind Weir, or behind the framework's usual limiter on Redis.
+// A hello-world app in each framework: bare, with two constant headers, behind Weir, or behind the framework's usual limiter on Redis.
 import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
 import fastifyRateLimit from '@fastify/rate-limit';
@@ -12,7 +12,7 @@ import { limit as fastifyLimit } from '../../client/adapters/fastify.js';
 import { connect } from '../../client/index.js';
 
 export type Framework = 'Fastify' | 'Express';
-export type Limiter = 'bare' | 'weir' | 'peer' | 'pipelined peer';
+export type Limiter = 'bare' | 'headers' | 'weir' | 'peer' | 'pipelined peer';
 
 export interface Servers {
   readonly addresses: string;
@@ -22,6 +22,8 @@ export interface Servers {
 }
 
 const HELLO = { hello: 'world' };
+/** What any limiter costs that tells its callers as much. */
+const HEADERS = { ratelimit: '"api";r=999999;t=1', 'ratelimit-policy': '"api";q=1000000;w=1' };
 
 function redisFor(limiter: Limiter, url: string): Redis | undefined {
   return limiter.endsWith('peer') ? new Redis(url, { enableAutoPipelining: limiter !== 'peer' }) : undefined;
@@ -30,6 +32,12 @@ function redisFor(limiter: Limiter, url: string): Redis | undefined {
 async function serveFastify(limiter: Limiter, { addresses, redis: url, limit }: Servers): Promise<AddressInfo> {
   const app = fastify();
   const redis = redisFor(limiter, url);
+  if (limiter === 'headers') {
+    app.addHook('onRequest', (_request, reply, done) => {
+      reply.headers(HEADERS);
+      done();
+    });
+  }
   if (limiter === 'weir') app.addHook('onRequest', fastifyLimit(await connect(addresses), { rule: 'api' }));
   if (redis) await app.register(fastifyRateLimit, { redis, max: limit, timeWindow: 1000, keyGenerator: () => 'all' });
   app.get('/', (_request, reply) => {
@@ -42,6 +50,12 @@ async function serveFastify(limiter: Limiter, { addresses, redis: url, limit }: 
 async function serveExpress(limiter: Limiter, { addresses, redis: url, limit }: Servers): Promise<AddressInfo> {
   const app = express();
   const redis = redisFor(limiter, url);
+  if (limiter === 'headers') {
+    app.use((_request, response, next) => {
+      response.set(HEADERS);
+      next();
+    });
+  }
   if (limiter === 'weir') app.use(expressLimit(await connect(addresses), { rule: 'api' }));
   if (redis) {
     const store = new RedisStore({ sendCommand: (name, ...args) => redis.call(name!, ...args) as Promise<RedisReply> });

@@ -5,15 +5,15 @@ import { median, percent, type Row, sum, withSpread } from '../rows.js';
 import { startWorker } from '../worker.js';
 import type * as apps from './apps.js';
 
-const RUNS = Number(process.env.RUNS ?? 7);
+const RUNS = Number(process.env.RUNS ?? 15);
 const RUN_MS = 1000;
 /** Each run starts after its app has been idle, and a lease takes a few syncs to grow to the load. */
 const LEAD_MS = 400;
-const WARM_UP_MS = 1000;
+const WARM_UP_MS = 3000;
 const CONNECTIONS = 64;
 /** Never reached. */
 const LIMIT = 1_000_000;
-const LIMITERS: apps.Limiter[] = ['bare', 'weir', 'peer', 'pipelined peer'];
+const LIMITERS: apps.Limiter[] = ['bare', 'headers', 'weir', 'peer', 'pipelined peer'];
 const PEERS: [apps.Framework, string][] = [
   ['Fastify', '@fastify/rate-limit'],
   ['Express', 'express-rate-limit'],
@@ -48,7 +48,7 @@ export async function* middleware(): AsyncIterable<Row> {
   const cluster = await startCluster({ limits: { api: { limit: LIMIT, per: '1s', burst: LIMIT } } }, 3);
   const servers = { addresses: cluster.addresses, redis: cluster.redis.url, limit: LIMIT };
   for (const [framework, name] of PEERS) {
-    const [bare, ours, plain, pipelined] = (await race(framework, servers)) as [number[], number[], number[], number[]];
+    const [bare = [], headers = [], ours = [], plain = [], pipelined = []] = await race(framework, servers);
     const degraded = await Promise.all(cluster.nodes.map((node) => metric(node.http, 'weir_degraded_decisions_total')));
     if (sum(degraded) > 0) throw new Error(`${sum(degraded)} decisions were degraded`);
     const peer = median(plain) > median(pipelined) ? plain : pipelined;
@@ -58,6 +58,12 @@ export async function* middleware(): AsyncIterable<Row> {
       measured: `${percent(kept, 1)} (${withSpread(ours)} against ${withSpread(bare)})`,
       target: '90%',
       met: kept >= 0.9,
+    };
+    yield {
+      what: `${framework}: requests a second kept with two constant headers and no limit`,
+      measured: `${percent(median(headers) / median(bare), 1)} (${withSpread(headers)})`,
+      target: '',
+      met: undefined,
     };
     const share = (1 - kept) / (1 - median(peer) / median(bare));
     yield {
