@@ -40,10 +40,17 @@ export function chosen(what: string): boolean {
   return new RegExp(process.env.ROWS ?? '', 'i').test(what);
 }
 
-/** Runs each contender in turn, `RUNS` times over. A run that does not count is shown, and made once more. */
-export async function inTurns<K, T>(names: readonly K[], run: (name: K) => Promise<T>): Promise<Map<K, T[]>> {
+/**
+ * Runs each contender in turn, `rounds` times over unless `RUNS` says otherwise.
+ * A run that does not count is shown, and made once more.
+ */
+export async function inTurns<K, T>(
+  names: readonly K[],
+  run: (name: K) => Promise<T>,
+  rounds: number = 3,
+): Promise<Map<K, T[]>> {
   const runs = new Map(names.map((name) => [name, [] as T[]]));
-  for (let round = 0; round < Number(process.env.RUNS ?? 3); round++) {
+  for (let round = 0; round < Number(process.env.RUNS ?? rounds); round++) {
     for (const name of names) {
       const result = await run(name).catch((error: Error) => {
         console.error(`Repeating a run: ${error.message}`);

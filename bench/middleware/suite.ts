@@ -1,15 +1,14 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { metric, startCluster } from '../../test/rig/servers.js';
-import { median, percent, type Row, sum, withSpread } from '../rows.js';
+import { inTurns, median, percent, type Row, sum, withSpread } from '../rows.js';
 import { startWorker } from '../worker.js';
 import type * as apps from './apps.js';
 
-const RUNS = Number(process.env.RUNS ?? 15);
-const RUN_MS = 1000;
-/** Each run starts after its app has been idle, and a lease takes a few syncs to grow to the load. */
-const LEAD_MS = 400;
-const WARM_UP_MS = 3000;
+const RUN_MS = 3000;
+const WARM_UP_MS = 2000;
+/** The differences are small beside those between one process and the next. */
+const RUNS = 5;
 const CONNECTIONS = 64;
 /** Never reached. */
 const LIMIT = 1_000_000;
@@ -19,36 +18,25 @@ const PEERS: [apps.Framework, string][] = [
   ['Express', 'express-rate-limit'],
 ];
 
-/** Requests a second. Throws unless every answer was a success. */
-async function load(url: string, ms: number): Promise<number> {
-  const flags = ['--h1', `--clients=${CONNECTIONS}`, `--warm-up-time=${LEAD_MS}ms`, `--duration=${ms}ms`];
+/** Requests a second, in a process of its own. Throws unless every answer was a success. */
+async function run(framework: apps.Framework, limiter: apps.Limiter, servers: apps.Servers): Promise<number> {
+  const worker = startWorker<typeof apps>(new URL('apps.js', import.meta.url));
+  const url = await worker.run('serve', framework, limiter, servers);
+  const limited = [...(await fetch(url)).headers.keys()].some((name) => name.includes('ratelimit'));
+  if (limited !== (limiter !== 'bare')) throw new Error(`${framework}, ${limiter}: wrong headers`);
+  const flags = ['--h1', `--clients=${CONNECTIONS}`, `--warm-up-time=${WARM_UP_MS}ms`, `--duration=${RUN_MS}ms`];
   const { stdout } = await promisify(execFile)('h2load', [...flags, url]);
+  await worker.stop();
   if (!/ 0 failed, 0 errored/.test(stdout) || !/ 0 4xx, 0 5xx/.test(stdout)) throw new Error(stdout);
   return Number(/([\d.]+) req\/s/.exec(stdout)![1]);
-}
-
-/** The runs of each limiter, taken in turns. */
-async function race(framework: apps.Framework, servers: apps.Servers): Promise<number[][]> {
-  const workers = LIMITERS.map(() => startWorker<typeof apps>(new URL('apps.js', import.meta.url)));
-  const urls = await Promise.all(workers.map((worker, i) => worker.run('serve', framework, LIMITERS[i]!, servers)));
-  for (const [i, url] of urls.entries()) {
-    const limited = [...(await fetch(url)).headers.keys()].some((name) => name.includes('ratelimit'));
-    if (limited !== (LIMITERS[i] !== 'bare')) throw new Error(`${framework}, ${LIMITERS[i]}: wrong headers`);
-    await load(url, WARM_UP_MS);
-  }
-  const rates: number[][] = urls.map(() => []);
-  for (let round = 0; round < RUNS; round++) {
-    for (const [i, url] of urls.entries()) rates[i]!.push(await load(url, RUN_MS));
-  }
-  await Promise.all(workers.map((worker) => worker.stop()));
-  return rates;
 }
 
 export async function* middleware(): AsyncIterable<Row> {
   const cluster = await startCluster({ limits: { api: { limit: LIMIT, per: '1s', burst: LIMIT } } }, 3);
   const servers = { addresses: cluster.addresses, redis: cluster.redis.url, limit: LIMIT };
   for (const [framework, name] of PEERS) {
-    const [bare = [], headers = [], ours = [], plain = [], pipelined = []] = await race(framework, servers);
+    const runs = await inTurns(LIMITERS, (limiter) => run(framework, limiter, servers), RUNS);
+    const [bare = [], headers = [], ours = [], plain = [], pipelined = []] = runs.values();
     const degraded = await Promise.all(cluster.nodes.map((node) => metric(node.http, 'weir_degraded_decisions_total')));
     if (sum(degraded) > 0) throw new Error(`${sum(degraded)} decisions were degraded`);
     const peer = median(plain) > median(pipelined) ? plain : pipelined;
