@@ -9,6 +9,7 @@ import type { Step, Verdict } from '../core/step.js';
 import type { ReportRequest, ReportResponse } from '../proto/gen/weir/v1/limiter.js';
 import { type ForwardRequest, type ForwardResponse, type Level, PeerServiceClient } from '../proto/gen/weir/v1/peer.js';
 import type { ClusterView } from './coordination/view.js';
+import { callUnary } from './unary.js';
 
 /** After a call times out, others do not wait for this peer for so long. */
 const SHUN_MS = 500;
@@ -75,22 +76,11 @@ export class Peer {
 
   /** Calls a unary method of any of the peer's services. Undefined if it fails. */
   ask<Request, Response>(
-    { path, requestSerialize, responseDeserialize }: MethodDefinition<Request, Response>,
+    method: MethodDefinition<Request, Response>,
     request: Request,
     timeoutMs: number,
   ): Promise<Response | undefined> {
-    return new Promise((resolve) => {
-      const [metadata, options] = [this.identity.metadata(), { deadline: Date.now() + timeoutMs }];
-      this.client.makeUnaryRequest(
-        path,
-        requestSerialize,
-        responseDeserialize,
-        request,
-        metadata,
-        options,
-        (_, answer) => resolve(answer),
-      );
-    });
+    return callUnary(this.client, method, request, this.identity.metadata(), timeoutMs).catch(() => undefined);
   }
 
   close(): void {

@@ -4,6 +4,7 @@ import { Identity, type IdentityOptions } from '../../client/link/identity.js';
 import { DEFAULT_PORT } from '../../core/host-port.js';
 import { formatAddress, parseAddress } from '../address.js';
 import { USER_HEADER } from '../admin/audit.js';
+import { callUnary } from '../unary.js';
 import { type AdminFlags, EXIT, Failure } from './admin.js';
 
 const TIMEOUT_MS = 10_000;
@@ -31,7 +32,7 @@ export function addressesOf(flags: AdminFlags): string[] {
 /** Makes one call, on the first of the comma-separated addresses that can be reached. */
 export async function ask<Request, Response>(
   flags: AdminFlags,
-  { path, requestSerialize, responseDeserialize }: MethodDefinition<Request, Response>,
+  method: MethodDefinition<Request, Response>,
   request: NoInfer<Request>,
 ): Promise<Response> {
   const identity = new Identity(identityOf(flags));
@@ -42,18 +43,7 @@ export async function ask<Request, Response>(
   for (const target of targets) {
     const client = new Client(target, identity.credentials(), identity.channelOptions);
     try {
-      return await new Promise((resolve, reject) => {
-        const options = { deadline: Date.now() + TIMEOUT_MS };
-        client.makeUnaryRequest(
-          path,
-          requestSerialize,
-          responseDeserialize,
-          request,
-          metadata,
-          options,
-          (error, response) => (error ? reject(error) : resolve(response!)),
-        );
-      });
+      return await callUnary(client, method, request, metadata, TIMEOUT_MS);
     } catch (error) {
       const { code, details } = error as ServiceError;
       if (code === status.ABORTED) throw new Failure(EXIT.conflict, `${details}\n${AFTER_CONFLICT}`);
