@@ -3,26 +3,26 @@ import { WeirError } from '../core/error.js';
 /** Node fires a longer timer at once. */
 export const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
 
-interface Watch {
+interface Deadline {
   readonly dueAt: number;
   expire(): void;
 }
 
 /** Deadlines that share one timer, since few are ever reached. They keep the process alive while any runs. */
 export class Deadlines {
-  private readonly watches = new Set<Watch>();
+  private readonly running = new Set<Deadline>();
   private timer: NodeJS.Timeout | undefined;
   private timerAt = Number.POSITIVE_INFINITY;
 
   /** Runs `expire` after `ms`, unless the function returned is called first. */
   start(ms: number, expire: () => void): () => void {
-    const watch = { dueAt: performance.now() + ms, expire };
-    this.watches.add(watch);
-    if (watch.dueAt < this.timerAt) this.arm(watch.dueAt);
+    const deadline = { dueAt: performance.now() + ms, expire };
+    this.running.add(deadline);
+    if (deadline.dueAt < this.timerAt) this.arm(deadline.dueAt);
     else this.timer?.ref();
     return () => {
-      this.watches.delete(watch);
-      if (this.watches.size === 0) this.timer?.unref();
+      this.running.delete(deadline);
+      if (this.running.size === 0) this.timer?.unref();
     };
   }
 
@@ -54,16 +54,16 @@ export class Deadlines {
 
   private expire(now: number): void {
     let next = Number.POSITIVE_INFINITY;
-    for (const watch of this.watches) {
-      if (watch.dueAt > now) {
-        next = Math.min(next, watch.dueAt);
+    for (const deadline of this.running) {
+      if (deadline.dueAt > now) {
+        next = Math.min(next, deadline.dueAt);
       } else {
-        this.watches.delete(watch);
-        watch.expire();
+        this.running.delete(deadline);
+        deadline.expire();
       }
     }
     this.rest();
-    if (this.watches.size > 0) this.arm(next);
+    if (this.running.size > 0) this.arm(next);
   }
 }
 
