@@ -42,7 +42,7 @@ async function* contest(
 }
 
 export async function* servers(): AsyncIterable<Row> {
-  // On one thread its workers need no waking, which is most of what it spends by default.
+  // On one thread its workers need no waking, so each decision costs less CPU.
   const oneThread = { GUBER_WORKER_COUNT: '1', GOMAXPROCS: '1', GOGC: '400' };
   const gubernators = { Gubernator: peer<Record<string, string>>('GUBERNATOR', gubernator, {}, oneThread) };
   yield* contest(
