@@ -3,7 +3,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
-import { createServer } from 'node:net';
+import { createServer, type Server } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
@@ -32,18 +32,35 @@ export function scratchFolder(): string {
   return folder;
 }
 
-let nextPort: number = randomInt(10_000, 30_000);
+/** Above 10080, the last port that `fetch` and browsers refuse. */
+const LOWEST_PORT = 10_100;
+/** Below the range of outgoing connections, so that a server can be restarted on its port. */
+const HIGHEST_PORT = 32_000;
+const BLOCK = 100;
 
-/** From below the range of outgoing connections, so that a server can be restarted on its port. */
-export async function freePort(): Promise<number> {
+async function listenOn(port: number): Promise<Server | undefined> {
+  const server = createServer().listen(port, '127.0.0.1');
+  return (await once(server, 'listening').catch(() => undefined)) && server;
+}
+
+/** A process keeps the first port of each block that it uses, so no other picks a port that it has yet to bind. */
+async function* ownPorts(): AsyncGenerator<number, never> {
   for (;;) {
-    const port = nextPort++;
-    const probe = createServer().listen(port, '127.0.0.1');
-    if (await once(probe, 'listening').catch(() => undefined)) {
+    const first = BLOCK * randomInt(LOWEST_PORT / BLOCK, HIGHEST_PORT / BLOCK);
+    if (!(await listenOn(first))?.unref()) continue;
+    for (let port = first + 1; port < first + BLOCK; port++) {
+      const probe = await listenOn(port);
+      if (!probe) continue;
       await once(probe.close(), 'close');
-      return port;
+      yield port;
     }
   }
+}
+
+const ports: AsyncGenerator<number, never> = ownPorts();
+
+export async function freePort(): Promise<number> {
+  return (await ports.next()).value;
 }
 
 /** A program that can be stopped and started again with the same arguments. */
