@@ -2,6 +2,9 @@ import { Etcd3 } from 'etcd3';
 import { pino } from 'pino';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { EtcdCoordination } from '../server/coordination/etcd.js';
+import { encodeRecord } from '../server/coordination/records.js';
+import { adminClient } from './rig/admin.js';
+import { freePort } from './rig/processes.js';
 import { type Server, startEtcd, startRedis, until } from './rig/servers.js';
 import { admitted, Stage } from './rig/stage.js';
 
@@ -66,6 +69,32 @@ test('a record in a newer format is left as it is', async () => {
   await agreed([node]);
   await node.close();
   expect(await admin.get('future/rules').string()).toBe(future);
+});
+
+test.each(['leader', 'follower'])('a %s that restarts on its address takes the place of its old self', async (role) => {
+  const listen = `127.0.0.1:${await freePort()}`;
+  // With no lease, these stay until a node removes them.
+  const leave = (key, record) => admin.put(`${role}/${key}`).value(encodeRecord(record));
+  await leave('members/dead', { id: 'dead', address: listen, clients: 0, hasRules: true });
+  await leave('shards', { owners: Array(128).fill('dead') });
+  if (role === 'leader') await leave('leader', { id: 'dead' });
+  const nodes = [await member(role, { rules }), await member(role, { rules, listen })];
+  await agreed(nodes);
+  await until('the live nodes have all shards', () =>
+    nodes.every((node) => node.status().members.every(({ id, shards }) => id !== 'dead' && shards === 64)),
+  );
+  const operator = stage.keep(adminClient(nodes[0].address));
+  await until('all is well', async () => (await operator.call('getStatus')).problems.length === 0);
+  await Promise.all(nodes.map((node) => node.close()));
+});
+
+test('two live nodes that were given one address do not keep removing each other', async () => {
+  const options = { rules, advertise: `127.0.0.1:${await freePort()}` };
+  const first = await member('twins', options);
+  await agreed([first]);
+  const nodes = [first, await member('twins', options)];
+  await agreed(nodes);
+  await Promise.all(nodes.map((node) => node.close()));
 });
 
 test('limits go on without etcd, and a node that started meanwhile joins when it returns', async () => {

@@ -19,6 +19,7 @@ export class Membership {
   private readonly timer: NodeJS.Timeout;
   private envoyRecord: string | undefined;
   private clients = 0;
+  private joined = false;
   private working: Promise<void> | undefined;
   private stale = false;
   private stopped = false;
@@ -113,6 +114,22 @@ export class Membership {
     };
   }
 
+  /**
+   * Removes a node that died on this address, which would stay a member, and perhaps the leader, until its lease ended.
+   * Only before joining, or two live nodes that were given one address would remove each other for ever.
+   */
+  private evictions(): Write[] {
+    const { id, members, leader } = this.view;
+    this.joined ||= members.has(id);
+    if (this.joined) return [];
+    const dead = [...members.values()].filter(({ address }) => address === this.address);
+    const writes: Write[] = dead.map((member) => ({ key: MEMBERS + member.id, value: undefined }));
+    const term = this.coordination.entries.get(LEADER);
+    if (term && dead.some((member) => member.id === leader))
+      writes.push({ key: LEADER, value: undefined, fence: { key: LEADER, created: term.created } });
+    return writes;
+  }
+
   /** The writes that would make what is stored what it should be. */
   private due(): Write[] {
     const { view, address, clients } = this;
@@ -121,6 +138,7 @@ export class Membership {
     const hasRules = this.publisher.hasFile;
     const hasEnvoy = this.envoyRecord !== undefined || undefined;
     const writes: Write[] = [
+      ...this.evictions(),
       { key: MEMBERS + id, value: encodeRecord({ id, address, clients, hasRules, hasEnvoy }), leased: true },
     ];
     // A leader without a rules file would keep the others' from ever being published.

@@ -2,8 +2,6 @@ import { unknownRule } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
 import type { GetStatsRequest, GetStatsResponse, RuleStats } from '../../proto/gen/weir/v1/stats.js';
-import type { Member } from '../coordination/records.js';
-import type { ClusterView } from '../coordination/view.js';
 import type { Engine } from '../engine.js';
 import type { Peers } from '../peers.js';
 import { breakersOfCluster, mergeTransitions } from './breakers.js';
@@ -49,13 +47,6 @@ function sumSeries(parts: readonly GetStatsResponse[], pick: (part: GetStatsResp
   return ranked.sort((a, b) => b.calls - a.calls).map(({ series }) => series);
 }
 
-/** A node that restarts on its address is a member twice, until its old lease ends. It must be asked only once. */
-function othersByAddress(view: ClusterView): Member[] {
-  const byAddress = new Map(view.others.map((member) => [member.address, member]));
-  byAddress.delete(view.members.get(view.id)?.address ?? '');
-  return [...byAddress.values()];
-}
-
 /** The statistics of every node that answers in time, added up. */
 export async function getStats(
   engine: Engine,
@@ -70,7 +61,7 @@ export async function getStats(
   const wider = { ...request, rules: Math.min(MAX_RULES, 2 * request.rules), keys: MAX_KEYS, local: true };
   const own = monitor.stats(engine, wider);
   const { view } = engine;
-  const others = othersByAddress(view);
+  const { others } = view;
   const answers = await Promise.all(
     others.map(({ id }) => peers.ask(id, AdminServiceService.getStats, wider, PEER_DEADLINE_MS)),
   );
