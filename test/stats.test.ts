@@ -1,10 +1,17 @@
-import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { steadyNow } from '../client/clock.js';
 import { KeySample, SAMPLED_KEYS, withinRoom } from '../client/limits/key-sample.js';
 import { Usage } from '../proto/gen/weir/v1/limiter.js';
+import { assembleEngine } from '../server/assemble.js';
+import { InProcessCoordination } from '../server/coordination/in-process.js';
 import { History } from '../server/stats/history.js';
+import { Metrics } from '../server/stats/metrics.js';
+import { Monitor } from '../server/stats/monitor.js';
 import { RefusalLog } from '../server/stats/refusal-log.js';
 import { BY_CALLS, BY_REFUSALS, KeySketch } from '../server/stats/sketch.js';
 import { recordedLog } from './rig/log.js';
+import { until } from './rig/servers.js';
+import { ManualClock, memoryStore } from './rig/stores.js';
 
 const T = 1_800_000_000_000;
 
@@ -76,4 +83,21 @@ test('the log of refusals has a bound for each rule and in all', () => {
     return text().trim().split('\n').length;
   };
   expect([flood(1, T), flood(50, T + 1), flood(1, T + 10_000)]).toEqual([5, 20, 25]);
+});
+
+test('nothing is remembered of an open breaker once its state is dropped with its rule', async () => {
+  const { log } = recordedLog();
+  const monitor = new Monitor(new Metrics(), log);
+  const memory = memoryStore(new ManualClock());
+  const { engine } = assembleEngine({ coordination: new InProcessCoordination(), memory, observer: monitor, log });
+  const { board, bans, client } = engine;
+  onTestFinished(() => Promise.all([board, bans, client, memory].map((part) => part.close())));
+  monitor.watch(engine);
+  const open = (since) =>
+    board.publish({ name: 'gone', key: 'a', state: { name: 'open', since, trips: 1, suspects: [], cause: '' } });
+  await open(1);
+  await until('its state is dropped', () => board.records.length === 0);
+  await open(steadyNow());
+  const { transitions } = monitor.stats(engine, { seconds: 1, rules: 1, keys: 1, rule: '' });
+  expect(transitions).toMatchObject([{ from: 'closed', to: 'open' }]);
 });

@@ -21,7 +21,9 @@ interface Row<R> {
  * Records that are the same on all nodes. A change goes to the other nodes directly and to etcd,
  * and the later of two records wins, so changes go on while etcd is down.
  */
-export abstract class Board<R extends object> extends EventEmitter<{ change: [record: R, ours: boolean] }> {
+export abstract class Board<R extends object> extends EventEmitter<{
+  change: [record: R, ours: boolean, before: R | undefined];
+}> {
   protected readonly rows = new Map<string, Row<R>>();
   private readonly unreadable = new Set<string>();
   private readonly sweeper = setInterval(() => this.sweep(), SWEEP_MS).unref();
@@ -77,10 +79,10 @@ export abstract class Board<R extends object> extends EventEmitter<{ change: [re
     const id = this.idOf(record);
     const known = this.rows.get(id);
     if (known && !this.supersedes(record, known.record)) return known;
-    const news = known === undefined || this.isNews(record, known.record);
+    const before = known?.record;
     const row = Object.assign(known ?? { stored: undefined, saving: undefined }, { record, ours });
     this.rows.set(id, row);
-    if (news) this.emit('change', record, ours);
+    if (before === undefined || this.isNews(record, before)) this.emit('change', record, ours, before);
     return row;
   }
 

@@ -63,16 +63,11 @@ export function breakerStats({ view, board, breakers: desk }: Engine, now: numbe
 /** The latest transitions that this node heard of. */
 export class Transitions {
   readonly recent: BreakerTransition[] = [];
-  /** Of the breakers that are not closed. */
-  private readonly states = new Map<string, string>();
 
   constructor(private readonly startedAt: number) {}
 
-  add({ name, key, state }: BreakerRecord): void {
-    const id = counterId(name, key);
-    const from = this.states.get(id) ?? 'closed';
-    if (state.name === 'closed') this.states.delete(id);
-    else this.states.set(id, state.name);
+  add({ name, key, state }: BreakerRecord, before: BreakerRecord | undefined): void {
+    const from = before?.state.name ?? 'closed';
     // What etcd replays to a new node does not say what came before it.
     if (state.since < this.startedAt || from === state.name) return;
     this.recent.unshift({ breaker: { name, key }, from, to: state.name, atMs: state.since });

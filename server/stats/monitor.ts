@@ -32,8 +32,8 @@ export class Monitor implements Observer {
     metrics.breakerStates(() => listBreakers(view.rules, board).breakers);
     view.on('rules', () => metrics.follow(view.rules));
     // Every node hears of a change. Only the one that made it counts and logs it, so that nodes' counts add up.
-    board.on('change', (record, ours) => {
-      this.transitions.add(record);
+    board.on('change', (record, ours, before) => {
+      this.transitions.add(record, before);
       if (!ours) return;
       const { name, key, state } = record;
       metrics.countTransition(name, state.name);
