@@ -66,6 +66,7 @@ export class Engine {
     this.client = new Client(upstream, undefined, () => {
       this.desk.close();
       this.breakers.close();
+      this.fallback.close();
     });
     bans.on('change', (record) => this.client.bans.follow([wireBan(record)], false));
     this.client.setRules(view.rules);

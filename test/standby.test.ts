@@ -1,6 +1,6 @@
-import { afterEach, expect, test } from 'vitest';
+import { afterEach, describe, expect, test } from 'vitest';
 import { ALGORITHMS, compileLimit } from '../core/limit.js';
-import { CHARGE, step } from '../core/step.js';
+import { CHARGE, PEEK, SETTLE, step } from '../core/step.js';
 import { Levels } from '../server/store/levels.js';
 import { Standby } from '../server/store/standby.js';
 import { startEtcd, startRedis, until } from './rig/servers.js';
@@ -54,4 +54,63 @@ test.each([
     expect(actual - allowed).toBeLessThanOrEqual(limit.capacity * (1 + Math.floor(clock.elapsed / 60_000)));
   }
   expect(actual).toBeGreaterThan(0.9 * allowed);
+});
+
+describe('a level', () => {
+  function setUp() {
+    const clock = new ManualClock();
+    const [redis, memory] = [1, 2].map(() => stage.keep(memoryStore(clock)));
+    const [standby, levels] = [new Standby(memory), new Levels()];
+    const hear = async (steps) => {
+      const verdicts = await redis.apply(steps);
+      levels.remember(steps, verdicts, clock.now());
+      return verdicts[0];
+    };
+    const crowd = (limit, from) =>
+      hear(Array.from({ length: 50_000 }, (_, i) => step(limit, `${from + i}`, CHARGE, 1)));
+    /** What the key has left in an outage, and what it has in Redis. */
+    const left = async (limit) => {
+      const steps = [step(limit, 'k', PEEK, 0)];
+      for (const level of levels.take(steps, clock.now())) standby.raise(limit, level);
+      return [(await standby.apply(steps))[0].remaining, (await redis.apply(steps))[0].remaining];
+    };
+    return { clock, levels, hear, crowd, left };
+  }
+  const hourly = compileLimit('hourly', { limit: 10, per: '1h' });
+  const brief = compileLimit('brief', { limit: 1, per: '1s' });
+
+  test.each(
+    ALGORITHMS.flatMap((algorithm) => [
+      [algorithm, 10, 1000, 993],
+      [algorithm, 100, 10, 3],
+      [algorithm, 100, 5, 0],
+    ]),
+  )('keeps its usage when a %s goes from %i to %i', async (algorithm, before, after, expected) => {
+    const { hear, left } = setUp();
+    const limitOf = (limit) => compileLimit('r', { limit, per: '1h', algorithm });
+    await hear([step(limitOf(before), 'k', CHARGE, 7)]);
+    expect(await left(limitOf(after))).toEqual([expected, expected]);
+  });
+
+  test('does not outlast a refund, however many keys came between', async () => {
+    const { hear, crowd, left } = setUp();
+    const { at } = await hear([step(hourly, 'k', CHARGE, 10)]);
+    await crowd(brief, 0);
+    await hear([step(hourly, 'k', SETTLE, -10, at)]);
+    expect(await left(hourly)).toEqual([10, 10]);
+  });
+
+  test('is not pushed out by levels that have run out', async () => {
+    const { clock, levels, hear, crowd, left } = setUp();
+    await hear([step(hourly, 'k', CHARGE, 7)]);
+    for (let round = 0; round < 3; round++) {
+      await crowd(brief, round * 50_000);
+      for (let second = 0; second < 60; second++) {
+        clock.elapsed += 1000;
+        levels.sweep(clock.now());
+      }
+    }
+    const [inOutage] = await left(hourly);
+    expect(inOutage).toBe(3);
+  });
 });

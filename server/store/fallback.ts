@@ -5,12 +5,15 @@ import type { Peer, Peers } from '../peers.js';
 import { Levels } from './levels.js';
 import { SplitStore } from './split.js';
 
+const SWEEP_MS = 1000;
+
 export type DecideHere = (steps: readonly Step[], levels: readonly Level[]) => Promise<Verdict[]>;
 
 /** Takes what Redis fails to answer to the owner of each key, who decides it from memory. */
 export class Fallback {
   readonly levels = new Levels();
   private readonly owners: Store;
+  private readonly sweeper = setInterval(() => this.levels.sweep(steadyNow()), SWEEP_MS).unref();
 
   constructor(peers: Pick<Peers, 'ownerOf'>, here: DecideHere) {
     this.owners = new SplitStore<Peer | undefined>(
@@ -37,5 +40,9 @@ export class Fallback {
           },
         ),
     };
+  }
+
+  close(): void {
+    clearInterval(this.sweeper);
   }
 }
