@@ -27,6 +27,9 @@ interface Outbox {
   readonly answer: Promise<ForwardResponse>;
 }
 
+/** A call that was sent, and that the peer may yet carry out. */
+export class LateAnswer extends Error {}
+
 /** Another node. Each method fails quickly if it is away, and the caller then does the owner's work itself. */
 export class Peer {
   private readonly client: PeerServiceClient;
@@ -104,8 +107,9 @@ export class Peer {
       });
     });
     return within(timeoutMs, this.address, answer).catch((error) => {
-      if (error instanceof WeirError) this.shunnedUntil = performance.now() + SHUN_MS;
-      throw error;
+      if (!(error instanceof WeirError)) throw error;
+      this.shunnedUntil = performance.now() + SHUN_MS;
+      throw new LateAnswer(error.message);
     });
   }
 }

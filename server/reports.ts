@@ -8,7 +8,7 @@ import { countStrikes } from './bans/strikes.js';
 import type { BreakerDesk } from './breakers/desk.js';
 import type { ClusterView } from './coordination/view.js';
 import type { LeaseDesk } from './lease-desk.js';
-import type { Peer, Peers } from './peers.js';
+import { LateAnswer, type Peer, type Peers } from './peers.js';
 import { checkReport } from './report-input.js';
 import type { Observer } from './stats/observer.js';
 
@@ -40,9 +40,12 @@ export class Reports {
   }
 
   /** Acts as the owner, whatever the shard map says: a sender's map may be newer. The caller has checked the report. */
-  async asOwner({ client, sequence, renewals, outcomes, probes }: ReportRequest): Promise<ReportResponse> {
+  async asOwner(
+    { client, sequence, renewals, outcomes, probes }: ReportRequest,
+    observed: boolean = true,
+  ): Promise<ReportResponse> {
     const grants = this.desk.renew(client, sequence, renewals, this.view.rules.limits);
-    if (outcomes.length > 0) await this.breakers.record(client, sequence, outcomes);
+    if (outcomes.length > 0) await this.breakers.record(client, sequence, outcomes, observed);
     const probing = probes.map((id) => this.breakers.probe(client, id));
     return { grants: await grants, probes: await Promise.all(probing), chargedAt: [] };
   }
@@ -58,9 +61,13 @@ export class Reports {
     await countStrikes(strikes, this.view.rules, this.store, this.bans);
   }
 
-  /** For an owner that did not answer. It may have had the report after all, so returned tokens are not refunded here. */
-  private standIn(report: ReportRequest): Promise<ReportResponse> {
-    return this.asOwner({ ...report, renewals: report.renewals.map((renewal) => ({ ...renewal, returned: 0 })) });
+  /**
+   * For an owner that did not answer. It may have had the report after all, so returned tokens are not refunded here.
+   * One that is only late will count the outcomes in its own metrics.
+   */
+  private standIn(report: ReportRequest, fault: unknown): Promise<ReportResponse> {
+    const renewals = report.renewals.map((renewal) => ({ ...renewal, returned: 0 }));
+    return this.asOwner({ ...report, renewals }, !(fault instanceof LateAnswer));
   }
 
   /** Splits a report by owner, and puts the answers back in the report's order. */
@@ -83,7 +90,8 @@ export class Reports {
     const answers = new Map<ReportRequest, ReportResponse>();
     await Promise.all(
       [...parts].map(async ([owner, part]) => {
-        answers.set(part, await (owner ? owner.report(part).catch(() => this.standIn(part)) : this.asOwner(part)));
+        const answer = owner?.report(part).catch((fault) => this.standIn(part, fault)) ?? this.asOwner(part);
+        answers.set(part, await answer);
       }),
     );
     return {

@@ -43,8 +43,8 @@ export class BreakerDesk {
     this.accounts = new Accounts(view, board);
   }
 
-  /** Counts one report's outcomes, and publishes each transition that they bring. */
-  async record(client: string, sequence: number, reported: readonly Outcomes[]): Promise<void> {
+  /** Counts one report's outcomes, in the metrics too if `observed`, and publishes each transition that they bring. */
+  async record(client: string, sequence: number, reported: readonly Outcomes[], observed: boolean): Promise<void> {
     const now = steadyNow();
     // Asked once for each account: a report may name a breaker twice, and is no repeat of itself.
     const isNew = new Map<Account, boolean>();
@@ -54,7 +54,7 @@ export class BreakerDesk {
       if (account === undefined) continue;
       const { breaker } = account;
       if (!isNew.has(account)) isNew.set(account, breaker.tally.hearFrom(client, sequence, now));
-      if (isNew.get(account)) this.observer.outcomes(outcomes);
+      if (observed && isNew.get(account)) this.observer.outcomes(outcomes);
       if (outcomes.probe !== '') refunds.push(...this.endProbe(account, client, outcomes, now));
       else if (isNew.get(account)) breaker.record(client, outcomes, now);
       if (outcomes.failures + outcomes.slow > 0) account.watchUntil = now + Math.max(TAKEOVER_MS, LAG_MS) + REVIEW_MS;
