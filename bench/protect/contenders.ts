@@ -1,11 +1,10 @@
 import * as cockatiel from 'cockatiel';
 import { connect } from '../../client/index.js';
 import type { RulesDocument } from '../../core/rules.js';
+import { RUN_MS, WARM_UP_MS } from '../speed/load.js';
 
 export type Features = 'plain' | 'full';
 
-const WARM_UP_MS = 300;
-const MEASURE_MS = 1000;
 const CALLS_PER_TURN = 1000;
 
 const breaker = { failureRate: '50%', window: '10s', minCalls: 20, openFor: '30s' };
@@ -33,7 +32,7 @@ async function callsPerSecond(call: () => Promise<unknown>, ms: number): Promise
 
 async function measure(call: () => Promise<unknown>): Promise<number> {
   await callsPerSecond(call, WARM_UP_MS);
-  return callsPerSecond(call, MEASURE_MS);
+  return callsPerSecond(call, RUN_MS);
 }
 
 export async function weir(addresses: string, features: Features): Promise<number> {

@@ -1,9 +1,9 @@
 import { startCluster } from '../../test/rig/servers.js';
-import { median, type Row, withSpread } from '../rows.js';
+import { inTurns, median, type Row, ratioRow } from '../rows.js';
 import { startWorker, type Worker } from '../worker.js';
 import * as contenders from './contenders.js';
 
-const RUNS = Number(process.env.RUNS ?? 3);
+const SIDES = ['weir', 'sampling', 'consecutive'] as const;
 const TARGET = 1.5;
 const TITLES: [contenders.Features, string][] = [
   ['plain', 'protect on a closed breaker'],
@@ -18,22 +18,17 @@ async function alone(job: (worker: Worker<Omit<typeof contenders, 'RULES'>>) => 
 export async function* protect(): AsyncIterable<Row> {
   const cluster = await startCluster(contenders.RULES, 3);
   for (const [features, what] of TITLES) {
-    const ours: number[] = [];
-    const sampling: number[] = [];
-    const consecutive: number[] = [];
-    for (let round = 0; round < RUNS; round++) {
-      ours.push(await alone((worker) => worker.run('weir', cluster.addresses, features)));
-      sampling.push(await alone((worker) => worker.run('peer', features, false)));
-      consecutive.push(await alone((worker) => worker.run('peer', features, true)));
-    }
+    const runs = await inTurns(SIDES, (side) =>
+      alone((worker) =>
+        side === 'weir'
+          ? worker.run('weir', cluster.addresses, features)
+          : worker.run('peer', features, side === 'consecutive'),
+      ),
+    );
+    const [ours = [], sampling = [], consecutive = []] = runs.values();
     const best = median(sampling) > median(consecutive) ? sampling : consecutive;
-    const ratio = median(ours) / median(best);
-    yield {
-      what: `${what}, against the faster of cockatiel's sampling and consecutive breakers`,
-      measured: `${ratio.toFixed(2)}× (${withSpread(ours)} against ${withSpread(best)} a second)`,
-      target: `${TARGET}×`,
-      met: ratio >= TARGET,
-    };
+    const title = `${what}, calls a second against the faster of cockatiel's sampling and consecutive breakers`;
+    yield ratioRow(title, ours, best, { least: TARGET });
   }
   await cluster.stop();
 }
