@@ -23,6 +23,7 @@
 //
 // Write each address as 127.0.0.1:PORT, or in code as `listen(PORT, ...)` or `port: PORT`: the ports are swapped for
 // free ones. Redis is on 6379 and etcd on 2379. node.pem, node.key and ca.pem are good for 127.0.0.1 and localhost.
+// Nodes, and clients that are given no options, get long timeouts.
 import { execFileSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';

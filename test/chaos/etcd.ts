@@ -8,7 +8,7 @@ import { metric, type Server } from '../rig/servers.js';
 import { type Finding, judge } from './finding.js';
 import { flowsOn, Load } from './load.js';
 import { WARM_MS } from './nodes.js';
-import { eventually, SITE_RULES, Site, type SiteNode, timed } from './site.js';
+import { eventually, leaderOf, SITE_RULES, Site, type SiteNode, timed } from './site.js';
 
 const BACK_WITHIN_MS = 10_000;
 
@@ -144,8 +144,8 @@ export async function* etcd(short: boolean): AsyncIterable<Finding> {
     const recovery = { ms, withinMs: BACK_WITHIN_MS };
     return judge(fault, traffic, { undegraded: true, untimed: short, claims, recovery });
   };
-  const leads = await Promise.all(site.etcds.map(({ port }) => metric(`127.0.0.1:${port}`, 'etcd_server_is_leader')));
-  yield await losing("One of three etcd members lost, etcd's leader", [site.etcds[leads.indexOf(1)]!], 0);
+  const leader = await leaderOf(site.etcds, ({ port }) => metric(`127.0.0.1:${port}`, 'etcd_server_is_leader'));
+  yield await losing("One of three etcd members lost, etcd's leader", [leader], 0);
   const seconds = short ? 3 : 30;
   yield await losing(`etcd down for ${seconds} s`, site.etcds, seconds * 1000);
   await load.close();

@@ -74,7 +74,7 @@ export class Site {
 
   async leader(): Promise<SiteNode> {
     await this.settled();
-    return this.nodes[(await this.read('weir_leader')).indexOf(1)]!;
+    return leaderOf(this.nodes, (node) => metric(node.http, 'weir_leader'));
   }
 
   without(node: SiteNode): SiteNode[] {
@@ -98,6 +98,16 @@ export class Site {
     const node = await spawnNode('--rules', file, '--redis', this.redis.url, '--etcd', etcd, ...patience);
     this.nodes.push(Object.assign(node, { file, ways }));
   }
+}
+
+/** The member whose gauge is 1. During an election there is none. */
+export async function leaderOf<T>(members: readonly T[], gauge: (member: T) => Promise<number>): Promise<T> {
+  let leader: T | undefined;
+  await until('one leads', async () => {
+    leader = members[(await Promise.all(members.map(gauge))).indexOf(1)];
+    return leader !== undefined;
+  });
+  return leader!;
 }
 
 export async function timed(work: Promise<unknown>): Promise<number> {

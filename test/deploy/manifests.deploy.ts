@@ -128,7 +128,9 @@ test('Redis needs its password, keeps an append-only file and does not evict', a
 test("the CLI works in a node's pod, with its variables", async () => {
   const [node] = nodes;
   const output = await node.exec('weir', 'bench', 'api', '--calls', '20', '--address', node.address('grpc'));
-  expect(await node.exec('weir', 'status', '--address', node.address('grpc'))).toContain(nodes[1].address('grpc'));
+  // It fails while any node is late or has just found a store slow.
+  const status = () => node.exec('weir', 'status', '--address', node.address('grpc'));
+  await expect.poll(status, { timeout: 30_000 }).toContain(nodes[1].address('grpc'));
   expect(output).toMatch(/allowed +20 /);
 });
 

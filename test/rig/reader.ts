@@ -16,8 +16,10 @@ const LISTENS = /(?<=listen\(|\bport: )[1-9]\d{1,4}\b/g;
 const SERVE = /^[^#\n]*\bweir serve\b(?!.*--help)/gm;
 const END = 'The block has ended.';
 const STORES: Record<string, () => Promise<Server>> = { 6379: startRedis, 2379: startEtcd };
-const CLIENT = `const weir = await (await import('weir')).connect('127.0.0.1:50051',
-  { deadlineMs: ${PATIENCE_MS}, connectTimeoutMs: ${PATIENCE_MS} });`;
+const CLIENT = "const weir = await (await import('weir')).connect('127.0.0.1:50051');";
+/** A client that is given no options. With the defaults, it would take a busy machine for an outage. */
+const BARE_CONNECT = /\bconnect\(([^(){}]+)\)/g;
+const PATIENT_CONNECT = `connect($1, { deadlineMs: ${PATIENCE_MS}, connectTimeoutMs: ${PATIENCE_MS} })`;
 
 const running = new Set<ChildProcess>();
 process.on('exit', () => running.forEach(stop));
@@ -95,7 +97,7 @@ export class Reader {
     for (const port of ports) await stop(this.listeners.get(port));
     const client = /\bweir\b(?!['/])/.test(source) && !/\b(const|let) weir\b/.test(source) ? CLIENT : '';
     const file = `block-${this.shells.length}.mjs`;
-    this.save(file, `${client}\n${source}\nconsole.log('${END}');`);
+    this.save(file, `${client}\n${source}\nconsole.log('${END}');`.replace(BARE_CONNECT, PATIENT_CONNECT));
     const output = await this.start(`exec node ${file}`, (text) => text.includes(END));
     for (const port of ports) {
       this.listeners.set(port, this.shells.at(-1)!);
@@ -116,7 +118,7 @@ export class Reader {
     const PATH = [join(this.folder, 'node_modules/.bin'), process.env.PATH, join(ROOT, '.tools/bin')].join(':');
     const shell = spawn('bash', ['-e', '-o', 'pipefail', '-c', `. ./.exports\n${script}`], {
       cwd: this.folder,
-      env: { ...process.env, PATH, FORCE_COLOR: '0' },
+      env: { ...process.env, PATH, FORCE_COLOR: '0', WEIR_STORE_TIMEOUT: `${PATIENCE_MS}ms` },
       stdio: ['ignore', 'pipe', 'pipe'],
       detached: true,
     });
