@@ -2,15 +2,18 @@
 -- batch of steps at one instant, and mirrors core/counting. server/store/packing.ts has the other end of its packed
 -- argument and reply.
 --
--- Calls, and variables that a function shares, cost Lua more than the arithmetic. So the joining writes two things into
--- each place that uses them: an upper-case constant, and the body of an unindented local function with no parameters,
--- which may not `return`. And since Redis runs all of a script on each call, other functions are defined only if needed.
+-- Calls, and variables that a function shares, cost Lua more than the arithmetic. So the joining writes three things
+-- into each place that uses them: an upper-case constant; a one-line function of `time`, which must be given a variable;
+-- and the body of an unindented local function with no parameters, which may not `return`. And since Redis runs all of a
+-- script on each call, other functions are defined only if needed.
 local FORMAT = 1
 local LEAKY_BUCKET = 1
 local FIXED_WINDOW = 2
 local SLIDING_LOG = 4
--- A sliding log longer than this is read in pages and changed in place, so its length does not set the cost.
-local PAGE_SIZE = 4096
+-- Lua hashes each byte that it is given. So of a sliding window or log only this much is read at first, and one that
+-- is longer is changed in place. No whole value has this size.
+local FIRST_PAGE = 176
+local FIRST_PAGE_END = '175'
 
 local call, pack, unpack_bytes, keys, input = redis.call, struct.pack, struct.unpack, KEYS, ARGV[1]
 
@@ -27,10 +30,10 @@ for i = 1, limit_count do
   has_windows = has_windows or limit[1] > LEAKY_BUCKET
 end
 
--- The keys past `plain_count` are sliding logs.
+-- The keys past `plain_count` are sliding windows and logs.
 local values = plain_count > 0 and call('MGET', unpack(keys, 1, plain_count)) or {}
 for i = plain_count + 1, #keys do
-  local page = call('GETRANGE', keys[i], '0', PAGE_SIZE - 1)
+  local page = call('GETRANGE', keys[i], '0', FIRST_PAGE_END)
   values[i] = page ~= '' and page
 end
 

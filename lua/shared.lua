@@ -14,7 +14,7 @@ local held, held_count = {}, 0
 
 local function set_aside()
   aside[in_hand] = {
-    key, algorithm, head, expires, used, at, mark, since, bytes, tail, from, size, paged,
+    key, algorithm, head, expires, used, at, mark, since, oldest, bytes, from, size, paged,
     now, capacity, keep_until, opened_under, pending,
   }
   in_hand = false
@@ -25,15 +25,24 @@ local function take_up()
     if in_hand then set_aside() end
     in_hand = index
     if aside[index] then
-      key, algorithm, head, expires, used, at, mark, since, bytes, tail, from, size, paged,
+      key, algorithm, head, expires, used, at, mark, since, oldest, bytes, from, size, paged,
       now, capacity, keep_until, opened_under, pending = unpack(aside[index])
     else
       load()
       opened_under, pending = false, 0
     end
   end
-  if opened_under ~= limit then open() end
-  opened_under = limit
+  if opened_under ~= limit then
+    if opened_under then
+      -- The rule has changed. What the old one made of the counter stands only if it charged it.
+      if keep_until then save() end
+      local page = call('GETRANGE', key, '0', FIRST_PAGE_END)
+      values[index] = page ~= '' and page
+      load()
+    end
+    open()
+    opened_under = limit
+  end
 end
 
 local function finish_shared()

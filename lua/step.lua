@@ -5,7 +5,7 @@ local SETTLE = 3
 local EPSILON = 1e-9
 
 -- The rest of the limit in hand.
-local limit, wanted, shadow, is_bucket, time_to_free
+local limit, shadow, is_bucket, time_to_free
 -- The step's verdict; what earlier steps of its request will take from the key; whether that request passes so far.
 local fits, wait, pending, passes = true, 0, 0, true
 
@@ -13,6 +13,7 @@ local function use_limit()
   wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5]
   warm_up = limit[6] > 0 and limit[6]
   is_bucket = wanted <= LEAKY_BUCKET
+  if not is_bucket then use_window() end
   time_to_free = is_bucket and bucket_time_to_free or window_time_to_free
 end
 

@@ -4,58 +4,53 @@ local SUB_WINDOWS = 128
 local STRIDE = '<dddddddddddddddd'
 local STRIDE_SIZE = 128
 
-local read, write_entry, slot, expiry, window_time_to_free
+-- Most reads want the next entry or two. Pages that follow one another grow, up to the largest.
+local SMALLEST_PAGE = 48
+local LARGEST_PAGE = 4096
+
+-- Of the limit in hand. A log has no slot length: each instant is a slot.
+local is_fixed, slot_ms
+
+-- A call to `math.floor` would cost more than all the rest.
+local function slot(time) return slot_ms and time / slot_ms - time / slot_ms % 1 or time end
+local function expiry(time) return is_fixed and (slot(time) + 1) * per or time + per end
+
+local function use_window()
+  is_fixed = wanted == FIXED_WINDOW
+  slot_ms = is_fixed and per or wanted ~= SLIDING_LOG and per / SUB_WINDOWS
+end
+
+local read, window_time_to_free
 
 if has_windows then
-  -- Unpacks `length` bytes of the value.
+  -- Unpacks `length` bytes of the value, or gives nothing if it ends sooner.
   function read(format, offset, length)
-    if offset < from or offset + length > from + #bytes then
-      if paged then
-        bytes, from = call('GETRANGE', key, offset, offset + PAGE_SIZE - 1), offset
-      else
-        bytes, tail, expires = bytes .. tail, '', 0
-      end
+    local stop = from + #bytes
+    if offset < from or offset + length > stop then
+      if offset + length > size then return end
+      local span = SMALLEST_PAGE
+      if from > 0 and offset >= from and offset <= stop then span = math.min(4 * #bytes, LARGEST_PAGE) end
+      if span < length then span = length end
+      local last = offset + span - 1
+      bytes, from = call('GETRANGE', key, texts[offset] or as_text(offset), texts[last] or as_text(last)), offset
+      if #bytes < span then size = offset + #bytes end
+      if #bytes < length then return end
     end
     return unpack_bytes(format, bytes, offset - from + 1)
-  end
-
-  function write_entry(offset, time, count)
-    local entry = pack(ENTRY, time, count)
-    if paged then
-      call('SETRANGE', key, offset, entry)
-      bytes = ''
-    elseif offset == size then
-      tail = tail .. entry
-    else
-      -- The entry has just been read, so it is in `bytes`.
-      bytes, expires = bytes:sub(1, offset - from) .. entry .. bytes:sub(offset - from + ENTRY_SIZE + 1), 0
-    end
-    if offset == size then size = size + ENTRY_SIZE end
-  end
-
-  function slot(time)
-    if algorithm == SLIDING_LOG then return time end
-    local slots = time / (algorithm == FIXED_WINDOW and per or per / SUB_WINDOWS)
-    -- A call to `math.floor` would cost more than all the rest.
-    return slots - slots % 1
-  end
-
-  function expiry(time)
-    if algorithm == FIXED_WINDOW then return (slot(time) + 1) * per end
-    return time + per
   end
 
   function window_time_to_free(tokens)
     if tokens <= used - mark then
       local freed, start = 0, head
-      while tokens - freed > 8 and start + STRIDE_SIZE <= size do
+      while tokens - freed > 8 do
         local _, a, _, b, _, c, _, d, _, e, _, f, _, g, _, h = read(STRIDE, start, STRIDE_SIZE)
-        local after = freed + a + b + c + d + e + f + g + h
-        if after >= tokens then break end
+        local after = a and freed + a + b + c + d + e + f + g + h
+        if not after or after >= tokens then break end
         freed, start = after, start + STRIDE_SIZE
       end
-      for offset = start, size - 1, ENTRY_SIZE do
+      for offset = start, size, ENTRY_SIZE do
         local time, count = read(ENTRY, offset, ENTRY_SIZE)
+        if not time then break end
         freed = freed + count
         if freed >= tokens then return expiry(time) - now end
       end
@@ -70,21 +65,33 @@ local function window_adopt()
   mark = used
 end
 
-local function window_advance()
-  if expiry(at) <= now then
-    used, mark = 0, 0
-    drop_entries()
-  end
+local function pass_spent_entries()
   while head < size do
     local time, count = read(ENTRY, head, ENTRY_SIZE)
+    if not time then break end
+    oldest = time
     if count > 0 and expiry(time) > now then break end
     used, head = used - count, head + ENTRY_SIZE
   end
 end
 
+local function window_advance()
+  if expiry(at) <= now then
+    used, mark = 0, 0
+    drop_entries()
+  elseif head < size and expiry(oldest) <= now then
+    pass_spent_entries()
+  end
+end
+
 local function window_charge()
   if mark > 0 and at ~= now and slot(at) ~= slot(now) then
-    write_entry(size, at, mark)
+    if paged then
+      size = call('APPEND', key, pack(ENTRY, at, mark))
+    else
+      if size == HEADER_SIZE then oldest = at end
+      bytes, size, expires = bytes .. pack(ENTRY, at, mark), size + ENTRY_SIZE, 0
+    end
     mark = 0
   end
   at, mark, used = now, mark + amount, used + amount
@@ -96,17 +103,22 @@ local function window_refund()
     local back = math.min(-amount, mark)
     mark, used = mark - back, used - back
   else
+    if size == UNKNOWN then size = call('STRLEN', key) end
     local low, high = head, size
     while low < high do
       local middle = low + ENTRY_SIZE * math.floor((high - low) / (2 * ENTRY_SIZE))
-      if slot((read(ENTRY, middle, ENTRY_SIZE))) < charged_in then low = middle + ENTRY_SIZE else high = middle end
+      local time = read(ENTRY, middle, ENTRY_SIZE)
+      if slot(time) < charged_in then low = middle + ENTRY_SIZE else high = middle end
     end
     if low < size then
       local time, count = read(ENTRY, low, ENTRY_SIZE)
       if slot(time) == charged_in then
         local back = math.min(-amount, count)
-        write_entry(low, time, count - back)
-        used = used - back
+        local entry = pack(ENTRY, time, count - back)
+        if paged then call('SETRANGE', key, low, entry) else expires = 0 end
+        -- The entry has just been read, so it is in `bytes`.
+        bytes, used = bytes:sub(1, low - from) .. entry .. bytes:sub(low - from + ENTRY_SIZE + 1), used - back
+        if low == head then pass_spent_entries() end
       end
     end
   end

@@ -302,6 +302,23 @@ describe('what Redis holds', () => {
     expect(await admin.ttl(`grown:r${tests}:k`)).toBeGreaterThan(3000);
   });
 
+  test('a window in long use stays bounded, and is kept for a period that has grown', async () => {
+    const moving = new ManualClock(0);
+    const store = await redisStore(server.url, moving, 'long');
+    const name = `long:r${tests}:k`;
+    let longest = 0;
+    for (; moving.elapsed < 200_000; moving.elapsed += 500) {
+      await store.apply([charge(1)(rule({ limit: 1000, per: '1m' }))]);
+      longest = Math.max(longest, await admin.strlen(name));
+    }
+    expect(longest).toBeLessThanOrEqual(4096);
+    expect(await store.apply([charge(1)(rule({ limit: 1000, per: '1h' }))])).toMatchObject([pass(879)]);
+    store.close();
+    const left = await admin.ttl(name);
+    expect(left).toBeGreaterThan(3600);
+    expect(left).toBeLessThanOrEqual(1.25 * 3600 + 2);
+  });
+
   test('keys outside ASCII are counted apart', async () => {
     const steps = ['é', 'e', '🙂', 'é'].map((key) => step(rule({}), key, CHARGE, 1));
     expect(await stores.Redis.apply(steps)).toMatchObject([pass(9), pass(9), pass(9), pass(8)]);

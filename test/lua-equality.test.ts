@@ -37,6 +37,8 @@ const move = fc.record({
   joined: fc.constantFrom(false, false, true),
 });
 
+const rarely = (arbitrary, weight) => fc.oneof({ arbitrary: fc.constant(undefined), weight }, { arbitrary, weight: 1 });
+
 function toStep({ rule, key, kind, cost, bound, ago, joined }, limits, times) {
   const make = (operation, amount, until) => step(limits[rule], key, operation, amount, until, joined);
   if (kind === 'down') return make(SETTLE, -cost, times.at(-1 - (ago % times.length)));
@@ -51,11 +53,14 @@ async function play(specs, batches) {
   const times = [];
   const answers = [];
   clock.elapsed = 0;
-  for (const { gapMs, change, moves } of batches) {
+  for (const { gapMs, moves } of batches) {
     clock.elapsed += gapMs;
     times.push(clock.now());
-    if (change) limits[0] = compileLimit(limits[0].rule, change);
-    const steps = moves.map((m) => toStep(m, limits, times));
+    const steps = moves.map((m, i) => {
+      // One request sees one version of the rules.
+      if (m.change && !moves[i - 1]?.joined) limits[0] = compileLimit(limits[0].rule, m.change);
+      return toStep(m, limits, times);
+    });
     answers.push(Promise.all([redis.apply(steps), memory.apply(steps)]));
   }
   for (const [i, [lua, typescript]] of (await Promise.all(answers)).entries()) {
@@ -63,39 +68,46 @@ async function play(specs, batches) {
   }
 }
 
-test('Lua and TypeScript give the same verdicts on random batches', async () => {
+test('Lua and TypeScript give the same verdicts on random batches, while a rule changes', async () => {
   const batch = fc.record({
     gapMs: fc.oneof(
       fc.constantFrom(0, 0.001, 1, 7, 250, 1000, 60_000, -40),
       fc.nat(300_000).map((micros) => micros / 1000),
     ),
-    change: fc.oneof({ arbitrary: fc.constant(undefined), weight: 7 }, { arbitrary: spec, weight: 1 }),
-    moves: fc.array(move, { minLength: 1, maxLength: 12, size: 'max' }),
+    moves: fc.array(
+      fc.tuple(move, rarely(spec, 20)).map(([m, change]) => ({ ...m, change })),
+      { minLength: 1, maxLength: 12, size: 'max' },
+    ),
   });
   const batches = fc.array(batch, { minLength: 1, maxLength: 30, size: 'max' });
   await fc.assert(fc.asyncProperty(fc.tuple(spec, spec), batches, play), { seed: 1, numRuns: 600 });
 });
 
-test('they agree on sliding logs of many pages, also when the algorithm changes', async () => {
-  const log = { algorithm: 'sliding-log', limit: 1500, per: '1s' };
+test.each([
+  ['sliding-log', 1, 900],
+  ['sliding-window', 9, 100],
+  ['sliding-window', 100, 12],
+])('they agree on a %s with a call every %i ms, also when its rule changes', async (algorithm, everyMs, calls) => {
+  const rule = { algorithm, limit: 1500, per: '1s' };
   const one = { rule: 0, key: 'a', kind: 'charge', cost: 1, bound: 0, ago: 0, joined: false };
-  const filling = Array.from({ length: 900 }, () => ({ gapMs: 1, moves: [one] }));
+  const filling = Array.from({ length: calls }, () => ({ gapMs: everyMs, moves: [one] }));
+  const change = fc.record({
+    algorithm: fc.constantFrom(...ALGORITHMS),
+    limit: fc.constantFrom(1500, 1500, 10),
+    per: fc.constantFrom('1s', '1s', '400ms', '3s'),
+  });
   const batch = fc.record({
-    gapMs: fc.constantFrom(0, 0.5, 1, 3, 40, 270),
-    change: fc.oneof(
-      { arbitrary: fc.constant(undefined), weight: 20 },
-      { arbitrary: fc.constantFrom(...ALGORITHMS).map((algorithm) => ({ ...log, algorithm })), weight: 1 },
-    ),
+    gapMs: fc.constantFrom(0, 0.5, 1, 3, 9, 40, 270),
     moves: fc.array(
       fc
-        .tuple(move, fc.constantFrom(1, 1, 2, 700, 1400), fc.nat(900))
-        .map(([m, cost, ago]) => ({ ...m, rule: 0, key: 'a', cost, ago })),
+        .tuple(move, fc.constantFrom(1, 1, 2, 700, 1400), fc.nat(calls), rarely(change, 40))
+        .map(([m, cost, ago, change]) => ({ ...m, rule: 0, key: 'a', cost, ago, change })),
       { minLength: 1, maxLength: 5 },
     ),
   });
   await fc.assert(
-    fc.asyncProperty(fc.array(batch, { maxLength: 60, size: 'max' }), (rest) => play([log], [...filling, ...rest])),
-    { seed: 2, numRuns: 20, endOnFailure: true },
+    fc.asyncProperty(fc.array(batch, { maxLength: 60, size: 'max' }), (rest) => play([rule], [...filling, ...rest])),
+    { seed: 2, numRuns: 20 * Math.sqrt(everyMs), endOnFailure: true },
   );
 });
 
@@ -111,15 +123,4 @@ test('they agree on batches of thousands of steps, with rows of distinct keys be
   });
   const batches = fc.array(batch, { minLength: 3, maxLength: 3 });
   await fc.assert(fc.asyncProperty(fc.tuple(spec, spec), batches, play), { seed: 3, numRuns: 12, endOnFailure: true });
-});
-
-test('they agree when a rule changes between the steps of one batch', async () => {
-  const specs = fc.array(spec, { minLength: 2, maxLength: 6 });
-  const agree = async (given) => {
-    const rule = `r${runs++}`;
-    const steps = given.map((each) => step(compileLimit(rule, each), 'a', CHARGE, 1));
-    for (const _ of [1, 2]) expect(await redis.apply(steps)).toEqual(await memory.apply(steps));
-  };
-  const charging = specs.map((all) => all.map((each) => ({ ...each, limit: 100, per: '1s' })));
-  await fc.assert(fc.asyncProperty(charging, agree), { seed: 4, numRuns: 200 });
 });

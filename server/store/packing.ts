@@ -21,19 +21,24 @@ interface Numbering {
   readonly keyOf: number[];
 }
 
+/** Its value may be long, so the script reads it in pages. Such keys come last. */
+function isPaged({ algorithm }: Limit): boolean {
+  return algorithm === 'sliding-window' || algorithm === 'sliding-log';
+}
+
 function numberKeys(steps: readonly Step[], prefix: string): Numbering {
   const limits = new Map<Limit, number>();
   // By rule and then key, since a joined name would have to be copied before it could be hashed.
   const rules = new Map<string, Map<string, number>>();
   const names: string[] = [];
   const keyOf = new Array<number>(steps.length);
-  const number = (logs: boolean): void => {
+  const number = (paged: boolean): void => {
     let last: Limit | undefined;
     let keys!: Map<string, number>;
     let lead = '';
     for (let i = 0; i < steps.length; i++) {
       const { limit, key } = steps[i]!;
-      if ((limit.algorithm === 'sliding-log') !== logs) continue;
+      if (isPaged(limit) !== paged) continue;
       if (limit !== last) {
         last = limit;
         if (!limits.has(limit)) limits.set(limit, limits.size + 1);
@@ -49,7 +54,6 @@ function numberKeys(steps: readonly Step[], prefix: string): Numbering {
       keyOf[i] = place;
     }
   };
-  // Sliding logs come last, since the script reads them in pages.
   number(false);
   const plainKeys = names.length;
   number(true);
