@@ -12,6 +12,7 @@ export interface Shape {
   readonly zipf?: boolean;
   readonly inFlight: number;
   readonly timed?: boolean;
+  readonly warmUpMs?: number;
 }
 
 export interface Run {
@@ -53,9 +54,12 @@ export function sequenceOf(keys: readonly string[], { zipf }: Shape): readonly s
 }
 
 /** Runs `caller` for the warm-up and then for the run. The counts include the warm-up; the rate does not. */
-async function measure(inFlight: number, caller: (run: Run, phase: { on: boolean }) => Promise<void>): Promise<Run> {
+async function measure(
+  { inFlight, warmUpMs = WARM_UP_MS }: Shape,
+  caller: (run: Run, phase: { on: boolean }) => Promise<void>,
+): Promise<Run> {
   const run: Run = { calls: 0, decided: 0, admitted: 0, degraded: 0, perSecond: 0, medianUs: 0 };
-  for (const ms of [WARM_UP_MS, RUN_MS]) {
+  for (const ms of [warmUpMs, RUN_MS]) {
     const phase = { on: true };
     const [before, startedAt] = [run.decided, performance.now()];
     setTimeout(() => (phase.on = false), ms);
@@ -74,7 +78,7 @@ export async function drive(
   const { timed } = shape;
   const latencies: number[] = [];
   let next = 0;
-  const result = await measure(shape.inFlight, async (run, phase) => {
+  const result = await measure(shape, async (run, phase) => {
     for (let turn = 1; phase.on; turn++) {
       const askedAt = timed ? performance.now() : 0;
       const key = keys[next]!;
@@ -108,7 +112,7 @@ export function driveAtOnce(
     }
     run.calls += CALLS_A_TURN;
   };
-  return measure(1, async (run, phase) => {
+  return measure({ keys: keys.length, inFlight: 1 }, async (run, phase) => {
     for (; phase.on; await nextTurn()) turn(run);
   });
 }

@@ -20,8 +20,9 @@ const LIMITS = {
 const LEASED: contenders.Account = { rule: 'leased', perSecond: LIMITS.leased.limit, capacity: LIMITS.leased.burst };
 const EXACT: contenders.Account = { rule: 'exact', perSecond: LIMITS.exact.limit, capacity: LIMITS.exact.burst };
 const MINUTE: contenders.Account = { rule: 'minute', perSecond: 0, capacity: LIMITS.minute.limit };
-/** These are full by the end of the warm-up, the longer one with many sub-windows in use. */
-const SHORT: contenders.Account[] = ['second', 'five'].map((rule) => ({ rule, perSecond: 0, capacity: undefined }));
+
+/** A window that has turned over by the end of the warm-up has no count to compare. */
+const turnedOver = (rule: keyof typeof LIMITS): contenders.Account => ({ rule, perSecond: 0, capacity: undefined });
 
 /** By name, so that a contender in several rows runs once a round. */
 const FIELD = new Map<string, Contender>();
@@ -87,9 +88,14 @@ const CONTESTS: readonly { what: string; ours: Side; theirs: Side; target: numbe
     target: 4,
     most: 'latency',
   },
-  ...[MINUTE, ...SHORT].map((account) => ({
-    what: `Sliding window of ${LIMITS[account.rule as keyof typeof LIMITS].per}: cost, against the token bucket`,
-    ours: weir(account, WIDE),
+  ...Object.entries({
+    '1m, newly begun': weir(MINUTE, WIDE),
+    '1m, in long use': weir(turnedOver('minute'), { ...WIDE, warmUpMs: 60_000 }),
+    '1s': weir(turnedOver('second'), WIDE),
+    '5s': weir(turnedOver('five'), WIDE),
+  }).map(([window, ours]) => ({
+    what: `Sliding window of ${window}: cost, against the token bucket`,
+    ours,
     theirs: weir(EXACT, WIDE),
     target: 1.5,
     most: 'cost' as const,
