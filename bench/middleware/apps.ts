@@ -1,4 +1,4 @@
-// A hello-world app in each framework: bare, with two constant headers, behind Weir, or behind the framework's usual limiter on Redis.
+// A hello-world app in each framework: bare, with a limiter's headers alone, behind Weir, or behind the framework's usual limiter on Redis.
 import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
 import fastifyRateLimit from '@fastify/rate-limit';
@@ -22,8 +22,13 @@ export interface Servers {
 }
 
 const HELLO = { hello: 'world' };
-/** What any limiter costs that tells its callers as much. */
-const HEADERS = { ratelimit: '"api";r=999999;t=1', 'ratelimit-policy': '"api";q=1000000;w=1' };
+let remaining = 0;
+
+/** What any limiter costs that tells its callers as much. A header that changes costs more than a constant one. */
+function headers(): Record<string, string> {
+  remaining = (remaining || 1_000_000) - 1;
+  return { ratelimit: `"api";r=${remaining};t=1`, 'ratelimit-policy': '"api";q=1000000;w=1' };
+}
 
 function redisFor(limiter: Limiter, url: string): Redis | undefined {
   return limiter.endsWith('peer') ? new Redis(url, { enableAutoPipelining: limiter !== 'peer' }) : undefined;
@@ -34,7 +39,7 @@ async function serveFastify(limiter: Limiter, { addresses, redis: url, limit }: 
   const redis = redisFor(limiter, url);
   if (limiter === 'headers') {
     app.addHook('onRequest', (_request, reply, done) => {
-      reply.headers(HEADERS);
+      reply.headers(headers());
       done();
     });
   }
@@ -52,7 +57,7 @@ async function serveExpress(limiter: Limiter, { addresses, redis: url, limit }: 
   const redis = redisFor(limiter, url);
   if (limiter === 'headers') {
     app.use((_request, response, next) => {
-      response.set(HEADERS);
+      response.set(headers());
       next();
     });
   }

@@ -67,7 +67,7 @@ export async function* middleware(): AsyncIterable<Row> {
       met: kept >= 0.9,
     };
     yield {
-      what: `${framework}: requests a second kept with two constant headers and no limit`,
+      what: `${framework}: requests a second kept with the same headers and no limit`,
       measured: `${percent(keptBy(headers), 1)} (${withSpread(headers)})`,
       target: '',
       met: undefined,
