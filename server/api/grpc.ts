@@ -13,7 +13,7 @@ import { USER_HEADER } from '../admin/audit.js';
 import type { LocalAdmin } from '../admin/local.js';
 import type { AdminMethod, AdminMethods } from '../admin/service.js';
 import type { Engine } from '../engine.js';
-import { addEnvoyService, ENVOY_HEALTH_NAMES } from '../envoy/grpc.js';
+import { addEnvoyService, ENVOY_HEALTH_NAMES, SHOULD_RATE_LIMIT_PATH } from '../envoy/grpc.js';
 import type { EnvoyService } from '../envoy/service.js';
 import { checkBreakerNames } from '../report-input.js';
 import { acquire } from './acquire.js';
@@ -23,6 +23,7 @@ import { answerForward } from './forward.js';
 import { reflection } from './reflection.js';
 import type { Shedder } from './shedder.js';
 import type { Streams } from './streams.js';
+import { Turnstile } from './turnstile.js';
 
 const HEALTH_NAMES: string[] = ['', 'weir.v1.LimiterService', ...ENVOY_HEALTH_NAMES];
 /** Holds a full batch of the longest keys. */
@@ -103,6 +104,8 @@ export class GrpcApi {
     this.server.addService(PeerServiceService, peerService(engine, local, admins));
     this.server.addService(AdminServiceService, adminService(admin, admins));
     addEnvoyService(this.server, envoy, flow.ageing, new Door(access, 'client', log));
+    const deciding = [LIMITER_SERVICE.acquire.path, SHOULD_RATE_LIMIT_PATH];
+    new Turnstile(flow.shedder, deciding, MAX_CALLS_A_CONNECTION).addToServer(this.server);
     this.health.addToServer(this.server);
     this.serving = false;
     reflection().addToServer(this.server);

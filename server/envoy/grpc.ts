@@ -11,6 +11,7 @@ import type { EnvoyService } from './service.js';
 
 /** The first is the name under which envoyproxy/ratelimit reports its health. */
 export const ENVOY_HEALTH_NAMES: readonly string[] = ['ratelimit', 'envoy.service.ratelimit.v3.RateLimitService'];
+export const SHOULD_RATE_LIMIT_PATH: string = RateLimitServiceService.shouldRateLimit.path;
 
 export const serializeResponse: (response: RateLimitResponse) => Buffer = serializerOf(RateLimitResponse);
 

@@ -1,11 +1,12 @@
 // More load than a node can serve, and a client that stops reading.
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
+import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { whole } from '../../bench/rows.js';
 import { startWorker } from '../../bench/worker.js';
 import { Batch, SyncRequest, type SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
-import { plainClient } from '../rig/grpc.js';
+import { type PlainClient, plainClient } from '../rig/grpc.js';
 import { type NodeProcess, rulesFile, spawnNode } from '../rig/servers.js';
 import { DEADLINE_MS, type Finding, judge } from './finding.js';
 import { flowsOn, Load, RULES } from './load.js';
@@ -19,6 +20,8 @@ const PER_SECOND = 1_000_000;
 const FLOOD_RULES = {
   limits: { flood: { limit: PER_SECOND, per: '1s', algorithm: 'sliding-window', onFailure: 'deny' } },
 } as const;
+const ENVOY_CONFIG = `{ domain: flood, descriptors: [{ key: user, rate_limit: { unit: second, requests_per_unit: ${PER_SECOND} } }] }`;
+const WAYS: Record<callers.Way, string> = { sdk: 'the SDK', unary: 'unary gRPC', envoy: 'ShouldRateLimit' };
 
 function memoryOf(node: NodeProcess): number {
   return 1024 * Number(execFileSync('ps', ['-o', 'rss=', '-p', `${node.pid}`]));
@@ -40,15 +43,35 @@ async function throttled<T>(node: NodeProcess, runMs: number, work: Promise<T>):
   return finished;
 }
 
+/** Makes one call at a time for `ms`. Resolves to whether each was admitted within a second. */
+async function standBy(bystander: PlainClient, ms: number): Promise<boolean[]> {
+  const served: boolean[] = [];
+  for (const endAt = performance.now() + ms; performance.now() < endAt; await sleep(25)) {
+    const askedAt = performance.now();
+    const answer = await bystander.acquire({ checks: [{ rule: 'flood', key: 'bystander' }] }).catch(() => undefined);
+    served.push(answer?.allowed === true && performance.now() - askedAt < 1000);
+  }
+  return served;
+}
+
 async function flooding(way: callers.Way, short: boolean): Promise<Finding> {
-  const node = await spawnNode('--rules', rulesFile(FLOOD_RULES));
+  const envoy = way === 'envoy' ? ['--envoy-config', dirname(rulesFile(ENVOY_CONFIG))] : [];
+  const node = await spawnNode('--rules', rulesFile(FLOOD_RULES), ...envoy);
+  const bystander = plainClient(node.address);
+  await standBy(bystander, 100);
   const caller = startWorker<typeof callers>(new URL('storm.js', import.meta.url));
   await caller.run('open', way, node.address);
   const [width, runMs] = way === 'sdk' ? [512, 0.7] : [16, 1.5];
   await caller.run('saturate', width, short ? 500 : 2000);
   const calm = await throttled(node, runMs, caller.run('saturate', width, short ? 500 : 2000));
   const capacity = Math.max(1, (1000 * calm.admitted) / calm.ms);
-  const storm = await throttled(node, runMs, caller.run('offer', 10 * capacity, short ? 1500 : 8000));
+  const stormMs = short ? 1500 : 8000;
+  const [storm, beside] = await throttled(
+    node,
+    runMs,
+    Promise.all([caller.run('offer', 10 * capacity, stormMs), way === 'sdk' ? [] : standBy(bystander, stormMs)]),
+  );
+  bystander.close();
   const memory = memoryOf(node);
   const startedAt = performance.now();
   const recovered = await eventually(async () => {
@@ -60,6 +83,7 @@ async function flooding(way: callers.Way, short: boolean): Promise<Finding> {
 
   const rate = (count: number): number => (1000 * count) / storm.ms;
   const shedMs = storm.shedMs / Math.max(1, storm.shed);
+  const servedBeside = beside.filter(Boolean).length;
   const claims = {
     'no caller sees another error': storm.error === 0,
     'memory is bounded': memory < MOST_BYTES && storm.rss < MOST_BYTES,
@@ -67,13 +91,16 @@ async function flooding(way: callers.Way, short: boolean): Promise<Finding> {
     // How much a shared machine can offer, and how fast, varies.
     'ten times the capacity is offered': short || (calm.admitted === calm.calls && rate(storm.calls) >= 9.5 * capacity),
     'refusals are quick': short || (storm.shed > storm.late && shedMs <= DEADLINE_MS),
-    'every decision is within its deadline': short || way === 'unary' || storm.slowestMs <= DEADLINE_MS,
+    'every decision is within its deadline': short || way !== 'sdk' || storm.slowestMs <= DEADLINE_MS,
+    'it goes on serving': way === 'sdk' || rate(storm.admitted) >= capacity / 5,
+    'another connection is served': servedBeside >= 0.9 * beside.length,
   };
   return {
-    fault: `10× load through ${way === 'sdk' ? 'the SDK' : 'unary gRPC'}`,
+    fault: `10× load through ${WAYS[way]}`,
     note:
       `capacity ${whole(capacity)}/s, offered ${whole(rate(storm.calls))}/s, served ${whole(rate(storm.admitted))}/s; ` +
       `${whole(storm.shed)} shed in ${whole(shedMs)} ms on average, ${whole(storm.late)} timed out; ` +
+      (way === 'sdk' ? '' : `${servedBeside} of ${beside.length} served on another connection; `) +
       `node ${whole(memory / MIB)} MiB, caller ${whole(storm.rss / MIB)} MiB`,
     admitted: storm.admitted,
     allowed: storm.calls,
@@ -120,5 +147,6 @@ async function deafness(short: boolean): Promise<Finding> {
 export async function* overload(short: boolean): AsyncIterable<Finding> {
   yield await flooding('sdk', short);
   if (!short) yield await flooding('unary', short);
+  if (!short) yield await flooding('envoy', short);
   yield await deafness(short);
 }

@@ -1,11 +1,16 @@
 // Runs in a process of its own: one caller that offers a node all it can take, or far more.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Metadata, status } from '@grpc/grpc-js';
+import { credentials, Metadata, type ServiceError, status } from '@grpc/grpc-js';
 import { connect } from '../../client/index.js';
+import {
+  RateLimitRequest,
+  RateLimitResponse_Code,
+  RateLimitServiceClient,
+} from '../../proto/gen/envoy/service/ratelimit/v3/rls.js';
 import { AcquireRequest } from '../../proto/gen/weir/v1/limiter.js';
 import { plainClient } from '../rig/grpc.js';
 
-export type Way = 'sdk' | 'unary';
+export type Way = 'sdk' | 'unary' | 'envoy';
 type Answer = 'admitted' | 'refused' | 'shed' | 'late' | 'error';
 export type Tally = Record<Answer | 'calls' | 'ms' | 'slowestMs' | 'shedMs' | 'rss', number>;
 
@@ -26,16 +31,30 @@ export async function open(way: Way, address: string): Promise<void> {
       );
     return;
   }
-  const { raw } = plainClient(address);
   const codes: Partial<Record<status, Answer>> = {
     [status.RESOURCE_EXHAUSTED]: 'shed',
     [status.DEADLINE_EXCEEDED]: 'late',
   };
+  const answerOf = (error: ServiceError | null, allowed: boolean | undefined): Answer =>
+    error ? (codes[error.code] ?? 'error') : allowed ? 'admitted' : 'refused';
+  if (way === 'envoy') {
+    const raw = new RateLimitServiceClient(address, credentials.createInsecure(), { 'grpc.enable_http_proxy': 0 });
+    call = (): Promise<Answer> =>
+      new Promise((resolve) => {
+        const descriptors = Array.from({ length: CHECKS }, () => ({ entries: [{ key: 'user', value: key() }] }));
+        const request = RateLimitRequest.fromPartial({ domain: 'flood', descriptors });
+        raw.shouldRateLimit(request, new Metadata(), { deadline: Date.now() + 1000 }, (error, answer) =>
+          resolve(answerOf(error, answer?.overallCode === RateLimitResponse_Code.OK)),
+        );
+      });
+    return;
+  }
+  const { raw } = plainClient(address);
   call = (): Promise<Answer> =>
     new Promise((resolve) => {
       const checks = Array.from({ length: CHECKS }, () => ({ rule: 'flood', key: key() }));
       raw.acquire(AcquireRequest.fromPartial({ checks }), new Metadata(), { deadline: Date.now() + 1000 }, (error, d) =>
-        resolve(error ? (codes[error.code] ?? 'error') : d.allowed ? 'admitted' : 'refused'),
+        resolve(answerOf(error, d?.allowed)),
       );
     });
 }

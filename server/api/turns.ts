@@ -1,0 +1,41 @@
+/** Below this, a delay is a stall of the machine and refusing would not shorten it. */
+const FEW_REQUESTS = 64;
+
+/** Times the turns of the event loop in which requests arrive. */
+export class Turns {
+  /** When this turn's first request came. */
+  startedAt = 0;
+  private idleMs = 0;
+  private requests = 0;
+  private ended = true;
+  private lastOverran = false;
+
+  /** A long turn of up to `fewBefore` requests is taken for a stall, whose backlog may pass. */
+  constructor(
+    private readonly budgetMs: number,
+    private readonly fewBefore: number = FEW_REQUESTS,
+  ) {}
+
+  /** Counts a request. True if this turn and the last have overrun. */
+  behind(now: number): boolean {
+    if (this.ended) this.start(now);
+    return ++this.requests > FEW_REQUESTS && this.lastOverran && now - this.startedAt > this.budgetMs;
+  }
+
+  private start(now: number): void {
+    // Much of a request's work comes after its turn's callbacks, so a turn lasts until the next, less any rest.
+    const idleMs = performance.nodeTiming.idleTime;
+    const restedMs = idleMs - this.idleMs;
+    const overran = now - this.startedAt - restedMs > this.budgetMs;
+    this.lastOverran = overran && this.requests > this.fewBefore && restedMs < this.budgetMs;
+    this.startedAt = now;
+    this.idleMs = idleMs;
+    this.requests = 0;
+    this.ended = false;
+    setImmediate(this.end);
+  }
+
+  private readonly end = (): void => {
+    this.ended = true;
+  };
+}
