@@ -31,6 +31,8 @@ export async function open(way: Way, address: string): Promise<void> {
       );
     return;
   }
+  // grpc-js takes several stacks for each failed call. This caller would fall behind, and its own queue pass for the node's.
+  Error.stackTraceLimit = 0;
   const codes: Partial<Record<status, Answer>> = {
     [status.RESOURCE_EXHAUSTED]: 'shed',
     [status.DEADLINE_EXCEEDED]: 'late',
