@@ -64,8 +64,12 @@ local function finish()
   if amount ~= 0 then
     keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset)
   elseif not fits and used > 0 and not keep_until and now + reset > expires * 1000 then
-    -- The rule has slowed since the expiry was set.
-    call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, MAX_KEEP_MS) / 1000 + 2))
+    -- The rule may have slowed since the expiry was set. `expires` is 0 if its algorithm has changed, so the stored one
+    -- decides: later charges count on the key to last that long.
+    local _, _, stored = unpack_bytes(AFTER_FORMAT, values[index])
+    if now + reset > stored * 1000 then
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, MAX_KEEP_MS) / 1000 + 2))
+    end
   end
   place = place + 2
   reply[place - 1] = capacity - used + EPSILON

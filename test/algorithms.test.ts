@@ -302,6 +302,25 @@ describe('what Redis holds', () => {
     expect(await admin.ttl(`grown:r${tests}:k`)).toBeGreaterThan(3000);
   });
 
+  test.each([
+    ['a long window', { per: '1h' }, { ...log, per: '1h' }],
+    ['a bucket', { ...bucket, per: '1h', warmUp: '1h' }, { ...bucket, algorithm: 'leaky-bucket', per: '1s' }],
+  ])('a refusal under another algorithm does not bring forward the expiry of %s', async (_, spec, other) => {
+    const moving = new ManualClock(0);
+    const store = await redisStore(server.url, moving, 'back');
+    for (let call = 0; call < 40; call++) {
+      moving.elapsed += 30_000;
+      await store.apply([charge(1)(rule({ ...spec, limit: 1000 }))]);
+    }
+    await store.apply([charge(20)(rule({ ...spec, limit: 1000 }))]);
+    const expiry = () => admin.pexpiretime(`back:r${tests}:k`);
+    const before = await expiry();
+    expect(await store.apply([charge(1)(rule({ ...other, limit: 10 }))])).toMatchObject([{ fits: false }]);
+    store.close();
+    // Later charges under the first rule count on it.
+    expect(await expiry()).toBeGreaterThanOrEqual(before);
+  });
+
   test('a window in long use stays bounded, and is kept for a period that has grown', async () => {
     const moving = new ManualClock(0);
     const store = await redisStore(server.url, moving, 'long');
