@@ -1,3 +1,5 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { afterEach, describe, expect, test } from 'vitest';
 import { ALGORITHMS, compileLimit } from '../core/limit.js';
 import { CHARGE, PEEK, SETTLE, step } from '../core/step.js';
@@ -98,6 +100,22 @@ describe('a level', () => {
     await crowd(brief, 0);
     await hear([step(hourly, 'k', SETTLE, -10, at)]);
     expect(await left(hourly)).toEqual([10, 10]);
+  });
+
+  test('that is pushed out is freed, even in the middle of a sweep', async () => {
+    const { clock, levels, hear, crowd } = setUp();
+    // Only the level holds on to this limit.
+    const limit = new WeakRef(compileLimit('own', { limit: 10, per: '1h' }));
+    await hear([step(limit.deref()!, 'k', CHARGE, 7)]);
+    for (let round = 0; round < 3; round++) {
+      await crowd(brief, round * 50_000);
+      levels.sweep(clock.now());
+    }
+    await new Promise(setImmediate);
+    setFlagsFromString('--expose-gc');
+    runInNewContext('gc')();
+    expect(limit.deref()).toBeUndefined();
+    expect(levels.take([step(brief, '149999', PEEK, 0)], clock.now())).toHaveLength(1);
   });
 
   test('is not pushed out by levels that have run out', async () => {

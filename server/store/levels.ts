@@ -41,7 +41,11 @@ export class Levels {
   private unswept = this.all();
 
   remember(steps: readonly Step[], verdicts: readonly Verdict[], now: number): void {
-    if (this.size >= MAX_KEYS) [this.old, this.young, this.size] = [this.young, new Map(), 0];
+    if (this.size >= MAX_KEYS) {
+      [this.old, this.young, this.size] = [this.young, new Map(), 0];
+      // A sweep under way would keep the dropped generation alive.
+      this.unswept = this.all();
+    }
     let last: Limit | undefined;
     let keys!: Map<string, Heard>;
     let oldKeys: Map<string, Heard> | undefined;
