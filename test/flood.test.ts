@@ -5,7 +5,7 @@ import { dirname } from 'node:path';
 import { status } from '@grpc/grpc-js';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { LimiterServiceService } from '../proto/gen/weir/v1/limiter.js';
-import { CAN_NARROW } from '../server/api/gate.js';
+import { CAN_NARROW } from '../server/api/inlet.js';
 import { envoyCaller } from './rig/envoy.js';
 import { metric, rulesFile, until } from './rig/servers.js';
 import { Stage } from './rig/stage.js';
@@ -92,9 +92,18 @@ function press(session, width, done) {
 
 const narrowed = (session) => session.remoteSettings.maxConcurrentStreams < 4096;
 
-test.runIf(CAN_NARROW)('a connection gets its stream limit back after a flood', async () => {
-  const session = await dial(await serve());
-  await press(session, 250, () => narrowed(session));
+test('after a flood, a connection has its whole stream limit', async () => {
+  const node = await serve();
+  const session = await dial(node);
+  let shed = false;
+  const refusing = until(
+    'calls are shed',
+    async () => (await metric(node.httpAddress!, 'weir_shed_requests_total')) > 0,
+  );
+  await Promise.all([
+    press(session, 250, () => (CAN_NARROW ? narrowed(session) : shed)),
+    refusing.then(() => (shed = true)),
+  ]);
   await until('the limit is back', () => session.remoteSettings.maxConcurrentStreams === 4096);
 });
 

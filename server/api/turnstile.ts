@@ -1,7 +1,7 @@
 import type { Http2Session, IncomingHttpHeaders, ServerHttp2Stream, ServerOptions } from 'node:http2';
 import type { EventLoopUtilization } from 'node:perf_hooks';
 import type { Server } from '@grpc/grpc-js';
-import { CAN_NARROW, Gate, PLACES } from './gate.js';
+import { CAN_NARROW, Inlet, PLACES } from './inlet.js';
 import type { Shedder } from './shedder.js';
 import { Turns } from './turns.js';
 
@@ -14,6 +14,7 @@ const MOST_NARROWED: number = CAN_NARROW ? 32 : 0;
 const MOST_RESETS = 100_000;
 const HOPELESS_BUDGETS = 5;
 const BUSY = 0.9;
+const RESTED_MS = 1;
 
 /** grpc-js has no public way to a stream before it has made a call of it, which is half the cost of serving it. */
 interface Internals {
@@ -27,7 +28,7 @@ interface Internals {
  */
 export class Turnstile {
   private readonly turns: Turns;
-  private readonly gates = new Map<Http2Session, Gate>();
+  private readonly inlets = new Map<Http2Session, Inlet>();
   /** At `PLACES`, there is no overload and every call passes. */
   private share = PLACES;
   private narrowed = 0;
@@ -59,30 +60,30 @@ export class Turnstile {
       this.share = LEAST_SHARE;
     }
     if (this.share === PLACES || stream.destroyed || stream.closed) return true;
-    const gate = this.gateOf(stream.session!);
-    this.shedder.refused += gate.missedBefore(stream);
+    const inlet = this.inletOf(stream.session!);
+    this.shedder.refused += inlet.missedBefore(stream);
     if (!counted) return true;
-    const calls = gate.count(this.turns.startedAt);
-    if (calls > this.share) this.turnAway(stream, gate, calls);
+    const calls = inlet.count(this.turns.startedAt);
+    if (calls > this.share) this.turnAway(stream, inlet, calls);
     return calls <= this.share;
   }
 
-  private turnAway(stream: ServerHttp2Stream, gate: Gate, calls: number): void {
+  private turnAway(stream: ServerHttp2Stream, inlet: Inlet, calls: number): void {
     this.shedder.refused++;
-    if (!gate.narrowed && this.narrowed < MOST_NARROWED) {
+    if (!inlet.narrowed && this.narrowed < MOST_NARROWED) {
       this.narrowed++;
-      gate.narrow(stream);
+      inlet.narrow(stream);
       return;
     }
-    gate.refuse(stream, this.share);
-    if (gate.narrowed || calls <= PLACES / 2) return;
+    inlet.refuse(stream, this.share);
+    if (inlet.narrowed || calls <= PLACES / 2) return;
     // Even refusing cannot keep up, so its calls would only expire, and everyone else's behind them.
-    if (performance.now() - this.turns.startedAt > HOPELESS_BUDGETS * this.shedder.budgetMs) gate.cut();
+    if (performance.now() - this.turns.startedAt > HOPELESS_BUDGETS * this.shedder.budgetMs) inlet.cut();
   }
 
-  private gateOf(session: Http2Session): Gate {
-    if (!this.gates.has(session)) this.gates.set(session, new Gate(session));
-    return this.gates.get(session)!;
+  private inletOf(session: Http2Session): Inlet {
+    if (!this.inlets.has(session)) this.inlets.set(session, new Inlet(session));
+    return this.inlets.get(session)!;
   }
 
   private watch(): void {
@@ -90,19 +91,20 @@ export class Turnstile {
     setTimeout(() => this.adjust(performance.eventLoopUtilization(since)), this.shedder.budgetMs).unref();
   }
 
-  /** Halves the share if long turns made this timer late, and else raises it. */
-  private adjust({ active, utilization }: EventLoopUtilization): void {
+  /** Halves the share if long turns with no rest made this timer late, and else raises it. */
+  private adjust({ active, idle, utilization }: EventLoopUtilization): void {
     // Short turns may only mean that refusing works. The overload is over when the node also has time to spare.
     const most = utilization < BUSY ? PLACES : PLACES / 2;
-    const late = active > 1.5 * this.shedder.budgetMs;
+    // A CPU quota makes the timer late too, but a node that found time to rest is refusing too much.
+    const late = active > 1.5 * this.shedder.budgetMs && idle < RESTED_MS;
     this.share = late ? Math.max(LEAST_SHARE, this.share >> 1) : Math.min(most, Math.ceil(this.share * 1.25));
     const over = this.share === PLACES;
-    for (const [session, gate] of this.gates) {
-      gate.release(this.share);
+    for (const [session, inlet] of this.inlets) {
+      inlet.release(this.share);
       if (!over && !session.destroyed) continue;
-      if (!session.destroyed) gate.restore(this.usualPlaces);
-      this.narrowed -= Number(gate.narrowed);
-      this.gates.delete(session);
+      if (!session.destroyed) inlet.restore(this.usualPlaces);
+      this.narrowed -= Number(inlet.narrowed);
+      this.inlets.delete(session);
     }
     if (!over) this.watch();
   }
