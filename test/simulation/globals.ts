@@ -37,7 +37,9 @@ function clear(timer: Timer | undefined): void {
 }
 
 const now = () => world.now * world.current.pace + world.current.offsetMs;
-Object.defineProperty(globalThis, 'performance', { value: { timeOrigin: EPOCH, now } });
+// Work takes no virtual time, so all of it is idle.
+const nodeTiming = Object.defineProperty({}, 'idleTime', { get: now });
+Object.defineProperty(globalThis, 'performance', { value: { timeOrigin: EPOCH, now, nodeTiming } });
 Object.assign(globalThis, {
   setTimeout: (run: (value: unknown) => void, ms: number, value: unknown) =>
     new Timer(() => run(value), Math.max(1, ms), false),
