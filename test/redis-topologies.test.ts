@@ -28,13 +28,13 @@ test('a primary that turns into a replica is left for the new one', async () => 
   const { url, replica, sentinel } = await startSentinel();
   const weir = await clientOn(url);
   await command(sentinel, 'sentinel', 'failover', 'weir');
+  // A promotion closes the replica's connections, so it is not asked before then.
+  await until('the replica is promoted', () => sentinel.output.includes('+promoted-slave'));
+  expect(await command(replica, 'info')).toContain('role:master');
   let n = 0;
   await until('the new primary counts', async () => {
     const key = `k${n++}`;
-    const promoted = /role:master/.test(await command(replica, 'info'));
-    return (
-      promoted && !(await weir.acquire('five', key)).degraded && (await command(replica, 'exists', `weir:five:${key}`))
-    );
+    return !(await weir.acquire('five', key)).degraded && (await command(replica, 'exists', `weir:five:${key}`));
   });
   expect(await weir.acquire('five', `k${n - 1}`)).toMatchObject({ remaining: 3, degraded: false });
 });
