@@ -124,3 +124,14 @@ test('they agree on batches of thousands of steps, with rows of distinct keys be
   const batches = fc.array(batch, { minLength: 3, maxLength: 3 });
   await fc.assert(fc.asyncProperty(fc.tuple(spec, spec), batches, play), { seed: 3, numRuns: 12, endOnFailure: true });
 });
+
+test('they agree when a rule changes between the steps of one batch', async () => {
+  const specs = fc.array(spec, { minLength: 2, maxLength: 6 });
+  const agree = async (given) => {
+    const rule = `r${runs++}`;
+    const steps = given.map((each) => step(compileLimit(rule, each), 'a', CHARGE, 1));
+    for (const _ of [1, 2]) expect(await redis.apply(steps)).toEqual(await memory.apply(steps));
+  };
+  const charging = specs.map((all) => all.map((each) => ({ ...each, limit: 100, per: '1s' })));
+  await fc.assert(fc.asyncProperty(charging, agree), { seed: 4, numRuns: 200 });
+});
