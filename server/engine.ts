@@ -13,6 +13,7 @@ import type { BreakerBoard } from './breakers/board.js';
 import { BreakerDesk } from './breakers/desk.js';
 import { BreakerGate } from './breakers/gate.js';
 import type { ClusterView } from './coordination/view.js';
+import type { Problem, ProblemSource } from './health/problem.js';
 import { LeaseDesk } from './lease-desk.js';
 import type { Peers } from './peers.js';
 import { ONCE, Reports } from './reports.js';
@@ -23,7 +24,8 @@ import type { RedisStore } from './store/redis.js';
 import { Standby } from './store/standby.js';
 
 /** What a node does, whichever API asks. */
-export class Engine {
+export class Engine implements ProblemSource {
+  readonly problems: readonly Problem[] = [];
   /** The node's own client: it holds leases for callers that have no SDK. */
   readonly client: Client;
   readonly desk: LeaseDesk;
@@ -71,6 +73,14 @@ export class Engine {
     bans.on('change', (record) => this.client.bans.follow([wireBan(record)], false));
     this.client.setRules(view.rules);
     view.on('rules', () => this.client.setRules(view.rules));
+  }
+
+  /** Call once the stores have started, and before the node serves. */
+  async start(): Promise<void> {}
+
+  /** Call before the node leaves the cluster. */
+  async save(): Promise<void> {
+    await Promise.all([this.board.close(), this.bans.close()]);
   }
 
   decide(batch: Batch): Promise<Verdict[]> {

@@ -16,22 +16,20 @@ import { Streams } from './api/streams.js';
 import { assembleEngine } from './assemble.js';
 import type { Coordination } from './coordination/coordination.js';
 import type { EtcdCoordination } from './coordination/etcd.js';
-import { InProcessCoordination } from './coordination/in-process.js';
 import { Membership } from './coordination/membership.js';
-import { StateFileCoordination } from './coordination/state-file.js';
 import type { ClusterView } from './coordination/view.js';
 import { dashboardRoutes } from './dashboard/routes.js';
 import type { Engine } from './engine.js';
 import { envoyRoutes } from './envoy/http.js';
 import { EnvoyService } from './envoy/service.js';
 import type { EnvoySource } from './envoy/source.js';
+import { LocalState } from './local-state.js';
 import { type NodeOptions, type Settings, settingsOf } from './options.js';
 import type { Peers } from './peers.js';
 import { openRules, type RulesSource } from './rules/source.js';
 import { addGauges } from './stats/gauges.js';
 import { Metrics } from './stats/metrics.js';
 import { Monitor } from './stats/monitor.js';
-import { MemoryStore } from './store/memory.js';
 import type { RedisStore } from './store/redis.js';
 
 export interface NodeStatus {
@@ -67,7 +65,7 @@ class Node implements WeirNode {
   private readonly stopping = new AbortController();
   private readonly coordination: Coordination;
   private readonly view: ClusterView;
-  private readonly memory: MemoryStore;
+  private readonly state: LocalState;
   private readonly redis: RedisStore | undefined;
   private readonly peers: Peers;
   private readonly engine: Engine;
@@ -88,13 +86,12 @@ class Node implements WeirNode {
     const certificatesOf = (kind: keyof typeof files): Certificates => new Certificates(kind, files[kind], log);
     const [own, forRedis, forEtcd] = [certificatesOf('tls'), certificatesOf('redis'), certificatesOf('etcd')];
     this.certificates = own;
-    if (Etcd) this.coordination = new Etcd({ urls: etcd, tls: forEtcd.pems, namespace, log });
-    else if (settings.state) this.coordination = new StateFileCoordination(settings.state, log);
-    else this.coordination = new InProcessCoordination();
+    this.state = new LocalState(settings);
+    this.coordination = Etcd ? new Etcd({ urls: etcd, tls: forEtcd.pems, namespace, log }) : this.state.coordination;
     this.redis =
       url && Redis ? new Redis({ url, tls: forRedis.pems, namespace, timeoutMs: storeTimeoutMs, log }) : undefined;
-    this.memory = new MemoryStore(settings.maxKeys, undefined, log);
-    const { coordination, memory, redis } = this;
+    const { coordination, redis } = this;
+    const { memory } = this.state;
 
     const metrics = new Metrics();
     const monitor = new Monitor(metrics, log);
@@ -157,6 +154,8 @@ class Node implements WeirNode {
     if (http) this.httpAddress = formatAddress({ ...http, port: await this.http.listen(http) });
     // The first caller should meet the cluster's rules and the real counters.
     await Promise.all([this.redis?.start(), this.coordination.start()]);
+    await this.state.start(this.view);
+    await this.engine.start();
     this.address = formatAddress({ ...listen, port: await this.grpc.listen(formatAddress(listen), this.certificates) });
     this.membership = new Membership(this.view, this.coordination, this.advertised, log);
     if (this.envoy) this.membership.offerEnvoy(this.envoy.config);
@@ -198,7 +197,7 @@ class Node implements WeirNode {
     this.streams.drain();
     await this.membership?.stop();
     const alone = this.settings.redis === undefined || (this.settings.etcd.length > 0 && this.view.members.size <= 1);
-    await Promise.all([this.engine.board.close(), this.engine.bans.close()]);
+    await this.engine.save();
     await this.coordination.close();
     while (!alone && this.streams.size > 0 && performance.now() < endAt) await sleep(20);
     this.streams.end();
@@ -206,7 +205,7 @@ class Node implements WeirNode {
     this.http.close();
     this.peers.close();
     this.redis?.close();
-    this.memory.close();
+    await this.state.close();
   }
 }
 

@@ -3,6 +3,7 @@ import { steadyNow } from '../../client/clock.js';
 import type { RulesDocument } from '../../core/rules.js';
 import { assignShards } from '../../core/shards.js';
 import type { EnvoyConfig } from '../envoy/config.js';
+import type { Problem, ProblemSource } from '../health/problem.js';
 import { Publisher } from '../rules/publisher.js';
 import type { Coordination, Write } from './coordination.js';
 import { ENVOY, encodeRecord, LEADER, MEMBERS, RULES, SHARD_MAP, type ShardMap } from './records.js';
@@ -14,7 +15,8 @@ const RECHECK_MS = 250;
  * This node's part in running the cluster: it registers, stands for leader, and as leader publishes the shard
  * map and the rules. It compares what is stored with what should be, so a lost write is simply made again.
  */
-export class Membership {
+export class Membership implements ProblemSource {
+  readonly problems: readonly Problem[] = [];
   readonly publisher: Publisher;
   private readonly timer: NodeJS.Timeout;
   private envoyRecord: string | undefined;

@@ -6,6 +6,7 @@ import { Rules, type RulesDocument } from '../../core/rules.js';
 import { shardOf } from '../../core/shards.js';
 import type { EnvoyConfig } from '../envoy/config.js';
 import { Domains } from '../envoy/domains.js';
+import { ClusterClock } from './clock.js';
 import type { Coordination } from './coordination.js';
 import {
   decodeRecord,
@@ -24,6 +25,7 @@ import {
 
 /** The cluster as this node last saw it. It is all in memory, so no decision waits for etcd. */
 export class ClusterView extends EventEmitter<{ rules: []; members: []; change: [] }> {
+  readonly clock = new ClusterClock();
   readonly members = new Map<string, Member>();
   leader: string | undefined;
   owners: readonly string[] = [];

@@ -28,7 +28,8 @@ export interface RedisStoreOptions extends LaneOptions {
 
 /** Counters in Redis: one Lua call a batch, or on a cluster one for each slot that the batch touches. */
 export class RedisStore implements Store {
-  private readonly redis: Connection;
+  /** For health checks. Counters are read and written through the lanes only. */
+  readonly redis: Connection;
   private readonly lanes: readonly Lane[];
   private readonly whole: Store;
   private readonly failing = new Set<Lane | undefined>();
@@ -50,6 +51,9 @@ export class RedisStore implements Store {
   get up(): boolean {
     return this.redis.status === 'ready' && this.failing.size === 0;
   }
+
+  /** Why Redis is not `up`, in its own words or the driver's. */
+  cause = '';
 
   /** Waits for the first attempt only. A node starts without Redis, and keeps trying. */
   async start(): Promise<void> {
@@ -111,6 +115,7 @@ export class RedisStore implements Store {
       return;
     }
     this.failing.add(lane);
+    this.cause = error.message;
     if (this.warned || performance.now() - this.warnedAt < QUIET_MS) return;
     this.warned = true;
     this.warnedAt = performance.now();
