@@ -23,6 +23,10 @@ import type { Engine } from './engine.js';
 import { envoyRoutes } from './envoy/http.js';
 import { EnvoyService } from './envoy/service.js';
 import type { EnvoySource } from './envoy/source.js';
+import { PeerStates } from './health/peer-states.js';
+import type { Problem } from './health/problem.js';
+import { clusterProblems, ETCD_DOWN, redisDown } from './health/problems.js';
+import { repeat } from './health/repeat.js';
 import { LocalState } from './local-state.js';
 import { type NodeOptions, type Settings, settingsOf } from './options.js';
 import type { Peers } from './peers.js';
@@ -68,6 +72,7 @@ class Node implements WeirNode {
   private readonly state: LocalState;
   private readonly redis: RedisStore | undefined;
   private readonly peers: Peers;
+  private readonly states: PeerStates;
   private readonly engine: Engine;
   private readonly streams: Streams;
   private readonly grpc: GrpcApi;
@@ -113,6 +118,8 @@ class Node implements WeirNode {
     this.engine = engine;
     this.view = engine.view;
     this.peers = peers;
+    const states = new PeerStates(engine.view, peers);
+    this.states = states;
     own.on('change', () => peers.reconnect());
     for (const each of [own, forRedis, forEtcd]) each.follow(this.stopping.signal);
     monitor.watch(engine);
@@ -122,6 +129,7 @@ class Node implements WeirNode {
     this.streams = streams;
     const leading = (): boolean => this.membership?.leading ?? false;
     addGauges(metrics, { engine, streams, shedder, memory, redis, coordination, leading });
+    metrics.problems(() => [...clusterProblems(this.view, states.latest), ...this.problems]);
     if (settings.http) metrics.includeProcess();
 
     const local = new LocalAdmin(engine, streams, () => ({
@@ -129,8 +137,9 @@ class Node implements WeirNode {
       redis: redis?.up,
       etcd: Etcd && coordination.connected,
       rulesFault: this.membership?.publisher.fault ?? '',
+      problems: this.problems,
     }));
-    const admin = adminMethods({ engine, peers, local, coordination, redis, monitor, log });
+    const admin = adminMethods({ engine, peers, states, local, coordination, redis, monitor, log });
     const access = new Access(settings.access);
     const forEnvoy = new EnvoyService(engine, shedder, settings.envoyModes);
     const flow = { shedder, ageing: new Ageing(settings.connectionAgeMs) };
@@ -149,6 +158,15 @@ class Node implements WeirNode {
     return advertise ? formatAddress(advertise) : this.address;
   }
 
+  private get problems(): Problem[] {
+    const { redis, coordination, state, engine, membership } = this;
+    return [
+      ...(redis && !redis.up ? [redisDown(redis.cause)] : []),
+      ...(coordination.connected ? [] : [ETCD_DOWN]),
+      ...[state, engine, membership].flatMap((source) => source?.problems ?? []),
+    ];
+  }
+
   async start(): Promise<void> {
     const { listen, http, log } = this.settings;
     if (http) this.httpAddress = formatAddress({ ...http, port: await this.http.listen(http) });
@@ -161,6 +179,7 @@ class Node implements WeirNode {
     if (this.envoy) this.membership.offerEnvoy(this.envoy.config);
     await (this.rules ? this.membership.offer(this.rules) : this.membership.reconcile());
     this.envoy?.follow(this.stopping.signal, log, (config) => this.membership!.offerEnvoy(config));
+    repeat(this.stopping.signal, () => this.states.refresh());
     this.grpc.serving = this.http.ready = true;
     log.info({ id: this.view.id, listen: this.address, http: this.httpAddress }, 'serving');
   }

@@ -151,6 +151,27 @@ tests:
             exp_annotations:
               summary: The node a has dropped counters that still had usage.
 
+  - name: a problem that lasts, once for all nodes, but not a moment's or one with its own alert
+    interval: 1m
+    input_series:
+      - series: 'weir_problems{job="weir", instance="a", kind="etcd-full"}'
+        values: 0x5 1x5 0x5
+      - series: 'weir_problems{job="weir", instance="b", kind="etcd-full"}'
+        values: 0x5 1x5 0x5
+      - series: 'weir_problems{job="weir", instance="a", kind="orphan-shards"}'
+        values: 0x4 1 0x10
+      - series: 'weir_problems{job="weir", instance="a", kind="redis-down"}'
+        values: 1x15
+    alert_rule_test:
+      - { eval_time: 5m, alertname: WeirProblem }
+      - eval_time: 8m
+        alertname: WeirProblem
+        exp_alerts:
+          - exp_labels: { job: weir, kind: etcd-full, severity: warning }
+            exp_annotations:
+              summary: Weir has a problem of the kind etcd-full. Run weir status.
+      - { eval_time: 14m, alertname: WeirProblem }
+
   - name: every node is gone
     interval: 1m
     input_series:

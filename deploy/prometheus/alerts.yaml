@@ -67,6 +67,14 @@ groups:
         annotations:
           summary: "The node {{ $labels.instance }} has dropped counters that still had usage."
 
+      - alert: WeirProblem
+        # The kinds left out have alerts of their own, above.
+        expr: max by (job, kind) (weir_problems{kind!~"redis-down|etcd-down|no-leader"}) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "Weir has a problem of the kind {{ $labels.kind }}. Run weir status."
+
       - alert: WeirDown
         # With no node, none of the alerts above can fire.
         expr: group by (job) (last_over_time(weir_leader[1h])) unless group by (job) (weir_leader)

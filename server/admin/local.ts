@@ -8,15 +8,18 @@ import type {
 } from '../../proto/gen/weir/v1/peer.js';
 import type { Streams } from '../api/streams.js';
 import type { Engine } from '../engine.js';
+import type { Problem } from '../health/problem.js';
 
 /** Undefined for a store that the node does not use. */
 export interface Health {
   readonly redis: boolean | undefined;
   readonly etcd: boolean | undefined;
   readonly rulesFault: string;
+  readonly problems: readonly Problem[];
 }
 
 const MAX_FAULT_LENGTH = 500;
+const MAX_PROBLEM_LENGTH = 1000;
 
 const wordFor = (up: boolean | undefined): string => (up === undefined ? 'none' : up ? 'up' : 'down');
 
@@ -32,7 +35,7 @@ export class LocalAdmin {
 
   describe(): NodeState {
     const { view, desk } = this.engine;
-    const { address, redis, etcd, rulesFault } = this.self();
+    const { address, redis, etcd, rulesFault, problems } = this.self();
     return {
       id: view.id,
       address,
@@ -46,6 +49,7 @@ export class LocalAdmin {
       leasedKeys: desk.size,
       uptimeMs: Math.round(steadyNow() - this.startedAt),
       rulesFault: rulesFault.slice(0, MAX_FAULT_LENGTH),
+      problems: problems.map(({ kind, text }) => ({ kind, text: text.slice(0, MAX_PROBLEM_LENGTH) })),
     };
   }
 

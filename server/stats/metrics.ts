@@ -1,6 +1,8 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, type Metric, Registry } from 'prom-client';
 import type { Rules } from '../../core/rules.js';
 import type { BreakerState, Outcomes, Usage } from '../../proto/gen/weir/v1/limiter.js';
+import type { Problem } from '../health/problem.js';
+import { KINDS } from '../health/problems.js';
 import type { Work } from './observer.js';
 
 const STATES = ['closed', 'open', 'half-open', 'forced-open', 'forced-closed'];
@@ -129,6 +131,17 @@ export class Metrics {
     const help = "How many of a breaker's keys are in each state, in the whole fleet.";
     const labelNames = ['breaker', 'state'];
     const gauge: Gauge = new Gauge({ name: 'weir_breakers', help, labelNames, registers: [this.registry], collect });
+  }
+
+  problems(read: () => readonly Problem[]): void {
+    const collect = (): void => {
+      gauge.reset();
+      for (const kind of KINDS) gauge.set({ kind }, 0);
+      for (const { kind } of read()) gauge.set({ kind }, 1);
+    };
+    const help = '1 while this node knows of a problem of this kind. The command weir status describes it.';
+    const labelNames = ['kind'];
+    const gauge: Gauge = new Gauge({ name: 'weir_problems', help, labelNames, registers: [this.registry], collect });
   }
 
   /** A value that is read when Prometheus asks. */

@@ -6,8 +6,9 @@ import type { Snapshot } from './snapshot.js';
 
 const LAST_CHANGES = 4;
 
-function faultOf({ silent, redis, etcd, rulesFault }: NodeState): string {
+function faultOf({ silent, redis, etcd, rulesFault, problems }: NodeState): string {
   if (silent) return 'no answer';
+  if (problems.length > 0) return [...new Set(problems.map(({ kind }) => kind))].join(', ');
   return [redis === 'down' && 'no Redis', etcd === 'down' && 'no etcd', rulesFault && 'bad rules file']
     .filter(Boolean)
     .join(', ');

@@ -102,6 +102,15 @@ export interface NodeState {
   uptimeMs: number;
   /** Why its rules file is not in force, if it was refused. */
   rulesFault: string;
+  problems: Problem[];
+}
+
+/** Something that keeps one of Weir's promises from holding. */
+export interface Problem {
+  /** As in the metric weir_problems, such as redis-down. */
+  kind: string;
+  /** For people: what is wrong, and what to do. */
+  text: string;
 }
 
 /** One entry of the rules. */
@@ -925,6 +934,7 @@ function createBaseNodeState(): NodeState {
     leasedKeys: 0,
     uptimeMs: 0,
     rulesFault: "",
+    problems: [],
   };
 }
 
@@ -965,6 +975,9 @@ export const NodeState: MessageFns<NodeState> = {
     }
     if (message.rulesFault !== "") {
       writer.uint32(98).string(message.rulesFault);
+    }
+    for (const v of message.problems) {
+      Problem.encode(v!, writer.uint32(106).fork()).join();
     }
     return writer;
   },
@@ -1078,6 +1091,14 @@ export const NodeState: MessageFns<NodeState> = {
             message.rulesFault = reader.string();
             continue;
           }
+          case 13: {
+            if (tag !== 106) {
+              break;
+            }
+
+            message.problems.push(Problem.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1107,6 +1128,74 @@ export const NodeState: MessageFns<NodeState> = {
     message.leasedKeys = object.leasedKeys ?? 0;
     message.uptimeMs = object.uptimeMs ?? 0;
     message.rulesFault = object.rulesFault ?? "";
+    message.problems = object.problems?.map((e) => Problem.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseProblem(): Problem {
+  return { kind: "", text: "" };
+}
+
+export const Problem: MessageFns<Problem> = {
+  encode(message: Problem, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.kind !== "") {
+      writer.uint32(10).string(message.kind);
+    }
+    if (message.text !== "") {
+      writer.uint32(18).string(message.text);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Problem {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseProblem();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.kind = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.text = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Problem>): Problem {
+    return Problem.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Problem>): Problem {
+    const message = createBaseProblem();
+    message.kind = object.kind ?? "";
+    message.text = object.text ?? "";
     return message;
   },
 };
