@@ -2,6 +2,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { status } from '@grpc/grpc-js';
 import { Etcd3 } from 'etcd3';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { checkRules } from '../core/schema/document.js';
+import { digest } from '../server/rules/layer.js';
 import { MAX_HISTORY } from '../server/rules/ledger.js';
 import { adminClient } from './rig/admin.js';
 import { rulesFile, type Server, startEtcd, startRedis, until } from './rig/servers.js';
@@ -121,10 +123,84 @@ test('the stored form of edits and history is read', async () => {
   const store = stage.keep(new Etcd3({ hosts: etcd.url, grpcOptions: { 'grpc.enable_http_proxy': 0 } }));
   for (const [key, record] of Object.entries(fixture.records))
     await store.put(`old/${key}`).value(JSON.stringify(record));
-  const [node] = (await cluster(1, { limits: { ...base.limits, c: hourly(3) } }, 'old')).nodes;
+  const { nodes, rewrite } = await cluster(1, { limits: { ...base.limits, c: hourly(3) } }, 'old');
+  const [node] = nodes;
   await becomes(() => node.rules().limits, { ...fixture.records.rules.rules.limits, c: hourly(3) });
+  rewrite({ limits: { a: hourly(5) } });
+  await becomes(node.rules, { limits: { a: { ...fixture.records.rules.rules.limits.a, limit: 5 } } });
   await node.call('rollBackRules', { version: 1 });
   expect(node.rules()).toEqual(base);
+});
+
+const tenants = (count, limit = 9) =>
+  Object.fromEntries(Array.from({ length: count }, (_, i) => [`t.${i}`, { limit }]));
+const limitA = (limit, overrides) => ({ limits: { a: { ...hourly(limit), overrides } } });
+const override = ({ call }, key, spec?) => call('setOverride', { rule: 'a', key, text: JSON.stringify(spec) ?? '' });
+
+test('overrides set or removed by API outlast a new default, and end when the file changes that one', async () => {
+  const filed = { kept: { limit: 2 }, removed: { limit: 3 }, constructor: { limit: 4 } };
+  const { nodes, join, rewrite } = await cluster(1, limitA(1, filed));
+  for (const [key, spec] of Object.entries(tenants(60))) await override(nodes[0], key, spec);
+  await override(nodes[0], 'removed');
+  await override(nodes[0], 'constructor', { limit: 40 });
+  // The next node has never seen the old file, and the history no longer holds it.
+  await nodes[0].node.close();
+  rewrite(limitA(5, { ...filed, kept: { limit: 20 } }));
+  const node = await join();
+  const edited = { ...tenants(60), kept: { limit: 20 }, constructor: { limit: 40 } };
+  await becomes(node.rules, limitA(5, edited));
+
+  const changed = { 't.7': { limit: 70 }, removed: { limit: 30 } };
+  rewrite(limitA(5, changed));
+  await becomes(node.rules, limitA(5, { ...tenants(60), ...changed }));
+  await node.call('rollBackRules', {});
+  rewrite(limitA(6, changed));
+  await becomes(node.rules, limitA(6, edited));
+
+  rewrite({ limits: { b: hourly(1) } });
+  await becomes(node.rules, { limits: { b: hourly(1) } });
+  expect((await node.call('getRules')).edited).toEqual([]);
+});
+
+test("an applied default outlasts the file's change of an override, and a rule that the file takes up keeps its own", async () => {
+  const { nodes, rewrite } = await cluster(1, limitA(1, tenants(1)));
+  const [node] = nodes;
+  const added = { ...hourly(2), overrides: tenants(2) };
+  await node.call('applyRules', { text: JSON.stringify({ limits: { ...limitA(7, tenants(1)).limits, b: added } }) });
+  rewrite({ limits: { ...limitA(1, tenants(1, 8)).limits, b: hourly(3) } });
+  await becomes(node.rules, { limits: { ...limitA(7, tenants(1, 8)).limits, b: { ...added, limit: 3 } } });
+  const all = { limits: { ...limitA(7, tenants(1, 8)).limits, b: { ...added, limit: 3 } } };
+  rewrite(all);
+  await becomes(async () => (await node.call('getRules')).edited, []);
+  expect(node.rules()).toEqual(all);
+});
+
+/** Stores what release 0.1 does for a file and its edits, with no history. */
+async function storeReleased(namespace, file, rules) {
+  const store = stage.keep(new Etcd3({ hosts: etcd.url, grpcOptions: { 'grpc.enable_http_proxy': 0 } }));
+  const edits = { 'limits.a': digest(file.limits.a) };
+  const record = { format: 1, rules, edits, version: 70, file: digest(JSON.stringify(checkRules(file))) };
+  await store.put(`${namespace}/rules`).value(JSON.stringify(record));
+}
+
+test.each([
+  ['no overrides', undefined, undefined, tenants(60)],
+  ['one changed and one removed by API', tenants(2, 1), tenants(2, 1), tenants(1)],
+  ['overrides that it changes too', tenants(1, 1), { new: { limit: 1 } }, tenants(3)],
+])('overrides that release 0.1 stored outlast a new default, in a file with %s', async (_, before, after, inForce) => {
+  const namespace = `released${clusters++}`;
+  await storeReleased(namespace, limitA(1, before), limitA(1, inForce));
+  const [node] = (await cluster(1, limitA(5, after), namespace)).nodes;
+  await becomes(node.rules, limitA(5, { ...inForce, ...(after && 'new' in after && after) }));
+});
+
+test('a node that has the file under such a record completes it, so that later files merge exactly', async () => {
+  await storeReleased('completed', limitA(1, tenants(2, 1)), limitA(1, { ...tenants(2, 1), api: { limit: 3 } }));
+  const { nodes, join, rewrite } = await cluster(1, limitA(1, tenants(2, 1)), 'completed');
+  expect((await nodes[0].call('getRules')).version).toBe(70);
+  await nodes[0].node.close();
+  rewrite(limitA(5, tenants(1, 2)));
+  await becomes((await join()).rules, limitA(5, { ...tenants(1, 2), api: { limit: 3 } }));
 });
 
 test('a reset reaches clients that remember a refusal, and the owner while Redis is down', async () => {

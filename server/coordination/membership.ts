@@ -1,25 +1,27 @@
 import type { Logger } from 'pino';
-import { steadyNow } from '../../client/clock.js';
 import type { RulesDocument } from '../../core/rules.js';
 import { assignShards } from '../../core/shards.js';
 import type { EnvoyConfig } from '../envoy/config.js';
 import type { Problem, ProblemSource } from '../health/problem.js';
-import { Publisher } from '../rules/publisher.js';
+import { NodeFiles } from '../rules/files.js';
+import type { Publisher } from '../rules/publisher.js';
 import type { Coordination, Write } from './coordination.js';
-import { ENVOY, encodeRecord, LEADER, MEMBERS, RULES, SHARD_MAP, type ShardMap } from './records.js';
+import { encodeRecord, LEADER, MEMBERS, SHARD_MAP, type ShardMap } from './records.js';
 import type { ClusterView } from './view.js';
 
 const RECHECK_MS = 250;
+/** How long an offer waits for its rules to come back from etcd. */
+const IN_FORCE_MS = 2000;
 
 /**
- * This node's part in running the cluster: it registers, stands for leader, and as leader publishes the shard
- * map and the rules. It compares what is stored with what should be, so a lost write is simply made again.
+ * This node's part in running the cluster: it registers, publishes its files when they are due, stands for leader,
+ * and as leader publishes the shard map. It compares what is stored with what should be, so a lost write is simply
+ * made again.
  */
 export class Membership implements ProblemSource {
-  readonly problems: readonly Problem[] = [];
+  readonly files: NodeFiles;
   readonly publisher: Publisher;
   private readonly timer: NodeJS.Timeout;
-  private envoyRecord: string | undefined;
   private clients = 0;
   private joined = false;
   private working: Promise<void> | undefined;
@@ -33,7 +35,8 @@ export class Membership implements ProblemSource {
     private readonly address: string,
     private readonly log: Logger,
   ) {
-    this.publisher = new Publisher(view, coordination, address, log);
+    this.files = new NodeFiles(view, coordination, address, log);
+    this.publisher = this.files.publisher;
     view.on('change', () => this.reconcile());
     this.timer = setInterval(() => {
       this.clients = view.clients;
@@ -45,21 +48,27 @@ export class Membership implements ProblemSource {
     return this.view.leader === this.view.id && this.coordination.connected;
   }
 
-  /** The rules of this node's file, which it publishes whenever it leads. */
-  offer(rules: RulesDocument): Promise<void> {
-    this.publisher.offer(rules);
-    return this.reconcile();
+  get problems(): readonly Problem[] {
+    return this.files.problems;
   }
 
-  /** As `offer`, for an Envoy config. */
-  offerEnvoy(domains: EnvoyConfig): Promise<void> {
-    this.envoyRecord = encodeRecord({ domains });
+  /** The rules of this node's file. `reworded` if its text has changed, even if they have not. */
+  async offer(rules: RulesDocument, reworded: boolean = false): Promise<void> {
+    this.files.offerRules(rules, reworded);
+    await this.reconcile();
+    await this.rulesInForce();
+  }
+
+  /** As `offer`, for an Envoy config, or for why it cannot be read. */
+  offerEnvoy(read: EnvoyConfig | Error): Promise<void> {
+    this.files.offerEnvoy(read);
     return this.reconcile();
   }
 
   /** Resolves when nothing is left to write. */
   reconcile(): Promise<void> {
     this.stale = true;
+    this.files.observe();
     this.working ??= this.work();
     return this.working;
   }
@@ -76,7 +85,7 @@ export class Membership implements ProblemSource {
     while (this.stale && !this.stopped && this.coordination.connected) {
       this.stale = false;
       for (const write of this.due()) await this.write(write);
-      await this.publishRules();
+      await this.files.publish((key, error) => this.failed(key, error));
     }
     this.working = undefined;
   }
@@ -89,10 +98,22 @@ export class Membership implements ProblemSource {
     }
   }
 
-  private async publishRules(): Promise<void> {
-    const term = this.coordination.entries.get(LEADER);
-    if (term === undefined || this.view.leader !== this.view.id) return;
-    await this.publisher.publish({ key: LEADER, created: term.created }).catch((error) => this.failed(RULES, error));
+  /** So that the first callers of a node with a new file meet its rules. */
+  private rulesInForce(): Promise<void> {
+    const { view, files } = this;
+    return new Promise((resolve) => {
+      const end = (): void => {
+        clearTimeout(timer);
+        view.off('change', check);
+        resolve();
+      };
+      const check = (): void => {
+        if (!files.rules.pending || this.publisher.fault || view.unreadable.size > 0) end();
+      };
+      const timer = setTimeout(end, IN_FORCE_MS);
+      view.on('change', check);
+      check();
+    });
   }
 
   private failed(key: string, { message: cause }: Error): void {
@@ -100,19 +121,12 @@ export class Membership implements ProblemSource {
     this.lastFault = cause;
   }
 
-  /** The leader if it has an Envoy config, or else the first member that has. */
-  private envoyPublisher(): string | undefined {
-    const { members, leader } = this.view;
-    const able = [...members.values()].filter((member) => member.hasEnvoy).map((member) => member.id);
-    return able.find((id) => id === leader) ?? able.sort()[0];
-  }
-
   private shardMap(): ShardMap {
     const { id, owners, members, ownerLostAt } = this.view;
     const lost = owners.some((owner) => owner !== id && !members.has(owner));
     return {
       owners: assignShards(owners, [...new Set([id, ...members.keys()])]),
-      lostAt: lost ? Math.round(steadyNow()) : ownerLostAt,
+      lostAt: lost ? Math.round(this.view.clock.now()) : ownerLostAt,
     };
   }
 
@@ -137,23 +151,24 @@ export class Membership implements ProblemSource {
     const { view, address, clients } = this;
     const { entries } = this.coordination;
     const { id } = view;
-    const hasRules = this.publisher.hasFile;
-    const hasEnvoy = this.envoyRecord !== undefined || undefined;
+    const { announcement, needsLead } = this.files;
     const writes: Write[] = [
       ...this.evictions(),
-      { key: MEMBERS + id, value: encodeRecord({ id, address, clients, hasRules, hasEnvoy }), leased: true },
+      { key: MEMBERS + id, value: encodeRecord({ id, address, clients, ...announcement }), leased: true },
     ];
-    // A leader without a rules file would keep the others' from ever being published.
-    const eligible = hasRules || ![...view.members.values()].some((member) => member.hasRules);
+    // Release 0.1 publishes a rules file only as leader, so a node that has none leaves the lead to one that has.
+    const eligible = announcement.hasRules || ![...view.members.values()].some((member) => member.hasRules);
     const term = entries.get(LEADER);
     if (term === undefined) {
       if (eligible) writes.push({ key: LEADER, value: encodeRecord({ id }), ifRevision: 0, leased: true });
+    } else if (needsLead && eligible) {
+      // Written over, not deleted: in an election, a node of that release could win and bring its own file back.
+      writes.push({ key: LEADER, value: encodeRecord({ id }), ifRevision: term.revision, leased: true });
     } else {
       // If the leader has changed and this node does not know it yet, the fence refuses each of these.
       const fence = { key: LEADER, created: term.created };
       if (view.leader === id) writes.push({ key: SHARD_MAP, value: encodeRecord(this.shardMap()), fence });
       if (view.leader === id && !eligible) writes.push({ key: LEADER, value: undefined, fence });
-      if (hasEnvoy && this.envoyPublisher() === id) writes.push({ key: ENVOY, value: this.envoyRecord, fence });
     }
     return writes.filter(({ key, value }) => entries.get(key)?.value !== value && !view.unreadable.has(key));
   }

@@ -1,7 +1,7 @@
 // What nodes store through Coordination. Each value is JSON with a `format` number.
 import type { State } from '../../core/breaking/state.js';
 import type { EnvoyConfig } from '../envoy/config.js';
-import type { Layered } from '../rules/layer.js';
+import type { Layered } from '../rules/edits.js';
 import type { Entry } from './coordination.js';
 
 const FORMAT = 1;
@@ -12,6 +12,9 @@ export const SHARD_MAP = 'shards';
 export const RULES = 'rules';
 export const HISTORY = 'history/';
 export const ENVOY = 'envoy';
+export const ROLLOUTS = 'rollouts/';
+
+export type FileKind = 'rules' | 'envoy';
 
 export interface Member {
   readonly id: string;
@@ -21,7 +24,9 @@ export interface Member {
   /** It was given a rules file. */
   readonly hasRules: boolean;
   /** It was given an Envoy config. */
-  readonly hasEnvoy?: true;
+  readonly hasEnvoy?: true | undefined;
+  /** The digests of those two. Release 0.1 leaves this out. */
+  readonly files?: Readonly<Partial<Record<FileKind, string | undefined>>>;
 }
 
 export interface LeaderRecord {
@@ -31,13 +36,13 @@ export interface LeaderRecord {
 export interface ShardMap {
   /** A member's id for each shard. */
   readonly owners: readonly string[];
-  /** When shards were last taken from a node that had gone, on the leader's clock. */
+  /** When shards were last taken from a node that had gone, on the cluster's clock. */
   readonly lostAt?: number | undefined;
 }
 
 /** One version of the rules. Only `rules` must be stored. */
 export interface RulesRecord extends Layered {
-  /** Counts from 1. 0 for rules that no leader has numbered. */
+  /** Counts from 1. 0 for rules that have never been stored. */
   readonly version: number;
   /** The digest of the rules file under the edits. */
   readonly file: string;
@@ -49,6 +54,7 @@ export interface RulesRecord extends Layered {
 
 export const UNNUMBERED: Omit<RulesRecord, 'rules'> = {
   edits: {},
+  originals: {},
   version: 0,
   file: '',
   at: 0,
@@ -61,6 +67,13 @@ export interface EnvoyRecord {
   readonly domains: EnvoyConfig;
 }
 
+/** Which file of one kind should be in force, by its digest. */
+export interface RolloutRecord {
+  readonly file: string;
+  /** Those that came before it, oldest first. */
+  readonly superseded: readonly string[];
+}
+
 export interface BreakerRecord {
   readonly name: string;
   readonly key: string;
@@ -70,7 +83,7 @@ export interface BreakerRecord {
 export interface BanRecord {
   readonly rule: string;
   readonly key: string;
-  /** On a node's clock. A later record has a greater `since`. */
+  /** On the cluster's clock. A later record has a greater `since`. */
   readonly since: number;
   readonly until: number;
   readonly lifted: boolean;

@@ -8,6 +8,7 @@ import type { EnvoyConfig } from '../envoy/config.js';
 import { Domains } from '../envoy/domains.js';
 import { ClusterClock } from './clock.js';
 import type { Coordination } from './coordination.js';
+import { InProcessCoordination } from './in-process.js';
 import {
   decodeRecord,
   ENVOY,
@@ -16,6 +17,8 @@ import {
   type LeaderRecord,
   MEMBERS,
   type Member,
+  ROLLOUTS,
+  type RolloutRecord,
   RULES,
   type RulesRecord,
   SHARD_MAP,
@@ -25,7 +28,7 @@ import {
 
 /** The cluster as this node last saw it. It is all in memory, so no decision waits for etcd. */
 export class ClusterView extends EventEmitter<{ rules: []; members: []; change: [] }> {
-  readonly clock = new ClusterClock();
+  readonly clock: ClusterClock;
   readonly members = new Map<string, Member>();
   leader: string | undefined;
   owners: readonly string[] = [];
@@ -35,12 +38,14 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
   /** The SDK clients connected to this node. */
   clients = 0;
   rules: Rules;
-  /** What `rules` were made from. It outlasts the stored record, so a leader can store that again. */
+  /** What `rules` were made from. It outlasts the stored record, so a node can store that again. */
   rulesRecord: RulesRecord;
   /** Its rules are among `rules.limits`, and not in their document. */
   envoy: Domains | undefined;
   /** 0 until the cluster's rules are known. */
   rulesRevision = 0;
+  /** By their keys. They too outlast the stored records. */
+  readonly rollouts = new Map<string, RolloutRecord>();
   /** Keys whose value this release cannot read. It keeps what it had, and writes none of them. */
   readonly unreadable = new Set<string>();
 
@@ -56,6 +61,7 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     envoy?: EnvoyConfig,
   ) {
     super();
+    this.clock = new ClusterClock(!this.alone);
     this.envoy = envoy && new Domains(envoy);
     this.rules = new Rules(initial, this.envoy?.rules);
     this.rulesRecord = { ...UNNUMBERED, rules: initial };
@@ -65,6 +71,11 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
   /** False while this node may have missed a change. */
   get current(): boolean {
     return this.coordination.current;
+  }
+
+  /** This node has no etcd, and so is its own cluster. */
+  get alone(): boolean {
+    return this.coordination instanceof InProcessCoordination && this.members.size <= 1;
   }
 
   /** Every member but this node. */
@@ -135,6 +146,8 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
         // Cleared first: if the record cannot be read, this node must not go on as if it led.
         this.leader = undefined;
         this.leader = entry && decodeRecord<LeaderRecord>(key, entry).id;
+      } else if (key.startsWith(ROLLOUTS)) {
+        if (entry) this.rollouts.set(key, decodeRecord<RolloutRecord>(key, entry));
       } else if (key.startsWith(MEMBERS)) {
         this.noteSize();
         if (entry) this.members.set(key.slice(MEMBERS.length), decodeRecord<Member>(key, entry));

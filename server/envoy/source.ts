@@ -7,7 +7,8 @@ import { folderFingerprint, readEnvoyFolder } from './folder.js';
 /** A config folder, as it was at the start and as it changes. */
 export interface EnvoySource {
   readonly config: EnvoyConfig;
-  follow(signal: AbortSignal, log: Logger, offer: (config: EnvoyConfig) => Promise<void>): void;
+  /** Offers each version of the folder, or why it cannot be read, until the signal aborts. */
+  follow(signal: AbortSignal, log: Logger, offer: (config: EnvoyConfig | Error) => Promise<void>): void;
 }
 
 export async function openEnvoySource(folder: string, merge: boolean): Promise<EnvoySource> {
@@ -22,10 +23,11 @@ export async function openEnvoySource(folder: string, merge: boolean): Promise<E
         signal,
         async () => {
           try {
-            await offer(await readAside('dist/server/envoy/thread.js', { folder, merge }));
-            log.info({ folder }, "Envoy config read; the leader's applies");
+            await offer(await readAside<EnvoyConfig>('dist/server/envoy/thread.js', { folder, merge }));
+            log.info({ folder }, 'Envoy config read');
           } catch (error) {
             log.error({ cause: (error as Error).message }, 'Envoy config refused; the config in force stays');
+            await offer(error as Error);
           }
         },
       ),

@@ -1,14 +1,14 @@
 import { once } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
-import { steadyNow } from '../../client/clock.js';
 import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import type { RulesDocument } from '../../core/rules.js';
 import type { Coordination } from '../coordination/coordination.js';
 import { RULES, type RulesRecord } from '../coordination/records.js';
 import type { ClusterView } from '../coordination/view.js';
+import { afterEdit } from './edits.js';
 import { checkLayered } from './jobs.js';
-import { type Change, changesBetween, editsAfter, summary } from './layer.js';
+import { type Change, changesBetween, summary } from './layer.js';
 import { Ledger } from './ledger.js';
 
 /** How long this node's copy may take to show what etcd has. */
@@ -92,13 +92,13 @@ export class Editor {
     }
     const unseen = blind && ifVersion === undefined && changes.find(({ id }) => id in old.edits);
     if (unseen) throw conflict(`${unseen.id} has an edit, so say which version you mean to replace`, old);
-    const edits = editsAfter(old.edits, changes);
-    if (Object.keys(edits).length > MAX_EDITS) {
+    const layered = afterEdit(old, rules, changes);
+    if (Object.keys(layered.edits).length > MAX_EDITS) {
       throw invalid(`more than ${MAX_EDITS} rules would differ from the rules file; change the file`);
     }
     const what = (note ? `${note}: ` : '') + summary(changes);
-    const made = { at: Math.round(steadyNow()), source: 'edit', who, what } as const;
-    return [{ ...old, rules, edits, version: old.version + 1, ...made }, changes];
+    const made = { at: Math.round(this.view.clock.now()), source: 'edit', who, what } as const;
+    return [{ ...old, ...layered, version: old.version + 1, ...made }, changes];
   }
 
   private async until(holds: () => boolean): Promise<boolean> {

@@ -1,6 +1,4 @@
-// Edits as a layer over the rules file. The rules in force are stored whole, with a note for each edited rule of
-// what the file said of it, so one compare-and-swap covers both and the file itself need not be stored.
-
+// The rules of a document one by one, and how two documents differ.
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { isMapping } from '../../core/input.js';
@@ -8,14 +6,6 @@ import type { RulesDocument } from '../../core/rules.js';
 
 export const SECTIONS = ['limits', 'breakers', 'system', 'policies'] as const;
 export type Section = (typeof SECTIONS)[number];
-
-/** By the id of each edited rule, the digest of the file's version of it. */
-export type Edits = Readonly<Record<string, string>>;
-
-export interface Layered {
-  readonly rules: RulesDocument;
-  readonly edits: Edits;
-}
 
 /** Undefined stands for no such rule or field. */
 export interface Change {
@@ -85,24 +75,6 @@ export function digest(spec: unknown): string {
     .update(JSON.stringify(spec ?? null, sorted))
     .digest('base64url')
     .slice(0, 16);
-}
-
-/** A rule that is put back as the file has it is no longer edited. */
-export function editsAfter(edits: Edits, changes: readonly Change[]): Edits {
-  const next = { ...edits };
-  for (const { id, before, after } of changes) {
-    next[id] ??= digest(before);
-    if (next[id] === digest(after)) delete next[id];
-  }
-  return next;
-}
-
-/** A file under the edits of the rules that it has not changed. With any edits left, it is yet to be checked. */
-export function overFile(file: RulesDocument, { rules, edits }: Layered): Layered {
-  const [inFile, inForce] = [rulesById(file), rulesById(rules)];
-  const kept = Object.entries(edits).filter(([id, was]) => digest(inFile.get(id)) === was);
-  const edited = kept.map(([id]) => [id, inForce.get(id)] as const);
-  return { rules: kept.length > 0 ? withRules(file, edited) : file, edits: Object.fromEntries(kept) };
 }
 
 const MOST_NAMED = 3;

@@ -28,7 +28,7 @@ export class Ledger {
   async replace(
     old: RulesRecord,
     next: RulesRecord,
-    terms: Pick<Write, 'fence' | 'durable'> & { ifRevision: number },
+    terms: Pick<Write, 'durable'> & { ifRevision: number },
   ): Promise<boolean> {
     const { coordination } = this;
     // Two versions may not fit in one request to etcd. The old one goes first, so that a crash leaves no gap.

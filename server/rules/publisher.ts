@@ -1,12 +1,13 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
-import { steadyNow } from '../../client/clock.js';
 import type { RulesDocument } from '../../core/rules.js';
 import { audit } from '../admin/audit.js';
-import type { Coordination, Write } from '../coordination/coordination.js';
+import type { Coordination } from '../coordination/coordination.js';
 import { RULES } from '../coordination/records.js';
 import type { ClusterView } from '../coordination/view.js';
+import { overFile } from './edits.js';
 import { checkLayered } from './jobs.js';
-import { changesBetween, digest, inDetail, overFile, summary } from './layer.js';
+import { changesBetween, digest, inDetail, summary } from './layer.js';
 import { Ledger } from './ledger.js';
 
 function faultIn(rules: RulesDocument): Promise<string | undefined> {
@@ -16,7 +17,7 @@ function faultIn(rules: RulesDocument): Promise<string | undefined> {
   );
 }
 
-/** Puts a leader's rules file in force, under the edits that outlast it. */
+/** Puts this node's rules file in force, under the edits that outlast it. */
 export class Publisher {
   /** Why the file as it is now is not in force, or empty. */
   fault = '';
@@ -24,6 +25,8 @@ export class Publisher {
   private file: { rules: RulesDocument; digest: string } | undefined;
   /** The revision that this file has been tried against. */
   private tried: number | undefined;
+  /** The last file of this node's that was in force. */
+  private replaced: RulesDocument = {};
   private unreadable = false;
 
   constructor(
@@ -33,22 +36,26 @@ export class Publisher {
     private readonly log: Logger,
   ) {
     this.ledger = new Ledger(view, coordination);
-    // An edit, or another leader, may have settled a clash.
+    // An edit, or another node, may have settled a clash.
     view.on('rules', () => {
       if (!this.unreadable && view.rulesRecord.file === this.file?.digest) this.fault = '';
     });
   }
 
-  get hasFile(): boolean {
-    return this.file !== undefined;
-  }
-
-  offer(rules: RulesDocument): void {
+  /** Returns the file's digest. */
+  offer(rules: RulesDocument): string {
+    if (this.file?.digest === this.view.rulesRecord.file) this.replaced = this.file.rules;
     // As text, since the order of policies counts.
     this.file = { rules, digest: digest(JSON.stringify(rules)) };
-    this.tried = undefined;
     this.unreadable = false;
-    this.fault = '';
+    this.withdraw();
+    return this.file.digest;
+  }
+
+  /** The file is not to be in force, so it clashes with nothing. */
+  withdraw(): void {
+    this.tried = undefined;
+    if (!this.unreadable) this.fault = '';
   }
 
   /** The file has changed, and cannot be read. */
@@ -57,13 +64,18 @@ export class Publisher {
     this.report(cause);
   }
 
-  async publish(fence: NonNullable<Write['fence']>): Promise<void> {
+  async publish(): Promise<void> {
     const { file, view } = this;
     const old = view.rulesRecord;
     const { revision } = this.ledger;
     if (file === undefined || view.unreadable.has(RULES) || revision === this.tried) return;
-    if (revision > 0 && old.file === file.digest) return;
-    const { rules, edits } = overFile(file.rules, old);
+    if (revision > 0 && old.file === file.digest) return this.addOriginals(file.rules);
+    let past: RulesDocument[] | undefined;
+    const earlier = (): RulesDocument[] => {
+      past ??= [this.replaced, ...this.ledger.versions().map((record) => record.rules)];
+      return past;
+    };
+    const { rules, edits, originals } = overFile(file.rules, old, earlier);
     const refusal = rules === file.rules ? undefined : await faultIn(rules);
     if (file !== this.file) return;
     if (refusal) {
@@ -75,13 +87,24 @@ export class Publisher {
     const changes = changesBetween(old.version > 0 ? old.rules : {}, rules);
     const ended = Object.keys(old.edits).filter((id) => !(id in edits));
     const what = summary(changes) + (ended.length > 0 ? `; ended ${ended.length} of the edits` : '');
-    const made = { at: Math.round(steadyNow()), source: 'file', who: `node ${this.address}`, what } as const;
-    const next = { rules, edits, file: file.digest, version: old.version + 1, ...made };
-    if (!(await this.ledger.replace(old, next, { ifRevision: revision, fence }))) return;
+    const made = { at: Math.round(view.clock.now()), source: 'file', who: `node ${this.address}`, what } as const;
+    const next = { rules, edits, originals, file: file.digest, version: old.version + 1, ...made };
+    if (!(await this.ledger.replace(old, next, { ifRevision: revision }))) return;
     if (file === this.file && revision > 0) this.tried = revision;
     if (old.version === 0) return;
     const detail = { version: next.version, changes: changes.flatMap(inDetail), endedEdits: ended };
     audit(this.log, { name: 'rules file', address: this.address }, 'publish rules', detail);
+  }
+
+  /** Completes a record that release 0.1 has edited, while the file under it is at hand. The version stays. */
+  private async addOriginals(file: RulesDocument): Promise<void> {
+    const old = this.view.rulesRecord;
+    const { revision } = this.ledger;
+    const { originals } = overFile(file, old, () => []);
+    if (!isDeepStrictEqual(originals, old.originals)) {
+      await this.ledger.replace(old, { ...old, originals }, { ifRevision: revision });
+    }
+    if (file === this.file?.rules) this.tried = revision;
   }
 
   private report(cause: string): void {

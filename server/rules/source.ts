@@ -3,7 +3,8 @@ import type { RulesDocument } from '../../core/rules.js';
 import { checkRules } from '../../core/schema/document.js';
 import type { Membership } from '../coordination/membership.js';
 import { fingerprint, watch } from '../watch.js';
-import { readRulesFile, readRulesFileAside } from './file.js';
+import { readRulesFileAside, readText } from './file.js';
+import { parseRules } from './parse.js';
 
 /** A node's own rules, from a file or from code. */
 export interface RulesSource {
@@ -17,14 +18,19 @@ export async function openRules(given: string | RulesDocument): Promise<RulesSou
   const file = given;
   // Taken before the read, so that an edit between the two is noticed.
   const known = await fingerprint(file);
+  let text = await readText(file);
   return {
-    rules: await readRulesFile(file),
+    rules: parseRules(text, file),
     follow(membership, signal, log): void {
       const reload = async (): Promise<void> => {
         try {
-          await membership.offer(await readRulesFileAside(file));
+          const [rules, read] = await Promise.all([readRulesFileAside(file), readText(file)]);
+          // A file that is only touched, or written again as it was, has not changed.
+          const reworded = read !== text;
+          text = read;
+          await membership.offer(rules, reworded);
           if (membership.publisher.fault) return;
-          log.info({ file }, membership.leading ? 'rules reloaded' : "rules file read; the leader's file applies");
+          log.info({ file }, membership.files.rules.chosen ? 'rules reloaded' : 'rules file read; it is not in force');
         } catch (error) {
           membership.publisher.refuse((error as Error).message);
         }

@@ -59,25 +59,25 @@ export async function* stale(short: boolean): AsyncIterable<Finding> {
   ): Promise<Finding> => {
     const old = await site.leader();
     let ms = 0;
-    let noticed = false;
+    const before = stored.length;
+    const rule = `newer-${before}`;
+    let known = false;
     const traffic = await load.during(flowsOn(fault), async () => {
       await sleep(WARM_MS);
       away(old);
       ms = await timed(site.settled(site.without(old)));
-      // It now has something to publish, and has not heard that it no longer leads.
-      const reads = (): number => old.output.split(/rules reloaded|rules file read/).length;
-      const before = reads();
-      addRule([old], 'stale');
+      // Its file is now an old one, and it has not heard that it no longer leads.
+      addRule(site.without(old), rule);
+      known = await allKnow(site.without(old), rule);
       back(old);
-      noticed = await eventually(() => reads() > before);
       await site.settled();
+      known &&= await allKnow([old], rule);
     });
     const claims = {
-      "the stale node's rules are never stored": noticed && !stored.some((rules) => rules.includes('stale')),
+      "the stale node's rules never return": known && stored.slice(before).every((rules) => rules.includes(rule)),
       'it comes back as a follower': (await site.leader()) !== old,
     };
-    writeFileSync(old.file, JSON.stringify(SITE_RULES));
-    await eventually(() => old.output.split(/rules reloaded|rules file read/).length > 2);
+    addRule([old], rule);
     return judge(fault, traffic, { exactOnly: true, untimed: short, claims, recovery: { ms, withinMs: 5000 } });
   };
   yield await deposing(
