@@ -2,7 +2,7 @@ import { promisify } from 'node:util';
 import { credentials } from '@grpc/grpc-js';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { AdminServiceClient } from '../proto/gen/weir/v1/admin.js';
-import { MAX_BANS } from '../server/bans/board.js';
+import { MAX_KEYS_A_RULE } from '../server/coordination/room.js';
 import { request } from './rig/gate.js';
 import { metric, startEtcd, startRedis, until } from './rig/servers.js';
 import { Stage } from './rig/stage.js';
@@ -77,10 +77,10 @@ test('a ban ends by itself, and a report that arrives twice counts once', async 
 test('bans are bounded in number', async () => {
   const node = await stage.node({ rules: rulesFor('1h') });
   const plain = stage.plain(node.address);
-  for (let from = 0; from <= MAX_BANS; from += 1000) {
+  for (let from = 0; from <= MAX_KEYS_A_RULE; from += 1000) {
     await plain.report({
       strikes: Array.from({ length: 1000 }, (_, i) => ({ rule: 'login', key: `${from + i}`, count: 6 })),
     });
   }
-  expect((await admin(node, 'listBans')).bans).toHaveLength(MAX_BANS);
+  expect((await admin(node, 'listBans')).bans).toHaveLength(MAX_KEYS_A_RULE);
 });

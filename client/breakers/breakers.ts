@@ -1,4 +1,5 @@
 import { type BreakerRule, compileBreaker } from '../../core/breaking/rule.js';
+import { surplus } from '../../core/breaking/surplus.js';
 import { FORGET_MS } from '../../core/breaking/tally.js';
 import { checkKey } from '../../core/input.js';
 import type { Rules } from '../../core/rules.js';
@@ -21,6 +22,7 @@ export class Breakers {
   private readonly sweeper = setInterval(() => this.sweep(), FORGET_MS).unref();
   private rules: ReadonlyMap<string, BreakerRule> = new Map();
   private size = 0;
+  private fullAt = MAX_BREAKER_KEYS;
 
   constructor(upstream: Upstream) {
     this.reporter = new Reporter(upstream);
@@ -72,7 +74,7 @@ export class Breakers {
 
   private create(name: string, key: string): LocalBreaker {
     checkKey(key);
-    if (this.size >= MAX_BREAKER_KEYS) this.makeRoom();
+    if (this.size >= this.fullAt) this.makeRoom();
     const family = this.families.get(name) ?? {
       rule: this.rules.get(name) ?? compileBreaker(name, {}),
       forced: undefined,
@@ -90,11 +92,13 @@ export class Breakers {
     return breaker;
   }
 
-  /** Keys in good health go first, so that a flood of new ones closes no breaker. */
+  /** The breakers with most keys give way, and their healthy keys first, so that a flood of new ones closes none. */
   private makeRoom(): void {
-    const most = 0.75 * MAX_BREAKER_KEYS;
-    this.forget((breaker) => this.size > most && breaker.healthy);
-    this.forget((breaker) => this.size > most && !breaker.heldByFleet);
+    const groups = [...this.families.values()].map(({ keys }) => [...keys.values()].filter((key) => !key.heldByFleet));
+    const spare = new Set(surplus(groups, 0.75 * MAX_BREAKER_KEYS, (breaker) => breaker.healthy));
+    this.forget((breaker) => spare.has(breaker));
+    // The fleet's states must stay, and the nodes bound their number. With many, this must not run for every new key.
+    this.fullAt = Math.max(MAX_BREAKER_KEYS, this.size + MAX_BREAKER_KEYS / 8);
   }
 
   private sweep(): void {

@@ -4,7 +4,7 @@ import { counterId } from '../../core/step.js';
 import type { Ban, Strikes } from '../../proto/gen/weir/v1/limiter.js';
 import type { Upstream } from '../upstream.js';
 
-/** Keys whose strikes wait for one report. */
+/** Keys whose strikes wait for one report. Past this, a rule can still have its even part of as many. */
 const MAX_UNREPORTED = 8 * MAX_BATCH;
 const SWEEP_MS = 10_000;
 
@@ -13,6 +13,7 @@ export class Bans {
   /** When each ends, on this process's clock. */
   private readonly ends = new Map<string, number>();
   private readonly strikes = new Map<string, Strikes>();
+  private readonly keysByRule = new Map<string, number>();
   private timer: NodeJS.Timeout | undefined;
   private sweptAt = 0;
 
@@ -40,7 +41,7 @@ export class Bans {
     const id = counterId(rule, key);
     const known = this.strikes.get(id);
     if (known) known.count++;
-    else if (this.strikes.size < MAX_UNREPORTED) this.strikes.set(id, { rule, key, count: 1 });
+    else if (this.takePlace(rule)) this.strikes.set(id, { rule, key, count: 1 });
     this.timer ??= setTimeout(() => this.flush(), SYNC_MS).unref();
   }
 
@@ -50,8 +51,16 @@ export class Bans {
     this.timer = undefined;
     const strikes = [...this.strikes.values()];
     this.strikes.clear();
+    this.keysByRule.clear();
     const reports: Promise<unknown>[] = [];
     while (strikes.length > 0) reports.push(this.upstream.report({ strikes: strikes.splice(0, MAX_BATCH) }));
     await Promise.allSettled(reports);
+  }
+
+  private takePlace(rule: string): boolean {
+    const keys = this.keysByRule.get(rule) ?? 0;
+    if (this.strikes.size >= MAX_UNREPORTED && keys * this.keysByRule.size >= MAX_UNREPORTED) return false;
+    this.keysByRule.set(rule, keys + 1);
+    return true;
   }
 }

@@ -1,5 +1,5 @@
 import type { BreakerRule } from './rule.js';
-import { CLOSED, type HalfOpen, nextSince, openUntil, rampShare, type State } from './state.js';
+import { CLOSED, datedAfter, type HalfOpen, openUntil, rampShare, type State } from './state.js';
 import { type Outcomes, Tally } from './tally.js';
 
 /** A call is `ignored` if its caller cancelled it, or said that its error does not count. */
@@ -19,6 +19,8 @@ interface Period {
   silent: readonly string[];
 }
 
+const sameTime = (now: number): number => now;
+
 function withSuspect(suspects: readonly string[], client: string): string[] {
   return [...suspects.filter((suspect) => suspect !== client), client].slice(-MAX_SUSPECTS);
 }
@@ -32,7 +34,11 @@ export class Breaker {
   readonly tally: Tally;
   private period: Period | undefined;
 
-  constructor(rule: BreakerRule) {
+  /** Windows and probes go by the `now` that they are given. States are dated by what `dateOf` makes of it. */
+  constructor(
+    rule: BreakerRule,
+    private readonly dateOf: (now: number) => number = sameTime,
+  ) {
     this.tally = new Tally(rule);
   }
 
@@ -62,16 +68,17 @@ export class Breaker {
   /** Makes the transition that is due, if any. For `unheardClients`, see `Tally.cause`. */
   review(now: number, unheardClients: boolean = false): void {
     const { state, rule } = this;
-    const since = nextSince(state, now);
+    const date = this.dateOf(now);
     if (state.name === 'closed') {
       const cause = this.tally.cause(now, unheardClients);
       // A breaker that opens on its ramp has not recovered.
-      const trips = rampShare(state, rule, now) < 1 ? state.trips + 1 : 1;
-      if (cause) this.adopt({ name: 'open', since, trips, cause, suspects: [] });
-    } else if (state.name === 'open' && now >= openUntil(state, rule)) {
+      const trips = rampShare(state, rule, date) < 1 ? state.trips + 1 : 1;
+      if (cause) this.adopt({ name: 'open', ...datedAfter(state, date), trips, cause, suspects: [] });
+    } else if (state.name === 'open' && date >= openUntil(state, rule)) {
       // Dated from the end of the open time, so that two owners name the same period and share its probes.
       const { trips, suspects } = state;
-      this.adopt({ name: 'half-open', since: openUntil(state, rule), trips, suspects, passed: 0, failed: 0 });
+      const dated = datedAfter(state, openUntil(state, rule));
+      this.adopt({ name: 'half-open', ...dated, trips, suspects, passed: 0, failed: 0 });
     } else if (state.name === 'half-open') {
       this.conclude(state, now);
     }
@@ -124,10 +131,10 @@ export class Breaker {
   private conclude(state: HalfOpen, now: number): void {
     const { probes, probesToClose } = this.rule;
     const { trips, suspects } = state;
-    const since = nextSince(state, now);
-    if (state.passed >= probesToClose) this.adopt({ name: 'closed', since, trips });
+    const dated = datedAfter(state, this.dateOf(now));
+    if (state.passed >= probesToClose) this.adopt({ name: 'closed', ...dated, trips });
     else if (state.failed > probes - probesToClose) {
-      this.adopt({ name: 'open', since, trips: trips + 1, cause: 'probe-failed', suspects });
+      this.adopt({ name: 'open', ...dated, trips: trips + 1, cause: 'probe-failed', suspects });
     }
   }
 

@@ -4,34 +4,36 @@ import type { BreakerRule } from './rule.js';
 export type State = Closed | Open | HalfOpen | Forced;
 export type StateName = State['name'];
 
-/** `trips` counts the openings in a row. Above 0, the breaker has just recovered. */
-export interface Closed {
-  readonly name: 'closed';
+interface Dated {
   readonly since: number;
+  /** How much later `since` is than the state's true start, if the state before it was dated by a fast clock. */
+  readonly aheadMs?: number;
+}
+
+/** `trips` counts the openings in a row. Above 0, the breaker has just recovered. */
+export interface Closed extends Dated {
+  readonly name: 'closed';
   readonly trips: number;
 }
 
-export interface Open {
+export interface Open extends Dated {
   readonly name: 'open';
-  readonly since: number;
   readonly trips: number;
   readonly cause: string;
   /** The clients whose probes failed last, oldest first. Others get the next probes. */
   readonly suspects: readonly string[];
 }
 
-export interface HalfOpen {
+export interface HalfOpen extends Dated {
   readonly name: 'half-open';
-  readonly since: number;
   readonly trips: number;
   readonly suspects: readonly string[];
   readonly passed: number;
   readonly failed: number;
 }
 
-export interface Forced {
+export interface Forced extends Dated {
   readonly name: 'forced-open' | 'forced-closed';
-  readonly since: number;
   readonly trips: 0;
 }
 
@@ -49,6 +51,17 @@ export function nextSince(state: State, now: number): number {
   return Math.max(now, state.since + 0.001);
 }
 
+/** The dates of a state that follows this one and begins at `start`. */
+export function datedAfter(state: State, start: number): Dated {
+  const since = nextSince(state, start);
+  return since - start >= 1 ? { since, aheadMs: since - start } : { since };
+}
+
+/** When it began. */
+export function startOf({ since, aheadMs = 0 }: State): number {
+  return since - aheadMs;
+}
+
 /** Whether `state` replaces `other`. Every node picks the same of two. */
 export function supersedes(state: State, other: State): boolean {
   if (state.since !== other.since) return state.since > other.since;
@@ -59,11 +72,11 @@ export function supersedes(state: State, other: State): boolean {
 
 /** When probes may start. The open time doubles with each failed recovery, up to its most. */
 export function openUntil(state: State, rule: BreakerRule): number {
-  return state.since + Math.min(rule.maxOpenMs, rule.openMs * 2 ** (state.trips - 1));
+  return startOf(state) + Math.min(rule.maxOpenMs, rule.openMs * 2 ** (state.trips - 1));
 }
 
 /** The part of the calls that a closed breaker lets through. */
 export function rampShare(state: State, rule: BreakerRule, now: number): number {
-  if (state.trips === 0 || now >= state.since + rule.rampUpMs) return 1;
-  return FIRST_SHARE + ((1 - FIRST_SHARE) * Math.max(0, now - state.since)) / Math.max(1, rule.rampUpMs);
+  if (state.trips === 0 || now >= startOf(state) + rule.rampUpMs) return 1;
+  return FIRST_SHARE + ((1 - FIRST_SHARE) * Math.max(0, now - startOf(state))) / Math.max(1, rule.rampUpMs);
 }

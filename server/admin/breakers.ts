@@ -1,11 +1,10 @@
-import { steadyNow } from '../../client/clock.js';
-import { isForced, nextSince, type State } from '../../core/breaking/state.js';
+import { isForced, type State } from '../../core/breaking/state.js';
 import { quote } from '../../core/error.js';
 import { checkKey, invalid } from '../../core/input.js';
 import type { Rules } from '../../core/rules.js';
 import type { ListBreakersResponse, SetBreakerRequest, SetBreakerResponse } from '../../proto/gen/weir/v1/admin.js';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
-import { type BreakerBoard, wireState } from '../breakers/board.js';
+import type { BreakerBoard } from '../breakers/board.js';
 import type { Auditor } from './audit.js';
 
 const SETTABLE = ['forced-open', 'forced-closed', 'closed'] as const;
@@ -14,7 +13,7 @@ export function listBreakers(rules: Rules, board: BreakerBoard): ListBreakersRes
   const unkeyed = [...rules.breakers.keys()].map((name) => ({ name, key: '' }));
   const keyed = board.records.filter(({ name, key }) => key !== '' && rules.breakers.has(name));
   const ids = [...unkeyed, ...keyed].sort((a, b) => a.name.localeCompare(b.name) || a.key.localeCompare(b.key));
-  return { breakers: ids.map(({ name, key }) => wireState({ name, key, state: board.stateOf({ name, key }) })) };
+  return { breakers: ids.map((id) => board.describe(id)) };
 }
 
 export async function setBreaker(
@@ -32,12 +31,12 @@ export async function setBreaker(
     throw invalid(`${quote(breaker.name)} is ${unkeyed.name} for every key; reset it with no key first`);
   }
   const set = (id: BreakerId): Promise<boolean> => {
-    const state: State = { name, since: nextSince(board.ownStateOf(id), steadyNow()), trips: 0 };
+    const state: State = { name, since: board.nextSince(id), trips: 0 };
     return board.publish({ name: id.name, key: id.key, state });
   };
   const resetsKeys = name === 'closed' && breaker.key === '';
   const keys = resetsKeys ? board.records.filter((record) => record.name === breaker.name && record.key !== '') : [];
   audit('set breaker', { breaker: breaker.name, key: breaker.key, before: board.stateOf(breaker).name, after: name });
   const stored = await Promise.all([...keys, breaker].map(set));
-  return { breaker: wireState({ ...breaker, state: board.stateOf(breaker) }), stored: stored.every(Boolean) };
+  return { breaker: board.describe(breaker), stored: stored.every(Boolean) };
 }

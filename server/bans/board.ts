@@ -2,28 +2,34 @@ import type { Logger } from 'pino';
 import { steadyNow } from '../../client/clock.js';
 import { counterId } from '../../core/step.js';
 import type { Ban } from '../../proto/gen/weir/v1/limiter.js';
-import { Board } from '../coordination/board.js';
+import { Board, nowFor } from '../coordination/board.js';
 import type { Coordination } from '../coordination/coordination.js';
 import type { BanRecord } from '../coordination/records.js';
 import type { ClusterView } from '../coordination/view.js';
+import type { Problem, ProblemSource } from '../health/problem.js';
 import type { Peers } from '../peers.js';
 
-/** Each is a key in etcd and a line in every client's first message. Past this, keys are only limited. */
-export const MAX_BANS = 10_000;
 /** An ended ban is kept at least this long, so that no late copy of an older one takes its place. */
 const KEEP_ENDED_MS = 60_000;
 const WARN_EVERY_MS = 60_000;
 
-export function wireBan({ rule, key, until, lifted }: BanRecord): Ban {
-  return { rule, key, leftMs: lifted ? 0 : Math.max(0, Math.ceil(until - steadyNow())) };
+export function wireBan(record: BanRecord): Ban {
+  const { rule, key, until, lifted } = record;
+  return { rule, key, leftMs: lifted ? 0 : Math.max(0, Math.ceil(until - nowFor(record))) };
 }
 
 /** The bans of the whole fleet. */
-export class BanBoard extends Board<BanRecord> {
+export class BanBoard extends Board<BanRecord> implements ProblemSource {
   private warnAt = 0;
 
   constructor(view: ClusterView, coordination: Coordination, peers: Peers, log: Logger) {
     super('bans', view, coordination, peers, log);
+  }
+
+  get problems(): Problem[] {
+    const { full } = this.room;
+    const text = `There is no room for more bans by ${full}, so further keys are only limited; shorten the bans.`;
+    return full ? [{ kind: 'bans-full', text }] : [];
   }
 
   get inForce(): Ban[] {
@@ -42,14 +48,24 @@ export class BanBoard extends Board<BanRecord> {
 
   /** 0 lifts a ban. Resolves to whether etcd has it yet. */
   ban(rule: string, key: string, forMs: number): Promise<boolean> {
-    const now = Math.floor(steadyNow());
+    const now = Math.floor(this.view.clock.now());
     // Another node's clock may be ahead.
     const since = Math.max(now, (this.lastOf(rule, key)?.since ?? 0) + 1);
     return this.publish({ rule, key, since, until: now + forMs, lifted: forMs === 0 });
   }
 
-  protected idOf({ rule, key }: BanRecord): string {
-    return counterId(rule, key);
+  protected rules(): ReadonlyMap<string, unknown> {
+    return this.view.rules.bans;
+  }
+
+  protected ruleOf({ rule }: BanRecord): string {
+    return rule;
+  }
+
+  protected redate(record: BanRecord, byMs: number): BanRecord | undefined {
+    if (record.lifted) return undefined;
+    const since = Math.floor(Math.min(record.since + byMs, this.view.clock.now()));
+    return { ...record, since: Math.max(since, record.since + 1), until: Math.round(record.until + byMs) };
   }
 
   protected supersedes(record: BanRecord, other: BanRecord): boolean {
@@ -60,11 +76,11 @@ export class BanBoard extends Board<BanRecord> {
     return true;
   }
 
-  protected hasRoom(): boolean {
-    if (this.rows.size < MAX_BANS) return true;
+  protected hasRoom({ rule }: BanRecord): boolean {
+    if (this.room.admits(rule)) return true;
     if (steadyNow() >= this.warnAt) {
       this.warnAt = steadyNow() + WARN_EVERY_MS;
-      this.log.warn({ most: MAX_BANS }, 'too many bans; further keys are limited but not banned');
+      this.log.warn({ rule }, 'too many bans; further keys are limited but not banned');
     }
     return false;
   }

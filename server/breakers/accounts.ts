@@ -1,4 +1,5 @@
 import { Breaker } from '../../core/breaking/breaker.js';
+import { surplus } from '../../core/breaking/surplus.js';
 import { counterId } from '../../core/step.js';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
 import type { ClusterView } from '../coordination/view.js';
@@ -24,6 +25,7 @@ export interface Account {
 /** A bounded table of accounts. The board has the states, so forgetting an account loses only its window. */
 export class Accounts {
   private readonly byId = new Map<string, Account>();
+  private readonly dateOf = (now: number): number => this.view.clock.at(now);
 
   constructor(
     private readonly view: ClusterView,
@@ -42,7 +44,14 @@ export class Accounts {
     let account = this.byId.get(name);
     if (account === undefined) {
       if (this.byId.size >= MAX_ACCOUNTS) this.makeRoom();
-      account = { id, breaker: new Breaker(rule), createdAt: now, stoodInAt: 0, watchUntil: 0, resetAt: 0 };
+      account = {
+        id,
+        breaker: new Breaker(rule, this.dateOf),
+        createdAt: now,
+        stoodInAt: 0,
+        watchUntil: 0,
+        resetAt: 0,
+      };
       this.byId.set(name, account);
     }
     account.breaker.rule = rule;
@@ -74,9 +83,14 @@ export class Accounts {
     for (const [name, account] of this.byId) if (!account.breaker.tally.sweep(now)) this.byId.delete(name);
   }
 
-  /** Forgets a tenth: the oldest, and those that have never had a failure before any other. */
+  /** Forgets a tenth, from the breakers that have most: the oldest, and first those that have never had a failure. */
   private makeRoom(): void {
-    const inOrder = [...this.byId].sort(([, a], [, b]) => Number(a.watchUntil > 0) - Number(b.watchUntil > 0));
-    for (const [name] of inOrder.slice(0, MAX_ACCOUNTS / 10)) this.byId.delete(name);
+    const byBreaker = new Map<string, Account[]>();
+    for (const account of this.byId.values()) {
+      const { name } = account.id;
+      if (!byBreaker.get(name)?.push(account)) byBreaker.set(name, [account]);
+    }
+    const spare = surplus([...byBreaker.values()], 0.9 * MAX_ACCOUNTS, ({ watchUntil }) => watchUntil === 0);
+    for (const { id } of spare) this.byId.delete(counterId(id.name, id.key));
   }
 }

@@ -1,36 +1,54 @@
 import type { Logger } from 'pino';
-import { steadyNow } from '../../client/clock.js';
-import { CLOSED, isForced, type State, supersedes } from '../../core/breaking/state.js';
+import { CLOSED, datedAfter, isForced, nextSince, type State, startOf, supersedes } from '../../core/breaking/state.js';
 import { counterId } from '../../core/step.js';
 import type { BreakerId, BreakerState } from '../../proto/gen/weir/v1/limiter.js';
-import { Board } from '../coordination/board.js';
+import { Board, nowFor } from '../coordination/board.js';
 import type { Coordination } from '../coordination/coordination.js';
 import type { BreakerRecord } from '../coordination/records.js';
 import type { ClusterView } from '../coordination/view.js';
+import type { Problem, ProblemSource } from '../health/problem.js';
 import type { Peers } from '../peers.js';
 
-/** Each is a key in etcd and a line in every client's first message. Past this, clients trip on their own. */
-const MAX_BREAKER_STATES = 10_000;
 /** A closed state is kept this long after its ramp, so that no late copy of an older one takes its place. */
 const KEEP_CLOSED_MS = 60_000;
 const KEEP_WITHOUT_RULE_MS = 24 * 3_600_000;
 
-export function wireState({ name, key, state }: BreakerRecord): BreakerState {
+export function wireState(record: BreakerRecord): BreakerState {
+  return wireStateAt(record, nowFor(record));
+}
+
+function wireStateAt({ name, key, state }: BreakerRecord, now: number): BreakerState {
   const known = state !== CLOSED;
   return {
     breaker: { name, key },
     state: state.name,
     since: known ? state.since : 0,
-    ageMs: known ? Math.max(0, steadyNow() - state.since) : 0,
+    ageMs: known ? Math.max(0, now - startOf(state)) : 0,
     trips: state.trips,
     cause: state.name === 'open' ? state.cause : '',
   };
 }
 
 /** The state of every breaker, the same on all nodes. */
-export class BreakerBoard extends Board<BreakerRecord> {
+export class BreakerBoard extends Board<BreakerRecord> implements ProblemSource {
   constructor(view: ClusterView, coordination: Coordination, peers: Peers, log: Logger) {
     super('breakers', view, coordination, peers, log);
+  }
+
+  get problems(): Problem[] {
+    const { full } = this.room;
+    const text = `There is no room for more states of the breaker ${full}, so on further keys only SDK clients trip, each alone; use fewer keys.`;
+    return full ? [{ kind: 'breakers-full', text }] : [];
+  }
+
+  /** A key's state as clients are told it. */
+  describe({ name, key }: BreakerId, state: State = this.stateOf({ name, key })): BreakerState {
+    return wireStateAt({ name, key, state }, this.view.clock.now());
+  }
+
+  /** The `since` of a state that an operator sets now. */
+  nextSince(id: BreakerId): number {
+    return nextSince(this.ownStateOf(id), this.view.clock.now());
   }
 
   /** This key's own record, even where a forced state with no key overrides it. */
@@ -45,8 +63,19 @@ export class BreakerBoard extends Board<BreakerRecord> {
     return isForced(unkeyed) ? unkeyed : this.ownStateOf(id);
   }
 
-  protected idOf({ name, key }: BreakerRecord): string {
-    return counterId(name, key);
+  protected rules(): ReadonlyMap<string, unknown> {
+    return this.view.rules.breakers;
+  }
+
+  protected ruleOf({ name }: BreakerRecord): string {
+    return name;
+  }
+
+  protected redate(record: BreakerRecord, byMs: number): BreakerRecord | undefined {
+    const { state } = record;
+    if (state.name !== 'open') return undefined;
+    const { aheadMs: _, ...rest } = state;
+    return { ...record, state: { ...rest, ...datedAfter(state, startOf(state) + byMs) } };
   }
 
   protected supersedes(record: BreakerRecord, other: BreakerRecord): boolean {
@@ -57,8 +86,8 @@ export class BreakerBoard extends Board<BreakerRecord> {
     return record.state.since !== known.state.since;
   }
 
-  protected hasRoom({ key, state }: BreakerRecord): boolean {
-    return this.rows.size < MAX_BREAKER_STATES || key === '' || isForced(state);
+  protected hasRoom({ name, key, state }: BreakerRecord): boolean {
+    return this.room.admits(name) || key === '' || isForced(state);
   }
 
   protected isSpent({ name, state }: BreakerRecord, now: number): boolean {

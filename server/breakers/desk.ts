@@ -2,14 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { steadyNow } from '../../client/clock.js';
 import { blockOf, SOON_MS } from '../../core/breaking/admission.js';
 import type { Outcome } from '../../core/breaking/breaker.js';
-import { nextSince } from '../../core/breaking/state.js';
 import { LAG_MS } from '../../core/breaking/tally.js';
 import { counterId, type Step, type Store } from '../../core/step.js';
 import type { BreakerId, Outcomes, Probe } from '../../proto/gen/weir/v1/limiter.js';
 import type { ClusterView } from '../coordination/view.js';
 import type { Observer } from '../stats/observer.js';
 import { type Account, Accounts } from './accounts.js';
-import { type BreakerBoard, wireState } from './board.js';
+import type { BreakerBoard } from './board.js';
 import { formatProbePermit, parseProbePermit, probeCharge, probeRefund } from './probe-permit.js';
 
 const REVIEW_MS = 50;
@@ -72,8 +71,9 @@ export class BreakerDesk {
     breaker.tally.hearFrom(client, 0, now);
     this.review(account, now);
     const permit = await this.drawProbePermit(account, client, now);
-    const retryAfterMs = permit ? 0 : (blockOf(breaker.state, breaker.rule, now)?.retryAfterMs ?? SOON_MS);
-    return { permit, retryAfterMs, state: wireState({ ...id, state: this.board.ownStateOf(id) }) };
+    const block = blockOf(breaker.state, breaker.rule, this.view.clock.now());
+    const retryAfterMs = permit ? 0 : (block?.retryAfterMs ?? SOON_MS);
+    return { permit, retryAfterMs, state: this.board.describe(id, this.board.ownStateOf(id)) };
   }
 
   close(): void {
@@ -120,7 +120,7 @@ export class BreakerDesk {
     if (view.ownerIdOf(counterId(id.name, id.key)) !== view.id) account.stoodInAt = now;
     if (now - account.stoodInAt < TAKEOVER_MS) return true;
     // A lost node's clients are not counted until they have found another.
-    if (Math.abs(now - (view.ownerLostAt ?? 0)) < 2 * TAKEOVER_MS) return true;
+    if (Math.abs(view.clock.at(now) - (view.ownerLostAt ?? 0)) < 2 * TAKEOVER_MS) return true;
     if (!view.hadClients(3, TAKEOVER_MS)) return false;
     const justBegun = now - createdAt < LAG_MS || now - view.ownersChangedAt < TAKEOVER_MS;
     // With two heard from, one may be sick while the reports of a third are held up.
@@ -147,8 +147,8 @@ export class BreakerDesk {
       if (!this.judges(id) || this.accounts.has(id)) continue;
       const account = state.name === 'open' ? this.accounts.get(id, now) : undefined;
       if (account) this.review(account, now);
-      if (state.name === 'half-open' && now - state.since > ABANDONED_MS) {
-        this.board.publish({ ...id, state: { name: 'closed', since: nextSince(state, now), trips: 0 } });
+      if (state.name === 'half-open' && this.view.clock.at(now) - state.since > ABANDONED_MS) {
+        this.board.publish({ ...id, state: { name: 'closed', since: this.board.nextSince(id), trips: 0 } });
       }
     }
   }

@@ -1,4 +1,3 @@
-import { steadyNow } from '../../client/clock.js';
 import { admit, type Block, blocked, blockOf, SOON_MS } from '../../core/breaking/admission.js';
 import { REPORT_MS } from '../../core/breaking/tally.js';
 import { checkKey, MAX_BATCH } from '../../core/input.js';
@@ -22,7 +21,8 @@ export class BreakerGate {
   blockOf(id: BreakerId, client: string): Block | undefined {
     checkKey(id.key);
     checkKey(client, 'client');
-    return blockOf(this.board.stateOf(id), this.view.rules.breaker(id.name), steadyNow());
+    const now = this.view.clock.now();
+    return blockOf(this.board.stateOf(id), this.view.rules.breaker(id.name), now);
   }
 
   /** Tells the owner that this client still calls. Otherwise a sick one would seem alone, and get every probe. */
@@ -35,7 +35,8 @@ export class BreakerGate {
 
   /** A refusal, or else leave to call. `probe` is the probe's permit, and empty for an ordinary call. */
   async enter(id: BreakerId, client: string): Promise<Block | { allowed: true; probe: string }> {
-    const answer = admit(this.board.stateOf(id), this.view.rules.breaker(id.name), steadyNow(), Math.random());
+    const now = this.view.clock.now();
+    const answer = admit(this.board.stateOf(id), this.view.rules.breaker(id.name), now, Math.random());
     if (answer !== 'probe') return answer === 'pass' ? { allowed: true, probe: '' } : answer;
     const [probe] = (await this.report(ReportRequest.fromPartial({ client, probes: [id] }))).probes;
     if (probe?.permit || probe?.state?.state === 'closed') return { allowed: true, probe: probe.permit };

@@ -1,12 +1,22 @@
 import { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
 import { steadyNow } from '../../client/clock.js';
+import { counterId } from '../../core/step.js';
 import type { Peers, Topic } from '../peers.js';
+import type { ClusterClock } from './clock.js';
 import type { Coordination } from './coordination.js';
 import { decodeRecord, encodeRecord } from './records.js';
+import { Room } from './room.js';
 import type { ClusterView } from './view.js';
 
 const SWEEP_MS = 1000;
+
+const clocks = new WeakMap<object, ClusterClock>();
+
+/** The time by the clock of the board that holds this record. */
+export function nowFor(record: object): number {
+  return clocks.get(record)?.now() ?? steadyNow();
+}
 
 interface Row<R> {
   record: R;
@@ -21,10 +31,11 @@ interface Row<R> {
  * Records that are the same on all nodes. A change goes to the other nodes directly and to etcd,
  * and the later of two records wins, so changes go on while etcd is down.
  */
-export abstract class Board<R extends object> extends EventEmitter<{
+export abstract class Board<R extends { readonly key: string }> extends EventEmitter<{
   change: [record: R, ours: boolean, before: R | undefined];
 }> {
   protected readonly rows = new Map<string, Row<R>>();
+  protected readonly room = new Room(() => this.rules());
   private readonly unreadable = new Set<string>();
   private readonly sweeper = setInterval(() => this.sweep(), SWEEP_MS).unref();
 
@@ -38,9 +49,14 @@ export abstract class Board<R extends object> extends EventEmitter<{
   ) {
     super();
     coordination.on('change', (key) => key.startsWith(`${topic}/`) && this.read(key));
+    view.clock.on('step', (byMs) => this.redateAll(byMs));
   }
 
-  protected abstract idOf(record: R): string;
+  /** The rules in force that can have records, by name. */
+  protected abstract rules(): ReadonlyMap<string, unknown>;
+  protected abstract ruleOf(record: R): string;
+  /** What replaces a record that this node made before its clock stepped, if anything must. */
+  protected abstract redate(record: R, byMs: number): R | undefined;
   /** Every node must pick the same of two. */
   protected abstract supersedes(record: R, other: R): boolean;
   /** Whether a record that supersedes `known` is a `change` to tell of. */
@@ -75,6 +91,24 @@ export abstract class Board<R extends object> extends EventEmitter<{
     await Promise.all([...this.rows.values()].map((row) => row.saving));
   }
 
+  private idOf(record: R): string {
+    return counterId(this.ruleOf(record), record.key);
+  }
+
+  /** Keeps the time that this node's own records have left, and tells listeners again, since theirs may be wrong. */
+  private redateAll(byMs: number): void {
+    for (const row of this.rows.values()) {
+      const before = row.record;
+      const record = row.ours ? this.redate(before, byMs) : undefined;
+      if (record) {
+        clocks.set(record, this.view.clock);
+        row.record = record;
+        this.peers.tell(this.topic, encodeRecord(record));
+      }
+      this.emit('change', row.record, false, before);
+    }
+  }
+
   private merge(record: R, ours: boolean): Row<R> {
     const id = this.idOf(record);
     const known = this.rows.get(id);
@@ -82,6 +116,8 @@ export abstract class Board<R extends object> extends EventEmitter<{
     const before = known?.record;
     const row = Object.assign(known ?? { stored: undefined, saving: undefined }, { record, ours });
     this.rows.set(id, row);
+    clocks.set(record, this.view.clock);
+    if (!known) this.room.count(this.ruleOf(record), record.key, 1);
     if (before === undefined || this.isNews(record, before)) this.emit('change', record, ours, before);
     return row;
   }
@@ -121,13 +157,19 @@ export abstract class Board<R extends object> extends EventEmitter<{
     return this.coordination.write({ key, value, ifRevision }).catch(() => false);
   }
 
+  private drop(id: string, { record }: Row<R>): void {
+    this.rows.delete(id);
+    this.room.count(this.ruleOf(record), record.key, -1);
+  }
+
   /** Stores what etcd has missed, and removes what no longer matters. */
   private sweep(): void {
-    const now = steadyNow();
+    const now = this.view.clock.now();
     for (const [id, row] of this.rows) {
       const spent = this.isSpent(row.record, now);
+      if (!spent && row.stored && this.coordination.connected && !this.supersedes(row.record, row.stored)) continue;
       const responsible = row.ours || this.view.ownerOf(id) === undefined;
-      if (spent && row.stored === undefined) this.rows.delete(id);
+      if (spent && row.stored === undefined) this.drop(id, row);
       else if (responsible && spent) this.write(id, undefined);
       // Without etcd, only this brings the record to a node that missed it.
       else if (responsible && !this.coordination.connected) this.peers.tell(this.topic, encodeRecord(row.record));

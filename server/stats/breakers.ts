@@ -64,12 +64,11 @@ export function breakerStats({ view, board, breakers: desk }: Engine, now: numbe
 export class Transitions {
   readonly recent: BreakerTransition[] = [];
 
-  constructor(private readonly startedAt: number) {}
-
-  add({ name, key, state }: BreakerRecord, before: BreakerRecord | undefined): void {
+  /** `startedAt` is when this node started, on the cluster's clock. */
+  add({ name, key, state }: BreakerRecord, before: BreakerRecord | undefined, startedAt: number): void {
     const from = before?.state.name ?? 'closed';
     // What etcd replays to a new node does not say what came before it.
-    if (state.since < this.startedAt || from === state.name) return;
+    if (state.since < startedAt || from === state.name) return;
     this.recent.unshift({ breaker: { name, key }, from, to: state.name, atMs: state.since });
     this.recent.length = Math.min(this.recent.length, MAX_TRANSITIONS);
   }

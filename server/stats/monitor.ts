@@ -16,7 +16,8 @@ export class Monitor implements Observer {
   private readonly history = new History();
   private readonly busiest = new KeySketch(BY_CALLS);
   private readonly mostRefused = new KeySketch(BY_REFUSALS);
-  private readonly transitions = new Transitions(Math.floor(steadyNow()));
+  private readonly transitions = new Transitions();
+  private readonly startedAt = steadyNow();
   private readonly refusals: RefusalLog;
 
   constructor(
@@ -33,7 +34,7 @@ export class Monitor implements Observer {
     view.on('rules', () => metrics.follow(view.rules));
     // Every node hears of a change. Only the one that made it counts and logs it, so that nodes' counts add up.
     board.on('change', (record, ours, before) => {
-      this.transitions.add(record, before);
+      this.transitions.add(record, before, Math.floor(view.clock.at(this.startedAt)));
       if (!ours) return;
       const { name, key, state } = record;
       metrics.countTransition(name, state.name);
