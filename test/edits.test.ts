@@ -14,10 +14,12 @@ const base = { limits: { a: hourly(1), b: hourly(2) } };
 const stage = new Stage();
 let etcd: Server;
 let redis: Server;
+let store: Etcd3;
 let clusters = 0;
 
 beforeAll(async () => {
   [etcd, redis] = await Promise.all([startEtcd(), startRedis()]);
+  store = stage.keep(new Etcd3({ hosts: etcd.url, grpcOptions: { 'grpc.enable_http_proxy': 0 } }));
 });
 afterAll(() => stage.close());
 
@@ -120,7 +122,6 @@ test('large rules are read in a thread, which names their faults too', async () 
 
 test('the stored form of edits and history is read', async () => {
   const fixture = JSON.parse(readFileSync('test/fixtures/edits-1.json', 'utf8'));
-  const store = stage.keep(new Etcd3({ hosts: etcd.url, grpcOptions: { 'grpc.enable_http_proxy': 0 } }));
   for (const [key, record] of Object.entries(fixture.records))
     await store.put(`old/${key}`).value(JSON.stringify(record));
   const { nodes, rewrite } = await cluster(1, { limits: { ...base.limits, c: hourly(3) } }, 'old');
@@ -177,7 +178,6 @@ test("an applied default outlasts the file's change of an override, and a rule t
 
 /** Stores what release 0.1 does for a file and its edits, with no history. */
 async function storeReleased(namespace, file, rules) {
-  const store = stage.keep(new Etcd3({ hosts: etcd.url, grpcOptions: { 'grpc.enable_http_proxy': 0 } }));
   const edits = { 'limits.a': digest(file.limits.a) };
   const record = { format: 1, rules, edits, version: 70, file: digest(JSON.stringify(checkRules(file))) };
   await store.put(`${namespace}/rules`).value(JSON.stringify(record));
@@ -201,6 +201,20 @@ test('a node that has the file under such a record completes it, so that later f
   await nodes[0].node.close();
   rewrite(limitA(5, tenants(1, 2)));
   await becomes((await join()).rules, limitA(5, { ...tenants(1, 2), api: { limit: 3 } }));
+});
+
+test('overrides outlast a leader of release 0.1 that brings its old file back for a moment', async () => {
+  const [node] = (await cluster(1, limitA(1, undefined), 'displaced')).nodes;
+  await node.call('applyRules', { text: JSON.stringify(limitA(1, tenants(3))) });
+  await node.node.close();
+  const [newer] = (await cluster(1, limitA(5, undefined), 'displaced')).nodes;
+  await becomes(newer.rules, limitA(5, tenants(3)));
+
+  const { originals: _, ...first } = JSON.parse(await store.get('displaced/history/1').string());
+  await store.put('displaced/history/3').value(await store.get('displaced/rules').string());
+  await store.put('displaced/rules').value(JSON.stringify({ ...first, version: 4 }));
+  await becomes(async () => (await newer.call('getRules')).version, 5);
+  expect(newer.rules()).toEqual(limitA(5, tenants(3)));
 });
 
 test('a reset reaches clients that remember a refusal, and the owner while Redis is down', async () => {

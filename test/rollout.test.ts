@@ -36,7 +36,10 @@ test('a new file applies from any node, and the old one returns only when it is 
   writeFileSync(oldFile, JSON.stringify(rulesOf('old')));
   await until('the file is read again', () => text().includes('it is not in force'));
   expect((await stage.plain(restarted.address).acquire({ checks: [{ rule: 'new' }] })).allowed).toBe(true);
-  expect((await stage.keep(adminClient(restarted.address)).call('getRules')).version).toBe(2);
+  const { call } = stage.keep(adminClient(restarted.address));
+  expect((await call('getRules')).version).toBe(2);
+  const named = expect.stringContaining(`The rules file of ${restarted.address} differs`);
+  await expect.poll(async () => (await call('getStatus')).problems, { timeout: 20_000 }).toContainEqual(named);
 
   appendFileSync(oldFile, '\n# back to this one\n');
   await has(restarted, 'old');
@@ -196,7 +199,7 @@ describe.each(Object.entries(KINDS))('%s', (kind, { offer, nameIn, released }) =
     const { membership, change } = await start('a', 'A');
     if (kind === 'rules') membership.publisher.refuse('line 3');
     else await membership.offerEnvoy(new Error('line 3'));
-    expect(membership.problems).toEqual([{ kind: 'rules-file', text: expect.stringMatching(/^a refused .*line 3/) }]);
+    expect(membership.problems).toEqual([{ kind: 'rules-file', text: expect.stringMatching(/was refused: line 3/) }]);
     await change('A');
     expect(membership.problems).toEqual([]);
   });

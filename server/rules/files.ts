@@ -39,7 +39,7 @@ export class NodeFiles implements ProblemSource {
       const [name, fault, nodes] = [NAMES[rollout.kind], faults[rollout.kind], this.differing(rollout).join(', ')];
       const differs = `The ${name} of ${nodes} differs from the one in force; give every node the same.`;
       return [
-        ...(fault ? [{ kind: 'rules-file', text: `${this.address} refused its ${name}: ${fault}` }] : []),
+        ...(fault ? [{ kind: 'rules-file', text: `The ${name} was refused: ${fault}` }] : []),
         ...(nodes ? [{ kind: 'rules-differ', text: differs }] : []),
       ];
     });

@@ -1,5 +1,5 @@
 import type { Coordination, Write } from '../coordination/coordination.js';
-import { decodeRecord, encodeRecord, HISTORY, RULES, type RulesRecord } from '../coordination/records.js';
+import { decodeRecord, encodeRecord, HISTORY, RULES, type RulesRecord, UNNUMBERED } from '../coordination/records.js';
 import type { ClusterView } from '../coordination/view.js';
 
 /** Earlier versions that are kept. Every node holds them in memory. */
@@ -22,6 +22,19 @@ export class Ledger {
   versions(): RulesRecord[] {
     const current = this.view.rulesRecord;
     return [current, ...this.earlier().filter(({ version }) => version < current.version)];
+  }
+
+  /**
+   * The last version of this file, if a leader of release 0.1 has just put its own over it. That release ends the edits
+   * of every rule that differs, so they are taken from here.
+   */
+  displaced(file: string): RulesRecord | undefined {
+    const entry = this.coordination.entries.get(RULES);
+    if (entry === undefined) return undefined;
+    const { source, originals, version = 0 } = decodeRecord<Partial<RulesRecord>>(RULES, entry);
+    if (source !== 'file' || originals !== undefined) return undefined;
+    const before = this.earlier().find((record) => record.version === version - 1);
+    return before?.file === file ? { ...UNNUMBERED, ...before } : undefined;
   }
 
   /** False if the stored record is no longer at `ifRevision`. If it rejects, it may have been replaced or not. */

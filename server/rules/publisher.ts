@@ -75,7 +75,7 @@ export class Publisher {
       past ??= [this.replaced, ...this.ledger.versions().map((record) => record.rules)];
       return past;
     };
-    const { rules, edits, originals } = overFile(file.rules, old, earlier);
+    const { rules, edits, originals } = overFile(file.rules, this.ledger.displaced(file.digest) ?? old, earlier);
     const refusal = rules === file.rules ? undefined : await faultIn(rules);
     if (file !== this.file) return;
     if (refusal) {
