@@ -23,10 +23,7 @@ import type { Engine } from './engine.js';
 import { envoyRoutes } from './envoy/http.js';
 import { EnvoyService } from './envoy/service.js';
 import type { EnvoySource } from './envoy/source.js';
-import { PeerStates } from './health/peer-states.js';
-import type { Problem } from './health/problem.js';
-import { clusterProblems, ETCD_DOWN, redisDown } from './health/problems.js';
-import { repeat } from './health/repeat.js';
+import { Health } from './health/health.js';
 import { LocalState } from './local-state.js';
 import { type NodeOptions, type Settings, settingsOf } from './options.js';
 import type { Peers } from './peers.js';
@@ -72,7 +69,7 @@ class Node implements WeirNode {
   private readonly state: LocalState;
   private readonly redis: RedisStore | undefined;
   private readonly peers: Peers;
-  private readonly states: PeerStates;
+  private readonly health: Health;
   private readonly engine: Engine;
   private readonly streams: Streams;
   private readonly grpc: GrpcApi;
@@ -118,8 +115,15 @@ class Node implements WeirNode {
     this.engine = engine;
     this.view = engine.view;
     this.peers = peers;
-    const states = new PeerStates(engine.view, peers);
-    this.states = states;
+    const health = new Health(settings, {
+      view: engine.view,
+      coordination,
+      peers,
+      redis,
+      address: () => this.advertised,
+      sources: () => [this.state, engine, this.membership],
+    });
+    this.health = health;
     own.on('change', () => peers.reconnect());
     for (const each of [own, forRedis, forEtcd]) each.follow(this.stopping.signal);
     monitor.watch(engine);
@@ -128,8 +132,7 @@ class Node implements WeirNode {
     const streams = new Streams(engine.view, engine, shedder, log);
     this.streams = streams;
     const leading = (): boolean => this.membership?.leading ?? false;
-    addGauges(metrics, { engine, streams, shedder, memory, redis, coordination, leading });
-    metrics.problems(() => [...clusterProblems(this.view, states.latest), ...this.problems]);
+    addGauges(metrics, { engine, streams, shedder, memory, redis, coordination, health, leading });
     if (settings.http) metrics.includeProcess();
 
     const local = new LocalAdmin(engine, streams, () => ({
@@ -137,9 +140,10 @@ class Node implements WeirNode {
       redis: redis?.up,
       etcd: Etcd && coordination.connected,
       rulesFault: this.membership?.publisher.fault ?? '',
-      problems: this.problems,
+      problems: health.problems,
+      redisHeartbeats: health.roster?.heartbeats ?? 0,
     }));
-    const admin = adminMethods({ engine, peers, states, local, coordination, redis, monitor, log });
+    const admin = adminMethods({ engine, peers, health, local, coordination, redis, monitor, log });
     const access = new Access(settings.access);
     const forEnvoy = new EnvoyService(engine, shedder, settings.envoyModes);
     const flow = { shedder, ageing: new Ageing(settings.connectionAgeMs) };
@@ -158,28 +162,20 @@ class Node implements WeirNode {
     return advertise ? formatAddress(advertise) : this.address;
   }
 
-  private get problems(): Problem[] {
-    const { redis, coordination, state, engine, membership } = this;
-    return [
-      ...(redis && !redis.up ? [redisDown(redis.cause)] : []),
-      ...(coordination.connected ? [] : [ETCD_DOWN]),
-      ...[state, engine, membership].flatMap((source) => source?.problems ?? []),
-    ];
-  }
-
   async start(): Promise<void> {
     const { listen, http, log } = this.settings;
     if (http) this.httpAddress = formatAddress({ ...http, port: await this.http.listen(http) });
     // The first caller should meet the cluster's rules and the real counters.
     await Promise.all([this.redis?.start(), this.coordination.start()]);
     await this.state.start(this.view);
+    await this.health.beforeJoining();
     await this.engine.start();
     this.address = formatAddress({ ...listen, port: await this.grpc.listen(formatAddress(listen), this.certificates) });
+    this.health.start();
     this.membership = new Membership(this.view, this.coordination, this.advertised, log);
     if (this.envoy) this.membership.offerEnvoy(this.envoy.config);
     await (this.rules ? this.membership.offer(this.rules) : this.membership.reconcile());
     this.envoy?.follow(this.stopping.signal, log, (config) => this.membership!.offerEnvoy(config));
-    repeat(this.stopping.signal, () => this.states.refresh());
     this.grpc.serving = this.http.ready = true;
     log.info({ id: this.view.id, listen: this.address, http: this.httpAddress }, 'serving');
   }
@@ -214,7 +210,7 @@ class Node implements WeirNode {
     this.stopping.abort();
     this.grpc.serving = this.http.ready = false;
     this.streams.drain();
-    await this.membership?.stop();
+    await Promise.all([this.health.close(), this.membership?.stop()]);
     const alone = this.settings.redis === undefined || (this.settings.etcd.length > 0 && this.view.members.size <= 1);
     await this.engine.save();
     await this.coordination.close();
@@ -228,7 +224,7 @@ class Node implements WeirNode {
   }
 }
 
-/** Starts a node. Bad options or rules reject; Redis or etcd being down does not. */
+/** Starts a node. Bad options or rules reject, as does a Redis that is unsafe to count in; Redis or etcd being down does not. */
 export async function startNode(options: NodeOptions): Promise<WeirNode> {
   const settings = settingsOf(options);
   const source = settings.rules === undefined ? undefined : await openRules(settings.rules);

@@ -11,7 +11,7 @@ import { DEFAULT_MAX_KEYS, keysThatFit } from './store/memory.js';
 export interface NodeOptions extends AccessOptions, EnvoyOptions {
   /** A rules file, which is watched, or rules in its shape. A node of a cluster may leave this to the others. */
   rules?: string | RulesDocument | undefined;
-  /** Where a node with no etcd keeps edits of the rules. Default: in memory, so they end with the node. */
+  /** Where a node with no etcd keeps edits, breakers, bans and its counters. Default: in memory, so they end with the node. */
   state?: string | undefined;
   /** The gRPC address. Default 127.0.0.1:50051; port 0 picks a free one. */
   listen?: string | undefined;
@@ -21,6 +21,10 @@ export interface NodeOptions extends AccessOptions, EnvoyOptions {
   advertise?: string | undefined;
   /** A `redis`, `redis+sentinel` or `redis+cluster` URL, or the same with `rediss`. Default: counters in this node's memory. */
   redis?: string | undefined;
+  /** Uses a Redis that may evict counters, and reports its evictions. Default: the node does not start on one. */
+  allowEviction?: boolean | undefined;
+  /** Joins nodes that count in another Redis, so that a running cluster can move. Default: the node does not start. */
+  allowRedisMove?: boolean | undefined;
   /** etcd URLs, as a list or joined by commas. Default: a cluster of this node alone. */
   etcd?: string | readonly string[] | undefined;
   /** Leads every name in Redis and etcd. Default weir. */
@@ -45,6 +49,8 @@ export interface Settings extends Security {
   readonly http: Address | undefined;
   readonly advertise: Address | undefined;
   readonly redis: string | undefined;
+  readonly allowEviction: boolean;
+  readonly allowRedisMove: boolean;
   readonly etcd: readonly string[];
   readonly namespace: string;
   readonly storeTimeoutMs: number;
@@ -99,6 +105,8 @@ export function settingsOf(options: NodeOptions): Settings {
     http,
     advertise,
     redis: redis || undefined,
+    allowEviction: options.allowEviction === true,
+    allowRedisMove: options.allowRedisMove === true,
     etcd,
     namespace,
     storeTimeoutMs,

@@ -165,6 +165,16 @@ describe('in a cluster', () => {
     await node.start();
     await page.getByRole('alert').waitFor({ state: 'detached' });
   });
+
+  test('a node that died is listed as lost, until it is dismissed', async () => {
+    const [node, other] = cluster.nodes;
+    const page = await visit(node);
+    await other.stop();
+    await shows(page.getByRole('alert'), `Lost without draining: ${other.address}`);
+    await button(page, `Dismiss ${other.address}`).click();
+    await page.getByRole('alert').waitFor({ state: 'detached' });
+    expect(await card(page, 'Nodes').innerText()).not.toContain(other.address);
+  });
 });
 
 test('with tokens, only an admin gets in, and the token is in no cookie and no URL', async () => {

@@ -12,13 +12,14 @@ const rules = { limits: { five: { limit: 5, per: '1h' }, one: { limit: 1, per: '
 const keys = Array.from({ length: 200 }, (_, i) => `k${i}`);
 const clientOn = async (redis) => stage.client((await stage.node({ rules, redis })).address);
 const chargeAll = (weir) => Promise.all(keys.map((key) => weir.acquire('five', key)));
+const counters = async (server) => (await command(server, 'keys', '*five:*')).length;
 const each = (fields) => keys.map(() => fields);
 
 test('after a Sentinel failover the node finds the new primary, with its counters', async () => {
   const { url, primary, replica } = await startSentinel();
   const weir = await clientOn(url);
   expect(await chargeAll(weir)).toMatchObject(each({ remaining: 4, degraded: false }));
-  await until('the replica has them', async () => (await command(replica, 'dbsize')) === keys.length);
+  await until('the replica has them', async () => (await counters(replica)) === keys.length);
   await primary.stop();
   await until('decisions are exact again', async () => !(await weir.acquire('five', 'other', { cost: 0 })).degraded);
   expect(await chargeAll(weir)).toMatchObject(each({ remaining: 3, degraded: false }));
@@ -72,7 +73,7 @@ test('the loss of one primary degrades only its own keys, until it returns', asy
   const { url, primaries } = await startRedisCluster('--cluster-require-full-coverage', 'no');
   const weir = await clientOn(url);
   await chargeAll(weir);
-  const lost = await command(primaries[1], 'dbsize');
+  const lost = await counters(primaries[1]);
   await primaries[1].stop();
   const during = await chargeAll(weir);
   expect(during).toMatchObject(each({ allowed: true, remaining: 3 }));
@@ -92,4 +93,14 @@ test.each([
   'redis+ring://:s3cret@127.0.0.1:1',
 ])('the URL %s is refused, and not repeated', (url) => {
   expect(() => openRedis(url)).toThrow(/^the Redis URL must look like (?!.*s3cret)/);
+});
+
+test.each([
+  ['redis://127.0.0.1:1/one', 'must be one whole number'],
+  ['redis://127.0.0.1:1/-1', 'must be one whole number'],
+  ['redis://127.0.0.1:1/1?db=2', 'must be one whole number'],
+  ['redis+sentinel://127.0.0.1:1/weir/1x', 'must be one whole number'],
+  ['redis+cluster://127.0.0.1:1/3', 'has database 0 only'],
+])('the database of %s is refused, not taken for 0', (url, cause) => {
+  expect(() => openRedis(url)).toThrow(cause);
 });

@@ -11,11 +11,12 @@ import type { Engine } from '../engine.js';
 import type { Problem } from '../health/problem.js';
 
 /** Undefined for a store that the node does not use. */
-export interface Health {
+export interface Condition {
   readonly redis: boolean | undefined;
   readonly etcd: boolean | undefined;
   readonly rulesFault: string;
   readonly problems: readonly Problem[];
+  readonly redisHeartbeats: number;
 }
 
 const MAX_FAULT_LENGTH = 500;
@@ -30,12 +31,12 @@ export class LocalAdmin {
   constructor(
     private readonly engine: Engine,
     private readonly streams: Streams,
-    private readonly self: () => Health & { address: string },
+    private readonly self: () => Condition & { address: string },
   ) {}
 
   describe(): NodeState {
     const { view, desk } = this.engine;
-    const { address, redis, etcd, rulesFault, problems } = this.self();
+    const { address, redis, etcd, rulesFault, problems, redisHeartbeats } = this.self();
     return {
       id: view.id,
       address,
@@ -49,6 +50,7 @@ export class LocalAdmin {
       leasedKeys: desk.size,
       uptimeMs: Math.round(steadyNow() - this.startedAt),
       rulesFault: rulesFault.slice(0, MAX_FAULT_LENGTH),
+      redisHeartbeats,
       problems: problems.map(({ kind, text }) => ({ kind, text: text.slice(0, MAX_PROBLEM_LENGTH) })),
     };
   }

@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import type { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
 import type { Coordination } from '../coordination/coordination.js';
 import type { Engine } from '../engine.js';
-import type { PeerStates } from '../health/peer-states.js';
+import type { Health } from '../health/health.js';
 import type { Peers } from '../peers.js';
 import { Editor } from '../rules/editor.js';
 import { getStats } from '../stats/cluster.js';
@@ -13,6 +13,7 @@ import { liftBan, listBans } from './bans.js';
 import { listBreakers, setBreaker } from './breakers.js';
 import { KeysAdmin } from './keys.js';
 import type { LocalAdmin } from './local.js';
+import { dismissNode } from './nodes.js';
 import { RulesAdmin } from './rules.js';
 import { getStatus } from './status.js';
 
@@ -39,17 +40,18 @@ export interface AdminParts {
   readonly log: Logger;
   readonly monitor: Monitor;
   readonly peers: Peers;
-  readonly states: PeerStates;
+  readonly health: Health;
 }
 
 /** AdminService, whichever port serves it. The port checks that the caller is an admin. */
 export function adminMethods(parts: AdminParts): AdminMethods {
-  const { engine, peers, states, local, coordination, redis, monitor, log } = parts;
+  const { engine, peers, health, local, coordination, redis, monitor, log } = parts;
   const { view, board, bans } = engine;
   const rules = new RulesAdmin(view, new Editor(view, coordination), log);
   const keys = new KeysAdmin(engine, peers, local, redis);
   return {
-    getStatus: { reads: true, handle: () => getStatus(view, states, local) },
+    getStatus: { reads: true, handle: () => getStatus(view, health, local) },
+    dismissNode: { reads: false, handle: (request, caller) => dismissNode(health.lost, request, auditor(log, caller)) },
     getRules: { reads: true, handle: (request) => rules.get(request) },
     diffRules: { reads: true, handle: (request) => rules.diff(request) },
     listRuleVersions: { reads: true, handle: () => rules.history() },

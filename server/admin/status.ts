@@ -1,7 +1,7 @@
 import type { GetStatusResponse, NodeState } from '../../proto/gen/weir/v1/admin.js';
 import type { ClusterView } from '../coordination/view.js';
-import type { PeerStates } from '../health/peer-states.js';
-import { addressesOf, clusterProblems, ETCD_DOWN, redisDown } from '../health/problems.js';
+import type { Health } from '../health/health.js';
+import { addressesOf, ETCD_DOWN, redisDown } from '../health/problems.js';
 import type { LocalAdmin } from './local.js';
 
 /** In a rolling upgrade, a node of 0.1.0 lists no problems, and has only these three fields to tell them by. */
@@ -23,10 +23,10 @@ function nodeProblems(nodes: readonly NodeState[]): string[] {
   return [...sayers].map(([text, some]) => (some.length === nodes.length ? text : `${addressesOf(some)}: ${text}`));
 }
 
-export async function getStatus(view: ClusterView, peers: PeerStates, local: LocalAdmin): Promise<GetStatusResponse> {
-  const others = await peers.ask();
+export async function getStatus(view: ClusterView, health: Health, local: LocalAdmin): Promise<GetStatusResponse> {
+  const others = await health.peers.ask();
   const nodes = [local.describe(), ...others].sort((a, b) => a.address.localeCompare(b.address));
-  const problems = [...clusterProblems(view, others).map(({ text }) => text), ...nodeProblems(nodes)];
+  const problems = [...health.ofCluster(others).map(({ text }) => text), ...nodeProblems(nodes)];
   return {
     nodes,
     leader: view.leader ?? '',
@@ -35,5 +35,6 @@ export async function getStatus(view: ClusterView, peers: PeerStates, local: Loc
     rulesVersion: view.rulesRecord.version,
     degraded: problems.length > 0,
     problems,
+    lost: health.lost.list,
   };
 }

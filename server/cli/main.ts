@@ -10,6 +10,7 @@ import { bansCommand } from './bans.js';
 import { benchCommand } from './bench.js';
 import { breakersCommand } from './breakers.js';
 import { keysCommand } from './keys.js';
+import { nodesCommand } from './nodes.js';
 import { warn } from './output.js';
 import { rulesCommand } from './rules.js';
 import { serveCommand } from './serve.js';
@@ -24,6 +25,7 @@ try {
     .version(version)
     .addCommand(serveCommand())
     .addCommand(statusCommand())
+    .addCommand(nodesCommand())
     .addCommand(topCommand())
     .addCommand(rulesCommand())
     .addCommand(acquireCommand())

@@ -75,10 +75,16 @@ export function serveCommand(): Command {
     .addOption(
       setting('--rules <file>', `the rules file, reloaded when it changes (default: ${DEFAULT_RULES}, if present)`),
     )
-    .addOption(setting('--state <file>', 'where a node with no etcd keeps edits (default: RULES.PORT.state)'))
+    .addOption(setting('--state <file>', 'where a node with no etcd keeps its state (default: RULES.PORT.state)'))
     .addOption(setting('--listen <host:port>', 'the gRPC address (default: 127.0.0.1:50051)'))
     .addOption(setting('--http <host:port>', 'the address for the dashboard, probes and metrics (default: none)'))
     .addOption(setting('--redis <url>', 'count in Redis: a redis, redis+sentinel or redis+cluster URL'))
+    .addOption(setting('--allow-eviction [yes]', 'use a Redis that may evict counters').argParser(switchFlag))
+    .addOption(
+      setting('--allow-redis-move [yes]', 'join nodes that count in another Redis, to move a cluster').argParser(
+        switchFlag,
+      ),
+    )
     .addOption(setting('--etcd <urls>', 'join a cluster through etcd; needs --redis'))
     .addOption(setting('--advertise <host:port>', 'where other nodes reach this one (default: --listen)'))
     .addOption(setting('--namespace <name>', 'leads every name in Redis and etcd (default: weir)'))

@@ -15,7 +15,8 @@ async function status(flags: AdminFlags): Promise<void> {
   const answer = await ask(flags, Admin.getStatus, {});
   const heading = ['NODE', 'ROLE', 'SHARDS', 'CLIENTS', 'REDIS', 'ETCD', 'RULES', 'UP'];
   const verdict = answer.degraded ? ['Degraded:', ...answer.problems.map((each) => `  ${inline(each)}`)] : ['Healthy.'];
-  print(flags, answer, () => [table([heading, ...answer.nodes.map(rowOf)]), '', ...verdict].join('\n'));
+  const lost = answer.lost.map(({ address }) => [address, '-', '-', '-', '-', '-', '-', 'lost']);
+  print(flags, answer, () => [table([heading, ...answer.nodes.map(rowOf), ...lost]), '', ...verdict].join('\n'));
   if (answer.degraded) process.exitCode = EXIT.no;
 }
 

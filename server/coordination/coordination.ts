@@ -38,6 +38,10 @@ export abstract class Coordination extends EventEmitter<{ change: [key: string] 
   get current(): boolean {
     return this.connected;
   }
+  /** The store can be read, but has no room for a write. */
+  get full(): boolean {
+    return false;
+  }
   /** Resolves after the first attempt to connect, whatever its outcome. */
   abstract start(): Promise<void>;
   /** False if a condition failed. If it rejects, the write may have happened or not. */

@@ -24,6 +24,7 @@ const LEASE_SECONDS = 3;
 const BEAT_MS = 500;
 const CALL_MS = 1500;
 const CATCH_UP_MS = 3000;
+const SPACE_CHECK_MS = 1000;
 
 export interface EtcdOptions {
   urls: readonly string[];
@@ -45,6 +46,8 @@ function parseUrl(text: string): Pick<IOptions, 'hosts' | 'auth'> {
   };
 }
 
+const isNoSpace = (error: Error): boolean => error.message.includes('database space exceeded');
+
 function entryOf(kv: IKeyValue): Entry {
   return { value: kv.value.toString(), revision: Number(kv.mod_revision), created: Number(kv.create_revision) };
 }
@@ -64,6 +67,8 @@ export class EtcdCoordination extends Coordination {
   private leaseEndsAt = 0;
   private host: number;
   private failing = false;
+  private noSpace = false;
+  private spaceCheckedAt = Number.NEGATIVE_INFINITY;
   private currentFrom = 0;
   private running: Promise<void> | undefined;
 
@@ -82,13 +87,20 @@ export class EtcdCoordination extends Coordination {
     return this.connected && performance.now() >= this.currentFrom;
   }
 
+  override get full(): boolean {
+    return this.noSpace && this.watch !== undefined;
+  }
+
   async start(): Promise<void> {
-    for (let left = this.options.urls.length; left > 0 && !this.connected; left--) await this.beat();
+    for (let left = this.options.urls.length; left > 0 && !this.connected && !this.full; left--) await this.beat();
     this.running = this.run();
   }
 
   async write({ key, value, ifRevision, fence, leased }: Write): Promise<boolean> {
-    if (this.etcd === undefined || !this.connected) throw new WeirError('unavailable', 'etcd is not answering');
+    // A full etcd still deletes, which is how room is made.
+    if (this.full && value !== undefined) throw new WeirError('unavailable', 'etcd is full (NOSPACE)');
+    if (this.etcd === undefined || !(this.connected || this.full))
+      throw new WeirError('unavailable', 'etcd is not answering');
     const name = this.nameOf(key);
     const compare: ICompare[] = [];
     if (ifRevision !== undefined) compare.push({ key: name, result: 'Equal', target: 'Mod', mod_revision: ifRevision });
@@ -118,8 +130,9 @@ export class EtcdCoordination extends Coordination {
   private async beat(): Promise<void> {
     try {
       this.etcd ??= withDirectLogin(this.open());
-      await this.keepLease(this.etcd);
+      const leased = await this.keepLease(this.etcd);
       if (this.watch === undefined) await this.mirror(this.etcd);
+      this.noteSpace(!leased || (await this.lacksSpace(this.etcd)));
       if (this.failing) {
         this.options.log.info('etcd is back');
         this.currentFrom = performance.now() + CATCH_UP_MS;
@@ -158,7 +171,8 @@ export class EtcdCoordination extends Coordination {
     this.etcd = undefined;
   }
 
-  private async keepLease(etcd: Etcd3): Promise<void> {
+  /** False if etcd is too full to grant one. The node can still read. */
+  private async keepLease(etcd: Etcd3): Promise<boolean> {
     const sentAt = performance.now();
     if (this.lease !== undefined) {
       const stream = await etcd.leaseClient.leaseKeepAlive();
@@ -168,8 +182,35 @@ export class EtcdCoordination extends Coordination {
       const { TTL } = await within(CALL_MS, 'etcd', answer).finally(() => stream.cancel());
       if (Number(TTL) <= 0) this.lease = undefined;
     }
-    this.lease ??= (await etcd.leaseClient.leaseGrant({ TTL: LEASE_SECONDS })).ID;
+    try {
+      this.lease ??= (await etcd.leaseClient.leaseGrant({ TTL: LEASE_SECONDS })).ID;
+    } catch (error) {
+      if (isNoSpace(error as Error)) return false;
+      throw error;
+    }
     this.leaseEndsAt = sentAt + LEASE_SECONDS * 1000;
+    return true;
+  }
+
+  /** A full etcd goes on renewing leases, so an idle node has to ask. */
+  private async lacksSpace(etcd: Etcd3): Promise<boolean> {
+    if (performance.now() - this.spaceCheckedAt < SPACE_CHECK_MS) return this.noSpace;
+    this.spaceCheckedAt = performance.now();
+    try {
+      return (await etcd.maintenance.status()).errors.some((error) => error.includes('NOSPACE'));
+    } catch (error) {
+      if (!/permission denied/.test((error as Error).message)) return this.noSpace;
+    }
+    // Where only root may ask: a full etcd refuses even a put whose condition can never hold.
+    const key = this.nameOf('space');
+    const compare: ICompare[] = [{ key, result: 'Less', target: 'Mod', mod_revision: 0 }];
+    return etcd.kv.txn({ compare, success: [{ request_put: { key } }] }).then(() => false, isNoSpace);
+  }
+
+  private noteSpace(noSpace: boolean): void {
+    if (noSpace && !this.noSpace) this.options.log.warn('etcd is full; no change is stored');
+    if (!noSpace && this.noSpace) this.options.log.info('etcd has room again');
+    this.noSpace = noSpace;
   }
 
   private async mirror(etcd: Etcd3): Promise<void> {

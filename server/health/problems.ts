@@ -16,6 +16,11 @@ export const ETCD_DOWN: Problem = {
   text: 'etcd is down, so rules cannot change and the list of nodes may be old.',
 };
 
+export const ETCD_FULL: Problem = {
+  kind: 'etcd-full',
+  text: 'etcd is full (NOSPACE), so no change is stored and no node can join. Compact and defragment it, then run etcdctl alarm disarm.',
+};
+
 export function redisDown(cause: string): Problem {
   const text = 'Redis is down, so limits are enforced from memory';
   return { kind: 'redis-down', text: cause ? `${text}: ${cause}` : `${text}.` };

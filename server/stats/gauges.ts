@@ -2,6 +2,7 @@ import type { Shedder } from '../api/shedder.js';
 import type { Streams } from '../api/streams.js';
 import type { Coordination } from '../coordination/coordination.js';
 import type { Engine } from '../engine.js';
+import type { Health } from '../health/health.js';
 import type { MemoryStore } from '../store/memory.js';
 import type { RedisStore } from '../store/redis.js';
 import type { Metrics } from './metrics.js';
@@ -13,12 +14,13 @@ interface Parts {
   readonly memory: MemoryStore;
   readonly redis: RedisStore | undefined;
   readonly coordination: Coordination;
+  readonly health: Health;
   readonly leading: () => boolean;
 }
 
 /** The metrics that are read from a node's parts at each scrape. */
 export function addGauges(metrics: Metrics, parts: Parts): void {
-  const { engine, streams, shedder, memory, redis, coordination, leading } = parts;
+  const { engine, streams, shedder, memory, redis, coordination, health, leading } = parts;
   const { view, desk, bans } = engine;
   metrics.total('weir_shed_requests_total', 'Requests refused for overload.', () => shedder.refused);
   metrics.gauge('weir_clients', 'SDK clients connected to this node.', () => streams.size);
@@ -33,5 +35,11 @@ export function addGauges(metrics: Metrics, parts: Parts): void {
   metrics.gauge('weir_leader', '1 on the leader.', leading);
   metrics.gauge('weir_shards', 'Shards that this node owns.', () => view.shardsOf(view.id));
   metrics.gauge('weir_store_up', '0 while Redis is failing.', () => redis?.up ?? true);
+  metrics.total(
+    'weir_store_evictions_total',
+    'Keys of any application that Redis has evicted since this node started.',
+    () => health.redisSettings?.evictions ?? 0,
+  );
+  metrics.problems(() => [...health.ofCluster(), ...health.problems]);
   metrics.gauge('weir_coordination_up', '0 while etcd is failing.', () => coordination.connected);
 }

@@ -1,13 +1,17 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConnectionOptions } from 'node:tls';
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import { invalid } from '../../core/input.js';
 import { parseAddress } from '../address.js';
+import { type Info, parseInfo } from './redis-info.js';
 
 export type Connection = Redis | Cluster;
 
 const FORMS =
   'redis://HOST:PORT, redis+sentinel://HOST:PORT,.../NAME or redis+cluster://HOST:PORT,... (rediss for TLS), ' +
   'with any password percent-encoded';
+
+const LOADING_MS = 250;
 
 const backOff = (attempt: number): number => Math.min(50 * attempt, 500);
 
@@ -29,12 +33,66 @@ const ONE_PRIMARY = {
   reconnectOnError: (error: Error): boolean => error.message.includes('READONLY'),
 } satisfies RedisOptions;
 
+/** Why a server that answers is not the primary that the URL promises, if it is not. */
+function wrongMode({ redis_mode, server_mode, role }: Info): string | undefined {
+  const mode = redis_mode ?? server_mode;
+  if (mode === 'cluster') return 'this Redis is a node of a Cluster; use a redis+cluster:// URL';
+  if (mode === 'sentinel') return 'this Redis is a sentinel; use a redis+sentinel:// URL';
+  return role === 'slave' ? 'this Redis is a replica; give the address of its primary' : undefined;
+}
+
+/** Resolves to the server's INFO once it has loaded its data, and rejects if nothing may be counted in it. */
+async function checkPrimary(redis: Redis): Promise<Info> {
+  const { stream, options } = redis;
+  // A user who may not run INFO can still count. The node reports the ACL.
+  const text = await redis.info().catch((error) => (error.message.startsWith('NOPERM') ? '' : Promise.reject(error)));
+  const info = parseInfo(text);
+  const fault = wrongMode(info);
+  if (fault) throw new Error(fault);
+  if (options.db) {
+    await redis.select(options.db).catch((error) => {
+      throw new Error(`cannot use database ${options.db}: ${error.message}`);
+    });
+  }
+  if (info.loading !== '1') return info;
+  await sleep(LOADING_MS, undefined, { ref: false });
+  return redis.stream === stream ? checkPrimary(redis) : info;
+}
+
+/**
+ * Replaces the check that ioredis runs on each new connection, before any command of ours. Its own accepts a server of
+ * any mode, and goes on in database 0 when SELECT fails.
+ */
+function checked(redis: Redis): Redis {
+  const _readyCheck = (done: (error: Error | null, info?: Info) => void): void => {
+    checkPrimary(redis).then((info) => done(null, info), done);
+  };
+  return Object.assign(redis, { _readyCheck });
+}
+
+/** For a URL of the wrong kind, ioredis says only that no server was of use. */
+function explain(error: Error & { lastNodeError?: Error }): void {
+  const cause = error.lastNodeError?.message ?? error.message;
+  if (/cluster support disabled|unknown command .cluster/i.test(cause))
+    error.message = 'this Redis is not a Cluster; use a redis:// or redis+sentinel:// URL';
+  else if (/unknown command .sentinel/i.test(cause))
+    error.message = 'this Redis is not a sentinel; use a redis:// or redis+cluster:// URL';
+  else if (!error.message.includes(cause)) error.message += ` ${cause}`;
+}
+
 /** Follows redirections, which ran nothing. Any other failure is the caller's to handle, at once. */
 class ImpatientCluster extends Cluster {
   override handleError(...[error, ttl, handlers]: Parameters<Cluster['handleError']>): void {
     if (/^(MOVED|ASK) /.test(error.message)) super.handleError(error, ttl, handlers);
     else handlers.defaults();
   }
+}
+
+/** ioredis would take anything but a number for database 0. */
+function databaseOf(path: readonly string[], url: URL): number {
+  const [db = '0', ...more] = new Set([...path, ...url.searchParams.getAll('db')].filter(Boolean));
+  if (more.length > 0 || !/^\d{1,9}$/.test(db)) throw invalid("the Redis URL's database must be one whole number");
+  return Number(db);
 }
 
 /** `tls` adds to the defaults of a `rediss` URL. No error repeats the URL, which may hold a password. */
@@ -50,13 +108,17 @@ export function openRedis(text: string, tls: ConnectionOptions = {}): Connection
   if (!/^([^%]|%[\da-f]{2})*$/i.test(login) || (kind === undefined && addresses.length > 1)) throw bad;
   // The parser's own error holds the URL. An @ in the path is the end of a password with a slash in it.
   if (/^[^?]*@/.test(rest) || !URL.canParse(`redis://${login}${addresses[0]}${rest}`)) throw bad;
-  if (kind === undefined) return new Redis(`redis://${login}${hosts}${rest}`, { ...ONE_PRIMARY, ...secure });
-
   const url = new URL(`redis://${login}host${rest}`);
+  const path = url.pathname.split('/').slice(1);
+  const name = kind?.toLowerCase() === 'sentinel' ? path.shift() : undefined;
+  const db = databaseOf(path, url);
+  if (kind === undefined) return checked(new Redis(`redis://${login}${hosts}${rest}`, { ...ONE_PRIMARY, ...secure }));
+
   const user = { username: decodeURIComponent(url.username), password: decodeURIComponent(url.password) };
   const seeds = (port: number): { host: string; port: number }[] =>
     addresses.map((host) => parseAddress(host, 'a Redis address', port));
   if (kind.toLowerCase() === 'cluster') {
+    if (db !== 0) throw invalid('a Redis Cluster has database 0 only; take the number out of the URL');
     return new ImpatientCluster(seeds(6379), {
       enableOfflineQueue: false,
       lazyConnect: true,
@@ -64,16 +126,15 @@ export function openRedis(text: string, tls: ConnectionOptions = {}): Connection
       slotsRefreshInterval: 1000,
       slotsRefreshTimeout: 500,
       redisOptions: { ...NO_REPLAY, ...user, ...secure, lazyConnect: false },
-    });
+    }).on('error', explain);
   }
-  const [, name, db = '0'] = url.pathname.split('/');
-  if (!name || !/^\d*$/.test(db)) throw bad;
-  return new Redis({
+  if (!name) throw bad;
+  const primary = new Redis({
     ...ONE_PRIMARY,
     ...user,
     ...secure,
     name,
-    db: Number(db),
+    db,
     sentinels: seeds(26_379),
     sentinelUsername: url.searchParams.get('sentinelUsername') ?? undefined,
     sentinelPassword: url.searchParams.get('sentinelPassword') ?? undefined,
@@ -84,4 +145,5 @@ export function openRedis(text: string, tls: ConnectionOptions = {}): Connection
     sentinelReconnectStrategy: () => 1000,
     sentinelCommandTimeout: 500,
   });
+  return checked(primary).on('error', explain);
 }

@@ -18,7 +18,7 @@ export async function startRedis(...extra: string[]): Promise<Server> {
 }
 
 /** The members of one etcd cluster. */
-export async function startEtcds(count: number): Promise<Server[]> {
+export async function startEtcds(count: number, ...extra: string[]): Promise<Server[]> {
   const members = await Promise.all(
     Array.from({ length: count }, async () => ({
       port: await freePort(),
@@ -33,14 +33,15 @@ export async function startEtcds(count: number): Promise<Server[]> {
         ...['--name', `${port}`, '--data-dir', scratchFolder(), '--initial-cluster', cluster],
         ...['--listen-client-urls', url, '--advertise-client-urls', url],
         ...['--listen-peer-urls', peer, '--initial-advertise-peer-urls', peer],
+        ...extra,
       ];
       return Object.assign(await new Program('etcd', args, /ready to serve client requests/).start(), { url, port });
     }),
   );
 }
 
-export async function startEtcd(): Promise<Server> {
-  return (await startEtcds(1))[0]!;
+export async function startEtcd(...extra: string[]): Promise<Server> {
+  return (await startEtcds(1, ...extra))[0]!;
 }
 
 /** JSON is YAML. */

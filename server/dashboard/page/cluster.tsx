@@ -1,7 +1,9 @@
 import type { JSX } from 'preact';
 import type { NodeState, RuleId } from '../../../proto/gen/weir/v1/admin.js';
+import { CHANGE_TIMEOUT_MS, call } from './api.js';
 import { amount, timeOfDay, visible } from './format.js';
-import { Card } from './parts.js';
+import { useAction } from './hooks.js';
+import { Card, Notice } from './parts.js';
 import type { Snapshot } from './snapshot.js';
 
 const LAST_CHANGES = 4;
@@ -14,7 +16,9 @@ function faultOf({ silent, redis, etcd, rulesFault, problems }: NodeState): stri
     .join(', ');
 }
 
-export function Nodes({ status: { nodes } }: Snapshot): JSX.Element {
+export function Nodes({ status: { nodes, lost }, onChange }: Snapshot & { onChange(): void }): JSX.Element {
+  const { error, run } = useAction();
+  const dismiss = (node: string): Promise<void> => call('dismissNode', { node }, CHANGE_TIMEOUT_MS).then(onChange);
   return (
     <Card title="Nodes">
       <table>
@@ -42,8 +46,36 @@ export function Nodes({ status: { nodes } }: Snapshot): JSX.Element {
               <td class="number">{node.silent ? '?' : amount(node.clients)}</td>
             </tr>
           ))}
+          {lost.map(({ id, address }) => (
+            <tr key={id}>
+              <td>
+                <span class="row wrap">
+                  <span>
+                    <span class="dot bad" />
+                    <span class="key">{address}</span>
+                  </span>
+                  <span class="bad small">lost</span>
+                </span>
+              </td>
+              <td class="number" colSpan={2}>
+                <button
+                  type="button"
+                  class="quiet"
+                  aria-label={`Dismiss ${address}`}
+                  onClick={() => run(() => dismiss(id))}
+                >
+                  Dismiss
+                </button>
+              </td>
+            </tr>
+          ))}
         </tbody>
       </table>
+      {error && (
+        <Notice tone="bad" title="That failed:">
+          {error.message}
+        </Notice>
+      )}
     </Card>
   );
 }

@@ -54,7 +54,7 @@ function App(): JSX.Element {
             <Limits {...snapshot} onEdit={edit} />
             <Keys {...snapshot} onInspect={inspect} />
             <Breakers {...snapshot} onEdit={edit} onChange={refresh} />
-            <Nodes {...snapshot} />
+            <Nodes {...snapshot} onChange={refresh} />
             <Changes {...snapshot} onEdit={edit} />
             <Bans {...snapshot} onChange={refresh} />
           </div>

@@ -84,6 +84,23 @@ export interface GetStatusResponse {
     | undefined;
   /** One sentence each, for people. */
   problems: string[];
+  lost: LostNode[];
+}
+
+/** A node that left without draining, and has been neither replaced nor dismissed. */
+export interface LostNode {
+  id: string;
+  address: string;
+}
+
+export interface DismissNodeRequest {
+  /** Its address or its id. */
+  node: string;
+}
+
+export interface DismissNodeResponse {
+  /** Empty if no such node was listed as lost. */
+  dismissed: LostNode[];
 }
 
 export interface NodeState {
@@ -103,6 +120,8 @@ export interface NodeState {
   /** Why its rules file is not in force, if it was refused. */
   rulesFault: string;
   problems: Problem[];
+  /** How many heartbeats it has stored in Redis. A node that finds none of them there has another database. */
+  redisHeartbeats: number;
 }
 
 /** Something that keeps one of Weir's promises from holding. */
@@ -794,7 +813,7 @@ export const GetStatusRequest: MessageFns<GetStatusRequest> = {
 };
 
 function createBaseGetStatusResponse(): GetStatusResponse {
-  return { nodes: [], leader: "", shards: 0, clients: 0, rulesVersion: 0, degraded: undefined, problems: [] };
+  return { nodes: [], leader: "", shards: 0, clients: 0, rulesVersion: 0, degraded: undefined, problems: [], lost: [] };
 }
 
 export const GetStatusResponse: MessageFns<GetStatusResponse> = {
@@ -819,6 +838,9 @@ export const GetStatusResponse: MessageFns<GetStatusResponse> = {
     }
     for (const v of message.problems) {
       writer.uint32(58).string(v!);
+    }
+    for (const v of message.lost) {
+      LostNode.encode(v!, writer.uint32(66).fork()).join();
     }
     return writer;
   },
@@ -892,6 +914,14 @@ export const GetStatusResponse: MessageFns<GetStatusResponse> = {
             message.problems.push(reader.string());
             continue;
           }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.lost.push(LostNode.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -916,6 +946,184 @@ export const GetStatusResponse: MessageFns<GetStatusResponse> = {
     message.rulesVersion = object.rulesVersion ?? 0;
     message.degraded = object.degraded ?? undefined;
     message.problems = object.problems?.map((e) => e) || [];
+    message.lost = object.lost?.map((e) => LostNode.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseLostNode(): LostNode {
+  return { id: "", address: "" };
+}
+
+export const LostNode: MessageFns<LostNode> = {
+  encode(message: LostNode, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== "") {
+      writer.uint32(10).string(message.id);
+    }
+    if (message.address !== "") {
+      writer.uint32(18).string(message.address);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): LostNode {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseLostNode();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.address = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<LostNode>): LostNode {
+    return LostNode.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<LostNode>): LostNode {
+    const message = createBaseLostNode();
+    message.id = object.id ?? "";
+    message.address = object.address ?? "";
+    return message;
+  },
+};
+
+function createBaseDismissNodeRequest(): DismissNodeRequest {
+  return { node: "" };
+}
+
+export const DismissNodeRequest: MessageFns<DismissNodeRequest> = {
+  encode(message: DismissNodeRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.node !== "") {
+      writer.uint32(10).string(message.node);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DismissNodeRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDismissNodeRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.node = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DismissNodeRequest>): DismissNodeRequest {
+    return DismissNodeRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DismissNodeRequest>): DismissNodeRequest {
+    const message = createBaseDismissNodeRequest();
+    message.node = object.node ?? "";
+    return message;
+  },
+};
+
+function createBaseDismissNodeResponse(): DismissNodeResponse {
+  return { dismissed: [] };
+}
+
+export const DismissNodeResponse: MessageFns<DismissNodeResponse> = {
+  encode(message: DismissNodeResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.dismissed) {
+      LostNode.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DismissNodeResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDismissNodeResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.dismissed.push(LostNode.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DismissNodeResponse>): DismissNodeResponse {
+    return DismissNodeResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DismissNodeResponse>): DismissNodeResponse {
+    const message = createBaseDismissNodeResponse();
+    message.dismissed = object.dismissed?.map((e) => LostNode.fromPartial(e)) || [];
     return message;
   },
 };
@@ -935,6 +1143,7 @@ function createBaseNodeState(): NodeState {
     uptimeMs: 0,
     rulesFault: "",
     problems: [],
+    redisHeartbeats: 0,
   };
 }
 
@@ -978,6 +1187,9 @@ export const NodeState: MessageFns<NodeState> = {
     }
     for (const v of message.problems) {
       Problem.encode(v!, writer.uint32(106).fork()).join();
+    }
+    if (message.redisHeartbeats !== 0) {
+      writer.uint32(113).double(message.redisHeartbeats);
     }
     return writer;
   },
@@ -1099,6 +1311,14 @@ export const NodeState: MessageFns<NodeState> = {
             message.problems.push(Problem.decode(reader, reader.uint32()));
             continue;
           }
+          case 14: {
+            if (tag !== 113) {
+              break;
+            }
+
+            message.redisHeartbeats = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1129,6 +1349,7 @@ export const NodeState: MessageFns<NodeState> = {
     message.uptimeMs = object.uptimeMs ?? 0;
     message.rulesFault = object.rulesFault ?? "";
     message.problems = object.problems?.map((e) => Problem.fromPartial(e)) || [];
+    message.redisHeartbeats = object.redisHeartbeats ?? 0;
     return message;
   },
 };
@@ -2979,6 +3200,16 @@ export const AdminServiceService = {
     responseSerialize: (value: GetStatusResponse): Buffer => Buffer.from(GetStatusResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): GetStatusResponse => GetStatusResponse.decode(value),
   },
+  /** Stops listing a lost node. Fails with FAILED_PRECONDITION if that cannot be stored. */
+  dismissNode: {
+    path: "/weir.v1.AdminService/DismissNode" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: DismissNodeRequest): Buffer => Buffer.from(DismissNodeRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): DismissNodeRequest => DismissNodeRequest.decode(value),
+    responseSerialize: (value: DismissNodeResponse): Buffer => Buffer.from(DismissNodeResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): DismissNodeResponse => DismissNodeResponse.decode(value),
+  },
   getRules: {
     path: "/weir.v1.AdminService/GetRules" as const,
     requestStream: false as const,
@@ -3122,6 +3353,8 @@ export const AdminServiceService = {
 
 export interface AdminServiceServer extends UntypedServiceImplementation {
   getStatus: handleUnaryCall<GetStatusRequest, GetStatusResponse>;
+  /** Stops listing a lost node. Fails with FAILED_PRECONDITION if that cannot be stored. */
+  dismissNode: handleUnaryCall<DismissNodeRequest, DismissNodeResponse>;
   getRules: handleUnaryCall<GetRulesRequest, GetRulesResponse>;
   /** Checks rules, and tells what applying them would change. */
   diffRules: handleUnaryCall<DiffRulesRequest, DiffRulesResponse>;
@@ -3162,6 +3395,22 @@ export interface AdminServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: GetStatusResponse) => void,
+  ): ClientUnaryCall;
+  /** Stops listing a lost node. Fails with FAILED_PRECONDITION if that cannot be stored. */
+  dismissNode(
+    request: DismissNodeRequest,
+    callback: (error: ServiceError | null, response: DismissNodeResponse) => void,
+  ): ClientUnaryCall;
+  dismissNode(
+    request: DismissNodeRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: DismissNodeResponse) => void,
+  ): ClientUnaryCall;
+  dismissNode(
+    request: DismissNodeRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: DismissNodeResponse) => void,
   ): ClientUnaryCall;
   getRules(
     request: GetRulesRequest,
