@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
 import { Identity } from '../client/link/identity.js';
 import type { RulesDocument } from '../core/rules.js';
+import { anyRule } from './any-rule.js';
 import { BanBoard } from './bans/board.js';
 import { BreakerBoard } from './breakers/board.js';
 import type { Coordination } from './coordination/coordination.js';
@@ -32,6 +33,9 @@ export function assembleEngine(surroundings: Surroundings): { engine: Engine; pe
   const { coordination, memory, redis, rules = {}, envoy, observer = UNOBSERVED, log } = surroundings;
   const { peerTimeoutMs = 0, identity = () => new Identity({}) } = surroundings;
   const view = new ClusterView(randomUUID(), rules, coordination, log, envoy);
+  const followRules = (): void => memory.setLimits((rule, key) => anyRule(view.rules, rule)?.limitFor(key));
+  followRules();
+  view.on('rules', followRules);
   const peers = new Peers(view, peerTimeoutMs, log, identity);
   const board = new BreakerBoard(view, coordination, peers, log);
   const bans = new BanBoard(view, coordination, peers, log);

@@ -1,9 +1,9 @@
 import type { Coordination } from './coordination/coordination.js';
 import { InProcessCoordination } from './coordination/in-process.js';
-import { StateFileCoordination } from './coordination/state-file.js';
 import type { ClusterView } from './coordination/view.js';
 import type { Problem, ProblemSource } from './health/problem.js';
 import type { Settings } from './options.js';
+import { StateSaver } from './state/saver.js';
 import { MemoryStore } from './store/memory.js';
 
 /** What a node keeps itself: its counters and, with no etcd, its records. With `--state`, both outlast it. */
@@ -11,18 +11,26 @@ export class LocalState implements ProblemSource {
   readonly memory: MemoryStore;
   /** For a node with no etcd. */
   readonly coordination: Coordination;
-  readonly problems: readonly Problem[] = [];
+  private readonly saver: StateSaver | undefined;
 
-  constructor({ state, maxKeys, log }: Pick<Settings, 'state' | 'maxKeys' | 'log'>) {
+  constructor({ state, maxKeys, redis, log }: Pick<Settings, 'state' | 'maxKeys' | 'redis' | 'log'>) {
     this.memory = new MemoryStore(maxKeys, undefined, log);
-    this.coordination = state ? new StateFileCoordination(state, log) : new InProcessCoordination();
+    this.saver = state ? new StateSaver(state, this.memory.table, redis === undefined, log) : undefined;
+    this.coordination = this.saver?.records ?? new InProcessCoordination();
+  }
+
+  get problems(): readonly Problem[] {
+    return [...(this.saver?.problems ?? []), ...this.memory.problems];
   }
 
   /** Call once the node's coordination has started, and before it serves. */
-  async start(_view: ClusterView): Promise<void> {}
+  async start(_view?: ClusterView): Promise<void> {
+    await this.saver?.start();
+  }
 
   /** Call after the last decision. */
   async close(): Promise<void> {
     this.memory.close();
+    await this.saver?.close();
   }
 }

@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
+import { ALGORITHMS } from '../core/limit.js';
 import { embed } from '../server/index.js';
 import { rulesFile, until } from './rig/servers.js';
 
@@ -54,6 +55,26 @@ test('changed rules reach every client and keep usage; bad ones change nothing',
   await weir.changeRules({ limits: { login: { limit: 5, per: '1h' } } });
   await expect(weir.changeRules({ limits: { login: { limit: 9, per: 'soon' } } })).rejects.toThrow(/soon/);
   expect(await allowedOf(second, 'login', 9)).toBe(3);
+});
+
+test('an idle key keeps its usage when its period grows, whatever the algorithm was or becomes', async () => {
+  const pairs = ALGORITHMS.flatMap((from) => ALGORITHMS.map((to) => [from, to]));
+  const rules = (side, per, overrides) => ({
+    limits: {
+      ...Object.fromEntries(pairs.map((pair) => [pair.join('.'), { algorithm: pair[side], limit: 10, per }])),
+      overridden: { limit: 10, per: '1s', overrides },
+      slowed: { limit: side === 0 ? 600 : 1, per: '1m', burst: 10 },
+      unchanged: { limit: 10, per: '1s' },
+    },
+  });
+  const weir = await embedded(rules(0, '1s', {}));
+  const kept = [...pairs.map((pair) => pair.join('.')), 'overridden', 'slowed'];
+  await Promise.all([...kept, 'unchanged'].map((rule) => weir.acquire(rule, 'k', { cost: 8 })));
+  await weir.changeRules(rules(1, '365d', { k: { per: '1h' } }));
+  await until('the old period is over', async () => (await weir.peek('unchanged', 'k')).remaining === 10);
+  // New keys sweep out those that have expired.
+  for (let i = 0; i < 200; i++) await weir.acquire('unchanged', `${i}`);
+  for (const rule of kept) expect([rule, (await weir.peek(rule, 'k')).remaining]).toEqual([rule, 2]);
 });
 
 test('a rules file is watched', async () => {

@@ -11,11 +11,15 @@ export const EXPIRES_AT = 5;
 /** How much it would hurt to forget the key. */
 export const WORTH = 6;
 export const BYTES = 7;
-const WIDTH = 8;
+/** The revision of the rules under which `EXPIRES_AT` was worked out. */
+export const REVISION = 8;
+/** The row's position among those of its rule. */
+export const POSITION = 9;
+const WIDTH = 10;
 const PAGE_BITS = 10;
 const PAGE_ROWS = 1 << PAGE_BITS;
 
-type Column = typeof EXPIRES_AT | typeof WORTH | typeof BYTES;
+type Column = typeof EXPIRES_AT | typeof WORTH | typeof BYTES | typeof REVISION | typeof POSITION;
 
 const start = (row: number): number => (row % PAGE_ROWS) * WIDTH;
 
@@ -23,18 +27,31 @@ const start = (row: number): number => (row % PAGE_ROWS) * WIDTH;
 export class Rows {
   private pages: Float64Array[] = [];
   private entries: (number[] | undefined)[] = [];
+  private ids: (string | undefined)[] = [];
   private free: number[] = [];
 
-  add(): number {
+  /** Every row in use has a lower number. */
+  get end(): number {
+    return this.ids.length;
+  }
+
+  /** Undefined for a row that is not in use. */
+  idOf(row: number): string | undefined {
+    return this.ids[row];
+  }
+
+  add(id: string): number {
     const row = this.free.pop() ?? this.entries.push(undefined) - 1;
     if (row >> PAGE_BITS === this.pages.length) this.pages.push(new Float64Array(PAGE_ROWS * WIDTH));
+    this.ids[row] = id;
     return row;
   }
 
   remove(row: number): void {
     this.entries[row] = undefined;
+    this.ids[row] = undefined;
     if (this.free.push(row) < this.entries.length || this.pages.length === 1) return;
-    [this.pages, this.entries, this.free] = [[], [], []];
+    [this.pages, this.entries, this.ids, this.free] = [[], [], [], []];
   }
 
   get(row: number, column: Column): number {

@@ -1,6 +1,7 @@
 import type { Counter } from './counter.js';
 import type { CounterTable } from './counters.js';
-import { BYTES, EXPIRES_AT, Rows, WORTH } from './rows.js';
+import { type Partition, Partitions } from './partitions.js';
+import { BYTES, EXPIRES_AT, REVISION, Rows, WORTH } from './rows.js';
 
 /** The memory that a table may use for each of its `maxKeys`. */
 export const KEY_BYTES = 512;
@@ -20,25 +21,40 @@ const SPARE_SAMPLES = 3;
 const PINNED = 2;
 /** Turns a time into a small addition to a row's worth, so that the key refused last is the last to go. */
 const RECENCY = 1e-13;
+const UNKNOWN_REVISION = -1;
+
+/** Hears of each change of usage, so that it can be saved. */
+export interface TableObserver {
+  changed(row: number): void;
+  removed(row: number, id: string): void;
+}
 
 /**
  * Counters in memory, at most `maxKeys` of them, and fewer if they are large. A hand goes round the keys and drops
- * those that have expired. In a full table it also drops the least used of a sample, so that a flood of new keys
- * evicts its own kind and not a key at its limit.
+ * those that have expired. A full table also evicts the least used of a sample from the rule that is flooding it,
+ * so that a flood evicts neither a key at its limit nor another rule's.
  */
 export class BoundedTable implements CounterTable {
-  private readonly places = new Map<string, number>();
-  private readonly rows = new Rows();
-  private hand: Iterator<[string, number]> | undefined;
-  private spare = 0;
-  private bytes = 0;
+  readonly rows: Rows = new Rows();
+  readonly partitions: Partitions;
+  observer: TableObserver | undefined;
+  /** Until then, expired keys are dropped only to make room. */
+  keepAllUntil: number = Number.NEGATIVE_INFINITY;
   /** Keys that were dropped while they still had usage. */
   evictions = 0;
+  private readonly places = new Map<string, number>();
+  private hand: Iterator<number> | undefined;
+  private spare = 0;
+  private bytes = 0;
+  private revision = 0;
+  private expiryOf: ((id: string, now: number) => number) | undefined;
 
   constructor(
-    private readonly maxKeys: number,
+    readonly maxKeys: number,
     private readonly graceMs: number = 0,
-  ) {}
+  ) {
+    this.partitions = new Partitions(this.rows, maxKeys, maxKeys * KEY_BYTES);
+  }
 
   get size(): number {
     return this.places.size;
@@ -51,14 +67,25 @@ export class BoundedTable implements CounterTable {
 
   set(id: string, counter: Counter, now: number, keepMs: number, fill: number): void {
     const { rows } = this;
-    const bytes = bytesOf(id, counter);
-    const row = this.places.get(id) ?? this.add(id, bytes, now, fill);
-    rows.write(row, counter);
-    rows.set(row, EXPIRES_AT, now + keepMs + this.graceMs);
-    rows.set(row, WORTH, Math.max(fill, Math.min(rows.get(row, WORTH), fill * PINNED)));
-    this.bytes += bytes - rows.get(row, BYTES);
-    rows.set(row, BYTES, bytes);
-    while (this.lacks(0, 0) && this.size > 1) this.makeRoom(now, fill);
+    let row = this.places.get(id);
+    if (row === undefined) {
+      this.sweep(now, ROWS_SWEPT);
+      row = this.add(id);
+    }
+    const worth = Math.max(fill, Math.min(rows.get(row, WORTH), fill * PINNED));
+    this.write(row, id, counter, now + keepMs + this.graceMs, worth, this.revision);
+    while (this.overfull) {
+      const needy = this.partitions.of(row);
+      const victim = this.partitions.victimFor(needy);
+      if (this.makeRoom(victim, row, now, fill)) this.partitions.noteEviction(needy, victim);
+    }
+  }
+
+  /** Puts back a row that was saved, perhaps under other rules or from a larger table. */
+  restore(id: string, counter: Counter, now: number, expiresAt: number, worth: number): void {
+    const row = this.places.get(id) ?? this.add(id);
+    this.write(row, id, counter, expiresAt, worth, UNKNOWN_REVISION);
+    while (this.overfull) this.makeRoom(this.partitions.victimAmongAll(this.partitions.of(row)), row, now, worth);
   }
 
   pin(id: string, now: number, until: number): void {
@@ -71,60 +98,108 @@ export class BoundedTable implements CounterTable {
 
   delete(id: string): void {
     const row = this.places.get(id);
-    if (row === undefined) return;
+    if (row !== undefined) this.remove(row, false);
+  }
+
+  /** The rules have changed. Before a row from earlier is dropped, `expiryOf` is asked until when it is now needed. */
+  reviseExpiry(expiryOf: (id: string, now: number) => number): void {
+    this.expiryOf = expiryOf;
+    this.revision++;
+  }
+
+  /** Drops the expired among the next `count` keys. */
+  sweep(now: number, count: number): void {
+    if (now >= this.keepAllUntil) this.dropExpired(now, count, undefined);
+  }
+
+  private get overfull(): boolean {
+    const { size } = this.places;
+    return size > this.maxKeys || (this.bytes > this.maxKeys * KEY_BYTES && size > 1);
+  }
+
+  private add(id: string): number {
+    this.spare = Math.min(this.spare + SPARE_SAMPLES, Math.ceil(this.maxKeys / ROWS_SAMPLED));
+    const row = this.rows.add(id);
+    this.places.set(id, row);
+    this.partitions.add(row, id);
+    this.rows.set(row, WORTH, 0);
+    this.rows.set(row, BYTES, 0);
+    return row;
+  }
+
+  private write(row: number, id: string, counter: Counter, expiresAt: number, worth: number, revision: number): void {
+    const { rows } = this;
+    rows.write(row, counter);
+    rows.set(row, EXPIRES_AT, expiresAt);
+    rows.set(row, WORTH, worth);
+    rows.set(row, REVISION, revision);
+    this.observer?.changed(row);
+    const bytes = bytesOf(id, counter);
+    const growth = bytes - rows.get(row, BYTES);
+    if (growth === 0) return;
+    rows.set(row, BYTES, bytes);
+    this.bytes += growth;
+    this.partitions.of(row).bytes += growth;
+  }
+
+  private remove(row: number, evicted: boolean): void {
+    const id = this.rows.idOf(row)!;
+    this.observer?.removed(row, id);
     this.places.delete(id);
     this.bytes -= this.rows.get(row, BYTES);
+    this.partitions.remove(row, evicted);
     this.rows.remove(row);
   }
 
-  /** Drops the expired among the next `count` keys, and names the least valuable of the others. */
-  sweep(now: number, count: number): string | undefined {
-    const { rows } = this;
-    let cheapest: string | undefined;
-    let least = Number.POSITIVE_INFINITY;
+  private dropExpired(now: number, count: number, spared: number | undefined): void {
     for (let left = Math.min(count, this.size); left > 0; ) {
-      this.hand ??= this.places.entries();
+      this.hand ??= this.places.values();
       const next = this.hand.next();
       if (next.done) {
         this.hand = undefined;
         continue;
       }
       left--;
-      const [id, row] = next.value;
-      if (rows.get(row, EXPIRES_AT) <= now) this.delete(id);
-      else if (rows.get(row, WORTH) < least) [cheapest, least] = [id, rows.get(row, WORTH)];
+      if (next.value !== spared && this.hasExpired(next.value, now)) this.remove(next.value, false);
     }
-    return cheapest;
   }
 
-  private add(id: string, bytes: number, now: number, fill: number): number {
-    this.spare = Math.min(this.spare + SPARE_SAMPLES, Math.ceil(this.maxKeys / ROWS_SAMPLED));
-    if (!this.lacks(1, bytes)) this.sweep(now, ROWS_SWEPT);
-    while (this.lacks(1, bytes) && this.size > 0) this.makeRoom(now, fill);
-    const row = this.rows.add();
-    this.places.set(id, row);
-    this.rows.set(row, WORTH, 0);
-    this.rows.set(row, BYTES, 0);
-    return row;
+  private hasExpired(row: number, now: number): boolean {
+    const { rows } = this;
+    if (rows.get(row, EXPIRES_AT) > now) return false;
+    if (this.expiryOf === undefined || rows.get(row, REVISION) === this.revision) return true;
+    const expiresAt = this.expiryOf(rows.idOf(row)!, now);
+    if (expiresAt <= now) return true;
+    rows.set(row, EXPIRES_AT, expiresAt + this.graceMs);
+    rows.set(row, REVISION, this.revision);
+    return false;
   }
 
-  private lacks(keys: number, bytes: number): boolean {
-    return this.size + keys > this.maxKeys || this.bytes + bytes > this.maxKeys * KEY_BYTES;
-  }
-
-  /** Drops a key, if it can one that is worth no more than the newcomer. */
-  private makeRoom(now: number, worth: number): void {
-    const { size } = this;
-    let cheapest = '';
+  /**
+   * Drops a row other than `needy`: an expired one, or else one of `victim`, if it can one that is worth no more than
+   * `worth`. Says whether usage was lost.
+   */
+  private makeRoom(victim: Partition, needy: number, now: number, worth: number): boolean {
+    const { rows, size } = this;
+    if (this.partitions.count > 1) this.dropExpired(now, ROWS_SAMPLED, needy);
+    if (this.size < size) return false;
+    let cheapest = needy;
     let least = Number.POSITIVE_INFINITY;
     for (; ; this.spare--) {
-      const id = this.sweep(now, ROWS_SAMPLED);
-      if (id === undefined || this.size < size) return;
-      const found = this.rows.get(this.places.get(id)!, WORTH);
-      if (found < least) [cheapest, least] = [id, found];
+      for (let left = Math.min(ROWS_SAMPLED, victim.rows.length); left > 0; left--) {
+        if (victim.hand >= victim.rows.length) victim.hand = 0;
+        const row = victim.rows[victim.hand++]!;
+        if (row === needy) continue;
+        if (this.hasExpired(row, now)) {
+          this.remove(row, false);
+          return false;
+        }
+        if (rows.get(row, WORTH) < least) [cheapest, least] = [row, rows.get(row, WORTH)];
+      }
       if (least <= worth || this.spare === 0) break;
     }
-    this.delete(cheapest);
+    this.remove(cheapest, true);
     this.evictions++;
+    return true;
   }
 }

@@ -3,12 +3,16 @@ import type { Logger } from 'pino';
 import { steadyNow } from '../../client/clock.js';
 import { applySteps } from '../../core/counting/counters.js';
 import { BoundedTable, KEY_BYTES } from '../../core/counting/table.js';
-import type { Step, Store, Verdict } from '../../core/step.js';
+import type { Limit } from '../../core/limit.js';
+import { PEEK, type Step, type Store, step, type Verdict } from '../../core/step.js';
+import type { Problem, ProblemSource } from '../health/problem.js';
 
 export const DEFAULT_MAX_KEYS = 2_000_000;
 const SWEEP_MS = 1000;
 const ROWS_A_SWEEP = 20_000;
 const QUIET_MS = 60_000;
+/** How long an eviction shows as a problem. */
+const FULL_FOR_MS = 300_000;
 
 /** The counters that fit in a third of this process's heap. The rest is for calls in flight and for garbage. */
 export function keysThatFit(): number {
@@ -22,11 +26,13 @@ export interface StoreClock {
   graceMs: number;
 }
 
-export class MemoryStore implements Store {
+export class MemoryStore implements Store, ProblemSource {
   readonly table: BoundedTable;
   private readonly sweeper: NodeJS.Timeout;
   private reported = 0;
   private reportedAt = Number.NEGATIVE_INFINITY;
+  private seen = 0;
+  private evictedAt = Number.NEGATIVE_INFINITY;
 
   constructor(
     private readonly maxKeys: number = DEFAULT_MAX_KEYS,
@@ -42,14 +48,40 @@ export class MemoryStore implements Store {
     return applySteps(this.table, steps, this.clock.now());
   }
 
+  get problems(): readonly Problem[] {
+    const now = this.clock.now();
+    this.noteEvictions(now);
+    if (now - this.evictedAt >= FULL_FOR_MS) return [];
+    const text = `Memory is full at ${this.maxKeys} keys, so keys that still had usage were dropped; raise --max-keys.`;
+    return [{ kind: 'memory-full', text }];
+  }
+
+  /** Call when the rules change, so that an idle counter lasts as long as its new limit needs it. */
+  setLimits(limitOf: (rule: string, key: string) => Limit | undefined): void {
+    const { table } = this;
+    table.reviseExpiry((id, now) => {
+      const colon = id.indexOf(':');
+      const key = id.slice(colon + 1);
+      const limit = limitOf(id.slice(0, colon), key);
+      if (limit === undefined) return now;
+      const coldAt = limit.warmUpMs > 0 ? table.get(id)!.at + limit.perMs + limit.warmUpMs : now;
+      return Math.max(coldAt, now + applySteps(table, [step(limit, key, PEEK, 0)], now)[0]!.resetMs);
+    });
+  }
+
   close(): void {
     clearInterval(this.sweeper);
+  }
+
+  private noteEvictions(now: number): void {
+    if (this.table.evictions > this.seen) [this.seen, this.evictedAt] = [this.table.evictions, now];
   }
 
   private sweep(): void {
     const { table, maxKeys } = this;
     const now = this.clock.now();
     table.sweep(now, ROWS_A_SWEEP);
+    this.noteEvictions(now);
     if (table.evictions === this.reported || now - this.reportedAt < QUIET_MS) return;
     this.log?.warn(
       { dropped: table.evictions - this.reported, maxKeys },

@@ -4,13 +4,25 @@ import { cleanUp } from '../rig/processes.js';
 import { etcd, stale } from './etcd.js';
 import type { Scenario } from './finding.js';
 import { keys } from './keys.js';
+import { lone } from './lone.js';
 import { kill, roll } from './nodes.js';
 import { outage } from './outage.js';
 import { overload } from './overload.js';
 import { redis } from './redis.js';
 import { topologies } from './topologies.js';
 
-const SCENARIOS: Record<string, Scenario> = { kill, roll, stale, etcd, redis, topologies, outage, overload, keys };
+const SCENARIOS: Record<string, Scenario> = {
+  kill,
+  roll,
+  stale,
+  etcd,
+  redis,
+  topologies,
+  outage,
+  overload,
+  keys,
+  lone,
+};
 
 const { values, positionals } = parseArgs({ options: { short: { type: 'boolean' } }, allowPositionals: true });
 const names: string[] = positionals.length > 0 ? positionals : Object.keys(SCENARIOS);

@@ -1,0 +1,124 @@
+import { BYTES, POSITION, type Rows } from './rows.js';
+
+/** A rule with less of the table than this is given room even where no rule has overflowed, or it could count nothing. */
+const LEAST_SHARE = 0.01;
+
+/** The rows of one rule. */
+export interface Partition {
+  readonly rule: string;
+  readonly rows: number[];
+  /** Where the next search for a row to evict begins. */
+  hand: number;
+  bytes: number;
+  /** Keys of its own that it has evicted to make room: the mark of a flood. */
+  overflow: number;
+  /** Keys of other rules that it has evicted. */
+  taken: number;
+}
+
+/** A table's rows by rule, and the choice of which rule gives up a key when the table is full. */
+export class Partitions {
+  private readonly byRule = new Map<string, Partition>();
+  private readonly byRow: (Partition | undefined)[] = [];
+  readonly overflowing: Set<Partition> = new Set();
+
+  constructor(
+    private readonly rows: Rows,
+    private readonly maxKeys: number,
+    private readonly maxBytes: number,
+  ) {}
+
+  get count(): number {
+    return this.byRule.size;
+  }
+
+  of(row: number): Partition {
+    return this.byRow[row]!;
+  }
+
+  add(row: number, id: string): void {
+    const partition = this.named(id.slice(0, Math.max(0, id.indexOf(':'))));
+    this.byRow[row] = partition;
+    this.rows.set(row, POSITION, partition.rows.push(row) - 1);
+  }
+
+  /** A rule's record as a flood fades with those of its keys that end of themselves, and not with those `evicted`. */
+  remove(row: number, evicted: boolean): void {
+    const partition = this.of(row);
+    const { rows } = partition;
+    const last = rows.pop()!;
+    if (last !== row) {
+      const position = this.rows.get(row, POSITION);
+      rows[position] = last;
+      this.rows.set(last, POSITION, position);
+    }
+    this.byRow[row] = undefined;
+    partition.bytes -= this.rows.get(row, BYTES);
+    if (!evicted) {
+      const left = rows.length / (rows.length + 1);
+      partition.overflow *= left;
+      partition.taken *= left;
+    }
+    if (rows.length > 0) return;
+    this.byRule.delete(partition.rule);
+    this.overflowing.delete(partition);
+    if (this.byRule.size === 0) this.byRow.length = 0;
+  }
+
+  setOverflow(rule: string, overflow: number): void {
+    const partition = this.named(rule);
+    partition.overflow = overflow;
+    this.overflowing.add(partition);
+  }
+
+  /**
+   * Who pays for a row of `needy`. A rule pays for itself, unless another has overflowed by more than `needy` has
+   * ever evicted. So a flood feeds on its own keys, and a quiet rule on the flood's.
+   */
+  victimFor(needy: Partition): Partition {
+    const worst = this.worst(needy);
+    if (worst && worst.overflow > needy.overflow + needy.taken) return worst;
+    const { rows, bytes } = needy;
+    const starved = rows.length === 1 || Math.max(rows.length / this.maxKeys, bytes / this.maxBytes) < LEAST_SHARE;
+    return starved ? this.largest(needy) : needy;
+  }
+
+  /** Who pays where no rule is adding keys, as when saved rows do not all fit. */
+  victimAmongAll(needy: Partition): Partition {
+    const worst = this.worst(needy);
+    if (needy.rows.length > 1 && needy.overflow > (worst?.overflow ?? 0)) return needy;
+    return worst ?? this.largest(needy);
+  }
+
+  noteEviction(needy: Partition, victim: Partition): void {
+    if (victim !== needy) needy.taken++;
+    else if (needy.overflow++ === 0) this.overflowing.add(needy);
+  }
+
+  /** The rule that has overflowed most, other than `needy`. */
+  private worst(needy: Partition): Partition | undefined {
+    let worst: Partition | undefined;
+    for (const each of this.overflowing) {
+      if (each !== needy && each.rows.length > 0 && each.overflow > (worst?.overflow ?? 0)) worst = each;
+    }
+    return worst;
+  }
+
+  /** Of those with a row to give: the row that needs room is not one. */
+  private largest(needy: Partition): Partition {
+    let [largest, most] = [needy, needy.rows.length > 1 ? needy.bytes : 0];
+    for (const each of this.byRule.values()) {
+      if (each !== needy && each.bytes > most) [largest, most] = [each, each.bytes];
+    }
+    return largest;
+  }
+
+  private named(rule: string): Partition {
+    let partition = this.byRule.get(rule);
+    if (partition === undefined) {
+      partition = { rule, rows: [], hand: 0, bytes: 0, overflow: 0, taken: 0 };
+      this.byRule.set(rule, partition);
+    }
+    return partition;
+  }
+}

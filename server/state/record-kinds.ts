@@ -1,0 +1,17 @@
+// The records in the frames of a counters file, format 1. Each starts with its kind, as a byte. A count is 32 bits,
+// a number is a double, and a text is a count of bytes and then UTF-8.
+
+/** How far to move all earlier times, as a number, and a `ClockStamp` as JSON text. */
+export const CLOCK = 1;
+/** Part of the entries of the next `ROW`: counts for its offset and its length, and that many numbers. */
+export const BLOCK = 2;
+/**
+ * A counter: its id as text; bytes for its algorithm and for whether its blocks change the entries that it had (1) or
+ * replace them (0); counts for `head` and the length of the entries; numbers for `used`, `at`, `mark`, `since`, its
+ * expiry and its worth.
+ */
+export const ROW = 3;
+/** The id of a counter that is gone, as text. */
+export const DELETION = 4;
+/** A rule's name as text, and its `Partition.overflow` as a number. */
+export const OVERFLOW = 5;

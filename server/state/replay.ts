@@ -1,0 +1,90 @@
+import { EXPIRES_AT } from '../../core/counting/rows.js';
+import type { BoundedTable } from '../../core/counting/table.js';
+import { ALGORITHMS, isBucket } from '../../core/limit.js';
+import type { ClockStamp } from './clock-stamp.js';
+import type { FrameReader } from './frames.js';
+import { BLOCK, CLOCK, DELETION, OVERFLOW, ROW } from './record-kinds.js';
+
+/** Rebuilds a table from the records of a counters file. */
+export class Replay {
+  /** The last one read. The table's times are on its clock. */
+  stamp: ClockStamp | undefined;
+  /** They wait for their row, which a crash may have cut off. */
+  private blocks: { from: number; numbers: number[] }[] = [];
+
+  constructor(private readonly table: BoundedTable) {}
+
+  apply(frame: FrameReader): void {
+    while (!frame.done) {
+      const kind = frame.byte();
+      if (kind === ROW) this.row(frame);
+      else if (kind === BLOCK) this.block(frame);
+      else if (kind === DELETION) this.table.delete(frame.text());
+      else if (kind === OVERFLOW) this.table.partitions.setOverflow(frame.text(), frame.number());
+      else if (kind === CLOCK) this.clock(frame);
+      else throw new Error(`it has a record of the unknown kind ${kind}`);
+    }
+  }
+
+  /** Moves every time in the table to a clock that is `ms` ahead. */
+  shift(ms: number): void {
+    const { rows } = this.table;
+    for (let row = 0; ms !== 0 && row < rows.end; row++) {
+      if (rows.idOf(row) === undefined) continue;
+      const counter = rows.read(row);
+      const expiresAt = rows.get(row, EXPIRES_AT);
+      // A long fixed window keeps its end by the calendar. Moved back into the one before, it would end twice.
+      if (counter.algorithm === 'fixed-window' && ms < 0 && expiresAt + ms > counter.at) continue;
+      counter.at += ms;
+      counter.since += ms;
+      if (isBucket(counter.algorithm)) counter.mark += ms;
+      const { entries = [] } = counter;
+      for (let i = 0; i < entries.length; i += 2) entries[i]! += ms;
+      rows.write(row, counter);
+      rows.set(row, EXPIRES_AT, expiresAt + ms);
+    }
+  }
+
+  private clock(frame: FrameReader): void {
+    this.shift(frame.number());
+    this.stamp = JSON.parse(frame.text());
+    this.blocks = [];
+  }
+
+  private block(frame: FrameReader): void {
+    const from = frame.count();
+    const numbers: number[] = [];
+    for (let left = frame.count(); left > 0; left--) numbers.push(frame.number());
+    this.blocks.push({ from, numbers });
+  }
+
+  private row(frame: FrameReader): void {
+    const id = frame.text();
+    const algorithm = ALGORITHMS[frame.byte()]!;
+    const patch = frame.byte() === 1;
+    const [head, length] = [frame.count(), frame.count()];
+    const [used, at, mark, since] = [frame.number(), frame.number(), frame.number(), frame.number()];
+    const [expiresAt, worth] = [frame.number(), frame.number()];
+    const earlier = patch ? this.table.get(id)?.entries : undefined;
+    const entries = length > 0 ? this.withBlocks(earlier ?? [], length) : undefined;
+    // A smaller table has evicted what this record would change.
+    if (patch && earlier === undefined) return;
+    this.table.restore(
+      id,
+      { algorithm, used, at, mark, since, entries, head },
+      this.stamp?.node ?? 0,
+      expiresAt,
+      worth,
+    );
+  }
+
+  private withBlocks(entries: number[], length: number): number[] {
+    while (entries.length < length) entries.push(0);
+    entries.length = length;
+    for (const { from, numbers } of this.blocks) {
+      for (let i = 0; i < numbers.length; i++) entries[from + i] = numbers[i]!;
+    }
+    this.blocks = [];
+    return entries;
+  }
+}
