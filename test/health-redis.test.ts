@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { Redis } from 'ioredis';
 import { afterEach, describe, expect, test } from 'vitest';
 import { runWeir } from './rig/cli.js';
@@ -71,6 +72,33 @@ describe('a Redis that is not what the URL says', () => {
     await shows(node, 'redis-acl', new RegExp(`Redis refuses ${name.toUpperCase()},`));
     await command(redis, 'acl', 'setuser', 'weir', `+${name}`);
     await healthy(node);
+  });
+});
+
+describe('the ACL that the manual gives', () => {
+  const commandsFor = (row) =>
+    readFileSync('docs/node.md', 'utf8')
+      .match(`\\| ${row} \\|.*`)[0]
+      .match(/(?<=`)[A-Z][A-Z ]+(?=`)/g);
+  const allow = (server, ...rows) => {
+    const commands = ['The node', 'Its scripts', ...rows]
+      .flatMap(commandsFor)
+      .map((name) => `+${name.replace(' ', '|')}`);
+    return command(server, 'acl', 'setuser', 'weir', 'on', '>secret', '~weir:*', ...commands);
+  };
+  const asWeir = (url) => url.replace('//', '//weir:secret@');
+
+  test('is enough, for one primary and for a Cluster', async () => {
+    const [redis, { url, primaries }] = await Promise.all([startRedis(), startRedisCluster()]);
+    await allow(redis, 'A database other than 0');
+    for (const primary of primaries) await allow(primary, 'A Cluster');
+    await Promise.all(
+      [`${redis.url}/2`, url].map(async (each) => {
+        const node = await nodeOn(asWeir(each));
+        await staysHealthy(node);
+        for (const remaining of [9, 8]) expect(await acquire(node)).toMatchObject({ remaining, degraded: false });
+      }),
+    );
   });
 });
 

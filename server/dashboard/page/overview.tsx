@@ -14,7 +14,11 @@ export function Banner({ status, stats }: Snapshot): JSX.Element | null {
   if (problems.length === 0) return null;
   return (
     <Notice tone="warn" title="Degraded.">
-      {problems.join('\n')}
+      {problems.map((problem) => (
+        <span key={problem} class="item">
+          {problem}
+        </span>
+      ))}
     </Notice>
   );
 }
