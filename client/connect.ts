@@ -54,7 +54,7 @@ export async function connect(target: string | readonly string[], options: Conne
     }
     client.breakers.follow(push.breakers, push.complete);
     client.bans.follow(push.bans, push.complete);
-    if (push.resetKey) client.refunded(push.resetKey.rule, push.resetKey.key);
+    if (push.resetKey) client.wasReset(push.resetKey.rule, push.resetKey.key);
   });
   const client = new Client(link, onFailure, () => link.close());
   if (standIn) client.setRules(new Rules(standIn), false);

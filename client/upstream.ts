@@ -7,7 +7,9 @@ export type Report = Partial<Omit<ReportRequest, 'client' | 'sequence'>>;
 export interface Upstream {
   /** Known to be out of reach, so that a call need not wait to find out. */
   readonly down: boolean;
-  /** Settles within the deadline, counted from `startedAt`. */
+  /** It is across a network, so a call may get no answer. */
+  readonly remote?: boolean;
+  /** Settles within the deadline, counted from `startedAt`. If it rejects and the answer still comes, it is undone. */
   apply(steps: readonly Step[], startedAt: number): Promise<Verdict[]>;
   report(report: Report): Promise<ReportResponse>;
 }

@@ -217,6 +217,12 @@ export class Client implements Weir {
     this.lines.wake(rule, key);
   }
 
+  /** An operator has given a key its full allowance back. */
+  wasReset(rule: string, key: string): void {
+    this.limiter.forgetUsage(rule, key);
+    this.refunded(rule, key);
+  }
+
   close(): Promise<void> {
     this.lines.close();
     this.system.rest();

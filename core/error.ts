@@ -19,6 +19,7 @@ export type ErrorCode =
   | 'conflict'
   | 'not-stored'
   | 'overloaded'
+  | 'late'
   | 'closed';
 
 const BRAND: unique symbol = Symbol.for('weir.error');

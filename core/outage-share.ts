@@ -15,13 +15,14 @@ export function lastShare(limit: Limit, share: number, cost: number): Limit {
 }
 
 /**
- * One client's part of a limit. The parts add up to the whole: the odd tokens go to some clients and not to
- * others, and which ones depends on the key.
+ * One client's part of a limit of which `used` is known to be gone. The odd tokens go to some clients and not to
+ * others, and which ones depends on the key. A part always has room for one call, or a small limit would lock most
+ * callers out.
  */
-export function evenShare(limit: Limit, key: string, { size, index }: Fleet): Limit {
+export function evenShare(limit: Limit, key: string, { size, index }: Fleet, cost: number, used: number): Limit {
   const place = (index + hash(key)) % size;
-  const part = (whole: number): number => Math.floor(whole / size) + (place < whole % size ? 1 : 0);
-  const rate = part(limit.limit);
-  // A client with a rate needs room for one token, or a burst smaller than the fleet would waste the limit.
-  return { ...limit, limit: rate, capacity: rate === 0 ? 0 : Math.max(1, part(limit.capacity)) };
+  const part = (whole: number, most: number): number =>
+    Math.min(most, Math.max(1, cost, Math.floor(whole / size) + (place < whole % size ? 1 : 0)));
+  const left = Math.max(0, limit.capacity - used);
+  return { ...limit, limit: part(limit.limit, limit.limit), capacity: part(left, limit.capacity) };
 }

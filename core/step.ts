@@ -8,7 +8,11 @@ export const PEEK = 1;
 export const DRAW = 2;
 /** Adds `cost` whether it fits or not. A negative cost refunds the charge made at time `bound`. */
 export const SETTLE = 3;
-export type Operation = typeof CHARGE | typeof PEEK | typeof DRAW | typeof SETTLE;
+/** As SETTLE, for a charge that was made `bound` ms ago without the store. What has run out by now is left out. */
+export const BACKDATE = 4;
+/** As BACKDATE, but it adds only what the key's usage lacks of `cost`. */
+export const RAISE = 5;
+export type Operation = typeof CHARGE | typeof PEEK | typeof DRAW | typeof SETTLE | typeof BACKDATE | typeof RAISE;
 
 /** One operation on one key. A store's unit of work is an array of these. */
 export interface Step {
@@ -79,6 +83,30 @@ export function requestEnd(steps: readonly Step[], start: number): number {
 
 export function refuses(s: Step, v: Verdict): boolean {
   return !v.fits && !s.limit.shadow;
+}
+
+/** Calls `each` for every step that changed its counter, with the tokens that it added or, if negative, gave back. */
+export function forEachCharge(
+  steps: readonly Step[],
+  verdicts: readonly Verdict[],
+  each: (s: Step, tokens: number, v: Verdict) => void,
+): void {
+  for (let start = 0, end = 0; start < steps.length; start = end) {
+    end = requestEnd(steps, start);
+    const request = steps.slice(start, end);
+    if (request.some((s, i) => refuses(s, verdicts[start + i]!))) continue;
+    for (const [i, s] of request.entries()) {
+      const v = verdicts[start + i]!;
+      const tokens = s.operation === DRAW ? v.waitMs : s.cost;
+      if (v.fits && tokens !== 0 && s.operation !== PEEK && s.operation !== RAISE) each(s, tokens, v);
+    }
+  }
+}
+
+/** Takes back a charge that has just been made. */
+export function undoing({ limit, key, cost }: Step, { at, degraded }: Verdict): Step {
+  // One that was made in memory has no time on the store's clock. It is the newest.
+  return degraded && !limit.concurrent ? step(limit, key, BACKDATE, -cost, 0) : step(limit, key, SETTLE, -cost, at);
 }
 
 /** Names a rule's key in maps and in Redis. Rule names hold no colon, so it is unambiguous. */

@@ -1,9 +1,9 @@
 -- Applies the steps. They come in series: the same step on each of a row of keys, or one shared step.
 
 -- Added to an operation. A joined step is of one request with the next.
-local SHARED = 4
-local JOINED = 8
-local NEXT_USE = 16
+local SHARED = 8
+local JOINED = 16
+local NEXT_USE = 32
 -- `unpack` fails near 8,000 items.
 local PIECE = 4096
 

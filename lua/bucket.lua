@@ -21,7 +21,15 @@ local function bucket_charge()
   used = used + amount
 end
 
+local function bucket_backdate()
+  local left = amount - (math.max(0, mark - charged_at) * rate) / per
+  if left > 0 and used < full then
+    if used == 0 then mark = charged_at end
+    used = math.min(full, used + left)
+  end
+end
+
 local function bucket_refund()
-  if bound >= mark then used = math.max(0, used + amount) end
+  if charged_at >= mark then used = math.max(0, used + amount) end
   if used == 0 then mark = at end
 end

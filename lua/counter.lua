@@ -21,8 +21,9 @@ local MAX_KEEP_MS = 3e12
 local LAST_SECOND = 4294967295
 
 -- The step, the limit and the counter in hand live in variables: a table for each would cost more than the arithmetic.
--- `amount` is what the step takes, or if negative gives back. `warm_up` is false if the limit has none.
-local index, operation, cost, bound, amount
+-- `amount` is what the step takes, or if negative gives back, and `charged_at` the time of that charge. `warm_up` is
+-- false if the limit has none.
+local index, operation, cost, bound, amount, charged_at
 local wanted, rate, per, full, warm_up
 local key, algorithm, head, expires, used, at, mark, since, oldest
 -- `bytes` holds the stored value from offset `from`: to its end at `size`, unless `paged`.

@@ -17,11 +17,10 @@ local FIRST_PAGE_END = '175'
 
 local call, pack, unpack_bytes, keys, input = redis.call, struct.pack, struct.unpack, KEYS, ARGV[1]
 
-local clock, grace, limit_count, plain_count, step_count, position = unpack_bytes('<ddHHH', input)
-if clock == 0 then
-  local time = call('TIME')
-  clock = time[1] * 1000 + time[2] / 1000
-end
+local clock, grace, sequence, confirmed, not_after, limit_count, plain_count, step_count, position =
+  unpack_bytes('<dddddHHH', input)
+-- A numbered call has two more keys after its counters: see call.lua.
+local key_count = sequence > 0 and #keys - 2 or #keys
 
 local limits, has_windows = {}, false
 for i = 1, limit_count do
@@ -32,17 +31,23 @@ end
 
 -- The keys past `plain_count` are sliding windows and logs.
 local values = plain_count > 0 and call('MGET', unpack(keys, 1, plain_count)) or {}
-for i = plain_count + 1, #keys do
-  local page = call('GETRANGE', keys[i], '0', FIRST_PAGE_END)
+for i = plain_count + 1, key_count do
+  -- A value of another type gives an error, which is a table.
+  local page = redis.pcall('GETRANGE', keys[i], '0', FIRST_PAGE_END)
   values[i] = page ~= '' and page
 end
 
--- Every counter is read before any is written, so one in an unknown format stops the batch with nothing changed.
-local byte = string.byte
-for i = 1, #keys do
+-- Every counter is read before any is written, so a value that is no counter stops the batch with nothing changed. The
+-- error lists each such key's place and first byte, and the node sends the rest again.
+local byte, unreadable = string.byte, false
+for i = 1, key_count do
   local value = values[i]
-  if value and byte(value) ~= FORMAT then
-    return redis.error_reply('WEIRFORMAT a counter is stored in format ' .. (byte(value) or 0) ..
-      '; this node reads format ' .. FORMAT)
+  if value then
+    -- A whole value is a header of 42 bytes, and entries of 16.
+    local length = #value
+    if length < 42 or length % 16 ~= 10 and length ~= FIRST_PAGE or byte(value) ~= FORMAT then
+      unreadable = (unreadable or 'WEIRFORMAT') .. ' ' .. i .. ':' .. (length > 0 and byte(value) or 0)
+    end
   end
 end
+if unreadable then return redis.error_reply(unreadable) end

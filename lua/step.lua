@@ -1,7 +1,8 @@
 -- One step, on the counter in hand. See core/counting/counters.ts.
 local PEEK = 1
 local DRAW = 2
-local SETTLE = 3
+local BACKDATE = 4
+local RAISE = 5
 local EPSILON = 1e-9
 
 -- The rest of the limit in hand.
@@ -55,15 +56,21 @@ reply[reply_size] = clock
 
 local function finish()
   amount = passes and fits and operation ~= PEEK and (operation == DRAW and wait or cost) or 0
-  if amount > 0 then
-    if is_bucket then bucket_charge() else window_charge() end
-  elseif amount < 0 then
+  if operation == RAISE and passes then amount = math.max(0, cost - used) end
+  if amount < 0 then
+    charged_at = operation >= BACKDATE and math.min(now - bound, at) or bound
     if is_bucket then bucket_refund() else window_refund() end
+  elseif amount > 0 and operation >= BACKDATE then
+    charged_at = now - bound
+    if is_bucket then bucket_backdate() else window_backdate() end
+  elseif amount > 0 then
+    charged_at = now
+    if is_bucket then bucket_charge() else window_charge() end
   end
   local reset = used > 0 and time_to_free(used) or 0
   if amount ~= 0 then
     keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset)
-  elseif not fits and used > 0 and not keep_until and now + reset > expires * 1000 then
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then
     -- The rule may have slowed since the expiry was set. `expires` is 0 if its algorithm has changed, so the stored one
     -- decides: later charges count on the key to last that long.
     local _, _, stored = unpack_bytes(AFTER_FORMAT, values[index])

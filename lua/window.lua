@@ -85,7 +85,7 @@ local function window_advance()
 end
 
 local function window_charge()
-  if mark > 0 and at ~= now and slot(at) ~= slot(now) then
+  if mark > 0 and at ~= charged_at and slot(at) ~= slot(charged_at) then
     if paged then
       size = call('APPEND', key, pack(ENTRY, at, mark))
     else
@@ -94,32 +94,77 @@ local function window_charge()
     end
     mark = 0
   end
-  at, mark, used = now, mark + amount, used + amount
+  at, mark, used = charged_at, mark + amount, used + amount
+end
+
+-- The offset of the first live entry in the slot of `charged_at` or a later one, and that entry if it is in that slot.
+local place_found, time_found, count_found
+
+local function search()
+  if size == UNKNOWN then size = call('STRLEN', key) end
+  local charged_in, low, high = slot(charged_at), head, size
+  while low < high do
+    local middle = low + ENTRY_SIZE * math.floor((high - low) / (2 * ENTRY_SIZE))
+    local time = read(ENTRY, middle, ENTRY_SIZE)
+    if slot(time) < charged_in then low = middle + ENTRY_SIZE else high = middle end
+  end
+  place_found, time_found, count_found = low, read(ENTRY, low, ENTRY_SIZE)
+  if time_found and slot(time_found) ~= charged_in then time_found = nil end
+end
+
+-- Writes over the entry that was found.
+local function replace_entry()
+  local entry = pack(ENTRY, time_found, count_found)
+  if paged then
+    call('SETRANGE', key, place_found, entry)
+    bytes, from = entry, place_found
+  else
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + ENTRY_SIZE + 1), 0
+  end
+end
+
+local function insert_entry()
+  local entry = pack(ENTRY, charged_at, amount)
+  if paged then
+    bytes, from = entry .. call('GETRANGE', key, place_found, '-1'), place_found
+    call('SETRANGE', key, place_found, bytes)
+  else
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 1), 0
+  end
+  size = size + ENTRY_SIZE
+end
+
+local function window_backdate()
+  if expiry(charged_at) > now then
+    if charged_at >= at or mark > 0 and slot(charged_at) == slot(at) then
+      charged_at = math.max(charged_at, at)
+      window_charge()
+    else
+      search()
+      if time_found then
+        local next_time = read(ENTRY, place_found + ENTRY_SIZE, ENTRY_SIZE) or at
+        time_found, count_found = math.max(time_found, math.min(charged_at, next_time)), count_found + amount
+        replace_entry()
+      else
+        insert_entry()
+      end
+      if place_found == head then oldest = time_found or charged_at end
+      used = used + amount
+    end
+  end
 end
 
 local function window_refund()
-  local charged_in = slot(bound)
-  if charged_in == slot(at) then
+  if mark > 0 and slot(charged_at) == slot(at) then
     local back = math.min(-amount, mark)
     mark, used = mark - back, used - back
   else
-    if size == UNKNOWN then size = call('STRLEN', key) end
-    local low, high = head, size
-    while low < high do
-      local middle = low + ENTRY_SIZE * math.floor((high - low) / (2 * ENTRY_SIZE))
-      local time = read(ENTRY, middle, ENTRY_SIZE)
-      if slot(time) < charged_in then low = middle + ENTRY_SIZE else high = middle end
-    end
-    if low < size then
-      local time, count = read(ENTRY, low, ENTRY_SIZE)
-      if slot(time) == charged_in then
-        local back = math.min(-amount, count)
-        local entry = pack(ENTRY, time, count - back)
-        if paged then call('SETRANGE', key, low, entry) else expires = 0 end
-        -- The entry has just been read, so it is in `bytes`.
-        bytes, used = bytes:sub(1, low - from) .. entry .. bytes:sub(low - from + ENTRY_SIZE + 1), used - back
-        if low == head then pass_spent_entries() end
-      end
+    search()
+    if time_found then
+      local back = math.min(-amount, count_found)
+      count_found, used = count_found - back, used - back
+      replace_entry()
+      if place_found == head then pass_spent_entries() end
     end
   end
 end

@@ -2,22 +2,22 @@ import { randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
 import { Identity } from '../client/link/identity.js';
 import type { RulesDocument } from '../core/rules.js';
-import { anyRule } from './any-rule.js';
 import { BanBoard } from './bans/board.js';
 import { BreakerBoard } from './breakers/board.js';
 import type { Coordination } from './coordination/coordination.js';
 import { ClusterView } from './coordination/view.js';
 import { Engine } from './engine.js';
 import type { EnvoyConfig } from './envoy/config.js';
+import { anyRule } from './internal-rules.js';
 import { Peers } from './peers.js';
 import { type Observer, UNOBSERVED } from './stats/observer.js';
 import type { MemoryStore } from './store/memory.js';
-import type { RedisStore } from './store/redis.js';
+import type { SharedStore } from './store/partition.js';
 
 export interface Surroundings {
   readonly coordination: Coordination;
   readonly memory: MemoryStore;
-  readonly redis?: Pick<RedisStore, 'through'> | undefined;
+  readonly redis?: SharedStore | undefined;
   /** These two apply until the cluster's own are known. */
   readonly rules?: RulesDocument | undefined;
   readonly envoy?: EnvoyConfig | undefined;
@@ -39,5 +39,5 @@ export function assembleEngine(surroundings: Surroundings): { engine: Engine; pe
   const peers = new Peers(view, peerTimeoutMs, log, identity);
   const board = new BreakerBoard(view, coordination, peers, log);
   const bans = new BanBoard(view, coordination, peers, log);
-  return { engine: new Engine(view, board, bans, memory, redis, peers, observer), peers };
+  return { engine: new Engine(view, board, bans, memory, redis, peers, observer, coordination, log), peers };
 }

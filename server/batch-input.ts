@@ -1,7 +1,7 @@
 import { UNKNOWN_RULE } from '../client/link/columns.js';
 import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS } from '../core/input.js';
 import type { Limit } from '../core/limit.js';
-import { CHARGE, PEEK, SETTLE, type Step, type Store, step, type Verdict } from '../core/step.js';
+import { BACKDATE, CHARGE, PEEK, SETTLE, type Step, type Store, step, type Verdict } from '../core/step.js';
 import type { Batch } from '../proto/gen/weir/v1/limiter.js';
 
 export type Sender = 'client' | 'peer';
@@ -35,11 +35,11 @@ export async function applyBatch(batch: Batch, sender: Sender, find: LimitFinder
     const bound = batch.bounds[i] ?? Number.POSITIVE_INFINITY;
     const joined = batch.joined[i] ?? false;
     if (index >= rules.length) throw invalid(`rule index ${index} is past the ${rules.length} rules of the batch`);
-    if (!(operation >= CHARGE && operation <= (sender === 'peer' ? SETTLE : PEEK))) {
+    if (!(operation >= CHARGE && operation <= (sender === 'peer' ? BACKDATE : PEEK))) {
       throw invalid(`operation ${operation} is not open to a ${sender}`);
     }
     if (sender === 'client') checkKey(key);
-    if (cost !== 1) checkCount(operation === SETTLE ? Math.abs(cost) : cost, 'cost');
+    if (cost !== 1) checkCount(operation >= SETTLE ? Math.abs(cost) : cost, 'cost');
     if (bound !== Number.POSITIVE_INFINITY) checkAmount(bound, 'bound');
     const rule = rules[index];
     if (rule) steps.push(step(rule.limitFor(key), key, operation, cost, bound, joined));

@@ -1,39 +1,42 @@
+import type { Logger } from 'pino';
 import { Batcher } from '../client/batcher.js';
 import { reportSigner, type Upstream } from '../client/upstream.js';
 import { Client } from '../client/weir.js';
-import { PROBES } from '../core/breaking/rule.js';
 import type { Limit } from '../core/limit.js';
-import { STRIKES } from '../core/policy/ban.js';
-import { counterId, PEEK, type Store, step, type Verdict } from '../core/step.js';
+import { counterId, PEEK, type Step, type Store, step, type Verdict } from '../core/step.js';
+import { type Level, raiseTo } from '../core/usage/levels.js';
 import type { Batch, ReportRequest, ReportResponse } from '../proto/gen/weir/v1/limiter.js';
-import type { Level } from '../proto/gen/weir/v1/peer.js';
 import { type BanBoard, wireBan } from './bans/board.js';
-import { applyBatch, type LimitFinder } from './batch-input.js';
+import { applyBatch } from './batch-input.js';
 import type { BreakerBoard } from './breakers/board.js';
 import { BreakerDesk } from './breakers/desk.js';
 import { BreakerGate } from './breakers/gate.js';
+import type { Coordination } from './coordination/coordination.js';
 import type { ClusterView } from './coordination/view.js';
 import type { Problem, ProblemSource } from './health/problem.js';
+import { anyRule, writeBackRequest } from './internal-rules.js';
 import { LeaseDesk } from './lease-desk.js';
 import type { Peers } from './peers.js';
-import { ONCE, Reports } from './reports.js';
+import { Reports } from './reports.js';
 import type { Observer } from './stats/observer.js';
-import { Fallback } from './store/fallback.js';
-import type { MemoryStore } from './store/memory.js';
-import type { RedisStore } from './store/redis.js';
-import { Standby } from './store/standby.js';
+import { beforeDeadline } from './store/before-deadline.js';
+import { Failover } from './store/failover.js';
+import { keysThatFit, type MemoryStore } from './store/memory.js';
+import type { SharedStore } from './store/partition.js';
+
+/** With Redis: the most levels that a node keeps, and the most keys with admissions to write back. */
+const MAX_FAILOVER_KEYS = 500_000;
 
 /** What a node does, whichever API asks. */
 export class Engine implements ProblemSource {
-  readonly problems: readonly Problem[] = [];
   /** The node's own client: it holds leases for callers that have no SDK. */
   readonly client: Client;
   readonly desk: LeaseDesk;
   readonly breakers: BreakerDesk;
   readonly gate: BreakerGate;
+  /** Undefined without Redis. */
+  readonly failover: Failover | undefined;
   private readonly store: Store;
-  private readonly standby: Standby;
-  private readonly fallback: Fallback;
   private readonly reports: Reports;
 
   /** Without `redis`, `memory` is the store. With it, `memory` holds this node's keys while Redis is down. */
@@ -41,22 +44,24 @@ export class Engine implements ProblemSource {
     readonly view: ClusterView,
     readonly board: BreakerBoard,
     readonly bans: BanBoard,
-    memory: MemoryStore,
-    redis: Pick<RedisStore, 'through'> | undefined,
+    private readonly memory: MemoryStore,
+    redis: SharedStore | undefined,
     peers: Peers,
     readonly observer: Observer,
+    coordination: Coordination,
+    log: Logger,
   ) {
-    this.standby = new Standby(memory);
-    this.fallback = new Fallback(peers, (steps, levels) => {
-      this.raise(levels);
-      return this.standby.apply(steps);
-    });
-    const timed = (lane: Store): Store => ({ apply: (steps) => observer.timed('store', () => lane.apply(steps)) });
-    const direct = redis?.through((lane) => this.fallback.behind(timed(lane))) ?? memory;
+    const here = this.decideInMemory.bind(this);
+    const maxKeys = Math.min(MAX_FAILOVER_KEYS, keysThatFit() / 2);
+    const failover = redis && new Failover(redis, { view, peers, observer, here, maxKeys }, coordination, log);
+    this.failover = failover;
+    const direct = failover?.store ?? memory;
     this.store = redis ? new Batcher((steps) => direct.apply(steps)) : memory;
     this.desk = new LeaseDesk(this.store);
     this.breakers = new BreakerDesk(view, board, this.store, observer);
-    this.reports = new Reports(view, this.store, peers, this.desk, this.breakers, bans, observer);
+    this.reports = new Reports(view, this.store, peers, this.desk, this.breakers, bans, observer, (writeBack) =>
+      failover ? failover.writeBack(writeBack) : memory.apply(writeBackRequest(view.rules, writeBack)),
+    );
     this.gate = new BreakerGate(view, board, (report) => this.reports.handle(report));
 
     const sign = reportSigner(view.id);
@@ -68,24 +73,32 @@ export class Engine implements ProblemSource {
     this.client = new Client(upstream, undefined, () => {
       this.desk.close();
       this.breakers.close();
-      this.fallback.close();
+      failover?.close();
     });
     bans.on('change', (record) => this.client.bans.follow([wireBan(record)], false));
     this.client.setRules(view.rules);
     view.on('rules', () => this.client.setRules(view.rules));
   }
 
+  get problems(): readonly Problem[] {
+    return [this.board, this.bans, this.failover].flatMap((part) => part?.problems ?? []);
+  }
+
   /** Call once the stores have started, and before the node serves. */
-  async start(): Promise<void> {}
+  async start(): Promise<void> {
+    await this.failover?.start();
+  }
 
   /** Call before the node leaves the cluster. */
   async save(): Promise<void> {
-    await Promise.all([this.board.close(), this.bans.close()]);
+    await Promise.all([this.board.close(), this.bans.close(), this.failover?.save()]);
   }
 
-  decide(batch: Batch): Promise<Verdict[]> {
+  /** `notAfter` is as in `SyncRequest`. */
+  decide(batch: Batch, notAfter: number): Promise<Verdict[]> {
+    const store = notAfter > 0 ? beforeDeadline(this.store, notAfter) : this.store;
     return this.observer.timed('batch', () =>
-      applyBatch(batch, 'client', (rule) => this.view.rules.limits.get(rule), this.store),
+      applyBatch(batch, 'client', (rule) => this.view.rules.limits.get(rule), store),
     );
   }
 
@@ -97,11 +110,8 @@ export class Engine implements ProblemSource {
 
   decideAsOwner(batch: Batch, levels: readonly Level[]): Promise<Verdict[]> {
     // The levels count only once the batch is known to be well formed.
-    const apply: Store['apply'] = (steps) => {
-      this.raise(levels);
-      return this.standby.apply(steps);
-    };
-    return applyBatch(batch, 'peer', (rule) => this.anyRule(rule), { apply });
+    const apply: Store['apply'] = (steps) => this.decideInMemory(steps, levels);
+    return applyBatch(batch, 'peer', (rule) => anyRule(this.view.rules, rule), { apply });
   }
 
   reportAsOwner(report: ReportRequest): Promise<ReportResponse> {
@@ -115,25 +125,16 @@ export class Engine implements ProblemSource {
 
   /** Drops all that this node holds in memory of a key's usage. */
   forget(rule: string, key: string): void {
-    this.standby.forget(counterId(rule, key));
-    this.fallback.levels.forget(rule, key);
+    this.memory.table.delete(counterId(rule, key));
+    this.failover?.forget(rule, key);
     this.client.refunded(rule, key);
   }
 
-  private raise(levels: readonly Level[]): void {
-    for (const level of levels) {
-      const limit = this.anyRule(level.rule)?.limitFor(level.key);
-      if (limit) this.standby.raise(limit, level);
-    }
-  }
-
-  /** A user's rule, or one of the node's own. */
-  private anyRule(name: string): ReturnType<LimitFinder> {
-    const { limits, breakers, bans } = this.view.rules;
-    const strikes = name.startsWith(STRIKES) ? bans.get(name.slice(STRIKES.length))?.strikes : undefined;
-    if (strikes) return { limitFor: () => strikes };
-    if (!name.startsWith(PROBES)) return name === ONCE.base.rule ? ONCE : limits.get(name);
-    const probeLimit = breakers.get(name.slice(PROBES.length))?.probeLimit;
-    return probeLimit && { limitFor: () => probeLimit };
+  private async decideInMemory(steps: readonly Step[], levels: readonly Level[]): Promise<Verdict[]> {
+    const raises = levels.flatMap((level) => {
+      const limit = anyRule(this.view.rules, level.rule)?.limitFor(level.key);
+      return limit ? [raiseTo(limit, level)] : [];
+    });
+    return (await this.memory.apply([...raises, ...steps])).slice(raises.length);
   }
 }

@@ -6,8 +6,14 @@ import type { Identity } from '../client/link/identity.js';
 import { WeirError } from '../core/error.js';
 import { MAX_BATCH } from '../core/input.js';
 import type { Step, Verdict } from '../core/step.js';
-import type { ReportRequest, ReportResponse } from '../proto/gen/weir/v1/limiter.js';
-import { type ForwardRequest, type ForwardResponse, type Level, PeerServiceClient } from '../proto/gen/weir/v1/peer.js';
+import type { Check, ReportRequest, ReportResponse } from '../proto/gen/weir/v1/limiter.js';
+import {
+  type CatchUp,
+  type ForwardRequest,
+  type ForwardResponse,
+  type Level,
+  PeerServiceClient,
+} from '../proto/gen/weir/v1/peer.js';
 import type { ClusterView } from './coordination/view.js';
 import { callUnary } from './unary.js';
 
@@ -19,6 +25,8 @@ const ASK_MS = 1000;
 
 /** The kinds of record that nodes tell each other of. */
 export type Topic = 'breakers' | 'bans';
+
+export type HandedLevels = Pick<ForwardRequest, 'storedLevels' | 'standbyLevels'>;
 
 /** The reports that will leave in one message. */
 interface Outbox {
@@ -72,6 +80,22 @@ export class Peer {
     return verdicts;
   }
 
+  /** Empty if it does not answer. */
+  async recall(keys: Check[]): Promise<Level[]> {
+    return (await this.forward({ recall: keys }, this.timeoutMs).catch(() => undefined))?.levels ?? [];
+  }
+
+  async handOver(levels: Partial<HandedLevels>): Promise<void> {
+    await this.forward(levels, ASK_MS);
+  }
+
+  catchUp(catchUp: CatchUp, withinMs: number): Promise<boolean> {
+    return this.forward({ catchUp }, withinMs + this.timeoutMs).then(
+      ({ caughtUp }) => caughtUp,
+      () => false,
+    );
+  }
+
   tell(topic: Topic, records: string[]): void {
     // A record that is lost here still arrives through etcd.
     this.forward({ [topic]: records }, this.timeoutMs).catch(() => {});
@@ -91,7 +115,16 @@ export class Peer {
   }
 
   private async forward(parts: Partial<ForwardRequest>, timeoutMs: number): Promise<ForwardResponse> {
-    const request = { reports: [], breakers: [], bans: [], levels: [], ...parts };
+    const request = {
+      reports: [],
+      breakers: [],
+      bans: [],
+      levels: [],
+      recall: [],
+      storedLevels: [],
+      standbyLevels: [],
+      ...parts,
+    };
     const failing = this.client.getChannel().getConnectivityState(true) === connectivityState.TRANSIENT_FAILURE;
     // One call is still sent on a failing connection, so that its cause, such as a wrong certificate, is logged.
     if ((failing && this.warned) || performance.now() < this.shunnedUntil)
@@ -152,6 +185,30 @@ export class Peers {
     timeoutMs: number = ASK_MS,
   ): Promise<Response | undefined> {
     return this.peers.get(id)?.ask(method, request, timeoutMs);
+  }
+
+  /** What the other nodes last heard of these keys. */
+  async recall(keys: Check[]): Promise<Level[]> {
+    if (keys.length === 0) return [];
+    return (await Promise.all([...this.peers.values()].map((peer) => peer.recall(keys)))).flat();
+  }
+
+  /** Gives levels to any other node. False if none takes them. */
+  async handOver(levels: Partial<HandedLevels>): Promise<boolean> {
+    const all = [...this.peers.values()];
+    const first = Math.floor(Math.random() * all.length);
+    for (const peer of [...all.slice(first), ...all.slice(0, first)]) {
+      try {
+        await peer.handOver(levels);
+        return true;
+      } catch {}
+    }
+    return false;
+  }
+
+  /** Waits until the other nodes have done a stage of putting Redis right, or have had their time. True if all have. */
+  async catchUp(catchUp: CatchUp, withinMs: number): Promise<boolean> {
+    return (await Promise.all([...this.peers.values()].map((peer) => peer.catchUp(catchUp, withinMs)))).every(Boolean);
   }
 
   /** Opens new connections, with this node's certificates as they are now. */

@@ -1,10 +1,29 @@
 import { SAMPLED_KEYS } from '../client/limits/key-sample.js';
-import { quote } from '../core/error.js';
+import { quote, unknownRule } from '../core/error.js';
 import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH } from '../core/input.js';
 import { MAX_POLICY_KEY_LENGTH } from '../core/policy/spec.js';
 import type { Rules } from '../core/rules.js';
-import type { ReportRequest } from '../proto/gen/weir/v1/limiter.js';
+import { MAX_ENTRIES_A_KEY, MAX_WRITE_BACK_ENTRIES, MAX_WRITE_BACK_KEYS } from '../core/usage/write-back.js';
+import type { ReportRequest, WriteBack } from '../proto/gen/weir/v1/limiter.js';
 import { isProbePermit } from './breakers/probe-permit.js';
+
+function checkWriteBack({ id, admitted }: WriteBack): void {
+  checkKey(id, 'id');
+  if (id === '') throw invalid('a write-back needs an id');
+  checkLength(admitted.length, 'keys to write back', MAX_WRITE_BACK_KEYS);
+  const entries = admitted.reduce((sum, { tokens }) => sum + tokens.length, 0);
+  checkLength(entries, 'entries to write back', MAX_WRITE_BACK_ENTRIES);
+  for (const { rule, key, tokens, ageMs } of admitted) {
+    checkKey(key);
+    if (rule.startsWith('#')) throw unknownRule(rule);
+    checkLength(tokens.length, 'entries for one key', MAX_ENTRIES_A_KEY);
+    if (tokens.length !== ageMs.length) throw invalid('a write-back needs one age for each count of tokens');
+    for (const count of tokens) checkAmount(count, 'tokens');
+    if (!tokens.every(Number.isInteger)) throw invalid('tokens must be whole numbers');
+    for (const age of ageMs) checkAmount(age, 'ageMs');
+    if (ageMs.some((age, i) => age > ageMs[i - 1]!)) throw invalid('a write-back lists the oldest admissions first');
+  }
+}
 
 /** Throws unless every part of a report is well formed, so that a bad one changes nothing. */
 export function checkReport(report: ReportRequest, rules: Rules): void {
@@ -49,6 +68,7 @@ export function checkReport(report: ReportRequest, rules: Rules): void {
       throw invalid(`${quote(entry.probe)} is not a probe's permit`);
   }
   for (const { key } of probes) checkKey(key);
+  if (report.writeBack) checkWriteBack(report.writeBack);
   checkLength(report.strikes.length, 'strikes', MAX_BATCH);
   for (const { key, count } of report.strikes) {
     if (key.length > MAX_POLICY_KEY_LENGTH)

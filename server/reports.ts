@@ -1,19 +1,17 @@
 import { createHash } from 'node:crypto';
 import { recharge } from '../core/recharge.js';
-import { Rule } from '../core/rules.js';
 import { CHARGE, counterId, SETTLE, type Store, step } from '../core/step.js';
-import { ReportRequest, type ReportResponse, type Settlement } from '../proto/gen/weir/v1/limiter.js';
+import { ReportRequest, type ReportResponse, type Settlement, type WriteBack } from '../proto/gen/weir/v1/limiter.js';
 import type { BanBoard } from './bans/board.js';
 import { countStrikes } from './bans/strikes.js';
 import type { BreakerDesk } from './breakers/desk.js';
 import type { ClusterView } from './coordination/view.js';
+import { ONCE } from './internal-rules.js';
 import type { LeaseDesk } from './lease-desk.js';
 import { LateAnswer, type Peer, type Peers } from './peers.js';
 import { checkReport } from './report-input.js';
 import type { Observer } from './stats/observer.js';
 
-/** Admits each settlement id once. No user's rule can have this name. */
-export const ONCE: Rule = new Rule('#once', { limit: 1, per: '10m' });
 const MAX_SENDERS = 10_000;
 
 /** Carries out reports: settles in the store, and takes the rest to the owner of each key or breaker. */
@@ -29,13 +27,16 @@ export class Reports {
     private readonly breakers: BreakerDesk,
     private readonly bans: BanBoard,
     private readonly observer: Observer,
+    private readonly writeBack: (writeBack: WriteBack) => Promise<unknown>,
   ) {}
 
   async handle(report: ReportRequest): Promise<ReportResponse> {
     checkReport(report, this.view.rules);
+    // First, so that it reaches the store before the checks that its client sends next.
+    const writing = report.writeBack && this.writeBack(report.writeBack);
     const counting = this.countUsageAndStrikes(report);
     const settling = Promise.all(report.settlements.map((each) => this.settle(each)));
-    const [response, chargedAt] = await Promise.all([this.route(report), settling, counting]);
+    const [response, chargedAt] = await Promise.all([this.route(report), settling, counting, writing]);
     return { ...response, chargedAt };
   }
 

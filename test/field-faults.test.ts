@@ -43,7 +43,7 @@ test('clients and nodes whose clocks are wrong refill nothing', async () => {
   ]);
 });
 
-test('what a client admitted in a partition that outlasts the window is not charged afterwards', async () => {
+test('what a client admitted in a partition is charged afterwards, unless its window has passed', async () => {
   const options = { rules, redis: (await startRedis()).url };
   const node = await stage.node(options);
   const weir = await stage.client(node.address);
@@ -57,13 +57,14 @@ test('what a client admitted in a partition that outlasts the window is not char
     return passed >= 30;
   });
 
+  const lastAt = performance.now();
+  await until('the last has passed', () => performance.now() > lastAt + 300);
   const { httpAddress } = await stage.node({ ...options, listen: node.address });
   await until('it is back', async () => !(await degraded()));
   await weir.acquire('window', 'b');
   await until('it has reported', async () => (await metric(httpAddress, 'weir_decisions_total{rule="window"')) > 0);
-  for (const rule of ['brief', 'window']) {
-    expect(await weir.peek(rule, 'a')).toMatchObject({ remaining: 10, degraded: false });
-  }
+  expect(await weir.peek('brief', 'a')).toMatchObject({ remaining: 10, degraded: false });
+  expect(await weir.peek('window', 'a')).toMatchObject({ remaining: 0, degraded: false });
 });
 
 test('clients killed while they hold leases leave nothing on the node', async () => {

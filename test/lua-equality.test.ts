@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
 import { ALGORITHMS, compileLimit } from '../core/limit.js';
-import { CHARGE, DRAW, PEEK, SETTLE, step } from '../core/step.js';
+import { BACKDATE, CHARGE, DRAW, PEEK, RAISE, SETTLE, step } from '../core/step.js';
 import { startRedis } from './rig/servers.js';
 import { ManualClock, memoryStore, redisStore } from './rig/stores.js';
 
@@ -29,7 +29,7 @@ const spec = fc.record({
 const move = fc.record({
   rule: fc.nat(1),
   key: fc.constantFrom('a', 'a', 'b'),
-  kind: fc.constantFrom('charge', 'charge', 'charge', 'peek', 'draw', 'up', 'down', 'down'),
+  kind: fc.constantFrom('charge', 'charge', 'charge', 'peek', 'draw', 'up', 'down', 'down', 'late', 'raise', 'undo'),
   cost: fc.constantFrom(0, 1, 1, 1, 2, 3, 8, 60, 1e12),
   bound: fc.constantFrom(0, 2, 300, Number.POSITIVE_INFINITY),
   /** For a refund: how many batches ago the charge was. */
@@ -42,6 +42,9 @@ const rarely = (arbitrary, weight) => fc.oneof({ arbitrary: fc.constant(undefine
 function toStep({ rule, key, kind, cost, bound, ago, joined }, limits, times) {
   const make = (operation, amount, until) => step(limits[rule], key, operation, amount, until, joined);
   if (kind === 'down') return make(SETTLE, -cost, times.at(-1 - (ago % times.length)));
+  const ageMs = Math.max(0, times.at(-1) - times.at(-1 - (ago % times.length))) + (bound === 2 ? 0.4 : 0);
+  if (kind === 'late' || kind === 'undo') return make(BACKDATE, kind === 'late' ? cost : -cost, ageMs);
+  if (kind === 'raise') return make(RAISE, cost, ageMs);
   if (kind === 'up') return make(SETTLE, cost, 0);
   return make({ charge: CHARGE, peek: PEEK, draw: DRAW }[kind], cost, bound);
 }
@@ -134,4 +137,16 @@ test('they agree when a rule changes between the steps of one batch', async () =
   };
   const charging = specs.map((all) => all.map((each) => ({ ...each, limit: 100, per: '1s' })));
   await fc.assert(fc.asyncProperty(charging, agree), { seed: 4, numRuns: 200 });
+});
+
+test('they agree on two refunds in one request, where a log has become a window whose entries share a slot', async () => {
+  const rule = { algorithm: 'sliding-log', limit: 10, per: '1m' };
+  const one = { rule: 0, key: 'a', kind: 'charge', cost: 1, bound: 0, ago: 0, joined: false };
+  const refund = { ...one, kind: 'down', ago: 3 };
+  const change = { ...rule, algorithm: 'sliding-window' };
+  const batches = [[one], [one], [one], [{ ...refund, change, joined: true }, refund]];
+  await play(
+    [rule],
+    batches.map((moves, i) => ({ gapMs: i < 2 ? 1 : 1000, moves })),
+  );
 });

@@ -32,7 +32,7 @@ describe('before the first contact', () => {
     expect(await admitted(20, () => weir.acquire('local', 'a'))).toBe(3);
     await stage.node({ rules, listen });
     await recovered(weir);
-    expect(await admitted(20, () => weir.acquire('local', 'a'))).toBe(10);
+    expect(await admitted(20, () => weir.acquire('local', 'a'))).toBe(7);
     await expect(weir.acquire('any', 'a')).rejects.toThrow('unknown rule');
   });
 
@@ -78,7 +78,7 @@ test("with every node lost, clients follow each rule's onFailure and split a loc
 });
 
 describe('Redis', () => {
-  test('while it is down the node limits from memory, and replays nothing', async () => {
+  test('while it is down the node limits from memory, and charges that afterwards', async () => {
     const redis = await startRedis();
     const node = await stage.node({ rules, redis: redis.url });
     const weir = await stage.client(node.address);
@@ -89,21 +89,7 @@ describe('Redis', () => {
     expect((await fetch(`http://${node.httpAddress}/readyz`)).status).toBe(200);
     await redis.start();
     await recovered(weir);
-    expect(await weir.peek('local', 'a')).toMatchObject({ remaining: 10, degraded: false });
-  });
-
-  test('while it hangs no call does, and only the batch already sent can be charged', async () => {
-    const redis = await startRedis();
-    const weir = await stage.client((await stage.node({ rules, redis: redis.url, storeTimeoutMs: 200 })).address);
-    await recovered(weir);
-    redis.signal('SIGSTOP');
-    for (let i = 0; i < 8; i++)
-      expect(await weir.acquire('local', 'a')).toMatchObject({ allowed: true, degraded: true });
-    redis.signal('SIGCONT');
-    await until('the store shows one charge at most', async () => {
-      const { degraded, remaining } = await weir.peek('local', 'a');
-      return !degraded && remaining >= 9;
-    });
+    expect(await weir.peek('local', 'a')).toMatchObject({ remaining: 0, degraded: false });
   });
 
   test('a node starts without it, and finds it later', async () => {

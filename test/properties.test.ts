@@ -172,17 +172,25 @@ test('shards are spread evenly, and as few move as that allows', () => {
   );
 });
 
-test('even shares add up to the whole limit', () => {
+test('even shares add up to what is left of the limit, and each has room for one call', () => {
   const burst = fc.option(between(1, 500), { nil: undefined });
+  const fleet = fc.tuple(between(1, 40), fc.string());
   fc.assert(
-    fc.property(fc.nat(500), burst, between(1, 40), fc.string(), (size, burst, clients, key) => {
-      const limit = rule({ limit: size, burst });
-      const shares = Array.from({ length: clients }, (_, index) => evenShare(limit, key, { size: clients, index }));
-      expect(sum(shares.map((share) => share.limit))).toBe(size);
-      const capacity = sum(shares.map((share) => share.capacity));
-      if (burst === undefined) expect(capacity).toBe(size);
-      else expect(capacity).toBeLessThanOrEqual(Math.max(burst, clients));
-    }),
+    fc.property(
+      between(1, 500),
+      burst,
+      fleet,
+      fc.nat(500),
+      between(1, 500),
+      (size, burst, [clients, key], used, cost) => {
+        const limit = rule({ limit: size, burst });
+        const sharesAt = (cost) =>
+          Array.from({ length: clients }, (_, index) => evenShare(limit, key, { size: clients, index }, cost, used));
+        expect(sum(sharesAt(1).map((share) => share.limit))).toBe(Math.max(size, clients));
+        expect(sum(sharesAt(1).map((share) => share.capacity))).toBe(Math.max(limit.capacity - used, clients));
+        for (const share of sharesAt(cost)) expect(share.capacity >= cost).toBe(cost <= limit.capacity);
+      },
+    ),
   );
 });
 

@@ -15,7 +15,8 @@ test.concurrent.for([1, 101])('the promises hold for 100 seeds from %i', { timeo
 });
 
 test('a seed has one trace, whatever ran before it', async () => {
-  const traces = async (...flags: string[]) => (await simulate('--trace', ...flags)).output.match(/(?<=: )\d+:\w+$/gm)!;
+  const traces = async (...flags: string[]) =>
+    (await simulate('--trace', ...flags)).output.match(/(?<=: )\d+:\w+ \d+:\w+$/gm)!;
   const [all, last] = await Promise.all([traces('--seeds', '6'), traces('--from', '4', '--seeds', '3')]);
   expect(new Set(all).size).toBe(6);
   expect(last).toEqual(all.slice(3));
@@ -30,6 +31,13 @@ test.concurrent.for([
   ['forgetful-reconnect', 5],
   ['worst-client-counts', 6],
   ['probes-without-permit', 6],
+  ['no-write-back', 7],
+  ['late-batch-counts', 7],
+  ['unread-receipts', 7],
+  ['no-restore', 7],
+  ['forgetful-client', 7],
+  ['no-handover', 7],
+  ['old-expiry', 7],
 ] as const)('the planted fault %s breaks promise %i', async ([plant, promise]) => {
   const { ok, output } = await simulate('--plant', plant, '--seeds', '100');
   expect(ok).toBe(false);

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { combine, type Decision, decisionOf } from '../../core/decision.js';
 import { quote, unknownRule } from '../../core/error.js';
 import { checkCount, checkKey, checkLength, invalid, MAX_CHECKS } from '../../core/input.js';
@@ -5,13 +6,14 @@ import { SYNC_MS } from '../../core/leasing/terms.js';
 import type { Limit, OnFailure } from '../../core/limit.js';
 import type { Fleet } from '../../core/outage-share.js';
 import type { Rules } from '../../core/rules.js';
-import { CHARGE, PEEK, refuses, step, type Verdict } from '../../core/step.js';
+import { CHARGE, PEEK, refuses, type Step, step, type Verdict } from '../../core/step.js';
+import { WriteBackQueue } from '../../core/usage/write-back-queue.js';
 import { Batcher, type Waiter } from '../batcher.js';
 import { UNKNOWN_RULE } from '../link/columns.js';
 import type { Upstream } from '../upstream.js';
 import { Leases } from './leases.js';
 import { LocalRules } from './local-rules.js';
-import { Outage } from './outage.js';
+import { MAX_OUTAGE_KEYS, Outage } from './outage.js';
 import { leaseVerdict, longestDelay, openSteps, type Part } from './part.js';
 import { BUSY_CALLS, RecentCalls } from './recent-calls.js';
 import { Refusals } from './refusals.js';
@@ -64,7 +66,13 @@ export class Limiter {
   readonly rules: LocalRules;
   private readonly refusals = new Refusals();
   private readonly recent = new RecentCalls();
-  readonly outage: Outage = new Outage((s) => this.rules.get(s.limit.rule)?.leases.get(s.key));
+  private readonly writeBacks = new WriteBackQueue(MAX_OUTAGE_KEYS, {
+    now: () => performance.now(),
+    newId: randomUUID,
+    deliver: (writeBack) => this.upstream.report({ writeBack }),
+  });
+  private writingBack: Promise<void> | undefined;
+  readonly outage: Outage = new Outage((s) => this.rules.get(s.limit.rule)?.leases.get(s.key), this.writeBacks.backlog);
   readonly settling: SettlementQueue;
   private readonly leases: Leases;
   private readonly batcher: Batcher;
@@ -80,6 +88,7 @@ export class Limiter {
     this.batcher = new Batcher((steps, startedAt) => {
       // A check must not be refused for want of a permit that this process has just released.
       this.settling.flush();
+      if (!this.writeBacks.empty) this.writeBackFirst(steps);
       return upstream.apply(steps, startedAt);
     });
   }
@@ -148,6 +157,16 @@ export class Limiter {
     this.rules.get(rule)?.refusals.delete(key);
   }
 
+  /** An operator has reset this key. */
+  forgetUsage(rule: string, key: string): void {
+    this.outage.forget(rule, key);
+    this.writeBacks.forget(rule, key);
+  }
+
+  get down(): boolean {
+    return this.upstream.down;
+  }
+
   limitFor(rule: string, key: string): Limit | undefined {
     return this.rules.get(rule)?.rule.limitFor(key);
   }
@@ -161,7 +180,7 @@ export class Limiter {
     clearInterval(this.ticker);
     this.settling.flush();
     this.batcher.flush();
-    await Promise.all([this.leases.close(), this.reportUsage()]);
+    await Promise.all([this.leases.close(), this.reportUsage(), this.writeBack().then(() => this.writeBack())]);
   }
 
   answered(request: Request, verdicts: readonly Verdict[], offset: number, startedAt: number): void {
@@ -175,6 +194,7 @@ export class Limiter {
     for (const part of request.parts) {
       if (part.verdict !== undefined) continue;
       part.verdict = verdicts[next++]!;
+      if (this.upstream.remote) this.outage.levels.remember(part.step, part.verdict, startedAt);
       if (part.verdict.fits) part.lease?.countDirect(part.step.cost);
       if (!part.verdict.fits && this.speaksForKey(part, request)) {
         this.refusals.remember(part.local, part.step, part.verdict, startedAt);
@@ -314,8 +334,29 @@ export class Limiter {
     const now = performance.now();
     this.refusals.sweep(now);
     this.recent.age(now);
+    this.outage.sweep(now);
+    this.writeBack();
     // With leases, the counts travel with their renewals.
     if (!this.upstream.down && this.leases.size === 0) this.reportUsage();
+  }
+
+  /** The store must hear what was admitted on these keys in an outage before it decides them. */
+  private writeBackFirst(steps: readonly Step[]): void {
+    const { writeBacks } = this;
+    const owing = steps.filter(({ limit, key }) => writeBacks.backlog.has(limit.rule, key));
+    writeBacks.hurry(owing.map(({ limit, key }) => [limit.rule, key]));
+  }
+
+  /** What fails stays in the queue for the next tick. */
+  private async writeBack(): Promise<void> {
+    if (this.writeBacks.empty || this.upstream.down) return;
+    this.writingBack ??= this.writeBacks
+      .flush()
+      .catch(() => {})
+      .finally(() => {
+        this.writingBack = undefined;
+      });
+    await this.writingBack;
   }
 
   private async reportUsage(): Promise<void> {

@@ -49,7 +49,8 @@ export class LocalRules {
   standIn(name: string): LocalRule {
     if (this.beforeContact === undefined || typeof name !== 'string') throw unknownRule(name);
     const onFailure = this.beforeContact === 'deny' ? 'deny' : 'allow';
-    return new LocalRule(new Rule(name, { limit: Number.MAX_SAFE_INTEGER, per: '1s', onFailure }), new Set());
+    // The real period is unknown, and what is admitted is kept for that long to be written back.
+    return new LocalRule(new Rule(name, { limit: Number.MAX_SAFE_INTEGER, per: '1y', onFailure }), new Set());
   }
 
   /** A refused request counts only for the checks that refused it. */

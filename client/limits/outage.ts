@@ -4,36 +4,42 @@ import type { Lease } from '../../core/leasing/lease.js';
 import type { Limit } from '../../core/limit.js';
 import { evenShare, type Fleet, lastShare } from '../../core/outage-share.js';
 import { recharge } from '../../core/recharge.js';
-import { type Step, step, type Verdict, verdict } from '../../core/step.js';
+import { BACKDATE, counterId, forEachCharge, join, type Step, step, type Verdict, verdict } from '../../core/step.js';
+import type { Backlog } from '../../core/usage/backlog.js';
+import { Levels, levelOf, raiseTo } from '../../core/usage/levels.js';
 import { steadyNow } from '../clock.js';
 
-const MAX_KEYS = 100_000;
+/** Of each kind: counters, levels, and keys with admissions to write back. */
+export const MAX_OUTAGE_KEYS = 100_000;
+const SWEPT_A_TICK = 500;
 /** The retry time of a refusal that only the cluster's return can lift. */
 const RETRY_MS = 1000;
 
-/** Decides by each rule's `onFailure` while no node answers. Its counters outlast a node's brief return. */
+/** The limit under which a key's whole usage is counted, beside this client's share of it. */
+const whole = (limit: Limit): Limit => ({ ...limit, rule: `#whole/${limit.rule}`, warmUpMs: 0 });
+
+/**
+ * Decides by each rule's `onFailure` while no node answers, and notes what it admits. Under `local`, a call must fit
+ * this client's share, and the whole limit too, counted on from the last level that it heard.
+ */
 export class Outage {
   fleet: Fleet = { size: 1, index: 0 };
-  private readonly table = new BoundedTable(MAX_KEYS);
+  readonly levels = new Levels(MAX_OUTAGE_KEYS);
+  private readonly table = new BoundedTable(MAX_OUTAGE_KEYS);
 
-  constructor(private readonly leaseOf: (s: Step) => Lease | undefined) {}
+  constructor(
+    private readonly leaseOf: (s: Step) => Lease | undefined,
+    private readonly backlog: Backlog,
+  ) {}
 
   /** `steps` are one request. */
   decide(steps: readonly Step[]): Verdict[] {
-    const local = steps.map((s) => step(this.shareOf(s), s.key, s.operation, s.cost, s.bound, s.joined));
-    return this.apply(local).map((v, i) => {
-      const { limit, cost } = steps[i]!;
-      if (limit.onFailure === 'allow') return verdict(true, limit.capacity, 0, 0, 0, true);
-      const onlyHere = v.waitMs === Number.POSITIVE_INFINITY && limit.capacity > 0 && cost <= limit.capacity;
-      return verdict(
-        v.fits,
-        v.remaining,
-        onlyHere ? RETRY_MS : v.waitMs,
-        v.resetMs,
-        limit.concurrent && v.fits ? v.at : 0,
-        true,
-      );
-    });
+    const parts = steps.map((s) => this.limitsFor(s).map((limit) => step(limit, s.key, s.operation, s.cost, s.bound)));
+    const answers = this.apply(join(parts.flat()));
+    const verdicts = steps.map((s, i) => this.verdictOf(s, answers.splice(0, parts[i]!.length)));
+    const now = performance.now();
+    forEachCharge(steps, verdicts, ({ limit, key }, tokens) => this.backlog.add(limit, key, tokens, now));
+    return verdicts;
   }
 
   /** Swaps permits for `cost` new ones and returns their time. A time from another store frees nothing here. */
@@ -41,16 +47,66 @@ export class Outage {
     return limit.onFailure === 'local' ? this.apply(recharge(limit, key, charged, chargedAt, cost))[1]!.at : 0;
   }
 
+  /** Corrects the cost of a call while no node answers. False if it is less, and the call has been written back. */
+  settle(limit: Limit, key: string, difference: number): boolean {
+    if (difference > 0) this.backlog.add(limit, key, difference, performance.now());
+    else if (!this.backlog.remove(limit.rule, key, -difference)) return false;
+    const counted = limit.onFailure === 'local' ? this.limitsFor(step(limit, key, BACKDATE, Math.abs(difference))) : [];
+    this.apply(counted.map((each) => step(each, key, BACKDATE, difference, 0)));
+    return true;
+  }
+
+  forget(rule: string, key: string): void {
+    this.levels.forget(rule, key);
+    this.dropCounters(rule, key);
+  }
+
+  sweep(now: number): void {
+    this.levels.sweep(now, SWEPT_A_TICK);
+    this.backlog.sweep(now, SWEPT_A_TICK);
+  }
+
   private apply(steps: readonly Step[]): Verdict[] {
     return applySteps(this.table, steps, steadyNow());
   }
 
-  private shareOf(s: Step): Limit {
-    const { limit } = s;
+  private dropCounters(rule: string, key: string): void {
+    for (const name of [rule, `#whole/${rule}`]) this.table.delete(counterId(name, key));
+  }
+
+  /** The share comes first. */
+  private limitsFor(s: Step): Limit[] {
+    const { limit, key, cost } = s;
     // Neither counts: one never fits, and as a shadow the other does not stop its request.
     if (limit.onFailure !== 'local')
-      return { ...limit, capacity: 0, shadow: limit.shadow || limit.onFailure === 'allow' };
+      return [{ ...limit, capacity: 0, shadow: limit.shadow || limit.onFailure === 'allow' }];
     const share = this.leaseOf(s)?.grant.share;
-    return share ? lastShare(limit, share, s.cost) : evenShare(limit, s.key, this.fleet);
+    if (share) return [lastShare(limit, share, cost)];
+    const now = performance.now();
+    const heard = this.levels.get(limit.rule, key);
+    const level = heard && levelOf(key, heard, now);
+    if (heard === undefined || level === undefined) return [evenShare(limit, key, this.fleet, cost, 0)];
+    if (heard.takenBy !== this) {
+      // The level includes what this client admitted in earlier outages.
+      heard.takenBy = this;
+      this.dropCounters(limit.rule, key);
+      this.apply([raiseTo(whole(limit), level)]);
+    }
+    return [evenShare(limit, key, this.fleet, cost, heard.limit.capacity - heard.remaining), whole(limit)];
+  }
+
+  private verdictOf({ limit, cost }: Step, answers: readonly Verdict[]): Verdict {
+    if (limit.onFailure === 'allow') return verdict(true, limit.capacity, 0, 0, 0, true);
+    const fits = answers.every((v) => v.fits);
+    const waitMs = Math.max(...answers.filter((v) => v.fits === fits).map((v) => v.waitMs));
+    const onlyHere = waitMs === Number.POSITIVE_INFINITY && limit.capacity > 0 && cost <= limit.capacity;
+    return verdict(
+      fits,
+      Math.min(...answers.map((v) => v.remaining)),
+      onlyHere ? RETRY_MS : waitMs,
+      Math.max(...answers.map((v) => v.resetMs)),
+      limit.concurrent && fits ? answers[0]!.at : 0,
+      true,
+    );
   }
 }

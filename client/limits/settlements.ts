@@ -1,5 +1,6 @@
 import type { Decision } from '../../core/decision.js';
 import { checkCount, invalid } from '../../core/input.js';
+import { SETTLE, step, verdict } from '../../core/step.js';
 import type { Limiter } from './limiter.js';
 
 /** Corrects what admitted checks were charged. */
@@ -31,7 +32,18 @@ export class Settlements {
     if (limit === undefined) return false;
     if (limit.concurrent && degraded && cost < charged)
       this.limiter.outage.recharge(limit, key, charged - cost, chargedAt, 0);
+    // While its write-back waits, a call that this client admitted alone is corrected here.
+    const alone = !limit.concurrent && (cost < charged ? degraded : this.limiter.down);
+    if (alone) {
+      const settled = this.limiter.outage.settle(limit, key, cost - charged);
+      this.refunded(rule, key);
+      return settled;
+    }
     const answer = await this.limiter.settling.add({ rule, key, charged, chargedAt, cost, id: '', renew: false });
+    if (answer !== undefined) {
+      const charge = verdict(true, decision.remaining, 0, decision.resetMs, chargedAt, degraded);
+      this.limiter.outage.levels.adjust(step(limit, key, SETTLE, cost - charged), charge, performance.now());
+    }
     this.refunded(rule, key);
     return answer !== undefined;
   }
@@ -39,7 +51,8 @@ export class Settlements {
   /** For an admission that nobody is waiting for any more. A place in a leaky bucket's queue just passes unused. */
   undo(decision: Decision): void {
     for (const check of decision.checks ?? [decision]) {
-      if (check.chargedAt > 0 && !this.limiter.paces(check.rule, check.key)) this.settle(check, 0);
+      const charged = check.chargedAt > 0 || (decision.allowed && check.degraded);
+      if (charged && !this.limiter.paces(check.rule, check.key)) this.settle(check, 0);
     }
   }
 }

@@ -1,7 +1,7 @@
 import { randomInt, randomUUID } from 'node:crypto';
 import { WeirError } from '../../core/error.js';
-import type { Step, Verdict } from '../../core/step.js';
-import type { ReportResponse, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import { forEachCharge, type Step, type Verdict } from '../../core/step.js';
+import type { ReportResponse, Settlement, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 import { within } from '../deadline.js';
 import { type Report, reportSigner, type Upstream } from '../upstream.js';
 import { decodeVerdicts, encodeBatch } from './columns.js';
@@ -15,6 +15,8 @@ const FIRST_RETRY_MS = 50;
 const LONGEST_RETRY_MS = 1000;
 /** One name or load balancer may stand for many nodes. */
 const CHOOSY_TRIES = 3;
+/** How long a stream that has been left stays open for answers that are overdue. */
+const LINGER_MS = 10_000;
 /** Timers run late, and a degraded decision must still arrive within the deadline. */
 const USABLE_PART = 0.9;
 
@@ -50,6 +52,7 @@ export class Link implements Upstream {
     ended: (stream, error) => this.ended(stream, error),
   };
 
+  readonly remote = true;
   down = true;
   /** Why the last stream or attempt ended. */
   lastError: WeirError | undefined;
@@ -92,7 +95,8 @@ export class Link implements Upstream {
   }
 
   async apply(steps: readonly Step[], startedAt: number): Promise<Verdict[]> {
-    return decodeVerdicts((await this.request({ batch: encodeBatch(steps) }, startedAt)).verdicts!);
+    const late: Request['late'] = (stream, { verdicts }) => this.undo(stream, steps, decodeVerdicts(verdicts!));
+    return decodeVerdicts((await this.request({ batch: encodeBatch(steps), late }, startedAt)).verdicts!);
   }
 
   async report(report: Report): Promise<ReportResponse> {
@@ -104,8 +108,17 @@ export class Link implements Upstream {
     this.down = true;
     clearTimeout(this.retry);
     this.endSearch();
-    this.stream?.retire();
+    this.stream?.retire(0);
     this.stream = undefined;
+  }
+
+  /** These checks were decided here after all, and what was admitted is written back. So the node's charges go. */
+  private undo(stream: Stream, steps: readonly Step[], verdicts: readonly Verdict[]): void {
+    const settlements: Settlement[] = [];
+    forEachCharge(steps, verdicts, ({ limit: { rule }, key }, charged, { at, degraded }) => {
+      if (!degraded) settlements.push({ rule, key, charged, chargedAt: at, cost: 0, id: '', renew: false });
+    });
+    if (settlements.length > 0) stream.request({ report: this.sign({ settlements }) }, LINGER_MS).catch(() => {});
   }
 
   private request(request: Request, startedAt: number): Promise<SyncResponse> {
@@ -153,7 +166,7 @@ export class Link implements Upstream {
       this.suspect = false;
       this.failures = 0;
       this.endSearch();
-      previous?.retire();
+      previous?.retire(LINGER_MS);
     }
     if (stream !== this.stream) return;
     if (message.rules !== '') this.learn(message);
@@ -196,7 +209,7 @@ export class Link implements Upstream {
     const silent = this.stream;
     this.stream = undefined;
     this.down = true;
-    silent?.end();
+    silent?.retire(LINGER_MS);
     const ceiling = Math.min(LONGEST_RETRY_MS, FIRST_RETRY_MS * 2 ** this.failures++);
     this.retry = setTimeout(() => this.find(), (ceiling * (1 + Math.random())) / 2).unref();
   }

@@ -5,9 +5,13 @@ import type { Batch, SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/l
 import { Deadlines } from '../deadline.js';
 import { exposingSocket } from './channel.js';
 import type { Identity } from './identity.js';
+import { NodeClock } from './node-clock.js';
 import { LIMITER_SERVICE } from './service.js';
 
-export type Request = Pick<SyncRequest, 'batch' | 'report'>;
+export interface Request extends Pick<SyncRequest, 'batch' | 'report'> {
+  /** Gets the verdicts of a batch that had been given up. */
+  readonly late?: (stream: Stream, response: SyncResponse) => void;
+}
 
 export interface StreamEvents {
   push(stream: Stream, message: SyncResponse): void;
@@ -22,6 +26,8 @@ interface Pending {
   cancel(): void;
   /** When a batch is given up if the stream is jammed. Undefined for a report, and once it has been. */
   jamDueAt: number | undefined;
+  givenUp: boolean;
+  readonly late: Request['late'];
 }
 
 /** Batches beyond a window of unanswered checks wait here, where they can still be dropped uncharged. */
@@ -45,7 +51,12 @@ export class Stream {
   private readonly pending = new Map<number, Pending>();
   private readonly deadlines = new Deadlines();
   private readonly queue = new Map<number, { readonly batch: Batch; readonly dueAt: number }>();
-  private readonly sent = new Map<number, { readonly weight: number; readonly at: number }>();
+  private readonly sent = new Map<
+    number,
+    { readonly weight: number; readonly at: number; readonly late: Request['late'] }
+  >();
+  private readonly nodeClock = new NodeClock();
+  private readonly openedAt = performance.now();
   private inFlight = 0;
   private queued = 0;
   private window = FIRST;
@@ -56,6 +67,7 @@ export class Stream {
   private lastId = 0;
   private received = 0;
   private retired = false;
+  private lingering = false;
   private ended = false;
   /** When a request last ran out of time. */
   timedOutAt = Number.NEGATIVE_INFINITY;
@@ -76,7 +88,7 @@ export class Stream {
     this.call.on('end', () => this.end());
   }
 
-  request({ batch, report }: Request, timeoutMs: number): Promise<SyncResponse> {
+  request({ batch, report, late }: Request, timeoutMs: number): Promise<SyncResponse> {
     if (batch ? this.inFlight >= this.window && this.jammed() : this.call.writableLength > MAX_UNSENT) {
       return Promise.reject(this.overloaded());
     }
@@ -84,25 +96,32 @@ export class Stream {
       this.lastId = (this.lastId % 0x3fffffff) + 1;
       const id = this.lastId;
       const received = this.received;
-      this.timeoutMs = Math.max(this.timeoutMs, timeoutMs);
+      if (batch) this.timeoutMs = Math.max(this.timeoutMs, timeoutMs);
       const cancel = this.deadlines.start(timeoutMs, () => {
         this.timedOutAt = performance.now();
         if (this.dequeue(id)) this.jammedAt = this.timedOutAt;
         this.take(id)?.reject(new WeirError('unavailable', `${this.address} did not answer in time`));
         if (this.received === received) this.events.silent(this);
+        this.endIfIdle();
       });
       const jamDueAt = batch && performance.now() + timeoutMs * JAMMED_PART;
-      this.pending.set(id, { resolve, reject, cancel, jamDueAt });
-      if (!batch) this.call.write({ id, report });
-      else if (this.inFlight < this.window) this.send(id, batch);
+      this.pending.set(id, { resolve, reject, cancel, jamDueAt, givenUp: false, late });
+      if (!batch) this.call.write({ id, report, notAfter: 0 });
+      else if (this.inFlight < this.window) this.send(id, batch, performance.now() + timeoutMs);
       else this.enqueue(id, batch, timeoutMs);
     });
   }
 
-  /** Ends the stream once the requests on it have their answers. */
-  retire(): void {
+  /** Ends the stream once the requests on it have their answers. It waits up to `lingerMs` for overdue ones. */
+  retire(lingerMs: number): void {
     this.retired = true;
-    if (this.pending.size === 0) this.end();
+    this.lingering = lingerMs > 0 && this.sent.size > 0;
+    const stopWaiting = (): void => {
+      this.lingering = false;
+      this.endIfIdle();
+    };
+    if (this.lingering) setTimeout(stopWaiting, lingerMs).unref();
+    this.endIfIdle();
   }
 
   end(cause: Error = new Error('the stream was closed')): void {
@@ -120,22 +139,23 @@ export class Stream {
 
   private receive(message: SyncResponse): void {
     if (this.ended) return;
+    const sent = this.sent.get(message.id);
     if (this.received++ === 0) this.socket?.unref();
-    if (message.id === 0) {
-      this.events.push(this, message);
-    } else if (message.fault) {
-      this.take(message.id)?.reject(new WeirError(message.fault.code as ErrorCode, message.fault.message));
-    } else {
-      this.take(message.id)?.resolve(message);
-    }
+    if (sent || this.received === 1) this.nodeClock.follow(message.time, sent?.at ?? this.openedAt);
+    const pending = message.id === 0 ? undefined : this.take(message.id);
+    if (message.id === 0) this.events.push(this, message);
+    else if (message.fault) pending?.reject(new WeirError(message.fault.code as ErrorCode, message.fault.message));
+    else if (pending && !pending.givenUp) pending.resolve(message);
+    else sent?.late?.(this, message);
     this.advance(message.id);
+    this.endIfIdle();
   }
 
-  private send(id: number, batch: Batch): void {
+  private send(id: number, batch: Batch, dueAt: number): void {
     const weight = weightOf(batch);
     this.inFlight += weight;
-    this.sent.set(id, { weight, at: performance.now() });
-    this.call.write({ id, batch });
+    this.sent.set(id, { weight, at: performance.now(), late: this.pending.get(id)?.late });
+    this.call.write({ id, batch, notAfter: this.nodeClock.timeAt(dueAt) });
   }
 
   /** Fills the room that an answer has made, with batches whose own answers can still come in time. */
@@ -153,7 +173,7 @@ export class Stream {
       this.dequeue(id);
       if (hopeless) this.jammedAt = now;
       if (hopeless) this.take(id)?.reject(this.overloaded());
-      else this.send(id, batch);
+      else this.send(id, batch, dueAt);
     }
   }
 
@@ -193,6 +213,7 @@ export class Stream {
       if (pending.jamDueAt === undefined) continue;
       if (pending.jamDueAt > now) break;
       pending.jamDueAt = undefined;
+      pending.givenUp = true;
       this.dequeue(id);
       // Its deadline runs on, to find out whether the node is silent.
       pending.reject(this.overloaded());
@@ -208,7 +229,10 @@ export class Stream {
     const pending = this.pending.get(id);
     this.pending.delete(id);
     pending?.cancel();
-    if (this.retired && this.pending.size === 0) this.end();
     return pending;
+  }
+
+  private endIfIdle(): void {
+    if (this.retired && this.pending.size === 0 && !(this.lingering && this.sent.size > 0)) this.end();
   }
 }

@@ -28,7 +28,16 @@ export const bucket: Arithmetic = {
     counter.used += cost;
   },
 
-  refund(counter: Counter, _limit: Limit, tokens: number, chargedAt: number): void {
+  backdate(counter: Counter, limit: Limit, _now: number, tokens: number, time: number): void {
+    // Since `mark`, all of the refill has gone to other usage.
+    const left = tokens - (Math.max(0, counter.mark - time) * limit.limit) / limit.perMs;
+    if (left <= 0 || counter.used >= limit.capacity) return;
+    if (counter.used === 0) counter.mark = time;
+    // It makes no debt, which would keep a key refused long after the outage.
+    counter.used = Math.min(limit.capacity, counter.used + left);
+  },
+
+  refund(counter: Counter, _limit: Limit, _now: number, tokens: number, chargedAt: number): void {
     if (chargedAt >= counter.mark) counter.used = Math.max(0, counter.used - tokens);
     if (counter.used === 0) counter.mark = counter.at;
   },

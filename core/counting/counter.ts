@@ -25,8 +25,10 @@ export interface Arithmetic {
   /** The time until `tokens` of the usage are free. */
   timeToFree(counter: Counter, limit: Limit, now: number, tokens: number): number;
   charge(counter: Counter, limit: Limit, now: number, cost: number): void;
+  /** Adds what is left now of a charge that was made at the earlier `time`. */
+  backdate(counter: Counter, limit: Limit, now: number, tokens: number, time: number): void;
   /** Gives back tokens, unless the charge made at `chargedAt` has already run out. */
-  refund(counter: Counter, limit: Limit, tokens: number, chargedAt: number): void;
+  refund(counter: Counter, limit: Limit, now: number, tokens: number, chargedAt: number): void;
 }
 
 /** The part of the limit that applies: a third on a cold key, growing evenly to all of it. */

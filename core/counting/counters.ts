@@ -1,5 +1,16 @@
 import type { Algorithm, Limit } from '../limit.js';
-import { counterId, DRAW, PEEK, refuses, requestEnd, SETTLE, type Step, type Verdict, verdict } from '../step.js';
+import {
+  BACKDATE,
+  counterId,
+  DRAW,
+  PEEK,
+  RAISE,
+  refuses,
+  requestEnd,
+  type Step,
+  type Verdict,
+  verdict,
+} from '../step.js';
 import { bucket } from './bucket.js';
 import { type Arithmetic, type Counter, warmth } from './counter.js';
 import { window } from './window.js';
@@ -67,7 +78,7 @@ function judge({ limit, operation, cost, bound }: Step, draft: Draft, clock: num
   let waitMs = 0;
   if (operation === DRAW) {
     waitMs = Math.max(0, Math.min(cost, Math.floor(draft.capacity - used - bound + EPSILON)));
-  } else if (operation !== SETTLE) {
+  } else if (operation < DRAW) {
     const excess = used + cost - draft.capacity;
     if (limit.capacity === 0 || draft.pending + cost > limit.capacity) {
       fits = false;
@@ -86,12 +97,21 @@ function judge({ limit, operation, cost, bound }: Step, draft: Draft, clock: num
   return verdict(fits, 0, waitMs, 0, clock, false);
 }
 
+/** What a step of a request that passes takes from its key, or if negative gives back. */
+function amountOf({ operation, cost }: Step, v: Verdict, { used }: Counter): number {
+  if (!v.fits || operation === PEEK) return 0;
+  if (operation === RAISE) return Math.max(0, cost - used);
+  return operation === DRAW ? v.waitMs : cost;
+}
+
 function finish(table: CounterTable, s: Step, draft: Draft, v: Verdict, passes: boolean): void {
   const { counter, arithmetic, now } = draft;
-  const { limit } = s;
-  const amount = passes && v.fits && s.operation !== PEEK ? (s.operation === DRAW ? v.waitMs : s.cost) : 0;
-  if (amount > 0) arithmetic.charge(counter, limit, now, amount);
-  else if (amount < 0) arithmetic.refund(counter, limit, -amount, s.bound);
+  const { limit, bound } = s;
+  const amount = passes ? amountOf(s, v, counter) : 0;
+  const past = s.operation >= BACKDATE;
+  if (amount < 0) arithmetic.refund(counter, limit, now, -amount, past ? Math.min(now - bound, counter.at) : bound);
+  else if (amount > 0 && past) arithmetic.backdate(counter, limit, now, amount, now - bound);
+  else if (amount > 0) arithmetic.charge(counter, limit, now, amount);
   v.remaining = Math.max(0, Math.floor(draft.capacity - counter.used + EPSILON));
   v.resetMs = counter.used > 0 ? arithmetic.timeToFree(counter, limit, now, counter.used) : 0;
   if (amount !== 0) {
@@ -103,11 +123,12 @@ function finish(table: CounterTable, s: Step, draft: Draft, v: Verdict, passes: 
 }
 
 function applyRequest(table: CounterTable, steps: readonly Step[], clock: number): Verdict[] {
-  const drafts: Draft[] = [];
-  for (const { limit, key } of steps) {
+  const opened = new Map<string, Draft>();
+  const drafts = steps.map(({ limit, key }) => {
     const id = counterId(limit.rule, key);
-    drafts.push(drafts.find((earlier) => earlier.id === id) ?? open(table, id, limit, clock));
-  }
+    if (!opened.has(id)) opened.set(id, open(table, id, limit, clock));
+    return opened.get(id)!;
+  });
   const verdicts = steps.map((s, i) => judge(s, drafts[i]!, clock));
   const passes = !steps.some((s, i) => refuses(s, verdicts[i]!));
   for (let i = 0; i < steps.length; i++) finish(table, steps[i]!, drafts[i]!, verdicts[i]!, passes);

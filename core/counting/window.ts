@@ -14,6 +14,31 @@ function expiry(limit: Limit, time: number): number {
   return limit.algorithm === 'fixed-window' ? (slot(limit, time) + 1) * limit.perMs : time + limit.perMs;
 }
 
+/** The index of the first live entry in the slot of `time` or a later one. */
+function search({ entries = [], head }: Counter, limit: Limit, time: number): number {
+  const wanted = slot(limit, time);
+  let low = head;
+  let high = entries.length;
+  while (low < high) {
+    const middle = low + 2 * Math.floor((high - low) / 4);
+    if (slot(limit, entries[middle]!) < wanted) low = middle + 2;
+    else high = middle;
+  }
+  return low;
+}
+
+/** Moves the head past the entries that have expired or are empty. */
+function passSpentEntries(counter: Counter, limit: Limit, now: number): void {
+  const entries = counter.entries;
+  while (entries && counter.head < entries.length) {
+    const count = entries[counter.head + 1]!;
+    // Released permits leave empty entries, which every search would otherwise walk until they expire.
+    if (count > 0 && expiry(limit, entries[counter.head]!) > now) break;
+    counter.used -= count;
+    counter.head += 2;
+  }
+}
+
 /** Fixed window, sliding window and sliding log: usage is a queue of entries that expire whole. */
 export const window: Arithmetic = {
   adopt(counter: Counter): void {
@@ -28,14 +53,7 @@ export const window: Arithmetic = {
       counter.entries = undefined;
       counter.head = 0;
     }
-    const entries = counter.entries;
-    while (entries && counter.head < entries.length) {
-      const count = entries[counter.head + 1]!;
-      // Released permits leave empty entries, which every search would otherwise walk until they expire.
-      if (count > 0 && expiry(limit, entries[counter.head]!) > now) break;
-      counter.used -= count;
-      counter.head += 2;
-    }
+    passSpentEntries(counter, limit, now);
   },
 
   timeToFree(counter: Counter, limit: Limit, now: number, tokens: number): number {
@@ -65,26 +83,36 @@ export const window: Arithmetic = {
     counter.used += cost;
   },
 
-  refund(counter: Counter, limit: Limit, tokens: number, chargedAt: number): void {
+  backdate(counter: Counter, limit: Limit, now: number, tokens: number, time: number): void {
+    if (expiry(limit, time) <= now) return;
+    if (time >= counter.at || (counter.mark > 0 && slot(limit, time) === slot(limit, counter.at))) {
+      window.charge(counter, limit, Math.max(time, counter.at), tokens);
+      return;
+    }
+    const place = search(counter, limit, time);
+    counter.entries ??= [];
+    const [found, count = 0, next = counter.at] = counter.entries.slice(place, place + 3);
+    if (found === undefined || slot(limit, found) !== slot(limit, time)) counter.entries.splice(place, 0, time, tokens);
+    // After a change of rule, several entries may share a slot, and they must stay in order.
+    else counter.entries.splice(place, 2, Math.max(found, Math.min(time, next)), count + tokens);
+    counter.used += tokens;
+  },
+
+  refund(counter: Counter, limit: Limit, now: number, tokens: number, chargedAt: number): void {
     const wanted = slot(limit, chargedAt);
-    if (wanted === slot(limit, counter.at)) {
+    if (counter.mark > 0 && wanted === slot(limit, counter.at)) {
       const back = Math.min(tokens, counter.mark);
       counter.mark -= back;
       counter.used -= back;
       return;
     }
     const entries = counter.entries ?? [];
-    let low = counter.head;
-    let high = entries.length;
-    while (low < high) {
-      const middle = low + 2 * Math.floor((high - low) / 4);
-      if (slot(limit, entries[middle]!) < wanted) low = middle + 2;
-      else high = middle;
-    }
-    if (low < entries.length && slot(limit, entries[low]!) === wanted) {
-      const back = Math.min(tokens, entries[low + 1]!);
-      entries[low + 1]! -= back;
+    const place = search(counter, limit, chargedAt);
+    if (place < entries.length && slot(limit, entries[place]!) === wanted) {
+      const back = Math.min(tokens, entries[place + 1]!);
+      entries[place + 1]! -= back;
       counter.used -= back;
+      passSpentEntries(counter, limit, now);
     }
   },
 };

@@ -30,11 +30,14 @@ const banRecord = z.object({
 });
 
 /** Throws unless the parts beside the batch are well formed, so that a bad one changes nothing. */
-export function checkForward({ reports, breakers, bans, levels }: ForwardRequest, rules: Rules): void {
+export function checkForward(
+  { reports, breakers, bans, levels, storedLevels, standbyLevels }: ForwardRequest,
+  rules: Rules,
+): void {
   checkLength(reports.length, 'reports', MAX_BATCH);
   for (const report of reports) checkReport(report, rules);
-  for (const level of levels) {
-    for (const name of ['remaining', 'resetMs', 'ageMs'] as const) checkAmount(level[name], name);
+  for (const level of [...levels, ...storedLevels, ...standbyLevels]) {
+    for (const name of ['tokens', 'ageMs', 'leftMs'] as const) checkAmount(level[name], name);
   }
   checkRecords(breakers, 'breaker', breakerRecord);
   checkRecords(bans, 'ban', banRecord);

@@ -79,6 +79,7 @@ export class Session {
       complete: false,
       breakers: [],
       bans: [],
+      time: performance.now(),
     };
     this.call.write(Object.assign(blank, fields), () => {
       if (fields.id === undefined && --this.unread === 0 && this.behind) {

@@ -95,12 +95,12 @@ export class Streams implements Host {
     };
   }
 
-  async answer({ id, batch, report }: SyncRequest): Promise<Fields> {
+  async answer({ id, batch, report, notAfter }: SyncRequest): Promise<Fields> {
     try {
       if (id === 0 || !batch === !report) throw invalid('a Sync request needs an id, and either a batch or a report');
       // Reports are never shed: leases are what takes load off a node.
       if (!batch) return { id, report: await this.engine.report(report!) };
-      const verdicts = await this.shedder.run(batch.keys.length, () => this.engine.decide(batch));
+      const verdicts = await this.shedder.run(batch.keys.length, () => this.engine.decide(batch, notAfter));
       return { id, verdicts: encodeVerdicts(verdicts) };
     } catch (error) {
       const { code, message } = publicError(error, this.log);

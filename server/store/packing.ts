@@ -2,15 +2,16 @@
 import { ALGORITHMS, type Limit } from '../../core/limit.js';
 import { counterId, type Step, type Verdict, verdict } from '../../core/step.js';
 import type { StoreClock } from './memory.js';
+import type { Probe, Stamp } from './partition.js';
 
-const HEADER_SIZE = 22;
+const HEADER_SIZE = 46;
 const LIMIT_SIZE = 34;
 const SERIES_SIZE = 23;
 // Added to an operation. The first marks a step that shares its key or its request with another.
-const SHARED = 4;
-const JOINED = 8;
-const NAMED_NEXT = 16;
-const NAMED_LATER = 32;
+const SHARED = 8;
+const JOINED = 16;
+const NAMED_NEXT = 32;
+const NAMED_LATER = 64;
 
 interface Numbering {
   /** The script's KEYS. */
@@ -79,8 +80,13 @@ function sharingOf(steps: readonly Step[], { names, keyOf }: Numbering): number[
   return flags;
 }
 
-/** The script's keys, and everything else that it needs in one buffer. */
-export function packBatch(steps: readonly Step[], prefix: string, clock?: StoreClock): [keys: string[], input: Buffer] {
+/** The names of the batch's counters, and everything else that the script needs in one buffer. */
+export function packBatch(
+  steps: readonly Step[],
+  prefix: string,
+  clock?: StoreClock,
+  stamp?: Stamp,
+): [keys: string[], input: Buffer] {
   const numbering = numberKeys(steps, prefix);
   const { names, plainKeys, limits, keyOf } = numbering;
   const flags = sharingOf(steps, numbering);
@@ -88,9 +94,12 @@ export function packBatch(steps: readonly Step[], prefix: string, clock?: StoreC
   const view = new DataView(input.buffer, input.byteOffset, input.length);
   view.setFloat64(0, clock?.now() ?? 0, true);
   view.setFloat64(8, clock?.graceMs ?? 0, true);
-  view.setUint16(16, limits.size, true);
-  view.setUint16(18, plainKeys, true);
-  view.setUint16(20, steps.length, true);
+  view.setFloat64(16, stamp?.sequence ?? 0, true);
+  view.setFloat64(24, stamp?.confirmed ?? 0, true);
+  view.setFloat64(32, stamp?.notAfter ?? 0, true);
+  view.setUint16(40, limits.size, true);
+  view.setUint16(42, plainKeys, true);
+  view.setUint16(44, steps.length, true);
   let at = HEADER_SIZE;
   for (const limit of limits.keys()) {
     view.setUint8(at, ALGORITHMS.indexOf(limit.algorithm));
@@ -137,4 +146,8 @@ export function unpackReply(reply: Buffer, steps: number): Verdict[] {
     v.waitMs = number(place + 2);
   }
   return verdicts;
+}
+
+export function unpackProbe(reply: Buffer): Probe {
+  return { clock: reply.readDoubleLE(0), firstRun: reply.readDoubleLE(8), lastRun: reply.readDoubleLE(16) };
 }

@@ -2,11 +2,11 @@ import type { ConnectionOptions } from 'node:tls';
 import { Cluster } from 'ioredis';
 import type { Logger } from 'pino';
 import { within } from '../../client/deadline.js';
-import { hash } from '../../core/hash.js';
 import { counterId, type Step, type Store, type Verdict } from '../../core/step.js';
-import { Lane, type LaneOptions, STALL_MS } from './lane.js';
+import { NotRun, partitionOf, type SharedStore, Unreadable } from './partition.js';
 import { type Connection, openRedis } from './redis-connection.js';
-import { SplitStore } from './split.js';
+import { type PartitionOptions, RedisPartition, STALL_MS } from './redis-partition.js';
+import { overPartitions } from './split.js';
 
 /**
  * On a Redis Cluster each key bears one of these hash tags, whose slots lie evenly over the range. They are few so
@@ -17,8 +17,9 @@ export const TAGS: readonly string[] = '8n bq ps ei 3c 3v md ss aq tk fi 3w 9v c
 );
 /** A Redis that fails some calls and not others is logged no more often than this. */
 const QUIET_MS = 5000;
+const SCAN_PAGE = 1000;
 
-export interface RedisStoreOptions extends LaneOptions {
+export interface RedisStoreOptions extends PartitionOptions {
   url: string;
   tls?: ConnectionOptions | undefined;
   /** Leads every key, so that several clusters can share one Redis. */
@@ -27,12 +28,13 @@ export interface RedisStoreOptions extends LaneOptions {
 }
 
 /** Counters in Redis: one Lua call a batch, or on a cluster one for each slot that the batch touches. */
-export class RedisStore implements Store {
-  /** For health checks. Counters are read and written through the lanes only. */
+export class RedisStore implements Store, SharedStore {
+  /** For health checks. Counters are read and written through the partitions only. */
   readonly redis: Connection;
-  private readonly lanes: readonly Lane[];
+  readonly partitions: readonly RedisPartition[];
   private readonly whole: Store;
-  private readonly failing = new Set<Lane | undefined>();
+  private readonly failing = new Set<RedisPartition | undefined>();
+  private unreadableAt = Number.NEGATIVE_INFINITY;
   private warnedAt = Number.NEGATIVE_INFINITY;
   private warned = false;
 
@@ -42,10 +44,15 @@ export class RedisStore implements Store {
     this.redis.on('ready', () => this.heard(undefined, undefined));
     this.redis.on('connect', () => this.watchHandshake());
     const prefixes = this.redis instanceof Cluster ? TAGS.map((tag) => `{${tag}}`) : [''];
-    this.lanes = prefixes.map(
-      (tag) => new Lane(this.redis, `${options.namespace}:${tag}`, options, (lane, error) => this.heard(lane, error)),
+    const heard = this.heard.bind(this);
+    this.partitions = prefixes.map(
+      (tag) => new RedisPartition(this.redis, `${options.namespace}:${tag}`, options, heard),
     );
-    this.whole = this.through((lane) => lane);
+    this.whole = overPartitions(this.partitions);
+  }
+
+  get timeoutMs(): number {
+    return this.options.timeoutMs;
   }
 
   get up(): boolean {
@@ -73,17 +80,24 @@ export class RedisStore implements Store {
   /** Deletes a key's counter. False if Redis did not confirm it. */
   forget(rule: string, key: string): Promise<boolean> {
     const id = counterId(rule, key);
-    return this.lanes[hash(id) % this.lanes.length]!.forget(id);
+    return this.partitions[partitionOf(id, this.partitions.length)]!.forget(id);
   }
 
-  /** This store with each lane wrapped, so that the loss of one primary need not touch the keys of the others. */
-  through(wrap: (lane: Store) => Store): Store {
-    const stores = this.lanes.map(wrap);
-    if (stores.length === 1) return stores[0]!;
-    return new SplitStore<Store>(
-      (s) => stores[hash(counterId(s.limit.rule, s.key)) % stores.length]!,
-      (store, steps) => store.apply(steps),
-    );
+  async *scan(rule: string): AsyncIterable<string[]> {
+    const { redis } = this;
+    const tagged = `${this.options.namespace}:${redis instanceof Cluster ? '{??}' : ''}`;
+    const lead = counterId(rule, '');
+    // The rules of an Envoy config may have any character in their names.
+    const pattern = `${tagged}${lead.replace(/[\\*?[\]]/g, '\\$&')}*`;
+    for (const primary of redis instanceof Cluster ? redis.nodes('master') : [redis]) {
+      let cursor = '0';
+      do {
+        const page = primary.scan(cursor, 'MATCH', pattern, 'COUNT', SCAN_PAGE);
+        const [next, names] = await within(Math.max(STALL_MS, this.timeoutMs), 'Redis', page);
+        cursor = next;
+        yield names.map((name) => name.slice(tagged.length + lead.length));
+      } while (cursor !== '0');
+    }
   }
 
   close(): void {
@@ -101,20 +115,31 @@ export class RedisStore implements Store {
     setTimeout(giveUp, 2 * STALL_MS).unref();
   }
 
-  /** With no lane, the news is of the connection. */
-  private heard(lane: Lane | undefined, error: Error | undefined): void {
+  /** With no partition, the news is of the connection. */
+  private heard(partition: RedisPartition | undefined, error: Error | undefined): void {
     const { log } = this.options;
+    if (error instanceof Unreadable) {
+      if (performance.now() - this.unreadableAt < QUIET_MS) return;
+      this.unreadableAt = performance.now();
+      log.error(
+        { keys: [...error.ids].slice(0, 10), cause: error.message },
+        'cannot read counters; deciding them from memory',
+      );
+      return;
+    }
+    // The script ran, and said no.
+    if (error instanceof NotRun && error.why !== 'failed') return;
     if (error === undefined) {
       if (this.failing.size === 0) return;
-      this.failing.delete(lane);
+      this.failing.delete(partition);
       this.failing.delete(undefined);
-      if (lane === undefined) this.failing.clear();
+      if (partition === undefined) this.failing.clear();
       if (this.failing.size > 0 || !this.warned) return;
       this.warned = false;
       log.info('Redis is back');
       return;
     }
-    this.failing.add(lane);
+    this.failing.add(partition);
     this.cause = error.message;
     if (this.warned || performance.now() - this.warnedAt < QUIET_MS) return;
     this.warned = true;

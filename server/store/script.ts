@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { assetPath } from '../assets.js';
 
-const FILES = ['input', 'counter', 'bucket', 'window', 'step', 'shared', 'batch'];
+const FILES = ['input', 'call', 'counter', 'bucket', 'window', 'step', 'shared', 'batch'];
 const CONSTANT = /^local ([A-Z_]+) = ([\de.-]+|'.*')$/gm;
 const FORMULA = /^local function (\w+)\(time\) return (.*) end$/gm;
 const PROCEDURE = /^local function (\w+)\(\)\n(.*?)^end$/gms;

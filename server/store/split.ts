@@ -4,12 +4,12 @@ import {
   join,
   refuses,
   requestEnd,
-  SETTLE,
   type Step,
   type Store,
-  step,
+  undoing,
   type Verdict,
 } from '../../core/step.js';
+import { partitionOf } from './partition.js';
 
 /** Steps bound for one part, and where each stands in the whole batch. */
 interface Share {
@@ -75,6 +75,15 @@ export class SplitStore<P> implements Store {
   }
 }
 
+/** One store over the partitions of Redis, so that the loss of one primary need not touch the keys of the others. */
+export function overPartitions(stores: readonly Store[]): Store {
+  if (stores.length === 1) return stores[0]!;
+  return new SplitStore<Store>(
+    (s) => stores[partitionOf(counterId(s.limit.rule, s.key), stores.length)]!,
+    (store, steps) => store.apply(steps),
+  );
+}
+
 function refundsFor(passed: readonly Share[], steps: readonly Step[], verdicts: readonly Verdict[]): Step[] {
   const refunds: Step[] = [];
   const refunded = new Map<string, number>();
@@ -82,7 +91,7 @@ function refundsFor(passed: readonly Share[], steps: readonly Step[], verdicts: 
     const { limit, key, operation, cost } = steps[i]!;
     const v = verdicts[i]!;
     if (operation !== CHARGE || !v.fits) continue;
-    refunds.push(step(limit, key, SETTLE, -cost, v.at));
+    refunds.push(undoing(steps[i]!, v));
     const id = counterId(limit.rule, key);
     refunded.set(id, (refunded.get(id) ?? 0) + cost);
     v.remaining += refunded.get(id)!;

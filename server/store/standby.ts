@@ -1,73 +1,68 @@
-import type { Counter } from '../../core/counting/counter.js';
-import { applySteps } from '../../core/counting/counters.js';
-import { BoundedTable } from '../../core/counting/table.js';
-import { MAX_COUNT } from '../../core/input.js';
-import { tokensIn } from '../../core/leasing/terms.js';
-import { isBucket, type Limit } from '../../core/limit.js';
-import { CHARGE, counterId, DRAW, PEEK, SETTLE, type Step, type Store, step, type Verdict } from '../../core/step.js';
-import type { Level } from '../../proto/gen/weir/v1/peer.js';
-import type { MemoryStore } from './memory.js';
+import { counterId, type Step, type Store, type Verdict } from '../../core/step.js';
+import { type Level, Levels, levelOf } from '../../core/usage/levels.js';
+import type { Peer, Peers } from '../peers.js';
+import { SplitStore } from './split.js';
 
-const MAX_DEBTS = 100_000;
-const PARTS = 4;
+/** The usage of a shorter limit is not worth a call to every node. */
+const RECALLED_PERIOD_MS = 10_000;
 
-/** An owner's counters while Redis is down. They outlast its return, and start from what Redis last said. */
-export class Standby implements Store {
-  /** Tokens of a bucket that were given out here. Redis does not know, so it gives them out again when it returns. */
-  private readonly debts = new BoundedTable(MAX_DEBTS);
+/** Raises keys in this node's memory to these levels, and then applies the steps there. */
+export type DecideHere = (steps: readonly Step[], levels: readonly Level[]) => Promise<Verdict[]>;
 
-  constructor(private readonly memory: MemoryStore) {}
+/** Stands in for Redis: each key's owner decides it from memory, from the highest level that any node has heard. */
+export class Standby {
+  /** What owners have said in this outage. A new owner goes on from it. */
+  heard: Levels;
+
+  /** `stored` is what Redis last said. */
+  constructor(
+    private readonly stored: Levels,
+    private readonly maxKeys: number,
+    private readonly peers: Pick<Peers, 'ownerOf' | 'recall'>,
+    private readonly here: DecideHere,
+  ) {
+    this.heard = new Levels(maxKeys);
+  }
 
   async apply(steps: readonly Step[]): Promise<Verdict[]> {
-    const now = this.memory.clock.now();
-    const verdicts = applySteps(this.memory.table, steps, now);
-    steps.forEach(({ limit, key, operation, cost }, i) => {
-      if (!isBucket(limit.algorithm) || (operation !== CHARGE && operation !== DRAW)) return;
-      const { fits, waitMs } = verdicts[i]!;
-      const tokens = (this.debtOf(limit, key, now)?.used ?? 0) + (operation === DRAW ? waitMs : fits ? cost : 0);
-      if (tokens === 0) return;
-      const used = Math.min(limit.capacity, tokens);
-      const debt = { algorithm: limit.algorithm, used, at: now, mark: 0, since: 0, entries: undefined, head: 0 };
-      this.debts.set(counterId(limit.rule, key), debt, now, limit.perMs, used / Math.max(1, limit.capacity));
-    });
+    const unseen = steps.filter(
+      ({ limit, key }) => limit.perMs >= RECALLED_PERIOD_MS && !limit.concurrent && !this.heard.get(limit.rule, key),
+    );
+    const recalled = await this.peers.recall(unseen.map(({ limit, key }) => ({ rule: limit.rule, key })));
+    const owners: Store = new SplitStore<Peer | undefined>(
+      (s) => this.peers.ownerOf(counterId(s.limit.rule, s.key)),
+      (owner, own) => {
+        const levels = recalled.filter(({ rule, key }) => this.peers.ownerOf(counterId(rule, key)) === owner);
+        const answer = this.applyAt(owner, own, levels);
+        return owner ? answer.catch(() => this.applyAt(undefined, own, levels)) : answer;
+      },
+    );
+    const verdicts = await owners.apply(steps);
+    for (const v of verdicts) v.degraded = true;
     return verdicts;
   }
 
-  /** Raises a key's usage to a level that some node heard from Redis. */
-  raise(limit: Limit, level: Level): void {
-    const now = this.memory.clock.now();
-    if (isBucket(limit.algorithm)) this.raiseBucket(limit, level, now);
-    else this.raiseWindow(limit, level, now);
+  /** Undefined if the key has no usage that this node knows of, or none that `asker` has not taken. */
+  levelOf(rule: string, key: string, asker?: object): Level | undefined {
+    const heard = this.heard.get(rule, key) ?? this.stored.get(rule, key);
+    return heard && (!asker || heard.takenBy !== asker) ? levelOf(key, heard, performance.now()) : undefined;
   }
 
-  forget(id: string): void {
-    this.memory.table.delete(id);
-    this.debts.delete(id);
+  /** Call when Redis has all the usage again. */
+  rest(): void {
+    this.heard = new Levels(this.maxKeys);
   }
 
-  /** With its debt counted in, a bucket is one burst ahead at most, however often Redis comes and goes. */
-  private raiseBucket(limit: Limit, { key, resetMs, ageMs }: Level, now: number): void {
-    const { table } = this.memory;
-    const debt = this.debtOf(limit, key, now);
-    const used = tokensIn(limit, resetMs - ageMs) + (debt && debt.at < now - ageMs ? debt.used : 0);
-    const [here] = applySteps(table, [step(limit, key, PEEK, 0)], now);
-    const more = used - tokensIn(limit, here!.resetMs);
-    // A hair less, or rounding could cost a whole token.
-    if (more > 0) applySteps(table, [step(limit, key, SETTLE, more * (1 - 1e-12))], now);
-  }
-
-  /** Only the end of a sliding window's usage is known, so it runs out in even parts between now and then. */
-  private raiseWindow(limit: Limit, { key, remaining, resetMs, ageMs }: Level, now: number): void {
-    for (let part = 1; part <= PARTS; part++) {
-      const endsAt = now + (Math.min(limit.perMs, resetMs - ageMs) * part) / PARTS;
-      const chargedAt = limit.algorithm === 'fixed-window' ? now - ageMs : endsAt - limit.perMs;
-      const left = limit.capacity - ((limit.capacity - remaining) * part) / PARTS;
-      applySteps(this.memory.table, [step(limit, key, DRAW, MAX_COUNT, left)], chargedAt);
-    }
-  }
-
-  private debtOf(limit: Limit, key: string, now: number): Counter | undefined {
-    const debt = this.debts.get(counterId(limit.rule, key));
-    return debt && now - debt.at < limit.perMs ? debt : undefined;
+  private async applyAt(
+    owner: Peer | undefined,
+    steps: readonly Step[],
+    recalled: readonly Level[],
+  ): Promise<Verdict[]> {
+    const taker = owner ?? this;
+    const levels = [...recalled, ...steps.flatMap(({ limit, key }) => this.levelOf(limit.rule, key, taker) ?? [])];
+    const verdicts = await (owner ? owner.apply(steps, levels) : this.here(steps, levels));
+    const now = performance.now();
+    for (const [i, s] of steps.entries()) this.heard.remember(s, verdicts[i]!, now, taker);
+    return verdicts;
   }
 }

@@ -85,7 +85,14 @@ export async function* outage(short: boolean): AsyncIterable<Finding> {
   yield leased(short, 'Every node down: a leased key over its limit', across(0), downAt);
   yield leased(short, 'Every node down: a leased key whose demand then rises', across(2), downAt);
   yield leased(short, 'Every node down: a leased key with light callers too', joined(across(1), light!), downAt);
-  yield held(short, `Every node down: 5 a minute among ${CLIENTS} clients`, logins!, admittedIn(logins!), 10, 5);
+  yield held(
+    short,
+    `Every node down: 5 a minute among ${CLIENTS} clients`,
+    logins!,
+    admittedIn(logins!),
+    5 + CLIENTS,
+    5,
+  );
   yield* obeyed(short, 'Every node down', after.slice(3));
   await Promise.all([load.close(), few.close()]);
 

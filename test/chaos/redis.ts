@@ -45,6 +45,7 @@ export async function* redis(short: boolean): AsyncIterable<Finding> {
     yield await faults.suffer({ name: 'Redis out of memory', run: () => fill(downMs) });
   }
   yield await faults.suffer({ name: 'Redis restarted empty', run: () => kill(downMs, true), losesData: true });
+  yield await faults.suffer({ name: 'Redis flushed', run: () => command(server, 'flushall'), losesData: true });
   const rounds = short ? 1 : 4;
   yield await faults.suffer({
     name: `Redis killed, hung and out of memory in turn, ${3 * rounds} faults`,

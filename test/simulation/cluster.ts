@@ -1,6 +1,6 @@
 import { pino } from 'pino';
+import { pause } from '../../client/cancel.js';
 import type { RulesDocument } from '../../core/rules.js';
-import type { Store } from '../../core/step.js';
 import type { ForwardRequest, ForwardResponse } from '../../proto/gen/weir/v1/peer.js';
 import { answerForward } from '../../server/api/forward.js';
 import type { Call } from '../../server/api/session.js';
@@ -31,6 +31,7 @@ export class Node implements Listener {
   readonly view: ClusterView;
   readonly engine: Engine;
   readonly coordination: EtcdLink;
+  membership!: Membership;
   received = 0;
   private readonly streams: Streams;
 
@@ -39,13 +40,21 @@ export class Node implements Listener {
     this.engine = assembleEngine({
       coordination: this.coordination,
       memory: new MemoryStore(10_000),
-      redis: { through: (wrap: (lane: Store) => Store) => wrap(redis.connect()) },
+      redis: redis.connect(),
       rules,
       peerTimeoutMs: STORE_TIMEOUT_MS,
       log,
     }).engine;
     this.view = this.engine.view;
     this.streams = new Streams(this.view, this.engine, new Shedder(STORE_TIMEOUT_MS / 2), log);
+  }
+
+  /** As on SIGTERM. */
+  async stop(): Promise<void> {
+    this.streams.drain();
+    await this.membership.stop();
+    for (let left = 250; left > 0 && this.streams.size > 0; left--) await pause(20, undefined);
+    await this.engine.save();
   }
 
   accept(call: Call): void {
@@ -65,7 +74,8 @@ export class Cluster {
 
   constructor(
     size: number,
-    readonly rules: RulesDocument,
+    /** The file that a node gets when it starts. */
+    public rules: RulesDocument,
     private readonly onNode: (node: Node) => void = () => {},
   ) {
     listeners.clear();
@@ -80,8 +90,10 @@ export class Cluster {
       this.nodes[index] = node;
       this.onNode(node);
       await node.coordination.start();
+      await node.engine.start();
       listeners.set(address, node);
-      new Membership(node.view, node.coordination, address, log).offer(this.rules);
+      node.membership = new Membership(node.view, node.coordination, address, log);
+      node.membership.offer(this.rules);
     });
   }
 }

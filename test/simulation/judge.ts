@@ -61,7 +61,7 @@ export class Judge {
     world.note(decision.remaining * 4 + Number(allowed) * 2 + Number(degraded));
     if (this.isCalm) this.countCalm(client, first.rule, second !== undefined, decision);
     if (second?.rule === 'witness' && !allowed && !degraded) {
-      const charged = this.cluster.redis.table.get(counterId(second.rule, second.key))?.used;
+      const charged = this.cluster.redis.get(counterId(second.rule, second.key))?.used;
       if (charged) world.fail('promise 3: a refused request was charged');
     }
     if (!allowed || degraded) return;

@@ -5,6 +5,7 @@ import { parseArgs } from 'node:util';
 import { PLANTS } from './plants.js';
 import { runSeed } from './seed.js';
 import { measureFleet } from './sizing.js';
+import { runUsageSeed } from './usage/seed.js';
 
 const { values } = parseArgs({
   options: {
@@ -25,8 +26,9 @@ if (values.sizing) {
   if (values.plant) PLANTS[values.plant]!();
   let failed = 0;
   for (let seed = from; seed < from + seeds && !(values.plant && failed); seed++) {
-    const { failure, trace, story } = await runSeed(seed);
-    if (values.trace) console.log(`seed ${seed}: ${trace}`);
+    const storm = await runSeed(seed);
+    const { failure, trace, story } = storm.failure ? storm : await runUsageSeed(seed);
+    if (values.trace) console.log(`seed ${seed}: ${storm.trace} ${trace}`);
     if (failure === undefined) continue;
     failed++;
     const replay = `replay: make simulate FROM=${seed} SEEDS=1${values.plant ? ` PLANT=${values.plant}` : ''}`;

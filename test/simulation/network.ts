@@ -125,7 +125,13 @@ Object.assign(Client.prototype, {
     else {
       if (!accepted.has(there)) accepted.set(there, []);
       accepted.get(there)!.push(far);
-      new Pipe(here, there).send(() => far.writable && listener.accept(far as unknown as Call));
+      new Pipe(here, there).send(() => {
+        try {
+          if (far.writable) listener.accept(far as unknown as Call);
+        } catch {
+          near.reset(1);
+        }
+      });
     }
     return near;
   },

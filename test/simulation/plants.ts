@@ -1,10 +1,17 @@
 // Faults planted by hand, which the simulation must catch.
 import { Breakers } from '../../client/breakers/breakers.js';
 import { LocalBreaker } from '../../client/breakers/local-breaker.js';
+import { Outage } from '../../client/limits/outage.js';
+import { Link } from '../../client/link/link.js';
+import { NodeClock } from '../../client/link/node-clock.js';
 import { Stream } from '../../client/link/stream.js';
 import { Tally } from '../../core/breaking/tally.js';
 import { Lease } from '../../core/leasing/lease.js';
 import { LeasePlan } from '../../core/leasing/plan.js';
+import { Backlog } from '../../core/usage/backlog.js';
+import { ExpiryKeeper } from '../../server/store/expiry-keeper.js';
+import { FailoverStore } from '../../server/store/failover-store.js';
+import { Handover } from '../../server/store/handover.js';
 import { Redis } from './redis.js';
 
 // biome-ignore lint/suspicious/noExplicitAny: a plant reaches into any method, private ones too
@@ -42,4 +49,15 @@ export const PLANTS: Record<string, () => void> = {
   'worst-client-counts': () => override(Tally, 'active', () => []),
   'probes-without-permit': () =>
     override(LocalBreaker, 'askFleet', () => ({ allowed: true, probe: true, end: () => {} })),
+  'no-write-back': () => override(Backlog, 'add', () => {}),
+  'late-batch-counts': () => {
+    override(NodeClock, 'timeAt', () => 0);
+    override(Link, 'undo', () => {});
+  },
+  // Every call that got no answer is taken to have run.
+  'unread-receipts': () => override(FailoverStore, 'resolve', (resolve, doubt) => resolve(doubt, true)),
+  'no-restore': () => override(FailoverStore, 'raise', async () => 0),
+  'forgetful-client': () => override(Outage, 'limitsFor', (_, { limit }) => [limit]),
+  'no-handover': () => override(Handover, 'leave', async () => {}),
+  'old-expiry': () => override(ExpiryKeeper, 'tick', () => {}),
 };

@@ -1,60 +1,104 @@
 import { within } from '../../client/deadline.js';
-import { applySteps } from '../../core/counting/counters.js';
-import { BoundedTable } from '../../core/counting/table.js';
-import {
-  CHARGE,
-  counterId,
-  DRAW,
-  refuses,
-  requestEnd,
-  SETTLE,
-  type Step,
-  type Store,
-  type Verdict,
-} from '../../core/step.js';
+import type { Counter } from '../../core/counting/counter.js';
+import { applySteps, type CounterTable } from '../../core/counting/counters.js';
+import { BACKDATE, counterId, forEachCharge, type Step, type Verdict } from '../../core/step.js';
+import { NotRun, type Partition, type Probe, type SharedStore, type Stamp } from '../../server/store/partition.js';
 import { EPOCH, world } from './globals.js';
 import { Pipe } from './network.js';
 import { Process } from './world.js';
 
 export const STORE_TIMEOUT_MS = 100;
+const PATIENCE_MS = 1000;
+/** The script keeps each counter this much longer than its usage. */
+const SPARE_MS = 2000;
 
-/** The shipped arithmetic behind a network, with books of what it has issued. */
-export class Redis {
+interface Data {
+  readonly counters: Map<string, { counter: Counter; expiresAt: number }>;
+  readonly receipts: Map<number, { first: number; last: number }>;
+}
+
+/** The shipped arithmetic behind a network, with the receipts of lua/call.lua and books of what it has issued. */
+export class Redis implements CounterTable {
   readonly process = new Process('redis');
-  readonly table = new BoundedTable(1_000_000);
+  /** Replace it to lose data. */
+  data: Data = { counters: new Map(), receipts: new Map() };
   /** Tokens given out and not handed back, by counter. */
   readonly issued = new Map<string, number>();
   calls = 0;
   steps = 0;
+  private connections = 0;
+
+  get(id: string): Counter | undefined {
+    const stored = this.data.counters.get(id);
+    return stored && stored.expiresAt > EPOCH + world.now ? { ...stored.counter } : undefined;
+  }
+
+  set(id: string, counter: Counter, now: number, keepMs: number): void {
+    this.data.counters.set(id, { counter, expiresAt: now + keepMs + SPARE_MS });
+  }
+
+  pin(id: string, _now: number, until: number): void {
+    const stored = this.get(id) && this.data.counters.get(id);
+    if (stored) stored.expiresAt = Math.max(stored.expiresAt, until);
+  }
 
   /** A connection from the current process. */
-  connect(): Store {
+  connect(): SharedStore {
+    const node = this.connections++;
     const [out, back] = [new Pipe(world.current, this.process), new Pipe(this.process, world.current)];
-    const call = (steps: readonly Step[]) =>
-      new Promise<Verdict[]>((resolve) => {
+    const call = <T>(timeoutMs: number, serve: () => T): Promise<T> => {
+      const answer = new Promise<T>((resolve, reject) => {
         out.send(() => {
-          const verdicts = this.apply(steps);
-          back.send(() => resolve(verdicts));
+          try {
+            const result = serve();
+            back.send(() => resolve(result));
+          } catch (error) {
+            back.send(() => reject(error));
+          }
         });
       });
-    return { apply: (steps) => within(STORE_TIMEOUT_MS, 'Redis', call(steps)) };
+      return within(timeoutMs, 'Redis', answer);
+    };
+    const partition: Partition = {
+      // Short, since no connection is ever made anew here to tell that Redis is back.
+      probe: (stamp) => call(4 * STORE_TIMEOUT_MS, () => this.sign(node, stamp)),
+      send: (steps, stamp, patient) =>
+        call(patient ? PATIENCE_MS : STORE_TIMEOUT_MS, () => {
+          this.sign(node, stamp);
+          return { verdicts: this.apply(steps), stamped: true };
+        }),
+    };
+    const keysOf = (lead: string) =>
+      [...this.data.counters.keys()].filter((id) => id.startsWith(lead)).map((id) => id.slice(lead.length));
+    return {
+      partitions: [partition],
+      timeoutMs: STORE_TIMEOUT_MS,
+      async *scan(rule) {
+        yield await call(PATIENCE_MS, () => keysOf(counterId(rule, '')));
+      },
+    };
   }
 
   apply(steps: readonly Step[]): Verdict[] {
     this.calls++;
     this.steps += steps.length;
-    const verdicts = applySteps(this.table, steps, EPOCH + world.now);
-    for (let start = 0, end = 0; start < steps.length; start = end) {
-      end = requestEnd(steps, start);
-      if (steps.slice(start, end).some((s, i) => refuses(s, verdicts[start + i]!))) continue;
-      for (let i = start; i < end; i++) {
-        const { limit, key, operation, cost } = steps[i]!;
-        const id = counterId(limit.rule, key);
-        const tokens =
-          operation === DRAW ? verdicts[i]!.waitMs : operation === CHARGE || operation === SETTLE ? cost : 0;
-        this.issued.set(id, (this.issued.get(id) ?? 0) + tokens);
-      }
-    }
+    const now = EPOCH + world.now;
+    const verdicts = applySteps(this, steps, now);
+    for (const [i, { limit, key }] of steps.entries())
+      this.pin(counterId(limit.rule, key), now, now + verdicts[i]!.resetMs);
+    forEachCharge(steps, verdicts, ({ limit, key, operation }, tokens) => {
+      const id = counterId(limit.rule, key);
+      if (operation !== BACKDATE) this.issued.set(id, (this.issued.get(id) ?? 0) + tokens);
+    });
     return verdicts;
+  }
+
+  private sign(node: number, { sequence, confirmed, notAfter }: Stamp): Probe {
+    const clock = EPOCH + world.now;
+    const { first, last } = this.data.receipts.get(node) ?? { first: 0, last: 0 };
+    if (clock > notAfter) throw new NotRun('late', 'too late');
+    if (last < confirmed) throw new NotRun('lost', 'data is missing');
+    this.data.receipts.set(node, { first: sequence > last + 1 ? sequence : first, last: Math.max(sequence, last) });
+    return { clock, firstRun: first, lastRun: last };
   }
 }

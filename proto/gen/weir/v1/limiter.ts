@@ -29,6 +29,8 @@ export const Operation = {
   /** DRAW - Between nodes only. */
   DRAW: 2,
   SETTLE: 3,
+  BACKDATE: 4,
+  RAISE: 5,
 } as const;
 
 export type Operation = typeof Operation[keyof typeof Operation];
@@ -38,6 +40,8 @@ export namespace Operation {
   export type PEEK = typeof Operation.PEEK;
   export type DRAW = typeof Operation.DRAW;
   export type SETTLE = typeof Operation.SETTLE;
+  export type BACKDATE = typeof Operation.BACKDATE;
+  export type RAISE = typeof Operation.RAISE;
 }
 
 export interface Check {
@@ -216,6 +220,23 @@ export interface Strikes {
   count: number;
 }
 
+/** Calls on one key that a client admitted while no node answered. */
+export interface Admitted {
+  rule: string;
+  key: string;
+  /** How many tokens, and how long ago, the oldest first. Up to 256 of each. */
+  tokens: number[];
+  ageMs: number[];
+}
+
+/** Charges what was admitted in an outage, at the time when it happened. What has run out by now is left out. */
+export interface WriteBack {
+  /** Unique to these admissions. It makes a retry safe: one id is charged once in ten minutes. */
+  id: string;
+  /** Up to 256 keys, with up to 2,048 entries in all. */
+  admitted: Admitted[];
+}
+
 export interface Ban {
   /** The rule whose refusals led to it. */
   rule: string;
@@ -236,6 +257,7 @@ export interface ReportRequest {
   /** Asks for a permit to probe each of these. */
   probes: BreakerId[];
   strikes: Strikes[];
+  writeBack?: WriteBack | undefined;
 }
 
 export interface ReportResponse {
@@ -288,7 +310,14 @@ export interface SyncRequest {
   id: number;
   /** One of the two. */
   batch?: Batch | undefined;
-  report?: ReportRequest | undefined;
+  report?:
+    | ReportRequest
+    | undefined;
+  /**
+   * When the client gives the batch up, by the node's `time`. A node that cannot answer by then gives the fault
+   * `late`, and charges nothing. 0 for never.
+   */
+  notAfter: number;
 }
 
 /** A client's place among the clients of the whole cluster. */
@@ -331,7 +360,11 @@ export interface SyncResponse {
   /** Those that began or were lifted. The first message lists all; with `complete`, those left out are over. */
   bans: Ban[];
   /** A key that an operator has reset. Forget any refusal of it. */
-  resetKey?: Check | undefined;
+  resetKey?:
+    | Check
+    | undefined;
+  /** A steady clock of this node's own, in ms, for `not_after`. */
+  time: number;
 }
 
 function createBaseCheck(): Check {
@@ -1816,6 +1849,192 @@ export const Strikes: MessageFns<Strikes> = {
   },
 };
 
+function createBaseAdmitted(): Admitted {
+  return { rule: "", key: "", tokens: [], ageMs: [] };
+}
+
+export const Admitted: MessageFns<Admitted> = {
+  encode(message: Admitted, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.key !== "") {
+      writer.uint32(18).string(message.key);
+    }
+    if (message.tokens.length !== 0) {
+      writer.uint32(26).fork();
+      for (const v of message.tokens) {
+        writer.double(v);
+      }
+      writer.join();
+    }
+    if (message.ageMs.length !== 0) {
+      writer.uint32(34).fork();
+      for (const v of message.ageMs) {
+        writer.double(v);
+      }
+      writer.join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Admitted {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseAdmitted();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag === 25) {
+              message.tokens.push(reader.double());
+
+              continue;
+            }
+
+            if (tag === 26) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.tokens.push(reader.double());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 4: {
+            if (tag === 33) {
+              message.ageMs.push(reader.double());
+
+              continue;
+            }
+
+            if (tag === 34) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.ageMs.push(reader.double());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Admitted>): Admitted {
+    return Admitted.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Admitted>): Admitted {
+    const message = createBaseAdmitted();
+    message.rule = object.rule ?? "";
+    message.key = object.key ?? "";
+    message.tokens = object.tokens?.map((e) => e) || [];
+    message.ageMs = object.ageMs?.map((e) => e) || [];
+    return message;
+  },
+};
+
+function createBaseWriteBack(): WriteBack {
+  return { id: "", admitted: [] };
+}
+
+export const WriteBack: MessageFns<WriteBack> = {
+  encode(message: WriteBack, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== "") {
+      writer.uint32(10).string(message.id);
+    }
+    for (const v of message.admitted) {
+      Admitted.encode(v!, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): WriteBack {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWriteBack();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.admitted.push(Admitted.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<WriteBack>): WriteBack {
+    return WriteBack.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<WriteBack>): WriteBack {
+    const message = createBaseWriteBack();
+    message.id = object.id ?? "";
+    message.admitted = object.admitted?.map((e) => Admitted.fromPartial(e)) || [];
+    return message;
+  },
+};
+
 function createBaseBan(): Ban {
   return { rule: "", key: "", leftMs: 0 };
 }
@@ -1896,7 +2115,17 @@ export const Ban: MessageFns<Ban> = {
 };
 
 function createBaseReportRequest(): ReportRequest {
-  return { client: "", sequence: 0, settlements: [], renewals: [], usage: [], outcomes: [], probes: [], strikes: [] };
+  return {
+    client: "",
+    sequence: 0,
+    settlements: [],
+    renewals: [],
+    usage: [],
+    outcomes: [],
+    probes: [],
+    strikes: [],
+    writeBack: undefined,
+  };
 }
 
 export const ReportRequest: MessageFns<ReportRequest> = {
@@ -1924,6 +2153,9 @@ export const ReportRequest: MessageFns<ReportRequest> = {
     }
     for (const v of message.strikes) {
       Strikes.encode(v!, writer.uint32(82).fork()).join();
+    }
+    if (message.writeBack !== undefined) {
+      WriteBack.encode(message.writeBack, writer.uint32(90).fork()).join();
     }
     return writer;
   },
@@ -2005,6 +2237,14 @@ export const ReportRequest: MessageFns<ReportRequest> = {
             message.strikes.push(Strikes.decode(reader, reader.uint32()));
             continue;
           }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.writeBack = WriteBack.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2030,6 +2270,9 @@ export const ReportRequest: MessageFns<ReportRequest> = {
     message.outcomes = object.outcomes?.map((e) => Outcomes.fromPartial(e)) || [];
     message.probes = object.probes?.map((e) => BreakerId.fromPartial(e)) || [];
     message.strikes = object.strikes?.map((e) => Strikes.fromPartial(e)) || [];
+    message.writeBack = (object.writeBack !== undefined && object.writeBack !== null)
+      ? WriteBack.fromPartial(object.writeBack)
+      : undefined;
     return message;
   },
 };
@@ -2498,7 +2741,7 @@ export const Verdicts: MessageFns<Verdicts> = {
 };
 
 function createBaseSyncRequest(): SyncRequest {
-  return { id: 0, batch: undefined, report: undefined };
+  return { id: 0, batch: undefined, report: undefined, notAfter: 0 };
 }
 
 export const SyncRequest: MessageFns<SyncRequest> = {
@@ -2511,6 +2754,9 @@ export const SyncRequest: MessageFns<SyncRequest> = {
     }
     if (message.report !== undefined) {
       ReportRequest.encode(message.report, writer.uint32(26).fork()).join();
+    }
+    if (message.notAfter !== 0) {
+      writer.uint32(33).double(message.notAfter);
     }
     return writer;
   },
@@ -2552,6 +2798,14 @@ export const SyncRequest: MessageFns<SyncRequest> = {
             message.report = ReportRequest.decode(reader, reader.uint32());
             continue;
           }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.notAfter = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2574,6 +2828,7 @@ export const SyncRequest: MessageFns<SyncRequest> = {
     message.report = (object.report !== undefined && object.report !== null)
       ? ReportRequest.fromPartial(object.report)
       : undefined;
+    message.notAfter = object.notAfter ?? 0;
     return message;
   },
 };
@@ -2727,6 +2982,7 @@ function createBaseSyncResponse(): SyncResponse {
     crowded: false,
     bans: [],
     resetKey: undefined,
+    time: 0,
   };
 }
 
@@ -2770,6 +3026,9 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     }
     if (message.resetKey !== undefined) {
       Check.encode(message.resetKey, writer.uint32(202).fork()).join();
+    }
+    if (message.time !== 0) {
+      writer.uint32(209).double(message.time);
     }
     return writer;
   },
@@ -2891,6 +3150,14 @@ export const SyncResponse: MessageFns<SyncResponse> = {
             message.resetKey = Check.decode(reader, reader.uint32());
             continue;
           }
+          case 26: {
+            if (tag !== 209) {
+              break;
+            }
+
+            message.time = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2927,6 +3194,7 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     message.resetKey = (object.resetKey !== undefined && object.resetKey !== null)
       ? Check.fromPartial(object.resetKey)
       : undefined;
+    message.time = object.time ?? 0;
     return message;
   },
 };

@@ -16,7 +16,7 @@ import {
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
 import { KeyLease, NodeState } from "./admin.js";
-import { Batch, ReportRequest, ReportResponse, Verdicts } from "./limiter.js";
+import { Batch, Check, ReportRequest, ReportResponse, Verdicts } from "./limiter.js";
 
 export const protobufPackage = "weir.v1";
 
@@ -30,23 +30,48 @@ export interface ForwardRequest {
     | undefined;
   /** Breaker records, as etcd stores them. They also travel this way, so that they arrive while etcd is down. */
   breakers: string[];
-  /** What the sender last heard from Redis of the batch's keys. */
-  levels: Level[];
   /** Ban records, which travel as breaker records do. */
   bans: string[];
+  /** What nodes last heard of the batch's keys. */
+  levels: Level[];
+  /** Asks what the receiver last heard of these keys. */
+  recall: Check[];
+  catchUp?:
+    | CatchUp
+    | undefined;
+  /** From a node that is leaving: what Redis last told it, and what owners have in this outage. */
+  storedLevels: Level[];
+  standbyLevels: Level[];
 }
 
+/** A key's usage. */
 export interface Level {
   rule: string;
   key: string;
-  remaining: number;
-  resetMs: number;
+  /** How long ago the newest of the tokens was charged. */
   ageMs: number;
+  tokens: number;
+  /** Until all of them have run out. */
+  leftMs: number;
+}
+
+/** Redis is back for the sender. The answer waits until the receiver has restored any usage that Redis lost. */
+export interface CatchUp {
+  /** 0, or on a Redis Cluster the number of a hash tag. */
+  partition: number;
+  /** And until it has charged what it admitted meanwhile. */
+  writeBack: boolean;
 }
 
 export interface ForwardResponse {
   reports: ReportResponse[];
-  verdicts?: Verdicts | undefined;
+  verdicts?:
+    | Verdicts
+    | undefined;
+  /** For `recall`. */
+  levels: Level[];
+  /** For `catch_up`: the receiver did it in time. */
+  caughtUp: boolean;
 }
 
 export interface DescribeRequest {
@@ -74,7 +99,17 @@ export interface ForgetResponse {
 }
 
 function createBaseForwardRequest(): ForwardRequest {
-  return { reports: [], batch: undefined, breakers: [], levels: [], bans: [] };
+  return {
+    reports: [],
+    batch: undefined,
+    breakers: [],
+    bans: [],
+    levels: [],
+    recall: [],
+    catchUp: undefined,
+    storedLevels: [],
+    standbyLevels: [],
+  };
 }
 
 export const ForwardRequest: MessageFns<ForwardRequest> = {
@@ -88,11 +123,23 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
     for (const v of message.breakers) {
       writer.uint32(26).string(v!);
     }
-    for (const v of message.levels) {
-      Level.encode(v!, writer.uint32(34).fork()).join();
-    }
     for (const v of message.bans) {
       writer.uint32(82).string(v!);
+    }
+    for (const v of message.levels) {
+      Level.encode(v!, writer.uint32(90).fork()).join();
+    }
+    for (const v of message.recall) {
+      Check.encode(v!, writer.uint32(98).fork()).join();
+    }
+    if (message.catchUp !== undefined) {
+      CatchUp.encode(message.catchUp, writer.uint32(106).fork()).join();
+    }
+    for (const v of message.storedLevels) {
+      Level.encode(v!, writer.uint32(114).fork()).join();
+    }
+    for (const v of message.standbyLevels) {
+      Level.encode(v!, writer.uint32(122).fork()).join();
     }
     return writer;
   },
@@ -134,20 +181,52 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
             message.breakers.push(reader.string());
             continue;
           }
-          case 4: {
-            if (tag !== 34) {
-              break;
-            }
-
-            message.levels.push(Level.decode(reader, reader.uint32()));
-            continue;
-          }
           case 10: {
             if (tag !== 82) {
               break;
             }
 
             message.bans.push(reader.string());
+            continue;
+          }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.levels.push(Level.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.recall.push(Check.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 13: {
+            if (tag !== 106) {
+              break;
+            }
+
+            message.catchUp = CatchUp.decode(reader, reader.uint32());
+            continue;
+          }
+          case 14: {
+            if (tag !== 114) {
+              break;
+            }
+
+            message.storedLevels.push(Level.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 15: {
+            if (tag !== 122) {
+              break;
+            }
+
+            message.standbyLevels.push(Level.decode(reader, reader.uint32()));
             continue;
           }
         }
@@ -170,14 +249,20 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
     message.reports = object.reports?.map((e) => ReportRequest.fromPartial(e)) || [];
     message.batch = (object.batch !== undefined && object.batch !== null) ? Batch.fromPartial(object.batch) : undefined;
     message.breakers = object.breakers?.map((e) => e) || [];
-    message.levels = object.levels?.map((e) => Level.fromPartial(e)) || [];
     message.bans = object.bans?.map((e) => e) || [];
+    message.levels = object.levels?.map((e) => Level.fromPartial(e)) || [];
+    message.recall = object.recall?.map((e) => Check.fromPartial(e)) || [];
+    message.catchUp = (object.catchUp !== undefined && object.catchUp !== null)
+      ? CatchUp.fromPartial(object.catchUp)
+      : undefined;
+    message.storedLevels = object.storedLevels?.map((e) => Level.fromPartial(e)) || [];
+    message.standbyLevels = object.standbyLevels?.map((e) => Level.fromPartial(e)) || [];
     return message;
   },
 };
 
 function createBaseLevel(): Level {
-  return { rule: "", key: "", remaining: 0, resetMs: 0, ageMs: 0 };
+  return { rule: "", key: "", ageMs: 0, tokens: 0, leftMs: 0 };
 }
 
 export const Level: MessageFns<Level> = {
@@ -188,14 +273,14 @@ export const Level: MessageFns<Level> = {
     if (message.key !== "") {
       writer.uint32(18).string(message.key);
     }
-    if (message.remaining !== 0) {
-      writer.uint32(25).double(message.remaining);
-    }
-    if (message.resetMs !== 0) {
-      writer.uint32(33).double(message.resetMs);
-    }
     if (message.ageMs !== 0) {
       writer.uint32(41).double(message.ageMs);
+    }
+    if (message.tokens !== 0) {
+      writer.uint32(49).double(message.tokens);
+    }
+    if (message.leftMs !== 0) {
+      writer.uint32(57).double(message.leftMs);
     }
     return writer;
   },
@@ -229,28 +314,28 @@ export const Level: MessageFns<Level> = {
             message.key = reader.string();
             continue;
           }
-          case 3: {
-            if (tag !== 25) {
-              break;
-            }
-
-            message.remaining = reader.double();
-            continue;
-          }
-          case 4: {
-            if (tag !== 33) {
-              break;
-            }
-
-            message.resetMs = reader.double();
-            continue;
-          }
           case 5: {
             if (tag !== 41) {
               break;
             }
 
             message.ageMs = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 49) {
+              break;
+            }
+
+            message.tokens = reader.double();
+            continue;
+          }
+          case 7: {
+            if (tag !== 57) {
+              break;
+            }
+
+            message.leftMs = reader.double();
             continue;
           }
         }
@@ -272,15 +357,82 @@ export const Level: MessageFns<Level> = {
     const message = createBaseLevel();
     message.rule = object.rule ?? "";
     message.key = object.key ?? "";
-    message.remaining = object.remaining ?? 0;
-    message.resetMs = object.resetMs ?? 0;
     message.ageMs = object.ageMs ?? 0;
+    message.tokens = object.tokens ?? 0;
+    message.leftMs = object.leftMs ?? 0;
+    return message;
+  },
+};
+
+function createBaseCatchUp(): CatchUp {
+  return { partition: 0, writeBack: false };
+}
+
+export const CatchUp: MessageFns<CatchUp> = {
+  encode(message: CatchUp, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.partition !== 0) {
+      writer.uint32(8).uint32(message.partition);
+    }
+    if (message.writeBack !== false) {
+      writer.uint32(16).bool(message.writeBack);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): CatchUp {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseCatchUp();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.partition = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.writeBack = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<CatchUp>): CatchUp {
+    return CatchUp.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<CatchUp>): CatchUp {
+    const message = createBaseCatchUp();
+    message.partition = object.partition ?? 0;
+    message.writeBack = object.writeBack ?? false;
     return message;
   },
 };
 
 function createBaseForwardResponse(): ForwardResponse {
-  return { reports: [], verdicts: undefined };
+  return { reports: [], verdicts: undefined, levels: [], caughtUp: false };
 }
 
 export const ForwardResponse: MessageFns<ForwardResponse> = {
@@ -290,6 +442,12 @@ export const ForwardResponse: MessageFns<ForwardResponse> = {
     }
     if (message.verdicts !== undefined) {
       Verdicts.encode(message.verdicts, writer.uint32(18).fork()).join();
+    }
+    for (const v of message.levels) {
+      Level.encode(v!, writer.uint32(26).fork()).join();
+    }
+    if (message.caughtUp !== false) {
+      writer.uint32(32).bool(message.caughtUp);
     }
     return writer;
   },
@@ -323,6 +481,22 @@ export const ForwardResponse: MessageFns<ForwardResponse> = {
             message.verdicts = Verdicts.decode(reader, reader.uint32());
             continue;
           }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.levels.push(Level.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.caughtUp = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -344,6 +518,8 @@ export const ForwardResponse: MessageFns<ForwardResponse> = {
     message.verdicts = (object.verdicts !== undefined && object.verdicts !== null)
       ? Verdicts.fromPartial(object.verdicts)
       : undefined;
+    message.levels = object.levels?.map((e) => Level.fromPartial(e)) || [];
+    message.caughtUp = object.caughtUp ?? false;
     return message;
   },
 };

@@ -1,0 +1,120 @@
+import { tokensIn } from '../leasing/terms.js';
+import { isBucket, type Limit } from '../limit.js';
+import { RAISE, type Step, step, type Verdict, verdict } from '../step.js';
+import { KeyMap } from './key-map.js';
+
+/** A little usage of a limit this short is not worth the memory. */
+const SHORT_PERIOD_MS = 60_000;
+const LITTLE = 1 / 16;
+const PAGE = 512;
+/** Keeps rounding from costing a bucket a whole token. */
+const A_HAIR_LESS = 1 - 1e-12;
+
+/** A key's usage. See `Level` in peer.proto. */
+export interface Level {
+  rule: string;
+  key: string;
+  tokens: number;
+  ageMs: number;
+  leftMs: number;
+}
+
+/** What a store last said of a key. Times are on the hearer's clock. */
+export interface Heard {
+  /** As it was then. */
+  limit: Limit;
+  remaining: number;
+  resetMs: number;
+  at: number;
+  /** Whoever already counts on from this level, and must not be raised to it again. */
+  takenBy: object | undefined;
+}
+
+/** Undefined once the usage has run out. Only the end of a window's usage is known, so all of it lasts until then. */
+export function levelOf(key: string, { limit, remaining, resetMs, at }: Heard, now: number): Level | undefined {
+  const leftMs = resetMs - (now - at);
+  if (leftMs <= 0) return undefined;
+  const { rule, algorithm } = limit;
+  if (isBucket(algorithm)) return { rule, key, tokens: tokensIn(limit, leftMs) * A_HAIR_LESS, ageMs: 0, leftMs };
+  const ageMs = algorithm === 'fixed-window' ? now - at : limit.perMs - leftMs;
+  return { rule, key, tokens: limit.capacity - remaining, ageMs: Math.max(0, ageMs), leftMs };
+}
+
+export function raiseTo(limit: Limit, { key, tokens, ageMs }: Level): Step {
+  return step(limit, key, RAISE, isBucket(limit.algorithm) ? tokens : Math.ceil(tokens), ageMs);
+}
+
+/** The last level heard of each key that is in use, to go on from when the store is lost. */
+export class Levels {
+  private readonly heard: KeyMap<Heard>;
+
+  constructor(maxKeys: number) {
+    this.heard = new KeyMap(maxKeys, ({ limit, remaining }) => remaining < limit.capacity / 2);
+  }
+
+  remember({ limit, key }: Step, { remaining, resetMs }: Verdict, now: number, takenBy?: object): void {
+    // Permits are renewed, which counts them again wherever they are then kept.
+    if (limit.concurrent) return;
+    const heard = this.heard.get(limit.rule, key);
+    if (heard) {
+      heard.limit = limit;
+      heard.remaining = remaining;
+      heard.resetMs = resetMs;
+      heard.at = now;
+      heard.takenBy = takenBy;
+    } else if (
+      takenBy ||
+      (resetMs > 0 && (limit.perMs > SHORT_PERIOD_MS || remaining <= limit.capacity * (1 - LITTLE)))
+    ) {
+      this.heard.add(limit.rule, key, { limit, remaining, resetMs, at: now, takenBy });
+    }
+  }
+
+  /** Takes a level that another has heard, unless a higher one is known. */
+  learn(limit: Limit, { key, tokens, leftMs }: Level, now: number): void {
+    const heard = this.heard.get(limit.rule, key);
+    if (heard && (levelOf(key, heard, now)?.tokens ?? 0) >= tokens) return;
+    const remaining = Math.max(0, Math.floor(limit.capacity - tokens));
+    this.remember(step(limit, key, RAISE, tokens), verdict(true, remaining, 0, leftMs, 0, false), now);
+  }
+
+  /** Follows a settlement, whose answer tells no level. `charged` is what the store said of the charge. */
+  adjust(s: Step, charged: Verdict, now: number): void {
+    const { limit, key, cost } = s;
+    const { remaining, resetMs, at } = this.heard.get(limit.rule, key) ?? { ...charged, at: now };
+    const leftMs = Math.max(0, resetMs - (now - at));
+    const bucket = isBucket(limit.algorithm) && limit.limit > 0;
+    const windowMs = cost > 0 && limit.algorithm !== 'fixed-window' ? limit.perMs : leftMs;
+    const level = {
+      ...charged,
+      remaining: Math.max(0, Math.min(limit.capacity, remaining - cost)),
+      resetMs: bucket ? leftMs + (cost * limit.perMs) / limit.limit : windowMs,
+    };
+    this.remember(s, level, now);
+  }
+
+  get(rule: string, key: string): Heard | undefined {
+    return this.heard.get(rule, key);
+  }
+
+  forget(rule: string, key: string): void {
+    this.heard.delete(rule, key);
+  }
+
+  /** Frees levels whose usage has run out, among the next `count`. */
+  sweep(now: number, count: number): void {
+    this.heard.sweep(count, ({ at, resetMs }) => now - at >= resetMs);
+  }
+
+  /** Every level. Each page is read when it is asked for. */
+  *pages(clock: () => number): Generator<Level[], void> {
+    let page: Level[] = [];
+    for (const [, key, heard] of this.heard) {
+      const level = levelOf(key, heard, clock());
+      if (level === undefined || page.push(level) < PAGE) continue;
+      yield page;
+      page = [];
+    }
+    if (page.length > 0) yield page;
+  }
+}

@@ -1,0 +1,31 @@
+import { PROBES } from '../core/breaking/rule.js';
+import type { Limit } from '../core/limit.js';
+import { STRIKES } from '../core/policy/ban.js';
+import { Rule, type Rules } from '../core/rules.js';
+import { CHARGE, join, type Step, step } from '../core/step.js';
+import { backdatingSteps, type WriteBack } from '../core/usage/write-back.js';
+
+/** Admits each id of a settlement or a write-back once. No user's rule can have this name. */
+export const ONCE: Rule = new Rule('#once', { limit: 1, per: '10m' });
+
+/** A user's rule, or one of the node's own. */
+export function anyRule({ limits, breakers, bans }: Rules, name: string): { limitFor(key: string): Limit } | undefined {
+  const strikes = name.startsWith(STRIKES) ? bans.get(name.slice(STRIKES.length))?.strikes : undefined;
+  if (strikes) return { limitFor: () => strikes };
+  if (!name.startsWith(PROBES)) return name === ONCE.base.rule ? ONCE : limits.get(name);
+  const probeLimit = breakers.get(name.slice(PROBES.length))?.probeLimit;
+  return probeLimit && { limitFor: () => probeLimit };
+}
+
+/** Under the rules in force. A rule that is gone has nothing to charge. */
+export function backdating(rules: Rules, { admitted }: WriteBack): Step[] {
+  return admitted.flatMap((each) => {
+    const limit = anyRule(rules, each.rule)?.limitFor(each.key);
+    return limit ? backdatingSteps(limit, each) : [];
+  });
+}
+
+/** One request, which passes only the first time that a store sees it. */
+export function writeBackRequest(rules: Rules, writeBack: WriteBack): Step[] {
+  return join([step(ONCE.base, `write-back:${writeBack.id}`, CHARGE, 1), ...backdating(rules, writeBack)]);
+}

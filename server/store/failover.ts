@@ -1,0 +1,159 @@
+import type { Logger } from 'pino';
+import { counterId, type Store } from '../../core/step.js';
+import type { Level, Levels } from '../../core/usage/levels.js';
+import type { PendingWriteBack, WriteBack } from '../../core/usage/write-back.js';
+import type { CatchUp } from '../../proto/gen/weir/v1/peer.js';
+import type { Coordination } from '../coordination/coordination.js';
+import type { Problem, ProblemSource } from '../health/problem.js';
+import { anyRule } from '../internal-rules.js';
+import type { HandedLevels } from '../peers.js';
+import { ExpiryKeeper } from './expiry-keeper.js';
+import { type FailoverParts, FailoverStore } from './failover-store.js';
+import { Handover } from './handover.js';
+import { partitionOf, type SharedStore } from './partition.js';
+import { Recovery } from './recovery.js';
+import { overPartitions } from './split.js';
+
+/** The longest that a leaving node spends on passing its levels on. */
+const HAND_OVER_MS = 3000;
+const TICK_MS = 50;
+const SWEPT_A_TICK = 480;
+/** How long a loss stays among the node's problems, so that an alert can fire and a person can see why. */
+const SHOWN_MS = 15 * 60_000;
+
+/** Counts in Redis, and keeps usage through its outages. */
+export class Failover implements ProblemSource {
+  readonly store: Store;
+  private readonly stores: readonly FailoverStore[];
+  private readonly recoveries: readonly Recovery[];
+  private readonly handover: Handover;
+  private readonly expiry: ExpiryKeeper;
+  private timer: NodeJS.Timeout | undefined;
+  private lostAt = Number.NEGATIVE_INFINITY;
+  private loggedAt = Number.NEGATIVE_INFINITY;
+  private overflowedAt = Number.NEGATIVE_INFINITY;
+  private evictions = 0;
+
+  /** `parts.maxKeys` is for all partitions together. */
+  constructor(
+    redis: SharedStore,
+    private readonly parts: Omit<FailoverParts, 'timeoutMs'>,
+    coordination: Coordination,
+    private readonly log: Logger,
+  ) {
+    const { partitions, timeoutMs } = redis;
+    const each = { ...parts, timeoutMs, maxKeys: Math.ceil(parts.maxKeys / partitions.length) };
+    this.stores = partitions.map((partition) => new FailoverStore(partition, each));
+    this.recoveries = this.stores.map((store, i) => new Recovery(store, i, parts.peers, (n) => this.restored(n)));
+    this.store = overPartitions(this.stores);
+    this.handover = new Handover(parts.view, coordination, log);
+    this.expiry = new ExpiryKeeper(parts.view, redis, log, async (steps) => {
+      const stepsOf = (store: FailoverStore): typeof steps =>
+        steps.filter((s) => this.storeOf(s.limit.rule, s.key) === store);
+      for (const store of this.stores) await store.touch(stepsOf(store));
+    });
+  }
+
+  get problems(): Problem[] {
+    const now = performance.now();
+    const problems: Problem[] = [];
+    if (now - this.lostAt < SHOWN_MS) {
+      const text =
+        'Redis lost data in the last 15 minutes. Nodes restored the usage that they knew; other keys began afresh.';
+      problems.push({ kind: 'data-loss', text });
+    }
+    if (now - this.overflowedAt < SHOWN_MS) {
+      const text = 'Too many keys were used while Redis was down, so some of their calls will not be charged.';
+      problems.push({ kind: 'backlog-full', text });
+    }
+    return [...problems, ...this.expiry.problems];
+  }
+
+  /** Resolves after the first attempt to reach Redis. */
+  async start(): Promise<void> {
+    this.adopt();
+    await Promise.all(this.recoveries.map((recovery) => recovery.tick()));
+    this.timer = setInterval(() => this.tick(), TICK_MS).unref();
+  }
+
+  async writeBack(writeBack: WriteBack): Promise<void> {
+    await Promise.all(this.split({ ...writeBack, at: performance.now() }).map(([store, part]) => store.takeOver(part)));
+  }
+
+  levelOf(rule: string, key: string): Level | undefined {
+    return this.storeOf(rule, key).standby.levelOf(rule, key);
+  }
+
+  async catchUp({ partition, writeBack }: CatchUp): Promise<boolean> {
+    return (await this.recoveries[partition]?.catchUp(writeBack)) ?? false;
+  }
+
+  forget(rule: string, key: string): void {
+    this.storeOf(rule, key).forget(rule, key);
+  }
+
+  /** Takes the levels of a node that is leaving. */
+  learn({ storedLevels, standbyLevels }: HandedLevels): void {
+    const now = performance.now();
+    const learn = (level: Level, levelsOf: (store: FailoverStore) => Levels | undefined): void => {
+      const limit = anyRule(this.parts.view.rules, level.rule)?.limitFor(level.key);
+      if (limit) levelsOf(this.storeOf(level.rule, level.key))?.learn(limit, level, now);
+    };
+    for (const level of storedLevels) learn(level, (store) => store.levels);
+    for (const level of standbyLevels) learn(level, (store) => (store.live ? undefined : store.standby.heard));
+  }
+
+  /** Leaves with the cluster what Redis has yet to hear, and the levels that this node knows. */
+  async save(): Promise<void> {
+    await Promise.all([this.handover.leave(this.stores.flatMap((store) => store.unwritten())), this.handOverLevels()]);
+  }
+
+  close(): void {
+    clearInterval(this.timer);
+  }
+
+  private async handOverLevels(): Promise<void> {
+    const endAt = performance.now() + HAND_OVER_MS;
+    for (const kind of ['standbyLevels', 'storedLevels'] as const) {
+      for (const { standby, levels } of this.stores) {
+        for (const page of (kind === 'storedLevels' ? levels : standby.heard).pages(() => performance.now())) {
+          if (performance.now() > endAt || !(await this.parts.peers.handOver({ [kind]: page }))) return;
+        }
+      }
+    }
+  }
+
+  private storeOf(rule: string, key: string): FailoverStore {
+    return this.stores[partitionOf(counterId(rule, key), this.stores.length)]!;
+  }
+
+  private split(writeBack: PendingWriteBack): [FailoverStore, PendingWriteBack][] {
+    const stores = writeBack.admitted.map(({ rule, key }) => this.storeOf(rule, key));
+    return [...new Set(stores)].map((store) => [
+      store,
+      { ...writeBack, admitted: writeBack.admitted.filter((_, i) => stores[i] === store) },
+    ]);
+  }
+
+  private tick(): void {
+    for (const recovery of this.recoveries) recovery.tick();
+    for (const store of this.stores) store.sweep(SWEPT_A_TICK / this.stores.length);
+    this.adopt();
+    if (this.stores.every((store) => store.live)) this.expiry.tick();
+    const evictions = this.stores.reduce((sum, store) => sum + store.writeBacks.backlog.evictions, 0);
+    if (evictions > this.evictions) [this.evictions, this.overflowedAt] = [evictions, performance.now()];
+  }
+
+  /** Takes on the write-backs of nodes that have left. */
+  private adopt(): void {
+    this.handover.collect((writeBack) => Promise.all(this.split(writeBack).map(([store, part]) => store.adopt(part))));
+  }
+
+  private restored(keys: number): void {
+    const now = performance.now();
+    if (keys > 0) this.lostAt = now;
+    // The partitions of a cluster find it out one after another.
+    if (now - this.loggedAt > 1000) this.log.warn('Redis lost data; restoring the usage that this node knows');
+    this.loggedAt = now;
+  }
+}
