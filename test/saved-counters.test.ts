@@ -8,10 +8,11 @@ import {
   statSync,
   writeFileSync,
 } from 'node:fs';
+import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { pino } from 'pino';
-import { afterAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, expect, onTestFinished, test, vi } from 'vitest';
 import { steadyNow } from '../client/clock.js';
 import { applySteps } from '../core/counting/counters.js';
 import { BoundedTable } from '../core/counting/table.js';
@@ -108,7 +109,7 @@ test('the file stays bounded, and a crash in a compaction loses nothing', async 
   const path = scratch();
   const { table, file, charge } = await opened(path);
   for (let round = 0; round < 30; round++) {
-    for (let i = 0; i < 1000; i++) charge(limits[0], `${i}`.padEnd(500), 1);
+    for (let i = 0; i < 1000; i++) charge(limits[3], `${i}`.padEnd(500), 1);
     await file.save();
     expect(statSync(existsSync(path) ? path : `${path}.next`).size).toBeLessThan(7e6);
   }
@@ -157,12 +158,12 @@ test('format 1 is read whole', async () => {
 test('a flood is still known after a restart, and pays for a smaller table', async () => {
   const path = scratch();
   const before = await opened(path, 1000);
-  for (let i = 0; i < 5000; i++) before.charge(limits[i < 600 ? 2 : 3], `${i}`, 1);
+  for (let i = 0; i < 5000; i++) before.charge(limits[i < 600 ? 4 : 3], `${i}`, 1);
   await before.file.save();
   const { table, charge } = await opened(path, 800);
-  for (let i = 0; i < 100; i++) charge(limits[2], `new ${i}`, 1);
+  for (let i = 0; i < 100; i++) charge(longLog, `new ${i}`, 1);
   expect(table.size).toBe(800);
-  expect(Object.keys(contents(table)).filter((id) => id.startsWith('fixed'))).toHaveLength(700);
+  expect(Object.keys(contents(table)).filter((id) => id.startsWith(longLog.rule))).toHaveLength(700);
 });
 
 test('a missing folder is a problem from the start, and all is saved once it is there', async () => {
@@ -185,6 +186,27 @@ test('a missing folder is a problem from the start, and all is saved once it is 
   await next.local.coordination.write({ key: 'backlog/1', value: undefined });
   await next.local.close();
   expect((await started(join(folder, 'state'))).local.coordination.entries.size).toBe(0);
+});
+
+test('a disk that fills in the middle of a write is a problem, and nothing is lost once it has room', async () => {
+  const state = scratch();
+  const { local, charge } = await started(state);
+  const handle = await open(`${state}.lock`);
+  await handle.close();
+  const { write } = Object.getPrototypeOf(handle);
+  const disk = vi
+    .spyOn(Object.getPrototypeOf(handle), 'write')
+    .mockRejectedValue(new Error('ENOSPC'))
+    .mockImplementationOnce(function (buffer, from, _length, position) {
+      return write.call(this, buffer, from, 20, position);
+    });
+  onTestFinished(() => disk.mockRestore());
+  await charge('before', 1);
+  await until('it shows', () => local.problems[0]?.text.includes('ENOSPC'));
+  await charge('during', 2);
+  disk.mockRestore();
+  await until('it clears', () => local.problems.length === 0);
+  expect(['before', 'during'].map((await started(state)).used)).toEqual([1, 2]);
 });
 
 test('a second node on a file reports it, and takes it over with what both have counted', async () => {

@@ -4,7 +4,7 @@ import { afterAll, expect, test } from 'vitest';
 import { ALGORITHMS } from '../core/limit.js';
 import { adminClient } from './rig/admin.js';
 import { runWeir } from './rig/cli.js';
-import { scratchFolder } from './rig/processes.js';
+import { freePort, scratchFolder } from './rig/processes.js';
 import { rulesFile, spawnNode, until } from './rig/servers.js';
 import { admitted, Stage } from './rig/stage.js';
 
@@ -126,4 +126,15 @@ test('usage that ran out under the old rules file still counts under the one tha
   const after = await stage.client((await stage.node({ rules: { limits: limits('1h') }, state })).address);
   await after.acquire('a', 'a new key, which sweeps');
   expect((await after.peek('a', 'k')).remaining).toBe(2);
+});
+
+test('the counters of a Redis outage are kept too', async () => {
+  const options = { rules, state: join(scratchFolder(), 'state'), redis: `redis://127.0.0.1:${await freePort()}` };
+  for (const expected of [2, 0]) {
+    const node = await stage.node({ ...options, storeTimeoutMs: 200 });
+    const weir = await stage.client(node.address);
+    expect(await admitted(3, () => weir.acquire('b', 'k'))).toBe(expected);
+    await weir.close();
+    await node.close();
+  }
 });

@@ -62,6 +62,15 @@ export class Rows {
     this.pages[row >> PAGE_BITS]![start(row) + column] = value;
   }
 
+  /** Three columns in one look-up, since every charge sets them. */
+  setStanding(row: number, expiresAt: number, worth: number, revision: number): void {
+    const page = this.pages[row >> PAGE_BITS]!;
+    const from = start(row);
+    page[from + EXPIRES_AT] = expiresAt;
+    page[from + WORTH] = worth;
+    page[from + REVISION] = revision;
+  }
+
   read(row: number): Counter {
     const page = this.pages[row >> PAGE_BITS]!;
     const from = start(row);

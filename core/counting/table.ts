@@ -67,24 +67,22 @@ export class BoundedTable implements CounterTable {
 
   set(id: string, counter: Counter, now: number, keepMs: number, fill: number): void {
     const { rows } = this;
-    let row = this.places.get(id);
-    if (row === undefined) {
-      this.sweep(now, ROWS_SWEPT);
-      row = this.add(id);
-    }
+    const row = this.places.get(id) ?? this.sweepAndAdd(id, now);
     const worth = Math.max(fill, Math.min(rows.get(row, WORTH), fill * PINNED));
-    this.write(row, id, counter, now + keepMs + this.graceMs, worth, this.revision);
-    while (this.overfull) {
-      const needy = this.partitions.of(row);
-      const victim = this.partitions.victimFor(needy);
-      if (this.makeRoom(victim, row, now, fill)) this.partitions.noteEviction(needy, victim);
-    }
+    rows.write(row, counter);
+    rows.setStanding(row, now + keepMs + this.graceMs, worth, this.revision);
+    this.observer?.changed(row);
+    const bytes = bytesOf(id, counter);
+    if (bytes !== rows.get(row, BYTES)) this.fit(row, bytes, now, fill);
   }
 
   /** Puts back a row that was saved, perhaps under other rules or from a larger table. */
   restore(id: string, counter: Counter, now: number, expiresAt: number, worth: number): void {
     const row = this.places.get(id) ?? this.add(id);
-    this.write(row, id, counter, expiresAt, worth, UNKNOWN_REVISION);
+    this.rows.write(row, counter);
+    this.rows.setStanding(row, expiresAt, worth, UNKNOWN_REVISION);
+    this.observer?.changed(row);
+    this.resize(row, bytesOf(id, counter));
     while (this.overfull) this.makeRoom(this.partitions.victimAmongAll(this.partitions.of(row)), row, now, worth);
   }
 
@@ -127,19 +125,26 @@ export class BoundedTable implements CounterTable {
     return row;
   }
 
-  private write(row: number, id: string, counter: Counter, expiresAt: number, worth: number, revision: number): void {
-    const { rows } = this;
-    rows.write(row, counter);
-    rows.set(row, EXPIRES_AT, expiresAt);
-    rows.set(row, WORTH, worth);
-    rows.set(row, REVISION, revision);
-    this.observer?.changed(row);
-    const bytes = bytesOf(id, counter);
-    const growth = bytes - rows.get(row, BYTES);
-    if (growth === 0) return;
-    rows.set(row, BYTES, bytes);
+  private sweepAndAdd(id: string, now: number): number {
+    this.sweep(now, ROWS_SWEPT);
+    return this.add(id);
+  }
+
+  private resize(row: number, bytes: number): void {
+    const growth = bytes - this.rows.get(row, BYTES);
+    this.rows.set(row, BYTES, bytes);
     this.bytes += growth;
     this.partitions.of(row).bytes += growth;
+  }
+
+  /** Finds room for a row that is new or has changed its size. */
+  private fit(row: number, bytes: number, now: number, worth: number): void {
+    this.resize(row, bytes);
+    while (this.overfull) {
+      const needy = this.partitions.of(row);
+      const victim = this.partitions.victimFor(needy);
+      if (this.makeRoom(victim, row, now, worth)) this.partitions.noteEviction(needy, victim);
+    }
   }
 
   private remove(row: number, evicted: boolean): void {
