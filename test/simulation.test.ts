@@ -38,6 +38,7 @@ test.concurrent.for([
   ['forgetful-client', 7],
   ['no-handover', 7],
   ['old-expiry', 7],
+  ['old-file-returns', 7],
 ] as const)('the planted fault %s breaks promise %i', async ([plant, promise]) => {
   const { ok, output } = await simulate('--plant', plant, '--seeds', '100');
   expect(ok).toBe(false);

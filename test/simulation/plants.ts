@@ -9,6 +9,7 @@ import { Tally } from '../../core/breaking/tally.js';
 import { Lease } from '../../core/leasing/lease.js';
 import { LeasePlan } from '../../core/leasing/plan.js';
 import { Backlog } from '../../core/usage/backlog.js';
+import { Rollout } from '../../server/rules/rollout.js';
 import { ExpiryKeeper } from '../../server/store/expiry-keeper.js';
 import { FailoverStore } from '../../server/store/failover-store.js';
 import { Handover } from '../../server/store/handover.js';
@@ -59,5 +60,6 @@ export const PLANTS: Record<string, () => void> = {
   'no-restore': () => override(FailoverStore, 'raise', async () => 0),
   'forgetful-client': () => override(Outage, 'limitsFor', (_, { limit }) => [limit]),
   'no-handover': () => override(Handover, 'leave', async () => {}),
+  'old-file-returns': () => override(Rollout, 'replaces', (_, file, record) => file !== record.file),
   'old-expiry': () => override(ExpiryKeeper, 'tick', () => {}),
 };
