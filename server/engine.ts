@@ -36,7 +36,8 @@ export class Engine implements ProblemSource {
   readonly gate: BreakerGate;
   /** Undefined without Redis. */
   readonly failover: Failover | undefined;
-  private readonly store: Store;
+  /** Past any lease or remembered refusal. */
+  readonly store: Store;
   private readonly reports: Reports;
 
   /** Without `redis`, `memory` is the store. With it, `memory` holds this node's keys while Redis is down. */
