@@ -1,7 +1,7 @@
 import type { StateName } from '../core/breaking/state.js';
 import type { Decision } from '../core/decision.js';
 import { WeirError } from '../core/error.js';
-import { checkFunction, invalid } from '../core/input.js';
+import { checkFunction, checkOptionNames, invalid, isMapping } from '../core/input.js';
 import type { OnFailure } from '../core/limit.js';
 import type { Fleet } from '../core/outage-share.js';
 import type { Rules } from '../core/rules.js';
@@ -10,7 +10,7 @@ import type { Transition } from './breakers/local-breaker.js';
 import { Bans } from './gateway/bans.js';
 import { Gate } from './gateway/gate.js';
 import type { GateAnswer, GateOptions, GateRequest } from './gateway/types.js';
-import { CHARGING, type Check, Limiter, PEEKING } from './limits/limiter.js';
+import { CHARGING, type Check, Limiter, type Manner, PEEKING } from './limits/limiter.js';
 import { Lines, type WaitOptions } from './limits/lines.js';
 import { type Permit, Permits } from './limits/permits.js';
 import { Settlements } from './limits/settlements.js';
@@ -29,6 +29,17 @@ export interface CostOption {
 export interface AcquireOptions extends CostOption, WaitOptions {}
 
 const NO_OPTIONS = {};
+const COST_OPTIONS: readonly string[] = ['cost'];
+const WAIT_OPTIONS: readonly string[] = ['maxWaitMs', 'signal'];
+const ACQUIRE_OPTIONS: readonly string[] = [...COST_OPTIONS, ...WAIT_OPTIONS];
+const CHECK_FIELDS: readonly string[] = ['rule', 'key', 'cost'];
+
+/** True for `{ cost }` and `{}`, which the fast path takes with no further look. */
+function isOnlyCost(options: unknown): boolean {
+  if (typeof options !== 'object' || Array.isArray(options)) return false;
+  for (const name in options) if (name !== 'cost') return false;
+  return true;
+}
 
 /** A service's handle on the cluster. One serves a whole process. */
 export interface Weir {
@@ -84,6 +95,8 @@ export class Client implements Weir {
   private readonly dependencies: Dependencies;
   private readonly system: SystemGuard = new SystemGuard();
   private closing: Promise<void> | undefined;
+  /** In a node, whose own code makes the checks and may add fields to them. */
+  trustsChecks = false;
 
   constructor(
     upstream: Upstream,
@@ -119,18 +132,16 @@ export class Client implements Weir {
 
   acquire(rule: string, key: string = '', options?: AcquireOptions): Promise<Decision> {
     const cost = options?.cost ?? 1;
-    if (options?.maxWaitMs === undefined && options?.signal === undefined) {
+    if (options === undefined || isOnlyCost(options)) {
       const leased = this.limiter.fromLease(rule, key, cost);
       if (leased !== undefined) return Promise.resolve(leased);
       if (!this.closing) return this.limiter.charge(rule, key, cost);
     }
-    return this.acquireAll([{ rule, key, cost }], options);
+    return this.ask([{ rule, key, cost }], options, ACQUIRE_OPTIONS, CHARGING);
   }
 
   acquireAll(checks: readonly Check[], options?: WaitOptions): Promise<Decision> {
-    if (this.closing) return Promise.reject(closed());
-    if (options?.maxWaitMs !== undefined || options?.signal !== undefined) return this.lines.acquire(checks, options);
-    return this.limiter.decide(checks, CHARGING);
+    return this.ask(checks, options, WAIT_OPTIONS, CHARGING);
   }
 
   permit(rule: string, key: string = '', options?: AcquireOptions): Promise<Permit> {
@@ -139,16 +150,17 @@ export class Client implements Weir {
 
   tryLocal(rule: string, key: string = '', options?: CostOption): Decision | undefined {
     if (this.closing) throw closed();
+    if (options !== undefined && !isOnlyCost(options)) checkOptionNames(options, COST_OPTIONS);
     const cost = options?.cost ?? 1;
     return this.limiter.fromLease(rule, key, cost) ?? this.limiter.tryLocal(rule, key, cost);
   }
 
   peek(rule: string, key: string = '', options?: CostOption): Promise<Decision> {
-    return this.peekAll([{ rule, key, cost: options?.cost }]);
+    return this.ask([{ rule, key, cost: options?.cost }], options, COST_OPTIONS, PEEKING);
   }
 
   peekAll(checks: readonly Check[]): Promise<Decision> {
-    return this.closing ? Promise.reject(closed()) : this.limiter.decide(checks, PEEKING);
+    return this.ask(checks, undefined, COST_OPTIONS, PEEKING);
   }
 
   settle(decision: Decision, cost: number): Promise<boolean> {
@@ -233,6 +245,26 @@ export class Client implements Weir {
       this.bans.flush(),
     ]).then(this.disconnect);
     return this.closing;
+  }
+
+  /** `names` are the options that the caller's method has. */
+  private ask(
+    checks: readonly Check[],
+    options: AcquireOptions | undefined,
+    names: readonly string[],
+    manner: Manner,
+  ): Promise<Decision> {
+    try {
+      if (this.closing) throw closed();
+      checkOptionNames(options, names);
+      if (!this.trustsChecks && Array.isArray(checks)) {
+        for (const check of checks) if (isMapping(check)) checkOptionNames(check, CHECK_FIELDS, 'a field of a check');
+      }
+    } catch (error) {
+      return Promise.reject(error);
+    }
+    if (options?.maxWaitMs !== undefined || options?.signal !== undefined) return this.lines.acquire(checks, options);
+    return this.limiter.decide(checks, manner);
   }
 }
 

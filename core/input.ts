@@ -40,6 +40,16 @@ export function isMapping(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+/** A misspelt option would leave a caller with less of a limit than its author meant. `kind` names the object. */
+export function checkOptionNames(options: unknown, names: readonly string[], kind: string = 'an option'): void {
+  if (options === undefined || options === null) return;
+  if (!isMapping(options))
+    throw invalid(`options go in an object, such as { ${names[0]}: ... }, not ${quote(options)}`);
+  for (const name in options) {
+    if (!names.includes(name)) throw invalid(`${quote(name)} is not ${kind} here; there are ${names.join(', ')}`);
+  }
+}
+
 export function checkLength(length: number, name: string, most: number): void {
   if (length > most) throw invalid(`${length} ${name} in one request; the most is ${most}`);
 }

@@ -76,6 +76,7 @@ export class Engine implements ProblemSource {
       this.breakers.close();
       failover?.close();
     });
+    this.client.trustsChecks = true;
     bans.on('change', (record) => this.client.bans.follow([wireBan(record)], false));
     this.client.setRules(view.rules);
     view.on('rules', () => this.client.setRules(view.rules));

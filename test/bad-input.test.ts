@@ -93,3 +93,20 @@ test('a closed client says so', async () => {
   await closed.close();
   await expect(closed.acquire('ten', 'a')).rejects.toMatchObject({ code: 'closed' });
 });
+
+test.each([
+  [(w) => w.acquire('ten', 'options', 3), 'options go in an object, such as { cost: ... }, not 3'],
+  [(w) => w.acquire('ten', 'options', { costs: 3 }), '"costs" is not an option here; there are cost, maxWaitMs'],
+  [(w) => w.acquire('ten', 'options', { cost: 3, maxWait: 5 }), '"maxWait"'],
+  [(w) => w.acquireAll([{ rule: 'ten', key: 'options' }], { cost: 3 }), '"cost" is not an option'],
+  [(w) => w.acquireAll([{ rule: 'ten', key: 'options', costs: 3 }]), '"costs" is not a field of a check'],
+  [(w) => w.peek('ten', 'options', { maxWaitMs: 3 }), '"maxWaitMs"'],
+  [async (w) => w.tryLocal('ten', 'options', '3'), 'options go in an object'],
+  [async (w) => w.tryLocal('ten', 'options', { costs: 3 }), '"costs"'],
+])('%s names the option, and charges nothing', async (call, message) => {
+  await expect(call(weir)).rejects.toMatchObject({
+    code: 'invalid-argument',
+    message: expect.stringContaining(message),
+  });
+  expect((await weir.peek('ten', 'options')).remaining).toBe(10);
+});

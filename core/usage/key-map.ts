@@ -51,9 +51,9 @@ export class KeyMap<V> {
     if (section.weight === 0) this.sections.delete(rule);
   }
 
-  /** Drops the spent among the next `count` values. */
+  /** Drops the spent among the next `count` values, or among more if there are many. */
   sweep(count: number, isSpent: (value: V) => boolean): void {
-    for (let left = count; left > 0; left--) {
+    for (let left = Math.max(count, this.weight >> 7); left > 0; left--) {
       this.unswept ??= this[Symbol.iterator]();
       const next = this.unswept.next();
       if (next.done) {
