@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { Redis } from 'ioredis';
 import { afterEach, describe, expect, test } from 'vitest';
 import { runWeir } from './rig/cli.js';
@@ -64,14 +64,39 @@ describe('a Redis that is not what the URL says', () => {
     await healthy(node);
     expect(await databases(redis)).toEqual(['db3']);
   });
+});
 
-  test.each(['info', 'del', 'scan', 'eval'])('an ACL that lacks %s shows on an idle node', async (name) => {
+describe('with no traffic', () => {
+  test('a Redis that hangs shows on every node, in one sentence, until it wakes', async () => {
+    const [etcd, redis] = await Promise.all([startEtcd(), startRedis()]);
+    const nodes = await Promise.all([1, 2].map(() => nodeOn(redis.url, { etcd: etcd.url, storeTimeoutMs: 1000 })));
+    await healthy(nodes[0]);
+    redis.signal('SIGSTOP');
+    for (const node of nodes) await shows(node, 'redis-down', /^Redis is down.*did not answer/);
+    redis.signal('SIGCONT');
+    await healthy(nodes[0]);
+  });
+
+  test('an ACL that lacks EVALSHA shows', async () => {
     const redis = await startRedis();
-    await command(redis, 'acl', 'setuser', 'weir', 'on', '>secret', '~weir:*', '+@all', `-${name}`);
-    const node = await nodeOn(`redis://weir:secret@127.0.0.1:${redis.port}`);
-    await shows(node, 'redis-acl', new RegExp(`Redis refuses ${name.toUpperCase()},`));
-    await command(redis, 'acl', 'setuser', 'weir', `+${name}`);
-    await healthy(node);
+    await command(redis, 'acl', 'setuser', 'default', '-evalsha');
+    await shows(await nodeOn(redis.url), 'redis-down', /NOPERM.*evalsha/);
+  });
+
+  test('each command that the node or any script uses is named if the ACL lacks it', async () => {
+    const scripts = readdirSync('lua').map((name) => readFileSync(`lua/${name}`, 'utf8'));
+    const inScripts = new Set(scripts.join().match(/(?<=call\(')[A-Z]+/g));
+    expect(inScripts).toContain('TIME');
+    const redis = await startRedis();
+    await Promise.all(
+      [...new Set([...inScripts, 'INFO', 'DEL', 'SCAN', 'EVAL'])].map(async (name) => {
+        await command(redis, 'acl', 'setuser', name, 'on', '>secret', `~${name}:*`, '+@all', `-${name}`);
+        const node = await nodeOn(`redis://${name}:secret@127.0.0.1:${redis.port}`, { namespace: name });
+        await shows(node, 'redis-acl', new RegExp(`Redis refuses ${name},`));
+        await command(redis, 'acl', 'setuser', name, `+${name}`);
+        await healthy(node);
+      }),
+    );
   });
 });
 

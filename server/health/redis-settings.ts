@@ -1,13 +1,16 @@
+import { readFileSync } from 'node:fs';
 import type { Logger } from 'pino';
 import { steadyNow } from '../../client/clock.js';
 import { within } from '../../client/deadline.js';
 import { invalid } from '../../core/input.js';
+import { assetPath } from '../assets.js';
 import type { Settings } from '../options.js';
 import type { Connection } from '../store/redis-connection.js';
 import { type Info, parseInfo, primariesOf } from '../store/redis-info.js';
 import type { Problem, ProblemSource } from './problem.js';
 import { ANSWER_MS } from './repeat.js';
 
+const TRY_COMMANDS = readFileSync(assetPath('lua/commands.lua'), 'utf8');
 const EVICTIONS_SHOWN_MINUTES = 10;
 const EVICTIONS_LOGGED_MS = 60_000;
 
@@ -17,7 +20,7 @@ function evictionRisk({ maxmemory, maxmemory_policy: policy }: Info): string | u
   return `Redis has maxmemory-policy ${policy}, so when it is full it drops counters and their keys get a new allowance. Set maxmemory-policy to noeviction, or accept the risk with --allow-eviction.`;
 }
 
-/** Checks what a Redis that decides well may still have wrong: eviction, and an ACL that lacks a rarer command. */
+/** Checks what a Redis that decides well may still have wrong: eviction, and an ACL that lacks a command. */
 export class RedisSettings implements ProblemSource {
   /** Keys of any application that Redis has evicted since this node started. */
   evictions = 0;
@@ -63,14 +66,15 @@ export class RedisSettings implements ProblemSource {
         return undefined;
       });
     const primaries = primariesOf(this.redis);
-    const [texts] = await Promise.all([
+    const scratch = `${this.settings.namespace}:#scratch`;
+    const [texts, inScripts = []] = await Promise.all([
       // INFO, because managed services refuse CONFIG.
       Promise.all(primaries.map((primary) => attempt('INFO', primary.info()))),
+      attempt('EVAL', this.redis.eval(TRY_COMMANDS, 1, scratch) as Promise<string[]>),
       ...primaries.slice(0, 1).map((primary) => attempt('SCAN', primary.scan(0, 'COUNT', 1))),
-      attempt('DEL', this.redis.del(`${this.settings.namespace}:#none`)),
-      attempt('EVAL', this.redis.eval('return 1', 0)),
+      attempt('DEL', this.redis.del(scratch)),
     ]);
-    this.refused = [...refused].sort();
+    this.refused = [...refused, ...inScripts].sort();
     const infos = texts.flatMap((text) => (text === undefined ? [] : [parseInfo(text)]));
     for (const info of infos) this.countEvictions(info);
     if (this.settings.allowEviction) return;
