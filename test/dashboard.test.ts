@@ -155,13 +155,13 @@ describe('in a cluster', () => {
     const [node] = cluster.nodes;
     const page = await visit(node);
     await shows(page.locator('body'), 'Live');
-    await cluster.redis.stop();
+    cluster.redis.signal('SIGSTOP');
     await weir.acquire('login', 'bob');
     await shows(page.getByRole('alert'), /Degraded.*Redis/s);
     await node.stop();
     await shows(page.getByRole('alert'), 'Cannot reach this node');
     await shows(card(page, 'Nodes'), node.address);
-    await cluster.redis.start();
+    cluster.redis.signal('SIGCONT');
     await node.start();
     await page.getByRole('alert').waitFor({ state: 'detached' });
   });
@@ -174,6 +174,14 @@ describe('in a cluster', () => {
     await button(page, `Dismiss ${other.address}`).click();
     await page.getByRole('alert').waitFor({ state: 'detached' });
     expect(await card(page, 'Nodes').innerText()).not.toContain(other.address);
+  });
+
+  test('a banner tells when Redis has come back empty', async () => {
+    const page = await visit(cluster.nodes[0]);
+    await post(cluster.nodes[0], 'acquire', { checks: [{ rule: 'login', key: 'carol' }] });
+    await cluster.redis.stop();
+    await cluster.redis.start();
+    await shows(page.getByRole('alert'), 'Redis lost data');
   });
 });
 
