@@ -46,6 +46,8 @@ export abstract class Coordination extends EventEmitter<{ change: [key: string] 
   abstract start(): Promise<void>;
   /** False if a condition failed. If it rejects, the write may have happened or not. */
   abstract write(write: Write): Promise<boolean>;
+  /** Gives up the leased keys, so that other nodes take over at once. Other writes work until `close`. */
+  async leave(): Promise<void> {}
   abstract close(): Promise<void>;
 
   protected update(key: string, entry: Entry | undefined): void {

@@ -71,6 +71,7 @@ export class EtcdCoordination extends Coordination {
   private spaceCheckedAt = Number.NEGATIVE_INFINITY;
   private currentFrom = 0;
   private running: Promise<void> | undefined;
+  private leaving: Promise<void> | undefined;
 
   constructor(private readonly options: EtcdOptions) {
     super();
@@ -99,7 +100,8 @@ export class EtcdCoordination extends Coordination {
   async write({ key, value, ifRevision, fence, leased }: Write): Promise<boolean> {
     // A full etcd still deletes, which is how room is made.
     if (this.full && value !== undefined) throw new WeirError('unavailable', 'etcd is full (NOSPACE)');
-    if (this.etcd === undefined || !(this.connected || this.full))
+    if (leased && this.leaving) throw new WeirError('unavailable', 'this node has left the cluster');
+    if (this.etcd === undefined || !(this.connected || this.full || this.leaving))
       throw new WeirError('unavailable', 'etcd is not answering');
     const name = this.nameOf(key);
     const compare: ICompare[] = [];
@@ -114,12 +116,21 @@ export class EtcdCoordination extends Coordination {
     return (await this.etcd.kv.txn({ compare, success: [operation] })).succeeded;
   }
 
+  override leave(): Promise<void> {
+    this.leaving ??= this.revokeLease();
+    return this.leaving;
+  }
+
   async close(): Promise<void> {
+    await this.leave();
+    this.disconnect();
+  }
+
+  private async revokeLease(): Promise<void> {
     this.stopping.abort();
     await this.running;
     // Revoking tells the others at once, instead of when the lease runs out.
     if (this.lease) await this.etcd?.leaseClient.leaseRevoke({ ID: this.lease }).catch(() => {});
-    this.disconnect();
   }
 
   private async run(): Promise<void> {
