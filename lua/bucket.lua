@@ -1,20 +1,28 @@
 -- Token and leaky buckets, on the counter in hand. See core/counting/bucket.ts.
+local function pace(start, stop)
+  local first = warmth(start)
+  if first == 1 or stop == start then return first end
+  local warming = math.min(1, (since + warm_up - start) / (stop - start))
+  return (warming * (first + warmth(stop))) / 2 + (1 - warming)
+end
+
 local function bucket_adopt()
   mark = at
   drop_entries()
 end
 
 local function bucket_advance()
+  if within_burst and used > full and full > 0 then used = full end
   local drained = (now - at) * rate
-  if warm_up then drained = drained * ((warmth(at) + warmth(now)) / 2) end
+  if warm_up then drained = drained * pace(at, now) end
   used = used - drained / per
   at = now
   if used <= 0 then used, mark = 0, now end
 end
 
-local function bucket_time_to_free(tokens)
+local function bucket_time_to_free(tokens, later)
   if rate == 0 then return per end
-  return (tokens * per) / (warm_up and rate * warmth(now) or rate)
+  return (tokens * per) / (warm_up and rate * pace(now, later or now) or rate)
 end
 
 local function bucket_charge()

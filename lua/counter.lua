@@ -1,6 +1,7 @@
 -- A counter as Redis stores it.
 
 -- Format, algorithm, offset of the first live entry, expiry in Unix seconds, used, at, mark, since.
+-- `since` is stored negated where `within_burst` holds; see core/counting/counter.ts.
 local HEADER = '<BBI4I4dddd'
 local HEADER_SIZE = 42
 local AFTER_FORMAT = '<xBI4I4dddd'
@@ -25,7 +26,7 @@ local LAST_SECOND = 4294967295
 -- false if the limit has none.
 local index, operation, cost, bound, amount, charged_at
 local wanted, rate, per, full, warm_up
-local key, algorithm, head, expires, used, at, mark, since, oldest
+local key, algorithm, head, expires, used, at, mark, since, within_burst, oldest
 -- `bytes` holds the stored value from offset `from`: to its end at `size`, unless `paged`.
 local bytes, from, size, paged
 -- The counter's time and capacity now; and, once it has changed, the time until which Redis must keep it.
@@ -45,6 +46,8 @@ local function load()
       if size == FIRST_PAGE then size, paged = UNKNOWN, true end
     end
   end
+  within_burst = since < 0
+  if within_burst then since = -since end
 end
 
 -- An `expires` of 0 makes `save` write the whole header, and the whole value unless it is paged.
@@ -80,6 +83,7 @@ end
 
 local function save()
   local lasts = keep_until <= expires * 1000
+  local since = within_burst and -since or since
   if lasts and size == HEADER_SIZE then
     call('SETRANGE', key, LEVELS_AT, pack(LEVELS, used, at, mark, since))
   elseif paged and head * 2 < size or lasts and not paged then

@@ -9,12 +9,14 @@ local joined, next_use
 -- The place in KEYS of the counter in hand, and the limit that it was opened under.
 local in_hand, opened_under = false, false
 local aside = {}
+-- `unpack` may otherwise stop at a nil.
+local ASIDE_SIZE = 19
 -- The steps of the request so far. It is judged whole before any of it is charged.
 local held, held_count = {}, 0
 
 local function set_aside()
   aside[in_hand] = {
-    key, algorithm, head, expires, used, at, mark, since, oldest, bytes, from, size, paged,
+    key, algorithm, head, expires, used, at, mark, since, within_burst, oldest, bytes, from, size, paged,
     now, capacity, keep_until, opened_under, pending,
   }
   in_hand = false
@@ -25,8 +27,8 @@ local function take_up()
     if in_hand then set_aside() end
     in_hand = index
     if aside[index] then
-      key, algorithm, head, expires, used, at, mark, since, oldest, bytes, from, size, paged,
-      now, capacity, keep_until, opened_under, pending = unpack(aside[index])
+      key, algorithm, head, expires, used, at, mark, since, within_burst, oldest, bytes, from, size, paged,
+      now, capacity, keep_until, opened_under, pending = unpack(aside[index], 1, ASIDE_SIZE)
     else
       load()
       opened_under, pending = false, 0
@@ -55,7 +57,7 @@ local function finish_shared()
 end
 
 local function hold()
-  if fits and operation < DRAW then pending = pending + cost end
+  if (fits or not shadow) and operation < DRAW then pending = pending + cost end
   if not fits and not shadow then passes = false end
   held_count = held_count + 1
   held[held_count] = { index, limit, operation, cost, bound, next_use, fits, wait }

@@ -4,6 +4,8 @@ local DRAW = 2
 local BACKDATE = 4
 local RAISE = 5
 local EPSILON = 1e-9
+local EPSILON_MS = 1e-3
+local WAIT_PRECISION = 0.0078125
 
 -- The rest of the limit in hand.
 local limit, shadow, is_bucket, time_to_free
@@ -29,8 +31,21 @@ local function open()
   now = clock > at and clock or at
   local idle = now - at
   if is_bucket then bucket_advance() else window_advance() end
-  if idle >= per + (warm_up or 0) then since = now end
+  if used == 0 and idle >= per + (warm_up or 0) then since = now end
   capacity = warm_up and full * warmth(now) or full
+end
+
+local function wait_to_fit()
+  local queue = wanted == LEAKY_BUCKET and (bound * rate) / per or math.huge
+  local early, middle = 0, 0
+  repeat
+    local later = now + middle
+    local part = warm_up and warmth(later) or 1
+    local lacking = used + pending - math.min(full * part - cost, queue * part)
+    local needed = lacking > 0 and time_to_free(math.min(lacking, used), later) or 0
+    if middle == 0 then wait = needed elseif needed <= middle then wait = middle else early = middle end
+    middle = (early + wait) / 2
+  until capacity >= full or wait - early <= math.max(1, wait * WAIT_PRECISION)
 end
 
 local function judge()
@@ -41,11 +56,13 @@ local function judge()
     if operation == DRAW then wait = math.max(0, math.min(cost, math.floor(capacity - taken - bound + EPSILON))) end
   elseif pending + cost > full or full == 0 then
     fits, wait = false, math.huge
-  elseif excess > EPSILON and used > 0 then
-    fits, wait = false, time_to_free(excess < used and excess or used)
-  elseif wanted == LEAKY_BUCKET then
-    wait = time_to_free(taken)
-    if wait > bound then fits, wait = false, wait - bound end
+  else
+    fits = excess <= EPSILON or used == 0
+    if fits and wanted == LEAKY_BUCKET then
+      wait = time_to_free(taken)
+      fits = wait <= bound + EPSILON_MS
+    end
+    if not fits then wait_to_fit() end
   end
 end
 
@@ -59,16 +76,24 @@ local function finish()
   if operation == RAISE and passes then amount = math.max(0, cost - used) end
   if amount < 0 then
     charged_at = operation >= BACKDATE and math.min(now - bound, at) or bound
-    if is_bucket then bucket_refund() else window_refund() end
+    if charged_at >= since then
+      if is_bucket then bucket_refund() else window_refund() end
+    end
   elseif amount > 0 and operation >= BACKDATE then
     charged_at = now - bound
+    local used_before = used
     if is_bucket then bucket_backdate() else window_backdate() end
+    if used > used_before then
+      since = math.min(since, now - bound)
+      if warm_up then capacity = full * warmth(now) end
+    end
   elseif amount > 0 then
     charged_at = now
     if is_bucket then bucket_charge() else window_charge() end
   end
   local reset = used > 0 and time_to_free(used) or 0
   if amount ~= 0 then
+    within_burst = is_bucket and used <= full + EPSILON
     keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset)
   elseif used > 0 and not keep_until and now + reset > expires * 1000 then
     -- The rule may have slowed since the expiry was set. `expires` is 0 if its algorithm has changed, so the stored one

@@ -4,8 +4,25 @@ import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH } fr
 import { MAX_POLICY_KEY_LENGTH } from '../core/policy/spec.js';
 import type { Rules } from '../core/rules.js';
 import { MAX_ENTRIES_A_KEY, MAX_WRITE_BACK_ENTRIES, MAX_WRITE_BACK_KEYS } from '../core/usage/write-back.js';
-import type { ReportRequest, WriteBack } from '../proto/gen/weir/v1/limiter.js';
+import type { ReportRequest, Settlement, WriteBack } from '../proto/gen/weir/v1/limiter.js';
 import { isProbePermit } from './breakers/probe-permit.js';
+
+/** Undefined if the settlement is well formed. */
+export function faultIn(settlement: Settlement, rules: Rules): Error | undefined {
+  try {
+    checkKey(settlement.key);
+    checkKey(settlement.id, 'id');
+    const { concurrent } = rules.limitFor(settlement.rule, settlement.key);
+    if (settlement.renew && !concurrent)
+      throw invalid(`renew needs a concurrency rule; ${quote(settlement.rule)} limits a rate`);
+    if (settlement.renew && settlement.cost === 0) throw invalid('renew needs a cost: the number of permits to keep');
+    for (const name of ['charged', 'cost'] as const) checkCount(settlement[name], name);
+    checkAmount(settlement.chargedAt, 'chargedAt');
+    return undefined;
+  } catch (error) {
+    return error as Error;
+  }
+}
 
 function checkWriteBack({ id, admitted }: WriteBack): void {
   checkKey(id, 'id');
@@ -36,16 +53,9 @@ export function checkReport(report: ReportRequest, rules: Rules): void {
   checkKey(client, 'client');
   checkAmount(sequence, 'sequence');
   if (renewals.length > 0 && client === '') throw invalid('renewals need a client name');
-  for (const settlement of settlements) {
-    checkKey(settlement.key);
-    checkKey(settlement.id, 'id');
-    const { concurrent } = rules.limitFor(settlement.rule, settlement.key);
-    if (settlement.renew && !concurrent)
-      throw invalid(`renew needs a concurrency rule; ${quote(settlement.rule)} limits a rate`);
-    if (settlement.renew && settlement.cost === 0) throw invalid('renew needs a cost: the number of permits to keep');
-    for (const name of ['charged', 'cost'] as const) checkCount(settlement[name], name);
-    checkAmount(settlement.chargedAt, 'chargedAt');
-  }
+  // Settlements come from many callers, so a bad one spoils no other. With no good one, there is no other to spoil.
+  const faults = settlements.map((settlement) => faultIn(settlement, rules));
+  if (faults.length > 0 && faults.every(Boolean)) throw faults[0];
   for (const renewal of renewals) {
     checkKey(renewal.key);
     for (const name of ['demand', 'cost', 'held', 'consumed', 'returned', 'direct'] as const)

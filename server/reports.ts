@@ -1,15 +1,13 @@
-import { createHash } from 'node:crypto';
-import { recharge } from '../core/recharge.js';
-import { CHARGE, counterId, SETTLE, type Store, step } from '../core/step.js';
-import { ReportRequest, type ReportResponse, type Settlement, type WriteBack } from '../proto/gen/weir/v1/limiter.js';
+import { counterId, type Store } from '../core/step.js';
+import { ReportRequest, type ReportResponse, type WriteBack } from '../proto/gen/weir/v1/limiter.js';
 import type { BanBoard } from './bans/board.js';
 import { countStrikes } from './bans/strikes.js';
 import type { BreakerDesk } from './breakers/desk.js';
 import type { ClusterView } from './coordination/view.js';
-import { ONCE } from './internal-rules.js';
 import type { LeaseDesk } from './lease-desk.js';
 import { LateAnswer, type Peer, type Peers } from './peers.js';
 import { checkReport } from './report-input.js';
+import { settle } from './settle.js';
 import type { Observer } from './stats/observer.js';
 
 const MAX_SENDERS = 10_000;
@@ -35,9 +33,13 @@ export class Reports {
     // First, so that it reaches the store before the checks that its client sends next.
     const writing = report.writeBack && this.writeBack(report.writeBack);
     const counting = this.countUsageAndStrikes(report);
-    const settling = Promise.all(report.settlements.map((each) => this.settle(each)));
-    const [response, chargedAt] = await Promise.all([this.route(report), settling, counting, writing]);
-    return { ...response, chargedAt };
+    const settling = Promise.all(report.settlements.map((each) => settle(each, this.view.rules, this.store)));
+    const [response, settled] = await Promise.all([this.route(report), settling, counting, writing]);
+    return {
+      ...response,
+      chargedAt: settled.map((each) => each.chargedAt),
+      unsettled: settled.map((each) => each.unsettled),
+    };
   }
 
   /** Acts as the owner, whatever the shard map says: a sender's map may be newer. The caller has checked the report. */
@@ -48,7 +50,7 @@ export class Reports {
     const grants = this.desk.renew(client, sequence, renewals, this.view.rules.limits);
     if (outcomes.length > 0) await this.breakers.record(client, sequence, outcomes, observed);
     const probing = probes.map((id) => this.breakers.probe(client, id));
-    return { grants: await grants, probes: await Promise.all(probing), chargedAt: [] };
+    return { grants: await grants, probes: await Promise.all(probing), chargedAt: [], unsettled: [] };
   }
 
   private async countUsageAndStrikes({ client, sequence, usage, strikes }: ReportRequest): Promise<void> {
@@ -99,23 +101,7 @@ export class Reports {
       grants: grantsAt.map(({ part, index }) => answers.get(part)!.grants[index]!),
       probes: probesAt.map(({ part, index }) => answers.get(part)!.probes[index]!),
       chargedAt: [],
+      unsettled: [],
     };
-  }
-
-  /** Resolves to the new time of a renewed concurrency permit, or else 0. */
-  private async settle({ rule, key, charged, chargedAt, cost, id, renew }: Settlement): Promise<number> {
-    const limit = this.view.rules.limitFor(rule, key);
-    // What the store never charged, it does not refund.
-    if (!renew && (cost === charged || (cost < charged && chargedAt === 0))) return 0;
-    if (id !== '') {
-      const mark = createHash('sha256')
-        .update(JSON.stringify([rule, key, id]))
-        .digest('base64url');
-      const [first] = await this.store.apply([step(ONCE.base, mark, CHARGE, 1)]);
-      if (!first!.fits) return 0;
-    }
-    if (renew) return (await this.store.apply(recharge(limit, key, charged, chargedAt, cost)))[1]!.at;
-    await this.store.apply([step(limit, key, SETTLE, cost - charged, chargedAt)]);
-    return 0;
   }
 }

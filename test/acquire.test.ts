@@ -124,13 +124,13 @@ describe.each(['memory', 'Redis'])('counting in %s', (store) => {
     expect(await left('ten', 'cold')).toBe(10);
   });
 
-  test('a refusal is remembered at its cost or more, and for at most a second', async () => {
+  test('a refusal is remembered at its cost, and for at most a second', async () => {
     await weir.acquire('ten', 'memo', { cost: 8 });
     await until('the refusal is remembered', async () => {
       expect((await weir.acquire('ten', 'memo', { cost: 5 })).allowed).toBe(false);
-      return [5, 6].every((cost) => weir.tryLocal('ten', 'memo', { cost })?.allowed === false);
+      return weir.tryLocal('ten', 'memo', { cost: 5 })?.allowed === false;
     });
-    expect(weir.tryLocal('ten', 'memo', { cost: 4 })).toBeUndefined();
+    for (const cost of [4, 6]) expect(weir.tryLocal('ten', 'memo', { cost })).toBeUndefined();
     expect((await weir.acquire('ten', 'memo')).allowed).toBe(true);
     await new Promise((resolve) => setTimeout(resolve, 1010));
     expect(weir.tryLocal('ten', 'memo', { cost: 5 })).toBeUndefined();

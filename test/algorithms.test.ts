@@ -110,7 +110,7 @@ const TIMELINES = {
   'a cold key starts at a third, warms evenly and cools when idle': [
     { ...fixed, limit: 30, warmUp: '2s' },
     [0, charge(10), pass(0)],
-    [0, charge(1), refuse(1000)],
+    [0, charge(1), refuse(expect.closeTo(100.5, 0))],
     [1000, charge(20), pass(0)],
     [2000, charge(30), pass(0)],
     [5000, peek(0), pass(10)],
@@ -118,7 +118,7 @@ const TIMELINES = {
   'a cold bucket refills slowly': [
     { ...bucket, limit: 30, warmUp: '2s' },
     [0, charge(10), pass(0)],
-    [0, charge(1), refuse(100)],
+    [0, charge(1), refuse(50)],
     [2000, peek(0), pass(30)],
   ],
   'a cold key takes a cost that only its full limit covers': [

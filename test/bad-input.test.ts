@@ -44,7 +44,7 @@ test.each(['nope', 'constructor', ''])('the unknown rule "%s"', async (rule) => 
   await expect(weir.acquireAll(checks)).rejects.toMatchObject({ code: 'unknown-rule', message });
   expect(() => weir.tryLocal(rule, 'a')).toThrow('unknown rule');
   await expect(plain.acquire({ checks })).rejects.toMatchObject({ code: status.NOT_FOUND, message });
-  const settlements = checks.map((check) => ({ ...check, cost: 5 }));
+  const settlements = checks.slice(1).map((check) => ({ ...check, cost: 5 }));
   await expect(plain.report({ settlements })).rejects.toMatchObject({ code: status.NOT_FOUND, message });
 });
 

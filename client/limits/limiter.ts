@@ -190,16 +190,15 @@ export class Limiter {
       request.reject(unknownRule(missing.step.limit.rule));
       return;
     }
+    const { parts } = request;
     let next = offset;
-    for (const part of request.parts) {
-      if (part.verdict !== undefined) continue;
-      part.verdict = verdicts[next++]!;
-      if (this.upstream.remote) this.outage.levels.remember(part.step, part.verdict, startedAt);
-      if (part.verdict.fits) part.lease?.countDirect(part.step.cost);
-      if (!part.verdict.fits && this.speaksForKey(part, request)) {
-        this.refusals.remember(part.local, part.step, part.verdict, startedAt);
-      }
+    let passes = true;
+    for (const part of parts) {
+      part.asked = part.verdict === undefined;
+      part.verdict ??= verdicts[next++]!;
+      passes &&= !refuses(part.step, part.verdict);
     }
+    for (const part of parts) if (part.asked) this.learn(part, request, passes, startedAt);
     this.finish(request);
   }
 
@@ -207,6 +206,19 @@ export class Limiter {
     const verdicts = this.outage.decide(openSteps(request.parts));
     for (const part of request.parts) part.verdict ??= verdicts.shift();
     this.finish(request);
+  }
+
+  /** Keeps what the store has said of a check. */
+  private learn(part: Part, request: Request, passes: boolean, askedAt: number): void {
+    const { local, step: s } = part;
+    const v = part.verdict!;
+    if (this.upstream.remote) this.outage.levels.remember(s, v, askedAt);
+    if (passes && v.fits) {
+      part.lease?.countDirect(s.cost);
+      if (local.refusals.size > 0 && s.operation === CHARGE) local.refusals.delete(s.key);
+    } else if (this.speaksForKey(part, request)) {
+      this.refusals.remember(local, s, v, askedAt);
+    }
   }
 
   private partsOf(checks: readonly Check[], { operation, maxDelayMs }: Manner): Part[] {
@@ -231,6 +243,7 @@ export class Limiter {
       lease: undefined,
       askedAt: 0,
       leased: false,
+      asked: false,
     };
   }
 
@@ -250,7 +263,7 @@ export class Limiter {
       const calls = this.recent.count(part.local, limit, key);
       if (calls >= BUSY_CALLS) this.leases.open(part.local, limit, key, cost, calls);
     }
-    part.verdict ??= this.refusals.recall(part.local, key, cost);
+    part.verdict ??= this.refusals.recall(part.local, part.step, false);
   }
 
   /** `startedAt` is set when the request comes back from waiting for a renewal. */
@@ -265,7 +278,7 @@ export class Limiter {
         open++;
         if (part.lease && fresh && this.leases.refill(part.lease)) dry = part;
       } else if (refuses(part.step, part.verdict)) {
-        this.finish(request);
+        this.refuse(request, startedAt);
         return;
       }
     }
@@ -278,6 +291,23 @@ export class Limiter {
     } else {
       this.batcher.add(openSteps(parts), request, startedAt);
     }
+  }
+
+  /** One check is known to refuse. Another may refuse for longer, so the retry time needs a verdict on each. */
+  private refuse(request: Request, startedAt: number | undefined): void {
+    let open = 0;
+    for (const part of request.parts) {
+      const { local, step: s } = part;
+      part.verdict ??= this.refusals.recall(local, s, false) ?? this.refusals.recall(local, s, true);
+      const lease = part.verdict === undefined ? local.leases.get(s.key) : undefined;
+      if (lease && lease.held >= s.cost) part.verdict = leaseVerdict(lease, true, 0);
+      if (part.verdict !== undefined) continue;
+      part.step = step(s.limit, s.key, PEEK, s.cost, s.bound);
+      open++;
+    }
+    if (open === 0) this.finish(request);
+    else if (this.upstream.down) this.unanswered(request);
+    else this.batcher.add(openSteps(request.parts), request, startedAt);
   }
 
   /** The store could refuse for want of the very tokens that are on their way here. */
@@ -304,13 +334,10 @@ export class Limiter {
       if (counted) part.local.count(decision);
       return decision;
     }
-    const judged = parts.filter((part) => part.verdict !== undefined);
-    const passes = !judged.some((part) => refuses(part.step, part.verdict!));
+    const passes = !parts.some((part) => refuses(part.step, part.verdict!));
     if (!passes) this.putBack(parts);
     else for (const part of parts) if (part.leased) part.local.leased++;
-    const decision = combine(
-      judged.map((part) => decisionOf(part.step, part.verdict!, passes && operation === CHARGE)),
-    );
+    const decision = combine(parts.map((part) => decisionOf(part.step, part.verdict!, passes && operation === CHARGE)));
     if (counted) this.rules.count(decision);
     return decision;
   }

@@ -7,12 +7,14 @@ import type { LocalRule } from './local-rule.js';
 /** One check of a request that is being decided. */
 export interface Part {
   readonly local: LocalRule;
-  readonly step: Step;
+  step: Step;
   verdict: Verdict | undefined;
   /** The lease that was asked, when, and whether it gave the tokens. */
   lease: Lease | undefined;
   askedAt: number;
   leased: boolean;
+  /** Its verdict is the store's answer to this very request. */
+  asked: boolean;
 }
 
 export function openSteps(parts: readonly Part[]): Step[] {

@@ -9,6 +9,7 @@ const MAX_REFUSALS = 50_000;
 /** A long key counts as several. */
 const weightOf = (key: string): number => 1 + (key.length >> 7);
 
+/** What the store said of one check of a request that it refused. The check itself may have fitted. */
 export interface Refusal {
   readonly cost: number;
   readonly heardAt: number;
@@ -21,34 +22,28 @@ export class Refusals {
   private readonly rules = new Set<LocalRule>();
   private size = 0;
 
-  remember(local: LocalRule, s: Step, v: Verdict, heardAt: number): void {
+  /** The store decided between `askedAt` and now. The refusal ends as if at the first, and its wait as if at the last. */
+  remember(local: LocalRule, s: Step, v: Verdict, askedAt: number): void {
     // A permit may come back at any moment.
-    if (s.limit.concurrent) return;
+    if (s.limit.concurrent && !v.fits) return;
     // A refusal for want of patience says nothing about a caller who will wait.
     if (this.size >= MAX_REFUSALS || s.bound !== Number.POSITIVE_INFINITY) return;
     if (!local.refusals.has(s.key)) this.size += weightOf(s.key);
-    const until = heardAt + Math.min(v.waitMs, v.degraded ? LONGEST_DEGRADED_MS : LONGEST_MS);
-    local.refusals.set(s.key, { cost: s.cost, heardAt, until, verdict: v });
+    const longestMs = v.degraded ? LONGEST_DEGRADED_MS : LONGEST_MS;
+    const until = askedAt + (v.fits ? longestMs : Math.min(v.waitMs, longestMs));
+    local.refusals.set(s.key, { cost: s.cost, heardAt: performance.now(), until, verdict: v });
     this.rules.add(local);
   }
 
-  recall(local: LocalRule, key: string, cost: number): Verdict | undefined {
+  /** Only for the same cost, since the wait for another is unknown. One that `fits` is no leave to go ahead. */
+  recall(local: LocalRule, { key, cost }: Step, fits: boolean): Verdict | undefined {
     const refusal = local.refusals.size === 0 ? undefined : local.refusals.get(key);
-    if (refusal === undefined || cost < refusal.cost) return undefined;
+    if (refusal?.cost !== cost || refusal.verdict.fits !== fits) return undefined;
     const now = performance.now();
     if (now >= refusal.until) return undefined;
     const age = now - refusal.heardAt;
     const { remaining, waitMs, resetMs, at, degraded } = refusal.verdict;
-    // The refusal was of a smaller cost, which waiting could help.
-    const never = cost > local.rule.limitFor(key).capacity;
-    return verdict(
-      false,
-      remaining,
-      never ? Number.POSITIVE_INFINITY : waitMs - age,
-      Math.max(0, resetMs - age),
-      at,
-      degraded,
-    );
+    return verdict(fits, remaining, fits ? 0 : waitMs - age, Math.max(0, resetMs - age), at, degraded);
   }
 
   sweep(now: number): void {

@@ -1,4 +1,4 @@
-import type { Settlement } from '../../proto/gen/weir/v1/limiter.js';
+import type { ReportResponse, Settlement } from '../../proto/gen/weir/v1/limiter.js';
 import type { Upstream } from '../upstream.js';
 
 const LARGEST = 256;
@@ -10,7 +10,7 @@ export class SettlementQueue {
 
   constructor(private readonly upstream: Upstream) {}
 
-  /** Resolves to a renewed permit's new time, to 0 for any other settlement, or to nothing if no answer came. */
+  /** Resolves to a renewed permit's new time, to 0 for any other settlement, or to nothing if it was not confirmed. */
   add(settlement: Settlement): Promise<number | undefined> {
     return new Promise((resolve) => {
       this.waiters.push(resolve);
@@ -25,12 +25,10 @@ export class SettlementQueue {
     if (settlements.length === 0) return;
     this.settlements = [];
     this.waiters = [];
-    const answer = (times?: readonly number[]): void => {
-      for (const [i, resolve] of waiters.entries()) resolve(times?.[i]);
+    const answer = (response?: ReportResponse): void => {
+      for (const [i, resolve] of waiters.entries())
+        resolve(response?.unsettled[i] ? undefined : response?.chargedAt[i]);
     };
-    this.upstream.report({ settlements }).then(
-      (response) => answer(response.chargedAt),
-      () => answer(),
-    );
+    this.upstream.report({ settlements }).then(answer, () => answer());
   }
 }

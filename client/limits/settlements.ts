@@ -1,5 +1,5 @@
 import type { Decision } from '../../core/decision.js';
-import { checkCount, invalid } from '../../core/input.js';
+import { checkAmount, checkCount, checkKey, invalid } from '../../core/input.js';
 import { SETTLE, step, verdict } from '../../core/step.js';
 import type { Limiter } from './limiter.js';
 
@@ -20,6 +20,10 @@ export class Settlements {
     if ('release' in decision) throw invalid('a permit is not settled; call its release()');
     if (decision.checks) throw invalid('this decision has several checks; settle one of its `checks`');
     const { rule, key, cost: charged, chargedAt, degraded, reason } = decision;
+    // It may have been through a queue or a file.
+    checkKey(key);
+    checkCount(charged, "the decision's cost");
+    checkAmount(chargedAt, "the decision's chargedAt");
     if (!decision.allowed || (chargedAt === 0 && !degraded && reason !== 'shadow')) {
       throw invalid('nothing to settle: a refusal or a peek is not charged');
     }
@@ -28,7 +32,6 @@ export class Settlements {
     // A shadow rule counts only what it would have admitted.
     if (cost === charged || reason === 'shadow') return true;
     const limit = this.limiter.limitFor(rule, key);
-    // A rule that is gone would fail the settlements that travel with this one.
     if (limit === undefined) return false;
     if (limit.concurrent && degraded && cost < charged)
       this.limiter.outage.recharge(limit, key, charged - cost, chargedAt, 0);

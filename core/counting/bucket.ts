@@ -1,6 +1,14 @@
 import type { Limit } from '../limit.js';
 import { type Arithmetic, type Counter, warmth } from './counter.js';
 
+/** The mean warmth from one time to another, of which the key may spend the last part warm. */
+function pace(counter: Counter, limit: Limit, from: number, to: number): number {
+  const first = warmth(counter, limit, from);
+  if (first === 1 || to === from) return first;
+  const warming = Math.min(1, (counter.since + limit.warmUpMs - from) / (to - from));
+  return (warming * (first + warmth(counter, limit, to))) / 2 + (1 - warming);
+}
+
 /** Token and leaky buckets: usage drains at an even rate. They differ only in the delay that a call is told. */
 export const bucket: Arithmetic = {
   adopt(counter: Counter): void {
@@ -10,8 +18,9 @@ export const bucket: Arithmetic = {
   },
 
   advance(counter: Counter, limit: Limit, now: number): void {
-    const pace = (warmth(counter, limit, counter.at) + warmth(counter, limit, now)) / 2;
-    counter.used -= ((now - counter.at) * limit.limit * pace) / limit.perMs;
+    // A bucket is at worst empty under its new size, and refills from there at once.
+    if (counter.withinBurst && limit.capacity > 0) counter.used = Math.min(counter.used, limit.capacity);
+    counter.used -= ((now - counter.at) * limit.limit * pace(counter, limit, counter.at, now)) / limit.perMs;
     counter.at = now;
     if (counter.used <= 0) {
       counter.used = 0;
@@ -19,9 +28,9 @@ export const bucket: Arithmetic = {
     }
   },
 
-  timeToFree(counter: Counter, limit: Limit, now: number, tokens: number): number {
+  timeToFree(counter: Counter, limit: Limit, now: number, tokens: number, until: number = now): number {
     if (limit.limit === 0) return limit.perMs;
-    return (tokens * limit.perMs) / (limit.limit * warmth(counter, limit, now));
+    return (tokens * limit.perMs) / (limit.limit * pace(counter, limit, now, until));
   },
 
   charge(counter: Counter, _limit: Limit, _now: number, cost: number): void {

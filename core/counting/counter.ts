@@ -14,6 +14,8 @@ export interface Counter {
   /** Windows: the older entries as time and count, oldest first. Those before `head` have expired. */
   entries: number[] | undefined;
   head: number;
+  /** Buckets: it was in no debt when last charged, so usage above the burst means that the burst has been cut. */
+  withinBurst: boolean;
 }
 
 /** What an algorithm family does with a counter. `now` is never before `counter.at`. */
@@ -22,8 +24,8 @@ export interface Arithmetic {
   adopt(counter: Counter): void;
   /** Frees what has refilled or expired. */
   advance(counter: Counter, limit: Limit, now: number): void;
-  /** The time until `tokens` of the usage are free. */
-  timeToFree(counter: Counter, limit: Limit, now: number, tokens: number): number;
+  /** The time until `tokens` of the usage are free. A key that is warming up goes at its mean pace until `until`. */
+  timeToFree(counter: Counter, limit: Limit, now: number, tokens: number, until?: number): number;
   charge(counter: Counter, limit: Limit, now: number, cost: number): void;
   /** Adds what is left now of a charge that was made at the earlier `time`. */
   backdate(counter: Counter, limit: Limit, now: number, tokens: number, time: number): void;

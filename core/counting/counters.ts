@@ -1,4 +1,4 @@
-import type { Algorithm, Limit } from '../limit.js';
+import { type Algorithm, isBucket, type Limit } from '../limit.js';
 import {
   BACKDATE,
   counterId,
@@ -25,6 +25,8 @@ const ARITHMETIC: Record<Algorithm, Arithmetic> = {
 
 /** Absorbs rounding in a bucket's refill, so that a call made right at its retry time passes. */
 const EPSILON = 1e-9;
+const EPSILON_MS = 1e-3;
+const WAIT_PRECISION = 1 / 128;
 
 /** Where counters live between requests. */
 export interface CounterTable {
@@ -42,7 +44,7 @@ interface Draft {
   readonly counter: Counter;
   readonly arithmetic: Arithmetic;
   readonly now: number;
-  readonly capacity: number;
+  capacity: number;
   /** Tokens that earlier steps of this request will take from the same key. */
   pending: number;
 }
@@ -58,6 +60,7 @@ function open(table: CounterTable, id: string, limit: Limit, clock: number): Dra
     since: clock,
     entries: undefined,
     head: 0,
+    withinBurst: false,
   };
   if (counter.algorithm !== algorithm) {
     if (ARITHMETIC[counter.algorithm] !== arithmetic) arithmetic.adopt(counter);
@@ -67,11 +70,30 @@ function open(table: CounterTable, id: string, limit: Limit, clock: number): Dra
   const now = Math.max(clock, counter.at);
   const cold = now - counter.at >= limit.perMs + limit.warmUpMs;
   arithmetic.advance(counter, limit, now);
-  if (cold) counter.since = now;
+  if (cold && counter.used === 0) counter.since = now;
   return { id, counter, arithmetic, now, capacity: limit.capacity * warmth(counter, limit, now), pending: 0 };
 }
 
-function judge({ limit, operation, cost, bound }: Step, draft: Draft, clock: number): Verdict {
+/** The time until a step fits. While a key warms up, its capacity and its pace grow to meet it. */
+function timeToFit({ limit, cost, bound }: Step, { counter, arithmetic, now, capacity, pending }: Draft): number {
+  // The longest queue that its caller will wait behind.
+  const queue = limit.algorithm === 'leaky-bucket' ? (bound * limit.limit) / limit.perMs : Number.POSITIVE_INFINITY;
+  const waitAsOf = (time: number): number => {
+    const part = warmth(counter, limit, time);
+    const excess = counter.used + pending - Math.min(limit.capacity * part - cost, queue * part);
+    return excess > 0 ? arithmetic.timeToFree(counter, limit, now, Math.min(excess, counter.used), time) : 0;
+  };
+  let late = waitAsOf(now);
+  for (let early = 0; capacity < limit.capacity && late - early > Math.max(1, late * WAIT_PRECISION); ) {
+    const middle = (early + late) / 2;
+    if (waitAsOf(now + middle) <= middle) late = middle;
+    else early = middle;
+  }
+  return late;
+}
+
+function judge(s: Step, draft: Draft, clock: number): Verdict {
+  const { limit, operation, cost, bound } = s;
   const { counter, arithmetic, now } = draft;
   const used = counter.used + draft.pending;
   let fits = true;
@@ -83,16 +105,17 @@ function judge({ limit, operation, cost, bound }: Step, draft: Draft, clock: num
     if (limit.capacity === 0 || draft.pending + cost > limit.capacity) {
       fits = false;
       waitMs = Number.POSITIVE_INFINITY;
-    } else if (excess > EPSILON && counter.used > 0) {
+    } else {
       // An unused key takes any cost within its full capacity, or a large call could never warm it.
-      fits = false;
-      waitMs = arithmetic.timeToFree(counter, limit, now, Math.min(excess, counter.used));
-    } else if (limit.algorithm === 'leaky-bucket') {
-      waitMs = arithmetic.timeToFree(counter, limit, now, used);
-      fits = waitMs <= bound;
-      if (!fits) waitMs -= bound;
+      fits = excess <= EPSILON || counter.used === 0;
+      if (fits && limit.algorithm === 'leaky-bucket') {
+        waitMs = arithmetic.timeToFree(counter, limit, now, used);
+        fits = waitMs <= bound + EPSILON_MS;
+      }
+      if (!fits) waitMs = timeToFit(s, draft);
     }
-    if (fits) draft.pending += cost;
+    // Even if it does not fit, so that the wait of the key's last check is that of them all.
+    if (fits || !limit.shadow) draft.pending += cost;
   }
   return verdict(fits, 0, waitMs, 0, clock, false);
 }
@@ -108,13 +131,21 @@ function finish(table: CounterTable, s: Step, draft: Draft, v: Verdict, passes: 
   const { counter, arithmetic, now } = draft;
   const { limit, bound } = s;
   const amount = passes ? amountOf(s, v, counter) : 0;
+  const usedBefore = counter.used;
   const past = s.operation >= BACKDATE;
-  if (amount < 0) arithmetic.refund(counter, limit, now, -amount, past ? Math.min(now - bound, counter.at) : bound);
+  const chargedAt = past ? Math.min(now - bound, counter.at) : bound;
+  // A charge from before the counter began, as before a reset, is not in it.
+  if (amount < 0 && chargedAt >= counter.since) arithmetic.refund(counter, limit, now, -amount, chargedAt);
   else if (amount > 0 && past) arithmetic.backdate(counter, limit, now, amount, now - bound);
   else if (amount > 0) arithmetic.charge(counter, limit, now, amount);
+  if (past && counter.used > usedBefore) {
+    counter.since = Math.min(counter.since, now - bound);
+    draft.capacity = limit.capacity * warmth(counter, limit, now);
+  }
   v.remaining = Math.max(0, Math.floor(draft.capacity - counter.used + EPSILON));
   v.resetMs = counter.used > 0 ? arithmetic.timeToFree(counter, limit, now, counter.used) : 0;
   if (amount !== 0) {
+    counter.withinBurst = isBucket(limit.algorithm) && counter.used <= limit.capacity + EPSILON;
     const keepMs = Math.max(v.resetMs, limit.warmUpMs > 0 ? limit.perMs + limit.warmUpMs : 0);
     table.set(draft.id, counter, now, keepMs, counter.used / Math.max(1, limit.capacity));
   } else if (!v.fits) {

@@ -5,7 +5,7 @@ const USED = 0;
 const AT = 1;
 const MARK = 2;
 const SINCE = 3;
-/** The algorithm's number, and the head of the entries in the bits above it. */
+/** The algorithm's number, a bit for `withinBurst`, and the head of the entries in the bits above. */
 const SHAPE = 4;
 export const EXPIRES_AT = 5;
 /** How much it would hurt to forget the key. */
@@ -82,7 +82,8 @@ export class Rows {
       mark: page[from + MARK]!,
       since: page[from + SINCE]!,
       entries: this.entries[row],
-      head: shape >>> 3,
+      head: shape >>> 4,
+      withinBurst: (shape & 8) !== 0,
     };
   }
 
@@ -93,7 +94,7 @@ export class Rows {
     page[from + AT] = counter.at;
     page[from + MARK] = counter.mark;
     page[from + SINCE] = counter.since;
-    page[from + SHAPE] = ALGORITHMS.indexOf(counter.algorithm) + 8 * counter.head;
+    page[from + SHAPE] = ALGORITHMS.indexOf(counter.algorithm) + (counter.withinBurst ? 8 : 0) + 16 * counter.head;
     this.entries[row] = counter.entries;
   }
 }

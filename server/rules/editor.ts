@@ -63,6 +63,7 @@ export class Editor {
     const { view, ledger } = this;
     await this.until(() => view.rulesRecord.version >= (edit.ifVersion ?? 0));
     for (;;) {
+      if (this.coordination.full) throw new WeirError('not-stored', 'etcd is full; nothing was changed');
       if (!this.coordination.connected) throw new WeirError('not-stored', 'etcd is not answering; nothing was changed');
       if (view.unreadable.has(RULES)) throw new WeirError('not-stored', 'the rules are stored in a newer format');
       const [old, ifRevision] = [view.rulesRecord, ledger.revision];

@@ -4,7 +4,7 @@ import type { BoundedTable, TableObserver } from '../../core/counting/table.js';
 import { ALGORITHMS } from '../../core/limit.js';
 import type { ClockStamp } from './clock-stamp.js';
 import { FrameWriter } from './frames.js';
-import { BLOCK, CLOCK, DELETION, OVERFLOW, ROW } from './record-kinds.js';
+import { BLOCK, CLOCK, DELETION, OVERFLOW, PATCH, ROW, WITHIN_BURST } from './record-kinds.js';
 
 /** A window's entries are saved in blocks of this many numbers, and only the blocks that have changed. */
 const BLOCK_LENGTH = 32;
@@ -223,7 +223,7 @@ export class Changes implements TableObserver {
     frame.byte(ROW);
     frame.text(id);
     frame.byte(ALGORITHMS.indexOf(counter.algorithm));
-    frame.byte(Number(patch));
+    frame.byte((patch ? PATCH : 0) | (counter.withinBurst ? WITHIN_BURST : 0));
     frame.count(counter.head);
     frame.count(length);
     frame.number(counter.used);

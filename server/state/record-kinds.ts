@@ -6,11 +6,14 @@ export const CLOCK = 1;
 /** Part of the entries of the next `ROW`: counts for its offset and its length, and that many numbers. */
 export const BLOCK = 2;
 /**
- * A counter: its id as text; bytes for its algorithm and for whether its blocks change the entries that it had (1) or
- * replace them (0); counts for `head` and the length of the entries; numbers for `used`, `at`, `mark`, `since`, its
- * expiry and its worth.
+ * A counter: its id as text; bytes for its algorithm and its flags; counts for `head` and the length of the entries;
+ * numbers for `used`, `at`, `mark`, `since`, its expiry and its worth.
  */
 export const ROW = 3;
+/** A flag of a row: its blocks change the entries that it had, and do not replace them. */
+export const PATCH = 1;
+/** A flag of a row: see `Counter.withinBurst`. */
+export const WITHIN_BURST = 2;
 /** The id of a counter that is gone, as text. */
 export const DELETION = 4;
 /** A rule's name as text, and its `Partition.overflow` as a number. */

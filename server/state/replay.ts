@@ -3,7 +3,7 @@ import type { BoundedTable } from '../../core/counting/table.js';
 import { ALGORITHMS, isBucket } from '../../core/limit.js';
 import type { ClockStamp } from './clock-stamp.js';
 import type { FrameReader } from './frames.js';
-import { BLOCK, CLOCK, DELETION, OVERFLOW, ROW } from './record-kinds.js';
+import { BLOCK, CLOCK, DELETION, OVERFLOW, PATCH, ROW, WITHIN_BURST } from './record-kinds.js';
 
 /** Rebuilds a table from the records of a counters file. */
 export class Replay {
@@ -61,7 +61,8 @@ export class Replay {
   private row(frame: FrameReader): void {
     const id = frame.text();
     const algorithm = ALGORITHMS[frame.byte()]!;
-    const patch = frame.byte() === 1;
+    const flags = frame.byte();
+    const [patch, withinBurst] = [(flags & PATCH) !== 0, (flags & WITHIN_BURST) !== 0];
     const [head, length] = [frame.count(), frame.count()];
     const [used, at, mark, since] = [frame.number(), frame.number(), frame.number(), frame.number()];
     const [expiresAt, worth] = [frame.number(), frame.number()];
@@ -71,7 +72,7 @@ export class Replay {
     if (patch && earlier === undefined) return;
     this.table.restore(
       id,
-      { algorithm, used, at, mark, since, entries, head },
+      { algorithm, used, at, mark, since, entries, head, withinBurst },
       this.stamp?.node ?? 0,
       expiresAt,
       worth,

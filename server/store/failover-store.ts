@@ -122,8 +122,8 @@ export class FailoverStore implements Store {
     for (const doubt of doubts) this.resolve(doubt, doubt.sequence >= firstRun && doubt.sequence <= lastRun);
   }
 
-  /** Raises each key in Redis to the level that Redis last gave. Resolves to the number of keys. */
-  async restore(): Promise<number> {
+  /** Raises each key in Redis to the level that Redis last gave. */
+  async restore(): Promise<void> {
     this.lost = false;
     return this.raise(this.levels, () => true).catch((error) => {
       this.lost = true;
@@ -207,16 +207,13 @@ export class FailoverStore implements Store {
     this.remember(steps, await this.calls.send(steps, true));
   }
 
-  private async raise(levels: Levels, wanted: (limit: Limit) => boolean): Promise<number> {
-    let count = 0;
+  private async raise(levels: Levels, wanted: (limit: Limit) => boolean): Promise<void> {
     for (const page of levels.pages(() => performance.now())) {
       const steps = page.flatMap((level) => {
         const limit = anyRule(this.parts.view.rules, level.rule)?.limitFor(level.key);
         return limit && wanted(limit) ? [raiseTo(limit, level)] : [];
       });
-      count += steps.length;
       if (steps.length > 0) await this.applyPatiently(steps);
     }
-    return count;
   }
 }

@@ -30,7 +30,6 @@ export class Failover implements ProblemSource {
   private readonly expiry: ExpiryKeeper;
   private timer: NodeJS.Timeout | undefined;
   private lostAt = Number.NEGATIVE_INFINITY;
-  private loggedAt = Number.NEGATIVE_INFINITY;
   private overflowedAt = Number.NEGATIVE_INFINITY;
   private evictions = 0;
 
@@ -44,7 +43,7 @@ export class Failover implements ProblemSource {
     const { partitions, timeoutMs } = redis;
     const each = { ...parts, timeoutMs, maxKeys: Math.ceil(parts.maxKeys / partitions.length) };
     this.stores = partitions.map((partition) => new FailoverStore(partition, each));
-    this.recoveries = this.stores.map((store, i) => new Recovery(store, i, parts.peers, (n) => this.restored(n)));
+    this.recoveries = this.stores.map((store, i) => new Recovery(store, i, parts.peers, () => this.lost()));
     this.store = overPartitions(this.stores);
     this.handover = new Handover(parts.view, coordination, log);
     this.expiry = new ExpiryKeeper(parts.view, redis, log, async (steps) => {
@@ -149,11 +148,10 @@ export class Failover implements ProblemSource {
     this.handover.collect((writeBack) => Promise.all(this.split(writeBack).map(([store, part]) => store.adopt(part))));
   }
 
-  private restored(keys: number): void {
+  private lost(): void {
     const now = performance.now();
-    if (keys > 0) this.lostAt = now;
     // The partitions of a cluster find it out one after another.
-    if (now - this.loggedAt > 1000) this.log.warn('Redis lost data; restoring the usage that this node knows');
-    this.loggedAt = now;
+    if (now - this.lostAt > 1000) this.log.warn('Redis lost data; restoring the usage that this node knows');
+    this.lostAt = now;
   }
 }

@@ -17,12 +17,11 @@ export class Recovery {
   private running: Promise<void> | undefined;
   private checking: Promise<void> | undefined;
 
-  /** `onLoss` hears how many keys were restored. */
   constructor(
     private readonly store: FailoverStore,
     private readonly partition: number,
     private readonly peers: Pick<Peers, 'catchUp'>,
-    private readonly onLoss: (restored: number) => void,
+    private readonly onLoss: () => void,
   ) {}
 
   /** Call often. It never rejects. */
@@ -78,6 +77,8 @@ export class Recovery {
     const { store } = this;
     this.probedAt = performance.now();
     await store.probe().catch((error) => (store.lost ? store.probe() : Promise.reject(error)));
-    if (store.lost) this.onLoss(await store.restore());
+    if (!store.lost) return;
+    this.onLoss();
+    await store.restore();
   }
 }

@@ -267,6 +267,8 @@ export interface ReportResponse {
   probes: Probe[];
   /** One for each settlement, in order: a renewed permit's new `charged_at`, or else 0. */
   chargedAt: number[];
+  /** One for each settlement, in order: empty if it was made, and otherwise why it was not. */
+  unsettled: string[];
 }
 
 /** Many checks, as columns: entry i of each column belongs to check i. */
@@ -2278,7 +2280,7 @@ export const ReportRequest: MessageFns<ReportRequest> = {
 };
 
 function createBaseReportResponse(): ReportResponse {
-  return { grants: [], probes: [], chargedAt: [] };
+  return { grants: [], probes: [], chargedAt: [], unsettled: [] };
 }
 
 export const ReportResponse: MessageFns<ReportResponse> = {
@@ -2295,6 +2297,9 @@ export const ReportResponse: MessageFns<ReportResponse> = {
         writer.double(v);
       }
       writer.join();
+    }
+    for (const v of message.unsettled) {
+      writer.uint32(34).string(v!);
     }
     return writer;
   },
@@ -2346,6 +2351,14 @@ export const ReportResponse: MessageFns<ReportResponse> = {
 
             break;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.unsettled.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2366,6 +2379,7 @@ export const ReportResponse: MessageFns<ReportResponse> = {
     message.grants = object.grants?.map((e) => Grant.fromPartial(e)) || [];
     message.probes = object.probes?.map((e) => Probe.fromPartial(e)) || [];
     message.chargedAt = object.chargedAt?.map((e) => e) || [];
+    message.unsettled = object.unsettled?.map((e) => e) || [];
     return message;
   },
 };
