@@ -6,7 +6,7 @@ import {
   isMap,
   isNode,
   isScalar,
-  Lexer,
+  type Lexer,
   type Node,
   type Parser,
   visit,
@@ -23,8 +23,8 @@ export type Fault = (offset: number, cause: string) => Error;
 const startOf = (node: Node): number => node.range?.[0] ?? 0;
 
 /** Stops at too deep a nesting as it is read: the parser would go on until the stack or the heap ran out. */
-export function* shallowTokens(parser: Parser, text: string, fault: Fault): Generator<CST.Token> {
-  for (const lexeme of new Lexer().lex(text)) {
+export function* shallowTokens(lexer: Lexer, parser: Parser, text: string, fault: Fault): Generator<CST.Token> {
+  for (const lexeme of lexer.lex(text)) {
     yield* parser.next(lexeme);
     // The stack also holds the document, and a scalar at its top.
     if (parser.stack.length > MAX_DEPTH + 2) throw fault(parser.offset, `nested more than ${MAX_DEPTH} deep`);

@@ -1,9 +1,10 @@
-import { Composer, type Document, isMap, isNode, isScalar, isSeq, LineCounter, type Pair, Parser } from 'yaml';
+import { Composer, type Document, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, type Pair, Parser } from 'yaml';
 import { WeirError } from '../../core/error.js';
 import type { RulesDocument } from '../../core/rules.js';
 import { checkRules } from '../../core/schema/document.js';
 import { fold } from '../../core/schema/fields.js';
 import { inspect, shallowTokens } from './inspect.js';
+import { isHarmless, lenientLexer } from './lenient.js';
 
 /** The rules travel as one etcd value, which holds 1.5 MiB. */
 export const MAX_RULES_BYTES = 1024 * 1024;
@@ -32,7 +33,7 @@ function offsetOf(document: Document, path: readonly string[]): number {
 
 interface Dialect {
   readonly version?: '1.1' | '1.2';
-  /** Of a repeated field the last counts, and of several documents the first. */
+  /** As Go's YAML library: looser syntax, the last of a repeated field, and the first of several documents. */
   readonly lenient?: boolean;
   readonly prepare?: (document: Document) => void;
 }
@@ -55,12 +56,12 @@ export function parseYaml(typed: string, file: string, { version = '1.2', lenien
   const composer = new Composer({ stringKeys: true, uniqueKeys: false, merge: true, version });
   lineCounter.addNewLine(0);
   const [first, second] = composer.compose(
-    shallowTokens(new Parser(lineCounter.addNewLine), text, fault),
+    shallowTokens(lenient ? lenientLexer() : new Lexer(), new Parser(lineCounter.addNewLine), text, fault),
     true,
     text.length,
   );
   const document = first!;
-  const [error] = document.errors;
+  const error = document.errors.find((each) => !(lenient && isHarmless(each)));
   if (text.includes('\0')) throw fault(0, 'the file is not plain text; save it as UTF-8');
   const pasted = /^ *(?:[\w./-]+: *)?\u00a0/m.exec(text);
   if (pasted) throw fault(pasted.index, 'this line has a no-break space; type a plain space in its place');
