@@ -1,4 +1,5 @@
 import type { Http2Session, Http2Stream } from 'node:http2';
+import { canGoAwayInTwoSteps, goAway } from './goaway.js';
 
 /**
  * Asks a unary caller to reconnect once its connection is old, so that new nodes get their share.
@@ -9,7 +10,8 @@ export class Ageing {
 
   constructor(private readonly ageMs: number) {}
 
-  notice(call: object): void {
+  /** `retries` says that the caller repeats a call that was never read, as gRPC's libraries do and Envoy does not. */
+  notice(call: object, retries: boolean = true): void {
     // grpc-js has no public way to a call's connection.
     const session = (call as { call?: { stream?: Http2Stream } }).call?.stream?.session;
     if (session === undefined || session.destroyed) return;
@@ -18,9 +20,12 @@ export class Ageing {
     if (dueAt === undefined) {
       this.dueAt.set(session, now + this.ageMs * (0.75 + Math.random() / 4));
     } else if (now > dueAt) {
+      if (canGoAwayInTwoSteps(session)) {
+        if (!goAway(session)) return;
+      } else if (retries) {
+        session.goaway();
+      }
       this.dueAt.set(session, Number.POSITIVE_INFINITY);
-      // Calls under way finish. gRPC clients repeat by themselves those that were never read.
-      session.goaway();
     }
   }
 }

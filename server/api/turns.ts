@@ -5,6 +5,8 @@ const FEW_REQUESTS = 64;
 export class Turns {
   /** When this turn's first request came. */
   startedAt = 0;
+  /** How long the turn before this one was busy, and so how long a request of this one may have lain unread. */
+  lastMs = 0;
   private idleMs = 0;
   private requests = 0;
   private ended = true;
@@ -26,8 +28,8 @@ export class Turns {
     // Much of a request's work comes after its turn's callbacks, so a turn lasts until the next, less any rest.
     const idleMs = performance.nodeTiming.idleTime;
     const restedMs = idleMs - this.idleMs;
-    const overran = now - this.startedAt - restedMs > this.budgetMs;
-    this.lastOverran = overran && this.requests > this.fewBefore && restedMs < this.budgetMs;
+    this.lastMs = now - this.startedAt - restedMs;
+    this.lastOverran = this.lastMs > this.budgetMs && this.requests > this.fewBefore && restedMs < this.budgetMs;
     this.startedAt = now;
     this.idleMs = idleMs;
     this.requests = 0;

@@ -2,6 +2,7 @@ import type { Http2Session, IncomingHttpHeaders, ServerHttp2Stream, ServerOption
 import type { EventLoopUtilization } from 'node:perf_hooks';
 import type { Server } from '@grpc/grpc-js';
 import { CAN_NARROW, Inlet, PLACES } from './inlet.js';
+import { CAN_ALLOW_RESETS, RESET_ALLOWANCE, ResetBudgets } from './resets.js';
 import type { Shedder } from './shedder.js';
 import { Turns } from './turns.js';
 
@@ -28,6 +29,7 @@ interface Internals {
  */
 export class Turnstile {
   private readonly turns: Turns;
+  private readonly resets = CAN_ALLOW_RESETS ? undefined : new ResetBudgets();
   private readonly inlets = new Map<Http2Session, Inlet>();
   /** At `PLACES`, there is no overload and every call passes. */
   private share = PLACES;
@@ -47,14 +49,16 @@ export class Turnstile {
     const internals = server as unknown as Internals;
     const { commonServerOptions, _streamHandler: serve } = internals;
     const resets = { maxSessionRejectedStreams: MOST_RESETS, maxSessionInvalidFrames: MOST_RESETS };
-    if (CAN_NARROW) internals.commonServerOptions = { ...commonServerOptions, ...resets };
+    internals.commonServerOptions = { ...commonServerOptions, ...RESET_ALLOWANCE, ...(CAN_NARROW && resets) };
     internals._streamHandler = (interceptors, stream, headers): void => {
-      if (this.passes(stream, headers[':path']!)) serve.call(server, interceptors, stream, headers);
+      const counted = this.paths.includes(headers[':path']!);
+      const passes = this.passes(stream, counted);
+      if (counted) this.resets?.watch(stream, headers, this.turns.startedAt - this.turns.lastMs);
+      if (passes) serve.call(server, interceptors, stream, headers);
     };
   }
 
-  private passes(stream: ServerHttp2Stream, path: string): boolean {
-    const counted = this.paths.includes(path);
+  private passes(stream: ServerHttp2Stream, counted: boolean): boolean {
     if (counted && this.turns.behind(performance.now())) {
       if (this.share === PLACES) this.watch();
       this.share = LEAST_SHARE;

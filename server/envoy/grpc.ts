@@ -18,7 +18,7 @@ export const serializeResponse: (response: RateLimitResponse) => Buffer = serial
 export function addEnvoyService(server: Server, envoy: EnvoyService, ageing: Ageing, door: Door): void {
   const handlers: RateLimitServiceServer = {
     shouldRateLimit: door.unary((request, call) => {
-      ageing.notice(call);
+      ageing.notice(call, false);
       return envoy.answer(request, call);
     }),
   };
