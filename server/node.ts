@@ -84,14 +84,14 @@ class Node implements WeirNode {
     private readonly envoy: EnvoySource | undefined,
     { Etcd, Redis }: Drivers,
   ) {
-    const { etcd, redis: url, namespace, storeTimeoutMs, files, serverName, log } = settings;
+    const { etcd, redis: url, namespace, storeTimeoutMs, redisTimeoutMs, files, serverName, log } = settings;
     const certificatesOf = (kind: keyof typeof files): Certificates => new Certificates(kind, files[kind], log);
     const [own, forRedis, forEtcd] = [certificatesOf('tls'), certificatesOf('redis'), certificatesOf('etcd')];
     this.certificates = own;
     this.state = new LocalState(settings);
     this.coordination = Etcd ? new Etcd({ urls: etcd, tls: forEtcd.pems, namespace, log }) : this.state.coordination;
     this.redis =
-      url && Redis ? new Redis({ url, tls: forRedis.pems, namespace, timeoutMs: storeTimeoutMs, log }) : undefined;
+      url && Redis ? new Redis({ url, tls: forRedis.pems, namespace, timeoutMs: redisTimeoutMs, log }) : undefined;
     const { coordination, redis } = this;
     const { memory } = this.state;
 

@@ -5,7 +5,7 @@ import { checkAmount, invalid, MAX_WAIT_MS } from '../core/input.js';
 import type { RulesDocument } from '../core/rules.js';
 import { type AccessOptions, commaList, type Security, securityOf } from './access/settings.js';
 import { type Address, isWildcard, parseAddress } from './address.js';
-import { type EnvoyModes, type EnvoyOptions, envoyModesOf } from './envoy/options.js';
+import { ENVOY_REDIS_TIMEOUT_MS, type EnvoyModes, type EnvoyOptions, envoyModesOf } from './envoy/options.js';
 import { DEFAULT_MAX_KEYS, keysThatFit } from './store/memory.js';
 
 export interface NodeOptions extends AccessOptions, EnvoyOptions {
@@ -29,7 +29,7 @@ export interface NodeOptions extends AccessOptions, EnvoyOptions {
   etcd?: string | readonly string[] | undefined;
   /** Leads every name in Redis and etcd. Default weir. */
   namespace?: string | undefined;
-  /** How long to wait for Redis or another node. Default 100; keep twice it below the clients' deadline. */
+  /** How long to wait for Redis or another node. Default 100, but 8 for Redis with `envoyConfig`. Keep twice it below the clients' deadline. */
   storeTimeoutMs?: number | undefined;
   /** The most counters kept in memory. Default 2,000,000. */
   maxKeys?: number | undefined;
@@ -53,7 +53,9 @@ export interface Settings extends Security {
   readonly allowRedisMove: boolean;
   readonly etcd: readonly string[];
   readonly namespace: string;
+  /** The wait for another node, and the measure of overload. */
   readonly storeTimeoutMs: number;
+  readonly redisTimeoutMs: number;
   readonly maxKeys: number;
   readonly drainMs: number;
   readonly connectionAgeMs: number;
@@ -110,6 +112,7 @@ export function settingsOf(options: NodeOptions): Settings {
     etcd,
     namespace,
     storeTimeoutMs,
+    redisTimeoutMs: options.envoyConfig ? (options.storeTimeoutMs ?? ENVOY_REDIS_TIMEOUT_MS) : storeTimeoutMs,
     maxKeys,
     drainMs,
     connectionAgeMs,

@@ -37,7 +37,7 @@ const ENVOY_SWITCHES: readonly (readonly [name: string, description: string])[] 
   ['quota', 'put every descriptor in quota mode'],
   ['headers', 'add headers for the limit, the remainder and the reset'],
   ['metadata', 'add dynamic metadata'],
-  ['charge-refused', 'charge refused requests too'],
+  ['charge-refused', 'charge refused requests of cost 1 too'],
 ];
 
 /** Named for the port, so that two nodes on one rules file have one each. */
@@ -89,7 +89,10 @@ export function serveCommand(): Command {
     .addOption(setting('--advertise <host:port>', 'where other nodes reach this one (default: --listen)'))
     .addOption(setting('--namespace <name>', 'leads every name in Redis and etcd (default: weir)'))
     .addOption(
-      setting('--store-timeout <duration>', 'the wait for Redis or a node (default: 100ms)').argParser(durationFlag),
+      setting(
+        '--store-timeout <duration>',
+        'the wait for Redis or a node (default: 100ms; 8ms for Redis with --envoy-config)',
+      ).argParser(durationFlag),
     )
     .addOption(
       setting('--max-keys <count>', 'the most counters in memory (default: 2000000, or what fits the heap)').argParser(

@@ -16,9 +16,12 @@ export interface EnvoyOptions {
   envoyHeaderNames?: string | undefined;
   /** Answers carry dynamic metadata. */
   envoyMetadata?: boolean | undefined;
-  /** Refused requests are charged too, for callers that report a cost after the fact. */
+  /** Refused requests of the plain cost 1 are charged too. */
   envoyChargeRefused?: boolean | undefined;
 }
+
+/** Envoy waits 20 ms. If Redis hangs, the rest goes on asking other nodes for the key's usage and its owner's verdict. */
+export const ENVOY_REDIS_TIMEOUT_MS = 8;
 
 export const HEADER_NAMES = 'RateLimit-Limit,RateLimit-Remaining,RateLimit-Reset';
 
