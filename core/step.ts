@@ -8,7 +8,10 @@ export const PEEK = 1;
 export const DRAW = 2;
 /** Adds `cost` whether it fits or not. A negative cost refunds the charge made at time `bound`. */
 export const SETTLE = 3;
-/** As SETTLE, for a charge that was made `bound` ms ago without the store. What has run out by now is left out. */
+/**
+ * As SETTLE, for a charge that was made `bound` ms ago without the store. What has run out by now is left out.
+ * A negative cost comes off the key's newest usage, whenever that was charged.
+ */
 export const BACKDATE = 4;
 /** As BACKDATE, but it adds only what the key's usage lacks of `cost`. */
 export const RAISE = 5;

@@ -75,7 +75,7 @@ local function finish()
   amount = passes and fits and operation ~= PEEK and (operation == DRAW and wait or cost) or 0
   if operation == RAISE and passes then amount = math.max(0, cost - used) end
   if amount < 0 then
-    charged_at = operation >= BACKDATE and math.min(now - bound, at) or bound
+    charged_at = operation >= BACKDATE and math.huge or bound
     if charged_at >= since then
       if is_bucket then bucket_refund() else window_refund() end
     end

@@ -154,8 +154,30 @@ local function window_backdate()
   end
 end
 
+local function refund_newest()
+  local left = -amount - math.min(-amount, mark)
+  mark = mark - (-amount - left)
+  if left > 0 and head < size then
+    -- Redis cannot shorten a value in place, so it is read whole and written again.
+    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1)
+    local length, last = #live, ''
+    while left > 0 and length > 0 do
+      length = length - ENTRY_SIZE
+      local time, count = unpack_bytes(ENTRY, live, length + 1)
+      if count > left then last = pack(ENTRY, time, count - left) end
+      left = left - math.min(left, count)
+    end
+    bytes = live:sub(1, length) .. last
+    from, size, paged, expires = head, head + #bytes, false, 0
+    if bytes == '' then drop_entries() end
+  end
+  used = used - (-amount - left)
+end
+
 local function window_refund()
-  if mark > 0 and slot(charged_at) == slot(at) then
+  if charged_at == math.huge then
+    refund_newest()
+  elseif mark > 0 and slot(charged_at) == slot(at) then
     local back = math.min(-amount, mark)
     mark, used = mark - back, used - back
   else

@@ -9,6 +9,7 @@ import { assetPath } from '../server/assets.js';
 import { readEnvoyFolder } from '../server/envoy/folder.js';
 import { OwnLimits } from '../server/envoy/own-limits.js';
 import { startNode } from '../server/index.js';
+import { settingsOf } from '../server/options.js';
 import { runWeir } from './rig/cli.js';
 import { envoyCaller } from './rig/envoy.js';
 import { cleanUp, scratchFolder } from './rig/processes.js';
@@ -91,8 +92,9 @@ describe('answers', async () => {
       'a refusal charges nothing, and a remembered one still has every status',
       [['user=no', 'user=f'], 'OVER_LIMIT over 3'],
       [['user=no', 'user=f'], 'OVER_LIMIT over 3'],
-      [[descriptor('user=f', { hitsAddend: 2 ** 50 })], 'OVER_LIMIT over'],
       [[descriptor('user=f', { hitsAddend: 0 })], 'OK 3'],
+      [[descriptor('user=f', { hitsAddend: 2 ** 50 })], 'OVER_LIMIT over'],
+      [[descriptor('user=f', { hitsAddend: 0 })], 'OVER_LIMIT over'],
       [[descriptor('user=no', { hitsAddend: 0 })], 'OVER_LIMIT over'],
     ],
     [
@@ -183,12 +185,19 @@ test('the switches', async () => {
   });
   expect(await ask(descriptor('user=a', { hitsAddend: 9 }), 'user=b')).toBe('OK over 2');
   expect(await ask(descriptor('user=a', { hitsAddend: 0 }))).toBe('OK over');
+  expect([await ask('user=a', 'user=b'), await ask('user=a', 'user=b')]).toEqual(['OK over 1', 'OK over 0']);
   const { responseHeadersToAdd, dynamicMetadata } = await caller.grpc(request('large=a', 'user=c', 'small=a'));
   expect(responseHeadersToAdd!.slice(0, 2)).toEqual([
     { key: 'RateLimit-Limit', value: '1' },
     { key: 'RateLimit-Remaining', value: '0' },
   ]);
   expect(dynamicMetadata!.metadata).toEqual({ backend: 'large', tier: { name: 'free' } });
+});
+
+test("only the wait for Redis is cut to fit Envoy's 20 ms, and only by default", () => {
+  expect(settingsOf({ envoyConfig: SHOP })).toMatchObject({ redisTimeoutMs: 8, storeTimeoutMs: 100 });
+  expect(settingsOf({ envoyConfig: SHOP, storeTimeoutMs: 30 })).toMatchObject({ redisTimeoutMs: 30 });
+  expect(settingsOf({ rules: {} })).toMatchObject({ redisTimeoutMs: 100 });
 });
 
 test('callers need the client role', async () => {
@@ -236,6 +245,7 @@ test.each([
   [[config('{ key: a, rate_limit: { unit: day, weir: { concurrency: 5 } } }')], /weir.concurrency is not one of/],
   [[config('{ key: a, rate_limit: { weir: { per: soon } } }')], /weir.per must be a duration/],
   [[''], /domain is missing/],
+  [['domain: shop\ndescriptors: [\n{ key: a }\n'], /0.yaml:\d: Flow sequence .* end with a \]/],
   [[users(1), config('key: b')], /1.yaml:1: another file has the domain/],
 ])('a bad config is refused with its line and cause: %#', async (texts, message) => {
   await expect(readEnvoyFolder(folderWith(...texts), false)).rejects.toThrow(message);
@@ -245,6 +255,23 @@ test('YAML is read as that service reads it', async () => {
   const text = `${config('{ key: a, key: b, unit: day, rate_limit: { unit: day, requests_per_unit: 010 } }')}---\n`;
   const [shop] = await readEnvoyFolder(folderWith(text), false);
   expect(shop!.descriptors).toEqual([{ match: 'b', limit: { limit: 8, per: '1d' } }]);
+});
+
+test.each([
+  ['a map', 'descriptors:\n  - key: a\n    rate_limit: { unit: day,\nrequests_per_unit: 8\n}\n  - key: b'],
+  ['a list', 'descriptors: [\n{ key: a, rate_limit: { unit: day, requests_per_unit: 8 } },\n{ key: b }\n]'],
+  ['comments', 'descriptors:\n- key: "a"# c\n  rate_limit: {# c\n unit: day, requests_per_unit: 8 }# c\n- key: \'b\'#'],
+  ['quotes', 'descriptors:\n- key: a\n  rate_limit:\n    unit: "d\\\nay"\n    requests_per_unit: 8\n- key: b'],
+])('YAML that only that service would read: %s', async (_, text) => {
+  const [shop] = await readEnvoyFolder(folderWith(`${text}\ndomain: shop\n`), false);
+  expect(shop!.descriptors).toEqual([{ match: 'a', limit: { limit: 8, per: '1d' } }, { match: 'b' }]);
+});
+
+test('links that lead nowhere, or to a folder that is read anyway, are passed over', async () => {
+  const folder = folderWith(users(1));
+  const links = { gone: 'nowhere', under: '0.yaml/x', loop: 'loop', again: '.' };
+  for (const [name, target] of Object.entries(links)) symlinkSync(target, join(folder, name));
+  expect((await readEnvoyFolder(folder, false)).map(({ domain }) => domain)).toEqual(['shop']);
 });
 
 test('files of one domain merge on request', async () => {

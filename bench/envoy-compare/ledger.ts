@@ -1,4 +1,4 @@
-// Models the one difference in counting. That service charges what it refuses, so those charges are taken out of
+// Models the one difference in counting. That service charges a plain cost that it refuses, so that is taken out of
 // its Redis again, and out of what its answer says remains. Nothing here reads Weir's answers.
 import type { Redis } from 'ioredis';
 import { parseDuration } from '../../core/duration.js';
@@ -59,6 +59,7 @@ export class Ledger {
       const period = SECONDS.get(status.currentLimit.unit!)!;
       return [{ status, ...counters[i]!, name: counters[i]!.prefix + (second - (second % period)), cost: costs[i]! }];
     });
+    if (charges.some(({ cost }) => cost > 1)) return;
     for (const name of new Set(charges.map((charge) => charge.name))) {
       const same = charges.filter((charge) => charge.name === name);
       const { cost, limit } = same[0]!;

@@ -29,7 +29,7 @@ export interface Arithmetic {
   charge(counter: Counter, limit: Limit, now: number, cost: number): void;
   /** Adds what is left now of a charge that was made at the earlier `time`. */
   backdate(counter: Counter, limit: Limit, now: number, tokens: number, time: number): void;
-  /** Gives back tokens, unless the charge made at `chargedAt` has already run out. */
+  /** Gives back tokens, unless the charge made at `chargedAt` has already run out. Infinity means any charge. */
   refund(counter: Counter, limit: Limit, now: number, tokens: number, chargedAt: number): void;
 }
 

@@ -133,7 +133,7 @@ function finish(table: CounterTable, s: Step, draft: Draft, v: Verdict, passes: 
   const amount = passes ? amountOf(s, v, counter) : 0;
   const usedBefore = counter.used;
   const past = s.operation >= BACKDATE;
-  const chargedAt = past ? Math.min(now - bound, counter.at) : bound;
+  const chargedAt = past ? Number.POSITIVE_INFINITY : bound;
   // A charge from before the counter began, as before a reset, is not in it.
   if (amount < 0 && chargedAt >= counter.since) arithmetic.refund(counter, limit, now, -amount, chargedAt);
   else if (amount > 0 && past) arithmetic.backdate(counter, limit, now, amount, now - bound);

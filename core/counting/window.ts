@@ -39,6 +39,19 @@ function passSpentEntries(counter: Counter, limit: Limit, now: number): void {
   }
 }
 
+/** Gives back tokens of any charge, the newest first. Emptied entries are dropped, so that none is walked twice. */
+function refundNewest(counter: Counter, tokens: number): void {
+  const { entries = [], head } = counter;
+  let left = tokens - Math.min(tokens, counter.mark);
+  counter.mark -= tokens - left;
+  while (left > 0 && entries.length > head) {
+    const [time, count] = entries.splice(-2) as [number, number];
+    if (count > left) entries.push(time, count - left);
+    left -= Math.min(left, count);
+  }
+  counter.used -= tokens - left;
+}
+
 /** Fixed window, sliding window and sliding log: usage is a queue of entries that expire whole. */
 export const window: Arithmetic = {
   adopt(counter: Counter): void {
@@ -99,6 +112,10 @@ export const window: Arithmetic = {
   },
 
   refund(counter: Counter, limit: Limit, now: number, tokens: number, chargedAt: number): void {
+    if (chargedAt === Number.POSITIVE_INFINITY) {
+      refundNewest(counter, tokens);
+      return;
+    }
     const wanted = slot(limit, chargedAt);
     if (counter.mark > 0 && wanted === slot(limit, counter.at)) {
       const back = Math.min(tokens, counter.mark);

@@ -10,6 +10,8 @@ export interface Claim extends Check {
   readonly target: Target;
   /** It refuses the request only if every other quota does too. */
   readonly quota: boolean;
+  /** Its cost is given back. */
+  readonly refund: boolean;
   decision: Decision | undefined;
 }
 
@@ -51,18 +53,4 @@ export async function decideClaims(
     open = rest;
   }
   return true;
-}
-
-/** Charges what `decideClaims` did not, past the limit if need be. A key that is already past it is left alone. */
-export async function chargeRefused(client: Client, claims: readonly Claim[], passed: boolean): Promise<void> {
-  const unpaid = claims.filter(({ cost, decision }) => cost > 0 && !(passed && decision!.reason === 'allowed'));
-  await Promise.all(
-    unpaid.map(async (claim) => {
-      const { rule, key, cost } = claim;
-      if (claim.decision!.reason === 'allowed') claim.decision = await client.acquire(rule, key, { cost });
-      if (claim.decision!.reason === 'allowed') return;
-      const opening = await client.acquire(rule, key, { cost: 0 });
-      if (opening.reason === 'allowed') await client.settle(opening, cost);
-    }),
-  );
 }

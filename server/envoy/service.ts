@@ -8,7 +8,8 @@ import {
 } from '../../proto/gen/envoy/service/ratelimit/v3/rls.js';
 import type { Shedder } from '../api/shedder.js';
 import type { Engine } from '../engine.js';
-import { type Claim, chargeRefused, decideClaims } from './claims.js';
+import { chargeUnpaid, giveBack } from './adjustments.js';
+import { type Claim, decideClaims } from './claims.js';
 import type { Match } from './domains.js';
 import { headersOf, metadataOf } from './extras.js';
 import type { EnvoyModes } from './options.js';
@@ -65,6 +66,7 @@ export class EnvoyService {
     const replaced = replacedBy(matches);
     let spare = false;
     let paced = false;
+    let refunding = false;
     const claims = matches.map((match, i): Claim | undefined => {
       if (match && match.target.limit === undefined) return undefined;
       if (match === undefined || replaced?.has(match.target.spec.name)) {
@@ -75,14 +77,25 @@ export class EnvoyService {
       const cost = Math.min(descriptors[i]!.hitsAddend ?? (request.hitsAddend || 1), MAX_COUNT);
       const quota = modes.quota || target.spec.quota === true;
       paced ||= target.limit!.algorithm === 'leaky-bucket';
-      return { rule: target.limit!.rule, key, cost, target, quota, decision: undefined };
+      const refund = descriptors[i]!.isNegativeHits;
+      refunding ||= refund;
+      spare ||= refund && quota;
+      return { rule: target.limit!.rule, key, cost, target, quota, refund, decision: undefined };
     });
-    const open = (claims.includes(undefined) ? claims.filter(Boolean) : claims) as Claim[];
-    checkLength(open.length, 'limited descriptors', MAX_CHECKS);
+    const limited = (claims.includes(undefined) ? claims.filter(Boolean) : claims) as Claim[];
+    checkLength(limited.length, 'limited descriptors', MAX_CHECKS);
+    const open = refunding ? limited.filter(({ refund }) => !refund) : limited;
+    if (refunding)
+      await giveBack(
+        this.engine,
+        limited.filter(({ refund }) => refund),
+      );
     // A tenth of the time is kept for the answer's way back.
     const withinMs = paced && call ? 0.9 * Math.max(0, Number(call.getDeadline()) - Date.now()) : undefined;
     const passed = await observer.timed('call', () => decideClaims(client, open, spare, withinMs));
-    if (modes.chargeRefused) await chargeRefused(client, open, passed);
+    // Nothing marks a cost that is reported after the call, so any cost above the plain 1 may be one.
+    const reported = open.some(({ cost }) => cost > 1);
+    if (reported || modes.chargeRefused) await chargeUnpaid(this.engine, open, passed, reported);
 
     const statuses = claims.map((claim, i) => {
       if (claim) return statusOf(claim);

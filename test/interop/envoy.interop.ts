@@ -64,6 +64,13 @@ test("a descriptor's own limit and cost are read", () => {
   ]);
 });
 
+test('a refund is read', () => {
+  const own = { limit: { requestsPerUnit: 100, unit: 'YEAR' } };
+  ask(0, [descriptor('user', 'dave', { ...own, hitsAddend: '50' })]);
+  const refund = descriptor('user', 'dave', { ...own, hitsAddend: '30', isNegativeHits: true });
+  expect(ask(1, [refund]).statuses).toMatchObject([{ code: 'OK', limitRemaining: 80 }]);
+});
+
 test('a malformed request is an error', () => {
   expect(ask(0, [])).toEqual({ error: 'rate limit descriptor list must not be empty' });
 });

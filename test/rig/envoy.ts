@@ -12,6 +12,7 @@ export interface JsonDescriptor {
   entries: { key: string; value: string }[];
   limit?: { requestsPerUnit: number; unit: string };
   hitsAddend?: number;
+  isNegativeHits?: boolean;
 }
 
 export interface JsonRequest {

@@ -39,7 +39,11 @@ export interface Descriptor {
     | OwnLimit
     | undefined;
   /** Wins over the request's cost; 0 charges nothing. */
-  hitsAddend?: number | undefined;
+  hitsAddend?:
+    | number
+    | undefined;
+  /** Gives the cost back instead of charging it. */
+  isNegativeHits: boolean;
 }
 
 export interface Entry {
@@ -187,7 +191,7 @@ export const RateLimitRequest: MessageFns<RateLimitRequest> = {
 };
 
 function createBaseDescriptor(): Descriptor {
-  return { entries: [], limit: undefined, hitsAddend: undefined };
+  return { entries: [], limit: undefined, hitsAddend: undefined, isNegativeHits: false };
 }
 
 export const Descriptor: MessageFns<Descriptor> = {
@@ -200,6 +204,9 @@ export const Descriptor: MessageFns<Descriptor> = {
     }
     if (message.hitsAddend !== undefined) {
       UInt64Value.encode({ value: message.hitsAddend! }, writer.uint32(26).fork()).join();
+    }
+    if (message.isNegativeHits !== false) {
+      writer.uint32(32).bool(message.isNegativeHits);
     }
     return writer;
   },
@@ -241,6 +248,14 @@ export const Descriptor: MessageFns<Descriptor> = {
             message.hitsAddend = UInt64Value.decode(reader, reader.uint32()).value;
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.isNegativeHits = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -263,6 +278,7 @@ export const Descriptor: MessageFns<Descriptor> = {
       ? OwnLimit.fromPartial(object.limit)
       : undefined;
     message.hitsAddend = object.hitsAddend ?? undefined;
+    message.isNegativeHits = object.isNegativeHits ?? false;
     return message;
   },
 };
