@@ -1,9 +1,11 @@
-import { quote } from '../core/error.js';
+import { quote, type WeirError } from '../core/error.js';
 import { DEFAULT_PORT, splitHostPort } from '../core/host-port.js';
-import { checkAmount, invalid, MAX_WAIT_MS } from '../core/input.js';
+import { checkAmount, checkFunction, checkOptionNames, invalid, MAX_WAIT_MS } from '../core/input.js';
 import type { OnFailure } from '../core/limit.js';
 import { Rules, type RulesDocument } from '../core/rules.js';
+import type { SyncResponse } from '../proto/gen/weir/v1/limiter.js';
 import { within } from './deadline.js';
+import { tokenAlarm } from './link/alarm.js';
 import { Identity, type IdentityOptions } from './link/identity.js';
 import { Link } from './link/link.js';
 import { Client, type Weir } from './weir.js';
@@ -17,7 +19,11 @@ export interface ConnectOptions extends IdentityOptions {
   onFailure?: OnFailure;
   /** Rules to follow before the first contact, in the shape of the rules file. */
   rules?: RulesDocument;
+  /** Called when the nodes start to refuse this client's token, and every 30 s while they do. */
+  onError?: (error: WeirError) => void;
 }
+
+const OPTIONS = ['deadlineMs', 'connectTimeoutMs', 'onFailure', 'rules', 'onError', 'token', 'tls'];
 
 function withPort(address: string): string {
   const { host, port } = splitHostPort(address) ?? {};
@@ -35,7 +41,9 @@ function parseAddresses(target: string | readonly string[]): string[] {
  * An outage is no error: the client then follows `onFailure` until a node answers. A refused token is one.
  */
 export async function connect(target: string | readonly string[], options: ConnectOptions = {}): Promise<Weir> {
-  const { deadlineMs = 250, connectTimeoutMs = 2000, onFailure = 'allow' } = options;
+  checkOptionNames(options, OPTIONS);
+  const { deadlineMs = 250, connectTimeoutMs = 2000, onFailure = 'allow', onError } = options;
+  if (onError !== undefined) checkFunction(onError, 'onError');
   checkAmount(deadlineMs, 'deadlineMs', MAX_WAIT_MS);
   checkAmount(connectTimeoutMs, 'connectTimeoutMs', MAX_WAIT_MS);
   if (!['local', 'allow', 'deny'].includes(onFailure)) {
@@ -46,7 +54,13 @@ export async function connect(target: string | readonly string[], options: Conne
   const standIn = options.rules && (await import('../core/schema/document.js')).checkRules(options.rules);
 
   let rules = '';
-  const link = new Link(addresses, new Identity(options), deadlineMs, (push) => {
+  let contact = (_denial?: WeirError): void => {};
+  const contacted = new Promise<WeirError | undefined>((resolve) => {
+    contact = resolve;
+  });
+  let onDenied: (error: WeirError) => void = contact;
+  const follow = (push: SyncResponse): void => {
+    contact();
     if (push.fleet) client.setFleet(push.fleet);
     if (push.rules !== '' && push.rules !== rules) {
       rules = push.rules;
@@ -55,14 +69,17 @@ export async function connect(target: string | readonly string[], options: Conne
     client.breakers.follow(push.breakers, push.complete);
     client.bans.follow(push.bans, push.complete);
     if (push.resetKey) client.wasReset(push.resetKey.rule, push.resetKey.key);
-  });
+  };
+  const link = new Link(addresses, new Identity(options), deadlineMs, { push: follow, denied: (e) => onDenied(e) });
   const client = new Client(link, onFailure, () => link.close());
   if (standIn) client.setRules(new Rules(standIn), false);
-  await within(connectTimeoutMs, 'the cluster', link.find()).catch(() => {});
-  if (link.down && link.denial) {
+  link.find();
+  const denial = await within(connectTimeoutMs, 'the cluster', contacted).catch(() => link.denial);
+  if (denial) {
     await client.close();
-    throw link.denial;
+    throw denial;
   }
+  onDenied = tokenAlarm(onError);
   // A wrong address or certificate looks like an outage, and must not pass unseen.
   if (link.down)
     process.emitWarning(`no Weir node answers yet: ${link.lastError?.message ?? addresses}`, 'WeirWarning');

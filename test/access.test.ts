@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { inspect } from 'node:util';
 import { Client, status } from '@grpc/grpc-js';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { tokenAlarm } from '../client/link/alarm.js';
 import { Identity } from '../client/link/identity.js';
 import { Access } from '../server/access/access.js';
 import { serveCommand } from '../server/cli/serve.js';
@@ -10,6 +11,7 @@ import { settingsOf } from '../server/options.js';
 import { Authority } from './rig/certificates.js';
 import { runWeir } from './rig/cli.js';
 import { recordedLog } from './rig/log.js';
+import { until } from './rig/servers.js';
 import { Stage } from './rig/stage.js';
 
 const stage = new Stage();
@@ -135,6 +137,35 @@ describe('tokens', () => {
       expect(error.code).toBe('unauthenticated');
       expect(inspect(error, { depth: 9 })).not.toContain('SECRET');
     }
+  });
+
+  test('a running client whose token is revoked says so, and goes on when it is taken again', async () => {
+    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    const errors = [];
+    const before = await stage.node({ rules, clientToken: CLIENT });
+    const weir = await stage.client(before.address, { token: CLIENT, onError: (error) => errors.push(error) });
+    await before.close();
+    const after = await stage.node({ rules, clientToken: SPARE, listen: before.address });
+    await until('the application is told', () => errors.length > 0);
+    expect(errors).toMatchObject([{ code: 'unauthenticated' }]);
+    expect(warn.mock.calls).toEqual([[expect.stringContaining('not valid'), 'WeirWarning', 'WEIR_UNAUTHENTICATED']]);
+    warn.mockRestore();
+    expect((await weir.acquire('ten', 'a')).degraded).toBe(true);
+    await after.close();
+    await stage.node({ rules, clientToken: CLIENT, listen: before.address });
+    await until('it is served', async () => !(await weir.peek('ten', 'a')).degraded);
+  });
+
+  test('the warning of a refused token comes again every 30 s', () => {
+    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    const now = vi.spyOn(performance, 'now');
+    const alarm = tokenAlarm(undefined);
+    for (let seconds = 0; seconds < 100; seconds++) {
+      now.mockReturnValue(1000 * seconds);
+      alarm(new Error('refused'));
+    }
+    expect(warn).toHaveBeenCalledTimes(4);
+    vi.restoreAllMocks();
   });
 
   test('the CLI', async () => {

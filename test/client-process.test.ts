@@ -23,7 +23,7 @@ beforeAll(async () => {
 afterAll(() => stage.close());
 
 function opening(target) {
-  const options = { deadlineMs: 20_000, connectTimeoutMs: 20_000, rules: { limits } };
+  const options = { deadlineMs: 20_000, connectTimeoutMs: target === 'a node' ? 20_000 : 100, rules: { limits } };
   return `const weir = await connect('${targets[target]}', ${JSON.stringify(options)});`;
 }
 
@@ -58,7 +58,7 @@ test.concurrent.each(['a node', 'no node'])('with %s, memory stays flat however 
 
 test('a call that has ended leaves nothing behind until its timeout', async () => {
   const script = `const rules = { breakers: { api: { failures: 5, timeout: '1h' } } };
-    const weir = await connect('${targets['no node']}', { rules });
+    const weir = await connect('${targets['no node']}', { rules, connectTimeoutMs: 0 });
     async function heapAfter(calls) {
       for (let i = 0; i < calls; i++) await weir.protect('api', () => 1, { instances: async () => ['a'] });
       gc();

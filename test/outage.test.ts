@@ -20,20 +20,37 @@ const recovered = (weir) => until('the store answers', async () => !(await weir.
 describe('before the first contact', () => {
   test('a client allows, unless it is told to deny', async () => {
     const nowhere = `127.0.0.1:${await freePort()}`;
-    expect(await (await stage.client(nowhere)).acquire('any', 'a')).toMatchObject({ allowed: true, degraded: true });
-    const strict = await stage.client(nowhere, { onFailure: 'deny' });
+    expect(await (await stage.early(nowhere)).acquire('any', 'a')).toMatchObject({ allowed: true, degraded: true });
+    const strict = await stage.early(nowhere, { onFailure: 'deny' });
     expect(await strict.acquire('any', 'a')).toMatchObject({ allowed: false, reason: 'unavailable', degraded: true });
     expect(strict.tryLocal('any', 'a').allowed).toBe(false);
   });
 
   test("a client follows the rules it was given, then the cluster's", async () => {
     const listen = `127.0.0.1:${await freePort()}`;
-    const weir = await stage.client(listen, { rules: { limits: { local: { limit: 3, per: '1h' } } } });
+    const weir = await stage.early(listen, { rules: { limits: { local: { limit: 3, per: '1h' } } } });
     expect(await admitted(20, () => weir.acquire('local', 'a'))).toBe(3);
     await stage.node({ rules, listen });
     await recovered(weir);
     expect(await admitted(20, () => weir.acquire('local', 'a'))).toBe(7);
     await expect(weir.acquire('any', 'a')).rejects.toThrow('unknown rule');
+  });
+
+  test('connect waits for a node that starts later', async () => {
+    const listen = `127.0.0.1:${await freePort()}`;
+    const connecting = stage.client(listen);
+    expect(await Promise.race([connecting, new Promise((done) => setTimeout(done, 1000, 'waiting'))])).toBe('waiting');
+    await stage.node({ rules: { limits: { none: { limit: 0, per: '1h' } } }, listen });
+    expect(await (await connecting).acquire('none', 'a')).toMatchObject({ allowed: false, degraded: false });
+  });
+
+  test.each([
+    [{ connectTimeout: 1 }, '"connectTimeout" is not an option'],
+    [{ tls: { servername: 'a' } }, '"servername" is not an option'],
+    [{ tls: 'ca.pem' }, 'options go in an object'],
+    [{ onError: true }, 'onError'],
+  ])('connect refuses %j', async (options, message) => {
+    await expect(stage.early(`127.0.0.1:${await freePort()}`, options)).rejects.toThrow(message);
   });
 
   test('an address that never speaks holds up neither the start nor the other addresses', async () => {

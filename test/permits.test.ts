@@ -173,7 +173,7 @@ describe('in an outage', () => {
 
   test('a permit taken before the first contact counts once a node answers', async () => {
     const listen = `127.0.0.1:${await freePort()}`;
-    const permit = await (await stage.client(listen)).permit('jobs');
+    const permit = await (await stage.early(listen)).permit('jobs');
     await stage.node({ rules, listen, redis: (await startRedis()).url });
     const other = await stage.client(listen);
     await until('it counts', async () => (await free(other, 'jobs', '')) === 2);

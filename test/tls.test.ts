@@ -75,7 +75,7 @@ describe.each([
       expect(await weir.acquire('ten', 'a')).toMatchObject({ allowed: true, degraded: false });
     }
     const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
-    const weir = await stage.client(node.address, { tls: { ...tls, serverName: 'other' }, token: ADMIN });
+    const weir = await stage.client(node.address, { tls: { ...tls, serverName: 'other' }, connectTimeoutMs: 3000 });
     const warnings = warn.mock.calls.join();
     warn.mockRestore();
     expect((await weir.acquire('ten', 'a')).degraded).toBe(true);

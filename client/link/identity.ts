@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { type ChannelCredentials, type ChannelOptions, credentials, type experimental, Metadata } from '@grpc/grpc-js';
-import { invalid } from '../../core/input.js';
+import { checkOptionNames, invalid } from '../../core/input.js';
 import { CHANNEL_OPTIONS } from './channel.js';
 
 /** PEM text, or the path of a PEM file, which is read again for each new connection. */
@@ -54,6 +54,7 @@ export class Identity {
       throw invalid('the token must be ASCII text with no space, and not empty');
     }
     this.tls = tls === true ? {} : tls || undefined;
+    if (this.tls) checkOptionNames(this.tls, ['ca', 'cert', 'key', 'serverName']);
     const name = this.tls?.serverName;
     this.channelOptions = name ? { ...CHANNEL_OPTIONS, 'grpc.ssl_target_name_override': name } : CHANNEL_OPTIONS;
     try {

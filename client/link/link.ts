@@ -2,7 +2,7 @@ import { randomInt, randomUUID } from 'node:crypto';
 import { WeirError } from '../../core/error.js';
 import { forEachCharge, type Step, type Verdict } from '../../core/step.js';
 import type { ReportResponse, Settlement, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
-import { within } from '../deadline.js';
+import { Deadlines } from '../deadline.js';
 import { type Report, reportSigner, type Upstream } from '../upstream.js';
 import { decodeVerdicts, encodeBatch } from './columns.js';
 import type { Identity } from './identity.js';
@@ -14,24 +14,33 @@ const ATTEMPT_MS = 2000;
 const FIRST_RETRY_MS = 50;
 const LONGEST_RETRY_MS = 1000;
 /** One name or load balancer may stand for many nodes. */
-const CHOOSY_TRIES = 3;
+const CHOOSY_TRIES = 6;
 /** How long a stream that has been left stays open for answers that are overdue. */
 const LINGER_MS = 10_000;
 /** Timers run late, and a degraded decision must still arrive within the deadline. */
 const USABLE_PART = 0.9;
 
+export interface LinkEvents {
+  push(message: SyncResponse): void;
+  /** No node serves this client, and one has turned its credentials down. Comes again with each search. */
+  denied(error: WeirError): void;
+}
+
 /** One pass over the addresses. The first node to speak wins. */
 interface Search {
-  readonly attempts: Map<Stream, NodeJS.Timeout>;
+  /** Each with the function that cancels its deadline. */
+  readonly attempts: Map<Stream, () => void>;
   untried: number;
   /** The present node still serves, so only one that is not crowded will do. */
   choosy: boolean;
   stagger: NodeJS.Timeout | undefined;
+  /** A node turned this client's credentials down. */
+  denial?: WeirError;
   readonly done: Promise<void>;
   finish(): void;
 }
 
-/** Keeps one stream open to some node. It never sends a request twice, since the first may have been charged. */
+/** Keeps one stream open to some node. A request that gets no answer is not sent again, since it may have been charged. */
 export class Link implements Upstream {
   private stream: Stream | undefined;
   private search: Search | undefined;
@@ -41,6 +50,9 @@ export class Link implements Upstream {
   private suspect = false;
   private closed = false;
   private known = { rules: '', rulesRevision: 0 };
+  private readonly deadlines = new Deadlines();
+  private readonly attemptDeadlines = new Deadlines(false);
+  private readonly timeoutMs: number;
   private readonly sign = reportSigner(randomUUID());
   private readonly events: StreamEvents = {
     push: (stream, message) => this.pushed(stream, message),
@@ -56,21 +68,25 @@ export class Link implements Upstream {
   down = true;
   /** Why the last stream or attempt ended. */
   lastError: WeirError | undefined;
-  /** A node turned this client's credentials down. */
-  denial: WeirError | undefined;
 
   constructor(
     private readonly addresses: readonly string[],
     private readonly identity: Identity,
-    private readonly deadlineMs: number,
-    private readonly onPush: (message: SyncResponse) => void,
+    deadlineMs: number,
+    private readonly listener: LinkEvents,
   ) {
+    this.timeoutMs = deadlineMs * USABLE_PART;
     this.next = randomInt(addresses.length);
   }
 
   /** The node that this client talks to. */
   get address(): string | undefined {
     return this.stream?.address;
+  }
+
+  /** Why the search under way has been turned down, if it has. */
+  get denial(): WeirError | undefined {
+    return this.search?.denial;
   }
 
   /** Resolves once a node has answered or each address has failed. The search goes on after a failure. */
@@ -122,17 +138,14 @@ export class Link implements Upstream {
   }
 
   private request(request: Request, startedAt: number): Promise<SyncResponse> {
-    const spentMs = performance.now() - startedAt;
-    const leftMs = this.deadlineMs * USABLE_PART - spentMs;
-    // The call has spent its time waiting for a renewal that never came.
-    const inTime = spentMs <= this.deadlineMs;
-    if (leftMs <= 0 && this.stream && (inTime || this.stream.timedOutAt > startedAt)) {
+    const leftMs = this.timeoutMs - this.deadlines.since(startedAt);
+    if (this.stream) {
+      if (leftMs > 0) return this.stream.request(request, leftMs);
+      // The call has spent its time waiting for a renewal that never came.
       return Promise.reject(new WeirError('unavailable', `${this.stream.address} did not answer in time`));
     }
-    // After a stall of this process the deadline has passed whatever we do, and an exact answer is still better.
-    if (this.stream) return this.stream.request(request, leftMs > 0 ? leftMs : this.deadlineMs * USABLE_PART);
     if (this.down) return Promise.reject(this.lastError ?? new WeirError('unavailable', 'no node has answered yet'));
-    return within(Math.max(0, leftMs), 'the cluster', this.find()).then(
+    return this.deadlines.within(Math.max(0, leftMs), 'the cluster', this.find(), this.timeoutMs).then(
       () => this.request(request, startedAt),
       (error) => {
         this.down = this.stream === undefined;
@@ -146,8 +159,11 @@ export class Link implements Upstream {
     if (search.untried === 0) return;
     search.untried--;
     this.next = (this.next + 1) % this.addresses.length;
-    const stream = new Stream(this.addresses[this.next]!, this.identity, this.events);
-    search.attempts.set(stream, setTimeout(() => stream.end(new Error('no answer')), ATTEMPT_MS).unref());
+    const stream = new Stream(this.addresses[this.next]!, this.identity, this.deadlines, this.timeoutMs, this.events);
+    search.attempts.set(
+      stream,
+      this.attemptDeadlines.start(ATTEMPT_MS, () => stream.end(new Error('no answer'))),
+    );
     search.stagger = setTimeout(() => this.attempt(search), STAGGER_MS).unref();
   }
 
@@ -170,7 +186,7 @@ export class Link implements Upstream {
     }
     if (stream !== this.stream) return;
     if (message.rules !== '') this.learn(message);
-    this.onPush(message);
+    this.listener.push(message);
     if (message.move) this.find();
     else if (message.crowded && !first) this.find(true);
   }
@@ -188,7 +204,6 @@ export class Link implements Upstream {
   }
 
   private ended(stream: Stream, error: WeirError): void {
-    if (error.code === 'unauthenticated') this.denial = error;
     const search = this.search;
     if (stream === this.stream) {
       this.lastError = error;
@@ -196,14 +211,15 @@ export class Link implements Upstream {
       this.find();
     } else if (search?.attempts.has(stream)) {
       this.lastError = error;
-      clearTimeout(search.attempts.get(stream));
+      if (error.code === 'unauthenticated') search.denial = error;
+      search.attempts.get(stream)!();
       search.attempts.delete(stream);
       this.attempt(search);
-      if (search.attempts.size === 0) this.foundNothing();
+      if (search.attempts.size === 0) this.foundNothing(search);
     }
   }
 
-  private foundNothing(): void {
+  private foundNothing({ denial }: Search): void {
     this.endSearch();
     if (this.stream && !this.suspect) return;
     const silent = this.stream;
@@ -212,6 +228,7 @@ export class Link implements Upstream {
     silent?.retire(LINGER_MS);
     const ceiling = Math.min(LONGEST_RETRY_MS, FIRST_RETRY_MS * 2 ** this.failures++);
     this.retry = setTimeout(() => this.find(), (ceiling * (1 + Math.random())) / 2).unref();
+    if (denial) this.listener.denied(denial);
   }
 
   private endSearch(): void {
@@ -219,8 +236,8 @@ export class Link implements Upstream {
     if (search === undefined) return;
     this.search = undefined;
     clearTimeout(search.stagger);
-    for (const [stream, timer] of search.attempts) {
-      clearTimeout(timer);
+    for (const [stream, cancel] of search.attempts) {
+      cancel();
       if (stream !== this.stream) stream.end();
     }
     search.finish();

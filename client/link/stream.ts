@@ -1,11 +1,12 @@
 import type { Socket } from 'node:net';
 import { Client, type ClientDuplexStream, type ServiceError, status } from '@grpc/grpc-js';
 import { type ErrorCode, stackless, WeirError } from '../../core/error.js';
-import type { Batch, SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
-import { Deadlines } from '../deadline.js';
+import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import type { Deadlines } from '../deadline.js';
 import { exposingSocket } from './channel.js';
 import type { Identity } from './identity.js';
 import { NodeClock } from './node-clock.js';
+import { type Queued, SendWindow } from './send-window.js';
 import { LIMITER_SERVICE } from './service.js';
 
 export interface Request extends Pick<SyncRequest, 'batch' | 'report'> {
@@ -20,63 +21,60 @@ export interface StreamEvents {
   ended(stream: Stream, error: WeirError): void;
 }
 
-interface Pending {
+/** Its times are on the clock of `Deadlines`. */
+interface Pending extends Queued {
+  readonly id: number;
+  readonly request: Request;
+  /** `askedAt` by `performance.now()`. */
+  readonly madeAt: number;
   resolve(response: SyncResponse): void;
   reject(error: Error): void;
   cancel(): void;
-  /** When a batch is given up if the stream is jammed. Undefined for a report, and once it has been. */
-  jamDueAt: number | undefined;
-  givenUp: boolean;
-  readonly late: Request['late'];
+  dueAt: number;
+  /** It is in the window's queue. */
+  waiting: boolean;
+  /** How many messages had come when its time began. */
+  received: number;
 }
 
-/** Batches beyond a window of unanswered checks wait here, where they can still be dropped uncharged. */
-const WIDEST = 8192;
-const NARROWEST = 512;
-/** A node reads all that it is sent before it answers any, so a slow one is found out only if the window starts small. */
-const FIRST = 1024;
-/** What a message costs a node, in checks. */
-const MESSAGE = 8;
-const PILE = 2048;
 const MAX_UNSENT = 1024;
-/** A caller that jams its stream is busy, so its timers run far later than usual. Its batches get less of their time. */
-const JAMMED_PART = 0.75;
+/** A caller that overloads its node is busy, so its timers run far later than usual. Its batches get less of their time. */
+const OVERLOADED_PART = 0.75;
 
-const weightOf = (batch: Batch): number => batch.keys.length + MESSAGE;
-
-/** One `Sync` stream on a connection of its own. Only a request that waits keeps the process alive. */
+/**
+ * One `Sync` stream on a connection of its own. Only a request that waits keeps the process alive.
+ *
+ * A request fails only for time that is the node's fault. Its deadline does not run while this process is stalled, nor
+ * while it waits behind this client's other batches and the node is answering those. In an overload nothing waits.
+ */
 export class Stream {
   private readonly client: Client;
   private readonly call: ClientDuplexStream<SyncRequest, SyncResponse>;
   private readonly pending = new Map<number, Pending>();
-  private readonly deadlines = new Deadlines();
-  private readonly queue = new Map<number, { readonly batch: Batch; readonly dueAt: number }>();
-  private readonly sent = new Map<
-    number,
-    { readonly weight: number; readonly at: number; readonly late: Request['late'] }
-  >();
+  /** Batches with no answer yet, including those that have been given up. */
+  private readonly sent = new Map<number, { readonly batch: Pending; readonly at: number; readonly realAt: number }>();
+  private readonly window: SendWindow<Pending>;
   private readonly nodeClock = new NodeClock();
   private readonly openedAt = performance.now();
-  private inFlight = 0;
-  private queued = 0;
-  private window = FIRST;
-  private timeoutMs = 0;
-  /** When a batch last waited in vain or was turned away. For a while after that, none waits. */
-  private jammedAt = Number.NEGATIVE_INFINITY;
+  /** When a batch was last decided in time. */
+  private progressAt = Number.NEGATIVE_INFINITY;
+  /** In real time. Each batch that is turned away prolongs it. */
+  private overloadedUntil = 0;
   private socket: Socket | undefined;
   private lastId = 0;
   private received = 0;
   private retired = false;
   private lingering = false;
   private ended = false;
-  /** When a request last ran out of time. */
-  timedOutAt = Number.NEGATIVE_INFINITY;
 
   constructor(
     readonly address: string,
     identity: Identity,
+    private readonly deadlines: Deadlines,
+    private readonly timeoutMs: number,
     private readonly events: StreamEvents,
   ) {
+    this.window = new SendWindow(timeoutMs);
     const exposing = exposingSocket(identity.credentials(), (socket) => {
       this.socket = socket;
     });
@@ -88,27 +86,25 @@ export class Stream {
     this.call.on('end', () => this.end());
   }
 
-  request({ batch, report, late }: Request, timeoutMs: number): Promise<SyncResponse> {
-    if (batch ? this.inFlight >= this.window && this.jammed() : this.call.writableLength > MAX_UNSENT) {
-      return Promise.reject(this.overloaded());
+  request(request: Request, leftMs: number): Promise<SyncResponse> {
+    const { batch, report } = request;
+    const askedAt = this.deadlines.now();
+    if (batch ? this.window.full && this.shed(askedAt) : this.call.writableLength > MAX_UNSENT) {
+      return Promise.reject(this.overload());
     }
     return new Promise((resolve, reject) => {
       this.lastId = (this.lastId % 0x3fffffff) + 1;
-      const id = this.lastId;
-      const received = this.received;
-      if (batch) this.timeoutMs = Math.max(this.timeoutMs, timeoutMs);
-      const cancel = this.deadlines.start(timeoutMs, () => {
-        this.timedOutAt = performance.now();
-        if (this.dequeue(id)) this.jammedAt = this.timedOutAt;
-        this.take(id)?.reject(new WeirError('unavailable', `${this.address} did not answer in time`));
-        if (this.received === received) this.events.silent(this);
-        this.endIfIdle();
-      });
-      const jamDueAt = batch && performance.now() + timeoutMs * JAMMED_PART;
-      this.pending.set(id, { resolve, reject, cancel, jamDueAt, givenUp: false, late });
+      const { lastId: id, received } = this;
+      const checks = batch?.keys.length ?? 0;
+      const waiting = batch !== undefined && this.window.full;
+      const dueAt = askedAt + leftMs;
+      const cancel = this.deadlines.start(leftMs * OVERLOADED_PART, () => this.review(pending), this.timeoutMs);
+      const times = { askedAt, dueAt, madeAt: performance.now() };
+      const pending: Pending = { id, request, checks, waiting, received, resolve, reject, cancel, ...times };
+      this.pending.set(id, pending);
       if (!batch) this.call.write({ id, report, notAfter: 0 });
-      else if (this.inFlight < this.window) this.send(id, batch, performance.now() + timeoutMs);
-      else this.enqueue(id, batch, timeoutMs);
+      else if (waiting) this.window.add(pending, askedAt);
+      else this.send(pending);
     });
   }
 
@@ -127,7 +123,6 @@ export class Stream {
   end(cause: Error = new Error('the stream was closed')): void {
     if (this.ended) return;
     this.ended = true;
-    this.queue.clear();
     const code = (cause as ServiceError).code === status.UNAUTHENTICATED ? 'unauthenticated' : 'unavailable';
     const error = new WeirError(code, `${this.address}: ${cause.message}`, { cause });
     for (const id of this.pending.keys()) this.take(id)?.reject(error);
@@ -137,91 +132,102 @@ export class Stream {
     this.events.ended(this, error);
   }
 
+  private get overloaded(): boolean {
+    return performance.now() < this.overloadedUntil;
+  }
+
   private receive(message: SyncResponse): void {
     if (this.ended) return;
-    const sent = this.sent.get(message.id);
+    const { id, fault, time } = message;
+    const sent = this.sent.get(id);
     if (this.received++ === 0) this.socket?.unref();
-    if (sent || this.received === 1) this.nodeClock.follow(message.time, sent?.at ?? this.openedAt);
-    const pending = message.id === 0 ? undefined : this.take(message.id);
-    if (message.id === 0) this.events.push(this, message);
-    else if (message.fault) pending?.reject(new WeirError(message.fault.code as ErrorCode, message.fault.message));
-    else if (pending && !pending.givenUp) pending.resolve(message);
-    else sent?.late?.(this, message);
-    this.advance(message.id);
+    if (sent || this.received === 1) this.nodeClock.follow(time, sent?.realAt ?? this.openedAt);
+    if (id === 0) {
+      this.events.push(this, message);
+      return;
+    }
+    const pending = this.pending.get(id);
+    const now = this.deadlines.now();
+    // After either fault nothing was charged, so the batch may go again.
+    const again = sent && pending && !this.overloaded && now < pending.dueAt ? fault?.code : undefined;
+    const ownBurst = again === 'overloaded' && (this.window.heavy || this.progressAt > pending!.askedAt);
+    if (sent) {
+      this.sent.delete(id);
+      this.window.answered(sent.batch.checks, fault?.code === 'overloaded' ? this.timeoutMs : now - sent.at);
+      if (pending && !fault) this.progressAt = now;
+    }
+    if (again === 'late') {
+      // It has time left, so this process stalled with the batch unsent, and may do so again.
+      this.send(pending!, 2 * (performance.now() - sent!.realAt));
+    } else if (ownBurst) {
+      pending!.waiting = true;
+      this.window.putBack(pending!);
+    } else if (fault) {
+      this.take(id)?.reject(new WeirError(fault.code as ErrorCode, fault.message));
+    } else if (pending) {
+      this.take(id)!.resolve(message);
+    } else {
+      sent?.batch.request.late?.(this, message);
+    }
+    this.fillWindow();
     this.endIfIdle();
   }
 
-  private send(id: number, batch: Batch, dueAt: number): void {
-    const weight = weightOf(batch);
-    this.inFlight += weight;
-    this.sent.set(id, { weight, at: performance.now(), late: this.pending.get(id)?.late });
-    this.call.write({ id, batch, notAfter: this.nodeClock.timeAt(dueAt) });
+  /** If the node runs the batch within `graceMs` after it has been given up, the request's `late` is told. */
+  private send(batch: Pending, graceMs: number = 0): void {
+    const at = this.deadlines.now();
+    const realAt = performance.now();
+    const notAfter = this.nodeClock.timeAt(realAt + batch.dueAt - at + graceMs);
+    this.window.sent(batch.checks);
+    this.sent.set(batch.id, { batch, at, realAt });
+    this.call.write({ id: batch.id, batch: batch.request.batch, notAfter });
   }
 
-  /** Fills the room that an answer has made, with batches whose own answers can still come in time. */
-  private advance(answered: number): void {
-    const sent = this.sent.get(answered);
-    if (sent === undefined) return;
-    this.sent.delete(answered);
-    this.inFlight -= sent.weight;
-    const now = performance.now();
-    const roundTripMs = now - sent.at;
-    this.resize(sent.weight, roundTripMs);
-    for (const [id, { batch, dueAt }] of this.queue) {
-      const hopeless = dueAt - now < 1.5 * roundTripMs;
-      if (!hopeless && this.inFlight >= this.window) return;
-      this.dequeue(id);
-      if (hopeless) this.jammedAt = now;
-      if (hopeless) this.take(id)?.reject(this.overloaded());
-      else this.send(id, batch, dueAt);
+  private fillWindow(): void {
+    while (!this.window.full) {
+      const batch = this.window.next();
+      if (batch === undefined) return;
+      this.prolong(batch);
+      batch.waiting = false;
+      this.send(batch);
     }
   }
 
-  /** A node that is slow to answer is sent less at a time. Any other is sent more, if there is more to send. */
-  private resize(weight: number, roundTripMs: number): void {
-    const growth = this.queue.size === 0 ? 0 : roundTripMs < this.timeoutMs / 8 ? weight : weight / 8;
-    const change = roundTripMs > this.timeoutMs / 2 ? -weight : growth;
-    this.window = Math.max(NARROWEST, Math.min(WIDEST, this.window + change));
+  /** The time of a batch in the queue begins anew whenever the node answers one before it. */
+  private prolong(batch: Pending): void {
+    if (this.progressAt < batch.askedAt || this.progressAt + this.timeoutMs <= batch.dueAt) return;
+    batch.dueAt = this.progressAt + this.timeoutMs;
+    batch.received = this.received;
   }
 
-  /**
-   * Jams the stream if calls pile up behind this batch. Waiting for it to run out of time would leave more calls to
-   * be decided at once than their deadline has time for. A burst, made in one turn, is no such pile.
-   */
-  private enqueue(id: number, batch: Batch, timeoutMs: number): void {
-    this.queue.set(id, { batch, dueAt: performance.now() + timeoutMs });
-    this.queued += weightOf(batch);
-    setImmediate(() => {
-      const most = this.queued + PILE;
-      setTimeout(() => {
-        if (this.queue.has(id) && this.queued > most) this.jammedAt = performance.now();
-      }, timeoutMs / 8).unref();
-    });
+  /** Gives a request up, or waits for the rest of its time. */
+  private review(pending: Pending): void {
+    if (pending.waiting) this.prolong(pending);
+    const leftMs = pending.dueAt - this.deadlines.now();
+    if (leftMs > 0 && !(pending.request.batch && this.overloaded)) {
+      pending.cancel = this.deadlines.start(leftMs, () => this.review(pending), this.timeoutMs);
+      return;
+    }
+    this.take(pending.id)!.reject(new WeirError('unavailable', `${this.address} did not answer in time`));
+    if (this.received === pending.received) this.events.silent(this);
+    this.endIfIdle();
   }
 
-  private dequeue(id: number): boolean {
-    const waiting = this.queue.get(id);
-    if (waiting) this.queued -= weightOf(waiting.batch);
-    return this.queue.delete(id);
-  }
-
-  private jammed(): boolean {
-    const now = performance.now();
-    if (now - this.jammedAt > this.timeoutMs) return false;
-    this.jammedAt = now;
-    for (const [id, pending] of this.pending) {
-      if (pending.jamDueAt === undefined) continue;
-      if (pending.jamDueAt > now) break;
-      pending.jamDueAt = undefined;
-      pending.givenUp = true;
-      this.dequeue(id);
-      // Its deadline runs on, to find out whether the node is silent.
-      pending.reject(this.overloaded());
+  /** In an overload, gives up the queue and the batches that have had their time, and returns true. */
+  private shed(now: number): boolean {
+    if (!this.overloaded && !this.window.overloaded(now)) return false;
+    const real = performance.now();
+    this.overloadedUntil = real + this.timeoutMs;
+    for (let batch = this.window.next(); batch; batch = this.window.next())
+      this.take(batch.id)!.reject(this.overload());
+    for (const pending of this.pending.values()) {
+      if (real - pending.madeAt < this.timeoutMs * OVERLOADED_PART) break;
+      if (pending.request.batch) this.review(pending);
     }
     return true;
   }
 
-  private overloaded(): WeirError {
+  private overload(): WeirError {
     return stackless('overloaded', `${this.address} is overloaded`);
   }
 
@@ -229,6 +235,7 @@ export class Stream {
     const pending = this.pending.get(id);
     this.pending.delete(id);
     pending?.cancel();
+    if (pending?.waiting) this.window.remove(pending);
     return pending;
   }
 

@@ -64,7 +64,7 @@ export class Streams implements Host {
       const most = `${MAX_STREAMS} streams, and ${MAX_STREAMS_A_CONNECTION} on one connection`;
       throw new WeirError('overloaded', `a node takes at most ${most}`);
     }
-    const crowded = this.size >= this.share;
+    const crowded = this.size >= (this.uneven ? Math.floor(this.share) : this.share);
     const session = new Session(call, this);
     this.sessions.add(session);
     this.byConnection.set(peer, onConnection + 1);
@@ -128,6 +128,13 @@ export class Streams implements Host {
     return this.view.fleet().size / Math.max(1, this.view.members.size);
   }
 
+  /** Some node has well under its share. What the others may keep beyond theirs could add up to all of it. */
+  private get uneven(): boolean {
+    const { share, view } = this;
+    const least = share < 1 ? 0 : Math.max(1, Math.floor(share / TOLERANCE));
+    return this.size < least || view.others.some(({ clients }) => clients < least);
+  }
+
   /** Asks a few of the clients beyond this node's share to move. */
   private spread(): void {
     const { members, current } = this.view;
@@ -135,7 +142,8 @@ export class Streams implements Host {
     this.members = members.size;
     if (!current) return;
     const now = performance.now();
-    let left = Math.ceil((this.size - Math.ceil(this.share * TOLERANCE)) / 4);
+    const most = this.uneven ? Math.floor(this.share) : Math.ceil(this.share * TOLERANCE);
+    let left = Math.ceil((this.size - most) / 4);
     for (const session of this.sessions) {
       if (left <= 0) return;
       if (session.nudge(now)) left--;

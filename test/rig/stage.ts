@@ -22,6 +22,11 @@ export class Stage {
     return this.keep(await connect(target, { deadlineMs: PATIENCE_MS, connectTimeoutMs: PATIENCE_MS, ...options }));
   }
 
+  /** A client of a node that is not there, or not yet. */
+  early(target: string, options: ConnectOptions = {}): Promise<Weir> {
+    return this.client(target, { connectTimeoutMs: 0, ...options });
+  }
+
   plain(address: string): PlainClient {
     return this.keep(plainClient(address));
   }

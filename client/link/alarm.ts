@@ -1,0 +1,16 @@
+import type { WeirError } from '../../core/error.js';
+
+const REPEAT_MS = 30_000;
+
+/** Tells the application that the nodes refuse its token: at once, and again for as long as they do. */
+export function tokenAlarm(onError: ((error: WeirError) => void) | undefined): (error: WeirError) => void {
+  let quietUntil = Number.NEGATIVE_INFINITY;
+  return (error) => {
+    if (performance.now() < quietUntil) return;
+    quietUntil = performance.now() + REPEAT_MS;
+    const text = `the Weir nodes refuse this client's token, so every decision follows onFailure: ${error.message}`;
+    process.emitWarning(text, 'WeirWarning', 'WEIR_UNAUTHENTICATED');
+    // What it throws is the application's own uncaught error, and must not break the search for a node.
+    if (onError) queueMicrotask(() => onError(error));
+  };
+}
