@@ -226,7 +226,6 @@ test('before the first contact, onFailure or the given policies decide', async (
 
 test.each([
   ['limits: [{ rule: nope }]', 'names "nope", which is not a rule'],
-  ['limits: [{ rule: pool }]', 'limits concurrency'],
   ['limits: [{ rule: r, by: IP }]', 'trustedProxies is missing'],
   ['deny: 10.0.0.0/8', 'trustedProxies is missing'],
   ['trustedProxies: 10.0.0/8', 'must be none, an address or a CIDR range'],
@@ -240,7 +239,7 @@ test.each([
   ['match: { route: /api* }', 'whole segments'],
 ])('%s is refused', (policy, cause) => {
   const keyed = 'keyed: { limit: 1, per: 1s, overrides: { s3cret: { limit: 2 } } }';
-  const text = `limits: { r: { limit: 1, per: 1s }, pool: { concurrency: 1 }, ${keyed} }\npolicies:\n  p:\n    ${policy}`;
+  const text = `limits: { r: { limit: 1, per: 1s }, ${keyed} }\npolicies:\n  p:\n    ${policy}`;
   expect(() => parseRules(text, 'weir.yaml')).toThrow(cause);
   expect(() => parseRules(text, 'weir.yaml')).not.toThrow('s3cret');
 });

@@ -56,7 +56,7 @@ export class Callers {
       key: address.key,
       trusted: this.proxies.has(address),
       allowed: this.allow.has(address),
-      denied: this.deny.has(address),
+      denied: this.deny.hasAnyFormOf(address),
     };
     if (this.remembered.size >= MAX_REMEMBERED) this.remembered.clear();
     // A slice would keep its whole header alive.

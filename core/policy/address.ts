@@ -1,4 +1,5 @@
 import ipaddr from 'ipaddr.js';
+import { embeddedIpv4, isLocalNat64 } from './embedded-ipv4.js';
 
 type Ip = ipaddr.IPv4 | ipaddr.IPv6;
 
@@ -12,6 +13,8 @@ export interface Address {
   /** The same for each spelling, and for all of an IPv6 /56. */
   readonly key: string;
   readonly bits: bigint;
+  /** The IPv4 address that an IPv6 address stands for. */
+  readonly ipv4?: { readonly bits: bigint; readonly tunnelled: boolean };
 }
 
 export interface Range {
@@ -28,14 +31,29 @@ function bitsOf(ip: Ip): bigint {
   return ip.toByteArray().reduce((bits, byte) => (bits << 8n) | BigInt(byte), ip.kind() === 'ipv4' ? IPV4_MARK : 0n);
 }
 
+function subnetKey(ip: Ip): string {
+  return `${ipaddr.fromByteArray(ip.toByteArray().fill(0, IPV6_KEY_BYTES))}/56`;
+}
+
+/** Whether the text has the form of a caller's key. */
+export function isAddressKey(text: string): boolean {
+  const host = text.replace(/\/56$/, '');
+  return host === text
+    ? parseIp(text)?.key === text
+    : ipaddr.IPv6.isValid(host) && subnetKey(ipaddr.parse(host)) === text;
+}
+
 /** Reads an address as sockets and proxies give it, and drops any port or zone. */
 export function parseIp(text: string): Address | undefined {
   if (text.length > LONGEST_TEXT) return undefined;
   const host = /^\[(.*)\](?::\d+)?$|^(.*\.\d+):\d+$/.exec(text);
   const ip = strictIp((host?.[1] ?? host?.[2] ?? text).replace(/%.*/, ''));
   if (ip === undefined) return undefined;
-  const key = ip.kind() === 'ipv4' ? `${ip}` : `${ipaddr.fromByteArray(ip.toByteArray().fill(0, IPV6_KEY_BYTES))}/56`;
-  return { key, bits: bitsOf(ip) };
+  const bits = bitsOf(ip);
+  if (ip instanceof ipaddr.IPv4) return { key: `${ip}`, bits };
+  const inner = embeddedIpv4(ip);
+  if (inner) return { key: `${inner.ip}`, bits, ipv4: { bits: bitsOf(inner.ip), tunnelled: inner.tunnelled } };
+  return { key: isLocalNat64(ip) ? `${ip}` : subnetKey(ip), bits };
 }
 
 /** Reads a CIDR range, or one address. */
@@ -63,7 +81,17 @@ export class Ranges {
     return this.networks.size === 0;
   }
 
-  has({ bits }: Address): boolean {
+  /** For a list that grants something. Nothing vouches for the IPv4 address that a tunnel names, so it is left out. */
+  has({ bits, ipv4 }: Address): boolean {
+    return this.covers(bits) || (ipv4?.tunnelled === false && this.covers(ipv4.bits));
+  }
+
+  /** For a list that denies. */
+  hasAnyFormOf({ bits, ipv4 }: Address): boolean {
+    return this.covers(bits) || (ipv4 !== undefined && this.covers(ipv4.bits));
+  }
+
+  private covers(bits: bigint): boolean {
     for (const [hostBits, networks] of this.networks) if (networks.has(bits >> hostBits)) return true;
     return false;
   }

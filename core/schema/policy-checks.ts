@@ -1,7 +1,7 @@
 // What no single field of a policy shows: how its parts, other policies and the rules fit together.
 import { quote } from '../error.js';
 import { MAX_CHECKS } from '../input.js';
-import { parseIp, parseRange } from '../policy/address.js';
+import { isAddressKey, parseRange } from '../policy/address.js';
 import { listOf, type PolicyLimitSpec, type PolicySpec } from '../policy/spec.js';
 import type { RulesDocument } from '../rules.js';
 import type { Fault } from './fields.js';
@@ -67,8 +67,6 @@ export function checkPolicies({ limits = {}, policies = {} }: RulesDocument, fau
         fault(['policies', name, 'limits', `${index}`, field], message);
       const rule = Object.hasOwn(limits, spec.rule) ? limits[spec.rule] : undefined;
       if (rule === undefined) report('rule', `names ${quote(spec.rule)}, which is not a rule under limits`);
-      else if (rule.concurrency !== undefined)
-        report('rule', `names ${spec.rule}, which limits concurrency, not a rate`);
       const found = limitFault(spec, firsts.get(spec.rule) ?? spec);
       if (found) report(...found);
       if (firsts.has(spec.rule)) continue;
@@ -82,8 +80,4 @@ export function checkPolicies({ limits = {}, policies = {} }: RulesDocument, fau
       }
     }
   }
-}
-
-function isAddressKey(key: string): boolean {
-  return parseIp(key.replace(/\/56$/, ''))?.key === key;
 }
