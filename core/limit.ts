@@ -61,9 +61,13 @@ export function compileLimit(rule: string, spec: LimitSpec): Limit {
   };
 }
 
-/** The most that one key is admitted in any stretch of `per`, leases aside. */
-export function mostPerPeriod({ algorithm, limit, capacity }: Limit): number {
+/** The most that one key is admitted in any stretch of `per`, whatever its calls cost, leases aside. */
+export function mostPerPeriod({ algorithm, limit, capacity, warmUpMs }: Limit): number {
   if (algorithm === 'token-bucket') return capacity + limit;
+  // Turns that were given at a cold key's pace may fall among later ones.
+  if (algorithm === 'leaky-bucket' && warmUpMs > 0) return limit + 2 * capacity;
+  // A call goes whole when its turn comes, and the last one in a period may cost the whole burst.
+  if (algorithm === 'leaky-bucket') return Math.max(0, limit - 1 + capacity);
   // One window's end and the next one's start lie within one period.
   return algorithm === 'fixed-window' ? 2 * limit : limit;
 }

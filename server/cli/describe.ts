@@ -57,8 +57,12 @@ function describeLimit(name: string, limit: Limit): string {
   const leased = worthLeasing(limit, 1, 1)
     ? ` (${most + Math.ceil(tokensIn(limit, LEASE_LIFETIME_MS))} on a leased key)`
     : '';
+  const paced =
+    limit.algorithm === 'leaky-bucket' && limit.warmUpMs === 0 && most > limit.limit
+      ? ` (${limit.limit} if each call costs 1)`
+      : '';
   const bound = limit.shadow ? `refuses nothing; would admit at most ${most}` : `admits at most ${most}`;
-  return `${name}: ${traits.filter(Boolean).join(', ')}; ${bound} in any ${per}${leased}`;
+  return `${name}: ${traits.filter(Boolean).join(', ')}; ${bound} in any ${per}${leased}${paced}`;
 }
 
 /** What the rules do, in words, a line for each. */
