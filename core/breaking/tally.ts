@@ -71,6 +71,13 @@ export class Tally {
     return true;
   }
 
+  /** One client's successes in the window. */
+  successesOf(client: string, now: number): number {
+    this.trim(now);
+    const source = this.sources.get(client);
+    return source ? Math.round(source.calls - source.failures) : 0;
+  }
+
   /** The clients seen since `time`. */
   seenSince(time: number): string[] {
     const clients: string[] = [];

@@ -44,10 +44,19 @@ async function decideWithBreaker(engine: Engine, call: Call, id: BreakerId): Pro
   };
   const known = gate.blockOf(id, caller);
   if (known) return refuse(known);
-  const decision = checks.length > 0 ? await decide(engine, call) : undefined;
+  const own = await gate.enterOwn(id, caller);
+  if (!own.allowed) return refuse(own);
+  let decision: Decision | undefined;
+  let goesAhead = false;
+  try {
+    decision = checks.length > 0 ? await decide(engine, call) : undefined;
+    goesAhead = !peek && decision?.allowed !== false;
+  } finally {
+    if (!goesAhead) await gate.giveBack(id, caller, own);
+  }
   const response = decision ? responseOf(decision) : answer({ allowed: true, reason: 'allowed' });
-  if (peek || !response.allowed) return response;
-  const entry = await gate.enter(id, caller);
+  if (!goesAhead) return response;
+  const entry = own.probe === '' ? await gate.enter(id, caller) : own;
   if (entry.allowed) return { ...response, probe: entry.probe };
   if (decision) client.undo(decision);
   return refuse(entry);

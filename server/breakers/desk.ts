@@ -9,6 +9,7 @@ import type { ClusterView } from '../coordination/view.js';
 import type { Observer } from '../stats/observer.js';
 import { type Account, Accounts } from './accounts.js';
 import type { BreakerBoard } from './board.js';
+import { CallerBreakers, isOwnProbe } from './callers.js';
 import { formatProbePermit, parseProbePermit, probeCharge, probeRefund } from './probe-permit.js';
 
 const REVIEW_MS = 50;
@@ -26,6 +27,7 @@ function probeOutcome({ successes, failures, slow }: Outcomes): Outcome {
 /** Judges the breakers that this node owns, and hands out their probes. */
 export class BreakerDesk {
   readonly accounts: Accounts;
+  private readonly callers = new CallerBreakers();
   /** Reviewed on a timer, because time alone may bring their next transition. */
   private readonly watched = new Set<Account>();
   private readonly timers = [
@@ -54,15 +56,19 @@ export class BreakerDesk {
       const { breaker } = account;
       if (!isNew.has(account)) isNew.set(account, breaker.tally.hearFrom(client, sequence, now));
       if (observed && isNew.get(account)) this.observer.outcomes(outcomes);
-      if (outcomes.probe !== '') refunds.push(...this.endProbe(account, client, outcomes, now));
-      else if (isNew.get(account)) breaker.record(client, outcomes, now);
+      if (outcomes.probe !== '' && !isOwnProbe(outcomes.probe))
+        refunds.push(...this.endProbe(account, client, outcomes, now));
+      else if (isNew.get(account)) this.count(account, client, outcomes, now);
       if (outcomes.failures + outcomes.slow > 0) account.watchUntil = now + Math.max(TAKEOVER_MS, LAG_MS) + REVIEW_MS;
       this.review(account, now);
     }
     if (refunds.length > 0) await this.store.apply(refunds);
   }
 
-  /** Answers a client that asks to send a probe. */
+  /**
+   * Answers a client that asks to send a probe. While the fleet's breaker is closed, the client's own answers:
+   * with a permit, or with the reason of a refusal as the state's `cause`.
+   */
   async probe(client: string, id: BreakerId): Promise<Probe> {
     const now = steadyNow();
     const account = this.accounts.get(id, now);
@@ -70,6 +76,12 @@ export class BreakerDesk {
     const { breaker } = account;
     breaker.tally.hearFrom(client, 0, now);
     this.review(account, now);
+    if (breaker.state.name === 'closed') {
+      const entry = this.callers.enter(account, client, now);
+      const state = this.board.describe(id, this.board.ownStateOf(id));
+      if (entry.allowed) return { permit: entry.probe, retryAfterMs: entry.probe ? 0 : SOON_MS, state };
+      return { permit: '', retryAfterMs: entry.retryAfterMs!, state: { ...state, cause: entry.reason } };
+    }
     const permit = await this.drawProbePermit(account, client, now);
     const block = blockOf(breaker.state, breaker.rule, this.view.clock.now());
     const retryAfterMs = permit ? 0 : (block?.retryAfterMs ?? SOON_MS);
@@ -78,6 +90,14 @@ export class BreakerDesk {
 
   close(): void {
     for (const timer of this.timers) clearInterval(timer);
+  }
+
+  /** Counts calls for their caller and for the fleet, to which a caller's own probe is an ordinary call. */
+  private count(account: Account, client: string, outcomes: Outcomes, now: number): void {
+    const { callers } = this;
+    if (outcomes.probe === '') callers.record(account, client, outcomes, now);
+    else callers.endProbe(account, client, outcomes.probe, probeOutcome(outcomes), now);
+    account.breaker.record(client, callers.isOpen(account, client, now) ? { ...outcomes, open: true } : outcomes, now);
   }
 
   /** Empty if there is none. The store has the last word, so that two owners at once send no more probes than one. */
@@ -140,6 +160,7 @@ export class BreakerDesk {
 
   private sweep(): void {
     const now = steadyNow();
+    this.callers.sweep(now);
     this.accounts.sweep(now);
     // States with no account here: they opened under another owner, or nobody calls them any more.
     for (const { name, key, state } of this.board.records) {

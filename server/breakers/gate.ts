@@ -1,15 +1,29 @@
+import { steadyNow } from '../../client/clock.js';
 import { admit, type Block, blocked, blockOf, SOON_MS } from '../../core/breaking/admission.js';
 import { REPORT_MS } from '../../core/breaking/tally.js';
 import { checkKey, MAX_BATCH } from '../../core/input.js';
 import { counterId } from '../../core/step.js';
-import { type BreakerId, ReportRequest, type ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
+import { type BreakerId, type Probe, ReportRequest, type ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
 import type { ClusterView } from '../coordination/view.js';
 import type { BreakerBoard } from './board.js';
+import { type Entry, PASS } from './callers.js';
+
+const MAX_WELL = 10_000;
+
+/** The refusal by a caller's own breaker, in an owner's answer. */
+function refusalOf(probe: Probe | undefined): Block | undefined {
+  const reason = probe?.state?.cause;
+  const refused = reason === 'breaker-open' || reason === 'ramping-up';
+  return refused ? { allowed: false, reason, retryAfterMs: probe!.retryAfterMs } : undefined;
+}
 
 /** Asks breakers on behalf of callers that have no SDK. */
 export class BreakerGate {
   /** Refusals not yet reported, by client and breaker. */
   private readonly refusals = new Map<string, Map<string, { breaker: BreakerId; refused: number }>>();
+  /** Callers that another node has just let pass. They are not asked about again until `wellUntil`. */
+  private readonly well = new Set<string>();
+  private wellUntil = 0;
 
   constructor(
     private readonly view: ClusterView,
@@ -33,13 +47,35 @@ export class BreakerGate {
     this.refusals.set(client, entries.set(id, { breaker, refused: (entries.get(id)?.refused ?? 0) + 1 }));
   }
 
-  /** A refusal, or else leave to call. `probe` is the probe's permit, and empty for an ordinary call. */
-  async enter(id: BreakerId, client: string): Promise<Block | { allowed: true; probe: string }> {
+  /** Asks the breaker that its owner keeps on this caller's own calls. That counts only while the fleet's is closed. */
+  async enterOwn(id: BreakerId, client: string): Promise<Block | Entry> {
+    if (client === '' || this.board.stateOf(id).name !== 'closed') return PASS;
+    if (steadyNow() >= this.wellUntil || this.well.size >= MAX_WELL) {
+      this.well.clear();
+      this.wellUntil = steadyNow() + REPORT_MS;
+    }
+    const name = JSON.stringify([id.name, id.key, client]);
+    if (this.well.has(name)) return PASS;
+    const [probe] = (await this.report(ReportRequest.fromPartial({ client, probes: [id] }))).probes;
+    if (probe?.permit) return { allowed: true, probe: probe.permit };
+    const refusal = refusalOf(probe);
+    if (!refusal && this.view.ownerIdOf(counterId(id.name, id.key)) !== this.view.id) this.well.add(name);
+    return refusal ?? PASS;
+  }
+
+  /** Returns the permit of a probe that will not be sent. */
+  async giveBack(breaker: BreakerId, client: string, { probe }: Entry): Promise<void> {
+    if (probe !== '') await this.report(ReportRequest.fromPartial({ client, outcomes: [{ breaker, probe }] }));
+  }
+
+  /** Asks the fleet's breaker. */
+  async enter(id: BreakerId, client: string): Promise<Block | Entry> {
     const now = this.view.clock.now();
     const answer = admit(this.board.stateOf(id), this.view.rules.breaker(id.name), now, Math.random());
-    if (answer !== 'probe') return answer === 'pass' ? { allowed: true, probe: '' } : answer;
+    if (answer !== 'probe') return answer === 'pass' ? PASS : answer;
     const [probe] = (await this.report(ReportRequest.fromPartial({ client, probes: [id] }))).probes;
-    if (probe?.permit || probe?.state?.state === 'closed') return { allowed: true, probe: probe.permit };
+    if (probe?.permit || probe?.state?.state === 'closed')
+      return refusalOf(probe) ?? { allowed: true, probe: probe.permit };
     return blocked(probe?.retryAfterMs ?? SOON_MS);
   }
 
