@@ -1,7 +1,7 @@
 import type { StateName } from '../core/breaking/state.js';
 import type { Decision } from '../core/decision.js';
 import { WeirError } from '../core/error.js';
-import { checkFunction, checkOptionNames, invalid, isMapping } from '../core/input.js';
+import { checkFunction, checkOptionNames, invalid } from '../core/input.js';
 import type { OnFailure } from '../core/limit.js';
 import type { Fleet } from '../core/outage-share.js';
 import type { Rules } from '../core/rules.js';
@@ -10,6 +10,7 @@ import type { Transition } from './breakers/local-breaker.js';
 import { Bans } from './gateway/bans.js';
 import { Gate } from './gateway/gate.js';
 import type { GateAnswer, GateOptions, GateRequest } from './gateway/types.js';
+import { checkFieldNames } from './limits/check-fields.js';
 import { CHARGING, type Check, Limiter, type Manner, PEEKING } from './limits/limiter.js';
 import { Lines, type WaitOptions } from './limits/lines.js';
 import { type Permit, Permits } from './limits/permits.js';
@@ -32,7 +33,6 @@ const NO_OPTIONS = {};
 const COST_OPTIONS: readonly string[] = ['cost'];
 const WAIT_OPTIONS: readonly string[] = ['maxWaitMs', 'signal'];
 const ACQUIRE_OPTIONS: readonly string[] = [...COST_OPTIONS, ...WAIT_OPTIONS];
-const CHECK_FIELDS: readonly string[] = ['rule', 'key', 'cost'];
 
 /** True for `{ cost }` and `{}`, which the fast path takes with no further look. */
 function isOnlyCost(options: unknown): boolean {
@@ -110,8 +110,8 @@ export class Client implements Weir {
     this.lines = new Lines(this.limiter, this.settlements);
     this.dependencies = new Dependencies(beforeContact);
     this.breakers = new Breakers(upstream);
-    this.bans = new Bans(upstream);
-    this.gateway = new Gate(this.limiter, this.settlements, this.bans, beforeContact);
+    this.bans = new Bans(upstream, refunded);
+    this.gateway = new Gate(this.limiter, this.settlements, this.permits, this.bans, beforeContact);
   }
 
   get closed(): boolean {
@@ -257,9 +257,7 @@ export class Client implements Weir {
     try {
       if (this.closing) throw closed();
       checkOptionNames(options, names);
-      if (!this.trustsChecks && Array.isArray(checks)) {
-        for (const check of checks) if (isMapping(check)) checkOptionNames(check, CHECK_FIELDS, 'a field of a check');
-      }
+      if (!this.trustsChecks && Array.isArray(checks)) checkFieldNames(checks);
     } catch (error) {
       return Promise.reject(error);
     }

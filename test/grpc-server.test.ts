@@ -14,12 +14,15 @@ const { root } = protobuf.parse(`syntax = "proto3";
   message Any { string type_url = 1; bytes value = 2; }
   message Status { int32 code = 1; string message = 2; repeated Any details = 3; }`);
 
-async function setUp(rules, options) {
+async function setUp(rules, ...layers) {
   const weir = await embed(rules);
   const calls = [];
   const unary = (call, answer) => calls.push(call) && call.request !== 'hang' && answer(null, 'hello');
   const chat = (call) => call.on('data', (text) => call.write(text)).on('end', () => call.end());
-  const { client, stop } = await startEcho({ get: unary, put: unary, chat }, { server: [limit(weir, options)] });
+  const { client, stop } = await startEcho(
+    { get: unary, put: unary, chat },
+    { server: layers.map((options) => limit(weir, options)) },
+  );
   onTestFinished(() => Promise.all([stop(), weir.close()]));
   const ask = (method, headers = {}) =>
     new Promise((resolve) => client[method]('hi', Metadata.fromHttp2Headers(headers), (e, text) => resolve(e ?? text)));
@@ -86,4 +89,28 @@ test('an unknown rule is INTERNAL, and only the server is told why', async () =>
   const errors = [];
   const { ask } = await setUp(TWO, { rule: 'missing', onError: (error) => errors.push(error.code) });
   expect([(await ask('get')).code, errors]).toEqual([status.INTERNAL, ['unknown-rule']]);
+});
+
+test('a permit lasts until the call ends or is cancelled', async () => {
+  const limits = { pool: { concurrency: 1, expiresAfter: '1h' } };
+  const { client, calls, ask } = await setUp({ limits, system: { inFlight: 2 } }, { rule: 'pool', system: true });
+  const hanging = client.get('hang', () => {});
+  await until('it arrives', () => calls.length === 1);
+  expect((await ask('get')).code).toBe(status.RESOURCE_EXHAUSTED);
+  hanging.cancel();
+  await until('there is room', async () => (await ask('get')) === 'hello');
+  expect([await ask('get'), await ask('get'), await ask('get')]).toEqual(['hello', 'hello', 'hello']);
+});
+
+test.each([
+  ['two', 'many'],
+  ['many', 'two'],
+])('of %s and %s, the metadata tells of the tighter', async (...names) => {
+  const limits = { ...TWO.limits, many: { limit: 100, per: '1m' } };
+  const { client } = await setUp({ limits }, ...names.map((rule) => ({ rule })));
+  const [headers] = await once(
+    client.get('hi', () => {}),
+    'metadata',
+  );
+  expect(headers.get('ratelimit')).toEqual([expect.stringContaining('"two";r=1')]);
 });

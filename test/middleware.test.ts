@@ -8,51 +8,66 @@ import { Hono } from 'hono';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { limit as expressLimit } from '../client/adapters/express.js';
 import { limit as fastifyLimit } from '../client/adapters/fastify.js';
+import { limit as grpcLimit, protectCalls } from '../client/adapters/grpc.js';
 import { limit as honoLimit, limitFetch } from '../client/adapters/hono.js';
 import { limit as httpLimit } from '../client/adapters/http.js';
 import { embed } from '../server/index.js';
+import { request } from './rig/gate.js';
 import { until } from './rig/servers.js';
 
-/** Each serves `/api/*` with the text that `handle(path)` resolves to, from a mounted router where it has them. */
+/**
+ * Each serves `/api/*` with the text that `handle(path)` resolves to, from a mounted router where it has them.
+ * `layers` are the options of each limiter, outermost first.
+ */
 const APPS = {
-  http: (weir, options, handle) =>
+  http: (weir, layers, handle) =>
     createServer(
-      httpLimit(weir, async (request, response) => response.end(await handle(request.url)), {
-        ...options,
-        onError: () => {},
-      }),
+      layers.reduceRight(
+        (inner, options) => httpLimit(weir, inner, { ...options, onError: () => {} }),
+        async (request, response) => response.end(await handle(request.url)),
+      ),
     ),
-  express(weir, options, handle) {
-    const router = express.Router().use(expressLimit(weir, options));
+  express(weir, layers, handle) {
+    const router = express.Router().use(layers.map((options) => expressLimit(weir, options)));
     router.get('/*rest', async (request, response) => response.send(await handle(request.url)));
     return createServer(express().use('/api', router));
   },
-  async fastify(weir, options, handle) {
-    const plugin = async (api) =>
-      api.addHook('onRequest', fastifyLimit(weir, options)).get('/*', ({ url }) => handle(url));
+  async fastify(weir, layers, handle) {
+    const onRequest = layers.map((options) => fastifyLimit(weir, options));
+    const plugin = async (api) => api.get('/*', { onRequest }, ({ url }) => handle(url));
     return (await fastify().register(plugin, { prefix: '/api' }).ready()).server;
   },
-  hono(weir, options, handle) {
-    const api = new Hono().use(honoLimit(weir, options)).get('/*', async (c) => new Response(await handle(c.req.url)));
+  hono(weir, layers, handle) {
+    const api = new Hono()
+      .use(...layers.map((options) => honoLimit(weir, options)))
+      .get('/*', async (c) => new Response(await handle(c.req.url)));
     const app = new Hono().route('/api', api).onError((_, c) => c.text('', 500));
     return createAdaptorServer({ fetch: app.fetch, overrideGlobalObjects: false });
   },
-  fetch: (weir, options, handle) =>
+  fetch: (weir, layers, handle) =>
     createAdaptorServer({
-      fetch: limitFetch(weir, async ({ url }) => new Response(await handle(url)), options),
+      fetch: layers.reduceRight(
+        (inner, options) => limitFetch(weir, inner, options),
+        async ({ url }) => new Response(await handle(url)),
+      ),
       overrideGlobalObjects: false,
     }),
 };
 
 const headerOf = (name) => (r) => (r.headers ? (r.headers.get?.(name) ?? r.headers[name]) : r.req.header(name));
 const TWO = { limits: { two: { limit: 2, per: '1h' } } };
+const POOL = {
+  limits: { pool: { concurrency: 2, expiresAfter: '1h' }, many: { limit: 100, per: '1m' }, ...TWO.limits },
+  policies: { all: { limits: [{ rule: 'many' }, { rule: 'pool' }] } },
+};
+const free = async (weir) => (await weir.peek('pool', '', { cost: 0 })).remaining;
 
 describe.each(Object.keys(APPS))('%s', (name) => {
-  async function setUp(rules, options) {
+  async function setUp(rules, ...layers) {
     const weir = await embed(rules);
     const handled = [];
     const handle = async (path) => (handled.push(path) && path.endsWith('hang') ? new Promise(() => {}) : 'hello');
-    const server = (await APPS[name](weir, options, handle)).listen(0, '127.0.0.1');
+    const server = (await APPS[name](weir, layers, handle)).listen(0, '127.0.0.1');
     await once(server, 'listening');
     onTestFinished(() => Promise.all([server.close().closeAllConnections(), weir.close()]));
     const { port } = server.address();
@@ -116,6 +131,59 @@ describe.each(Object.keys(APPS))('%s', (name) => {
   ])('%s is a server error', async (_what, options) => {
     const { statuses, handled } = await setUp(TWO, options);
     expect([await statuses([], []), handled]).toEqual([[500, 500], []]);
+  });
+
+  test.each([{ rule: 'pool' }, { policy: 'all', system: true }])(
+    'a permit lasts until the response ends or the caller goes: %j',
+    async (options) => {
+      const { weir, port, handled, statuses } = await setUp(POOL, options);
+      expect(await statuses([], [], [], [])).toEqual([200, 200, 200, 200]);
+      const socket = connectSocket(port, '127.0.0.1');
+      socket.write('GET /api/hang HTTP/1.1\r\nHost: app.test\r\n\r\n'.repeat(2));
+      await until('both are in flight', () => handled.length === 6);
+      expect(await statuses([])).toEqual([429]);
+      socket.destroy();
+      await until('both permits are back', async () => (await free(weir)) === 2);
+    },
+  );
+
+  test("a permit comes back after another limiter's refusal", async () => {
+    const { weir, statuses } = await setUp(POOL, { rule: 'pool' }, { rule: 'two' });
+    expect(await statuses([], [], [])).toEqual([200, 200, 429]);
+    await until('both permits are back', async () => (await free(weir)) === 2);
+  });
+
+  test.each([
+    [{ rule: 'two' }, { rule: 'many', headers: 'legacy' }],
+    [
+      { rule: 'two', headers: 'both' },
+      { rule: 'many', headers: 'both' },
+    ],
+    [{ rule: 'many' }, { rule: 'two', headers: 'legacy' }],
+  ])('of two limiters, the headers tell of the tighter: %j, %j', async (...layers) => {
+    const { get } = await setUp(POOL, ...layers);
+    for (const left of [1, 0, 0]) {
+      const headers = Object.fromEntries((await get()).headers);
+      expect(headers).toMatchObject({
+        ratelimit: expect.stringContaining(`"two";r=${left};`),
+        'ratelimit-policy': '"two";q=2;w=3600',
+      });
+      // The third is refused, perhaps before it reaches the limiter that sends these.
+      if (left > 0) expect(headers).toMatchObject({ 'x-ratelimit-limit': '2', 'x-ratelimit-remaining': '1' });
+    }
+  });
+
+  test('remaining is never more than the limit that is sent', async () => {
+    const { get } = await setUp(
+      { limits: { r: { limit: 5, per: '500ms', burst: 200 } } },
+      { rule: 'r', headers: 'both' },
+    );
+    expect(Object.fromEntries((await get()).headers)).toMatchObject({
+      'ratelimit-policy': '"r";q=10;w=1',
+      ratelimit: expect.stringContaining('r=10;'),
+      'x-ratelimit-limit': '5',
+      'x-ratelimit-remaining': '5',
+    });
   });
 
   test('system protection sheds without a charge, and each admitted request ends once, also on a hang-up', async () => {
@@ -193,4 +261,55 @@ test('options that would do nothing are refused at once', async () => {
   expect(() => expressLimit(weir, { rules: 'two' })).toThrow(/"rules" is not an option/);
   expect(() => expressLimit(weir, { key: 'a' })).toThrow(/key needs a rule/);
   expect(() => expressLimit(weir, { rule: 'two', policy: 'p' })).toThrow(/policy .* cannot go with rule/);
+});
+
+test.each([
+  ['hono', (weir, handler) => new Hono().use(honoLimit(weir, { rule: 'pool' })).get('/', handler).fetch],
+  ['fetch', (weir, handler) => limitFetch(weir, handler, { rule: 'pool' })],
+])("away from Node's server, a permit lasts until the body ends, fails or is cancelled: %s", async (_, wrap) => {
+  const weir = await embed(POOL);
+  onTestFinished(() => weir.close());
+  let source: ReadableStreamDefaultController;
+  const start = (controller) => {
+    source = controller;
+  };
+  const handler = wrap(weir, () => new Response(new ReadableStream({ start })));
+  for (const end of [() => source.close(), () => source.error(new Error('lost')), ({ body }) => body.cancel()]) {
+    const response = await handler(new Request('http://app.test/'));
+    expect(await free(weir)).toBe(1);
+    end(response);
+    await until('the permit is back', async () => (await free(weir)) === 2);
+  }
+  await handler(new Request('http://app.test/', { method: 'HEAD' }));
+  await until('the permit is back', async () => (await free(weir)) === 2);
+});
+
+test('gate renews a permit for as long as onEnd holds it, and no other', async () => {
+  const weir = await embed({ limits: { pool: { concurrency: 2, expiresAfter: '1s' } } });
+  onTestFinished(() => weir.close());
+  const releases = [];
+  const options = { checks: [{ rule: 'pool', key: '' }] };
+  await weir.gate(request('/', { onEnd: (release) => releases.push(release) }), options);
+  await weir.gate(request('/'), options);
+  await until('one has expired and one is held', async () => (await free(weir)) === 1);
+  releases[0]();
+  expect((await weir.acquire('pool', '', { cost: 2 })).allowed).toBe(true);
+});
+
+test('an unknown option is named, and nothing is charged or called', async () => {
+  const weir = await embed({ ...TWO, breakers: { b: {} } });
+  onTestFinished(() => weir.close());
+  const fn = vi.fn();
+  const check = { rule: 'two', key: '' };
+  await expect(weir.gate(request('/'), { checks: [check], header: 'none' })).rejects.toThrow('"header" is not');
+  await expect(weir.gate(request('/'), { checks: [{ ...check, costs: 2 }] })).rejects.toThrow('"costs" is not');
+  await expect(weir.gate(request('/'), 'site')).rejects.toThrow('not "site"');
+  await expect(weir.protect('b', fn, { timeout: 5 })).rejects.toThrow('"timeout" is not');
+  expect(() => protectCalls(weir, 'b', { retries: 1 })).toThrow('"retries" is not');
+  const wrappers = [httpLimit, limitFetch].map((wrap) => (_, options) => wrap(weir, fn, options));
+  for (const make of [expressLimit, fastifyLimit, honoLimit, grpcLimit, ...wrappers]) {
+    expect(() => make(weir, { costs: 2 })).toThrow('"costs" is not');
+    expect(() => make(weir, 3)).toThrow('not 3');
+  }
+  expect([fn.mock.calls, (await weir.peek('two', '', { cost: 2 })).allowed]).toEqual([[], true]);
 });

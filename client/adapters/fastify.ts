@@ -12,6 +12,7 @@ const FASTIFY: Framework<FastifyRequest, FastifyReply> = {
   path: (request) => request.url,
   header: (request, name) => request.headers[name],
   address: (request) => request.socket.remoteAddress,
+  shared: (request) => request.raw,
   whenOver: (reply, done) => whenOver(reply.raw, done),
 };
 

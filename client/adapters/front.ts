@@ -1,11 +1,18 @@
 import { quote } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
-import { refuse, UNAVAILABLE } from '../gateway/answer.js';
-import type { GateAnswer, GateOptions, GateRequest } from '../gateway/types.js';
+import { refuse, UNAVAILABLE, withEarlier } from '../gateway/answer.js';
+import type { GateAnswer, GateOptions, GateRequest, Quota } from '../gateway/types.js';
 import type { Weir } from '../weir.js';
 import { checkLimitOptions, keyText, type LimitOptions } from './options.js';
 
 export const PLAIN_TEXT = 'text/plain; charset=utf-8';
+
+/** Where a limiter leaves what its headers told, for the next one on the route. */
+const TOLD: unique symbol = Symbol.for('weir.told');
+
+interface Shared {
+  [TOLD]?: Quota | undefined;
+}
 
 /** How to read one framework's request `R`, and to follow its response `S`. */
 export interface Framework<R, S> {
@@ -14,8 +21,12 @@ export interface Framework<R, S> {
   path(request: R): string;
   header(request: R, name: string): ReturnType<GateRequest['header']>;
   address(request: R, response: S): string | undefined;
+  /** An object that every limiter on the route gets for this request. */
+  shared(request: R): object;
   /** Calls `done` once, when the response has ended or the caller has gone. */
   whenOver(response: S, done: () => void): void;
+  /** For a framework whose `whenOver` may not wait for a streamed body. */
+  whenSent?(response: S, done: () => void): void;
 }
 
 /** Reads a field only when a policy asks for it. */
@@ -54,6 +65,11 @@ class Inbound<R, S> implements GateRequest {
     return this.front.framework.header(this.request, name);
   }
 
+  onEnd(release: () => void): void {
+    const { framework } = this.front;
+    (framework.whenSent ?? framework.whenOver)(this.response, release);
+  }
+
   /** Where the app says who is calling, a caller that it does not know must not be able to name itself in a header. */
   private identity(option: 'user' | 'apiKey'): string | undefined {
     const read = this.front.options[option];
@@ -70,9 +86,10 @@ export class Front<R, S> {
     private readonly weir: Weir,
     readonly framework: Framework<R, S>,
     readonly options: LimitOptions<R>,
+    ownOptions: readonly string[] = [],
   ) {
     if (typeof weir?.gate !== 'function') throw invalid(`give a Weir client, awaited, not ${quote(weir)}`);
-    checkLimitOptions(options);
+    checkLimitOptions(options, ownOptions);
     const { policy, rule, key = '', cost, headers } = options;
     if (rule === undefined) this.fixed = { policy, headers };
     else if (typeof key !== 'function' && typeof cost !== 'function') {
@@ -89,10 +106,26 @@ export class Front<R, S> {
         if (!admission.allowed) return refuse(UNAVAILABLE, admission.retryAfterMs);
         this.framework.whenOver(response, admission.done);
       }
-      return this.weir.gate(new Inbound(this, request, response), this.fixed ?? this.optionsFor(request));
+      const answer = this.weir.gate(new Inbound(this, request, response), this.fixed ?? this.optionsFor(request));
+      return answer instanceof Promise ? answer.then((made) => this.tell(request, made)) : this.tell(request, answer);
     } catch (error) {
       return Promise.reject(error);
     }
+  }
+
+  /** For a request object that may be handled again. */
+  forget(request: R): void {
+    (this.framework.shared(request) as Shared)[TOLD] = undefined;
+  }
+
+  /** With several limiters on a route, the headers tell of the tightest so far. */
+  private tell(request: R, answer: GateAnswer): GateAnswer {
+    if (answer.quota === undefined) return answer;
+    const shared: Shared = this.framework.shared(request);
+    const earlier = shared[TOLD];
+    const told = earlier ? withEarlier(answer, answer.quota, earlier) : answer;
+    shared[TOLD] = told.quota;
+    return told;
   }
 
   private optionsFor(request: R): GateOptions {

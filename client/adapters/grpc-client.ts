@@ -1,6 +1,6 @@
 import { InterceptingCall, type Interceptor, status } from '@grpc/grpc-js';
 import { quote } from '../../core/error.js';
-import { invalid } from '../../core/input.js';
+import { checkOptionNames, invalid } from '../../core/input.js';
 import type { Weir } from '../weir.js';
 import { ProtectedCall } from './grpc-call.js';
 
@@ -23,6 +23,7 @@ const FAILURE_CODES: readonly status[] = [
 
 /** A grpc-js client interceptor that makes each call through `weir.protect(breaker, ...)`. */
 export function protectCalls(weir: Weir, breaker: string, options: ProtectCallsOptions = {}): Interceptor {
+  checkOptionNames(options, ['idempotent', 'failureCodes', 'key']);
   const { idempotent = [], failureCodes = FAILURE_CODES, key } = options;
   if (typeof weir?.protect !== 'function') throw invalid(`give a Weir client, awaited, not ${quote(weir)}`);
   if (!Array.isArray(failureCodes) || !failureCodes.every((code) => Number.isInteger(code) && code > 0)) {

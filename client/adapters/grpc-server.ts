@@ -21,7 +21,7 @@ export interface GrpcLimitOptions extends LimitOptions<GrpcCall> {
 
 interface Progress {
   over: boolean;
-  done?: () => void;
+  readonly listeners: (() => void)[];
   headers?: GateAnswer['headers'];
 }
 
@@ -31,15 +31,18 @@ const GRPC: Framework<GrpcCall, Progress> = {
   path: (call) => call.path,
   header: (call, name) => call.metadata.get(name).map(String),
   address: (call) => call.address,
+  shared: (call) => call.metadata,
   whenOver(progress, done): void {
-    progress.done = done;
+    if (progress.over) done();
+    else progress.listeners.push(done);
   },
 };
 
 function withHeaders(metadata: Metadata, headers: GateAnswer['headers'] = {}): Metadata {
   // The app may send the same object on other calls.
   const copy = metadata.clone();
-  for (const name in headers) copy.set(name, headers[name]!);
+  // A limiter further in has told of the tightest.
+  for (const name in headers) if (copy.get(name).length === 0) copy.set(name, headers[name]!);
   return copy;
 }
 
@@ -53,10 +56,10 @@ function statusOf({ status: http, message, retryAfterMs, headers, decision }: Ga
 
 /** A grpc-js server interceptor. A call is one decision, however many messages it streams. */
 export function limit(weir: Weir, options: GrpcLimitOptions = {}): ServerInterceptor {
-  const { onError = console.error, ...rest } = options;
-  const front = new Front(weir, GRPC, rest);
+  const { onError = console.error } = options;
+  const front = new Front(weir, GRPC, options, ['onError']);
   return ({ path }, call) => {
-    const progress: Progress = { over: false };
+    const progress: Progress = { over: false, listeners: [] };
     const fail = (error: unknown): void => {
       call.sendStatus(plainStatus(status.INTERNAL, 'the rate limiter failed'));
       onError(error);
@@ -75,7 +78,7 @@ export function limit(weir: Weir, options: GrpcLimitOptions = {}): ServerInterce
     // grpc-js calls this once at the end of every call, cancelled or not.
     const onCancel = (): void => {
       progress.over = true;
-      progress.done?.();
+      for (const done of progress.listeners.splice(0)) done();
     };
     return new ServerInterceptingCall(call, {
       start: (next) => next({ onReceiveMetadata, onCancel }),

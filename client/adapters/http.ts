@@ -12,9 +12,9 @@ export interface HttpLimitOptions extends LimitOptions<IncomingMessage> {
 
 /** Wraps a `node:http` request listener. */
 export function limit(weir: Weir, listener: RequestListener, options: HttpLimitOptions = {}): RequestListener {
-  const { onError = console.error, ...rest } = options;
+  const { onError = console.error } = options;
   checkFunction(listener, 'the request listener');
-  const front = new Front<IncomingMessage, ServerResponse>(weir, NODE, rest);
+  const front = new Front<IncomingMessage, ServerResponse>(weir, NODE, options, ['onError']);
   return (request, response) => {
     const answer = front.decide(request, response);
     if (!(answer instanceof Promise)) return follow(answer, response) && listener(request, response);

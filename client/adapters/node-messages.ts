@@ -37,6 +37,7 @@ export const NODE: Framework<IncomingMessage & { originalUrl?: string }, ServerR
   path: (request) => request.originalUrl ?? request.url!,
   header: (request, name) => request.headers[name],
   address: (request) => request.socket.remoteAddress,
+  shared: (request) => request,
   whenOver,
 };
 

@@ -1,5 +1,5 @@
 import { quote } from '../../core/error.js';
-import { checkFunction, invalid } from '../../core/input.js';
+import { checkFunction, checkOptionNames, invalid } from '../../core/input.js';
 import type { GateOptions } from '../gateway/types.js';
 
 /** What a header, a parameter or a record's id usually is. */
@@ -24,10 +24,9 @@ const FOR_RULE = ['key', 'cost'] as const;
 const FOR_POLICIES = ['policy', 'user', 'apiKey'] as const;
 const NAMES: readonly string[] = ['rule', ...FOR_RULE, ...FOR_POLICIES, 'headers', 'system'];
 
-/** An option that is misspelt or has no effect would leave an app with less of a limit than its author meant. */
-export function checkLimitOptions<R>(options: LimitOptions<R>): void {
-  const unknown = Object.keys(options).find((name) => !NAMES.includes(name));
-  if (unknown) throw invalid(`${quote(unknown)} is not an option; there are ${NAMES.join(', ')}`);
+/** An option with no effect would leave an app with less of a limit than its author meant. `own` are one adapter's. */
+export function checkLimitOptions<R>(options: LimitOptions<R>, own: readonly string[]): void {
+  checkOptionNames(options, [...NAMES, ...own]);
   const direct = options.rule !== undefined;
   const idle = (direct ? FOR_POLICIES : FOR_RULE).find((name) => options[name] !== undefined);
   if (idle) throw invalid(direct ? `${idle} is for policies, so it cannot go with rule` : `${idle} needs a rule`);

@@ -1,6 +1,6 @@
 import type { Decision } from '../../core/decision.js';
 import type { Limit } from '../../core/limit.js';
-import type { GateAnswer, HeaderStyle } from './types.js';
+import type { GateAnswer, Quota } from './types.js';
 
 /** How a refusal is worded. */
 export interface Wording {
@@ -22,12 +22,13 @@ export const UNLIMITED: GateAnswer = Object.freeze({
 });
 
 /** The parts of a limit's headers that never change. */
-interface Quota {
+interface FixedParts {
+  readonly count: number;
   readonly policy: string;
   readonly lead: string;
 }
 
-const quotas = new WeakMap<Limit, Quota>();
+const fixedParts = new WeakMap<Limit, FixedParts>();
 
 const seconds = (ms: number): number => Math.ceil(ms / 1000);
 
@@ -36,40 +37,55 @@ export function wordingOf(status: number = 429, message?: string): Wording {
   return { status, message: message ?? usual.message };
 }
 
-function quotaOf(limit: Limit): Quota {
+function fixedPartsOf(limit: Limit): FixedParts {
   // A window is in whole seconds, so 5 per 250 ms is told as 20 a second.
   const window = seconds(limit.perMs);
   const count = Math.floor(limit.limit * ((window * 1000) / limit.perMs));
-  const quota = { policy: `"${limit.rule}";q=${count};w=${window}`, lead: `"${limit.rule}";r=` };
-  quotas.set(limit, quota);
-  return quota;
+  const parts = { count, policy: `"${limit.rule}";q=${count};w=${window}`, lead: `"${limit.rule}";r=` };
+  fixedParts.set(limit, parts);
+  return parts;
 }
 
 /** Tells of one check. On a refusal, the reset is the time to retry. */
-export function quotaHeaders(check: Decision, limit: Limit, style: HeaderStyle): Record<string, string> {
-  if (style === 'none') return {};
-  const remaining = Math.floor(check.remaining);
+function quotaHeaders({ check, limit, style }: Quota): Record<string, string> {
   const resetMs = check.allowed ? check.resetMs : check.retryAfterMs;
-  const { policy, lead } = quotas.get(limit) ?? quotaOf(limit);
+  const { count, policy, lead } = fixedParts.get(limit) ?? fixedPartsOf(limit);
+  // A bucket's burst may be more than its limit.
+  const remaining = Math.min(count, Math.floor(check.remaining));
   const state = resetMs === undefined ? lead + remaining : `${lead}${remaining};t=${seconds(resetMs)}`;
   const headers: Record<string, string> = style === 'legacy' ? {} : { ratelimit: state, 'ratelimit-policy': policy };
   if (style === 'ietf') return headers;
   headers['x-ratelimit-limit'] = `${limit.limit}`;
-  headers['x-ratelimit-remaining'] = `${remaining}`;
+  headers['x-ratelimit-remaining'] = `${Math.min(limit.limit, remaining)}`;
   if (resetMs !== undefined) headers['x-ratelimit-reset'] = `${seconds(Date.now() + resetMs)}`;
   return headers;
 }
 
-export function admit(headers: Record<string, string>, decision: Decision): GateAnswer {
-  return { allowed: true, status: 200, message: '', retryAfterMs: 0, headers, decision };
+export function admit(decision: Decision | undefined, quota: Quota | undefined): GateAnswer {
+  const headers = quota ? quotaHeaders(quota) : {};
+  return { allowed: true, status: 200, message: '', retryAfterMs: 0, headers, decision, quota };
 }
 
 export function refuse(
   { status, message }: Wording,
   retryAfterMs: number | undefined,
-  headers: Record<string, string> = {},
   decision?: Decision,
+  quota?: Quota,
 ): GateAnswer {
+  const headers = quota ? quotaHeaders(quota) : {};
   if (retryAfterMs !== undefined) headers['retry-after'] = `${seconds(retryAfterMs)}`;
-  return { allowed: false, status, message, retryAfterMs, headers, decision };
+  return { allowed: false, status, message, retryAfterMs, headers, decision, quota };
+}
+
+/** Whether `check` leaves a caller less than `other` does, or as little for longer. */
+export function isTighter(check: Decision, other: Decision): boolean {
+  const less = Math.floor(other.remaining) - Math.floor(check.remaining);
+  return less === 0 ? check.resetMs > other.resetMs : less > 0;
+}
+
+/** A later limiter's answer, telling of the tighter of the two in the header styles of both. */
+export function withEarlier(answer: GateAnswer, own: Quota, earlier: Quota): GateAnswer {
+  const { check, limit } = answer.allowed && isTighter(earlier.check, own.check) ? earlier : own;
+  const quota: Quota = { check, limit, style: own.style === earlier.style ? own.style : 'both' };
+  return answer.allowed ? admit(answer.decision, quota) : refuse(answer, answer.retryAfterMs, answer.decision, quota);
 }

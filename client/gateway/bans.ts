@@ -17,7 +17,11 @@ export class Bans {
   private timer: NodeJS.Timeout | undefined;
   private sweptAt = 0;
 
-  constructor(private readonly upstream: Upstream) {}
+  /** `lifted` hears of each key whose ban an operator has ended. */
+  constructor(
+    private readonly upstream: Upstream,
+    private readonly lifted: (rule: string, key: string) => void,
+  ) {}
 
   /** 0 if the key is not banned. */
   leftMs(rule: string, key: string): number {
@@ -30,7 +34,13 @@ export class Bans {
     if (complete) this.ends.clear();
     if (bans.length === 0) return;
     const now = performance.now();
-    for (const { rule, key, leftMs } of bans) this.ends.set(counterId(rule, key), now + leftMs);
+    for (const { rule, key, leftMs } of bans) {
+      const id = counterId(rule, key);
+      this.ends.set(id, now + leftMs);
+      // These led to this ban, and must not count towards another.
+      this.strikes.delete(id);
+      if (leftMs === 0) this.lifted(rule, key);
+    }
     if (now - this.sweptAt < SWEEP_MS) return;
     this.sweptAt = now;
     for (const [id, end] of this.ends) if (end <= now) this.ends.delete(id);

@@ -1,11 +1,13 @@
 import { combine, type Decision } from '../../core/decision.js';
 import { quote, unknownRule } from '../../core/error.js';
-import { invalid, MAX_CHECKS, MAX_KEY_LENGTH } from '../../core/input.js';
+import { checkOptionNames, invalid, MAX_CHECKS, MAX_KEY_LENGTH } from '../../core/input.js';
 import type { OnFailure } from '../../core/limit.js';
 import type { Rules } from '../../core/rules.js';
+import { checkFieldNames } from '../limits/check-fields.js';
 import type { Check, Limiter } from '../limits/limiter.js';
+import type { Permits } from '../limits/permits.js';
 import type { Settlements } from '../limits/settlements.js';
-import { admit, quotaHeaders, refuse, TOO_MANY, UNAVAILABLE, UNLIMITED } from './answer.js';
+import { admit, isTighter, refuse, TOO_MANY, UNAVAILABLE, UNLIMITED } from './answer.js';
 import type { Bans } from './bans.js';
 import { digest } from './keys.js';
 import { Policy, type PolicyCheck } from './policy.js';
@@ -13,6 +15,7 @@ import type { GateAnswer, GateOptions, GateRequest, HeaderStyle } from './types.
 import { Visit } from './visit.js';
 
 const STYLES: readonly HeaderStyle[] = ['ietf', 'legacy', 'both', 'none'];
+const OPTIONS: readonly (keyof GateOptions)[] = ['policy', 'headers', 'checks'];
 const RETRY_BEFORE_CONTACT_MS = 1000;
 
 const isLong = (check: Check): boolean => check?.key?.length > MAX_KEY_LENGTH;
@@ -20,6 +23,7 @@ const isLong = (check: Check): boolean => check?.key?.length > MAX_KEY_LENGTH;
 /** A key often comes from a header, and the caller must not be able to turn its length into an error. */
 function shortened(checks: readonly Check[]): readonly Check[] {
   if (!Array.isArray(checks)) throw invalid(`checks must be a list, not ${quote(checks)}`);
+  checkFieldNames(checks);
   return checks.some(isLong)
     ? checks.map((each) => (isLong(each) ? { ...each, key: digest(each.key) } : each))
     : checks;
@@ -29,27 +33,32 @@ function shortened(checks: readonly Check[]): readonly Check[] {
 export class Gate {
   private byName = new Map<string, Policy>();
   private all: readonly Policy[] = [];
+  /** Without such a rule, no admission need be searched for permits. */
+  private hasConcurrency = false;
 
   /** Until the cluster's rules arrive, `beforeContact` answers for the policies that are not known. */
   constructor(
     private readonly limiter: Limiter,
     private readonly settlements: Settlements,
+    private readonly permits: Permits,
     private readonly bans: Bans,
     private beforeContact: OnFailure | undefined,
   ) {}
 
-  setRules({ document }: Rules, final: boolean): void {
+  setRules({ document, limits }: Rules, final: boolean): void {
+    this.hasConcurrency = [...limits.values()].some(({ base }) => base.concurrent);
     if (final) this.beforeContact = undefined;
     this.byName = new Map(Object.entries(document.policies ?? {}).map(([name, spec]) => [name, new Policy(spec)]));
     this.all = [...this.byName.values()];
   }
 
   decide(request: GateRequest, options: GateOptions): GateAnswer | Promise<GateAnswer> {
+    checkOptionNames(options, OPTIONS);
     const { policy: names, headers: style = 'ietf' } = options;
     if (!STYLES.includes(style)) throw invalid(`headers must be one of ${STYLES.join(', ')}, not ${quote(style)}`);
     if (options.checks !== undefined) {
       if (names !== undefined) throw invalid('give either policy or checks, not both');
-      return this.check(shortened(options.checks), style);
+      return this.check(request, shortened(options.checks), style);
     }
     const policies = names === undefined ? this.all : this.named(typeof names === 'string' ? [names] : names);
     if (this.beforeContact === 'deny' && (policies.length === 0 || policies.includes(undefined))) {
@@ -61,8 +70,8 @@ export class Gate {
       const refusal = policy?.collect(visit, checks, this.bans);
       if (refusal) return refusal;
     }
-    if (checks.length <= MAX_CHECKS) return this.check(checks, style);
-    return this.decideInGroups(checks).then((decision) => this.answer(decision, checks, style));
+    if (checks.length <= MAX_CHECKS) return this.check(request, checks, style);
+    return this.decideInGroups(checks).then((decision) => this.answer(request, decision, checks, style));
   }
 
   private named(names: readonly string[]): readonly (Policy | undefined)[] {
@@ -73,13 +82,17 @@ export class Gate {
     });
   }
 
-  private check(checks: readonly PolicyCheck[], style: HeaderStyle): GateAnswer | Promise<GateAnswer> {
+  private check(
+    request: GateRequest,
+    checks: readonly PolicyCheck[],
+    style: HeaderStyle,
+  ): GateAnswer | Promise<GateAnswer> {
     if (checks.length === 0) return UNLIMITED;
     const only = checks.length === 1 ? checks[0] : undefined;
     const decision =
       (only && this.limiter.fromLease(only.rule, only.key, only.cost ?? 1)) ?? this.limiter.decideAtOnce(checks);
-    if (decision instanceof Promise) return decision.then((made) => this.answer(made, checks, style));
-    return this.answer(decision, checks, style);
+    if (decision instanceof Promise) return decision.then((made) => this.answer(request, made, checks, style));
+    return this.answer(request, decision, checks, style);
   }
 
   /** Policies that overlap can give more checks than the store takes at once. A refusal refunds the groups before it. */
@@ -99,25 +112,43 @@ export class Gate {
     }
   }
 
-  private answer(decision: Decision, checks: readonly PolicyCheck[], style: HeaderStyle): GateAnswer {
+  private answer(
+    request: GateRequest,
+    decision: Decision,
+    checks: readonly PolicyCheck[],
+    style: HeaderStyle,
+  ): GateAnswer {
     const told = decision.allowed && decision.checks ? this.tightest(decision.checks) : decision;
     const limit = told && this.limiter.limitFor(told.rule, told.key);
-    if (decision.reason === 'unavailable') return refuse(UNAVAILABLE, decision.retryAfterMs, {}, decision);
-    const headers = limit && !limit.shadow ? quotaHeaders(told, limit, style) : {};
-    if (decision.allowed) return admit(headers, decision);
+    if (decision.reason === 'unavailable') return refuse(UNAVAILABLE, decision.retryAfterMs, decision);
+    const quota = limit && !limit.shadow && style !== 'none' ? { check: told, limit, style } : undefined;
+    if (decision.allowed) {
+      if (this.hasConcurrency && request?.onEnd) this.holdPermits(request, decision);
+      return admit(decision, quota);
+    }
     const checkOf = ({ rule, key }: Decision): PolicyCheck | undefined =>
       checks.find((check) => check.rule === rule && check.key === key);
     for (const each of decision.checks ?? [decision]) {
       if (!each.allowed && checkOf(each)?.bannable) this.bans.strike(each.rule, each.key);
     }
-    return refuse(checkOf(decision)?.wording ?? TOO_MANY, decision.retryAfterMs, headers, decision);
+    return refuse(checkOf(decision)?.wording ?? TOO_MANY, decision.retryAfterMs, decision, quota);
+  }
+
+  private holdPermits(request: GateRequest, decision: Decision): void {
+    const release = this.permits.holdAll(decision.checks ?? [decision]);
+    try {
+      if (release) request.onEnd!(release);
+    } catch (error) {
+      release!();
+      throw error;
+    }
   }
 
   /** Callers are not told of a shadow rule, since they would slow down for it. */
   private tightest(checks: readonly Decision[]): Decision | undefined {
     let least: Decision | undefined;
     for (const check of checks) {
-      if (least && check.remaining >= least.remaining) continue;
+      if (least && !isTighter(check, least)) continue;
       if (!this.limiter.limitFor(check.rule, check.key)?.shadow) least = check;
     }
     return least;

@@ -1,4 +1,5 @@
 import type { Decision } from '../../core/decision.js';
+import type { Limit } from '../../core/limit.js';
 import type { Check } from '../limits/limiter.js';
 
 /** An inbound request. A field is read only if a policy needs it, so it may be a getter. */
@@ -14,6 +15,11 @@ export interface GateRequest {
   readonly user?: string | number | null | undefined;
   readonly apiKey?: string | null | undefined;
   readonly grpc?: boolean | undefined;
+  /**
+   * Called if the request took permits of a concurrency rule, which are then held until you call `release`.
+   * Without it they are not renewed, as with `acquire`.
+   */
+  readonly onEnd?: ((release: () => void) => void) | undefined;
 }
 
 /** `ietf` is RateLimit and RateLimit-Policy, and `legacy` is X-RateLimit-*. Retry-After is sent with all. */
@@ -28,6 +34,13 @@ export interface GateOptions {
   headers?: HeaderStyle | undefined;
 }
 
+/** The check that an answer's headers tell of. */
+export interface Quota {
+  readonly check: Decision;
+  readonly limit: Limit;
+  readonly style: HeaderStyle;
+}
+
 export interface GateAnswer {
   readonly allowed: boolean;
   /** 200 if allowed. */
@@ -40,4 +53,6 @@ export interface GateAnswer {
   readonly headers: Readonly<Record<string, string>>;
   /** Undefined if no limit was asked: none applied, or the caller is listed or banned. */
   readonly decision: Decision | undefined;
+  /** For adapters, which compare the limiters on one route. */
+  readonly quota?: Quota | undefined;
 }

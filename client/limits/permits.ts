@@ -51,6 +51,15 @@ export class Permits {
     return this.track(acquire().then((decision) => this.hold(decision)));
   }
 
+  /** Holds the permits among an admission's checks. Gives a function that releases them, if there are any. */
+  holdAll(checks: readonly Decision[]): (() => void) | undefined {
+    const permits = checks.filter((check) => this.limitOf(check)).map((check) => this.hold({ ...check }));
+    if (permits.length === 0) return undefined;
+    return () => {
+      for (const permit of permits) permit.release();
+    };
+  }
+
   async close(): Promise<void> {
     await Promise.allSettled(this.moving);
     clearInterval(this.ticker);
@@ -131,7 +140,7 @@ export class Permits {
   }
 
   /** Nothing before the rules arrive, or if they no longer have this concurrency rule. */
-  private limitOf({ rule, key }: Holding): Limit | undefined {
+  private limitOf({ rule, key }: Holding | Decision): Limit | undefined {
     const limit = this.limiter.limitFor(rule, key);
     return limit?.concurrent ? limit : undefined;
   }

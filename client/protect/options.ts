@@ -1,5 +1,5 @@
 import { type ProtectCode, quote } from '../../core/error.js';
-import { checkFunction, checkKey, invalid } from '../../core/input.js';
+import { checkFunction, checkKey, checkOptionNames, invalid } from '../../core/input.js';
 
 /** What a protected function is told about one attempt. */
 export interface CallContext {
@@ -48,10 +48,24 @@ export interface ProtectOptions<T = unknown, F = T> {
   hashKey?: string | undefined;
 }
 
+const NAMES: readonly (keyof ProtectOptions)[] = [
+  'key',
+  'fallback',
+  'signal',
+  'limitKey',
+  'isFailure',
+  'isFailureResult',
+  'canRetry',
+  'cacheKey',
+  'instances',
+  'hashKey',
+];
+
 export function checkOptions<T, F>(options: ProtectOptions<T, F>): void {
   if (typeof options !== 'object' || options === null) {
     throw invalid(`the options must be an object, not ${quote(options)}`);
   }
+  checkOptionNames(options, NAMES);
   const { key, limitKey, signal, fallback, isFailure, isFailureResult, cacheKey, instances, hashKey } = options;
   if (key !== undefined) checkKey(key);
   if (limitKey !== undefined) checkKey(limitKey, 'limitKey');
