@@ -58,6 +58,7 @@ test('refusals add up across the fleet; the ban reaches every client, outlives t
     stored: true,
   });
   await until('it is lifted', () => !banned(late));
+  expect((await late.gate(request('/login', { address }))).allowed).toBe(true);
   await knock(late, 5);
   await late.close();
   expect((await admin(node, 'listBans')).bans).toEqual([]);
@@ -84,3 +85,19 @@ test('bans are bounded in number', async () => {
   }
   expect((await admin(node, 'listBans')).bans).toHaveLength(MAX_KEYS_A_RULE);
 });
+
+test.each(['a lone node', 'a cluster'])(
+  'on %s, a lifted key is served, and late refusals do not ban it again',
+  async (kind) => {
+    const node = await stage.node({ ...(kind === 'a cluster' && servers), rules: rulesFor('1h') });
+    const headers = { 'x-forwarded-uri': '/login', 'x-forwarded-method': 'GET', 'x-forwarded-for': '192.0.2.9' };
+    const ask = async () => (await fetch(`http://${node.httpAddress}/v1/forward-auth`, { headers })).status;
+    const mine = async () => (await admin(node, 'listBans')).bans.filter((ban) => ban.key === '192.0.2.9');
+    const earnBan = () => until('it is banned', async () => (await ask()) === 429 && (await mine()).length === 1);
+    await earnBan();
+    await admin(node, 'liftBan', { rule: '', key: '192.0.2.9' });
+    await stage.plain(node.address).report({ strikes: [{ rule: 'login', key: '192.0.2.9', count: 50 }] });
+    expect([await mine(), await ask(), await ask()]).toEqual([[], 204, 429]);
+    await earnBan();
+  },
+);

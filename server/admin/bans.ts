@@ -3,6 +3,7 @@ import { parseIp } from '../../core/policy/address.js';
 import type { LiftBanRequest, LiftBanResponse, ListBansResponse } from '../../proto/gen/weir/v1/admin.js';
 import type { BanBoard } from '../bans/board.js';
 import type { Auditor } from './audit.js';
+import type { KeysAdmin } from './keys.js';
 
 export function listBans(board: BanBoard): ListBansResponse {
   return { bans: board.inForce.sort((a, b) => a.rule.localeCompare(b.rule) || a.key.localeCompare(b.key)) };
@@ -10,6 +11,7 @@ export function listBans(board: BanBoard): ListBansResponse {
 
 export async function liftBan(
   board: BanBoard,
+  usage: KeysAdmin,
   { rule, key }: LiftBanRequest,
   audit: Auditor,
 ): Promise<LiftBanResponse> {
@@ -17,8 +19,10 @@ export async function liftBan(
   if (key === '') throw invalid('give the key whose ban to lift');
   const keys = [key, parseIp(key)?.key];
   const lifted = board.inForce.filter((ban) => keys.includes(ban.key) && (rule === '' || ban.rule === rule));
+  // First, or the spent limit would refuse the key and earn it a new ban.
+  const restored = await Promise.all(lifted.map((ban) => usage.restore(ban.rule, ban.key)));
   const stored = await Promise.all(lifted.map((ban) => board.ban(ban.rule, ban.key, 0)));
   for (const ban of lifted)
     audit('lift ban', { rule: ban.rule, key: ban.key, before: { leftMs: ban.leftMs }, after: { leftMs: 0 } });
-  return { lifted, stored: stored.every(Boolean) };
+  return { lifted, stored: [...restored, ...stored].every(Boolean) };
 }

@@ -51,7 +51,6 @@ export class KeysAdmin {
     };
   }
 
-  /** Redis goes first, so that a client which asks again at once is not refused again. */
   async reset({ rule, key }: ResetKeyRequest, audit: Auditor): Promise<ResetKeyResponse> {
     const { view } = this.engine;
     checkKey(key);
@@ -59,14 +58,26 @@ export class KeysAdmin {
     const { remaining, resetMs } = await this.engine.levelOf(limit, key);
     // A key that is warming up has less than its capacity left with nothing used.
     const used = resetMs > 0 ? limit.capacity - remaining : 0;
+    const { stored, silent } = await this.forget(rule, key);
+    audit('reset key', { rule, key, before: { used }, after: { used: 0 }, stored });
+    return { used, stored, silent };
+  }
+
+  /** Gives a key its allowance back, if the rule limits a rate. False if Redis did not confirm it. */
+  async restore(rule: string, key: string): Promise<boolean> {
+    if (this.engine.view.rules.limits.get(rule)?.base.concurrent !== false) return true;
+    return (await this.forget(rule, key)).stored;
+  }
+
+  /** Redis goes first, so that a client which asks again at once is not refused again. */
+  private async forget(rule: string, key: string): Promise<{ stored: boolean; silent: string[] }> {
     const stored = (await this.redis?.forget(rule, key)) ?? true;
     // Every node may hold a level for the key, and have clients that remember a refusal.
     this.local.forget({ rule, key });
-    const { others } = view;
+    const { others } = this.engine.view;
     const answers = await Promise.all(
       others.map(({ id }) => this.peers.ask(id, PeerServiceService.forget, { rule, key })),
     );
-    audit('reset key', { rule, key, before: { used }, after: { used: 0 }, stored });
-    return { used, stored, silent: others.filter((_, i) => !answers[i]).map(({ address }) => address) };
+    return { stored, silent: others.filter((_, i) => !answers[i]).map(({ address }) => address) };
   }
 }

@@ -68,6 +68,6 @@ export function adminMethods(parts: AdminParts): AdminMethods {
       handle: (request, caller) => setBreaker(view.rules, board, request, auditor(log, caller)),
     },
     listBans: { reads: true, handle: () => listBans(bans) },
-    liftBan: { reads: false, handle: (request, caller) => liftBan(bans, request, auditor(log, caller)) },
+    liftBan: { reads: false, handle: (request, caller) => liftBan(bans, keys, request, auditor(log, caller)) },
   };
 }

@@ -46,6 +46,11 @@ export class BanBoard extends Board<BanRecord> implements ProblemSource {
     return last !== undefined && wireBan(last).leftMs > 0;
   }
 
+  wasLiftedWithin(rule: string, key: string, ms: number): boolean {
+    const last = this.lastOf(rule, key);
+    return last?.lifted === true && nowFor(last) - last.since < ms;
+  }
+
   /** 0 lifts a ban. Resolves to whether etcd has it yet. */
   ban(rule: string, key: string, forMs: number): Promise<boolean> {
     const now = Math.floor(this.view.clock.now());

@@ -1,16 +1,30 @@
 import type { Rules } from '../../core/rules.js';
-import { CHARGE, type Store, step } from '../../core/step.js';
+import { CHARGE, PEEK, type Store, step } from '../../core/step.js';
 import type { Strikes } from '../../proto/gen/weir/v1/limiter.js';
 import type { BanBoard } from './board.js';
+
+/** Refusals from before a lift may still arrive for this long. */
+const IN_FLIGHT_MS = 10_000;
+
+/** A lift gives a key its allowance back. While it has some left, its refusals must be from before. */
+async function withoutStale(strikes: Strikes[], rules: Rules, store: Store, board: BanBoard): Promise<Strikes[]> {
+  const doubtful = strikes.filter(({ rule, key }) => board.wasLiftedWithin(rule, key, IN_FLIGHT_MS));
+  if (doubtful.length === 0) return strikes;
+  const verdicts = await store.apply(doubtful.map(({ rule, key }) => step(rules.limitFor(rule, key), key, PEEK, 1)));
+  const stale = new Set(doubtful.filter((_, i) => verdicts[i]!.fits));
+  return strikes.filter((each) => !stale.has(each));
+}
 
 /** Counts refusals in the store, where all nodes add to one total, and bans the keys that have too many. */
 export async function countStrikes(
   reported: readonly Strikes[],
-  { bans }: Rules,
+  rules: Rules,
   store: Store,
   board: BanBoard,
 ): Promise<void> {
-  const strikes = reported.filter(({ rule, key, count }) => count > 0 && bans.has(rule) && !board.isBanned(rule, key));
+  const { bans } = rules;
+  const open = reported.filter(({ rule, count }) => count > 0 && bans.has(rule));
+  const strikes = (await withoutStale(open, rules, store, board)).filter(({ rule, key }) => !board.isBanned(rule, key));
   if (strikes.length === 0) return;
   // After each ban, a key starts on a fresh counter.
   const counterOf = ({ rule, key }: Strikes): string => `${board.lastOf(rule, key)?.since ?? 0}:${key}`;
