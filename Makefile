@@ -10,7 +10,8 @@ run: build
 	@echo "  node -e \"require('weir').connect('127.0.0.1').then(w => w.acquire('login', 'alice')).then(console.log)\""
 	node dist/server/cli/main.js serve --rules examples/weir.yaml --http 127.0.0.1:8080
 
-test: build servers .tools/bin/grpcurl
+test: build servers .tools/bin/grpcurl .tools/bin/traefik
+	@scripts/install-tools.sh caddy
 	$(BIN)/vitest run
 
 test-interop: build servers clients
@@ -85,6 +86,9 @@ servers:
 	elif command -v micromamba >/dev/null; then \
 	  micromamba create -qy -p "$(CURDIR)/.tools/grpcurl" -c conda-forge grpcurl && ln -sf ../grpcurl/bin/grpcurl $@; \
 	else scripts/install-go.sh && GOBIN="$(CURDIR)/$(@D)" go install github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.3; fi
+
+.tools/bin/traefik:
+	@scripts/install-traefik.sh $@
 
 lint: $(DEPS)
 	$(BIN)/biome ci --error-on-warnings .

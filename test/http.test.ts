@@ -1,11 +1,9 @@
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
-import { createServer, request } from 'node:http';
-import { join } from 'node:path';
+import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { MAX_BODY_BYTES } from '../server/api/json.js';
-import { freePort, Program, scratchFolder } from './rig/processes.js';
+import { send, startReverseProxy } from './rig/reverse-proxies.js';
 import { until } from './rig/servers.js';
 import { Stage } from './rig/stage.js';
 
@@ -30,14 +28,6 @@ const rules = {
     },
   },
 };
-
-/** Unlike fetch, it sends the path and Host as they are given. */
-async function send(address, path, { body, ...options } = {}) {
-  const method = body === undefined ? 'GET' : 'POST';
-  const call = request(`http://${address}`, { path, method, agent: false, ...options });
-  const [response] = await once(call.on('error', () => {}).end(body), 'response');
-  return { status: response.statusCode, headers: response.headers, body: await text(response) };
-}
 
 describe('JSON', () => {
   let http: string;
@@ -99,30 +89,13 @@ describe('behind nginx', () => {
       createServer({ maxHeaderSize: 65_536 }, async (req, res) => res.end(`app ${await text(req)}`)),
     );
     await once(app.listen(0, '127.0.0.1'), 'listening');
-    front = `127.0.0.1:${await freePort()}`;
-    const ports = { 8000: front, 8080: node.httpAddress, 3000: `127.0.0.1:${app.address().port}` };
-    const config = readFileSync('examples/nginx/nginx.conf', 'utf8')
-      .replace(/127\.0\.0\.1:(\d+)/g, (_, port) => ports[port])
-      .replace('Weir-Authorization ""', `Weir-Authorization "Bearer ${token}"`)
-      .replace(/_timeout (250ms|1s)/g, '_timeout 20s');
-    const folder = scratchFolder();
-    writeFileSync(join(folder, 'nginx.conf'), config);
-    const args = [
-      '-p',
-      folder,
-      '-c',
-      'nginx.conf',
-      '-e',
-      'stderr',
-      '-g',
-      'daemon off; master_process off; error_log stderr notice;',
-    ];
-    await new Program('nginx', args, /using the "\w+" event method/, { PATH: `${process.env.PATH}:/usr/sbin` }).start();
-    await until('nginx answers', () => send(front, '/').then(Boolean, () => false));
+    front = await startReverseProxy('nginx', node.httpAddress, `127.0.0.1:${app.address().port}`, (config) =>
+      config.replace('Weir-Authorization ""', `Weir-Authorization "Bearer ${token}"`),
+    );
   });
 
   test('the node itself needs a token', async () => {
-    for (const name of ['acquire', 'report', 'forward-auth']) {
+    for (const name of ['acquire', 'report', 'forward-auth', 'forward-auth/refuse=403']) {
       expect(await send(node.httpAddress, `/v1/${name}`, { body: '{}' })).toMatchObject({ status: 401 });
     }
   });

@@ -2,15 +2,15 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { Hono } from 'hono';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { Logger } from 'pino';
-import type { GateRequest, HeaderStyle } from '../../client/gateway/types.js';
+import type { GateRequest } from '../../client/gateway/types.js';
 import type { Weir } from '../../client/weir.js';
-import { quote } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
+import { FORWARD_AUTH, optionsOf } from './forward-auth-options.js';
 import type { Routes } from './http.js';
 import { type Env, jsonError } from './json.js';
 
 /** The request as the proxy met it. Its peer is the address that it appended to X-Forwarded-For. */
-function requestOf(headers: IncomingHttpHeaders): GateRequest {
+function requestOf(headers: IncomingHttpHeaders, onEnd: GateRequest['onEnd']): GateRequest {
   const needed = (name: string): string => {
     const value = headers[name.toLowerCase()];
     if (typeof value !== 'string') throw invalid(`the proxy must set ${name}`);
@@ -31,22 +31,29 @@ function requestOf(headers: IncomingHttpHeaders): GateRequest {
     address: hops.slice(comma + 1).trim(),
     grpc: /^application\/grpc/i.test(headers['content-type'] ?? ''),
     header: (name) => original[name],
+    onEnd,
   };
 }
 
 /** Applies the policies for a proxy that asks before it forwards. */
 export function forwardAuth(weir: Weir, log: Logger): Routes {
   const app = new Hono<Env>().onError((error, c) => jsonError(c, error, log));
-  app.all('/forward-auth', async (c) => {
-    const { policy, headers: style, refuse } = c.req.query();
-    if (refuse !== undefined && refuse !== '403') throw invalid(`refuse must be 403, not ${quote(refuse)}`);
-    const options = { policy: policy?.split(','), headers: style as HeaderStyle | undefined };
-    const { allowed, status, message, headers } = await weir.gate(requestOf(c.env.incoming.headers), options);
+  let warned = false;
+  // A proxy never says when a request ends, so a permit goes back at once.
+  const onEnd = (release: () => void): void => {
+    if (!warned) log.warn('forward-auth cannot count its requests against a concurrency rule; use middleware');
+    warned = true;
+    release();
+  };
+  app.all(`${FORWARD_AUTH}/*`, async (c) => {
+    const { incoming } = c.env;
+    const { as403, ...options } = optionsOf(incoming, c.req.path);
+    const { allowed, status, message, headers } = await weir.gate(requestOf(incoming.headers, onEnd), options);
     if (allowed) return c.body(null, 204, headers);
-    if (refuse === undefined) return c.text(`${message}\n`, status as ContentfulStatusCode, headers);
+    if (!as403) return c.text(`${message}\n`, status as ContentfulStatusCode, headers);
     // nginx takes any other status for a failure, and reads no body. A header's characters are bytes.
     const bytes = Buffer.from(message).toString('latin1');
     return c.body(null, 403, { ...headers, 'weir-status': `${status}`, 'weir-message': bytes, 'content-length': '0' });
   });
-  return (root, clients) => root.use('/v1/forward-auth', clients).route('/v1', app);
+  return (root, clients) => root.use(`${FORWARD_AUTH}/*`, clients).route('/', app);
 }

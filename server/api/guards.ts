@@ -5,6 +5,7 @@ import type { HttpBindings } from '@hono/node-server';
 import type { Context, MiddlewareHandler } from 'hono';
 import type { WeirError } from '../../core/error.js';
 import type { Access, Caller, Role } from '../access/access.js';
+import { FORWARD_AUTH } from './forward-auth-options.js';
 
 export function callerOf({ env, req }: Context<{ Bindings: HttpBindings }>): Caller {
   return {
@@ -27,10 +28,16 @@ export function only(role: Role, access: Access): MiddlewareHandler<{ Bindings: 
   };
 }
 
+/** Caddy passes the visitor's Host on. A browser always sends `Connection: keep-alive`, which no page can change. */
+function isProxyAsking({ req }: Context): boolean {
+  const forwarded = req.path.startsWith(FORWARD_AUTH) && req.header('x-forwarded-host') !== undefined;
+  return forwarded && !/keep-alive/i.test(req.header('connection') ?? '');
+}
+
 /** Another site can point its own name at loopback, and a browser then takes the node for that site. */
 export function ownNameOnly(applies: () => boolean): MiddlewareHandler {
   return async (c, next) => {
-    if (!applies()) return next();
+    if (!applies() || isProxyAsking(c)) return next();
     const { hostname } = new URL(c.req.url);
     if (hostname === 'localhost' || hostname.startsWith('[') || isIP(hostname)) return next();
     return c.text('a node with no token answers only to localhost or its address; set Host to one\n', 403);

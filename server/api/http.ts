@@ -50,6 +50,8 @@ export class HttpApi {
     this.server = certificates.pems.cert
       ? secureServer(certificates, listener)
       : createServer({ maxHeaderSize: MAX_HEADER_BYTES }, listener);
+    // Node would drop those past a count, so a visitor could crowd out a header that a policy reads.
+    this.server.maxHeadersCount = 0;
   }
 
   /** Resolves to the port. */
