@@ -83,6 +83,14 @@ describe.each(ways)('%s, %s', (store, way) => {
     expect(await ask(['fixed-window', -2390], ['trial', -1150])).toBe('OK 90 50');
   });
 
+  test('a remembered refusal tells no remainder from before a reported cost', async () => {
+    const ask = asker(send);
+    await ask(['fixed-window', 100]);
+    expect(await ask(['team', 1], ['sliding-log', 200])).toBe('OVER_LIMIT 4999 over');
+    expect(await ask(['fixed-window', 1])).toBe('OVER_LIMIT over');
+    expect(await ask(['fixed-window', 1], ['team', 1])).toBe('OVER_LIMIT over 4999');
+  });
+
   test('a refund stands when the rest of its request is refused', async () => {
     const ask = asker(send);
     await ask(['fixed-window', 100], ['team', 100]);

@@ -19,7 +19,7 @@ export async function giveBack({ store, client }: Engine, claims: readonly Claim
  * already past it is left alone, so that a flood runs up no debt.
  */
 export async function chargeUnpaid(
-  { store }: Engine,
+  { store, client }: Engine,
   claims: readonly Claim[],
   passed: boolean,
   reported: boolean,
@@ -33,6 +33,8 @@ export async function chargeUnpaid(
   });
   const verdicts = await store.apply(steps);
   for (const [i, claim] of unpaid.entries()) {
+    // What the node remembers of the key is now out of date. A plain refusal still holds, and spares the store.
+    if (reported || claim.decision!.allowed) client.refunded(claim.rule, claim.key);
     const { remaining, resetMs } = verdicts[places[i]!]!;
     // The wait that a refusal named has grown by what was just added.
     const { retryAfterMs, resetMs: before } = claim.decision!;

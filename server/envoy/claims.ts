@@ -21,15 +21,6 @@ function record(claims: readonly Claim[], decision: Decision): void {
   for (let i = 0; i < claims.length; i++) claims[i]!.decision = decision.checks?.[i] ?? decision;
 }
 
-/** A remembered refusal leaves out the other checks, and Envoy is owed a status for each. */
-async function complete(client: Client, claims: readonly Claim[], known: readonly Decision[]): Promise<void> {
-  record(claims, await client.peekAll(claims));
-  for (const check of known) {
-    const claim = claims.find(({ rule, key, cost }) => rule === check.rule && key === check.key && cost === check.cost);
-    if (claim && !check.allowed) claim.decision = check;
-  }
-}
-
 /**
  * Gives each claim its decision, and says whether the request passes. If it does, every claim that fits is charged;
  * if not, none. `spare` says that some quota outside the claims has room. `withinMs` bounds a leaky bucket's delay.
@@ -44,8 +35,7 @@ export async function decideClaims(
     const decision = await (withinMs === undefined
       ? client.acquireAll(open)
       : client.acquireWithin(withinMs, open, {}));
-    if (decision.checks && decision.checks.length < open.length) await complete(client, open, decision.checks);
-    else record(open, decision);
+    record(open, decision);
     if (decision.allowed) return true;
     if (open.some((claim) => isOver(claim) && !claim.quota)) return false;
     const rest = open.filter((claim) => !isOver(claim));
