@@ -151,14 +151,17 @@ test.each([
   ['a burst, and as many new calls as answers', (ms) => (ms === 0 ? 200 : 2), false],
   ['half as much again as the node can take', () => 3, true],
   ['bursts that come faster than they drain', (ms) => (ms % 100 === 0 ? 100 : 0), true],
-])('%s: an overload is told from a burst', (_, arrivals, overloaded) => {
-  const window = new SendWindow(225);
-  let found = false;
-  for (let now = 0; now < 1000; now += 10) {
-    for (let i = 0; i < arrivals(now); i++) window.add({ checks: 256, askedAt: now }, now);
-    found ||= window.overloaded(now);
+  ['four bursts, one after another', (ms) => (ms < 40 ? 200 : 0), false],
+  ['twice what the node can take, for a moment', (ms) => (ms < 100 ? 4 : 0), false],
+])('%s: an overload is told from a burst', async (_, arrivals, overloaded) => {
+  let now = 0;
+  const window = new SendWindow(225, () => now);
+  window.sent(1024);
+  for (; now < 1000 && !window.refuses(); now += 10) {
+    for (let i = 0; i < arrivals(now); i++) window.add({ checks: 256 });
+    await new Promise(setImmediate);
     window.next();
     window.next();
   }
-  expect(found).toBe(overloaded);
+  expect(now < 1000).toBe(overloaded);
 });

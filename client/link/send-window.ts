@@ -5,27 +5,28 @@ const NARROWEST = 512;
 const FIRST = 1024;
 /** What a message costs a node, in checks. */
 const MESSAGE = 8;
-
-export interface Queued {
-  readonly checks: number;
-  readonly askedAt: number;
-}
+/** A trickle of calls behind a burst adds less than this to the queue. */
+const GROWTH = 1.03;
 
 /**
  * Bounds the checks that a node has yet to answer. Further batches wait here, where they can still be dropped uncharged.
  * It also tells a burst, whose queue drains, from an overload, whose queue keeps growing.
  */
-export class SendWindow<T extends Queued> {
+export class SendWindow<T extends { readonly checks: number }> {
   private readonly queue: T[] = [];
   private size = FIRST;
   private inFlight = 0;
   private queued = 0;
-  /** Since the queue was last empty: the most checks in it, when that was, and for how long it has been growing. */
-  private peak = 0;
-  private peakAt = 0;
-  private growingMs = 0;
+  /** Since the queue was last empty: its start, the checks that have left it, its peak, and how long it has grown. */
+  private trend = { since: 0, drained: 0, peak: 0, peakAt: 0, growingMs: 0 };
+  private measuring = false;
+  /** By `performance.now()`, since `now` stands still while nothing is asked. */
+  private overloadedUntil = 0;
 
-  constructor(private readonly timeoutMs: number) {}
+  constructor(
+    private readonly timeoutMs: number,
+    private readonly now: () => number,
+  ) {}
 
   get full(): boolean {
     return this.inFlight >= this.size;
@@ -36,35 +37,41 @@ export class SendWindow<T extends Queued> {
     return this.inFlight + this.queued > NARROWEST;
   }
 
-  /** The queue has been growing, and its oldest batch waiting, for half a deadline. */
-  overloaded(now: number): boolean {
-    const waitedMs = now - (this.queue[0]?.askedAt ?? now);
-    return Math.min(this.growingMs, waitedMs) > this.timeoutMs / 2;
+  /** A batch has been turned away within the last deadline. */
+  get overloaded(): boolean {
+    return performance.now() < this.overloadedUntil;
   }
 
-  add(batch: T, now: number): void {
-    if (this.queue.push(batch) === 1) {
-      this.peak = this.growingMs = 0;
-      this.peakAt = now;
+  /** Whether to turn a batch away. That starts once a queue that keeps growing would take half a deadline to drain. */
+  refuses(): boolean {
+    if (!this.full) return false;
+    if (!this.overloaded) {
+      const { since, drained, growingMs } = this.trend;
+      const drainMs = (this.queued * (this.now() - since)) / (drained + 1);
+      if (growingMs <= this.timeoutMs / 4 || drainMs <= this.timeoutMs / 2) return false;
+      // Deciding the whole queue without the node may take long, and that is no sign of calm.
+      setImmediate(this.stayOverloaded);
     }
-    this.queued += batch.checks;
-    if (this.queued <= this.peak) return;
-    // The calm before a burst is not growth.
-    this.growingMs += Math.min(now - this.peakAt, this.timeoutMs / 8);
-    this.peak = this.queued;
-    this.peakAt = now;
+    this.stayOverloaded();
+    return true;
+  }
+
+  add(batch: T): void {
+    this.queue.push(batch);
+    this.count(batch);
   }
 
   /** For a batch that the node has turned away. */
   putBack(batch: T): void {
     this.queue.unshift(batch);
-    this.queued += batch.checks;
+    this.count(batch);
   }
 
   /** Takes the oldest batch out of the queue. */
   next(): T | undefined {
     const batch = this.queue.shift();
     this.queued -= batch?.checks ?? 0;
+    this.trend.drained += batch?.checks ?? 0;
     return batch;
   }
 
@@ -87,4 +94,29 @@ export class SendWindow<T extends Queued> {
     const change = roundTripMs > this.timeoutMs / 2 ? -weight : growth;
     this.size = Math.max(NARROWEST, Math.min(WIDEST, this.size + change));
   }
+
+  private count({ checks }: T): void {
+    if (this.queue.length === 1) {
+      const since = this.now();
+      this.trend = { since, drained: 0, peak: 0, peakAt: since, growingMs: 0 };
+    }
+    this.queued += checks;
+    if (!this.measuring) setImmediate(this.measure);
+    this.measuring = true;
+  }
+
+  /** Once a turn, and each counts for little, so that a few bursts of any size are no overload. */
+  private readonly measure = (): void => {
+    const { trend } = this;
+    this.measuring = false;
+    if (this.queued <= trend.peak * GROWTH) return;
+    const now = this.now();
+    trend.growingMs += Math.min(now - trend.peakAt, this.timeoutMs / 16);
+    trend.peak = this.queued;
+    trend.peakAt = now;
+  };
+
+  private readonly stayOverloaded = (): void => {
+    this.overloadedUntil = performance.now() + this.timeoutMs;
+  };
 }

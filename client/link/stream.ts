@@ -6,7 +6,7 @@ import type { Deadlines } from '../deadline.js';
 import { exposingSocket } from './channel.js';
 import type { Identity } from './identity.js';
 import { NodeClock } from './node-clock.js';
-import { type Queued, SendWindow } from './send-window.js';
+import { SendWindow } from './send-window.js';
 import { LIMITER_SERVICE } from './service.js';
 
 export interface Request extends Pick<SyncRequest, 'batch' | 'report'> {
@@ -22,9 +22,11 @@ export interface StreamEvents {
 }
 
 /** Its times are on the clock of `Deadlines`. */
-interface Pending extends Queued {
+interface Pending {
   readonly id: number;
+  readonly checks: number;
   readonly request: Request;
+  readonly askedAt: number;
   /** `askedAt` by `performance.now()`. */
   readonly madeAt: number;
   resolve(response: SyncResponse): void;
@@ -58,8 +60,6 @@ export class Stream {
   private readonly openedAt = performance.now();
   /** When a batch was last decided in time. */
   private progressAt = Number.NEGATIVE_INFINITY;
-  /** In real time. Each batch that is turned away prolongs it. */
-  private overloadedUntil = 0;
   private socket: Socket | undefined;
   private lastId = 0;
   private received = 0;
@@ -74,7 +74,7 @@ export class Stream {
     private readonly timeoutMs: number,
     private readonly events: StreamEvents,
   ) {
-    this.window = new SendWindow(timeoutMs);
+    this.window = new SendWindow(timeoutMs, () => deadlines.now());
     const exposing = exposingSocket(identity.credentials(), (socket) => {
       this.socket = socket;
     });
@@ -88,8 +88,8 @@ export class Stream {
 
   request(request: Request, leftMs: number): Promise<SyncResponse> {
     const { batch, report } = request;
-    const askedAt = this.deadlines.now();
-    if (batch ? this.window.full && this.shed(askedAt) : this.call.writableLength > MAX_UNSENT) {
+    if (batch ? this.window.refuses() : this.call.writableLength > MAX_UNSENT) {
+      if (batch) this.shed();
       return Promise.reject(this.overload());
     }
     return new Promise((resolve, reject) => {
@@ -97,13 +97,13 @@ export class Stream {
       const { lastId: id, received } = this;
       const checks = batch?.keys.length ?? 0;
       const waiting = batch !== undefined && this.window.full;
-      const dueAt = askedAt + leftMs;
+      const askedAt = this.deadlines.now();
       const cancel = this.deadlines.start(leftMs * OVERLOADED_PART, () => this.review(pending), this.timeoutMs);
-      const times = { askedAt, dueAt, madeAt: performance.now() };
+      const times = { askedAt, dueAt: askedAt + leftMs, madeAt: performance.now() };
       const pending: Pending = { id, request, checks, waiting, received, resolve, reject, cancel, ...times };
       this.pending.set(id, pending);
       if (!batch) this.call.write({ id, report, notAfter: 0 });
-      else if (waiting) this.window.add(pending, askedAt);
+      else if (waiting) this.window.add(pending);
       else this.send(pending);
     });
   }
@@ -132,10 +132,6 @@ export class Stream {
     this.events.ended(this, error);
   }
 
-  private get overloaded(): boolean {
-    return performance.now() < this.overloadedUntil;
-  }
-
   private receive(message: SyncResponse): void {
     if (this.ended) return;
     const { id, fault, time } = message;
@@ -149,7 +145,7 @@ export class Stream {
     const pending = this.pending.get(id);
     const now = this.deadlines.now();
     // After either fault nothing was charged, so the batch may go again.
-    const again = sent && pending && !this.overloaded && now < pending.dueAt ? fault?.code : undefined;
+    const again = sent && pending && !this.window.overloaded && now < pending.dueAt ? fault?.code : undefined;
     const ownBurst = again === 'overloaded' && (this.window.heavy || this.progressAt > pending!.askedAt);
     if (sent) {
       this.sent.delete(id);
@@ -204,27 +200,24 @@ export class Stream {
   private review(pending: Pending): void {
     if (pending.waiting) this.prolong(pending);
     const leftMs = pending.dueAt - this.deadlines.now();
-    if (leftMs > 0 && !(pending.request.batch && this.overloaded)) {
+    if (leftMs > 0 && !(pending.request.batch && this.window.overloaded)) {
       pending.cancel = this.deadlines.start(leftMs, () => this.review(pending), this.timeoutMs);
       return;
     }
     this.take(pending.id)!.reject(new WeirError('unavailable', `${this.address} did not answer in time`));
-    if (this.received === pending.received) this.events.silent(this);
+    const waitedEnough = leftMs <= this.timeoutMs * (1 - OVERLOADED_PART);
+    if (waitedEnough && this.received === pending.received) this.events.silent(this);
     this.endIfIdle();
   }
 
-  /** In an overload, gives up the queue and the batches that have had their time, and returns true. */
-  private shed(now: number): boolean {
-    if (!this.overloaded && !this.window.overloaded(now)) return false;
-    const real = performance.now();
-    this.overloadedUntil = real + this.timeoutMs;
+  /** In an overload, gives up the queue and the batches that have had their time. */
+  private shed(): void {
     for (let batch = this.window.next(); batch; batch = this.window.next())
       this.take(batch.id)!.reject(this.overload());
     for (const pending of this.pending.values()) {
-      if (real - pending.madeAt < this.timeoutMs * OVERLOADED_PART) break;
+      if (performance.now() - pending.madeAt < this.timeoutMs * OVERLOADED_PART) break;
       if (pending.request.batch) this.review(pending);
     }
-    return true;
   }
 
   private overload(): WeirError {
