@@ -17,7 +17,7 @@ import { splitHostPort } from '../../core/host-port.js';
 import { invalid } from '../../core/input.js';
 import type { Pems } from '../access/certificates.js';
 import { Coordination, type Entry, type Write } from './coordination.js';
-import { withDirectLogin } from './etcd-login.js';
+import { EtcdLogin } from './etcd-login.js';
 
 /** A dead node's shards have a new owner about this long after it died. */
 const LEASE_SECONDS = 3;
@@ -52,6 +52,21 @@ function entryOf(kv: IKeyValue): Entry {
   return { value: kv.value.toString(), revision: Number(kv.mod_revision), created: Number(kv.create_revision) };
 }
 
+/** False if the lease has run out. The stream is ended, since etcd counts a cancelled one as a failed request. */
+async function keepAlive(etcd: Etcd3, lease: string): Promise<boolean> {
+  const stream = await etcd.leaseClient.leaseKeepAlive();
+  const answer = new Promise<{ TTL: string }>((resolve, reject) => {
+    stream.on('data', resolve).on('error', reject).write({ ID: lease });
+    stream.end();
+  });
+  try {
+    return Number((await within(CALL_MS, 'etcd', answer)).TTL) > 0;
+  } catch (error) {
+    stream.cancel();
+    throw error;
+  }
+}
+
 /**
  * Coordination through etcd. It uses etcd3's plain calls only, because its lease, election and watcher each
  * hide a failure. After any fault it starts over with a new connection, a fresh list and a watch from there.
@@ -61,6 +76,7 @@ export class EtcdCoordination extends Coordination {
   private readonly members: Pick<IOptions, 'hosts' | 'auth'>[];
   private readonly stopping = new AbortController();
   private etcd: Etcd3 | undefined;
+  private login = new EtcdLogin(undefined);
   private watch: IDuplexStream<IWatchRequest, IWatchResponse> | undefined;
   private lease: string | undefined;
   /** Counted from when the last acknowledged keep-alive was sent, so it is never later than etcd's own. */
@@ -68,6 +84,8 @@ export class EtcdCoordination extends Coordination {
   private host: number;
   private failing = false;
   private noSpace = false;
+  /** Asking again would only add to etcd's count of failed requests. */
+  private statusDenied = false;
   private spaceCheckedAt = Number.NEGATIVE_INFINITY;
   private currentFrom = 0;
   private running: Promise<void> | undefined;
@@ -113,7 +131,7 @@ export class EtcdCoordination extends Coordination {
       value === undefined
         ? { request_delete_range: { key: name } }
         : { request_put: { key: name, value: Buffer.from(value), lease: leased ? this.lease : undefined } };
-    return (await this.etcd.kv.txn({ compare, success: [operation] })).succeeded;
+    return (await this.call((etcd) => etcd.kv.txn({ compare, success: [operation] }))).succeeded;
   }
 
   override leave(): Promise<void> {
@@ -130,7 +148,13 @@ export class EtcdCoordination extends Coordination {
     this.stopping.abort();
     await this.running;
     // Revoking tells the others at once, instead of when the lease runs out.
-    if (this.lease) await this.etcd?.leaseClient.leaseRevoke({ ID: this.lease }).catch(() => {});
+    if (this.lease) await this.call((etcd) => etcd.leaseClient.leaseRevoke({ ID: this.lease })).catch(() => {});
+  }
+
+  private async call<T>(call: (etcd: Etcd3) => Promise<T>): Promise<T> {
+    const { etcd } = this;
+    if (etcd === undefined) throw new WeirError('unavailable', 'etcd is not answering');
+    return this.login.run(etcd, () => call(etcd));
   }
 
   private async run(): Promise<void> {
@@ -140,10 +164,10 @@ export class EtcdCoordination extends Coordination {
 
   private async beat(): Promise<void> {
     try {
-      this.etcd ??= withDirectLogin(this.open());
-      const leased = await this.keepLease(this.etcd);
+      this.etcd ??= this.open();
+      const leased = await this.keepLease();
       if (this.watch === undefined) await this.mirror(this.etcd);
-      this.noteSpace(!leased || (await this.lacksSpace(this.etcd)));
+      this.noteSpace(!leased || (await this.lacksSpace()));
       if (this.failing) {
         this.options.log.info('etcd is back');
         this.currentFrom = performance.now() + CATCH_UP_MS;
@@ -161,10 +185,16 @@ export class EtcdCoordination extends Coordination {
   private open(): Etcd3 {
     this.host = (this.host + 1) % this.options.urls.length;
     const { ca, cert, key } = this.options.tls ?? {};
+    const { hosts, auth } = this.members[this.host]!;
+    this.login = new EtcdLogin(auth);
+    const interceptors = auth ? [this.login.interceptor] : [];
     return new Etcd3({
-      ...this.members[this.host]!,
+      hosts,
       credentials: ca || cert ? { rootCertificate: ca!, certChain: cert, privateKey: key } : undefined,
-      defaultCallOptions: ({ isStream }) => (isStream ? {} : { deadline: Date.now() + CALL_MS }),
+      defaultCallOptions: ({ isStream, method }) => ({
+        ...(isStream ? {} : { deadline: Date.now() + CALL_MS }),
+        interceptors: method === 'authenticate' ? [] : interceptors,
+      }),
       // Its retries repeat writes, and its breaker would hold us off after etcd is back.
       faultHandling: { global: noop, host: () => noop },
       grpcOptions: {
@@ -183,18 +213,12 @@ export class EtcdCoordination extends Coordination {
   }
 
   /** False if etcd is too full to grant one. The node can still read. */
-  private async keepLease(etcd: Etcd3): Promise<boolean> {
+  private async keepLease(): Promise<boolean> {
     const sentAt = performance.now();
-    if (this.lease !== undefined) {
-      const stream = await etcd.leaseClient.leaseKeepAlive();
-      const answer = new Promise<{ TTL: string }>((resolve, reject) => {
-        stream.on('data', resolve).on('error', reject).write({ ID: this.lease });
-      });
-      const { TTL } = await within(CALL_MS, 'etcd', answer).finally(() => stream.cancel());
-      if (Number(TTL) <= 0) this.lease = undefined;
-    }
+    const { lease } = this;
+    if (lease !== undefined && !(await this.call((etcd) => keepAlive(etcd, lease)))) this.lease = undefined;
     try {
-      this.lease ??= (await etcd.leaseClient.leaseGrant({ TTL: LEASE_SECONDS })).ID;
+      this.lease ??= (await this.call((etcd) => etcd.leaseClient.leaseGrant({ TTL: LEASE_SECONDS }))).ID;
     } catch (error) {
       if (isNoSpace(error as Error)) return false;
       throw error;
@@ -204,18 +228,23 @@ export class EtcdCoordination extends Coordination {
   }
 
   /** A full etcd goes on renewing leases, so an idle node has to ask. */
-  private async lacksSpace(etcd: Etcd3): Promise<boolean> {
+  private async lacksSpace(): Promise<boolean> {
     if (performance.now() - this.spaceCheckedAt < SPACE_CHECK_MS) return this.noSpace;
     this.spaceCheckedAt = performance.now();
     try {
-      return (await etcd.maintenance.status()).errors.some((error) => error.includes('NOSPACE'));
+      const status = this.statusDenied ? undefined : await this.call((etcd) => etcd.maintenance.status());
+      if (status) return status.errors.some((error) => error.includes('NOSPACE'));
     } catch (error) {
       if (!/permission denied/.test((error as Error).message)) return this.noSpace;
+      this.statusDenied = true;
     }
     // Where only root may ask: a full etcd refuses even a put whose condition can never hold.
     const key = this.nameOf('space');
     const compare: ICompare[] = [{ key, result: 'Less', target: 'Mod', mod_revision: 0 }];
-    return etcd.kv.txn({ compare, success: [{ request_put: { key } }] }).then(() => false, isNoSpace);
+    return this.call((etcd) => etcd.kv.txn({ compare, success: [{ request_put: { key } }] })).then(
+      () => false,
+      isNoSpace,
+    );
   }
 
   private noteSpace(noSpace: boolean): void {
@@ -227,7 +256,7 @@ export class EtcdCoordination extends Coordination {
   private async mirror(etcd: Etcd3): Promise<void> {
     // '0' is the character after '/'.
     const range = { key: Buffer.from(this.prefix), range_end: Buffer.from(`${this.options.namespace}0`) };
-    const { kvs, header } = await etcd.kv.range(range);
+    const { kvs, header } = await this.call(() => etcd.kv.range(range));
     const watch = await etcd.watchClient.watch();
     const lost = (): void => {
       if (this.watch !== watch) return;
