@@ -1,6 +1,7 @@
 import { afterEach, expect, test } from 'vitest';
 import { TAGS } from '../server/store/redis.js';
 import { openRedis } from '../server/store/redis-connection.js';
+import { TcpProxy } from './rig/proxy.js';
 import { command, startRedisCluster, startSentinel } from './rig/redis-topologies.js';
 import { until } from './rig/servers.js';
 import { admitted, Stage } from './rig/stage.js';
@@ -69,7 +70,29 @@ test('on a Redis Cluster, keys spread evenly and requests stay all or none, also
   expect(after.reduce((sum, d) => sum + d.remaining, 0)).toBe(2 * keys.length - 50);
 });
 
-test('the loss of one primary degrades only its own keys, until it returns', async () => {
+test('a Cluster is found through a load balancer that is none of its nodes', async () => {
+  const { primaries } = await startRedisCluster();
+  const balancer = stage.keep(await TcpProxy.open(...primaries.map(({ port }) => port)));
+  const weir = await clientOn(`redis+cluster://${balancer.address}`);
+  expect(await chargeAll(weir)).toMatchObject(each({ remaining: 4, degraded: false }));
+});
+
+test("with Redis's default of full coverage, the loss of one primary degrades every key, and no usage is lost", async () => {
+  // The timeout only hastens the verdict of the other primaries.
+  const { url, primaries } = await startRedisCluster('--cluster-node-timeout', '2000');
+  const weir = await clientOn(url);
+  const peekAll = () => Promise.all(keys.map((key) => weir.peek('five', key)));
+  await chargeAll(weir);
+  await primaries[1].stop();
+  for (const primary of [primaries[0], primaries[2]]) {
+    await until('the Cluster is down', async () => /state:fail/.test(await command(primary, 'cluster', 'info')));
+  }
+  expect(await chargeAll(weir)).toMatchObject(each({ allowed: true, remaining: 3, degraded: true }));
+  await primaries[1].start();
+  await until('all are exact again', async () => (await peekAll()).every((d) => !d.degraded && d.remaining === 3));
+});
+
+test('without full coverage, the loss of one primary degrades only its own keys, until it returns', async () => {
   const { url, primaries } = await startRedisCluster('--cluster-require-full-coverage', 'no');
   const weir = await clientOn(url);
   await chargeAll(weir);

@@ -4,6 +4,7 @@ import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import { invalid } from '../../core/input.js';
 import { parseAddress } from '../address.js';
 import { type Info, parseInfo } from './redis-info.js';
+import { identityOf, splitNodeKey, withCertificates } from './redis-tls.js';
 
 export type Connection = Redis | Cluster;
 
@@ -70,6 +71,21 @@ function checked(redis: Redis): Redis {
   return Object.assign(redis, { _readyCheck });
 }
 
+/**
+ * Replaces the check that ioredis runs once it knows a Cluster's nodes. Its own fails if the node that it picks is still
+ * connecting, which all are when the URL names a load balancer, or the nodes go by other names.
+ */
+function checkedCluster(cluster: Cluster): Cluster {
+  const readyCheck = (done: (error: Error | null, failed?: boolean) => void): void => {
+    Promise.any(cluster.nodes('master').map((primary) => primary.cluster('INFO'))).then(
+      (info) => done(null, info.includes('cluster_state:fail')),
+      done,
+    );
+  };
+  Object.assign(cluster, { readyCheck });
+  return cluster;
+}
+
 /** For a URL of the wrong kind, ioredis says only that no server was of use. */
 function explain(error: Error & { lastNodeError?: Error }): void {
   const cause = error.lastNodeError?.message ?? error.message;
@@ -86,6 +102,23 @@ class ImpatientCluster extends Cluster {
     if (/^(MOVED|ASK) /.test(error.message)) super.handleError(error, ttl, handlers);
     else handlers.defaults();
   }
+}
+
+/** ioredis gives all sentinels one set of TLS options, though each has its own name, and hides why one failed. */
+function withSentinelTls(redis: Redis, tlsFor: (host: string) => object): Redis {
+  type Connect = (sentinel: { host: string }, options?: object) => Redis;
+  const { connector } = redis as unknown as { connector: { connectToSentinel: Connect } };
+  const connect = connector.connectToSentinel.bind(connector);
+  let lastNodeError: Error | undefined;
+  connector.connectToSentinel = (sentinel, options): Redis => {
+    lastNodeError = undefined;
+    return connect(sentinel, { ...options, ...tlsFor(sentinel.host) }).on('error', (error) => {
+      lastNodeError = error;
+    });
+  };
+  return redis.on('error', (error) => {
+    if (error.message.startsWith('All sentinels are unreachable')) Object.assign(error, { lastNodeError });
+  });
 }
 
 /** ioredis would take anything but a number for database 0. */
@@ -112,21 +145,29 @@ export function openRedis(text: string, tls: ConnectionOptions = {}): Connection
   const path = url.pathname.split('/').slice(1);
   const name = kind?.toLowerCase() === 'sentinel' ? path.shift() : undefined;
   const db = databaseOf(path, url);
-  if (kind === undefined) return checked(new Redis(`redis://${login}${hosts}${rest}`, { ...ONE_PRIMARY, ...secure }));
+  const urlHosts = addresses.map((address) => parseAddress(address, 'a Redis address', 6379).host);
+  const tlsFor = (host: string): { tls?: ConnectionOptions } =>
+    secure.tls ? { tls: withCertificates(identityOf(host, urlHosts), tls) } : {};
+  if (kind === undefined)
+    return checked(new Redis(`redis://${login}${hosts}${rest}`, { ...ONE_PRIMARY, ...tlsFor(urlHosts[0]!) }));
 
   const user = { username: decodeURIComponent(url.username), password: decodeURIComponent(url.password) };
   const seeds = (port: number): { host: string; port: number }[] =>
     addresses.map((host) => parseAddress(host, 'a Redis address', port));
   if (kind.toLowerCase() === 'cluster') {
     if (db !== 0) throw invalid('a Redis Cluster has database 0 only; take the number out of the URL');
-    return new ImpatientCluster(seeds(6379), {
+    const withTls = <T extends { host: string }>(node: T): T => ({ ...node, ...tlsFor(node.host) });
+    const cluster = new ImpatientCluster(seeds(6379).map(withTls), {
+      // Every node that the Cluster names passes through here.
+      natMap: (key) => withTls(splitNodeKey(key)),
       enableOfflineQueue: false,
       lazyConnect: true,
       clusterRetryStrategy: backOff,
       slotsRefreshInterval: 1000,
       slotsRefreshTimeout: 500,
       redisOptions: { ...NO_REPLAY, ...user, ...secure, lazyConnect: false },
-    }).on('error', explain);
+    });
+    return checkedCluster(cluster).on('error', explain);
   }
   if (!name) throw bad;
   const primary = new Redis({
@@ -138,12 +179,16 @@ export function openRedis(text: string, tls: ConnectionOptions = {}): Connection
     sentinels: seeds(26_379),
     sentinelUsername: url.searchParams.get('sentinelUsername') ?? undefined,
     sentinelPassword: url.searchParams.get('sentinelPassword') ?? undefined,
-    sentinelTLS: secure.tls,
+    // What this gives for the primary becomes the options of its socket.
+    natMap: (key) => {
+      const address = splitNodeKey(key);
+      return secure.tls ? ({ ...address, ...identityOf(address.host, urlHosts) } as typeof address) : address;
+    },
     enableTLSForSentinelMode: secure.tls !== undefined,
     failoverDetector: true,
     sentinelRetryStrategy: backOff,
     sentinelReconnectStrategy: () => 1000,
     sentinelCommandTimeout: 500,
   });
-  return checked(primary).on('error', explain);
+  return checked(withSentinelTls(primary, tlsFor)).on('error', explain);
 }

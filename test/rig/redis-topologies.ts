@@ -54,7 +54,8 @@ export async function startRedisCluster(...extra: string[]): Promise<RedisCluste
   const primaries: Server[] = [];
   for (let i = 0; i < 3; i++) {
     const bus = await freePort();
-    const primary = await startRedis('--cluster-enabled', 'yes', '--cluster-port', `${bus}`, ...extra);
+    const tls = extra.includes('--tls-cluster') ? ['--tls-port', `${await freePort()}`] : [];
+    const primary = await startRedis('--cluster-enabled', 'yes', '--cluster-port', `${bus}`, ...tls, ...extra);
     await command(
       primary,
       'cluster',
