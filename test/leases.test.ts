@@ -7,10 +7,12 @@ import { Limiter } from '../client/limits/limiter.js';
 import { LocalRule } from '../client/limits/local-rule.js';
 import { BUSY_CALLS, RecentCalls } from '../client/limits/recent-calls.js';
 import type { Report } from '../client/upstream.js';
+import { Lease } from '../core/leasing/lease.js';
 import { DECLINED } from '../core/leasing/terms.js';
 import { Rule } from '../core/rules.js';
 import type { WeirNode } from '../server/index.js';
 import type { PlainClient } from './rig/grpc.js';
+import { TcpProxy } from './rig/proxy.js';
 import { metric, startRedis, until } from './rig/servers.js';
 import { admitted, leased, Stage } from './rig/stage.js';
 
@@ -64,6 +66,33 @@ test('a busy key is decided locally, and loses its lease when it goes quiet', as
   expect(await leased(weir, 'api', 'busy')).toMatchObject({ allowed: true, degraded: false });
   await until('the lease is given up', () => node.status().leasedKeys === 0);
   expect(weir.tryLocal('api', 'busy')).toBeUndefined();
+});
+
+test('a lease whose renewals outlast the bucket is given up, though the key stays busy', async () => {
+  const proxy = stage.keep(await TcpProxy.open((await startRedis()).port));
+  proxy.delayMs = 40;
+  const rules = { limits: { small: { limit: 500, per: '1s', burst: 25 } } };
+  const far = await stage.node({ rules, redis: `redis://${proxy.address}` });
+  const client = await stage.client(far.address);
+  const calls = [];
+  const traffic = setInterval(() => calls.push(admitted(10, () => client.acquire('small', 'a'))), 10);
+  try {
+    await until('the key is leased', () => far.status().leasedKeys === 1);
+    await until('the store decides it', () => far.status().leasedKeys === 0);
+  } finally {
+    clearInterval(traffic);
+    await Promise.all(calls);
+  }
+});
+
+test('one slow renewal is taken for a pause, but after two a holder refuses nothing by itself', () => {
+  const rule = new Rule('small', { limit: 500, per: '1s', burst: 25 });
+  const lease = new Lease(rule.limitFor('a'), 'a', 0, new LocalRule(rule, new Set()).runs);
+  const limitedAfter = (tripMs) => {
+    lease.accept({ ...DECLINED, limited: true }, 0, tripMs);
+    return lease.limited;
+  };
+  expect([1, 40, 1, 40, 40, 40, 1].map(limitedAfter)).toEqual([true, true, true, true, false, false, true]);
 });
 
 test('clients and plain callers together stay within the bound', async () => {

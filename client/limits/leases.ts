@@ -11,6 +11,8 @@ export const MAX_LEASES = 10_000;
 const MAX_RENEWING = 2 * MAX_BATCH;
 /** A message costs as much as a hundred renewals, so past this many leases, new ones wait a round for company. */
 const FEW_LEASES = 64;
+/** How long a limit whose lease was too slow goes without new ones. */
+const SLOW_PAUSE_MS = 10_000;
 
 /** Keeps this process's leases renewed. */
 export class Leases {
@@ -19,6 +21,7 @@ export class Leases {
   private readonly waiting = new Map<Lease, (() => void)[]>();
   private readonly urgent = new Set<Lease>();
   private readonly messages = new Set<Promise<void>>();
+  private readonly pausedUntil = new WeakMap<Limit, number>();
   /** New leases that wait for the timer. */
   private opening = 0;
   private closed = false;
@@ -38,7 +41,11 @@ export class Leases {
   open(local: LocalRule, limit: Limit, key: string, cost: number, calls: number): void {
     if (this.closed || this.upstream.down || this.all.size >= MAX_LEASES || this.crowded) return;
     if (!worthLeasing(limit, 1, cost)) return;
-    const lease = new Lease(limit, key, performance.now(), local.runs);
+    const now = performance.now();
+    const pausedUntil = this.pausedUntil.get(limit) ?? Number.NEGATIVE_INFINITY;
+    if (now < pausedUntil) return;
+    const lease = new Lease(limit, key, now, local.runs);
+    if (now < pausedUntil + SLOW_PAUSE_MS) lease.expectSlow();
     lease.ask(cost * calls, calls);
     local.leases.set(key, lease);
     this.all.set(lease, local);
@@ -52,6 +59,7 @@ export class Leases {
 
   /** For a lease that has run dry: renews it if that may help. True if a renewal is on its way. */
   refill(lease: Lease): boolean {
+    if (lease.slow) return false;
     if (this.renewing.has(lease)) return true;
     if (this.closed || this.crowded || !lease.miss()) return false;
     this.hurry(lease);
@@ -136,7 +144,8 @@ export class Leases {
     const sentAt = performance.now();
     const limits = leases.map((lease) => lease.limit);
     const renewals = leases.map((lease) => {
-      const renewal = lease.renewal(sentAt, release || !lease.limit.leased);
+      if (lease.tooSlow) this.pausedUntil.set(lease.limit, sentAt + SLOW_PAUSE_MS);
+      const renewal = lease.renewal(sentAt, release || !lease.limit.leased || lease.tooSlow);
       this.all.get(lease)?.countLeased(lease.key, lease.takeUncounted());
       if (renewal.release) this.drop(lease);
       this.renewing.add(lease);

@@ -1,7 +1,7 @@
 import type { Decision } from '../decision.js';
 import type { Limit } from '../limit.js';
 import type { Runs } from './runs.js';
-import { CALM_ROUND_MS, DECLINED, type Grant, type Renewal, roundMs, stockFor } from './terms.js';
+import { CALM_ROUND_MS, DECLINED, type Grant, type Renewal, roundMs, stockFor, tokensIn, tooSlowFor } from './terms.js';
 
 /** A key with fewer calls than this in a second gives its lease up. */
 const QUIET_CALLS = 5;
@@ -12,6 +12,10 @@ const EARLY_MS = 1.5;
 const CALM_EARLY_MS = CALM_ROUND_MS / 8;
 /** The store has plenty for a calm key, and decides this many calls for less than an early renewal costs. */
 const CALM_MISSES = 16;
+/** After this many slow renewals in a row, calls that find no tokens go to the store. One may be a pause. */
+const SLOW_RENEWALS = 2;
+/** After this many, the lease is given up. */
+const MAX_SLOW_RENEWALS = 8;
 
 /** The tokens of one grant: those before position `end` in the count of all tokens granted. */
 interface Lot {
@@ -63,6 +67,8 @@ export class Lease {
   private canRenewEarly = false;
   /** Calls that have found it dry since. */
   private misses = 0;
+  /** Renewals in a row that took too long for the lease to carry the key's traffic. */
+  private slowRenewals = 0;
 
   constructor(
     public limit: Limit,
@@ -84,6 +90,21 @@ export class Lease {
   /** Whether the tokens last taken may have come from a node's memory, not from the store. */
   get degraded(): boolean {
     return this.degradedUntil > 0;
+  }
+
+  /** Renewals are slow, so a call should neither wait for one nor be refused for want of one. */
+  get slow(): boolean {
+    return this.slowRenewals >= SLOW_RENEWALS;
+  }
+
+  /** Renewals have stayed slow. Calls to the store overlap, so they deliver the limit from any distance. */
+  get tooSlow(): boolean {
+    return this.slowRenewals >= MAX_SLOW_RENEWALS;
+  }
+
+  /** For a limit whose last lease was too slow: one more slow renewal ends this one. */
+  expectSlow(): void {
+    this.slowRenewals = MAX_SLOW_RENEWALS - 1;
   }
 
   /** How long before `renewAt` its renewal may join a message that is leaving anyway. */
@@ -197,7 +218,8 @@ export class Lease {
   accept(grant: Grant, sentAt: number, now: number): void {
     this.grant = grant;
     this.endRun();
-    this.limited = grant.limited;
+    this.judgeTrip(now - sentAt);
+    this.limited = grant.limited && !this.slow;
     this.renewAt = now + grant.renewInMs;
     this.canRenewEarly = grant.tokens > 0 && !grant.limited;
     this.misses = 0;
@@ -221,6 +243,12 @@ export class Lease {
     this.limited = false;
     this.canRenewEarly = false;
     this.renewAt = now + this.round;
+  }
+
+  private judgeTrip(tripMs: number): void {
+    const { limit } = this;
+    if (!tooSlowFor(limit, tokensIn(limit, 1000), tripMs)) this.slowRenewals = 0;
+    else if (this.grant.limited || tooSlowFor(limit, this.demand, tripMs)) this.slowRenewals++;
   }
 
   /** An average that forgets within about a round, whether renewals are a round or a moment apart. */

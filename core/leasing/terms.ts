@@ -77,6 +77,14 @@ export function worthLeasing(limit: Limit, holders: number, cost: number): boole
   );
 }
 
+/**
+ * A draw brings one bucket at most, and a holder has one renewal under way at a time. So a lease cannot carry `rate`
+ * tokens a second if that fills most of the bucket during a renewal's round trip; the rest is for the wait between two.
+ */
+export function tooSlowFor(limit: Limit, rate: number, tripMs: number): boolean {
+  return (rate * tripMs) / 1000 > 0.6 * limit.capacity;
+}
+
 /** What a holder should start a round with: its demand for that round and the next, and room for random arrivals. */
 export function stockFor(demand: number, cost: number, round: number): number {
   const expected = (demand * round) / 1000;
