@@ -28,8 +28,26 @@ export interface Decision {
   readonly cost: number;
   /** When the store charged this check, on its own clock; 0 if it did not. A degraded permit has its time too. */
   readonly chargedAt: number;
-  /** Of several checks: each one's own result. A refusal may leave out those that it did not need. */
+  /** Tells it from others with the same key and time, so that a copy of it cannot be settled again. */
+  readonly id: number;
+  /** Only if it is degraded: when it was made, in Unix ms. It stands in for `chargedAt` in a settlement. */
+  readonly decidedAt?: number;
+  /** Of several checks: each one's own result. */
   readonly checks?: readonly Decision[];
+}
+
+// A small integer, which costs a leased decision no allocation. Each process starts at a place of its own.
+const ID_MASK = 2 ** 30 - 1;
+const ids = Int32Array.of(Math.random() * ID_MASK);
+
+export function nextDecisionId(): number {
+  ids[0] = (ids[0]! + 1) & ID_MASK;
+  return ids[0]!;
+}
+
+/** Adds `decidedAt` to a degraded decision. */
+export function dated(decision: Decision): Decision {
+  return decision.degraded ? Object.assign(decision, { decidedAt: Date.now() }) : decision;
 }
 
 /** A permit may come back at any moment, so its expiry says little about when to ask again. */
@@ -51,7 +69,7 @@ function reasonFor({ limit }: Step, v: Verdict): Reason {
 export function decisionOf(s: Step, v: Verdict, charged: boolean): Decision {
   const allowed = v.fits || s.limit.shadow;
   const reason = reasonFor(s, v);
-  return {
+  return dated({
     allowed,
     rule: s.limit.rule,
     key: s.key,
@@ -62,7 +80,8 @@ export function decisionOf(s: Step, v: Verdict, charged: boolean): Decision {
     degraded: v.degraded,
     cost: s.cost,
     chargedAt: charged && v.fits && (!v.degraded || s.limit.concurrent) ? v.at : 0,
-  };
+    id: nextDecisionId(),
+  });
 }
 
 /** Higher for the check that a caller most needs to hear about. */

@@ -12,7 +12,8 @@ local LONGEST_GAP_MS = 2500
 local SLEW = 0.995
 
 local stored = sequence > 0 and call('MGET', keys[key_count + 1], keys[key_count + 2]) or {}
-local new_clock
+-- How far the store's clock is ahead, in seconds. Redis's may yet be set forward by that much, which expires keys early.
+local new_clock, lead = false, 0
 if clock == 0 then
   local time = call('TIME')
   time = time[1] * 1000 + time[2] / 1000
@@ -24,6 +25,7 @@ if clock == 0 then
     local gap = time - last_time
     local steady = gap >= 0 and gap < LONGEST_GAP_MS
     clock = math.max(time, last_clock + (steady and gap * SLEW or CLOCK_WRITE_MS))
+    lead = math.ceil((clock - time) / 1000)
     if gap < 0 or gap >= CLOCK_WRITE_MS then new_clock = pack(PAIR, FORMAT, time, clock) end
   elseif not value then
     new_clock = pack(PAIR, FORMAT, time, clock)
@@ -46,6 +48,6 @@ if sequence > 0 then
     call('APPEND', key, '')
     call('SETRANGE', key, '0', receipt)
     call('EXPIRE', key, PAIR_LIFETIME)
-    return pack('<ddd', clock, first, last)
+    return pack('<dddB', clock, first, last, stored[1] and 0 or 1)
   end
 end

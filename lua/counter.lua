@@ -75,7 +75,7 @@ local function choose_expiry()
   if paged then keep = keep * 1.25 end
   keep = (keep < MAX_KEEP_MS and keep or MAX_KEEP_MS) / 1000 + 2
   local seconds = keep - keep % 1
-  lifetime = texts[seconds] or as_text(seconds)
+  lifetime = texts[seconds + lead] or as_text(seconds + lead)
   -- A little early, since Redis counts from its own reading of the clock.
   expires = clock / 1000 + seconds - 0.1
   if expires > LAST_SECOND then expires = LAST_SECOND end

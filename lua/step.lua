@@ -100,7 +100,7 @@ local function finish()
     -- decides: later charges count on the key to last that long.
     local _, _, stored = unpack_bytes(AFTER_FORMAT, values[index])
     if now + reset > stored * 1000 then
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, MAX_KEEP_MS) / 1000 + 2))
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, MAX_KEEP_MS) / 1000 + 2 + lead))
     end
   end
   place = place + 2

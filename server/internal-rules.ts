@@ -2,7 +2,7 @@ import { PROBES } from '../core/breaking/rule.js';
 import type { Limit } from '../core/limit.js';
 import { STRIKES } from '../core/policy/ban.js';
 import { Rule, type Rules } from '../core/rules.js';
-import { CHARGE, join, type Step, step } from '../core/step.js';
+import { BACKDATE, CHARGE, join, SETTLE, type Step, step } from '../core/step.js';
 import { backdatingSteps, type WriteBack } from '../core/usage/write-back.js';
 
 /** Admits each id of a settlement or a write-back once. No user's rule can have this name. */
@@ -25,7 +25,18 @@ export function backdating(rules: Rules, { admitted }: WriteBack): Step[] {
   });
 }
 
+function refunding(rules: Rules, { refunds = [] }: WriteBack): Step[] {
+  return refunds.flatMap(({ rule, key, tokens, chargedAt }) => {
+    const limit = anyRule(rules, rule)?.limitFor(key);
+    return limit ? step(limit, key, chargedAt === undefined ? BACKDATE : SETTLE, -tokens, chargedAt ?? 0) : [];
+  });
+}
+
 /** One request, which passes only the first time that a store sees it. */
 export function writeBackRequest(rules: Rules, writeBack: WriteBack): Step[] {
-  return join([step(ONCE.base, `write-back:${writeBack.id}`, CHARGE, 1), ...backdating(rules, writeBack)]);
+  return join([
+    step(ONCE.base, `write-back:${writeBack.id}`, CHARGE, 1),
+    ...backdating(rules, writeBack),
+    ...refunding(rules, writeBack),
+  ]);
 }

@@ -18,6 +18,7 @@ export function faultIn(settlement: Settlement, rules: Rules): Error | undefined
     if (settlement.renew && settlement.cost === 0) throw invalid('renew needs a cost: the number of permits to keep');
     for (const name of ['charged', 'cost'] as const) checkCount(settlement[name], name);
     checkAmount(settlement.chargedAt, 'chargedAt');
+    checkAmount(settlement.ageMs ?? 0, 'ageMs');
     return undefined;
   } catch (error) {
     return error as Error;

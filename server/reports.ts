@@ -33,7 +33,7 @@ export class Reports {
     // First, so that it reaches the store before the checks that its client sends next.
     const writing = report.writeBack && this.writeBack(report.writeBack);
     const counting = this.countUsageAndStrikes(report);
-    const settling = Promise.all(report.settlements.map((each) => settle(each, this.view.rules, this.store)));
+    const settling = Promise.all(report.settlements.map((each) => settle(each, this.view, this.store)));
     const [response, settled] = await Promise.all([this.route(report), settling, counting, writing]);
     return {
       ...response,

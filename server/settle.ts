@@ -1,8 +1,10 @@
 import { createHash } from 'node:crypto';
+import { tokensIn } from '../core/leasing/terms.js';
+import { isBucket, type Limit } from '../core/limit.js';
 import { recharge } from '../core/recharge.js';
-import type { Rules } from '../core/rules.js';
-import { CHARGE, SETTLE, type Store, step, undoing } from '../core/step.js';
+import { BACKDATE, CHARGE, SETTLE, type Store, step } from '../core/step.js';
 import type { Settlement } from '../proto/gen/weir/v1/limiter.js';
+import type { ClusterView } from './coordination/view.js';
 import { ONCE } from './internal-rules.js';
 import { faultIn } from './report-input.js';
 
@@ -15,28 +17,30 @@ export interface Settled {
 
 const MADE: Settled = { chargedAt: 0, unsettled: '' };
 const notMade = (unsettled: string): Settled => ({ chargedAt: 0, unsettled });
-const NO_REFUND = notMade('Redis is down, so the refund was not made');
 
-/** Replaces what a check was charged with its true cost. An extra charge is kept through an outage; a refund is not. */
-export async function settle(settlement: Settlement, rules: Rules, store: Store): Promise<Settled> {
-  const fault = faultIn(settlement, rules);
+/** Whether a charge this old is surely still in its counter. `now` is on the store's clock. */
+function stillCounts(limit: Limit, charged: number, ageMs: number, now: number): boolean {
+  if (isBucket(limit.algorithm)) return tokensIn(limit, ageMs) < charged;
+  return ageMs < (limit.algorithm === 'fixed-window' ? now % limit.perMs : limit.perMs);
+}
+
+/** Replaces what a check was charged with its true cost. */
+export async function settle(settlement: Settlement, view: ClusterView, store: Store): Promise<Settled> {
+  const fault = faultIn(settlement, view.rules);
   if (fault) return notMade(fault.message);
-  const { rule, key, charged, chargedAt, cost, id, renew } = settlement;
-  const limit = rules.limitFor(rule, key);
-  const refunds = cost < charged && !limit.concurrent;
-  if (!renew && cost === charged) return MADE;
-  if (!renew && cost < charged && chargedAt === 0) return notMade('the store did not make this charge');
+  const { rule, key, charged, chargedAt, cost, id, renew, ageMs } = settlement;
+  const limit = view.rules.limitFor(rule, key);
+  const undated = !renew && cost < charged && chargedAt === 0;
+  if (undated && (ageMs === undefined || limit.concurrent)) return notMade('the store did not make this charge');
+  if (undated ? !stillCounts(limit, charged, ageMs!, view.clock.now()) : !renew && cost === charged) return MADE;
   if (id !== '') {
     const mark = createHash('sha256')
       .update(JSON.stringify([rule, key, id]))
       .digest('base64url');
-    const marking = step(ONCE.base, mark, CHARGE, 1);
-    const [first] = await store.apply([marking]);
+    const [first] = await store.apply([step(ONCE.base, mark, CHARGE, 1)]);
     if (!first!.fits) return notMade('this id has been settled already');
-    // The id stays free for another try.
-    if (first!.degraded && refunds) return store.apply([undoing(marking, first!)]).then(() => NO_REFUND);
   }
   if (renew) return { ...MADE, chargedAt: (await store.apply(recharge(limit, key, charged, chargedAt, cost)))[1]!.at };
-  const [settled] = await store.apply([step(limit, key, SETTLE, cost - charged, chargedAt)]);
-  return settled!.degraded && refunds ? NO_REFUND : MADE;
+  await store.apply([step(limit, key, undated ? BACKDATE : SETTLE, cost - charged, chargedAt)]);
+  return MADE;
 }

@@ -26,6 +26,17 @@ async function setUp(store) {
 }
 
 describe.each(['memory', 'Redis'])('in %s', (store) => {
+  test('each decision settles once, however many copies and clients there are', async () => {
+    const { weir, other, left } = await setUp(store);
+    for (const rule of RULES) {
+      const decisions = await Promise.all([100, 100, 0, 0].map((cost) => weir.acquire(rule, 'a', { cost })));
+      const copies = decisions.flatMap((each) => Array.from({ length: 10 }, () => JSON.parse(JSON.stringify(each))));
+      const settled = await Promise.all(copies.map((copy, i) => (i % 2 ? weir : other).settle(copy, 40)));
+      expect(settled.filter(Boolean), rule).toHaveLength(4);
+      expect(await left(rule), rule).toBe(840);
+    }
+  });
+
   test('a refund after a reset leaves the new usage alone', async () => {
     const { node, weir, left } = await setUp(store);
     for (const rule of RULES) {
@@ -54,13 +65,29 @@ describe.each(['memory', 'Redis'])('in %s', (store) => {
   });
 });
 
-test('a refund that Redis cannot take says so', async () => {
+test.each(RULES)('a refund on a %s is kept, whichever side of an outage it and its charge fall on', async (rule) => {
   const { redis, weir, left } = await setUp('Redis');
-  const estimate = await weir.acquire('window', 'a', { cost: 100 });
+  const estimate = () => weir.acquire(rule, 'a', { cost: 100 });
+  const before = await estimate();
   await command(redis, 'config', 'set', 'maxmemory', 1);
-  expect(await weir.settle(estimate, 10)).toBe(false);
+  const [first, second] = [await estimate(), await estimate()];
+  expect([await weir.settle(before, 1), await weir.settle(first, 20)]).toEqual([true, true]);
   await command(redis, 'config', 'set', 'maxmemory', 0);
-  expect(await left('window')).toBe(900);
+  expect(await left(rule)).toBe(879);
+  expect(await weir.settle(second, 50)).toBe(true);
+  expect(await left(rule)).toBe(929);
+});
+
+test('a settlement that no node heard says so, and can be made later', async () => {
+  const { redis, node, weir, left } = await setUp('Redis');
+  const before = await weir.acquire('window', 'a', { cost: 100 });
+  await node.close();
+  const alone = await weir.acquire('window', 'a', { cost: 100 });
+  expect(await weir.settle(before, 1)).toBe(false);
+  await stage.node({ rules: { limits }, redis: redis.url, listen: node.address });
+  expect(await left('window')).toBe(800);
+  expect([await weir.settle(before, 1), await weir.settle(alone, 20)]).toEqual([true, true]);
+  expect(await left('window')).toBe(979);
 });
 
 test('requests that another check refuses in an outage cost nothing, then or later', async () => {

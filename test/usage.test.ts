@@ -7,7 +7,7 @@ import { recordedLog } from './rig/log.js';
 import { TcpProxy } from './rig/proxy.js';
 import { command, startRedisCluster } from './rig/redis-topologies.js';
 import { metric, rulesFile, spawnNode, startEtcd, startRedis, until } from './rig/servers.js';
-import { admitted, Stage } from './rig/stage.js';
+import { admitted, leased, Stage } from './rig/stage.js';
 import { redisStore } from './rig/stores.js';
 
 const COUNTING = ALGORITHMS.filter((algorithm) => algorithm !== 'leaky-bucket');
@@ -188,6 +188,19 @@ describe('with every node down', () => {
     }
   });
 
+  test('also on a key that it spent through a lease', async () => {
+    const node = await stage.node({ rules: { limits: { busy: { limit: 100_000, per: '1h', burst: 100_000 } } } });
+    const weir = await stage.client(node.address);
+    await leased(weir, 'busy', 'a');
+    const other = await stage.client(node.address);
+    const { remaining } = await other.acquire('busy', 'a', { cost: 95_000 });
+    await until('a grant has told of it', () => weir.tryLocal('busy', 'a')?.remaining < 50_000);
+    await other.close();
+    await node.close();
+    await until('the lease is gone', async () => (await weir.peek('busy', 'a')).remaining > 1000);
+    expect((await weir.peek('busy', 'a')).remaining).toBeLessThan(remaining + 2000);
+  });
+
   test("each user's first call passes, whatever it costs and however many clients there are", async () => {
     const node = await stage.node({ rules });
     const clients = await Promise.all(Array.from({ length: 20 }, () => stage.client(node.address)));
@@ -249,6 +262,19 @@ describe('nodes go on from the levels that any of them heard', () => {
     },
   );
 
+  test('when Redis comes back empty after every node has been replaced', async () => {
+    const { redis, nodes, clients, start } = await cluster(1);
+    await clients[0].acquire('month', 'a', { cost: 10 });
+    await redis.stop();
+    await inTurn(clients[0], 'month', 15);
+    const next = await start();
+    await until('they know each other', () => nodes[0].status().members.length === 2);
+    await nodes[0].close();
+    await redis.start();
+    expect((await stored(await stage.client(next.address), 'month')).remaining).toBe(975);
+    expect(await metric(next.httpAddress, 'weir_problems{kind="data-loss"}')).toBe(1);
+  });
+
   test('but not from one that an operator has reset', async () => {
     const { redis, nodes, clients } = await cluster(2);
     await clients[0].acquire('month', 'a', { cost: 1000 });
@@ -277,6 +303,35 @@ test('an idle key in Redis keeps its usage when its rule comes to count for long
   for (const rule of names) expect((await stored(weir, rule)).remaining, rule).toBe(2);
 });
 
+test.for(['the node restarts with it', 'Redis is flushed later', 'Redis hangs meanwhile'])(
+  'a longer period keeps the usage of an idle key when %s',
+  async (when) => {
+    const redis = await startRedis();
+    const over = (per) => ({ limits: { idle: { limit: 10, per }, other: limits.month } });
+    const open = async (per) => {
+      const node = await stage.node({ rules: over(per), redis: redis.url, storeTimeoutMs: 500 });
+      return [node, await stage.client(node.address)];
+    };
+    let [node, weir] = await open('4s');
+    await stored(weir, 'idle');
+    await weir.acquire('idle', 'a', { cost: 8 });
+    if (when.includes('hangs')) {
+      redis.signal('SIGSTOP');
+      await inTurn(weir, 'other', 1);
+    }
+    if (when.includes('restarts')) {
+      await weir.close().then(() => node.close());
+      [node, weir] = await open('1h');
+    } else {
+      await stage.keep(adminClient(node.address)).call('applyRules', { text: JSON.stringify(over('1h')) });
+    }
+    await passing(7000);
+    redis.signal('SIGCONT');
+    if (when.includes('flushed')) await command(redis, 'flushall');
+    expect((await stored(weir, 'idle')).remaining).toBe(2);
+  },
+);
+
 test("when Redis's clock steps back, busy keys go on at their rate and nothing refills twice", async () => {
   const redis = await startRedis();
   // What Redis holds if its clock was a minute ahead until just now.
@@ -298,6 +353,8 @@ test("when Redis's clock steps back, busy keys go on at their rate and nothing r
     return passed.second >= 20 && passed.quick >= 20;
   });
   expect(passed.login).toBe(0);
+  // Redis's clock may be set right again, which must not expire them.
+  expect(await command(redis, 'ttl', 'weir:second:a')).toBeGreaterThan(30);
   expect(Math.max(passed.second, passed.quick)).toBeLessThanOrEqual((performance.now() - startedAt + 100) / 100);
 });
 

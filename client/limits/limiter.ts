@@ -11,6 +11,7 @@ import { WriteBackQueue } from '../../core/usage/write-back-queue.js';
 import { Batcher, type Waiter } from '../batcher.js';
 import { UNKNOWN_RULE } from '../link/columns.js';
 import type { Upstream } from '../upstream.js';
+import { hearingGrants } from './hearing-grants.js';
 import { Leases } from './leases.js';
 import { LocalRules } from './local-rules.js';
 import { MAX_OUTAGE_KEYS, Outage } from './outage.js';
@@ -83,7 +84,9 @@ export class Limiter {
     beforeContact: OnFailure | undefined,
   ) {
     this.rules = new LocalRules(beforeContact);
-    this.leases = new Leases(upstream, () => this.rules.takeUsage());
+    this.leases = new Leases(upstream.remote ? hearingGrants(upstream, this.rules, this.outage.levels) : upstream, () =>
+      this.rules.takeUsage(),
+    );
     this.settling = new SettlementQueue(upstream);
     this.batcher = new Batcher((steps, startedAt) => {
       // A check must not be refused for want of a permit that this process has just released.
@@ -101,6 +104,7 @@ export class Limiter {
   setRules(rules: Rules, final: boolean = true): void {
     this.rules.set(rules, final, (local, rule) => {
       local.refusals.clear();
+      if (rule) this.outage.levels.revise(rule, performance.now());
       this.leases.change(local, (key) => rule?.limitFor(key));
     });
   }
@@ -368,7 +372,7 @@ export class Limiter {
   }
 
   /** The store must hear what was admitted on these keys in an outage before it decides them. */
-  private writeBackFirst(steps: readonly Step[]): void {
+  writeBackFirst(steps: readonly Pick<Step, 'limit' | 'key'>[]): void {
     const { writeBacks } = this;
     const owing = steps.filter(({ limit, key }) => writeBacks.backlog.has(limit.rule, key));
     writeBacks.hurry(owing.map(({ limit, key }) => [limit.rule, key]));

@@ -30,7 +30,7 @@ export class Refusals {
     if (this.size >= MAX_REFUSALS || s.bound !== Number.POSITIVE_INFINITY) return;
     if (!local.refusals.has(s.key)) this.size += weightOf(s.key);
     const longestMs = v.degraded ? LONGEST_DEGRADED_MS : LONGEST_MS;
-    const until = askedAt + (v.fits ? longestMs : Math.min(v.waitMs, longestMs));
+    const until = askedAt + Math.min(v.fits ? v.resetMs || longestMs : v.waitMs, longestMs);
     local.refusals.set(s.key, { cost: s.cost, heardAt: performance.now(), until, verdict: v });
     this.rules.add(local);
   }

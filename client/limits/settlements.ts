@@ -3,9 +3,13 @@ import { checkAmount, checkCount, checkKey, invalid } from '../../core/input.js'
 import { SETTLE, step, verdict } from '../../core/step.js';
 import type { Limiter } from './limiter.js';
 
+const MAX_SETTLED_ALONE = 100_000;
+
 /** Corrects what admitted checks were charged. */
 export class Settlements {
   private readonly settled = new WeakSet<Decision>();
+  /** The ids of those that no store has heard of. */
+  private readonly settledAlone = new Set<string>();
 
   /** `refunded` hears of each key that may have tokens again. */
   constructor(
@@ -13,49 +17,63 @@ export class Settlements {
     private readonly refunded: (rule: string, key: string) => void,
   ) {}
 
-  /** False if the cluster did not confirm it. */
+  /** False if it was not made, or a copy of the decision has been settled. */
   async settle(decision: Decision, cost: number): Promise<boolean> {
     checkCount(cost, 'cost');
     if (typeof decision?.allowed !== 'boolean') throw invalid('settle takes a decision, as acquire resolves to');
     if ('release' in decision) throw invalid('a permit is not settled; call its release()');
     if (decision.checks) throw invalid('this decision has several checks; settle one of its `checks`');
-    const { rule, key, cost: charged, chargedAt, degraded, reason } = decision;
+    const { key, cost: charged, chargedAt, degraded, reason, id, decidedAt } = decision;
     // It may have been through a queue or a file.
     checkKey(key);
     checkCount(charged, "the decision's cost");
     checkAmount(chargedAt, "the decision's chargedAt");
+    if (decidedAt !== undefined) checkAmount(decidedAt, "the decision's decidedAt");
+    if (id !== undefined) checkCount(id, "the decision's id");
     if (!decision.allowed || (chargedAt === 0 && !degraded && reason !== 'shadow')) {
       throw invalid('nothing to settle: a refusal or a peek is not charged');
     }
     if (this.settled.has(decision)) throw invalid('this decision is already settled');
     this.settled.add(decision);
-    // A shadow rule counts only what it would have admitted.
-    if (cost === charged || reason === 'shadow') return true;
-    const limit = this.limiter.limitFor(rule, key);
-    if (limit === undefined) return false;
-    if (limit.concurrent && degraded && cost < charged)
-      this.limiter.outage.recharge(limit, key, charged - cost, chargedAt, 0);
-    // While its write-back waits, a call that this client admitted alone is corrected here.
-    const alone = !limit.concurrent && (cost < charged ? degraded : this.limiter.down);
-    if (alone) {
-      const settled = this.limiter.outage.settle(limit, key, cost - charged);
-      this.refunded(rule, key);
-      return settled;
-    }
-    const answer = await this.limiter.settling.add({ rule, key, charged, chargedAt, cost, id: '', renew: false });
-    if (answer !== undefined) {
-      const charge = verdict(true, decision.remaining, 0, decision.resetMs, chargedAt, degraded);
-      this.limiter.outage.levels.adjust(step(limit, key, SETTLE, cost - charged), charge, performance.now());
-    }
-    this.refunded(rule, key);
-    return answer !== undefined;
+    // The store admits an id once, so another try is safe.
+    const settled = await this.correct(decision, cost, id === undefined ? '' : `${chargedAt || decidedAt}/${id}`);
+    if (!settled && id !== undefined) this.settled.delete(decision);
+    return settled;
   }
 
   /** For an admission that nobody is waiting for any more. A place in a leaky bucket's queue just passes unused. */
   undo(decision: Decision): void {
     for (const check of decision.checks ?? [decision]) {
       const charged = check.chargedAt > 0 || (decision.allowed && check.degraded);
-      if (charged && !this.limiter.paces(check.rule, check.key)) this.settle(check, 0);
+      if (charged && !this.limiter.paces(check.rule, check.key)) this.correct(check, 0, '');
     }
+  }
+
+  private async correct(decision: Decision, cost: number, id: string): Promise<boolean> {
+    const { rule, key, cost: charged, chargedAt, degraded, decidedAt, reason } = decision;
+    // A shadow rule counts only what it would have admitted.
+    if (cost === charged || reason === 'shadow') return true;
+    const { outage, settling, down } = this.limiter;
+    const limit = this.limiter.limitFor(rule, key);
+    if (limit === undefined || this.settledAlone.has(id)) return false;
+    if (limit.concurrent && degraded && cost < charged) outage.recharge(limit, key, charged - cost, chargedAt, 0);
+    // With no node, a higher cost joins the next write-back, and a lower one comes off it if it is there.
+    const alone = down && !limit.concurrent && (cost > charged || degraded);
+    let settled = alone && outage.settle(limit, key, cost - charged);
+    if (settled) this.noteSettledAlone(id);
+    if (!alone) {
+      if (degraded) this.limiter.writeBackFirst([{ limit, key }]);
+      const ageMs = decidedAt === undefined ? undefined : Math.max(0, Date.now() - decidedAt);
+      settled = (await settling.add({ rule, key, charged, chargedAt, cost, id, renew: false, ageMs })) !== undefined;
+      const charge = verdict(true, decision.remaining, 0, decision.resetMs, chargedAt, degraded);
+      if (settled) outage.levels.adjust(step(limit, key, SETTLE, cost - charged), charge, performance.now());
+    }
+    this.refunded(rule, key);
+    return settled;
+  }
+
+  private noteSettledAlone(id: string): void {
+    if (this.settledAlone.size >= MAX_SETTLED_ALONE) this.settledAlone.clear();
+    if (id !== '') this.settledAlone.add(id);
   }
 }

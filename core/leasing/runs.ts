@@ -1,4 +1,4 @@
-import type { Decision } from '../decision.js';
+import { type Decision, dated, nextDecisionId } from '../decision.js';
 
 /**
  * Reading the clock costs more than the rest of a decision, so one reading covers this many tokens, and at most a
@@ -78,7 +78,7 @@ export class Runs {
   /** What `decisionOf` gives for a check that fits. Its fields are in the same order, so both have one shape. */
   admission(slot: number, key: string, cost: number, degraded: boolean): Decision {
     const { cells } = this;
-    return {
+    return dated({
       allowed: true,
       rule: this.rule,
       key,
@@ -89,7 +89,8 @@ export class Runs {
       degraded,
       cost,
       chargedAt: cells[slot + CHARGED_AT]!,
-    };
+      id: nextDecisionId(),
+    });
   }
 
   left(slot: number): number {

@@ -51,6 +51,10 @@ export class KeyMap<V> {
     if (section.weight === 0) this.sections.delete(rule);
   }
 
+  of(rule: string): Iterable<[key: string, value: V]> {
+    return this.sections.get(rule)?.values ?? [];
+  }
+
   /** Drops the spent among the next `count` values, or among more if there are many. */
   sweep(count: number, isSpent: (value: V) => boolean): void {
     for (let left = Math.max(count, this.weight >> 7); left > 0; left--) {

@@ -1,7 +1,9 @@
 import { tokensIn } from '../leasing/terms.js';
 import { isBucket, type Limit } from '../limit.js';
+import type { Rule } from '../rules.js';
 import { RAISE, type Step, step, type Verdict, verdict } from '../step.js';
 import { KeyMap } from './key-map.js';
+import { outlasts } from './lifetime.js';
 
 /** A little usage of a limit this short is not worth the memory. */
 const SHORT_PERIOD_MS = 60_000;
@@ -91,6 +93,21 @@ export class Levels {
       resetMs: bucket ? leftMs + (cost * limit.perMs) / limit.limit : windowMs,
     };
     this.remember(s, level, now);
+  }
+
+  /** Keeps each level for as long as its usage counts under this version of its rule. True if that is longer for any. */
+  revise(rule: Rule, now: number): boolean {
+    let revised = false;
+    for (const [key, heard] of this.heard.of(rule.base.rule)) {
+      const limit = rule.limitFor(key);
+      const level = limit.limit > 0 && outlasts(limit, heard.limit) ? levelOf(key, heard, now) : undefined;
+      if (level === undefined) continue;
+      const resetMs = isBucket(limit.algorithm) ? (level.tokens * limit.perMs) / limit.limit : limit.perMs;
+      const remaining = Math.max(0, Math.floor(limit.capacity - level.tokens));
+      Object.assign(heard, { limit, remaining, resetMs, at: now - level.ageMs });
+      revised = true;
+    }
+    return revised;
   }
 
   get(rule: string, key: string): Heard | undefined {

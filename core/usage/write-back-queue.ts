@@ -3,6 +3,8 @@ import { aged, type PendingWriteBack, type WriteBack } from './write-back.js';
 
 const RETRY_MS = 100;
 
+const sizeOf = ({ admitted, refunds }: WriteBack): number => admitted.length + (refunds?.length ?? 0);
+
 interface Delivery {
   readonly writeBack: PendingWriteBack;
   sending: Promise<void> | undefined;
@@ -41,9 +43,9 @@ export class WriteBackQueue {
 
   /** False if it is here already. */
   add(writeBack: PendingWriteBack, onDelivered?: () => void): boolean {
-    if (writeBack.admitted.length === 0 || this.deliveries.has(writeBack.id)) return false;
+    if (sizeOf(writeBack) === 0 || this.deliveries.has(writeBack.id)) return false;
     this.deliveries.set(writeBack.id, { writeBack, sending: undefined, retryAt: 0, onDelivered });
-    this.pendingKeys += writeBack.admitted.length;
+    this.pendingKeys += sizeOf(writeBack);
     return true;
   }
 
@@ -97,7 +99,7 @@ export class WriteBackQueue {
     delivery.sending ??= this.target.deliver(aged(writeBack, this.target.now())).then(
       () => {
         this.deliveries.delete(writeBack.id);
-        this.pendingKeys -= writeBack.admitted.length;
+        this.pendingKeys -= sizeOf(writeBack);
         delivery.onDelivered?.();
       },
       (error) => {

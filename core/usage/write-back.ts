@@ -14,9 +14,19 @@ export interface Admitted {
   ageMs: number[];
 }
 
+/** A refund that a node made in memory, of usage that Redis holds. */
+export interface Refund {
+  rule: string;
+  key: string;
+  tokens: number;
+  /** On the store's clock. Undefined for the newest usage. */
+  chargedAt: number | undefined;
+}
+
 export interface WriteBack {
   id: string;
   admitted: Admitted[];
+  refunds?: Refund[] | undefined;
 }
 
 /** A write-back that is waiting to be confirmed. Its ages were true at `at`, on its keeper's clock. */
@@ -24,9 +34,9 @@ export interface PendingWriteBack extends WriteBack {
   readonly at: number;
 }
 
-export function aged({ id, admitted, at }: PendingWriteBack, now: number): WriteBack {
+export function aged({ id, admitted, refunds, at }: PendingWriteBack, now: number): WriteBack {
   const ms = Math.max(0, now - at);
-  return { id, admitted: admitted.map((each) => ({ ...each, ageMs: each.ageMs.map((age) => age + ms) })) };
+  return { id, refunds, admitted: admitted.map((each) => ({ ...each, ageMs: each.ageMs.map((age) => age + ms) })) };
 }
 
 /**

@@ -1,7 +1,8 @@
+import { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
-import { isBucket, type Limit } from '../../core/limit.js';
 import type { Rule, Rules } from '../../core/rules.js';
 import { PEEK, type Step, step } from '../../core/step.js';
+import { isSlower } from '../../core/usage/lifetime.js';
 import type { ClusterView } from '../coordination/view.js';
 import type { Problem, ProblemSource } from '../health/problem.js';
 import type { SharedStore } from './partition.js';
@@ -12,27 +13,17 @@ const SPREAD_MS = 1000;
 const TAKEOVER_MS = 60_000;
 const PEEKS_A_CALL = 256;
 
-/** Whether usage may count for longer under `after`. */
-function outlasts(after: Limit, before: Limit): boolean {
-  if (after.algorithm !== before.algorithm || after.warmUpMs > before.warmUpMs) return true;
-  if (isBucket(after.algorithm)) return after.limit / after.perMs < before.limit / before.perMs;
-  return after.algorithm === 'fixed-window' ? after.perMs !== before.perMs : after.perMs > before.perMs;
-}
-
-function isSlower(after: Rule, before: Rule): boolean {
-  const keys = [...after.overrides.keys(), ...before.overrides.keys()];
-  return outlasts(after.base, before.base) || keys.some((key) => outlasts(after.limitFor(key), before.limitFor(key)));
-}
-
 /**
  * A counter in Redis expires when its usage ends under the rule that last charged it. So when a rule comes to count
  * for longer, the leader peeks at each of its keys, which makes the script extend their expiry.
  */
-export class ExpiryKeeper implements ProblemSource {
+export class ExpiryKeeper extends EventEmitter<{ slowed: [rule: Rule] }> implements ProblemSource {
   problems: readonly Problem[] = [];
   private known: Rules;
-  /** When each such rule changed, and when its keys may next be gone through. */
-  private readonly slowed = new Map<string, { changedAt: number; dueAt: number }>();
+  /** The rules whose keys are to be gone through, and when the last of them changed. */
+  private readonly slowed = new Set<string>();
+  private changedAt = 0;
+  private dueAt = 0;
   private working = false;
 
   constructor(
@@ -41,48 +32,61 @@ export class ExpiryKeeper implements ProblemSource {
     private readonly log: Logger,
     private readonly apply: (steps: readonly Step[]) => Promise<void>,
   ) {
+    super();
     this.known = view.rules;
-    view.on('rules', () => this.compare());
+    view.on('rules', () => {
+      const { known } = this;
+      this.known = view.rules;
+      for (const [name, rule] of view.rules.limits) {
+        if (!isSlower(rule, known.limits.get(name) ?? rule)) continue;
+        this.add(name);
+        this.emit('slowed', rule);
+      }
+    });
+  }
+
+  /** A node with no etcd cannot know under which rules Redis's counters were charged. */
+  start(): void {
+    if (this.view.alone) for (const name of this.view.rules.limits.keys()) this.add(name);
   }
 
   tick(): void {
     const now = performance.now();
-    for (const [name, change] of this.slowed) {
-      if (this.working || now < change.dueAt) continue;
-      if (this.view.leader === this.view.id) this.extend(name, change);
-      else if (now - change.changedAt > TAKEOVER_MS) this.slowed.delete(name);
-    }
+    if (this.slowed.size === 0 || this.working || now < this.dueAt) return;
+    if (this.view.leader === this.view.id) this.extend();
+    else if (now - this.changedAt > TAKEOVER_MS) this.slowed.clear();
   }
 
-  private compare(): void {
-    const now = performance.now();
-    for (const [name, rule] of this.view.rules.limits) {
-      const before = this.known.limits.get(name);
-      if (before && isSlower(rule, before)) this.slowed.set(name, { changedAt: now, dueAt: now });
-    }
-    this.known = this.view.rules;
+  private add(name: string): void {
+    this.slowed.add(name);
+    this.changedAt = this.dueAt = performance.now();
   }
 
-  private async extend(name: string, change: { changedAt: number; dueAt: number }): Promise<void> {
+  private async extend(): Promise<void> {
     const startedAt = performance.now();
     this.working = true;
     try {
-      for await (const keys of this.redis.scan(name)) {
-        const rule = this.view.rules.limits.get(name);
-        while (rule && keys.length > 0) {
-          await this.apply(keys.splice(-PEEKS_A_CALL).map((key) => step(rule.limitFor(key), key, PEEK, 0)));
-        }
+      for await (const ids of this.redis.scan()) {
+        const steps = ids.flatMap((id) => this.peekAt(id));
+        while (steps.length > 0) await this.apply(steps.splice(-PEEKS_A_CALL));
       }
-      change.dueAt = change.changedAt + SPREAD_MS;
-      if (startedAt >= change.dueAt && this.slowed.get(name) === change) this.slowed.delete(name);
+      if (startedAt >= this.changedAt) this.dueAt = this.changedAt + SPREAD_MS;
+      if (startedAt >= this.changedAt + SPREAD_MS) this.slowed.clear();
       this.problems = [];
     } catch (error) {
       const cause = (error as Error).message;
-      if (this.problems.length === 0) this.log.warn({ rule: name, cause }, 'cannot extend counters; will try again');
-      const text = `The counters of ${name} may expire before their changed rule says, since Redis refused: ${cause}`;
+      if (this.problems.length === 0) this.log.warn({ cause }, 'cannot extend counters; will try again');
+      const text = `Counters may expire before their changed rules say, since Redis refused to extend them: ${cause}`;
       this.problems = [{ kind: 'counter-expiry', text }];
-      change.dueAt = performance.now() + SPREAD_MS;
+      this.dueAt = performance.now() + SPREAD_MS;
     }
     this.working = false;
+  }
+
+  private peekAt(id: string): Step[] {
+    const colon = id.indexOf(':');
+    const [name, key] = [id.slice(0, colon), id.slice(colon + 1)];
+    const rule = colon > 0 && this.slowed.has(name) ? this.view.rules.limits.get(name) : undefined;
+    return rule ? [step(rule.limitFor(key), key, PEEK, 0)] : [];
   }
 }

@@ -1,10 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { WeirError } from '../../core/error.js';
+import { tokensIn } from '../../core/leasing/terms.js';
 import { isBucket, type Limit } from '../../core/limit.js';
+import type { Rule } from '../../core/rules.js';
 import { BACKDATE, forEachCharge, type Step, type Store, type Verdict } from '../../core/step.js';
 import { Backlog } from '../../core/usage/backlog.js';
 import { Levels, raiseTo } from '../../core/usage/levels.js';
-import type { PendingWriteBack } from '../../core/usage/write-back.js';
+import type { PendingWriteBack, Refund } from '../../core/usage/write-back.js';
 import { WriteBackQueue } from '../../core/usage/write-back-queue.js';
 import type { ClusterView } from '../coordination/view.js';
 import { anyRule, backdating, writeBackRequest } from '../internal-rules.js';
@@ -13,6 +15,9 @@ import type { Observer } from '../stats/observer.js';
 import { NumberedCalls, Unanswered } from './numbered-calls.js';
 import type { Partition } from './partition.js';
 import { type DecideHere, Standby } from './standby.js';
+
+/** A bucket that refilled less than this part in an outage is put right by its write-back alone. */
+const REFILLED_PART = 1 / 16;
 
 /** What the partitions of one node share. */
 export interface FailoverParts {
@@ -29,6 +34,7 @@ export interface FailoverParts {
 interface Doubt {
   readonly sequence: number;
   readonly backlog: Backlog;
+  readonly refunds: Refund[];
   ran: boolean | undefined;
 }
 
@@ -41,12 +47,16 @@ export class FailoverStore implements Store {
   live = false;
   /** Redis has lost data, and this node has yet to restore what it knows. */
   lost = false;
+  /** It has levels that Redis may lack with no receipt missing: another node's, or of a counter that has expired early. */
+  unconfirmed = false;
   readonly standby: Standby;
   readonly writeBacks: WriteBackQueue;
   /** What Redis last said. */
   readonly levels: Levels;
   private readonly calls: NumberedCalls;
   private readonly doubts: Doubt[] = [];
+  /** When a probe last found decisions going to Redis. */
+  private answeredAt = performance.now();
 
   constructor(
     partition: Partition,
@@ -79,7 +89,12 @@ export class FailoverStore implements Store {
         (error) => {
           this.live = false;
           if (!(error instanceof Unanswered)) return this.standIn(steps);
-          const doubt: Doubt = { sequence: error.sequence, backlog: new Backlog(this.parts.maxKeys), ran: undefined };
+          const doubt: Doubt = {
+            sequence: error.sequence,
+            backlog: new Backlog(this.parts.maxKeys),
+            refunds: [],
+            ran: undefined,
+          };
           this.doubts.push(doubt);
           return this.standIn(steps, doubt);
         },
@@ -116,24 +131,30 @@ export class FailoverStore implements Store {
     const doubts = [...this.doubts];
     const sentAt = performance.now();
     const probe = await this.calls.probe();
+    if (this.live) this.answeredAt = sentAt;
     if (probe === undefined) return;
-    const { clock, firstRun, lastRun } = probe;
+    const { clock, firstRun, lastRun, empty } = probe;
+    this.lost ||= empty && this.unconfirmed;
     this.parts.view.clock.follow(clock, performance.now() - sentAt);
     for (const doubt of doubts) this.resolve(doubt, doubt.sequence >= firstRun && doubt.sequence <= lastRun);
   }
 
   /** Raises each key in Redis to the level that Redis last gave. */
   async restore(): Promise<void> {
-    this.lost = false;
+    const { lost, unconfirmed } = this;
+    this.lost = this.unconfirmed = false;
     return this.raise(this.levels, () => true).catch((error) => {
-      this.lost = true;
+      this.lost ||= lost;
+      this.unconfirmed ||= unconfirmed;
       throw error;
     });
   }
 
-  /** A write-back tells little of a bucket that was busy throughout, and Redis would give it a new burst. */
+  /** A write-back tells little of a bucket that was busy and refilling throughout, and Redis would give it a new burst. */
   async raiseBuckets(): Promise<void> {
-    await this.raise(this.standby.heard, (limit) => isBucket(limit.algorithm));
+    const outageMs = performance.now() - this.answeredAt;
+    const refilled = (limit: Limit): boolean => tokensIn(limit, outageMs) >= limit.capacity * REFILLED_PART;
+    await this.raise(this.standby.heard, (limit) => isBucket(limit.algorithm) && refilled(limit));
   }
 
   resume(): void {
@@ -146,6 +167,12 @@ export class FailoverStore implements Store {
   unwritten(): PendingWriteBack[] {
     for (const doubt of [...this.doubts]) this.resolve(doubt, false);
     return this.writeBacks.seal();
+  }
+
+  revise(rule: Rule): void {
+    const now = performance.now();
+    this.standby.heard.revise(rule, now);
+    if (this.levels.revise(rule, now) && !this.live) this.unconfirmed = true;
   }
 
   forget(rule: string, key: string): void {
@@ -163,15 +190,23 @@ export class FailoverStore implements Store {
     if (doubt?.ran) return verdicts;
     const backlog = doubt && doubt.ran === undefined ? doubt.backlog : this.writeBacks.backlog;
     const now = performance.now();
-    forEachCharge(steps, verdicts, ({ limit, key, operation }, tokens) => {
-      if (tokens > 0) backlog.add(limit, key, tokens, now);
-      else if (operation === BACKDATE) {
-        const holders = [this.writeBacks.backlog, ...this.doubts.map((each) => each.backlog)];
-        holders.some((holder) => holder.remove(limit.rule, key, -tokens));
-      }
+    const refunds = doubt && doubt.ran === undefined ? doubt.refunds : [];
+    forEachCharge(steps, verdicts, ({ limit, key, operation, bound }, tokens) => {
+      if (tokens > 0) return backlog.add(limit, key, tokens, now);
+      const { rule, concurrent } = limit;
+      const holders =
+        operation === BACKDATE ? [this.writeBacks.backlog, ...this.doubts.map((each) => each.backlog)] : [];
+      if (concurrent || holders.some((holder) => holder.remove(rule, key, -tokens))) return;
+      refunds.push({ rule, key, tokens: -tokens, chargedAt: operation === BACKDATE ? undefined : bound });
     });
+    if (refunds !== doubt?.refunds) this.keep(refunds);
     if (this.live) this.hurry();
     return verdicts;
+  }
+
+  private keep(refunds: Refund[]): void {
+    if (refunds.length > 0 && !this.writeBacks.full)
+      this.writeBacks.add({ id: randomUUID(), admitted: [], refunds, at: 0 });
   }
 
   private hurry(): void {
@@ -182,7 +217,9 @@ export class FailoverStore implements Store {
     if (doubt.ran !== undefined) return;
     doubt.ran = ran;
     this.doubts.splice(this.doubts.indexOf(doubt), 1);
-    if (!ran) this.writeBacks.seal(doubt.backlog);
+    if (ran) return;
+    this.writeBacks.seal(doubt.backlog);
+    this.keep(doubt.refunds);
   }
 
   /** False if some steps have no verdict. */

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { counterId, type Store } from '../../core/step.js';
-import type { Level, Levels } from '../../core/usage/levels.js';
+import type { Level } from '../../core/usage/levels.js';
 import type { PendingWriteBack, WriteBack } from '../../core/usage/write-back.js';
 import type { CatchUp } from '../../proto/gen/weir/v1/peer.js';
 import type { Coordination } from '../coordination/coordination.js';
@@ -51,6 +51,9 @@ export class Failover implements ProblemSource {
         steps.filter((s) => this.storeOf(s.limit.rule, s.key) === store);
       for (const store of this.stores) await store.touch(stepsOf(store));
     });
+    this.expiry.on('slowed', (rule) => {
+      for (const store of this.stores) store.revise(rule);
+    });
   }
 
   get problems(): Problem[] {
@@ -70,6 +73,7 @@ export class Failover implements ProblemSource {
 
   /** Resolves after the first attempt to reach Redis. */
   async start(): Promise<void> {
+    this.expiry.start();
     this.adopt();
     await Promise.all(this.recoveries.map((recovery) => recovery.tick()));
     this.timer = setInterval(() => this.tick(), TICK_MS).unref();
@@ -94,12 +98,15 @@ export class Failover implements ProblemSource {
   /** Takes the levels of a node that is leaving. */
   learn({ storedLevels, standbyLevels }: HandedLevels): void {
     const now = performance.now();
-    const learn = (level: Level, levelsOf: (store: FailoverStore) => Levels | undefined): void => {
+    const learn = (level: Level, stored: boolean): void => {
       const limit = anyRule(this.parts.view.rules, level.rule)?.limitFor(level.key);
-      if (limit) levelsOf(this.storeOf(level.rule, level.key))?.learn(limit, level, now);
+      const store = this.storeOf(level.rule, level.key);
+      if (limit === undefined || (store.live && !stored)) return;
+      (stored ? store.levels : store.standby.heard).learn(limit, level, now);
+      store.unconfirmed ||= !store.live;
     };
-    for (const level of storedLevels) learn(level, (store) => store.levels);
-    for (const level of standbyLevels) learn(level, (store) => (store.live ? undefined : store.standby.heard));
+    for (const level of storedLevels) learn(level, true);
+    for (const level of standbyLevels) learn(level, false);
   }
 
   /** Leaves with the cluster what Redis has yet to hear, and the levels that this node knows. */
@@ -127,10 +134,14 @@ export class Failover implements ProblemSource {
   }
 
   private split(writeBack: PendingWriteBack): [FailoverStore, PendingWriteBack][] {
-    const stores = writeBack.admitted.map(({ rule, key }) => this.storeOf(rule, key));
+    const { admitted, refunds = [] } = writeBack;
+    const storeOf = ({ rule, key }: { rule: string; key: string }): FailoverStore => this.storeOf(rule, key);
+    // One with refunds was made by a node, for a single partition.
+    if (refunds.length > 0) return [[storeOf(refunds[0]!), writeBack]];
+    const stores = admitted.map(storeOf);
     return [...new Set(stores)].map((store) => [
       store,
-      { ...writeBack, admitted: writeBack.admitted.filter((_, i) => stores[i] === store) },
+      { ...writeBack, admitted: admitted.filter((_, i) => stores[i] === store) },
     ]);
   }
 

@@ -33,10 +33,10 @@ export class Handover {
     const own = writeBacks.filter(({ id }) => !held.has(encodeURIComponent(id)));
     try {
       for (let from = 0; from < own.length; from += WRITES_AT_ONCE) {
-        const writes = own.slice(from, from + WRITES_AT_ONCE).map(({ id, admitted, at }, i) => ({
+        const writes = own.slice(from, from + WRITES_AT_ONCE).map(({ id, admitted, refunds, at }, i) => ({
           // On a Redis Cluster, the parts of one write-back share its id.
           key: `${BACKLOG}${encodeURIComponent(id)}/${from + i}`,
-          value: encodeRecord({ id, admitted, at: at + offsetMs }),
+          value: encodeRecord({ id, admitted, refunds, at: at + offsetMs }),
         }));
         await Promise.all(writes.map((write) => this.coordination.write(write)));
       }

@@ -149,5 +149,10 @@ export function unpackReply(reply: Buffer, steps: number): Verdict[] {
 }
 
 export function unpackProbe(reply: Buffer): Probe {
-  return { clock: reply.readDoubleLE(0), firstRun: reply.readDoubleLE(8), lastRun: reply.readDoubleLE(16) };
+  return {
+    clock: reply.readDoubleLE(0),
+    firstRun: reply.readDoubleLE(8),
+    lastRun: reply.readDoubleLE(16),
+    empty: reply[24] === 1,
+  };
 }

@@ -15,6 +15,8 @@ export interface Probe {
   /** The latest unbroken run of this node's calls that Redis has carried out. */
   readonly firstRun: number;
   readonly lastRun: number;
+  /** Redis had no trace of any node. */
+  readonly empty: boolean;
 }
 
 /** Redis said no, so nothing was charged. After any other error, the call may have run or not. */
@@ -55,8 +57,8 @@ export interface Partition {
 export interface SharedStore {
   readonly partitions: readonly Partition[];
   readonly timeoutMs: number;
-  /** Every key of a rule that has a counter, a page at a time. */
-  scan(rule: string): AsyncIterable<string[]>;
+  /** The id of every counter, a page at a time. */
+  scan(): AsyncIterable<string[]>;
 }
 
 /** Which of `count` partitions holds a counter. Part of the stored format. */

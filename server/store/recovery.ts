@@ -77,8 +77,7 @@ export class Recovery {
     const { store } = this;
     this.probedAt = performance.now();
     await store.probe().catch((error) => (store.lost ? store.probe() : Promise.reject(error)));
-    if (!store.lost) return;
-    this.onLoss();
-    await store.restore();
+    if (store.lost) this.onLoss();
+    if (store.lost || store.unconfirmed) await store.restore();
   }
 }

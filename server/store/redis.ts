@@ -83,19 +83,16 @@ export class RedisStore implements Store, SharedStore {
     return this.partitions[partitionOf(id, this.partitions.length)]!.forget(id);
   }
 
-  async *scan(rule: string): AsyncIterable<string[]> {
+  async *scan(): AsyncIterable<string[]> {
     const { redis } = this;
     const tagged = `${this.options.namespace}:${redis instanceof Cluster ? '{??}' : ''}`;
-    const lead = counterId(rule, '');
-    // The rules of an Envoy config may have any character in their names.
-    const pattern = `${tagged}${lead.replace(/[\\*?[\]]/g, '\\$&')}*`;
     for (const primary of redis instanceof Cluster ? redis.nodes('master') : [redis]) {
       let cursor = '0';
       do {
-        const page = primary.scan(cursor, 'MATCH', pattern, 'COUNT', SCAN_PAGE);
+        const page = primary.scan(cursor, 'MATCH', `${tagged}*`, 'COUNT', SCAN_PAGE);
         const [next, names] = await within(Math.max(STALL_MS, this.timeoutMs), 'Redis', page);
         cursor = next;
-        yield names.map((name) => name.slice(tagged.length + lead.length));
+        yield names.map((name) => name.slice(tagged.length));
       } while (cursor !== '0');
     }
   }

@@ -68,13 +68,12 @@ export class Redis implements CounterTable {
           return { verdicts: this.apply(steps), stamped: true };
         }),
     };
-    const keysOf = (lead: string) =>
-      [...this.data.counters.keys()].filter((id) => id.startsWith(lead)).map((id) => id.slice(lead.length));
+    const ids = () => [...this.data.counters.keys()];
     return {
       partitions: [partition],
       timeoutMs: STORE_TIMEOUT_MS,
-      async *scan(rule) {
-        yield await call(PATIENCE_MS, () => keysOf(counterId(rule, '')));
+      async *scan() {
+        yield await call(PATIENCE_MS, ids);
       },
     };
   }
@@ -96,9 +95,10 @@ export class Redis implements CounterTable {
   private sign(node: number, { sequence, confirmed, notAfter }: Stamp): Probe {
     const clock = EPOCH + world.now;
     const { first, last } = this.data.receipts.get(node) ?? { first: 0, last: 0 };
+    const empty = this.data.receipts.size === 0;
     if (clock > notAfter) throw new NotRun('late', 'too late');
     if (last < confirmed) throw new NotRun('lost', 'data is missing');
     this.data.receipts.set(node, { first: sequence > last + 1 ? sequence : first, last: Math.max(sequence, last) });
-    return { clock, firstRun: first, lastRun: last };
+    return { clock, firstRun: first, lastRun: last, empty };
   }
 }

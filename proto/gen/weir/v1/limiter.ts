@@ -116,6 +116,8 @@ export interface Settlement {
   id: string;
   /** On a concurrency rule: keeps `cost` permits for another `expiresAfter`, under a new `charged_at`. */
   renew: boolean;
+  /** For a degraded decision, which has no `charged_at`: how long ago it was made. A refund needs it. */
+  ageMs?: number | undefined;
 }
 
 /** Takes, renews or ends a lease on a token-bucket key. */
@@ -821,7 +823,7 @@ export const AcquireResponse: MessageFns<AcquireResponse> = {
 };
 
 function createBaseSettlement(): Settlement {
-  return { rule: "", key: "", charged: 0, chargedAt: 0, cost: 0, id: "", renew: false };
+  return { rule: "", key: "", charged: 0, chargedAt: 0, cost: 0, id: "", renew: false, ageMs: undefined };
 }
 
 export const Settlement: MessageFns<Settlement> = {
@@ -846,6 +848,9 @@ export const Settlement: MessageFns<Settlement> = {
     }
     if (message.renew !== false) {
       writer.uint32(56).bool(message.renew);
+    }
+    if (message.ageMs !== undefined) {
+      writer.uint32(65).double(message.ageMs);
     }
     return writer;
   },
@@ -919,6 +924,14 @@ export const Settlement: MessageFns<Settlement> = {
             message.renew = reader.bool();
             continue;
           }
+          case 8: {
+            if (tag !== 65) {
+              break;
+            }
+
+            message.ageMs = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -943,6 +956,7 @@ export const Settlement: MessageFns<Settlement> = {
     message.cost = object.cost ?? 0;
     message.id = object.id ?? "";
     message.renew = object.renew ?? false;
+    message.ageMs = object.ageMs ?? undefined;
     return message;
   },
 };

@@ -1,0 +1,16 @@
+// How long usage counts, when its rule changes.
+import { isBucket, type Limit } from '../limit.js';
+import type { Rule } from '../rules.js';
+
+/** Whether usage may count for longer under `after`. */
+export function outlasts(after: Limit, before: Limit): boolean {
+  if (after.algorithm !== before.algorithm || after.warmUpMs > before.warmUpMs) return true;
+  if (isBucket(after.algorithm)) return after.limit / after.perMs < before.limit / before.perMs;
+  return after.algorithm === 'fixed-window' ? after.perMs !== before.perMs : after.perMs > before.perMs;
+}
+
+/** Whether that holds for any key. */
+export function isSlower(after: Rule, before: Rule): boolean {
+  const keys = [...after.overrides.keys(), ...before.overrides.keys()];
+  return outlasts(after.base, before.base) || keys.some((key) => outlasts(after.limitFor(key), before.limitFor(key)));
+}
