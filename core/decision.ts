@@ -13,7 +13,7 @@ export type Reason =
 
 export interface Decision {
   readonly allowed: boolean;
-  /** Of several checks: the one that refused, or else the one with the least remaining. */
+  /** Of several checks: the one that refused, or else the enforced one with the least remaining. */
   readonly rule: string;
   readonly key: string;
   readonly reason: Reason;
@@ -53,6 +53,9 @@ export function dated(decision: Decision): Decision {
 /** A permit may come back at any moment, so its expiry says little about when to ask again. */
 const PERMIT_RETRY_MS = 25;
 
+/** The decisions of shadow rules. One that fits looks like any other. */
+const ofShadowRules = new WeakSet<Decision>();
+
 function retryAfter({ limit }: Step, { waitMs }: Verdict, reason: Reason): number | undefined {
   if (waitMs === Number.POSITIVE_INFINITY) return undefined;
   return limit.concurrent && reason === 'over-limit' ? PERMIT_RETRY_MS : Math.max(1, Math.ceil(waitMs));
@@ -69,7 +72,7 @@ function reasonFor({ limit }: Step, v: Verdict): Reason {
 export function decisionOf(s: Step, v: Verdict, charged: boolean): Decision {
   const allowed = v.fits || s.limit.shadow;
   const reason = reasonFor(s, v);
-  return dated({
+  const decision: Decision = {
     allowed,
     rule: s.limit.rule,
     key: s.key,
@@ -81,7 +84,9 @@ export function decisionOf(s: Step, v: Verdict, charged: boolean): Decision {
     cost: s.cost,
     chargedAt: charged && v.fits && (!v.degraded || s.limit.concurrent) ? v.at : 0,
     id: nextDecisionId(),
-  });
+  };
+  if (s.limit.shadow) ofShadowRules.add(decision);
+  return dated(decision);
 }
 
 /** Higher for the check that a caller most needs to hear about. */
@@ -90,9 +95,15 @@ function weight(check: Decision): number {
   return check.reason === 'shadow' ? 1 : -check.remaining;
 }
 
-/** The decision on a request of several checks. */
+function leads(check: Decision, other: Decision): boolean {
+  const shadow = ofShadowRules.has(other);
+  return ofShadowRules.has(check) === shadow ? weight(check) > weight(other) : shadow;
+}
+
+/** The decision on a request of several checks. A shadow rule gives only its `reason`, unless no rule is enforced. */
 export function combine(checks: readonly Decision[]): Decision {
-  const leading = checks.reduce((best, check) => (weight(check) > weight(best) ? check : best));
+  const leading = checks.reduce((best, check) => (leads(check, best) ? check : best));
+  const reason = leading.allowed && checks.some((check) => check.reason === 'shadow') ? 'shadow' : leading.reason;
   // A spread that adds a field takes V8 five times as long.
-  return Object.assign({}, leading, { degraded: checks.some((check) => check.degraded), checks });
+  return Object.assign({}, leading, { reason, degraded: checks.some((check) => check.degraded), checks });
 }

@@ -153,7 +153,7 @@ describe.each(['memory', 'Redis'])('counting in %s', (store) => {
       { rule: 'trial', key: 'a' },
       { rule: 'ten', key: 'beside' },
     ];
-    expect(await weir.acquireAll(checks)).toMatchObject({ allowed: true, reason: 'shadow', rule: 'trial' });
+    expect(await weir.acquireAll(checks)).toMatchObject({ allowed: true, reason: 'shadow', rule: 'ten' });
     expect(await left('ten', 'beside')).toBe(9);
   });
 
