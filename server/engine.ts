@@ -92,8 +92,13 @@ export class Engine implements ProblemSource {
   }
 
   /** Call before the node leaves the cluster. */
-  async save(): Promise<void> {
-    await Promise.all([this.board.close(), this.bans.close(), this.failover?.save()]);
+  async beforeLeaving(): Promise<void> {
+    await Promise.all([this.board.close(), this.bans.close(), this.failover?.handOverLevels()]);
+  }
+
+  /** Call while etcd or the state file can still be written. */
+  async afterLastDecision(): Promise<void> {
+    await this.failover?.handOverBacklog();
   }
 
   /** `notAfter` is as in `SyncRequest`. */

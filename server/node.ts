@@ -212,12 +212,14 @@ class Node implements WeirNode {
     this.streams.drain();
     await Promise.all([this.health.close(), this.membership?.stop()]);
     const alone = this.settings.redis === undefined || (this.settings.etcd.length > 0 && this.view.members.size <= 1);
-    await this.engine.save();
-    await this.coordination.close();
+    await this.engine.beforeLeaving();
+    await this.coordination.leave();
     while (!alone && this.streams.size > 0 && performance.now() < endAt) await sleep(20);
     this.streams.end();
     await this.grpc.close(Math.max(0, endAt - performance.now()), () => this.engine.client.close());
     this.http.close();
+    await this.engine.afterLastDecision();
+    await this.coordination.close();
     this.peers.close();
     this.redis?.close();
     await this.state.close();

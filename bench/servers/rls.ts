@@ -70,7 +70,14 @@ async function contender(
 
 export async function weirRls(): Promise<Contender> {
   const redis = await startRedis();
-  const node = await spawnNode('--envoy-config', folderWith('bench.yaml', CONFIG), '--redis', redis.url);
+  const node = await spawnNode(
+    '--envoy-config',
+    folderWith('bench.yaml', CONFIG),
+    '--redis',
+    redis.url,
+    '--store-timeout',
+    '10s',
+  );
   const made = await contender(node, node.address, redis);
   const charged = async (): Promise<number | undefined> => {
     if ((await metric(node.http, 'weir_degraded_decisions_total')) > 0) throw new Error('decisions were degraded');

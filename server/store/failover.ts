@@ -109,16 +109,8 @@ export class Failover implements ProblemSource {
     for (const level of standbyLevels) learn(level, false);
   }
 
-  /** Leaves with the cluster what Redis has yet to hear, and the levels that this node knows. */
-  async save(): Promise<void> {
-    await Promise.all([this.handover.leave(this.stores.flatMap((store) => store.unwritten())), this.handOverLevels()]);
-  }
-
-  close(): void {
-    clearInterval(this.timer);
-  }
-
-  private async handOverLevels(): Promise<void> {
+  /** Gives the other nodes the levels that this one knows. */
+  async handOverLevels(): Promise<void> {
     const endAt = performance.now() + HAND_OVER_MS;
     for (const kind of ['standbyLevels', 'storedLevels'] as const) {
       for (const { standby, levels } of this.stores) {
@@ -127,6 +119,17 @@ export class Failover implements ProblemSource {
         }
       }
     }
+  }
+
+  /** Leaves with the cluster what Redis has yet to hear. */
+  async handOverBacklog(): Promise<void> {
+    // What a live Redis has just been sent is about to be confirmed.
+    await Promise.allSettled(this.stores.filter((store) => store.live).map((store) => store.writeBacks.flush()));
+    await this.handover.leave(this.stores.flatMap((store) => store.unwritten()));
+  }
+
+  close(): void {
+    clearInterval(this.timer);
   }
 
   private storeOf(rule: string, key: string): FailoverStore {

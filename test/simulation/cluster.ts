@@ -53,8 +53,9 @@ export class Node implements Listener {
   async stop(): Promise<void> {
     this.streams.drain();
     await this.membership.stop();
+    await this.engine.beforeLeaving();
     for (let left = 250; left > 0 && this.streams.size > 0; left--) await pause(20, undefined);
-    await this.engine.save();
+    await this.engine.afterLastDecision();
   }
 
   accept(call: Call): void {

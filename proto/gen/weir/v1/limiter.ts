@@ -196,7 +196,7 @@ export interface Probe {
   /** Empty if the caller may not probe now. */
   permit: string;
   retryAfterMs: number;
-  /** As its owner has it. */
+  /** As its owner has it. While it is closed, a `cause` says that the caller's own breaker refuses it. */
   state?: BreakerState | undefined;
 }
 
