@@ -115,13 +115,14 @@ class Node implements WeirNode {
     this.engine = engine;
     this.view = engine.view;
     this.peers = peers;
+    const access = new Access(settings.access);
     const health = new Health(settings, {
       view: engine.view,
       coordination,
       peers,
       redis,
       address: () => this.advertised,
-      sources: () => [this.state, engine, this.membership],
+      sources: () => [this.state, engine, this.membership, access],
     });
     this.health = health;
     own.on('change', () => peers.reconnect());
@@ -132,7 +133,7 @@ class Node implements WeirNode {
     const streams = new Streams(engine.view, engine, shedder, log);
     this.streams = streams;
     const leading = (): boolean => this.membership?.leading ?? false;
-    addGauges(metrics, { engine, streams, shedder, memory, redis, coordination, health, leading });
+    addGauges(metrics, { engine, streams, shedder, access, memory, redis, coordination, health, leading });
     if (settings.http) metrics.includeProcess();
 
     const local = new LocalAdmin(engine, streams, () => ({
@@ -144,7 +145,6 @@ class Node implements WeirNode {
       redisHeartbeats: health.roster?.heartbeats ?? 0,
     }));
     const admin = adminMethods({ engine, peers, health, local, coordination, redis, monitor, log });
-    const access = new Access(settings.access);
     const forEnvoy = new EnvoyService(engine, shedder, settings.envoyModes);
     const flow = { shedder, ageing: new Ageing(settings.connectionAgeMs) };
     this.grpc = new GrpcApi(engine, streams, forEnvoy, flow, access, admin, local, log);

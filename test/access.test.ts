@@ -156,6 +156,24 @@ describe('tokens', () => {
     await until('it is served', async () => !(await weir.peek('ten', 'a')).degraded);
   });
 
+  test('a node counts refused tokens on every API, and calls many a problem', async () => {
+    const { address, httpAddress } = await stage.node({ rules, clientToken: CLIENT, adminToken: ADMIN });
+    const ask = (path, token, method = 'GET') =>
+      fetch(`http://${httpAddress}${path}`, { method, headers: { authorization: `Bearer ${token}` } });
+    const metrics = async () => (await ask('/metrics', CLIENT)).text();
+    await expect(stage.client(address, { token: WRONG })).rejects.toThrow('not valid');
+    expect(await metrics()).toContain('weir_problems{kind="token-refused"} 0');
+    await expect(stage.plain(address).acquire({ checks: [{ rule: 'ten' }] })).rejects.toThrow('needs a bearer token');
+    await runWeir(['status', '--address', address], { WEIR_TOKEN: WRONG });
+    for (const answer of [await ask('/metrics', WRONG), await ask('/json', WRONG, 'POST')]) {
+      expect(answer.status).toBe(401);
+    }
+    expect(await metrics()).toMatch(/^weir_refused_tokens_total 5$/m);
+    expect(await metrics()).toContain('weir_problems{kind="token-refused"} 1');
+    const { output } = await runWeir(['status', '--address', address], { WEIR_TOKEN: ADMIN });
+    expect(output).toContain('a wrong token or none');
+  });
+
   test('the warning of a refused token comes again every 30 s', () => {
     const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
     const now = vi.spyOn(performance, 'now');

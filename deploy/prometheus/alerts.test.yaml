@@ -172,6 +172,21 @@ tests:
               summary: Weir has a problem of the kind etcd-full. Run weir status.
       - { eval_time: 14m, alertname: WeirProblem }
 
+  - name: a caller that keeps coming with a refused token, but not one slip
+    interval: 1m
+    input_series:
+      - series: 'weir_refused_tokens_total{job="weir", instance="a"}'
+        values: 0x2 1x3 61+60x4 301x6
+    alert_rule_test:
+      - { eval_time: 5m, alertname: WeirTokenRefused }
+      - eval_time: 10m
+        alertname: WeirTokenRefused
+        exp_alerts:
+          - exp_labels: { job: weir, severity: critical }
+            exp_annotations:
+              summary: Weir keeps refusing a caller's token, so that caller's limits follow onFailure.
+      - { eval_time: 16m, alertname: WeirTokenRefused }
+
   - name: every node is gone
     interval: 1m
     input_series:

@@ -67,9 +67,16 @@ groups:
         annotations:
           summary: "The node {{ $labels.instance }} has dropped counters that still had usage."
 
+      - alert: WeirTokenRefused
+        expr: sum by (job) (increase(weir_refused_tokens_total[2m])) > 5
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Weir keeps refusing a caller's token, so that caller's limits follow onFailure.
+
       - alert: WeirProblem
         # The kinds left out have alerts of their own, above.
-        expr: max by (job, kind) (weir_problems{kind!~"redis-down|etcd-down|no-leader"}) > 0
+        expr: max by (job, kind) (weir_problems{kind!~"redis-down|etcd-down|no-leader|token-refused"}) > 0
         for: 1m
         labels: { severity: warning }
         annotations:

@@ -1,5 +1,6 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import { WeirError } from '../../core/error.js';
+import type { Problem, ProblemSource } from '../health/problem.js';
 
 /** An admin may do all that a client may. Nodes call each other as admins. */
 export type Role = 'client' | 'admin';
@@ -18,12 +19,25 @@ export interface Caller {
   readonly certified: boolean;
 }
 
+/** This many refusals in so long are a caller that keeps trying, and not a slip of someone's hand. */
+const MANY_REFUSALS = 5;
+const REFUSALS_MS = 60_000;
+
+const TOKEN_REFUSED: Problem = {
+  kind: 'token-refused',
+  text: 'Callers keep coming with a wrong token or none, so their limits follow onFailure. Give them a token that the nodes take.',
+};
+
 function digest(token: string): Buffer {
   return createHash('sha256').update(token).digest();
 }
 
 /** Decides who may do what, for gRPC and HTTP alike. */
-export class Access {
+export class Access implements ProblemSource {
+  /** Calls that came with a wrong token, or with none where a client needs one. */
+  refused = 0;
+  /** The times of the last few, oldest first. */
+  private readonly refusedAt: number[] = [];
   private readonly digests: Record<Role, Buffer[]>;
   private readonly anyone: Record<Role, boolean>;
 
@@ -32,6 +46,11 @@ export class Access {
     this.digests = { client: tokens.client.map(digest), admin: tokens.admin.map(digest) };
     const client = open && tokens.client.length === 0 && !mutual;
     this.anyone = { client, admin: client && tokens.admin.length === 0 };
+  }
+
+  get problems(): readonly Problem[] {
+    const recent = this.refusedAt.filter((at) => performance.now() - at < REFUSALS_MS);
+    return recent.length < MANY_REFUSALS ? [] : [TOKEN_REFUSED];
   }
 
   /** No credentials are needed for this role. */
@@ -52,6 +71,11 @@ export class Access {
     const client = (mutual && tokens.client.length === 0) || place('client') > 0;
     if (client && role === 'client') return 'client';
     if (client) throw new WeirError('permission-denied', 'this needs an admin token');
+    // The dashboard asks without a token to learn that it needs one.
+    if (given || role === 'client') {
+      this.refused++;
+      if (this.refusedAt.push(performance.now()) > MANY_REFUSALS) this.refusedAt.shift();
+    }
     throw new WeirError('unauthenticated', given ? 'the token is not valid' : 'this node needs a bearer token');
   }
 }

@@ -1,3 +1,4 @@
+import type { Access } from '../access/access.js';
 import type { Shedder } from '../api/shedder.js';
 import type { Streams } from '../api/streams.js';
 import type { Coordination } from '../coordination/coordination.js';
@@ -11,6 +12,7 @@ interface Parts {
   readonly engine: Engine;
   readonly streams: Streams;
   readonly shedder: Shedder;
+  readonly access: Access;
   readonly memory: MemoryStore;
   readonly redis: RedisStore | undefined;
   readonly coordination: Coordination;
@@ -20,9 +22,10 @@ interface Parts {
 
 /** The metrics that are read from a node's parts at each scrape. */
 export function addGauges(metrics: Metrics, parts: Parts): void {
-  const { engine, streams, shedder, memory, redis, coordination, health, leading } = parts;
+  const { engine, streams, shedder, access, memory, redis, coordination, health, leading } = parts;
   const { view, desk, bans } = engine;
   metrics.total('weir_shed_requests_total', 'Requests refused for overload.', () => shedder.refused);
+  metrics.total('weir_refused_tokens_total', 'Calls refused for a wrong or missing token.', () => access.refused);
   metrics.gauge('weir_clients', 'SDK clients connected to this node.', () => streams.size);
   metrics.gauge('weir_leased_keys', 'Keys whose leases this node plans.', () => desk.size);
   metrics.gauge('weir_memory_keys', "Counters in this node's memory.", () => memory.table.size);
