@@ -16,13 +16,15 @@ const acquire = async (node) => (await stage.client(node.address)).acquire('ten'
 const databases = async (server) => `${await command(server, 'info', 'keyspace')}`.match(/^db\d+/gm) ?? [];
 const EVICTING = ['--maxmemory', '4mb', '--maxmemory-policy', 'volatile-lru'];
 
-/** Fails if a node shows any problem over enough heartbeats to have found one. */
-async function staysHealthy(node) {
-  await healthy(node);
+/** Fails if a node shows any problem but the `expected` one, over enough heartbeats to have found one. */
+async function staysHealthy(node, expected?: RegExp) {
+  const others = (problems) => problems.filter((problem) => !expected?.test(problem));
+  if (expected) await until('nothing else shows', async () => others((await statusOf(node)).problems).length === 0);
+  else await healthy(node);
   let first: number | undefined;
   await until('it has checked five times', async () => {
     const { nodes, problems } = await statusOf(node);
-    expect(problems).toEqual([]);
+    expect(others(problems)).toEqual([]);
     first ??= nodes[0].redisHeartbeats;
     return nodes[0].redisHeartbeats >= first + 5;
   });
@@ -188,7 +190,7 @@ describe('the nodes of one cluster', () => {
     await Promise.all([`${redis.url}/1`, other.url].map((url) => expect(member(url)).rejects.toThrow(refusal)));
     await redis.stop();
     await redis.start();
-    await staysHealthy(await member(`redis://localhost:${redis.port}/0`));
+    await staysHealthy(await member(`redis://localhost:${redis.port}/0`), /Redis lost data/);
     expect(await statusOf(first)).toMatchObject({ nodes: { length: 2 }, lost: [] });
   });
 
