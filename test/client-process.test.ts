@@ -45,8 +45,8 @@ test.concurrent.each(['a node', 'no node'])('with %s, memory stays flat however 
       for (const end = key + keys; key < end; ) {
         await Promise.all(Array.from({ length: 1000 }, () => weir.acquire(key % 4 ? 'busy' : 'none', 'key ' + key++)));
       }
-      // Remembered refusals last a second.
-      await new Promise((resolve) => setTimeout(resolve, 1200));
+      // Remembered refusals last a second. So do admissions to write back, which are then swept a part at each tick.
+      for (let ticks = 0; ticks < 30; ticks++) await new Promise((resolve) => setTimeout(resolve, 100));
       gc();
       return process.memoryUsage().heapUsed;
     }

@@ -35,6 +35,12 @@ import { Reader } from './rig/reader.js';
 
 const PAGES = ['README.md', ...readdirSync('docs').flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : []))];
 
+test('no command fetches the unrelated package that has our name on the registry', () => {
+  const fetching = /\b(npx|npm (exec|i|install|add))( -\S+)* weir(\s|$)/m;
+  const files = execFileSync('git', ['ls-files'], { encoding: 'utf8' }).split('\n').filter(existsSync);
+  expect(files.filter((file) => fetching.test(readFileSync(file, 'utf8')))).toEqual([]);
+});
+
 function linesInOrder(lines) {
   const escaped = lines.map((line) => line.trim().replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
   return new RegExp(escaped.map((line) => `^\\s*${line.replaceAll('\\.\\.\\.', '.*')}\\s*$`).join('[^]*?'), 'm');

@@ -1,6 +1,9 @@
 /** Room is made in bulk, since finding the oldest key of a Map gets slow as keys are deleted. */
 const EVICTED_PART = 1 / 16;
 
+/** In a sweep, a value that is dropped counts as this part of one that stays. */
+const SPENT_COST = 1 / 20;
+
 /** A long key counts as several. */
 const weightOf = (key: string): number => 1 + (key.length >> 6);
 
@@ -55,9 +58,9 @@ export class KeyMap<V> {
     return this.sections.get(rule)?.values ?? [];
   }
 
-  /** Drops the spent among the next `count` values, or among more if there are many. */
+  /** Drops the spent among the next `count` values, or among more for as long as they are spent. */
   sweep(count: number, isSpent: (value: V) => boolean): void {
-    for (let left = Math.max(count, this.weight >> 7); left > 0; left--) {
+    for (let left = count; left > 0; left--) {
       this.unswept ??= this[Symbol.iterator]();
       const next = this.unswept.next();
       if (next.done) {
@@ -65,7 +68,9 @@ export class KeyMap<V> {
         return;
       }
       const [rule, key, value] = next.value;
-      if (isSpent(value)) this.delete(rule, key);
+      if (!isSpent(value)) continue;
+      this.delete(rule, key);
+      left += 1 - SPENT_COST;
     }
   }
 

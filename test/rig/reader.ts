@@ -80,7 +80,6 @@ export class Reader {
     const nodes = commands.match(SERVE)?.length ?? 0;
     await (nodes > 0 ? stop(this.node) : this.ensureNode());
     const script = this.localize(commands)
-      .replaceAll('npx weir', 'weir')
       // `bash -e` overlooks a failure on the left of `&&`.
       .replace(/ && .*[^\\&\n]$/gm, '$&\n[ $? = 0 ]')
       .replace(/^export (?:.*\\\n)*.*/gm, '$&\nexport -p > .exports');
