@@ -1,4 +1,4 @@
-import { type Logger, pino } from 'pino';
+import type { Logger } from 'pino';
 import { quote } from '../core/error.js';
 import { DEFAULT_PORT } from '../core/host-port.js';
 import { checkAmount, invalid, MAX_WAIT_MS } from '../core/input.js';
@@ -6,6 +6,7 @@ import type { RulesDocument } from '../core/rules.js';
 import { type AccessOptions, commaList, type Security, securityOf } from './access/settings.js';
 import { type Address, isWildcard, parseAddress } from './address.js';
 import { ENVOY_REDIS_TIMEOUT_MS, type EnvoyModes, type EnvoyOptions, envoyModesOf } from './envoy/options.js';
+import { defaultLog } from './log.js';
 import { DEFAULT_MAX_KEYS, keysThatFit } from './store/memory.js';
 
 export interface NodeOptions extends AccessOptions, EnvoyOptions {
@@ -97,7 +98,7 @@ export function settingsOf(options: NodeOptions): Settings {
   }
   if (maxKeys > keysThatFit())
     throw invalid(`this heap has room for --max-keys ${keysThatFit()}; raise it with Node's --max-old-space-size`);
-  const log = options.log ?? pino({ level: 'warn' }, process.stderr);
+  const log = options.log ?? defaultLog();
   return {
     ...securityOf(options, http ? [listen, http] : [listen], redis, etcd),
     rules,
