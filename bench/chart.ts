@@ -1,6 +1,6 @@
 // Prints the first table of the performance page as a Vega-Lite chart.
 import { readFileSync } from 'node:fs';
-import { assetPath } from '../server/assets.js';
+import { assetPath } from '../server/support/assets.js';
 
 const table: string = /^(\|.*\n)+/m.exec(readFileSync(assetPath('docs/performance.md'), 'utf8'))![0];
 const values: object[] = table

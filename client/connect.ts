@@ -1,13 +1,13 @@
 import { quote, type WeirError } from '../core/error.js';
-import { DEFAULT_PORT, splitHostPort } from '../core/host-port.js';
 import { checkAmount, checkFunction, checkOptionNames, invalid, MAX_WAIT_MS } from '../core/input.js';
-import type { OnFailure } from '../core/limit.js';
-import { Rules, type RulesDocument } from '../core/rules.js';
+import type { OnFailure } from '../core/limits/limit.js';
+import { Rules, type RulesDocument } from '../core/rules/rules.js';
+import { DEFAULT_PORT, splitHostPort } from '../core/text/host-port.js';
 import type { SyncResponse } from '../proto/gen/weir/v1/limiter.js';
-import { within } from './deadline.js';
-import { tokenAlarm } from './link/alarm.js';
-import { Identity, type IdentityOptions } from './link/identity.js';
-import { Link } from './link/link.js';
+import { within } from '../runtime/deadline.js';
+import { Identity, type IdentityOptions } from '../wire/credentials.js';
+import { tokenAlarm } from './connection/alarm.js';
+import { Link } from './connection/link.js';
 import { Client, type Weir } from './weir.js';
 
 export interface ConnectOptions extends IdentityOptions {
@@ -51,7 +51,7 @@ export async function connect(target: string | readonly string[], options: Conne
   }
   const addresses = parseAddresses(target);
   // The schema is slow to load, and most clients never need it.
-  const standIn = options.rules && (await import('../core/schema/document.js')).checkRules(options.rules);
+  const standIn = options.rules && (await import('../core/rules/schema/document.js')).checkRules(options.rules);
 
   let rules = '';
   let contact = (_denial?: WeirError): void => {};

@@ -1,26 +1,26 @@
-import type { StateName } from '../core/breaking/state.js';
-import type { Decision } from '../core/decision.js';
+import type { StateName } from '../core/breakers/state.js';
 import { WeirError } from '../core/error.js';
 import { checkFunction, checkOptionNames, invalid } from '../core/input.js';
-import type { OnFailure } from '../core/limit.js';
-import type { Fleet } from '../core/outage-share.js';
-import type { Rules } from '../core/rules.js';
+import type { Decision } from '../core/limits/decision.js';
+import type { OnFailure } from '../core/limits/limit.js';
+import type { Fleet } from '../core/limits/outage-share.js';
+import type { Rules } from '../core/rules/rules.js';
 import { Breakers } from './breakers/breakers.js';
 import type { Transition } from './breakers/local-breaker.js';
+import type { Upstream } from './connection/upstream.js';
 import { Bans } from './gateway/bans.js';
 import { Gate } from './gateway/gate.js';
 import type { GateAnswer, GateOptions, GateRequest } from './gateway/types.js';
 import { checkFieldNames } from './limits/check-fields.js';
 import { CHARGING, type Check, Limiter, type Manner, PEEKING } from './limits/limiter.js';
-import { Lines, type WaitOptions } from './limits/lines.js';
 import { type Permit, Permits } from './limits/permits.js';
 import { Settlements } from './limits/settlements.js';
+import { Lines, type WaitOptions } from './limits/wait-queues.js';
 import { Call } from './protect/call.js';
 import { Dependencies } from './protect/dependencies.js';
 import { type CallContext, checkOptions, type ProtectOptions } from './protect/options.js';
 import { shortcut } from './protect/shortcut.js';
-import { type Admission, SystemGuard } from './system/guard.js';
-import type { Upstream } from './upstream.js';
+import { type Admission, SystemGuard } from './shedding/guard.js';
 
 export interface CostOption {
   /** A whole number of tokens; 1 by default. */

@@ -1,4 +1,4 @@
--- Token and leaky buckets, on the counter in hand. See core/counting/bucket.ts.
+-- Token and leaky buckets, on the counter in hand. See core/limits/algorithms/bucket.ts.
 local function pace(start, stop)
   local first = warmth(start)
   if first == 1 or stop == start then return first end

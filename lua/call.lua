@@ -1,4 +1,4 @@
--- Reads the clock, and keeps the receipt of a numbered call. server/store/numbered-calls.ts is the other end.
+-- Reads the clock, and keeps the receipt of a numbered call. server/store/failover/numbered-calls.ts is the other end.
 
 -- Both values are a format and two numbers. The clock's are Redis's time and the store's, when last written. A receipt's
 -- are the first and last of the latest unbroken run of one node's calls.

@@ -1,7 +1,7 @@
 -- A counter as Redis stores it.
 
 -- Format, algorithm, offset of the first live entry, expiry in Unix seconds, used, at, mark, since.
--- `since` is stored negated where `within_burst` holds; see core/counting/counter.ts.
+-- `since` is stored negated where `within_burst` holds; see core/limits/counter.ts.
 local HEADER = '<BBI4I4dddd'
 local HEADER_SIZE = 42
 local AFTER_FORMAT = '<xBI4I4dddd'

@@ -1,5 +1,5 @@
--- The files in this folder are joined into one script, in the order that server/store/script.ts gives. It applies a
--- batch of steps at one instant, and mirrors core/counting. server/store/packing.ts has the other end of its packed
+-- The files in this folder are joined into one script, in the order that server/store/redis/script.ts gives. It applies a
+-- batch of steps at one instant, and mirrors core/limits. server/store/redis/packing.ts has the other end of its packed
 -- argument and reply.
 --
 -- Calls, and variables that a function shares, cost Lua more than the arithmetic. So the joining writes three things

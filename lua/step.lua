@@ -1,4 +1,4 @@
--- One step, on the counter in hand. See core/counting/counters.ts.
+-- One step, on the counter in hand. See core/limits/apply-steps.ts.
 local PEEK = 1
 local DRAW = 2
 local BACKDATE = 4

@@ -1,4 +1,4 @@
--- Fixed window, sliding window and sliding log, on the counter in hand. See core/counting/window.ts.
+-- Fixed window, sliding window and sliding log, on the counter in hand. See core/limits/algorithms/window.ts.
 local SUB_WINDOWS = 128
 -- Eight entries. Unpacking them costs little more than unpacking one.
 local STRIDE = '<dddddddddddddddd'

@@ -56,7 +56,7 @@ const [sdk] = buildSync({
   bundle: true,
   format: 'esm',
   platform: 'node',
-  external: ['@grpc/grpc-js', '../core/schema/document.js'],
+  external: ['@grpc/grpc-js', '../core/rules/schema/document.js'],
   banner: { js: notices('ms/license.md', 'ipaddr.js/LICENSE', `${WIRE}/varint.js`, `${WIRE}/binary-encoding.js`) },
 }).outputFiles;
 // Bundling makes each constant a variable, which V8 would read and check again at every use.

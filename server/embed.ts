@@ -1,17 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
-import { reportSigner, type Upstream } from '../client/upstream.js';
+import { reportSigner, type Upstream } from '../client/connection/upstream.js';
 import { Client, type Weir } from '../client/weir.js';
 import { WeirError } from '../core/error.js';
-import type { RulesDocument } from '../core/rules.js';
-import { checkRules } from '../core/schema/document.js';
-import { assembleEngine } from './assemble.js';
-import { wireBan } from './bans/board.js';
-import { wireState } from './breakers/board.js';
-import { InProcessCoordination } from './coordination/in-process.js';
-import { Membership } from './coordination/membership.js';
-import type { Engine } from './engine.js';
+import type { RulesDocument } from '../core/rules/rules.js';
+import { checkRules } from '../core/rules/schema/document.js';
+import { wireBan } from './bans/ban-list.js';
+import { wireState } from './breakers/states.js';
+import { InProcessCoordination } from './cluster/in-process.js';
+import { assembleEngine } from './engine/assemble.js';
+import type { Engine } from './engine/engine.js';
 import { type NodeOptions, settingsOf } from './options.js';
+import { Membership } from './rules/membership.js';
 import { openRules, type RulesSource } from './rules/source.js';
 import { MemoryStore } from './store/memory.js';
 

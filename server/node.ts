@@ -1,37 +1,37 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Identity } from '../client/link/identity.js';
-import type { RulesDocument } from '../core/rules.js';
+import type { RulesDocument } from '../core/rules/rules.js';
+import { Identity } from '../wire/credentials.js';
 import { Access } from './access/access.js';
 import { Certificates } from './access/certificates.js';
-import { formatAddress } from './address.js';
 import { LocalAdmin } from './admin/local.js';
 import { adminMethods } from './admin/service.js';
-import { Ageing } from './api/ageing.js';
-import { forwardAuth } from './api/forward-auth.js';
-import { GrpcApi } from './api/grpc.js';
-import { HttpApi } from './api/http.js';
-import { jsonRoutes } from './api/json.js';
-import { Shedder } from './api/shedder.js';
-import { Streams } from './api/streams.js';
-import { assembleEngine } from './assemble.js';
-import type { Coordination } from './coordination/coordination.js';
-import type { EtcdCoordination } from './coordination/etcd.js';
-import { Membership } from './coordination/membership.js';
-import type { ClusterView } from './coordination/view.js';
+import type { Coordination } from './cluster/coordination.js';
+import type { EtcdCoordination } from './cluster/etcd.js';
+import type { Peers } from './cluster/peers.js';
+import type { ClusterView } from './cluster/view.js';
+import type { EnvoySource } from './config/envoy/source.js';
 import { dashboardRoutes } from './dashboard/routes.js';
-import type { Engine } from './engine.js';
-import { envoyRoutes } from './envoy/http.js';
+import { assembleEngine } from './engine/assemble.js';
+import type { Engine } from './engine/engine.js';
 import { EnvoyService } from './envoy/service.js';
-import type { EnvoySource } from './envoy/source.js';
 import { Health } from './health/health.js';
-import { LocalState } from './local-state.js';
 import { type NodeOptions, type Settings, settingsOf } from './options.js';
-import type { Peers } from './peers.js';
+import { Ageing } from './overload/max-connection-age.js';
+import { Shedder } from './overload/shedder.js';
+import { Membership } from './rules/membership.js';
 import { openRules, type RulesSource } from './rules/source.js';
+import { LocalState } from './state/local-state.js';
 import { addGauges } from './stats/gauges.js';
 import { Metrics } from './stats/metrics.js';
 import { Monitor } from './stats/monitor.js';
-import type { RedisStore } from './store/redis.js';
+import type { RedisStore } from './store/redis/redis.js';
+import { formatAddress } from './support/address.js';
+import { Streams } from './sync/streams.js';
+import { GrpcApi } from './transport/grpc/server.js';
+import { envoyRoutes } from './transport/http/envoy.js';
+import { forwardAuth } from './transport/http/forward-auth.js';
+import { jsonRoutes } from './transport/http/json.js';
+import { HttpApi } from './transport/http/server.js';
 
 export interface NodeStatus {
   readonly id: string;
@@ -232,11 +232,11 @@ export async function startNode(options: NodeOptions): Promise<WeirNode> {
   const source = settings.rules === undefined ? undefined : await openRules(settings.rules);
   const { envoyConfig, envoyMerge = false } = options;
   const envoy = envoyConfig
-    ? await (await import('./envoy/source.js')).openEnvoySource(envoyConfig, envoyMerge)
+    ? await (await import('./config/envoy/source.js')).openEnvoySource(envoyConfig, envoyMerge)
     : undefined;
   const node = new Node(settings, source?.rules, envoy, {
-    Etcd: settings.etcd.length > 0 ? (await import('./coordination/etcd.js')).EtcdCoordination : undefined,
-    Redis: settings.redis ? (await import('./store/redis.js')).RedisStore : undefined,
+    Etcd: settings.etcd.length > 0 ? (await import('./cluster/etcd.js')).EtcdCoordination : undefined,
+    Redis: settings.redis ? (await import('./store/redis/redis.js')).RedisStore : undefined,
   });
   try {
     await node.start();

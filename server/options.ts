@@ -1,13 +1,13 @@
 import type { Logger } from 'pino';
 import { quote } from '../core/error.js';
-import { DEFAULT_PORT } from '../core/host-port.js';
 import { checkAmount, invalid, MAX_WAIT_MS } from '../core/input.js';
-import type { RulesDocument } from '../core/rules.js';
+import type { RulesDocument } from '../core/rules/rules.js';
+import { DEFAULT_PORT } from '../core/text/host-port.js';
 import { type AccessOptions, commaList, type Security, securityOf } from './access/settings.js';
-import { type Address, isWildcard, parseAddress } from './address.js';
-import { ENVOY_REDIS_TIMEOUT_MS, type EnvoyModes, type EnvoyOptions, envoyModesOf } from './envoy/options.js';
-import { defaultLog } from './log.js';
+import { ENVOY_REDIS_TIMEOUT_MS, type EnvoyModes, type EnvoyOptions, envoyModesOf } from './config/envoy/options.js';
 import { DEFAULT_MAX_KEYS, keysThatFit } from './store/memory.js';
+import { type Address, isWildcard, parseAddress } from './support/address.js';
+import { defaultLog } from './support/log.js';
 
 export interface NodeOptions extends AccessOptions, EnvoyOptions {
   /** A rules file, which is watched, or rules in its shape. A node of a cluster may leave this to the others. */

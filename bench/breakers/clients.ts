@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ConsecutiveBreaker, circuitBreaker, handleAll } from 'cockatiel';
 import Opossum from 'opossum';
-import { steadyNow } from '../../client/clock.js';
 import { connect, type Weir } from '../../client/index.js';
+import { steadyNow } from '../../runtime/clock.js';
 import { fail, reaches, succeed } from '../../test/rig/calls.js';
 
 export type Contender = 'weir' | 'cockatiel' | 'opossum';

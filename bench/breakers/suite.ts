@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { steadyNow } from '../../client/clock.js';
+import { steadyNow } from '../../runtime/clock.js';
 import { type PlainClient, plainClient } from '../../test/rig/grpc.js';
 import { startCluster } from '../../test/rig/servers.js';
 import { median, percentile, type Row, sum, whole } from '../rows.js';

@@ -1,8 +1,8 @@
 // Models the one difference in counting. That service charges a plain cost that it refuses, so that is taken out of
 // its Redis again, and out of what its answer says remains. Nothing here reads Weir's answers.
 import type { Redis } from 'ioredis';
-import { parseDuration } from '../../core/duration.js';
-import { UNITS } from '../../server/envoy/units.js';
+import { parseDuration } from '../../core/text/duration.js';
+import { UNITS } from '../../server/config/envoy/units.js';
 import type { EnvoyCaller, JsonAnswer, JsonDescriptor, JsonRequest } from '../../test/rig/envoy.js';
 
 interface Counter {

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { copyFileSync, mkdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { WeirError } from '../../core/error.js';
-import type { EnvoyOptions } from '../../server/envoy/options.js';
+import type { EnvoyOptions } from '../../server/config/envoy/options.js';
 import { startNode } from '../../server/index.js';
 import { type EnvoyCaller, envoyCaller } from '../../test/rig/envoy.js';
 import { freePort, Program, scratchFolder } from '../../test/rig/processes.js';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { steadyNow } from '../../client/clock.js';
 import { connect, type Weir } from '../../client/index.js';
+import { steadyNow } from '../../runtime/clock.js';
 
 /** For this long, each client is called at its rate a second, at random moments. */
 export interface Phase {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
-import { steadyNow } from '../../client/clock.js';
-import { LEASE_LIFETIME_MS } from '../../core/leasing/terms.js';
+import { LEASE_LIFETIME_MS } from '../../core/leases/terms.js';
+import { steadyNow } from '../../runtime/clock.js';
 import { startCluster } from '../../test/rig/servers.js';
 import { redisCommands } from '../redis-commands.js';
 import { percent, type Row, sum, whole } from '../rows.js';

@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { assetPath } from '../../server/assets.js';
+import { assetPath } from '../../server/support/assets.js';
 import { rulesFile, spawnNode } from '../../test/rig/servers.js';
 import { inTurns, type Row, ratioRow } from '../rows.js';
 

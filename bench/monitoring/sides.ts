@@ -5,7 +5,7 @@ import { connect, type Weir } from '../../client/index.js';
 import { LocalRule } from '../../client/limits/local-rule.js';
 import { startNode } from '../../server/index.js';
 import { Monitor } from '../../server/stats/monitor.js';
-import { UNOBSERVED } from '../../server/stats/observer.js';
+import { UNOBSERVED } from '../../server/support/observer.js';
 import { keysOf } from '../speed/load.js';
 
 const CALLS_A_TURN = 4096;

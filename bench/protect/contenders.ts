@@ -1,6 +1,6 @@
 import * as cockatiel from 'cockatiel';
 import { connect } from '../../client/index.js';
-import type { RulesDocument } from '../../core/rules.js';
+import type { RulesDocument } from '../../core/rules/rules.js';
 import { RUN_MS, WARM_UP_MS } from '../speed/load.js';
 
 export type Features = 'plain' | 'full';

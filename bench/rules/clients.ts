@@ -1,6 +1,6 @@
-import { steadyNow } from '../../client/clock.js';
 import { connect } from '../../client/index.js';
 import type { Client } from '../../client/weir.js';
+import { steadyNow } from '../../runtime/clock.js';
 
 const arrivedAt = new Map<number, number[]>();
 

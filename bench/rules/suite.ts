@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { steadyNow } from '../../client/clock.js';
+import { steadyNow } from '../../runtime/clock.js';
 import { adminClient } from '../../test/rig/admin.js';
 import { startCluster } from '../../test/rig/servers.js';
 import { median, type Row } from '../rows.js';

@@ -1,7 +1,7 @@
 // Holds a mixed load, far under capacity, for `MINUTES`. Neither memory nor latency may creep.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
-import type { RulesDocument } from '../../core/rules.js';
+import type { RulesDocument } from '../../core/rules/rules.js';
 import { metric, type NodeProcess, startCluster, until } from '../../test/rig/servers.js';
 import { median, type Row, sum, whole } from '../rows.js';
 import { startWorker } from '../worker.js';

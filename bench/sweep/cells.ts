@@ -1,4 +1,4 @@
-import type { LimitSpec } from '../../core/limit.js';
+import type { LimitSpec } from '../../core/limits/limit.js';
 
 export interface Cell {
   readonly rule: keyof typeof LIMITS;

@@ -1,6 +1,6 @@
 import type { NextFunction, Request, Response } from 'express';
 import type { Weir } from '../weir.js';
-import { Front } from './front.js';
+import { Front } from './middleware-core.js';
 import { follow, NODE } from './node-messages.js';
 import type { LimitOptions } from './options.js';
 

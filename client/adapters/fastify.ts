@@ -1,7 +1,7 @@
 import type { FastifyReply, FastifyRequest, HookHandlerDoneFunction } from 'fastify';
 import type { GateAnswer } from '../gateway/types.js';
 import type { Weir } from '../weir.js';
-import { type Framework, Front, PLAIN_TEXT } from './front.js';
+import { type Framework, Front, PLAIN_TEXT } from './middleware-core.js';
 import { whenOver } from './node-messages.js';
 import type { LimitOptions } from './options.js';
 

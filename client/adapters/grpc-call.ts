@@ -9,7 +9,7 @@ import {
   status,
 } from '@grpc/grpc-js';
 import { type ErrorCode, WeirError } from '../../core/error.js';
-import { LONGEST_TIMER_MS } from '../deadline.js';
+import { LONGEST_TIMER_MS } from '../../runtime/deadline.js';
 import type { Weir } from '../weir.js';
 import { PUSHBACK, plainStatus, refusalStatus } from './grpc-status.js';
 

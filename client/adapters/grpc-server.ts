@@ -1,8 +1,8 @@
 import { Metadata, ServerInterceptingCall, type ServerInterceptor, type StatusObject, status } from '@grpc/grpc-js';
 import type { GateAnswer } from '../gateway/types.js';
 import type { Weir } from '../weir.js';
-import { type Framework, Front } from './front.js';
 import { plainStatus, refusalStatus } from './grpc-status.js';
+import { type Framework, Front } from './middleware-core.js';
 import type { LimitOptions } from './options.js';
 
 /** An inbound call, as `key`, `user` and `apiKey` see it. */

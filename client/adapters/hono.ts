@@ -3,7 +3,7 @@ import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import { checkFunction } from '../../core/input.js';
 import type { Weir } from '../weir.js';
 import { type Bindings, Exchange } from './fetch-exchange.js';
-import { type Framework, Front, PLAIN_TEXT } from './front.js';
+import { type Framework, Front, PLAIN_TEXT } from './middleware-core.js';
 import type { LimitOptions } from './options.js';
 
 /** `A` is what the handler is called with. */

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import type { GateAnswer } from '../gateway/types.js';
-import { type Framework, PLAIN_TEXT } from './front.js';
+import { type Framework, PLAIN_TEXT } from './middleware-core.js';
 
 const pipelined = new WeakMap<Socket, Set<() => void>>();
 

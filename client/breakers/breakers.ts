@@ -1,10 +1,10 @@
-import { type BreakerRule, compileBreaker } from '../../core/breaking/rule.js';
-import { surplus } from '../../core/breaking/surplus.js';
-import { FORGET_MS } from '../../core/breaking/tally.js';
+import { FORGET_MS } from '../../core/breakers/outcome-window.js';
+import { type BreakerRule, compileBreaker } from '../../core/breakers/rule.js';
+import { surplus } from '../../core/breakers/surplus.js';
 import { checkKey } from '../../core/input.js';
-import type { Rules } from '../../core/rules.js';
+import type { Rules } from '../../core/rules/rules.js';
 import type { BreakerState } from '../../proto/gen/weir/v1/limiter.js';
-import type { Upstream } from '../upstream.js';
+import type { Upstream } from '../connection/upstream.js';
 import { type Family, LocalBreaker, type Transition } from './local-breaker.js';
 import { Reporter } from './reporter.js';
 

@@ -1,7 +1,7 @@
-import { admit, type Block, blocked, blockOf, SOON_MS } from '../../core/breaking/admission.js';
-import { Breaker, type Outcome } from '../../core/breaking/breaker.js';
-import type { BreakerRule } from '../../core/breaking/rule.js';
-import { CLOSED, isForced, rampShare, type State, type StateName } from '../../core/breaking/state.js';
+import { admit, type Block, blocked, blockOf, SOON_MS } from '../../core/breakers/admission.js';
+import { Breaker, type Outcome } from '../../core/breakers/breaker.js';
+import type { BreakerRule } from '../../core/breakers/rule.js';
+import { CLOSED, isForced, rampShare, type State, type StateName } from '../../core/breakers/state.js';
 import type { BreakerState, Outcomes } from '../../proto/gen/weir/v1/limiter.js';
 import type { Reporter } from './reporter.js';
 import { Unreported } from './unreported.js';

@@ -1,8 +1,8 @@
-import type { Outcome } from '../../core/breaking/breaker.js';
-import { REPORT_MS } from '../../core/breaking/tally.js';
+import type { Outcome } from '../../core/breakers/breaker.js';
+import { REPORT_MS } from '../../core/breakers/outcome-window.js';
 import { MAX_BATCH } from '../../core/input.js';
 import { type BreakerId, Outcomes, type Probe } from '../../proto/gen/weir/v1/limiter.js';
-import type { Upstream } from '../upstream.js';
+import type { Upstream } from '../connection/upstream.js';
 import type { LocalBreaker } from './local-breaker.js';
 
 /** Urgent reports are rationed as by a token bucket: this many at once, and then one in each interval. */

@@ -1,5 +1,5 @@
-import type { Decision } from '../../core/decision.js';
-import type { Limit } from '../../core/limit.js';
+import type { Decision } from '../../core/limits/decision.js';
+import type { Limit } from '../../core/limits/limit.js';
 import type { GateAnswer, Quota } from './types.js';
 
 /** How a refusal is worded. */

@@ -1,8 +1,8 @@
 import { MAX_BATCH } from '../../core/input.js';
-import { SYNC_MS } from '../../core/leasing/terms.js';
-import { counterId } from '../../core/step.js';
+import { SYNC_MS } from '../../core/leases/terms.js';
+import { counterId } from '../../core/limits/step.js';
 import type { Ban, Strikes } from '../../proto/gen/weir/v1/limiter.js';
-import type { Upstream } from '../upstream.js';
+import type { Upstream } from '../connection/upstream.js';
 
 /** Keys whose strikes wait for one report. Past this, a rule can still have its even part of as many. */
 const MAX_UNREPORTED = 8 * MAX_BATCH;

@@ -1,8 +1,8 @@
-import { combine, type Decision } from '../../core/decision.js';
 import { quote, unknownRule } from '../../core/error.js';
 import { checkOptionNames, invalid, MAX_CHECKS, MAX_KEY_LENGTH } from '../../core/input.js';
-import type { OnFailure } from '../../core/limit.js';
-import type { Rules } from '../../core/rules.js';
+import { combine, type Decision } from '../../core/limits/decision.js';
+import type { OnFailure } from '../../core/limits/limit.js';
+import type { Rules } from '../../core/rules/rules.js';
 import { checkFieldNames } from '../limits/check-fields.js';
 import type { Check, Limiter } from '../limits/limiter.js';
 import type { Permits } from '../limits/permits.js';
@@ -11,8 +11,8 @@ import { admit, isTighter, refuse, TOO_MANY, UNAVAILABLE, UNLIMITED } from './an
 import type { Bans } from './bans.js';
 import { digest } from './keys.js';
 import { Policy, type PolicyCheck } from './policy.js';
+import { Visit } from './request-view.js';
 import type { GateAnswer, GateOptions, GateRequest, HeaderStyle } from './types.js';
-import { Visit } from './visit.js';
 
 const STYLES: readonly HeaderStyle[] = ['ietf', 'legacy', 'both', 'none'];
 const OPTIONS: readonly (keyof GateOptions)[] = ['policy', 'headers', 'checks'];

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { DIGEST, MAX_POLICY_KEY_LENGTH } from '../../core/policy/spec.js';
+import { DIGEST, MAX_POLICY_KEY_LENGTH } from '../../core/policies/spec.js';
 
 export function digest(text: string): string {
   return DIGEST + createHash('sha256').update(text).digest('hex');

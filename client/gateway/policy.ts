@@ -1,12 +1,12 @@
-import { Match } from '../../core/policy/match.js';
-import { DIGEST, type KeyPart, listOf, type PolicySpec, USER } from '../../core/policy/spec.js';
+import { Match } from '../../core/policies/match.js';
+import { DIGEST, type KeyPart, listOf, type PolicySpec, USER } from '../../core/policies/spec.js';
 import type { Check } from '../limits/limiter.js';
 import { FORBIDDEN, refuse, type Wording, wordingOf } from './answer.js';
 import type { Bans } from './bans.js';
-import { type Caller, Callers, UNKNOWN } from './callers.js';
+import { type Caller, Callers, UNKNOWN } from './client-addresses.js';
 import { digest, joinKey, shortKey } from './keys.js';
+import type { Visit } from './request-view.js';
 import type { GateAnswer } from './types.js';
-import type { Visit } from './visit.js';
 
 /** A check, and what follows if it refuses. */
 export interface PolicyCheck extends Check {

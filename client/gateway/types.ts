@@ -1,5 +1,5 @@
-import type { Decision } from '../../core/decision.js';
-import type { Limit } from '../../core/limit.js';
+import type { Decision } from '../../core/limits/decision.js';
+import type { Limit } from '../../core/limits/limit.js';
 import type { Check } from '../limits/limiter.js';
 
 /** An inbound request. A field is read only if a policy needs it, so it may be a getter. */

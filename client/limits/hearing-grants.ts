@@ -1,6 +1,6 @@
-import { DRAW, step, verdict } from '../../core/step.js';
+import { DRAW, step, verdict } from '../../core/limits/step.js';
 import type { Levels } from '../../core/usage/levels.js';
-import type { Upstream } from '../upstream.js';
+import type { Upstream } from '../connection/upstream.js';
 import type { LocalRules } from './local-rules.js';
 
 /** The same upstream, which also notes the level that each grant tells. A leased key has no other news of the store. */

@@ -1,7 +1,7 @@
-import type { Decision } from '../../core/decision.js';
-import type { Lease } from '../../core/leasing/lease.js';
-import { Runs } from '../../core/leasing/runs.js';
-import type { Rule } from '../../core/rules.js';
+import type { Lease } from '../../core/leases/lease.js';
+import { Runs } from '../../core/leases/prepaid-tokens.js';
+import type { Decision } from '../../core/limits/decision.js';
+import type { Rule } from '../../core/rules/rules.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import { KeySample } from './key-sample.js';
 import type { Refusal } from './refusals.js';

@@ -1,8 +1,8 @@
-import type { Decision } from '../../core/decision.js';
 import { unknownRule } from '../../core/error.js';
 import { MAX_BATCH } from '../../core/input.js';
-import type { OnFailure } from '../../core/limit.js';
-import { Rule, type Rules } from '../../core/rules.js';
+import type { Decision } from '../../core/limits/decision.js';
+import type { OnFailure } from '../../core/limits/limit.js';
+import { Rule, type Rules } from '../../core/rules/rules.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import { withinRoom } from './key-sample.js';
 import { LocalRule } from './local-rule.js';

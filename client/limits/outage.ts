@@ -1,13 +1,22 @@
-import { applySteps } from '../../core/counting/counters.js';
-import { BoundedTable } from '../../core/counting/table.js';
-import type { Lease } from '../../core/leasing/lease.js';
-import type { Limit } from '../../core/limit.js';
-import { evenShare, type Fleet, lastShare } from '../../core/outage-share.js';
-import { recharge } from '../../core/recharge.js';
-import { BACKDATE, counterId, forEachCharge, join, type Step, step, type Verdict, verdict } from '../../core/step.js';
+import type { Lease } from '../../core/leases/lease.js';
+import { applySteps } from '../../core/limits/apply-steps.js';
+import type { Limit } from '../../core/limits/limit.js';
+import { BoundedTable } from '../../core/limits/memory-table/table.js';
+import { evenShare, type Fleet, lastShare } from '../../core/limits/outage-share.js';
+import { recharge } from '../../core/limits/recharge.js';
+import {
+  BACKDATE,
+  counterId,
+  forEachCharge,
+  join,
+  type Step,
+  step,
+  type Verdict,
+  verdict,
+} from '../../core/limits/step.js';
 import type { Backlog } from '../../core/usage/backlog.js';
 import { Levels, levelOf, raiseTo } from '../../core/usage/levels.js';
-import { steadyNow } from '../clock.js';
+import { steadyNow } from '../../runtime/clock.js';
 
 /** Of each kind: counters, levels, and keys with admissions to write back. */
 export const MAX_OUTAGE_KEYS = 100_000;

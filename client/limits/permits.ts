@@ -1,8 +1,8 @@
-import type { Decision } from '../../core/decision.js';
 import { quote } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
-import type { Limit } from '../../core/limit.js';
-import type { Upstream } from '../upstream.js';
+import type { Decision } from '../../core/limits/decision.js';
+import type { Limit } from '../../core/limits/limit.js';
+import type { Upstream } from '../connection/upstream.js';
 import type { Limiter } from './limiter.js';
 
 const TICK_MS = 100;

@@ -1,4 +1,4 @@
-import { type Step, type Verdict, verdict } from '../../core/step.js';
+import { type Step, type Verdict, verdict } from '../../core/limits/step.js';
 import type { LocalRule } from './local-rule.js';
 
 const LONGEST_MS = 1000;

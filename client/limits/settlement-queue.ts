@@ -1,5 +1,5 @@
 import type { ReportResponse, Settlement } from '../../proto/gen/weir/v1/limiter.js';
-import type { Upstream } from '../upstream.js';
+import type { Upstream } from '../connection/upstream.js';
 
 const LARGEST = 256;
 

@@ -1,6 +1,6 @@
-import type { Decision } from '../../core/decision.js';
 import { checkAmount, checkCount, checkKey, invalid } from '../../core/input.js';
-import { SETTLE, step, verdict } from '../../core/step.js';
+import type { Decision } from '../../core/limits/decision.js';
+import { SETTLE, step, verdict } from '../../core/limits/step.js';
 import type { Limiter } from './limiter.js';
 
 const MAX_SETTLED_ALONE = 100_000;

@@ -1,14 +1,14 @@
-import type { Block } from '../../core/breaking/admission.js';
-import type { Outcome } from '../../core/breaking/breaker.js';
-import type { Decision } from '../../core/decision.js';
+import type { Block } from '../../core/breakers/admission.js';
+import type { Outcome } from '../../core/breakers/breaker.js';
 import type { ProtectCode } from '../../core/error.js';
+import type { Decision } from '../../core/limits/decision.js';
+import { onAbort, unlessAborted } from '../../runtime/cancel.js';
 import type { LocalBreaker, Pass } from '../breakers/local-breaker.js';
-import { onAbort, unlessAborted } from '../cancel.js';
 import type { Permit } from '../limits/permits.js';
+import { setbackOf } from './attempt-failure.js';
 import type { Slot } from './bulkhead.js';
 import type { Call } from './call.js';
 import { Context, invoke } from './context.js';
-import { setbackOf } from './setback.js';
 
 /**
  * One try at a call, through its stages: limit, breaker, bulkhead, concurrency permit, timeout, call.

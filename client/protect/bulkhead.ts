@@ -1,9 +1,9 @@
-import { AdaptiveLimit } from '../../core/capacity/adaptive.js';
-import { type CapacitySpec, DEFAULT_MAX_WAIT, type SlotOutcome } from '../../core/capacity/spec.js';
-import { parseDuration } from '../../core/duration.js';
-import { onAbort } from '../cancel.js';
-import { steadyNow } from '../clock.js';
-import { LONGEST_TIMER_MS } from '../deadline.js';
+import { AdaptiveLimit } from '../../core/adaptive/adaptive.js';
+import { type CapacitySpec, DEFAULT_MAX_WAIT, type SlotOutcome } from '../../core/adaptive/spec.js';
+import { parseDuration } from '../../core/text/duration.js';
+import { onAbort } from '../../runtime/cancel.js';
+import { steadyNow } from '../../runtime/clock.js';
+import { LONGEST_TIMER_MS } from '../../runtime/deadline.js';
 
 /** The room of one call. Leaving again does nothing. */
 export interface Slot {

@@ -1,14 +1,14 @@
 import type { ProtectCode } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
+import { pause, unlessAborted } from '../../runtime/cancel.js';
+import { within } from '../../runtime/deadline.js';
 import type { LocalBreaker } from '../breakers/local-breaker.js';
-import { pause, unlessAborted } from '../cancel.js';
-import { within } from '../deadline.js';
 import type { Client } from '../weir.js';
 import { Attempt } from './attempt.js';
+import { type Setback, setbackOf } from './attempt-failure.js';
 import type { Dependency } from './dependency.js';
 import { breakerKey, byHash, checkInstances } from './instances.js';
 import type { CallContext, ProtectOptions, Why } from './options.js';
-import { type Setback, setbackOf } from './setback.js';
 
 /** One `protect`: it chooses where each attempt goes, whether another follows, and what the caller gets. */
 export class Call<T, F> {

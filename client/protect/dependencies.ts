@@ -1,6 +1,6 @@
 import { unknownRule } from '../../core/error.js';
-import type { OnFailure } from '../../core/limit.js';
-import type { ProtectionSpec, Rules } from '../../core/rules.js';
+import type { OnFailure } from '../../core/limits/limit.js';
+import type { ProtectionSpec, Rules } from '../../core/rules/rules.js';
 import { Dependency } from './dependency.js';
 
 /** The dependencies that this process has called, by their breaker's name. */

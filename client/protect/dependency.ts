@@ -1,7 +1,7 @@
-import { parseDuration } from '../../core/duration.js';
 import { MAX_WAIT_MS } from '../../core/input.js';
-import type { OnFailure } from '../../core/limit.js';
-import type { ProtectionSpec } from '../../core/rules.js';
+import type { OnFailure } from '../../core/limits/limit.js';
+import type { ProtectionSpec } from '../../core/rules/rules.js';
+import { parseDuration } from '../../core/text/duration.js';
 import type { Breakers } from '../breakers/breakers.js';
 import type { LocalBreaker, Pass } from '../breakers/local-breaker.js';
 import { Bulkhead } from './bulkhead.js';

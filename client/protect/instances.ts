@@ -1,6 +1,6 @@
 import { quote } from '../../core/error.js';
-import { hash } from '../../core/hash.js';
 import { checkKey, checkLength, invalid } from '../../core/input.js';
+import { hash } from '../../core/sharding/hash.js';
 
 const MAX_INSTANCES = 1000;
 /** Lists that one dependency takes turns in. Past that, they all start afresh. */

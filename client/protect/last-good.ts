@@ -1,5 +1,5 @@
-import { parseDuration } from '../../core/duration.js';
-import type { LastGoodSpec } from '../../core/rules.js';
+import type { LastGoodSpec } from '../../core/rules/rules.js';
+import { parseDuration } from '../../core/text/duration.js';
 import type { Why } from './options.js';
 
 /** With its length first, no key can run into the cache key beside it. */

@@ -1,7 +1,7 @@
-import { parseDuration } from '../../core/duration.js';
 import { MAX_WAIT_MS } from '../../core/input.js';
-import { parsePercent } from '../../core/percent.js';
-import type { RetrySpec } from '../../core/rules.js';
+import type { RetrySpec } from '../../core/rules/rules.js';
+import { parseDuration } from '../../core/text/duration.js';
+import { parsePercent } from '../../core/text/percent.js';
 
 /** The budget looks back on one to two of these. */
 const PERIOD_MS = 5000;

@@ -1,4 +1,4 @@
-import type { Limit } from '../limit.js';
+import type { Limit } from '../limits/limit.js';
 import { KeyMap } from './key-map.js';
 import { type Admitted, MAX_ENTRIES_A_KEY, MAX_WRITE_BACK_ENTRIES, MAX_WRITE_BACK_KEYS } from './write-back.js';
 

@@ -1,7 +1,7 @@
-import { tokensIn } from '../leasing/terms.js';
-import { isBucket, type Limit } from '../limit.js';
-import type { Rule } from '../rules.js';
-import { RAISE, type Step, step, type Verdict, verdict } from '../step.js';
+import { tokensIn } from '../leases/terms.js';
+import { isBucket, type Limit } from '../limits/limit.js';
+import { RAISE, type Step, step, type Verdict, verdict } from '../limits/step.js';
+import type { Rule } from '../rules/rules.js';
 import { KeyMap } from './key-map.js';
 import { outlasts } from './lifetime.js';
 

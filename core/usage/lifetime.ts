@@ -1,6 +1,6 @@
 // How long usage counts, when its rule changes.
-import { isBucket, type Limit } from '../limit.js';
-import type { Rule } from '../rules.js';
+import { isBucket, type Limit } from '../limits/limit.js';
+import type { Rule } from '../rules/rules.js';
 
 /** Whether usage may count for longer under `after`. */
 export function outlasts(after: Limit, before: Limit): boolean {

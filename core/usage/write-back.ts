@@ -1,7 +1,7 @@
 // Charging the store for what was admitted without it. See `WriteBack` in limiter.proto.
-import { tokensIn } from '../leasing/terms.js';
-import { isBucket, type Limit } from '../limit.js';
-import { BACKDATE, type Step, step } from '../step.js';
+import { tokensIn } from '../leases/terms.js';
+import { isBucket, type Limit } from '../limits/limit.js';
+import { BACKDATE, type Step, step } from '../limits/step.js';
 
 export const MAX_WRITE_BACK_KEYS = 256;
 export const MAX_WRITE_BACK_ENTRIES = 2048;

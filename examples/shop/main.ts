@@ -2,8 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import { connect } from '../../client/index.js';
-import { assetPath } from '../../server/assets.js';
 import { startNode } from '../../server/index.js';
+import { assetPath } from '../../server/support/assets.js';
 import { listen } from './listen.js';
 import { orders } from './orders.js';
 import { payments } from './payments.js';

@@ -1,6 +1,6 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import { WeirError } from '../../core/error.js';
-import type { Problem, ProblemSource } from '../health/problem.js';
+import type { Problem, ProblemSource } from '../support/problem.js';
 
 /** An admin may do all that a client may. Nodes call each other as admins. */
 export type Role = 'client' | 'admin';

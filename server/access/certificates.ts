@@ -5,7 +5,7 @@ import { createSecureContext, type SecureContextOptions } from 'node:tls';
 import { ServerCredentials } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
 import { invalid } from '../../core/input.js';
-import { fingerprint, watch } from '../watch.js';
+import { fingerprint, watch } from '../support/watch.js';
 
 type Part = 'ca' | 'cert' | 'key' | 'clientCa';
 export type CertificateFiles = { readonly [part in Part]?: string | undefined };

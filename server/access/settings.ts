@@ -1,5 +1,5 @@
 import { invalid } from '../../core/input.js';
-import { type Address, formatAddress, isLoopback } from '../address.js';
+import { type Address, formatAddress, isLoopback } from '../support/address.js';
 import type { AccessSettings } from './access.js';
 import type { CertificateFiles } from './certificates.js';
 

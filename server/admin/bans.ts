@@ -1,8 +1,8 @@
 import { checkKey, invalid } from '../../core/input.js';
-import { parseIp } from '../../core/policy/address.js';
+import { parseIp } from '../../core/policies/address.js';
 import type { LiftBanRequest, LiftBanResponse, ListBansResponse } from '../../proto/gen/weir/v1/admin.js';
-import type { BanBoard } from '../bans/board.js';
-import type { Auditor } from './audit.js';
+import type { BanBoard } from '../bans/ban-list.js';
+import type { Auditor } from '../support/audit.js';
 import type { KeysAdmin } from './keys.js';
 
 export function listBans(board: BanBoard): ListBansResponse {

@@ -1,11 +1,11 @@
-import { isForced, type State } from '../../core/breaking/state.js';
+import { isForced, type State } from '../../core/breakers/state.js';
 import { quote } from '../../core/error.js';
 import { checkKey, invalid } from '../../core/input.js';
-import type { Rules } from '../../core/rules.js';
+import type { Rules } from '../../core/rules/rules.js';
 import type { ListBreakersResponse, SetBreakerRequest, SetBreakerResponse } from '../../proto/gen/weir/v1/admin.js';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
-import type { BreakerBoard } from '../breakers/board.js';
-import type { Auditor } from './audit.js';
+import type { BreakerBoard } from '../breakers/states.js';
+import type { Auditor } from '../support/audit.js';
 
 const SETTABLE = ['forced-open', 'forced-closed', 'closed'] as const;
 

@@ -1,5 +1,5 @@
 import { checkKey } from '../../core/input.js';
-import { counterId } from '../../core/step.js';
+import { counterId } from '../../core/limits/step.js';
 import type {
   InspectKeyRequest,
   InspectKeyResponse,
@@ -7,10 +7,10 @@ import type {
   ResetKeyResponse,
 } from '../../proto/gen/weir/v1/admin.js';
 import { PeerServiceService } from '../../proto/gen/weir/v1/peer.js';
-import type { Engine } from '../engine.js';
-import type { Peers } from '../peers.js';
-import type { RedisStore } from '../store/redis.js';
-import type { Auditor } from './audit.js';
+import type { Peers } from '../cluster/peers.js';
+import type { Engine } from '../engine/engine.js';
+import type { RedisStore } from '../store/redis/redis.js';
+import type { Auditor } from '../support/audit.js';
 import type { LocalAdmin } from './local.js';
 
 /** The calls that read and reset one key. */

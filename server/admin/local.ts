@@ -1,4 +1,3 @@
-import { steadyNow } from '../../client/clock.js';
 import type { NodeState } from '../../proto/gen/weir/v1/admin.js';
 import type {
   ForgetRequest,
@@ -6,9 +5,10 @@ import type {
   ListLeasesRequest,
   ListLeasesResponse,
 } from '../../proto/gen/weir/v1/peer.js';
-import type { Streams } from '../api/streams.js';
-import type { Engine } from '../engine.js';
-import type { Problem } from '../health/problem.js';
+import { steadyNow } from '../../runtime/clock.js';
+import type { Engine } from '../engine/engine.js';
+import type { Problem } from '../support/problem.js';
+import type { Streams } from '../sync/streams.js';
 
 /** Undefined for a store that the node does not use. */
 export interface Condition {

@@ -2,7 +2,7 @@ import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import type { DismissNodeRequest, DismissNodeResponse } from '../../proto/gen/weir/v1/admin.js';
 import type { LostNodes } from '../health/lost-nodes.js';
-import type { Auditor } from './audit.js';
+import type { Auditor } from '../support/audit.js';
 
 export async function dismissNode(
   lost: LostNodes,

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import { quote, unknownRule } from '../../core/error.js';
 import { checkCount, checkKey, invalid } from '../../core/input.js';
-import type { RuleSpec, RulesDocument } from '../../core/rules.js';
+import type { RuleSpec, RulesDocument } from '../../core/rules/rules.js';
 import type {
   ApplyRulesRequest,
   DiffRulesRequest,
@@ -15,10 +15,9 @@ import type {
   RuleChange,
   SetOverrideRequest,
 } from '../../proto/gen/weir/v1/admin.js';
-import type { RulesRecord } from '../coordination/records.js';
-import type { ClusterView } from '../coordination/view.js';
-import type { Edit, Editor } from '../rules/editor.js';
-import { readPart, readRules } from '../rules/jobs.js';
+import type { RulesRecord } from '../cluster/records.js';
+import type { ClusterView } from '../cluster/view.js';
+import { readPart, readRules } from '../config/jobs.js';
 import {
   type Change,
   changesBetween,
@@ -28,8 +27,9 @@ import {
   rulesById,
   SECTIONS,
   withRules,
-} from '../rules/layer.js';
-import { type AdminCaller, audit, describeCaller } from './audit.js';
+} from '../config/layer.js';
+import type { Edit, Editor } from '../rules/editor.js';
+import { type AdminCaller, audit, describeCaller } from '../support/audit.js';
 
 type Answer = Promise<{ result: EditResult }>;
 

@@ -1,5 +1,5 @@
 import type { GetStatusResponse, NodeState } from '../../proto/gen/weir/v1/admin.js';
-import type { ClusterView } from '../coordination/view.js';
+import type { ClusterView } from '../cluster/view.js';
 import type { Health } from '../health/health.js';
 import { addressesOf, ETCD_DOWN, redisDown } from '../health/problems.js';
 import type { LocalAdmin } from './local.js';

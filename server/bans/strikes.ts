@@ -1,7 +1,7 @@
-import type { Rules } from '../../core/rules.js';
-import { CHARGE, PEEK, type Store, step } from '../../core/step.js';
+import { CHARGE, PEEK, type Store, step } from '../../core/limits/step.js';
+import type { Rules } from '../../core/rules/rules.js';
 import type { Strikes } from '../../proto/gen/weir/v1/limiter.js';
-import type { BanBoard } from './board.js';
+import type { BanBoard } from './ban-list.js';
 
 /** Refusals from before a lift may still arrive for this long. */
 const IN_FLIGHT_MS = 10_000;

@@ -1,9 +1,9 @@
-import { Breaker } from '../../core/breaking/breaker.js';
-import { surplus } from '../../core/breaking/surplus.js';
-import { counterId } from '../../core/step.js';
+import { Breaker } from '../../core/breakers/breaker.js';
+import { surplus } from '../../core/breakers/surplus.js';
+import { counterId } from '../../core/limits/step.js';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
-import type { ClusterView } from '../coordination/view.js';
-import type { BreakerBoard } from './board.js';
+import type { ClusterView } from '../cluster/view.js';
+import type { BreakerBoard } from './states.js';
 
 const MAX_ACCOUNTS = 100_000;
 

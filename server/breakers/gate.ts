@@ -1,12 +1,12 @@
-import { steadyNow } from '../../client/clock.js';
-import { admit, type Block, blocked, blockOf, SOON_MS } from '../../core/breaking/admission.js';
-import { REPORT_MS } from '../../core/breaking/tally.js';
+import { admit, type Block, blocked, blockOf, SOON_MS } from '../../core/breakers/admission.js';
+import { REPORT_MS } from '../../core/breakers/outcome-window.js';
 import { checkKey, MAX_BATCH } from '../../core/input.js';
-import { counterId } from '../../core/step.js';
+import { counterId } from '../../core/limits/step.js';
 import { type BreakerId, type Probe, ReportRequest, type ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
-import type { ClusterView } from '../coordination/view.js';
-import type { BreakerBoard } from './board.js';
-import { type Entry, PASS } from './callers.js';
+import { steadyNow } from '../../runtime/clock.js';
+import type { ClusterView } from '../cluster/view.js';
+import { type Entry, PASS } from './caller-breakers.js';
+import type { BreakerBoard } from './states.js';
 
 const MAX_WELL = 10_000;
 

@@ -1,6 +1,6 @@
 // Leave to send one probe. It has nothing to do with the permits of a concurrency rule.
-import type { BreakerRule } from '../../core/breaking/rule.js';
-import { CHARGE, SETTLE, type Step, step } from '../../core/step.js';
+import type { BreakerRule } from '../../core/breakers/rule.js';
+import { CHARGE, SETTLE, type Step, step } from '../../core/limits/step.js';
 
 /** All that any owner needs to count the probe's outcome. A client holds it as opaque text. */
 export interface ProbePermit {

@@ -1,6 +1,6 @@
 // The flags, exit codes and help that the commands which talk to a node have in common.
 import type { Command } from 'commander';
-import { DEFAULT_PORT } from '../../core/host-port.js';
+import { DEFAULT_PORT } from '../../core/text/host-port.js';
 import { setting, switchFlag } from './flags.js';
 
 /** `later` tells a script that the same command may work then. `no` is an answer, such as a refusal. */

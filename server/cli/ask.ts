@@ -1,10 +1,10 @@
 // How a command reaches a node.
 import { Client, type MethodDefinition, type ServiceError, status } from '@grpc/grpc-js';
-import { Identity, type IdentityOptions } from '../../client/link/identity.js';
-import { DEFAULT_PORT } from '../../core/host-port.js';
-import { formatAddress, parseAddress } from '../address.js';
-import { USER_HEADER } from '../admin/audit.js';
-import { callUnary } from '../unary.js';
+import { DEFAULT_PORT } from '../../core/text/host-port.js';
+import { Identity, type IdentityOptions } from '../../wire/credentials.js';
+import { callUnary } from '../../wire/unary.js';
+import { formatAddress, parseAddress } from '../support/address.js';
+import { USER_HEADER } from '../support/audit.js';
 import { type AdminFlags, EXIT, Failure } from './admin.js';
 
 const TIMEOUT_MS = 10_000;

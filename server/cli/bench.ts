@@ -2,12 +2,12 @@ import { writeFile } from 'node:fs/promises';
 import { Command, Option } from 'commander';
 import { checkKey, invalid, MAX_COUNT } from '../../core/input.js';
 import { type AcquireRequest, LimiterServiceService as Limiter } from '../../proto/gen/weir/v1/limiter.js';
-import type { Target } from '../load/callers.js';
-import type { Run } from '../load/ghz.js';
-import type { Load } from '../load/run.js';
 import { type AdminFlags, adminCommand, EXIT, help } from './admin.js';
 import { addressesOf, ask, identityOf } from './ask.js';
 import { countUpTo, durationFlag } from './flags.js';
+import type { Target } from './load/callers.js';
+import type { Run } from './load/ghz.js';
+import type { Load } from './load/run.js';
 import { table } from './table.js';
 
 const DEFAULT_MS = 10_000;
@@ -81,11 +81,11 @@ async function bench(rule: string, given: Flags): Promise<void> {
 
   // The other commands start faster without these.
   const [{ openCallers }, { Results }, { runLoad }, { showProgress }, { ghzReport, postReport }] = await Promise.all([
-    import('../load/callers.js'),
-    import('../load/results.js'),
-    import('../load/run.js'),
-    import('../load/progress.js'),
-    import('../load/ghz.js'),
+    import('./load/callers.js'),
+    import('./load/results.js'),
+    import('./load/run.js'),
+    import('./load/progress.js'),
+    import('./load/ghz.js'),
   ]);
   const callers = await openCallers(target, connections);
   const results = new Results();

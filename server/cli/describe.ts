@@ -1,10 +1,10 @@
 import prettyMs from 'pretty-ms';
-import { type BreakerRule, type BreakerSpec, DEFAULT_FAILURE_RATE } from '../../core/breaking/rule.js';
-import type { SystemSpec } from '../../core/capacity/shedding.js';
+import type { SystemSpec } from '../../core/adaptive/shedding.js';
+import { type BreakerRule, type BreakerSpec, DEFAULT_FAILURE_RATE } from '../../core/breakers/rule.js';
 import { quote } from '../../core/error.js';
-import { LEASE_LIFETIME_MS, tokensIn, worthLeasing } from '../../core/leasing/terms.js';
-import { isBucket, type Limit, mostPerPeriod } from '../../core/limit.js';
-import type { Rules } from '../../core/rules.js';
+import { LEASE_LIFETIME_MS, tokensIn, worthLeasing } from '../../core/leases/terms.js';
+import { isBucket, type Limit, mostPerPeriod } from '../../core/limits/limit.js';
+import type { Rules } from '../../core/rules/rules.js';
 import { counted } from './output.js';
 
 function describeConcurrency(name: string, { limit, perMs, shadow }: Limit): string {

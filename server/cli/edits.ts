@@ -9,8 +9,8 @@ import {
   type ListRuleVersionsResponse,
   type RuleChange,
 } from '../../proto/gen/weir/v1/admin.js';
-import { readText } from '../rules/file.js';
-import { type Change, idOf, inDetail, type Section } from '../rules/layer.js';
+import { readText } from '../config/file.js';
+import { type Change, idOf, inDetail, type Section } from '../config/layer.js';
 import { type AdminFlags, adminCommand, EXIT } from './admin.js';
 import { ask } from './ask.js';
 import { countFlag } from './flags.js';

@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option } from 'commander';
-import { parseDuration } from '../../core/duration.js';
+import { parseDuration } from '../../core/text/duration.js';
 
 /** A flag that can also be given as a WEIR_* variable. */
 export function setting(flags: string, description: string): Option {

@@ -1,7 +1,7 @@
 import { format } from 'node:util';
 import { type Logger, pino } from 'pino';
-import { AUDIT } from '../admin/audit.js';
-import { destinationOf } from '../log.js';
+import { AUDIT } from '../support/audit.js';
+import { destinationOf } from '../support/log.js';
 
 /** The banner, Node's warnings and what libraries print must not hold up the node's exit either. */
 function redirectConsole(): void {

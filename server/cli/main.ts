@@ -3,7 +3,7 @@ import '../../client/ticks.js';
 
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
-import { assetPath } from '../assets.js';
+import { assetPath } from '../support/assets.js';
 import { acquireCommand } from './acquire.js';
 import { exitCodeOf } from './admin.js';
 import { bansCommand } from './bans.js';

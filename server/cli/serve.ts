@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { Command } from 'commander';
-import { DEFAULT_PORT } from '../../core/host-port.js';
-import { parseAddress } from '../address.js';
-import { HEADER_NAMES } from '../envoy/options.js';
+import { DEFAULT_PORT } from '../../core/text/host-port.js';
+import { HEADER_NAMES } from '../config/envoy/options.js';
 import type { NodeOptions } from '../options.js';
+import { parseAddress } from '../support/address.js';
 import { durationFlag, setting, switchFlag } from './flags.js';
 
 const DEFAULT_RULES = 'weir.yaml';

@@ -6,10 +6,10 @@ import type { Logger } from 'pino';
 import { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
 import type { Access } from '../access/access.js';
 import type { AdminMethod, AdminMethods } from '../admin/service.js';
-import { callerOf, only, ownNameOnly } from '../api/guards.js';
-import type { Routes } from '../api/http.js';
-import { type Env, jsonError, jsonService, type Method } from '../api/json.js';
-import { assetPath } from '../assets.js';
+import { assetPath } from '../support/assets.js';
+import { callerOf, only, ownNameOnly } from '../transport/http/guards.js';
+import { type Env, jsonError, jsonService, type Method } from '../transport/http/json.js';
+import type { Routes } from '../transport/http/server.js';
 
 const FILES: Record<string, [file: string, type: string]> = {
   '/': ['index.html', 'text/html; charset=utf-8'],

@@ -1,7 +1,7 @@
 // Changes of usage that need no admission: refunds, and costs that count even past the limit.
-import { decisionOf } from '../../core/decision.js';
-import { BACKDATE, PEEK, SETTLE, type Step, step } from '../../core/step.js';
-import type { Engine } from '../engine.js';
+import { decisionOf } from '../../core/limits/decision.js';
+import { BACKDATE, PEEK, SETTLE, type Step, step } from '../../core/limits/step.js';
+import type { Engine } from '../engine/engine.js';
 import type { Claim } from './claims.js';
 
 /** Takes each claim's cost off its key's newest usage, and gives the claim its decision. */

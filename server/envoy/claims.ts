@@ -1,8 +1,8 @@
 // Decides the descriptors of one request that met a limit.
 import type { Check } from '../../client/limits/limiter.js';
 import type { Client } from '../../client/weir.js';
-import type { Decision } from '../../core/decision.js';
-import type { Target } from './domains.js';
+import type { Decision } from '../../core/limits/decision.js';
+import type { Target } from '../config/envoy/domains.js';
 
 /** A descriptor's check. */
 export interface Claim extends Check {

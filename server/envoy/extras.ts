@@ -7,8 +7,8 @@ import {
   type RateLimitRequest,
   type Status,
 } from '../../proto/gen/envoy/service/ratelimit/v3/rls.js';
+import { MAX_UINT32, UNITS } from '../config/envoy/units.js';
 import type { Claim } from './claims.js';
-import { MAX_UINT32, UNITS } from './units.js';
 
 type Fields = Record<string, unknown>;
 /** For each descriptor, its claim if it has one. */

@@ -6,14 +6,14 @@ import {
   type RateLimitResponse,
   type Status,
 } from '../../proto/gen/envoy/service/ratelimit/v3/rls.js';
-import type { Shedder } from '../api/shedder.js';
-import type { Engine } from '../engine.js';
+import type { Match } from '../config/envoy/domains.js';
+import type { EnvoyModes } from '../config/envoy/options.js';
+import { MAX_UINT32 } from '../config/envoy/units.js';
+import type { Engine } from '../engine/engine.js';
+import type { Shedder } from '../overload/shedder.js';
 import { chargeUnpaid, giveBack } from './adjustments.js';
 import { type Claim, decideClaims } from './claims.js';
-import type { Match } from './domains.js';
 import { headersOf, metadataOf } from './extras.js';
-import type { EnvoyModes } from './options.js';
-import { MAX_UINT32 } from './units.js';
 
 const MAX_DESCRIPTORS = 1024;
 const NO_LIMIT: Status = { code: Code.OK, currentLimit: undefined, limitRemaining: 0, durationUntilReset: undefined };

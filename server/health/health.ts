@@ -1,11 +1,11 @@
-import type { Coordination } from '../coordination/coordination.js';
-import type { ClusterView } from '../coordination/view.js';
+import type { Coordination } from '../cluster/coordination.js';
+import type { Peers } from '../cluster/peers.js';
+import type { ClusterView } from '../cluster/view.js';
 import type { Settings } from '../options.js';
-import type { Peers } from '../peers.js';
-import type { RedisStore } from '../store/redis.js';
+import type { RedisStore } from '../store/redis/redis.js';
+import type { Problem, ProblemSource } from '../support/problem.js';
 import { LostNodes } from './lost-nodes.js';
 import { PeerStates } from './peer-states.js';
-import type { Problem, ProblemSource } from './problem.js';
 import { clusterProblems, ETCD_DOWN, ETCD_FULL, redisDown } from './problems.js';
 import { RedisSettings } from './redis-settings.js';
 import { RedisSharing } from './redis-sharing.js';

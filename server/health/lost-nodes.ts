@@ -1,8 +1,8 @@
 import type { LostNode } from '../../proto/gen/weir/v1/admin.js';
-import type { Coordination } from '../coordination/coordination.js';
-import { decodeRecord, encodeRecord, MEMBERS } from '../coordination/records.js';
+import type { Coordination } from '../cluster/coordination.js';
+import { decodeRecord, encodeRecord, MEMBERS } from '../cluster/records.js';
+import type { Problem, ProblemSource } from '../support/problem.js';
 import type { PeerStates } from './peer-states.js';
-import type { Problem, ProblemSource } from './problem.js';
 import { addressesOf } from './problems.js';
 
 const NODES = 'nodes/';

@@ -1,8 +1,8 @@
 import { NodeState } from '../../proto/gen/weir/v1/admin.js';
 import { PeerServiceService } from '../../proto/gen/weir/v1/peer.js';
-import type { Member } from '../coordination/records.js';
-import type { ClusterView } from '../coordination/view.js';
-import type { Peers } from '../peers.js';
+import type { Peers } from '../cluster/peers.js';
+import type { Member } from '../cluster/records.js';
+import type { ClusterView } from '../cluster/view.js';
 
 /** What the other members say of themselves. Their roles are as this node sees them. */
 export class PeerStates {

@@ -1,7 +1,7 @@
 // The problems that follow from the state of the stores and of the cluster.
 import type { NodeState } from '../../proto/gen/weir/v1/admin.js';
-import type { ClusterView } from '../coordination/view.js';
-import type { Problem } from './problem.js';
+import type { ClusterView } from '../cluster/view.js';
+import type { Problem } from '../support/problem.js';
 
 /** Each has a series from the start, so that Prometheus sees it begin. docs/health.md explains them. */
 export const KINDS: readonly string[] = [

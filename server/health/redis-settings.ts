@@ -1,13 +1,13 @@
 import { readFileSync } from 'node:fs';
 import type { Logger } from 'pino';
-import { steadyNow } from '../../client/clock.js';
-import { within } from '../../client/deadline.js';
 import { invalid } from '../../core/input.js';
-import { assetPath } from '../assets.js';
+import { steadyNow } from '../../runtime/clock.js';
+import { within } from '../../runtime/deadline.js';
 import type { Settings } from '../options.js';
-import type { Connection } from '../store/redis-connection.js';
-import { type Info, parseInfo, primariesOf } from '../store/redis-info.js';
-import type { Problem, ProblemSource } from './problem.js';
+import type { Connection } from '../store/redis/connection.js';
+import { type Info, parseInfo, primariesOf } from '../store/redis/info.js';
+import { assetPath } from '../support/assets.js';
+import type { Problem, ProblemSource } from '../support/problem.js';
 import { ANSWER_MS } from './repeat.js';
 
 const TRY_COMMANDS = readFileSync(assetPath('lua/commands.lua'), 'utf8');

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { invalid } from '../../core/input.js';
 import type { NodeState } from '../../proto/gen/weir/v1/admin.js';
-import type { ClusterView } from '../coordination/view.js';
+import type { ClusterView } from '../cluster/view.js';
+import type { Problem, ProblemSource } from '../support/problem.js';
 import type { PeerStates } from './peer-states.js';
-import type { Problem, ProblemSource } from './problem.js';
 import { addressesOf } from './problems.js';
 import type { Roster, RosterEntry } from './roster.js';
 

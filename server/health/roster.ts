@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
-import { within } from '../../client/deadline.js';
-import { assetPath } from '../assets.js';
-import { decodeRecord } from '../coordination/records.js';
-import type { Connection } from '../store/redis-connection.js';
+import { within } from '../../runtime/deadline.js';
+import { decodeRecord } from '../cluster/records.js';
+import type { Connection } from '../store/redis/connection.js';
+import { assetPath } from '../support/assets.js';
 import { ANSWER_MS } from './repeat.js';
 
 const SCRIPT = readFileSync(assetPath('lua/roster.lua'), 'utf8');

@@ -2,14 +2,14 @@ import { once } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
-import type { RulesDocument } from '../../core/rules.js';
-import type { Coordination } from '../coordination/coordination.js';
-import { RULES, type RulesRecord } from '../coordination/records.js';
-import type { ClusterView } from '../coordination/view.js';
-import { afterEdit } from './edits.js';
-import { checkLayered } from './jobs.js';
-import { type Change, changesBetween, summary } from './layer.js';
-import { Ledger } from './ledger.js';
+import type { RulesDocument } from '../../core/rules/rules.js';
+import type { Coordination } from '../cluster/coordination.js';
+import { RULES, type RulesRecord } from '../cluster/records.js';
+import type { ClusterView } from '../cluster/view.js';
+import { afterEdit } from '../config/edits.js';
+import { checkLayered } from '../config/jobs.js';
+import { type Change, changesBetween, summary } from '../config/layer.js';
+import { Ledger } from './history.js';
 
 /** How long this node's copy may take to show what etcd has. */
 const CATCH_UP_MS = 2000;

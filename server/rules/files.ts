@@ -1,11 +1,11 @@
 import type { Logger } from 'pino';
-import type { RulesDocument } from '../../core/rules.js';
-import type { Coordination } from '../coordination/coordination.js';
-import { ENVOY, encodeRecord, type FileKind, type Member, ROLLOUTS, RULES } from '../coordination/records.js';
-import type { ClusterView } from '../coordination/view.js';
-import type { EnvoyConfig } from '../envoy/config.js';
-import type { Problem, ProblemSource } from '../health/problem.js';
-import { digest } from './layer.js';
+import type { RulesDocument } from '../../core/rules/rules.js';
+import type { Coordination } from '../cluster/coordination.js';
+import { ENVOY, encodeRecord, type FileKind, type Member, ROLLOUTS, RULES } from '../cluster/records.js';
+import type { ClusterView } from '../cluster/view.js';
+import type { EnvoyConfig } from '../config/envoy/config.js';
+import { digest } from '../config/layer.js';
+import type { Problem, ProblemSource } from '../support/problem.js';
 import { Publisher } from './publisher.js';
 import { hasFile, Rollout } from './rollout.js';
 

@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
-import type { RulesDocument } from '../../core/rules.js';
-import { audit } from '../admin/audit.js';
-import type { Coordination } from '../coordination/coordination.js';
-import { RULES } from '../coordination/records.js';
-import type { ClusterView } from '../coordination/view.js';
-import { overFile } from './edits.js';
-import { checkLayered } from './jobs.js';
-import { changesBetween, digest, inDetail, summary } from './layer.js';
-import { Ledger } from './ledger.js';
+import type { RulesDocument } from '../../core/rules/rules.js';
+import type { Coordination } from '../cluster/coordination.js';
+import { RULES } from '../cluster/records.js';
+import type { ClusterView } from '../cluster/view.js';
+import { overFile } from '../config/edits.js';
+import { checkLayered } from '../config/jobs.js';
+import { changesBetween, digest, inDetail, summary } from '../config/layer.js';
+import { audit } from '../support/audit.js';
+import { Ledger } from './history.js';
 
 function faultIn(rules: RulesDocument): Promise<string | undefined> {
   return checkLayered(rules).then(

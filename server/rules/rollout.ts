@@ -1,6 +1,6 @@
-import type { Coordination } from '../coordination/coordination.js';
-import { encodeRecord, type FileKind, type Member, ROLLOUTS, type RolloutRecord } from '../coordination/records.js';
-import type { ClusterView } from '../coordination/view.js';
+import type { Coordination } from '../cluster/coordination.js';
+import { encodeRecord, type FileKind, type Member, ROLLOUTS, type RolloutRecord } from '../cluster/records.js';
+import type { ClusterView } from '../cluster/view.js';
 
 /** A superseded file returns once every node has had it for so long, as after a deploy is rolled back. */
 export const UNANIMOUS_MS = 60_000;

@@ -1,10 +1,10 @@
 import type { Logger } from 'pino';
-import type { RulesDocument } from '../../core/rules.js';
-import { checkRules } from '../../core/schema/document.js';
-import type { Membership } from '../coordination/membership.js';
-import { fingerprint, watch } from '../watch.js';
-import { readRulesFileAside, readText } from './file.js';
-import { parseRules } from './parse.js';
+import type { RulesDocument } from '../../core/rules/rules.js';
+import { checkRules } from '../../core/rules/schema/document.js';
+import { readRulesFileAside, readText } from '../config/file.js';
+import { parseRules } from '../config/parse.js';
+import { fingerprint, watch } from '../support/watch.js';
+import type { Membership } from './membership.js';
 
 /** A node's own rules, from a file or from code. */
 export interface RulesSource {

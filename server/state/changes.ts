@@ -1,7 +1,7 @@
-import type { Counter } from '../../core/counting/counter.js';
-import { EXPIRES_AT, WORTH } from '../../core/counting/rows.js';
-import type { BoundedTable, TableObserver } from '../../core/counting/table.js';
-import { ALGORITHMS } from '../../core/limit.js';
+import type { Counter } from '../../core/limits/counter.js';
+import { ALGORITHMS } from '../../core/limits/limit.js';
+import { EXPIRES_AT, WORTH } from '../../core/limits/memory-table/rows.js';
+import type { BoundedTable, TableObserver } from '../../core/limits/memory-table/table.js';
 import type { ClockStamp } from './clock-stamp.js';
 import { FrameWriter } from './frames.js';
 import { BLOCK, CLOCK, DELETION, OVERFLOW, PATCH, ROW, WITHIN_BURST } from './record-kinds.js';

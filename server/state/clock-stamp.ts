@@ -2,7 +2,7 @@
 // their starts, and saved times must be moved from the one clock to the other.
 import { readFileSync } from 'node:fs';
 import { uptime } from 'node:os';
-import { steadyNow } from '../../client/clock.js';
+import { steadyNow } from '../../runtime/clock.js';
 
 /** Two runs' clocks that are closer than this count as one. */
 const TOLERANCE_MS = 100;

@@ -1,10 +1,10 @@
 import { constants, type FileHandle, open, rename, stat } from 'node:fs/promises';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import { steadyNow } from '../../client/clock.js';
-import { EXPIRES_AT, WORTH } from '../../core/counting/rows.js';
-import { BoundedTable } from '../../core/counting/table.js';
 import { invalid } from '../../core/input.js';
+import { EXPIRES_AT, WORTH } from '../../core/limits/memory-table/rows.js';
+import { BoundedTable } from '../../core/limits/memory-table/table.js';
+import { steadyNow } from '../../runtime/clock.js';
 import { Changes } from './changes.js';
 import { type ClockStamp, isOutdated, shiftSince, stampNow } from './clock-stamp.js';
 import { syncFolderOf, unlessMissing } from './files.js';

@@ -1,6 +1,6 @@
-import { EXPIRES_AT } from '../../core/counting/rows.js';
-import type { BoundedTable } from '../../core/counting/table.js';
-import { ALGORITHMS, isBucket } from '../../core/limit.js';
+import { ALGORITHMS, isBucket } from '../../core/limits/limit.js';
+import { EXPIRES_AT } from '../../core/limits/memory-table/rows.js';
+import type { BoundedTable } from '../../core/limits/memory-table/table.js';
 import type { ClockStamp } from './clock-stamp.js';
 import type { FrameReader } from './frames.js';
 import { BLOCK, CLOCK, DELETION, OVERFLOW, PATCH, ROW, WITHIN_BURST } from './record-kinds.js';

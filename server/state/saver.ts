@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import { steadyNow } from '../../client/clock.js';
-import type { BoundedTable } from '../../core/counting/table.js';
-import { StateFileCoordination } from '../coordination/state-file.js';
-import type { Problem, ProblemSource } from '../health/problem.js';
+import type { BoundedTable } from '../../core/limits/memory-table/table.js';
+import { steadyNow } from '../../runtime/clock.js';
+import type { Problem, ProblemSource } from '../support/problem.js';
 import { CountersFile } from './counters-file.js';
 import { checkFolderOf } from './files.js';
 import { StateLock } from './lock.js';
+import { StateFileCoordination } from './state-file.js';
 
 const SAVE_MS = 250;
 /** A changed rules file comes into force just after the start, and may need counters that the saved rules do not. */

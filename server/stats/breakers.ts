@@ -1,10 +1,10 @@
-import { counterId } from '../../core/step.js';
+import { counterId } from '../../core/limits/step.js';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
 import type { BreakerStats, BreakerTransition, GetStatsResponse } from '../../proto/gen/weir/v1/stats.js';
 import { listBreakers } from '../admin/breakers.js';
-import type { BreakerRecord } from '../coordination/records.js';
-import type { ClusterView } from '../coordination/view.js';
-import type { Engine } from '../engine.js';
+import type { BreakerRecord } from '../cluster/records.js';
+import type { ClusterView } from '../cluster/view.js';
+import type { Engine } from '../engine/engine.js';
 
 const MAX_BREAKERS = 200;
 const MAX_TRANSITIONS = 100;

@@ -1,11 +1,11 @@
 import type { Access } from '../access/access.js';
-import type { Shedder } from '../api/shedder.js';
-import type { Streams } from '../api/streams.js';
-import type { Coordination } from '../coordination/coordination.js';
-import type { Engine } from '../engine.js';
+import type { Coordination } from '../cluster/coordination.js';
+import type { Engine } from '../engine/engine.js';
 import type { Health } from '../health/health.js';
+import type { Shedder } from '../overload/shedder.js';
 import type { MemoryStore } from '../store/memory.js';
-import type { RedisStore } from '../store/redis.js';
+import type { RedisStore } from '../store/redis/redis.js';
+import type { Streams } from '../sync/streams.js';
 import type { Metrics } from './metrics.js';
 
 interface Parts {

@@ -1,9 +1,9 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, type Metric, Registry } from 'prom-client';
-import type { Rules } from '../../core/rules.js';
+import type { Rules } from '../../core/rules/rules.js';
 import type { BreakerState, Outcomes, Usage } from '../../proto/gen/weir/v1/limiter.js';
-import type { Problem } from '../health/problem.js';
 import { KINDS } from '../health/problems.js';
-import type { Work } from './observer.js';
+import type { Work } from '../support/observer.js';
+import type { Problem } from '../support/problem.js';
 
 const STATES = ['closed', 'open', 'half-open', 'forced-open', 'forced-closed'];
 const SECONDS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1];

@@ -1,13 +1,13 @@
 import type { Logger } from 'pino';
-import { steadyNow } from '../../client/clock.js';
 import type { Outcomes, Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { GetStatsRequest, GetStatsResponse } from '../../proto/gen/weir/v1/stats.js';
+import { steadyNow } from '../../runtime/clock.js';
 import { listBreakers } from '../admin/breakers.js';
-import type { Engine } from '../engine.js';
+import type { Engine } from '../engine/engine.js';
+import type { Observer, Work } from '../support/observer.js';
 import { breakerStats, Transitions } from './breakers.js';
 import { History } from './history.js';
 import type { Metrics } from './metrics.js';
-import type { Observer, Work } from './observer.js';
 import { RefusalLog } from './refusal-log.js';
 import { BY_CALLS, BY_REFUSALS, KeySketch } from './sketch.js';
 

@@ -1,4 +1,4 @@
-import { counterId } from '../../core/step.js';
+import { counterId } from '../../core/limits/step.js';
 import type { KeyStats } from '../../proto/gen/weir/v1/stats.js';
 
 /** A key with more than one part in this many of a pane's weight is never lost. */

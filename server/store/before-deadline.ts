@@ -1,5 +1,5 @@
 import { stackless } from '../../core/error.js';
-import { forEachCharge, type Step, type Store, undoing, type Verdict } from '../../core/step.js';
+import { forEachCharge, type Step, type Store, undoing, type Verdict } from '../../core/limits/step.js';
 
 /**
  * The store, for a client that gives up at `notAfter`. It then decides the batch itself and writes back what it admits,

@@ -1,11 +1,11 @@
 import { getHeapStatistics } from 'node:v8';
 import type { Logger } from 'pino';
-import { steadyNow } from '../../client/clock.js';
-import { applySteps } from '../../core/counting/counters.js';
-import { BoundedTable, KEY_BYTES } from '../../core/counting/table.js';
-import type { Limit } from '../../core/limit.js';
-import { PEEK, type Step, type Store, step, type Verdict } from '../../core/step.js';
-import type { Problem, ProblemSource } from '../health/problem.js';
+import { applySteps } from '../../core/limits/apply-steps.js';
+import type { Limit } from '../../core/limits/limit.js';
+import { BoundedTable, KEY_BYTES } from '../../core/limits/memory-table/table.js';
+import { PEEK, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
+import { steadyNow } from '../../runtime/clock.js';
+import type { Problem, ProblemSource } from '../support/problem.js';
 
 export const DEFAULT_MAX_KEYS = 2_000_000;
 const SWEEP_MS = 1000;

@@ -1,5 +1,5 @@
-import { hash } from '../../core/hash.js';
-import type { Step, Verdict } from '../../core/step.js';
+import type { Step, Verdict } from '../../core/limits/step.js';
+import { hash } from '../../core/sharding/hash.js';
 
 /** Numbers a call to Redis. lua/call.lua reads it. */
 export interface Stamp {

@@ -8,7 +8,7 @@ import {
   type Store,
   undoing,
   type Verdict,
-} from '../../core/step.js';
+} from '../../core/limits/step.js';
 import { partitionOf } from './partition.js';
 
 /** Steps bound for one part, and where each stands in the whole batch. */

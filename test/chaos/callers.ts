@@ -1,7 +1,7 @@
 // Runs in a process of its own: SDK clients that call at a steady rate and note what they are told.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { steadyNow } from '../../client/clock.js';
 import { type Check, type ConnectOptions, connect, type Weir } from '../../client/index.js';
+import { steadyNow } from '../../runtime/clock.js';
 
 /** One kind of request, and how often each client makes it in a second. */
 export interface Flow {

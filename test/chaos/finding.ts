@@ -1,6 +1,6 @@
 import { sum } from '../../bench/rows.js';
-import { isBucket, type Limit } from '../../core/limit.js';
-import { Rules, type RulesDocument } from '../../core/rules.js';
+import { isBucket, type Limit } from '../../core/limits/limit.js';
+import { Rules, type RulesDocument } from '../../core/rules/rules.js';
 import { RULES, type Traffic } from './load.js';
 
 export const DEADLINE_MS = 250;

@@ -2,7 +2,7 @@
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { type ConnectOptions, connect, type Weir } from '../../client/index.js';
-import type { RulesDocument } from '../../core/rules.js';
+import type { RulesDocument } from '../../core/rules/rules.js';
 
 const AT_ONCE = 1000;
 let weir: Weir;

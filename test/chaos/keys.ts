@@ -1,8 +1,8 @@
 import { whole } from '../../bench/rows.js';
 import { startWorker, type Worker } from '../../bench/worker.js';
-import { KEY_BYTES } from '../../core/counting/table.js';
 import { MAX_KEY_LENGTH } from '../../core/input.js';
-import type { RulesDocument } from '../../core/rules.js';
+import { KEY_BYTES } from '../../core/limits/memory-table/table.js';
+import type { RulesDocument } from '../../core/rules/rules.js';
 import { DEFAULT_MAX_KEYS } from '../../server/store/memory.js';
 import { freePort, Program } from '../rig/processes.js';
 import { metric, rulesFile, until, WEIR } from '../rig/servers.js';

@@ -1,8 +1,8 @@
 import { sum } from '../../bench/rows.js';
 import { startWorker, type Worker } from '../../bench/worker.js';
-import { steadyNow } from '../../client/clock.js';
 import type { ConnectOptions } from '../../client/index.js';
-import type { RulesDocument } from '../../core/rules.js';
+import type { RulesDocument } from '../../core/rules/rules.js';
+import { steadyNow } from '../../runtime/clock.js';
 import type * as callers from './callers.js';
 
 const PROCESSES = 2;

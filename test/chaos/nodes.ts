@@ -1,9 +1,9 @@
 // Nodes that die, restart and join.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sum, whole } from '../../bench/rows.js';
-import { shardOf } from '../../core/shards.js';
-import { counterId } from '../../core/step.js';
-import type { Member, ShardMap } from '../../server/coordination/records.js';
+import { counterId } from '../../core/limits/step.js';
+import { shardOf } from '../../core/sharding/shards.js';
+import type { Member, ShardMap } from '../../server/cluster/records.js';
 import { TcpProxy } from '../rig/proxy.js';
 import { type Finding, judge } from './finding.js';
 import { flowsOn, Load } from './load.js';

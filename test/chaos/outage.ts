@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { steadyNow } from '../../client/clock.js';
-import type { RulesDocument } from '../../core/rules.js';
+import type { RulesDocument } from '../../core/rules/rules.js';
+import { steadyNow } from '../../runtime/clock.js';
 import { startCluster } from '../rig/servers.js';
 import type { Flow } from './callers.js';
 import { type Finding, judge } from './finding.js';

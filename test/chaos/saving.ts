@@ -3,9 +3,9 @@ import { existsSync, statSync } from 'node:fs';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pino } from 'pino';
-import { compileLimit } from '../../core/limit.js';
-import { CHARGE, step } from '../../core/step.js';
-import { LocalState } from '../../server/local-state.js';
+import { compileLimit } from '../../core/limits/limit.js';
+import { CHARGE, step } from '../../core/limits/step.js';
+import { LocalState } from '../../server/state/local-state.js';
 import { until } from '../rig/servers.js';
 import { weigh } from './flood.js';
 

@@ -2,8 +2,8 @@
 import { Etcd3 } from 'etcd3';
 import { sum } from '../../bench/rows.js';
 import type { ConnectOptions } from '../../client/index.js';
-import type { RulesDocument } from '../../core/rules.js';
-import { SHARDS } from '../../core/shards.js';
+import type { RulesDocument } from '../../core/rules/rules.js';
+import { SHARDS } from '../../core/sharding/shards.js';
 import { TcpProxy } from '../rig/proxy.js';
 import {
   metric,

@@ -1,8 +1,8 @@
 // What the faults of Redis share, whatever its topology.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { steadyNow } from '../../client/clock.js';
 import { connect } from '../../client/index.js';
-import type { RulesDocument } from '../../core/rules.js';
+import type { RulesDocument } from '../../core/rules/rules.js';
+import { steadyNow } from '../../runtime/clock.js';
 import { metric, type NodeProcess, rulesFile, spawnNode, startEtcd, until } from '../rig/servers.js';
 import { degradedAfter, type Finding, judge } from './finding.js';
 import { flowsOn, Load, RULES } from './load.js';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect, type Weir } from '../../client/index.js';
-import { TAGS } from '../../server/store/redis.js';
+import { TAGS } from '../../server/store/redis/redis.js';
 import { command, startRedisCluster, startSentinel } from '../rig/redis-topologies.js';
 import { until } from '../rig/servers.js';
 import type { Finding } from './finding.js';

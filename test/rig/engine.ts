@@ -1,9 +1,9 @@
 import { pino } from 'pino';
-import type { RulesDocument } from '../../core/rules.js';
-import { assembleEngine } from '../../server/assemble.js';
-import { InProcessCoordination } from '../../server/coordination/in-process.js';
-import { Membership } from '../../server/coordination/membership.js';
-import type { Engine } from '../../server/engine.js';
+import type { RulesDocument } from '../../core/rules/rules.js';
+import { InProcessCoordination } from '../../server/cluster/in-process.js';
+import { assembleEngine } from '../../server/engine/assemble.js';
+import type { Engine } from '../../server/engine/engine.js';
+import { Membership } from '../../server/rules/membership.js';
 import { MemoryStore } from '../../server/store/memory.js';
 import type { Stage } from './stage.js';
 

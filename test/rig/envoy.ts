@@ -6,7 +6,7 @@ import {
   type RateLimitResponse,
   RateLimitServiceClient,
 } from '../../proto/gen/envoy/service/ratelimit/v3/rls.js';
-import { requestFromJson, responseToJson } from '../../server/envoy/json.js';
+import { requestFromJson, responseToJson } from '../../server/transport/http/envoy-json.js';
 
 export interface JsonDescriptor {
   entries: { key: string; value: string }[];

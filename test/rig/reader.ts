@@ -4,7 +4,7 @@ import { copyFileSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from
 import { connect } from 'node:net';
 import { dirname, join } from 'node:path';
 import { stringify } from 'yaml';
-import { assetPath } from '../../server/assets.js';
+import { assetPath } from '../../server/support/assets.js';
 import { Authority } from './certificates.js';
 import { freePort, scratchFolder } from './processes.js';
 import { type Server, startEtcd, startRedis, until, WEIR } from './servers.js';

@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import { assetPath } from '../../server/assets.js';
+import { assetPath } from '../../server/support/assets.js';
 import { adopt } from './processes.js';
 
 const SDK: string = pathToFileURL(assetPath('dist/client/index.js')).href;

@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { RulesDocument } from '../../core/rules.js';
-import { assetPath } from '../../server/assets.js';
+import type { RulesDocument } from '../../core/rules/rules.js';
+import { assetPath } from '../../server/support/assets.js';
 import { freePort, Program, scratchFolder } from './processes.js';
 
 export const WEIR: string = assetPath('dist/server/cli/main.js');

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { pino } from 'pino';
 import { MemoryStore, type StoreClock } from '../../server/store/memory.js';
-import { RedisStore } from '../../server/store/redis.js';
+import { RedisStore } from '../../server/store/redis/redis.js';
 
 /** A whole hour, so that it starts a fixed window. */
 export const START = 1_800_000_000_000;

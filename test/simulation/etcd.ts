@@ -1,6 +1,6 @@
-import { within } from '../../client/deadline.js';
-import { Coordination, type Write } from '../../server/coordination/coordination.js';
-import { InProcessCoordination } from '../../server/coordination/in-process.js';
+import { within } from '../../runtime/deadline.js';
+import { Coordination, type Write } from '../../server/cluster/coordination.js';
+import { InProcessCoordination } from '../../server/cluster/in-process.js';
 import { world } from './globals.js';
 import { Pipe } from './network.js';
 import { Process } from './world.js';

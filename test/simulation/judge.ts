@@ -1,7 +1,7 @@
 import type { Transition } from '../../client/breakers/local-breaker.js';
 import type { Check } from '../../client/limits/limiter.js';
-import type { Decision } from '../../core/decision.js';
-import { counterId } from '../../core/step.js';
+import type { Decision } from '../../core/limits/decision.js';
+import { counterId } from '../../core/limits/step.js';
 import type { Caller } from './caller.js';
 import type { Cluster, Node } from './cluster.js';
 import { world } from './globals.js';

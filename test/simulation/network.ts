@@ -1,10 +1,10 @@
 // Stands in for gRPC's transport, so that the shipped Link, Stream, Session and Peer run on it unchanged.
 import { EventEmitter } from 'node:events';
 import { Client, connectivityState } from '@grpc/grpc-js';
-import { CHANNEL_OPTIONS } from '../../client/link/channel.js';
 import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 import { type ForwardRequest, type ForwardResponse, PeerServiceClient } from '../../proto/gen/weir/v1/peer.js';
-import type { Call } from '../../server/api/session.js';
+import type { Call } from '../../server/sync/session.js';
+import { CHANNEL_OPTIONS } from '../../wire/channel.js';
 import { world } from './globals.js';
 import type { Process } from './world.js';
 

@@ -1,18 +1,18 @@
 // Faults planted by hand, which the simulation must catch.
 import { Breakers } from '../../client/breakers/breakers.js';
 import { LocalBreaker } from '../../client/breakers/local-breaker.js';
+import { Link } from '../../client/connection/link.js';
+import { NodeClock } from '../../client/connection/node-clock.js';
+import { Stream } from '../../client/connection/stream.js';
 import { Outage } from '../../client/limits/outage.js';
-import { Link } from '../../client/link/link.js';
-import { NodeClock } from '../../client/link/node-clock.js';
-import { Stream } from '../../client/link/stream.js';
-import { Tally } from '../../core/breaking/tally.js';
-import { Lease } from '../../core/leasing/lease.js';
-import { LeasePlan } from '../../core/leasing/plan.js';
+import { Tally } from '../../core/breakers/outcome-window.js';
+import { Lease } from '../../core/leases/lease.js';
+import { LeasePlan } from '../../core/leases/plan.js';
 import { Backlog } from '../../core/usage/backlog.js';
 import { Rollout } from '../../server/rules/rollout.js';
-import { ExpiryKeeper } from '../../server/store/expiry-keeper.js';
-import { FailoverStore } from '../../server/store/failover-store.js';
-import { Handover } from '../../server/store/handover.js';
+import { ExpiryKeeper } from '../../server/store/failover/expiry-keeper.js';
+import { FailoverStore } from '../../server/store/failover/failover-store.js';
+import { Handover } from '../../server/store/failover/handover.js';
 import { Redis } from './redis.js';
 
 // biome-ignore lint/suspicious/noExplicitAny: a plant reaches into any method, private ones too

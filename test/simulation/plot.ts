@@ -1,5 +1,5 @@
 // The rules and the timeline of each seed.
-import type { RulesDocument } from '../../core/rules.js';
+import type { RulesDocument } from '../../core/rules/rules.js';
 
 export const HOT = { limit: 200, per: '1s', burst: 60 };
 export const LOGIN = { limit: 5, per: '1s' };

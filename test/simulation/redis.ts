@@ -1,7 +1,7 @@
-import { within } from '../../client/deadline.js';
-import type { Counter } from '../../core/counting/counter.js';
-import { applySteps, type CounterTable } from '../../core/counting/counters.js';
-import { BACKDATE, counterId, forEachCharge, type Step, type Verdict } from '../../core/step.js';
+import { applySteps, type CounterTable } from '../../core/limits/apply-steps.js';
+import type { Counter } from '../../core/limits/counter.js';
+import { BACKDATE, counterId, forEachCharge, type Step, type Verdict } from '../../core/limits/step.js';
+import { within } from '../../runtime/deadline.js';
 import { NotRun, type Partition, type Probe, type SharedStore, type Stamp } from '../../server/store/partition.js';
 import { EPOCH, world } from './globals.js';
 import { Pipe } from './network.js';

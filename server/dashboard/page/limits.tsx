@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
-import { algorithmOf } from '../../../core/limit.js';
-import type { RuleSpec } from '../../../core/rules.js';
+import { algorithmOf } from '../../../core/limits/limit.js';
+import type { RuleSpec } from '../../../core/rules/rules.js';
 import type { RuleId } from '../../../proto/gen/weir/v1/admin.js';
 import type { RuleStats } from '../../../proto/gen/weir/v1/stats.js';
 import { amount, counted, timeOfDay, visible } from './format.js';

@@ -1,4 +1,4 @@
-import type { RulesDocument } from '../../../core/rules.js';
+import type { RulesDocument } from '../../../core/rules/rules.js';
 import type { GetStatusResponse, RuleId, RulesVersion } from '../../../proto/gen/weir/v1/admin.js';
 import type { Ban, BreakerState } from '../../../proto/gen/weir/v1/limiter.js';
 import type { GetStatsResponse } from '../../../proto/gen/weir/v1/stats.js';

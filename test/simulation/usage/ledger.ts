@@ -1,6 +1,6 @@
-import type { Decision } from '../../../core/decision.js';
-import type { RulesDocument } from '../../../core/rules.js';
-import { counterId } from '../../../core/step.js';
+import type { Decision } from '../../../core/limits/decision.js';
+import { counterId } from '../../../core/limits/step.js';
+import type { RulesDocument } from '../../../core/rules/rules.js';
 import type { Node } from '../cluster.js';
 import { world } from '../globals.js';
 import type { Redis } from '../redis.js';

@@ -1,0 +1,245 @@
+import { randomInt, randomUUID } from 'node:crypto';
+import { WeirError } from '../../core/error.js';
+import { forEachCharge, type Step, type Verdict } from '../../core/limits/step.js';
+import type { ReportResponse, Settlement, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import { Deadlines } from '../../runtime/deadline.js';
+import { decodeVerdicts, encodeBatch } from '../../wire/columns.js';
+import type { Identity } from '../../wire/credentials.js';
+import { type Request, Stream, type StreamEvents } from './stream.js';
+import { type Report, reportSigner, type Upstream } from './upstream.js';
+
+/** An attempt this slow does not hold up the next address. */
+const STAGGER_MS = 100;
+const ATTEMPT_MS = 2000;
+const FIRST_RETRY_MS = 50;
+const LONGEST_RETRY_MS = 1000;
+/** One name or load balancer may stand for many nodes. */
+const CHOOSY_TRIES = 6;
+/** How long a stream that has been left stays open for answers that are overdue. */
+const LINGER_MS = 10_000;
+/** Timers run late, and a degraded decision must still arrive within the deadline. */
+const USABLE_PART = 0.9;
+
+export interface LinkEvents {
+  push(message: SyncResponse): void;
+  /** No node serves this client, and one has turned its credentials down. Comes again with each search. */
+  denied(error: WeirError): void;
+}
+
+/** One pass over the addresses. The first node to speak wins. */
+interface Search {
+  /** Each with the function that cancels its deadline. */
+  readonly attempts: Map<Stream, () => void>;
+  untried: number;
+  /** The present node still serves, so only one that is not crowded will do. */
+  choosy: boolean;
+  stagger: NodeJS.Timeout | undefined;
+  /** A node turned this client's credentials down. */
+  denial?: WeirError;
+  readonly done: Promise<void>;
+  finish(): void;
+}
+
+/** Keeps one stream open to some node. A request that gets no answer is not sent again, since it may have been charged. */
+export class Link implements Upstream {
+  private stream: Stream | undefined;
+  private search: Search | undefined;
+  private next: number;
+  private failures = 0;
+  private retry: NodeJS.Timeout | undefined;
+  private suspect = false;
+  private closed = false;
+  private known = { rules: '', rulesRevision: 0 };
+  private readonly deadlines = new Deadlines();
+  private readonly attemptDeadlines = new Deadlines(false);
+  private readonly timeoutMs: number;
+  private readonly sign = reportSigner(randomUUID());
+  private readonly events: StreamEvents = {
+    push: (stream, message) => this.pushed(stream, message),
+    silent: (stream) => {
+      if (stream !== this.stream) return;
+      this.suspect = true;
+      this.find();
+    },
+    ended: (stream, error) => this.ended(stream, error),
+  };
+
+  readonly remote = true;
+  down = true;
+  /** Why the last stream or attempt ended. */
+  lastError: WeirError | undefined;
+
+  constructor(
+    private readonly addresses: readonly string[],
+    private readonly identity: Identity,
+    deadlineMs: number,
+    private readonly listener: LinkEvents,
+  ) {
+    this.timeoutMs = deadlineMs * USABLE_PART;
+    this.next = randomInt(addresses.length);
+  }
+
+  /** The node that this client talks to. */
+  get address(): string | undefined {
+    return this.stream?.address;
+  }
+
+  /** Why the search under way has been turned down, if it has. */
+  get denial(): WeirError | undefined {
+    return this.search?.denial;
+  }
+
+  /** Resolves once a node has answered or each address has failed. The search goes on after a failure. */
+  find(choosy: boolean = false): Promise<void> {
+    const { search } = this;
+    if (search?.choosy && !choosy) {
+      search.choosy = false;
+      search.untried = this.addresses.length;
+      this.attempt(search);
+    }
+    if (search) return search.done;
+    if (this.closed) return Promise.resolve();
+    clearTimeout(this.retry);
+    let finish = (): void => {};
+    const done = new Promise<void>((resolve) => {
+      finish = resolve;
+    });
+    const untried = Math.max(this.addresses.length, choosy ? CHOOSY_TRIES : 0);
+    this.search = { attempts: new Map(), untried, choosy, stagger: undefined, done, finish };
+    this.attempt(this.search);
+    return done;
+  }
+
+  async apply(steps: readonly Step[], startedAt: number): Promise<Verdict[]> {
+    const late: Request['late'] = (stream, { verdicts }) => this.undo(stream, steps, decodeVerdicts(verdicts!));
+    return decodeVerdicts((await this.request({ batch: encodeBatch(steps), late }, startedAt)).verdicts!);
+  }
+
+  async report(report: Report): Promise<ReportResponse> {
+    return (await this.request({ report: this.sign(report) }, performance.now())).report!;
+  }
+
+  close(): void {
+    this.closed = true;
+    this.down = true;
+    clearTimeout(this.retry);
+    this.endSearch();
+    this.stream?.retire(0);
+    this.stream = undefined;
+  }
+
+  /** These checks were decided here after all, and what was admitted is written back. So the node's charges go. */
+  private undo(stream: Stream, steps: readonly Step[], verdicts: readonly Verdict[]): void {
+    const settlements: Settlement[] = [];
+    forEachCharge(steps, verdicts, ({ limit: { rule }, key }, charged, { at, degraded }) => {
+      if (!degraded) settlements.push({ rule, key, charged, chargedAt: at, cost: 0, id: '', renew: false });
+    });
+    if (settlements.length > 0) stream.request({ report: this.sign({ settlements }) }, LINGER_MS).catch(() => {});
+  }
+
+  private request(request: Request, startedAt: number): Promise<SyncResponse> {
+    const leftMs = this.timeoutMs - this.deadlines.since(startedAt);
+    if (this.stream) {
+      if (leftMs > 0) return this.stream.request(request, leftMs);
+      // The call has spent its time waiting for a renewal that never came.
+      return Promise.reject(new WeirError('unavailable', `${this.stream.address} did not answer in time`));
+    }
+    if (this.down) return Promise.reject(this.lastError ?? new WeirError('unavailable', 'no node has answered yet'));
+    return this.deadlines.within(Math.max(0, leftMs), 'the cluster', this.find(), this.timeoutMs).then(
+      () => this.request(request, startedAt),
+      (error) => {
+        this.down = this.stream === undefined;
+        throw error;
+      },
+    );
+  }
+
+  private attempt(search: Search): void {
+    clearTimeout(search.stagger);
+    if (search.untried === 0) return;
+    search.untried--;
+    this.next = (this.next + 1) % this.addresses.length;
+    const stream = new Stream(this.addresses[this.next]!, this.identity, this.deadlines, this.timeoutMs, this.events);
+    search.attempts.set(
+      stream,
+      this.attemptDeadlines.start(ATTEMPT_MS, () => stream.end(new Error('no answer'))),
+    );
+    search.stagger = setTimeout(() => this.attempt(search), STAGGER_MS).unref();
+  }
+
+  private pushed(stream: Stream, message: SyncResponse): void {
+    const first = this.search?.attempts.has(stream);
+    if (first) {
+      const objection = this.objectionTo(message);
+      if (objection) {
+        stream.end(new Error(objection));
+        return;
+      }
+      const previous = this.stream;
+      this.stream = stream;
+      this.next = this.addresses.indexOf(stream.address);
+      this.down = false;
+      this.suspect = false;
+      this.failures = 0;
+      this.endSearch();
+      previous?.retire(LINGER_MS);
+    }
+    if (stream !== this.stream) return;
+    if (message.rules !== '') this.learn(message);
+    this.listener.push(message);
+    if (message.move) this.find();
+    else if (message.crowded && !first) this.find(true);
+  }
+
+  /** The same rules from a node that cannot date them keep their revision. */
+  private learn({ rules, rulesRevision }: SyncResponse): void {
+    if (rules !== this.known.rules || rulesRevision > 0) this.known = { rules, rulesRevision };
+  }
+
+  /** Why not to take the node that sent this first message. */
+  private objectionTo({ crowded, complete, rules, rulesRevision }: SyncResponse): string | undefined {
+    if (this.search?.choosy && (crowded || !complete)) return 'it is no better than the present node';
+    const older = !complete && rulesRevision < this.known.rulesRevision && rules !== this.known.rules;
+    return older ? 'it is out of touch with etcd, and has older rules' : undefined;
+  }
+
+  private ended(stream: Stream, error: WeirError): void {
+    const search = this.search;
+    if (stream === this.stream) {
+      this.lastError = error;
+      this.stream = undefined;
+      this.find();
+    } else if (search?.attempts.has(stream)) {
+      this.lastError = error;
+      if (error.code === 'unauthenticated') search.denial = error;
+      search.attempts.get(stream)!();
+      search.attempts.delete(stream);
+      this.attempt(search);
+      if (search.attempts.size === 0) this.foundNothing(search);
+    }
+  }
+
+  private foundNothing({ denial }: Search): void {
+    this.endSearch();
+    if (this.stream && !this.suspect) return;
+    const silent = this.stream;
+    this.stream = undefined;
+    this.down = true;
+    silent?.retire(LINGER_MS);
+    const ceiling = Math.min(LONGEST_RETRY_MS, FIRST_RETRY_MS * 2 ** this.failures++);
+    this.retry = setTimeout(() => this.find(), (ceiling * (1 + Math.random())) / 2).unref();
+    if (denial) this.listener.denied(denial);
+  }
+
+  private endSearch(): void {
+    const search = this.search;
+    if (search === undefined) return;
+    this.search = undefined;
+    clearTimeout(search.stagger);
+    for (const [stream, cancel] of search.attempts) {
+      cancel();
+      if (stream !== this.stream) stream.end();
+    }
+    search.finish();
+  }
+}

@@ -1,0 +1,238 @@
+import type { Socket } from 'node:net';
+import { Client, type ClientDuplexStream, type ServiceError, status } from '@grpc/grpc-js';
+import { type ErrorCode, stackless, WeirError } from '../../core/error.js';
+import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import type { Deadlines } from '../../runtime/deadline.js';
+import { exposingSocket } from '../../wire/channel.js';
+import type { Identity } from '../../wire/credentials.js';
+import { LIMITER_SERVICE } from '../../wire/serializers.js';
+import { NodeClock } from './node-clock.js';
+import { SendWindow } from './send-window.js';
+
+export interface Request extends Pick<SyncRequest, 'batch' | 'report'> {
+  /** Gets the verdicts of a batch that had been given up. */
+  readonly late?: (stream: Stream, response: SyncResponse) => void;
+}
+
+export interface StreamEvents {
+  push(stream: Stream, message: SyncResponse): void;
+  /** A request ran out of time and the node said nothing at all meanwhile. */
+  silent(stream: Stream): void;
+  ended(stream: Stream, error: WeirError): void;
+}
+
+/** Its times are on the clock of `Deadlines`. */
+interface Pending {
+  readonly id: number;
+  readonly checks: number;
+  readonly request: Request;
+  readonly askedAt: number;
+  /** `askedAt` by `performance.now()`. */
+  readonly madeAt: number;
+  resolve(response: SyncResponse): void;
+  reject(error: Error): void;
+  cancel(): void;
+  dueAt: number;
+  /** It is in the window's queue. */
+  waiting: boolean;
+  /** How many messages had come when its time began. */
+  received: number;
+}
+
+const MAX_UNSENT = 1024;
+/** A caller that overloads its node is busy, so its timers run far later than usual. Its batches get less of their time. */
+const OVERLOADED_PART = 0.75;
+
+/**
+ * One `Sync` stream on a connection of its own. Only a request that waits keeps the process alive.
+ *
+ * A request fails only for time that is the node's fault. Its deadline does not run while this process is stalled, nor
+ * while it waits behind this client's other batches and the node is answering those. In an overload nothing waits.
+ */
+export class Stream {
+  private readonly client: Client;
+  private readonly call: ClientDuplexStream<SyncRequest, SyncResponse>;
+  private readonly pending = new Map<number, Pending>();
+  /** Batches with no answer yet, including those that have been given up. */
+  private readonly sent = new Map<number, { readonly batch: Pending; readonly at: number; readonly realAt: number }>();
+  private readonly window: SendWindow<Pending>;
+  private readonly nodeClock = new NodeClock();
+  private readonly openedAt = performance.now();
+  /** When a batch was last decided in time. */
+  private progressAt = Number.NEGATIVE_INFINITY;
+  private socket: Socket | undefined;
+  private lastId = 0;
+  private received = 0;
+  private retired = false;
+  private lingering = false;
+  private ended = false;
+
+  constructor(
+    readonly address: string,
+    identity: Identity,
+    private readonly deadlines: Deadlines,
+    private readonly timeoutMs: number,
+    private readonly events: StreamEvents,
+  ) {
+    this.window = new SendWindow(timeoutMs, () => deadlines.now());
+    const exposing = exposingSocket(identity.credentials(), (socket) => {
+      this.socket = socket;
+    });
+    this.client = new Client(address, exposing, identity.channelOptions);
+    const { path, requestSerialize, responseDeserialize } = LIMITER_SERVICE.sync;
+    this.call = this.client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, identity.metadata());
+    this.call.on('data', (message: SyncResponse) => this.receive(message));
+    this.call.on('error', (error) => this.end(error));
+    this.call.on('end', () => this.end());
+  }
+
+  request(request: Request, leftMs: number): Promise<SyncResponse> {
+    const { batch, report } = request;
+    if (batch ? this.window.refuses() : this.call.writableLength > MAX_UNSENT) {
+      if (batch) this.shed();
+      return Promise.reject(this.overload());
+    }
+    return new Promise((resolve, reject) => {
+      this.lastId = (this.lastId % 0x3fffffff) + 1;
+      const { lastId: id, received } = this;
+      const checks = batch?.keys.length ?? 0;
+      const waiting = batch !== undefined && this.window.full;
+      const askedAt = this.deadlines.now();
+      const cancel = this.deadlines.start(leftMs * OVERLOADED_PART, () => this.review(pending), this.timeoutMs);
+      const times = { askedAt, dueAt: askedAt + leftMs, madeAt: performance.now() };
+      const pending: Pending = { id, request, checks, waiting, received, resolve, reject, cancel, ...times };
+      this.pending.set(id, pending);
+      if (!batch) this.call.write({ id, report, notAfter: 0 });
+      else if (waiting) this.window.add(pending);
+      else this.send(pending);
+    });
+  }
+
+  /** Ends the stream once the requests on it have their answers. It waits up to `lingerMs` for overdue ones. */
+  retire(lingerMs: number): void {
+    this.retired = true;
+    this.lingering = lingerMs > 0 && this.sent.size > 0;
+    const stopWaiting = (): void => {
+      this.lingering = false;
+      this.endIfIdle();
+    };
+    if (this.lingering) setTimeout(stopWaiting, lingerMs).unref();
+    this.endIfIdle();
+  }
+
+  end(cause: Error = new Error('the stream was closed')): void {
+    if (this.ended) return;
+    this.ended = true;
+    const code = (cause as ServiceError).code === status.UNAUTHENTICATED ? 'unauthenticated' : 'unavailable';
+    const error = new WeirError(code, `${this.address}: ${cause.message}`, { cause });
+    for (const id of this.pending.keys()) this.take(id)?.reject(error);
+    this.call.cancel();
+    this.client.close();
+    this.socket?.unref();
+    this.events.ended(this, error);
+  }
+
+  private receive(message: SyncResponse): void {
+    if (this.ended) return;
+    const { id, fault, time } = message;
+    const sent = this.sent.get(id);
+    if (this.received++ === 0) this.socket?.unref();
+    if (sent || this.received === 1) this.nodeClock.follow(time, sent?.realAt ?? this.openedAt);
+    if (id === 0) {
+      this.events.push(this, message);
+      return;
+    }
+    const pending = this.pending.get(id);
+    const now = this.deadlines.now();
+    // After either fault nothing was charged, so the batch may go again.
+    const again = sent && pending && !this.window.overloaded && now < pending.dueAt ? fault?.code : undefined;
+    const ownBurst = again === 'overloaded' && (this.window.heavy || this.progressAt > pending!.askedAt);
+    if (sent) {
+      this.sent.delete(id);
+      this.window.answered(sent.batch.checks, fault?.code === 'overloaded' ? this.timeoutMs : now - sent.at);
+      if (pending && !fault) this.progressAt = now;
+    }
+    if (again === 'late') {
+      // It has time left, so this process stalled with the batch unsent, and may do so again.
+      this.send(pending!, 2 * (performance.now() - sent!.realAt));
+    } else if (ownBurst) {
+      pending!.waiting = true;
+      this.window.putBack(pending!);
+    } else if (fault) {
+      this.take(id)?.reject(new WeirError(fault.code as ErrorCode, fault.message));
+    } else if (pending) {
+      this.take(id)!.resolve(message);
+    } else {
+      sent?.batch.request.late?.(this, message);
+    }
+    this.fillWindow();
+    this.endIfIdle();
+  }
+
+  /** If the node runs the batch within `graceMs` after it has been given up, the request's `late` is told. */
+  private send(batch: Pending, graceMs: number = 0): void {
+    const at = this.deadlines.now();
+    const realAt = performance.now();
+    const notAfter = this.nodeClock.timeAt(realAt + batch.dueAt - at + graceMs);
+    this.window.sent(batch.checks);
+    this.sent.set(batch.id, { batch, at, realAt });
+    this.call.write({ id: batch.id, batch: batch.request.batch, notAfter });
+  }
+
+  private fillWindow(): void {
+    while (!this.window.full) {
+      const batch = this.window.next();
+      if (batch === undefined) return;
+      this.prolong(batch);
+      batch.waiting = false;
+      this.send(batch);
+    }
+  }
+
+  /** The time of a batch in the queue begins anew whenever the node answers one before it. */
+  private prolong(batch: Pending): void {
+    if (this.progressAt < batch.askedAt || this.progressAt + this.timeoutMs <= batch.dueAt) return;
+    batch.dueAt = this.progressAt + this.timeoutMs;
+    batch.received = this.received;
+  }
+
+  /** Gives a request up, or waits for the rest of its time. */
+  private review(pending: Pending): void {
+    if (pending.waiting) this.prolong(pending);
+    const leftMs = pending.dueAt - this.deadlines.now();
+    if (leftMs > 0 && !(pending.request.batch && this.window.overloaded)) {
+      pending.cancel = this.deadlines.start(leftMs, () => this.review(pending), this.timeoutMs);
+      return;
+    }
+    this.take(pending.id)!.reject(new WeirError('unavailable', `${this.address} did not answer in time`));
+    const waitedEnough = leftMs <= this.timeoutMs * (1 - OVERLOADED_PART);
+    if (waitedEnough && this.received === pending.received) this.events.silent(this);
+    this.endIfIdle();
+  }
+
+  /** In an overload, gives up the queue and the batches that have had their time. */
+  private shed(): void {
+    for (let batch = this.window.next(); batch; batch = this.window.next())
+      this.take(batch.id)!.reject(this.overload());
+    for (const pending of this.pending.values()) {
+      if (performance.now() - pending.madeAt < this.timeoutMs * OVERLOADED_PART) break;
+      if (pending.request.batch) this.review(pending);
+    }
+  }
+
+  private overload(): WeirError {
+    return stackless('overloaded', `${this.address} is overloaded`);
+  }
+
+  private take(id: number): Pending | undefined {
+    const pending = this.pending.get(id);
+    this.pending.delete(id);
+    pending?.cancel();
+    if (pending?.waiting) this.window.remove(pending);
+    return pending;
+  }
+
+  private endIfIdle(): void {
+    if (this.retired && this.pending.size === 0 && !(this.lingering && this.sent.size > 0)) this.end();
+  }
+}

@@ -1,0 +1,180 @@
+import { MAX_BATCH } from '../../core/input.js';
+import { Lease } from '../../core/leases/lease.js';
+import { SYNC_MS, worthLeasing } from '../../core/leases/terms.js';
+import type { Limit } from '../../core/limits/limit.js';
+import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
+import type { Upstream } from '../connection/upstream.js';
+import type { LocalRule } from '../limits/local-rule.js';
+
+export const MAX_LEASES = 10_000;
+/** Past this many renewals under way, no more are hurried. They would time out, and their grants be lost. */
+const MAX_RENEWING = 2 * MAX_BATCH;
+/** A message costs as much as a hundred renewals, so past this many leases, new ones wait a round for company. */
+const FEW_LEASES = 64;
+/** How long a limit whose lease was too slow goes without new ones. */
+const SLOW_PAUSE_MS = 10_000;
+
+/** Keeps this process's leases renewed. */
+export class Leases {
+  private readonly all = new Map<Lease, LocalRule>();
+  private readonly renewing = new Set<Lease>();
+  private readonly waiting = new Map<Lease, (() => void)[]>();
+  private readonly urgent = new Set<Lease>();
+  private readonly messages = new Set<Promise<void>>();
+  private readonly pausedUntil = new WeakMap<Limit, number>();
+  /** New leases that wait for the timer. */
+  private opening = 0;
+  private closed = false;
+  private timer: NodeJS.Timeout | undefined;
+  private timerAt = Number.POSITIVE_INFINITY;
+
+  constructor(
+    private readonly upstream: Upstream,
+    private readonly takeUsage: () => Usage[],
+  ) {}
+
+  get size(): number {
+    return this.all.size;
+  }
+
+  /** Asks for a lease on a key that has had this many calls of late, if one would pay. */
+  open(local: LocalRule, limit: Limit, key: string, cost: number, calls: number): void {
+    if (this.closed || this.upstream.down || this.all.size >= MAX_LEASES || this.crowded) return;
+    if (!worthLeasing(limit, 1, cost)) return;
+    const now = performance.now();
+    const pausedUntil = this.pausedUntil.get(limit) ?? Number.NEGATIVE_INFINITY;
+    if (now < pausedUntil) return;
+    const lease = new Lease(limit, key, now, local.runs);
+    if (now < pausedUntil + SLOW_PAUSE_MS) lease.expectSlow();
+    lease.ask(cost * calls, calls);
+    local.leases.set(key, lease);
+    this.all.set(lease, local);
+    if (this.all.size <= FEW_LEASES) {
+      this.hurry(lease);
+    } else {
+      this.opening++;
+      this.schedule(lease.renewAt + SYNC_MS);
+    }
+  }
+
+  /** For a lease that has run dry: renews it if that may help. True if a renewal is on its way. */
+  refill(lease: Lease): boolean {
+    if (lease.slow) return false;
+    if (this.renewing.has(lease)) return true;
+    if (this.closed || this.crowded || !lease.miss()) return false;
+    this.hurry(lease);
+    return true;
+  }
+
+  /** Calls `resume` when the renewal that `refill` promised has an outcome. */
+  afterRenewal(lease: Lease, resume: () => void): void {
+    const waiting = this.waiting.get(lease);
+    if (waiting) waiting.push(resume);
+    else this.waiting.set(lease, [resume]);
+  }
+
+  /** Applies a changed rule, or with no limit for a key any more, ends its lease. */
+  change(local: LocalRule, limitFor: (key: string) => Limit | undefined): void {
+    for (const lease of local.leases.values()) {
+      const limit = limitFor(lease.key);
+      if (JSON.stringify(limit) === JSON.stringify(lease.limit)) continue;
+      lease.change(limit ?? { ...lease.limit, leased: false }, performance.now());
+      this.hurry(lease);
+    }
+  }
+
+  /** Hands back every token. */
+  async close(): Promise<void> {
+    this.closed = true;
+    clearTimeout(this.timer);
+    // A grant can be handed back only once it is here.
+    await Promise.all(this.messages);
+    this.renew([...this.all.keys()], true);
+    await Promise.all(this.messages);
+  }
+
+  private get crowded(): boolean {
+    return this.renewing.size + this.urgent.size + this.opening >= MAX_RENEWING;
+  }
+
+  private hurry(lease: Lease): void {
+    if (this.urgent.size === 0) {
+      setImmediate(() => {
+        const leases = [...this.urgent].filter((due) => this.all.has(due) && !this.renewing.has(due));
+        this.urgent.clear();
+        this.renew(leases, false);
+      });
+    }
+    this.urgent.add(lease);
+  }
+
+  private schedule(at: number): void {
+    if (this.closed || at >= this.timerAt) return;
+    clearTimeout(this.timer);
+    this.timerAt = at;
+    this.timer = setTimeout(() => this.renewDue(), Math.ceil(at - performance.now())).unref();
+  }
+
+  private renewDue(): void {
+    const now = performance.now();
+    const due: Lease[] = [];
+    let next = Number.POSITIVE_INFINITY;
+    for (const lease of this.all.keys()) {
+      if (lease.renewAt - lease.earlyMs > now) next = Math.min(next, lease.renewAt);
+      else if (!this.renewing.has(lease)) due.push(lease);
+    }
+    this.opening = 0;
+    this.timerAt = Number.POSITIVE_INFINITY;
+    this.schedule(next);
+    this.renew(due, false);
+  }
+
+  private renew(leases: readonly Lease[], release: boolean): void {
+    // While closing, only the release may leave; it answers the calls that wait for a renewal.
+    if (this.closed && !release) return;
+    for (let i = 0; i < leases.length; i += MAX_BATCH) {
+      const message: Promise<void> = this.send(leases.slice(i, i + MAX_BATCH), release).finally(() =>
+        this.messages.delete(message),
+      );
+      this.messages.add(message);
+    }
+  }
+
+  private async send(leases: readonly Lease[], release: boolean): Promise<void> {
+    const sentAt = performance.now();
+    const limits = leases.map((lease) => lease.limit);
+    const renewals = leases.map((lease) => {
+      if (lease.tooSlow) this.pausedUntil.set(lease.limit, sentAt + SLOW_PAUSE_MS);
+      const renewal = lease.renewal(sentAt, release || !lease.limit.leased || lease.tooSlow);
+      this.all.get(lease)?.countLeased(lease.key, lease.takeUncounted());
+      if (renewal.release) this.drop(lease);
+      this.renewing.add(lease);
+      return renewal;
+    });
+    const usage = this.upstream.down ? [] : this.takeUsage();
+    const response = await this.upstream.report({ renewals, usage }).catch(() => undefined);
+    const now = performance.now();
+    leases.forEach((lease, i) => {
+      const waiting = this.waiting.get(lease) ?? [];
+      this.waiting.delete(lease);
+      this.renewing.delete(lease);
+      if (this.all.has(lease)) {
+        const grant = response?.grants[i];
+        if (grant) lease.accept(grant, sentAt, now);
+        else lease.fail(now);
+        // The rule changed while this grant was on its way.
+        if (lease.limit !== limits[i]) lease.change(lease.limit, now);
+        this.schedule(lease.renewAt);
+      }
+      for (const resume of waiting) resume();
+    });
+  }
+
+  private drop(lease: Lease): void {
+    const local = this.all.get(lease);
+    if (local === undefined) return;
+    local.leases.delete(lease.key);
+    local.runs.close(lease.key);
+    this.all.delete(lease);
+  }
+}

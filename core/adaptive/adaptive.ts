@@ -1,0 +1,249 @@
+import { Round } from './sample.js';
+import type { SlotOutcome } from './spec.js';
+
+const UNLIMITED = Number.POSITIVE_INFINITY;
+/** The limit over the capacity. The excess keeps the dependency busy, and finds any capacity that it gains. */
+const GAIN = 1.4;
+/** The limit over the capacity while the unloaded latency is measured again. */
+const DRAIN_GAIN = 0.7;
+/** Two measurements agree if they differ by less than this part, or than noise explains. */
+const AGREEMENT = 0.17;
+/** Latency of this many times the unloaded one means a queue, or a slower dependency. */
+const CONGESTED = 2;
+/** So few calls in flight are never taken for a queue. */
+const SLACK = 10;
+
+// A round is one measurement of latency and rate. Noise is `Round.noise`.
+const FEWEST_CALLS = 16;
+const MOST_CALLS = 1000;
+/** Calls in a round for each unit of noise. This puts its mean within about 7%. */
+const CALLS_PER_NOISE = 200;
+/** Noise is averaged over this many calls. */
+const MEMORY_CALLS = 2000;
+const WIDE_NOISE = 0.7;
+const STEADY_NOISE = 0.1;
+const SHORTEST_ROUND_MS = 10;
+const LONG_ROUND_MS = 400;
+/** The capacity is the best of this many rounds. */
+const RATE_ROUNDS = 3;
+/** After this many rounds with room to spare, the limit goes. */
+const CALM_ROUNDS = 20;
+/** Calls in flight that grow for this many rounds are a queue. */
+const GROWTH_ROUNDS = 4;
+
+// A drain cuts the limit until the dependency's queue is empty, to measure the unloaded latency again.
+const SHORTEST_DRAIN_MS = 100;
+/** From one drain to the next, while an overload lasts. */
+const SHORTEST_PERIOD_MS = 4096;
+const MOST_DRAINS_IN_A_ROW = 5;
+
+/**
+ * Finds how many calls a dependency serves at once: its best recent delivery rate times its unloaded latency.
+ * There is no limit until a queue shows. The unloaded latency is the lowest mean of a round, not the fastest call,
+ * so noise and cache hits do not shrink it. Times are milliseconds since the epoch.
+ */
+export class AdaptiveLimit {
+  limit: number = UNLIMITED;
+  private round: Round | undefined;
+  private draining = false;
+  /** A drain has begun, but calls from before it may still be queued. */
+  private emptying = false;
+  private unloadedMs: number = UNLIMITED;
+  private calls = 0;
+  private noise = 0;
+  /** Successes a millisecond, in the last rounds. */
+  private rates: number[] = [];
+  private lastRoundOverloaded = false;
+  /** Only a drain tells a queue from a slower dependency, so between drains the limit falls no further. */
+  private floor = 0;
+  private drains = 0;
+  private periodMs = SHORTEST_PERIOD_MS;
+  private nextDrain = 0;
+  private calmRounds = 0;
+  private growthRounds = 0;
+  private mostInFlight = 0;
+  /** Slow calls in a row. */
+  private slowRun = 0;
+  /** The fastest call of the last drain. */
+  private fastestMs = 0;
+
+  /** A call found no room. */
+  noteFull(): void {
+    if (this.round !== undefined && this.limit !== UNLIMITED) this.round.blocked++;
+  }
+
+  /** A call has ended, leaving `inFlight` others. */
+  record(outcome: SlotOutcome, startedAt: number, now: number, inFlight: number): void {
+    // An error may come back at once, which says nothing of how long the work takes.
+    if (outcome === 'failure' || outcome === 'ignored') return;
+    this.round ??= new Round(startedAt);
+    const round = this.round;
+    if (this.emptying) {
+      // The queue is gone once a call made after the cut is back. From then on all count, or slow ones would be missed.
+      if (startedAt < round.start) return;
+      this.emptying = false;
+      this.round = new Round(now);
+      return;
+    }
+    // A timeout hides the true latency, which may be far longer.
+    const hidden = outcome === 'timeout' && !this.draining && this.unloadedMs !== UNLIMITED;
+    round.add(
+      Math.max(now - startedAt, hidden ? (CONGESTED + 1) * this.unloadedMs : 0),
+      outcome === 'success',
+      inFlight,
+    );
+    this.slowRun = now - startedAt > GAIN * this.unloadedMs ? this.slowRun + 1 : 0;
+    if (this.limit === UNLIMITED && this.isPilingUp(now - startedAt, inFlight)) {
+      // With no limit, each moment that this waits for the round to end adds to the backlog.
+      this.noteRate(round, now);
+      this.drain(now);
+      return;
+    }
+    if (now >= this.nextDrain && !this.draining) {
+      this.scheduleDrain(now);
+      if (this.lastRoundOverloaded || round.blocked > FEWEST_CALLS) {
+        // At once, not when this round ends, to keep in step with other clients.
+        this.drain(now);
+        return;
+      }
+    }
+    if (this.isComplete(round, now)) this.endRound(round, inFlight, now);
+  }
+
+  private endRound(round: Round, inFlight: number, now: number): void {
+    this.round = new Round(now);
+    this.calls += round.calls;
+    this.noise += (round.noise - this.noise) * Math.min(1, round.calls / Math.min(this.calls, MEMORY_CALLS));
+    if (this.draining) {
+      this.endDrain(round, now);
+      return;
+    }
+    this.noteRate(round, now);
+    // The first calls to end are the fast ones, so where latency varies widely the first means are too low.
+    const early = this.limit === UNLIMITED && this.calls < MEMORY_CALLS && round.noise > WIDE_NOISE;
+    if (early || this.unloadedMs === UNLIMITED) this.unloadedMs = round.meanMs;
+    else if (Math.max(round.meanMs, round.impliedMs(now) / (1 + AGREEMENT)) < this.unloadedMs) {
+      this.unloadedMs += (round.meanMs - this.unloadedMs) * (this.differs(round) ? 1 : this.trust(round) / 4);
+    }
+    if (this.limit === UNLIMITED) this.lookForQueue(round, inFlight, now);
+    else this.followCapacity(round);
+  }
+
+  private noteRate(round: Round, now: number): void {
+    this.rates = [round.successes / (now - round.start), ...this.rates.slice(0, RATE_ROUNDS - 1)];
+  }
+
+  private isComplete(round: Round, now: number): boolean {
+    if (round.calls < FEWEST_CALLS) return false;
+    const shortestMs = this.draining ? Math.max(SHORTEST_DRAIN_MS, 2 * round.meanMs) : round.meanMs;
+    if (now - round.start < Math.max(shortestMs, SHORTEST_ROUND_MS)) return false;
+    if (!this.draining && (this.unloadedMs === UNLIMITED || this.isAllSlow(round))) return true;
+    // A limit that is too low must not last until enough calls have trickled through it.
+    const overdue = now - round.start > Math.max(LONG_ROUND_MS, 8 * round.meanMs) && round.calls >= 2 * FEWEST_CALLS;
+    return (overdue && round.blocked > 0) || this.trust(round) === 1;
+  }
+
+  /** From 0 to 1: the part that a round has of the calls that a good mean needs. */
+  private trust(round: Round): number {
+    return Math.min(1, round.calls / Math.min(MOST_CALLS, CALLS_PER_NOISE * Math.max(this.noise, round.noise)));
+  }
+
+  private differs(round: Round): boolean {
+    return Math.abs(round.meanMs / this.unloadedMs - 1) > Math.max(AGREEMENT, 3 * Math.sqrt(this.noise / round.calls));
+  }
+
+  /** A standing queue delays even the fastest call; noise does not. */
+  private isAllSlow(round: Round): boolean {
+    return round.fastestMs > GAIN * this.unloadedMs && round.meanMs > CONGESTED * this.unloadedMs;
+  }
+
+  /** Where latency is steady, a short run of slow calls is proof enough of a queue. */
+  private isPilingUp(latencyMs: number, inFlight: number): boolean {
+    if (this.slowRun < FEWEST_CALLS || this.noise > STEADY_NOISE || this.round!.calls < FEWEST_CALLS) return false;
+    return latencyMs > CONGESTED * this.unloadedMs && inFlight > CONGESTED * this.capacity + SLACK;
+  }
+
+  private get capacity(): number {
+    return Math.max(...this.rates) * this.unloadedMs;
+  }
+
+  /** While there is no limit. */
+  private lookForQueue(round: Round, inFlight: number, now: number): void {
+    if (round.meanMs <= CONGESTED * this.unloadedMs) {
+      this.growthRounds = 0;
+      this.mostInFlight = 0;
+    } else if (inFlight > CONGESTED * this.capacity + SLACK) {
+      // Where some calls skip the queue, it shows only as calls in flight that keep growing.
+      if (inFlight > this.mostInFlight + 3 * Math.sqrt(inFlight)) {
+        this.growthRounds++;
+        this.mostInFlight = inFlight;
+      }
+      if (this.isAllSlow(round) || this.growthRounds >= GROWTH_ROUNDS) this.drain(now);
+    }
+  }
+
+  /** While there is a limit. It goes once the overload is over. */
+  private followCapacity(round: Round): void {
+    const load = round.meanMs / this.unloadedMs;
+    this.calmRounds = round.blocked > 0 || load > CONGESTED ? 0 : this.calmRounds + 1;
+    this.lastRoundOverloaded = round.blocked > round.calls / 20 || load > CONGESTED;
+    if (this.calmRounds >= CALM_ROUNDS) this.limit = UNLIMITED;
+    else if (load > GAIN && this.isStarved(round)) this.raiseUnloadedLatency(round);
+    else if (load > GAIN) this.limit = Math.min(this.limit, Math.max(this.floor, this.target()));
+    else if (round.blocked > 0) this.limit = Math.max(this.target(), Math.ceil(this.limit * Math.sqrt(GAIN / load)));
+  }
+
+  /** Whether the last drain met too few slow calls, and so set too low a limit: calls are refused, yet none is queued. */
+  private isStarved(round: Round): boolean {
+    const unqueued = round.fastestMs < (1 + AGREEMENT) * this.fastestMs;
+    return round.blocked > 0 && this.noise > WIDE_NOISE && this.limit <= 2 * this.floor + 1 && unqueued;
+  }
+
+  private raiseUnloadedLatency(round: Round): void {
+    this.unloadedMs = Math.min(round.meanMs, CONGESTED * this.unloadedMs);
+    this.limit = Math.max(this.limit, this.target());
+    this.floor = Math.floor(this.limit / 2);
+  }
+
+  /** Every client adds the same half call, which over time evens out their shares. */
+  private target(): number {
+    return Math.max(2, Math.ceil(GAIN * this.capacity + 0.5));
+  }
+
+  private drain(now: number): void {
+    this.round = new Round(now);
+    this.draining = true;
+    this.emptying = true;
+    this.growthRounds = 0;
+    this.mostInFlight = 0;
+    this.limit = Math.min(this.limit, Math.max(1, Math.floor(DRAIN_GAIN * this.rates[0]! * this.unloadedMs)));
+  }
+
+  private endDrain(round: Round, now: number): void {
+    // By chance a short round may hold no slow call. Too low a latency would starve the dependency; too high a one
+    // is corrected by the next rounds.
+    const change = Math.max(round.meanMs / this.unloadedMs - 1, -1 / (1 + this.noise * 4));
+    const changed = this.differs(round);
+    this.unloadedMs *= 1 + change * (changed ? 1 : Math.sqrt(this.trust(round)));
+    // A queue may still be emptying.
+    if (changed && ++this.drains < MOST_DRAINS_IN_A_ROW) {
+      this.drain(now);
+      return;
+    }
+    this.draining = false;
+    this.fastestMs = round.fastestMs;
+    this.drains = 0;
+    this.lastRoundOverloaded = false;
+    this.calmRounds = 0;
+    this.rates = [Math.max(this.rates[0]!, round.successes / (now - round.start))];
+    this.limit = this.target();
+    this.floor = Math.floor(this.limit / 2);
+    this.periodMs = 2 ** Math.ceil(Math.log2(Math.max(SHORTEST_PERIOD_MS, 8 * (now - round.start))));
+    this.scheduleDrain(now);
+  }
+
+  /** A shared queue empties only if all clients drain together, so they do it at round times of the clock. */
+  private scheduleDrain(now: number): void {
+    this.nextDrain = (Math.floor(now / this.periodMs) + 1) * this.periodMs;
+  }
+}

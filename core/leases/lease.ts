@@ -1,0 +1,301 @@
+import type { Decision } from '../limits/decision.js';
+import type { Limit } from '../limits/limit.js';
+import type { Runs } from './prepaid-tokens.js';
+import { CALM_ROUND_MS, DECLINED, type Grant, type Renewal, roundMs, stockFor, tokensIn, tooSlowFor } from './terms.js';
+
+/** A key with fewer calls than this in a second gives its lease up. */
+const QUIET_CALLS = 5;
+/** A limited holder spreads a grant over this part of the round, so that it is spent before the next. */
+const PACED_PART = 0.8;
+/** Below a quarter of the shortest round, so that an early renewal still belongs to its own round. */
+const EARLY_MS = 1.5;
+const CALM_EARLY_MS = CALM_ROUND_MS / 8;
+/** The store has plenty for a calm key, and decides this many calls for less than an early renewal costs. */
+const CALM_MISSES = 16;
+/** After this many slow renewals in a row, calls that find no tokens go to the store. One may be a pause. */
+const SLOW_RENEWALS = 2;
+/** After this many, the lease is given up. */
+const MAX_SLOW_RENEWALS = 8;
+
+/** The tokens of one grant: those before position `end` in the count of all tokens granted. */
+interface Lot {
+  readonly end: number;
+  readonly expiresAt: number;
+}
+
+/** A holder's local bucket for one key. Times are on the holder's monotonic clock. */
+export class Lease {
+  /** Its place in `runs`. */
+  private readonly slot: number;
+  /** The length of the run under way. The tokens spent are booked when it ends. */
+  private run = 0;
+  /** Calls admitted in runs, which nobody has counted yet. */
+  private uncounted = 0;
+
+  // Tokens are spent oldest first, so two running totals describe the stock.
+  private granted = 0;
+  private gone = 0;
+  private readonly lots: Lot[] = [];
+  private nextExpiry = Number.POSITIVE_INFINITY;
+  private lotGoneAt = 0;
+  private degradedUntil = 0;
+  /** When the store's tokens last followed a node's. */
+  private soundAt = 0;
+  private pacedUntil = 0;
+  private paceRate = 0;
+
+  // Since the last renewal.
+  private asked = 0;
+  private calls = 0;
+  private consumed = 0;
+  private returned = 0;
+  private direct = 0;
+  private reportedAt: number;
+
+  private demand = 0;
+  private cost = 1;
+  private quietCheckAt: number;
+  private quietCalls = 0;
+  private round: number;
+
+  /** The last grant. */
+  grant: Grant = DECLINED;
+  /** Out of tokens means refused. Otherwise it means that the cluster must be asked. */
+  limited = false;
+  renewAt: number;
+  /** The last renewal brought tokens, so another is worth trying ahead of time. */
+  private canRenewEarly = false;
+  /** Calls that have found it dry since. */
+  private misses = 0;
+  /** Renewals in a row that took too long for the lease to carry the key's traffic. */
+  private slowRenewals = 0;
+
+  constructor(
+    public limit: Limit,
+    readonly key: string,
+    now: number,
+    private readonly runs: Runs,
+  ) {
+    this.slot = runs.open(key);
+    this.round = roundMs(limit);
+    this.reportedAt = now;
+    this.renewAt = now;
+    this.quietCheckAt = now + 1000;
+  }
+
+  get held(): number {
+    return this.granted - this.gone - this.spentInRun;
+  }
+
+  /** Whether the tokens last taken may have come from a node's memory, not from the store. */
+  get degraded(): boolean {
+    return this.degradedUntil > 0;
+  }
+
+  /** Renewals are slow, so a call should neither wait for one nor be refused for want of one. */
+  get slow(): boolean {
+    return this.slowRenewals >= SLOW_RENEWALS;
+  }
+
+  /** Renewals have stayed slow. Calls to the store overlap, so they deliver the limit from any distance. */
+  get tooSlow(): boolean {
+    return this.slowRenewals >= MAX_SLOW_RENEWALS;
+  }
+
+  /** For a limit whose last lease was too slow: one more slow renewal ends this one. */
+  expectSlow(): void {
+    this.slowRenewals = MAX_SLOW_RENEWALS - 1;
+  }
+
+  /** How long before `renewAt` its renewal may join a message that is leaving anyway. */
+  get earlyMs(): number {
+    return this.grant.calm ? CALM_EARLY_MS : EARLY_MS;
+  }
+
+  /** Counts demand. A call counts once, however often it tries to take. */
+  ask(cost: number, calls: number = 1): void {
+    this.asked += cost;
+    this.calls += calls;
+  }
+
+  take(cost: number, now: number): boolean {
+    this.endRun();
+    if (now >= this.nextExpiry) this.expire(now);
+    const usable = now < this.pacedUntil ? this.held - (this.pacedUntil - now) * this.paceRate : this.held;
+    if (usable < cost || usable === 0) return false;
+    if (this.degraded && this.gone >= this.degradedUntil) [this.degradedUntil, this.soundAt] = [0, now];
+    this.gone += cost;
+    this.consumed += cost;
+    return true;
+  }
+
+  /** Counts a call, admits it and starts a run, if the tokens are here. If they are not, nothing is counted. */
+  admit(cost: number, now: number): Decision | undefined {
+    if (!this.take(cost, now)) return undefined;
+    this.ask(cost);
+    const { held, grant, degraded, runs, slot } = this;
+    runs.describe(slot, held + grant.remaining, Math.ceil(grant.resetMs), degraded ? 0 : grant.chargedAt);
+    const until = this.expiryOfNext - this.round;
+    if (!degraded && now >= this.pacedUntil && now < until) {
+      this.run = Math.floor(held);
+      runs.start(slot, this.run, until);
+    }
+    return runs.admission(slot, this.key, cost, degraded);
+  }
+
+  /**
+   * Counts a call that found no tokens here, and says whether to renew at once. Until the first grant the answer
+   * is no: calls go on to the store, so that those of one turn stay in order.
+   */
+  miss(): boolean {
+    return this.canRenewEarly && (!this.grant.calm || ++this.misses > CALM_MISSES);
+  }
+
+  /** Counts tokens that a call got from the store because the lease had none. */
+  countDirect(cost: number): void {
+    this.direct += cost;
+  }
+
+  /** Undoes a take whose request another check refused. */
+  putBack(cost: number, takenAt: number, degraded: boolean = false): void {
+    this.endRun();
+    this.ask(-cost, -1);
+    this.consumed -= cost;
+    // Tokens from a node's memory must not come back among the store's.
+    if (degraded && (!this.degraded || takenAt < Math.max(this.lotGoneAt, this.soundAt))) return;
+    // If a lot has gone since, these tokens may be as old as it was.
+    if (takenAt >= this.lotGoneAt) this.gone -= cost;
+    else this.returned += cost;
+  }
+
+  /** For a limited holder: about how long until `cost` can be taken. */
+  waitMs(cost: number, now: number): number {
+    if (this.held >= cost) return this.pacedUntil - now - (this.held - cost) / this.paceRate;
+    return Math.max(1, this.renewAt - now, ((cost - this.held) * 1000) / (this.grant.share || 1000));
+  }
+
+  /** A changed rule applies at once, so the tokens drawn under the old one go back. */
+  change(limit: Limit, now: number): void {
+    this.endRun();
+    this.limit = limit;
+    this.round = roundMs(limit);
+    this.handBack(this.held);
+    this.lotGoneAt = now;
+    this.limited = false;
+    this.grant = DECLINED;
+    this.renewAt = now;
+  }
+
+  /** What to tell the owner now. With `release` set in the result, the lease is over. */
+  renewal(now: number, release: boolean): Renewal {
+    this.endRun();
+    this.expire(now);
+    this.measure(now);
+    if (now >= this.quietCheckAt) {
+      release ||= this.quietCalls < QUIET_CALLS;
+      this.quietCalls = 0;
+      this.quietCheckAt = now + 1000;
+    }
+    const stock = stockFor(this.demand, this.cost, this.grant.calm ? CALM_ROUND_MS : this.round);
+    if (release) this.handBack(this.held);
+    else if (this.held > 2 * stock) this.handBack(this.held - stock);
+    const consumed = Math.max(0, this.consumed);
+    const { demand, cost, held, returned, direct } = this;
+    this.consumed -= consumed;
+    this.returned = 0;
+    this.direct = 0;
+    return { rule: this.limit.rule, key: this.key, demand, cost, held, consumed, returned, direct, release };
+  }
+
+  /** The calls admitted in the runs that have ended since this was last asked. */
+  takeUncounted(): number {
+    const { uncounted } = this;
+    this.uncounted = 0;
+    return uncounted;
+  }
+
+  /** `sentAt` is when the renewal left: counted from there, tokens never outlive their lifetime. */
+  accept(grant: Grant, sentAt: number, now: number): void {
+    this.grant = grant;
+    this.endRun();
+    this.judgeTrip(now - sentAt);
+    this.limited = grant.limited && !this.slow;
+    this.renewAt = now + grant.renewInMs;
+    this.canRenewEarly = grant.tokens > 0 && !grant.limited;
+    this.misses = 0;
+    this.pacedUntil = 0;
+    if (grant.tokens === 0) return;
+    this.granted += grant.tokens;
+    if (grant.degraded) this.degradedUntil = this.granted;
+    const expiresAt = sentAt + grant.ttlMs;
+    // Lots leave in order, so an older one may not outlast this one.
+    while (this.lots.length > 0 && this.lots.at(-1)!.expiresAt > expiresAt) this.lots.pop();
+    this.lots.push({ end: this.granted, expiresAt });
+    this.nextExpiry = this.lots[0]!.expiresAt;
+    if (grant.limited && grant.renewInMs > 0) {
+      this.pacedUntil = now + grant.renewInMs * PACED_PART;
+      this.paceRate = grant.tokens / (grant.renewInMs * PACED_PART);
+    }
+  }
+
+  /** The renewal got no answer. The tokens in hand stay good, but no refusal can rest on an old grant. */
+  fail(now: number): void {
+    this.limited = false;
+    this.canRenewEarly = false;
+    this.renewAt = now + this.round;
+  }
+
+  private judgeTrip(tripMs: number): void {
+    const { limit } = this;
+    if (!tooSlowFor(limit, tokensIn(limit, 1000), tripMs)) this.slowRenewals = 0;
+    else if (this.grant.limited || tooSlowFor(limit, this.demand, tripMs)) this.slowRenewals++;
+  }
+
+  /** An average that forgets within about a round, whether renewals are a round or a moment apart. */
+  private measure(now: number): void {
+    const rounds = Math.max(1e-6, (now - this.reportedAt) / this.round);
+    const kept = Math.exp(-rounds);
+    const rate = (Math.max(0, this.asked) * 1000) / (rounds * this.round);
+    this.demand = this.demand * kept + rate * (1 - kept);
+    if (this.calls > 0) this.cost = Math.max(1, this.asked / this.calls);
+    this.quietCalls += this.calls;
+    this.asked = 0;
+    this.calls = 0;
+    this.reportedAt = now;
+  }
+
+  private expire(now: number): void {
+    while (this.lots.length > 0 && this.lots[0]!.expiresAt <= now) {
+      const { end } = this.lots.shift()!;
+      if (end > this.gone) this.handBack(end - this.gone);
+      this.lotGoneAt = now;
+    }
+    this.nextExpiry = this.lots[0]?.expiresAt ?? Number.POSITIVE_INFINITY;
+  }
+
+  private get expiryOfNext(): number {
+    for (const lot of this.lots) if (lot.end > this.gone) return lot.expiresAt;
+    return 0;
+  }
+
+  private get spentInRun(): number {
+    return this.run === 0 ? 0 : this.run - this.runs.left(this.slot);
+  }
+
+  private endRun(): void {
+    if (this.run === 0) return;
+    const spent = this.spentInRun;
+    this.run = 0;
+    this.runs.end(this.slot);
+    this.gone += spent;
+    this.consumed += spent;
+    this.uncounted += spent;
+    this.ask(spent, spent);
+  }
+
+  private handBack(tokens: number): void {
+    // The store never issued what came from a node's memory, so it must not get that back.
+    this.returned += tokens - Math.min(tokens, Math.max(0, this.degradedUntil - this.gone));
+    this.gone += tokens;
+  }
+}

@@ -1,0 +1,291 @@
+import type { Limit } from '../limits/limit.js';
+import { DRAW, SETTLE, type Step, step, type Verdict, verdict } from '../limits/step.js';
+import { hash } from '../sharding/hash.js';
+import { fairLevel } from './fair-share.js';
+import { Reach } from './leased-fraction.js';
+import {
+  CALM_ROUND_MS,
+  DECLINED,
+  type Grant,
+  LEASE_LIFETIME_MS,
+  overloadRoundMs,
+  type Renewal,
+  roundMs,
+  SYNC_MS,
+  stockFor,
+  tokensIn,
+  worthLeasing,
+} from './terms.js';
+
+/** A holder this silent draws nothing more, though it stays on the books for a lease lifetime. */
+const SILENT_MS = 3 * SYNC_MS;
+/** A holder that is this much time ahead of its fair rate gets half as much as the others. */
+const HALVING_LEAD_MS = 250;
+/** No more is held against it, so it always gets a fifth as much. */
+const LONGEST_LEAD_MS = 1000;
+
+interface Holder {
+  sequence: number;
+  seenAt: number;
+  demand: number;
+  cost: number;
+  /** Tokens granted and not yet reported spent or returned. It cannot hand back more. */
+  held: number;
+  /** When the store gave the last of them. */
+  chargedAt: number;
+  /** Tokens drawn for it and not yet collected, and when the oldest were drawn. */
+  credit: number;
+  creditAt: number;
+  /** Tokens that it has had beyond the fair rate, such as most of a burst. */
+  lead: number;
+  /** Its claim in the draw under way. */
+  need: number;
+  weight: number;
+  /** Its last grant told it to take a calm round. */
+  calm: boolean;
+  limited: boolean;
+}
+
+/**
+ * An owner's books for one leased key. Once a round it draws for all holders together, and splits what the
+ * store gave max-min fairly. It grants only tokens that the store has already issued, so two owners at once
+ * can be unfair but cannot over-admit. `now` is near wall-clock time, which keeps all owners' rounds in step.
+ */
+export class LeasePlan {
+  private readonly holders = new Map<string, Holder>();
+  private nextRoundAt = 0;
+  private drawnAt = 0;
+  private weighedAt: number | undefined;
+  /** When a draw last came from a node's memory. */
+  private degradedAt = Number.NEGATIVE_INFINITY;
+  private wanted = 0;
+  /** The store gave less than the last draw asked. */
+  private contended = false;
+  private overloaded = false;
+  /** Since when demand has been far below the limit. */
+  private calmSince = Number.POSITIVE_INFINITY;
+  private calm = false;
+  private last: Verdict = verdict(true, 0, 0, 0, 0, false);
+  /** The fair rate of a holder is its demand up to `level`, and `spare` more. */
+  private level = 0;
+  private spare = 0;
+  /** Callers with no lease go on in an outage too, so the holders' shares must leave out what those take. */
+  private readonly reach = new Reach();
+  private readonly refunds: Step[] = [];
+  /** Calm keys take turns, or the renewals of thousands would all come at once. */
+  private readonly calmOffset: number;
+
+  constructor(
+    public limit: Limit,
+    readonly key: string,
+  ) {
+    this.calmOffset = (hash(key) % (CALM_ROUND_MS / SYNC_MS)) * SYNC_MS;
+  }
+
+  get size(): number {
+    return this.holders.size;
+  }
+
+  leases(now: number): { client: string; held: number; demand: number; ageMs: number }[] {
+    return [...this.holders].map(([client, { held, demand, seenAt }]) => ({
+      client,
+      held,
+      demand,
+      ageMs: now - seenAt,
+    }));
+  }
+
+  /** Records a renewal. False if no grant is due: it was a repeat or a release. */
+  report(id: string, sequence: number, renewal: Renewal, now: number): boolean {
+    let holder = this.holders.get(id);
+    if (holder === undefined) {
+      holder = {
+        sequence: -1,
+        seenAt: now,
+        demand: 0,
+        cost: 1,
+        held: 0,
+        chargedAt: 0,
+        credit: 0,
+        creditAt: 0,
+        lead: 0,
+        need: 0,
+        weight: 1,
+        calm: false,
+        limited: false,
+      };
+      this.holders.set(id, holder);
+    }
+    if (sequence <= holder.sequence) return false;
+    const unspent = Math.max(0, holder.held - renewal.consumed);
+    const returned = Math.min(renewal.returned, unspent);
+    this.refund(returned, holder.chargedAt);
+    holder.held = Math.min(unspent - returned, renewal.held);
+    holder.lead += renewal.consumed + renewal.direct;
+    this.reach.count(renewal.direct - returned);
+    holder.sequence = sequence;
+    holder.seenAt = now;
+    holder.demand = renewal.demand;
+    holder.cost = Math.max(1, renewal.cost);
+    if (renewal.release) this.dismiss(id, holder);
+    return !renewal.release;
+  }
+
+  /** Whether this holder's renewal calls for a draw: a round has begun, or it is short and there is plenty. */
+  wantsDraw(id: string, now: number): boolean {
+    const holder = this.holders.get(id);
+    if (holder === undefined || !worthLeasing(this.limit, this.holders.size, holder.cost)) return false;
+    if (this.roundEnd(now) > this.nextRoundAt) return true;
+    return !this.contended && holder.held + holder.credit < this.stockOf(holder) / 2;
+  }
+
+  /** The step that draws for everyone. Pass its verdict to `distribute` before drawing again. */
+  draw(now: number): Step {
+    const { limit } = this;
+    this.judgeCalm(now);
+    this.nextRoundAt = this.roundEnd(now);
+    this.drawnAt = now;
+    const demands: number[] = [];
+    let needed = 0;
+    let outstanding = 0;
+    for (const holder of this.holders.values()) {
+      const silence = now - holder.seenAt;
+      const active =
+        silence < SILENT_MS + (holder.calm ? CALM_ROUND_MS : 0) && worthLeasing(limit, this.holders.size, holder.cost);
+      const left = Math.max(0, holder.held - (holder.demand * silence) / 1000);
+      holder.need = active ? Math.max(0, this.stockOf(holder) - left - holder.credit) : 0;
+      needed += holder.need;
+      outstanding += holder.held + holder.credit;
+      if (active) demands.push(holder.demand);
+    }
+    const rate = tokensIn(limit, 1000);
+    this.level = fairLevel(rate, demands);
+    this.spare = Math.max(0, rate - demands.reduce((sum, demand) => sum + demand, 0)) / Math.max(1, demands.length);
+    this.weigh(Math.min(this.level, rate) / 1000, now);
+    // Bounding the tokens out on lease bounds a later spike, and leaves most of a large burst to any caller.
+    const room = Math.floor(tokensIn(limit, LEASE_LIFETIME_MS / 2) - outstanding);
+    this.wanted = Math.max(0, Math.min(Math.ceil(needed), room));
+    // Callers too light to hold a lease are decided in the store, and find these tokens there.
+    const keep = Math.ceil(Math.min(limit.capacity / 20, tokensIn(limit, 5)));
+    return step(limit, this.key, DRAW, this.wanted, keep);
+  }
+
+  distribute(drawn: Verdict): void {
+    const tokens = drawn.waitMs;
+    const holders = [...this.holders.values()];
+    const level = fairLevel(
+      tokens,
+      holders.map((holder) => holder.need),
+      holders.map((holder) => holder.weight),
+    );
+    // One short draw may be the end of a burst, which the store should decide to the last token.
+    this.overloaded = this.contended && tokens < this.wanted;
+    this.contended = tokens < this.wanted;
+    if (this.contended && this.calm) {
+      this.calm = false;
+      this.nextRoundAt = this.roundEnd(this.drawnAt);
+    }
+    this.last = drawn;
+    this.reach.drew(this.limit, tokens, this.overloaded, this.drawnAt);
+    for (const holder of holders) {
+      if (holder.credit < 1) {
+        // Part of a token from a node's memory must not pass as the store's.
+        if (!drawn.degraded && this.degradedAt >= holder.creditAt) holder.credit = 0;
+        holder.creditAt = this.drawnAt;
+      }
+      const part = Math.min(holder.need, level * holder.weight);
+      holder.credit += part;
+      holder.limited = this.overloaded && part < holder.need;
+      holder.need = 0;
+    }
+    if (drawn.degraded) this.degradedAt = this.drawnAt;
+  }
+
+  /** Hands a holder what has been drawn for it. */
+  collect(id: string, now: number): Grant {
+    const holder = this.holders.get(id);
+    if (holder === undefined || !worthLeasing(this.limit, this.holders.size, holder.cost)) return DECLINED;
+    const tokens = Math.floor(holder.credit + 1e-9);
+    const degraded = this.degradedAt >= holder.creditAt;
+    holder.credit -= tokens;
+    holder.held += tokens;
+    holder.calm = this.calm;
+    // Tokens from a node's memory must not be handed back to the store.
+    if (tokens > 0) holder.chargedAt = degraded ? 0 : this.last.at;
+    return {
+      tokens,
+      ttlMs: Math.max(0, holder.creditAt + LEASE_LIFETIME_MS - now),
+      renewInMs: Math.max(1, this.nextRoundAt - now),
+      calm: this.calm,
+      limited: holder.limited,
+      share: (Math.min(holder.demand, this.level) + this.spare) * this.reach.part,
+      remaining: this.last.remaining,
+      resetMs: this.last.resetMs,
+      chargedAt: holder.chargedAt,
+      degraded,
+    };
+  }
+
+  /** Forgets holders that have died. Their tokens have expired by now. */
+  expire(now: number): void {
+    for (const [id, holder] of this.holders) {
+      if (now - holder.seenAt > LEASE_LIFETIME_MS) this.dismiss(id, holder);
+    }
+  }
+
+  /** Adds to `steps` those that return to the store what holders have handed back since the last call. */
+  moveRefunds(steps: Step[]): void {
+    while (this.refunds.length > 0) steps.push(this.refunds.shift()!);
+  }
+
+  /** Takes what was fair since the last time off each lead. Those still ahead get less until the others catch up. */
+  private weigh(fairPerMs: number, now: number): void {
+    this.weighedAt ??= now;
+    const elapsed = now - this.weighedAt;
+    // The first draws of a rush come before its demand is known, and would forgive the lead.
+    if (elapsed < SYNC_MS) return;
+    this.weighedAt = now;
+    for (const holder of this.holders.values()) {
+      holder.lead = Math.min(Math.max(0, holder.lead - fairPerMs * elapsed), fairPerMs * LONGEST_LEAD_MS);
+      holder.weight = holder.lead > 0 ? 1 / (1 + holder.lead / (fairPerMs * HALVING_LEAD_MS)) : 1;
+    }
+  }
+
+  /** Calm: for a while now, the holders have asked for under half the rate, and their stocks take little of the bucket. */
+  private judgeCalm(now: number): void {
+    let [demand, stock] = [0, 0];
+    for (const holder of this.holders.values()) {
+      demand += holder.demand;
+      stock += stockFor(holder.demand, holder.cost, CALM_ROUND_MS);
+    }
+    const spare = Math.min(this.limit.capacity, tokensIn(this.limit, LEASE_LIFETIME_MS)) / 2;
+    const roomy = !this.contended && demand < tokensIn(this.limit, 500) && stock < spare;
+    this.calmSince = roomy ? Math.min(this.calmSince, now) : Number.POSITIVE_INFINITY;
+    this.calm = now - this.calmSince >= CALM_ROUND_MS;
+  }
+
+  private get round(): number {
+    if (this.calm) return CALM_ROUND_MS;
+    return this.overloaded ? overloadRoundMs(this.limit) : roundMs(this.limit);
+  }
+
+  private dismiss(id: string, holder: Holder): void {
+    if (this.degradedAt < holder.creditAt) this.refund(Math.floor(holder.credit), this.last.at);
+    this.holders.delete(id);
+  }
+
+  private refund(tokens: number, chargedAt: number): void {
+    if (tokens > 0 && chargedAt > 0) this.refunds.push(step(this.limit, this.key, SETTLE, -tokens, chargedAt));
+  }
+
+  private stockOf(holder: Holder): number {
+    return stockFor(holder.demand, holder.cost, this.round);
+  }
+
+  /** A renewal that comes a little early belongs to the round that it was meant for. */
+  private roundEnd(now: number): number {
+    const { round } = this;
+    const offset = this.calm ? this.calmOffset : 0;
+    return Math.floor((now - offset) / round + 1.25) * round + offset;
+  }
+}

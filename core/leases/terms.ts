@@ -1,0 +1,94 @@
+// What the holder of a lease and the owner of its key agree on.
+import type { Limit } from '../limits/limit.js';
+
+/** Tokens expire this long after they left the store. */
+export const LEASE_LIFETIME_MS = 1000;
+export const SYNC_MS = 100;
+/** The round of a key that is far from its limit. Nobody there is short of tokens, so it can save on renewals. */
+export const CALM_ROUND_MS = 4 * SYNC_MS;
+const SHORTEST_ROUND_MS = SYNC_MS / 16;
+
+/** See `Renewal` in limiter.proto. */
+export interface Renewal {
+  rule: string;
+  key: string;
+  demand: number;
+  cost: number;
+  held: number;
+  consumed: number;
+  returned: number;
+  direct: number;
+  release: boolean;
+}
+
+/** See `Grant` in limiter.proto. */
+export interface Grant {
+  tokens: number;
+  ttlMs: number;
+  renewInMs: number;
+  calm: boolean;
+  limited: boolean;
+  share: number;
+  remaining: number;
+  resetMs: number;
+  chargedAt: number;
+  degraded: boolean;
+}
+
+/** No tokens: the holder goes to the store and asks again later, soon enough to stay counted. */
+export const DECLINED: Grant = {
+  tokens: 0,
+  ttlMs: 0,
+  renewInMs: LEASE_LIFETIME_MS / 2,
+  calm: false,
+  limited: false,
+  share: 0,
+  remaining: 0,
+  resetMs: 0,
+  chargedAt: 0,
+  degraded: false,
+};
+
+export function tokensIn(limit: Limit, ms: number): number {
+  return (limit.limit * ms) / limit.perMs;
+}
+
+/**
+ * The time between draws. Only accrued tokens are leased, so a small bucket is drawn more often, before it
+ * is half full. Halving keeps the rounds of all keys in step, and one message renews them all.
+ */
+export function roundMs(limit: Limit): number {
+  let ms = SYNC_MS;
+  while (ms > SHORTEST_ROUND_MS && tokensIn(limit, 2 * ms) > limit.capacity) ms /= 2;
+  return ms;
+}
+
+/** Under overload, tokens that wait for a draw or in a holder's stock are calls refused, so fewer may wait. */
+export function overloadRoundMs(limit: Limit): number {
+  return Math.max(SHORTEST_ROUND_MS, roundMs(limit) / 2);
+}
+
+/** A lease pays only if each holder's share is a call or more a sync, and the bucket holds two rounds. */
+export function worthLeasing(limit: Limit, holders: number, cost: number): boolean {
+  return (
+    limit.leased &&
+    tokensIn(limit, SYNC_MS) >= holders * Math.max(1, cost) &&
+    tokensIn(limit, 2 * SHORTEST_ROUND_MS) <= limit.capacity
+  );
+}
+
+/**
+ * A draw brings one bucket at most, and a holder has one renewal under way at a time. So a lease cannot carry `rate`
+ * tokens a second if that fills most of the bucket during a renewal's round trip; the rest is for the wait between two.
+ */
+export function tooSlowFor(limit: Limit, rate: number, tripMs: number): boolean {
+  return (rate * tripMs) / 1000 > 0.6 * limit.capacity;
+}
+
+/** What a holder should start a round with: its demand for that round and the next, and room for random arrivals. */
+export function stockFor(demand: number, cost: number, round: number): number {
+  const expected = (demand * round) / 1000;
+  // Two calm rounds would outlast the tokens.
+  const next = (demand * Math.min(round, CALM_ROUND_MS / 2)) / 1000;
+  return Math.ceil(expected + next + 4 * Math.sqrt(expected * cost) + cost);
+}

@@ -1,0 +1,99 @@
+import type { SystemSpec } from '../adaptive/shedding.js';
+import type { CapacitySpec } from '../adaptive/spec.js';
+import { type BreakerRule, type BreakerSpec, compileBreaker } from '../breakers/rule.js';
+import { unknownRule } from '../error.js';
+import { compileLimit, type Limit, type LimitSpec } from '../limits/limit.js';
+import { type BanRule, compileBans } from '../policies/ban.js';
+import type { PolicySpec } from '../policies/spec.js';
+
+export interface RuleSpec extends LimitSpec {
+  /** By key. An override takes the fields that it leaves out from its rule. */
+  overrides?: Record<string, Partial<LimitSpec>>;
+}
+
+export interface RetrySpec {
+  attempts?: number;
+  backoff?: string;
+  maxBackoff?: string;
+  budget?: string;
+}
+
+export interface LastGoodSpec {
+  maxAge?: string;
+  maxEntries?: number;
+}
+
+/** A breaker, and what `protect` does around it. */
+export interface ProtectionSpec extends BreakerSpec, CapacitySpec {
+  /** Names of rules under `limits`. */
+  limit?: string;
+  concurrency?: string;
+  retry?: RetrySpec;
+  lastGood?: LastGoodSpec;
+  balance?: 'round-robin' | 'consistent-hash';
+}
+
+/** The rules file as data. Once checked, this is also what etcd stores and clients receive. */
+export interface RulesDocument {
+  limits?: Record<string, RuleSpec>;
+  breakers?: Record<string, ProtectionSpec>;
+  system?: SystemSpec;
+  policies?: Record<string, PolicySpec>;
+}
+
+export class Rule {
+  readonly base: Limit;
+  readonly overrides: ReadonlyMap<string, Limit>;
+
+  constructor(name: string, { overrides = {}, ...spec }: RuleSpec) {
+    this.base = compileLimit(name, spec);
+    // A bucket stays one under `mode: exact`, also if only `mode: leased` had made it one.
+    const inherited = spec.mode === 'leased' ? { ...spec, algorithm: this.base.algorithm } : spec;
+    const limits = new Map<string, Limit>();
+    // Many keys share few settings, and a node decides nothing while it compiles.
+    const bySettings = new Map<string, Limit>();
+    for (const key of Object.keys(overrides)) {
+      const settings = JSON.stringify(overrides[key]);
+      const limit = bySettings.get(settings) ?? compileLimit(name, { ...inherited, ...overrides[key] });
+      bySettings.set(settings, limit);
+      limits.set(key, limit);
+    }
+    this.overrides = limits;
+  }
+
+  limitFor(key: string): Limit {
+    return this.overrides.size === 0 ? this.base : (this.overrides.get(key) ?? this.base);
+  }
+}
+
+/** A checked document, compiled for look-ups. */
+export class Rules {
+  readonly limits: ReadonlyMap<string, Rule>;
+  readonly breakers: ReadonlyMap<string, BreakerRule>;
+  readonly bans: ReadonlyMap<string, BanRule>;
+
+  /** `added` are rules that only nodes know. */
+  constructor(
+    readonly document: RulesDocument,
+    added: readonly Rule[] = [],
+  ) {
+    const written = Object.entries(document.limits ?? {}).map(([name, spec]) => new Rule(name, spec));
+    this.limits = new Map([...written, ...added].map((rule) => [rule.base.rule, rule]));
+    this.bans = compileBans(document.policies ?? {});
+    this.breakers = new Map(
+      Object.entries(document.breakers ?? {}).map(([name, spec]) => [name, compileBreaker(name, spec)]),
+    );
+  }
+
+  breaker(name: string): BreakerRule {
+    const rule = this.breakers.get(name);
+    if (rule === undefined) throw unknownRule(name, 'breaker');
+    return rule;
+  }
+
+  limitFor(name: string, key: string): Limit {
+    const rule = this.limits.get(name);
+    if (rule === undefined) throw unknownRule(name);
+    return rule.limitFor(key);
+  }
+}

@@ -1,0 +1,51 @@
+import { z } from 'zod';
+import { quote, WeirError } from '../../error.js';
+import type { RulesDocument } from '../rules.js';
+import { breakerSchema } from './breakers.js';
+import { type Fault, fields, named, ruleName } from './fields.js';
+import { ruleSchema } from './limits.js';
+import { allowOneItem, policySchema } from './policies.js';
+import { checkPolicies } from './policy-checks.js';
+import { checkNamedRules } from './protection.js';
+import { systemSchema } from './system.js';
+
+const MAX_RULES = 100_000;
+const MAX_POLICIES = 1000;
+const MAX_FAULTS_SHOWN = 20;
+
+const documentSchema: z.ZodType<RulesDocument> = fields({
+  limits: named(ruleName, ruleSchema, MAX_RULES).describe('Rate limits, by rule name.').optional(),
+  breakers: named(ruleName, breakerSchema, MAX_RULES).describe('What protects calls to each dependency.').optional(),
+  system: systemSchema.describe('When each client sheds its own inbound calls.').optional(),
+  policies: named(ruleName, policySchema, MAX_POLICIES).describe('The limits on inbound requests.').optional(),
+}).superRefine((document, context) => {
+  if (context.issues.length > 0) return;
+  const fault: Fault = (path, message) => context.addIssue({ code: 'custom', path, message });
+  checkNamedRules(document, fault);
+  checkPolicies(document, fault);
+});
+
+/**
+ * Checks rules from a user and returns their clean form.
+ * `locate` gives the text that leads the message about a path, such as a file and line.
+ */
+export function checkRules(input: unknown, locate: (path: string[]) => string = () => ''): RulesDocument {
+  return checkAgainst(documentSchema, input, locate);
+}
+
+/** As `checkRules`, for a file of any shape. */
+export function checkAgainst<T>(schema: z.ZodType<T>, input: unknown, locate: (path: string[]) => string): T {
+  const result = schema.safeParse(input);
+  if (result.success) return result.data;
+  const faults = result.error.issues.slice(0, MAX_FAULTS_SHOWN).map((issue) => {
+    const path = issue.path.map(String);
+    const where = path.map((part) => (/^[\w/-]{1,80}$/.test(part) ? part : quote(part))).join('.');
+    return `${locate(path)}${where || 'the rules'} ${issue.message}`;
+  });
+  throw new WeirError('invalid-rules', faults.join('\n'));
+}
+
+/** For editors. It describes the clean spelling only. */
+export function rulesJsonSchema(): object {
+  return { ...z.toJSONSchema(documentSchema, { target: 'draft-7', override: allowOneItem }), title: 'Weir rules' };
+}

@@ -1,0 +1,86 @@
+import type { Step, Store, Verdict } from '../core/limits/step.js';
+
+export interface Waiter {
+  /** Its verdicts start at `offset`. `startedAt` is no later than the moment that the store decided. */
+  answer(verdicts: readonly Verdict[], offset: number, startedAt: number): void;
+  fail(error: unknown): void;
+}
+
+/** A smaller batch is not worth a message of its own; a larger one holds Redis for over a millisecond. */
+const SMALLEST = 64;
+const LARGEST = 256;
+/** A store in memory answers at once, so callers in a loop would starve all else. One answer in so many waits a turn. */
+const YIELD_EVERY = 16;
+
+async function afterTurn<T>(work: Promise<T>): Promise<T> {
+  return (await Promise.all([work, new Promise(setImmediate)]))[0];
+}
+
+/**
+ * Gathers the steps of one turn of the event loop into one call. A batch that has grown as large as all those
+ * in flight leaves at once: with two under way, the client, the node and Redis work at the same time.
+ */
+export class Batcher implements Store {
+  private steps: Step[] = [];
+  private waiters: Waiter[] = [];
+  private offsets: number[] = [];
+  private startedAt = 0;
+  private scheduled = false;
+  private inFlight = 0;
+  private batches = 0;
+  /** The last batch held one call. */
+  private lone = false;
+
+  constructor(private readonly send: (steps: readonly Step[], startedAt: number) => Promise<Verdict[]>) {}
+
+  /** `startedAt` is for a call that has already used some of its time. */
+  add(steps: readonly Step[], waiter: Waiter, startedAt?: number): void {
+    if (this.waiters.length === 0) this.startedAt = performance.now();
+    if (startedAt !== undefined) this.startedAt = Math.min(this.startedAt, startedAt);
+    this.waiters.push(waiter);
+    this.offsets.push(this.steps.length);
+    for (const s of steps) this.steps.push(s);
+    if (this.steps.length >= Math.min(LARGEST, Math.max(SMALLEST, this.inFlight))) {
+      this.flush();
+    } else if (!this.scheduled) {
+      this.scheduled = true;
+      // Calls that come one at a time would wait out the turn for nothing.
+      if (this.lone && this.inFlight === 0) process.nextTick(this.leave);
+      else setImmediate(this.leave);
+    }
+  }
+
+  apply(steps: readonly Step[]): Promise<Verdict[]> {
+    if (steps.length === 0) return Promise.resolve([]);
+    return new Promise((resolve, fail) => {
+      this.add(steps, { answer: (verdicts, offset) => resolve(verdicts.slice(offset, offset + steps.length)), fail });
+    });
+  }
+
+  flush(): void {
+    const { steps, waiters, offsets, startedAt } = this;
+    if (waiters.length === 0) return;
+    this.steps = [];
+    this.waiters = [];
+    this.offsets = [];
+    this.inFlight += steps.length;
+    this.lone = waiters.length === 1;
+    let answer = this.send(steps, startedAt);
+    if (++this.batches % YIELD_EVERY === 0) answer = afterTurn(answer);
+    answer.then(
+      (verdicts) => {
+        this.inFlight -= steps.length;
+        for (let i = 0; i < waiters.length; i++) waiters[i]!.answer(verdicts, offsets[i]!, startedAt);
+      },
+      (error) => {
+        this.inFlight -= steps.length;
+        for (const waiter of waiters) waiter.fail(error);
+      },
+    );
+  }
+
+  private readonly leave = (): void => {
+    this.scheduled = false;
+    this.flush();
+  };
+}

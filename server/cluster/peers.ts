@@ -1,0 +1,238 @@
+import { connectivityState, type MethodDefinition } from '@grpc/grpc-js';
+import type { Logger } from 'pino';
+import { WeirError } from '../../core/error.js';
+import { MAX_BATCH } from '../../core/input.js';
+import type { Step, Verdict } from '../../core/limits/step.js';
+import type { Check, ReportRequest, ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
+import {
+  type CatchUp,
+  type ForwardRequest,
+  type ForwardResponse,
+  type Level,
+  PeerServiceClient,
+} from '../../proto/gen/weir/v1/peer.js';
+import { within } from '../../runtime/deadline.js';
+import { decodeVerdicts, encodeBatch, UNKNOWN_RULE } from '../../wire/columns.js';
+import type { Identity } from '../../wire/credentials.js';
+import { callUnary } from '../../wire/unary.js';
+import type { ClusterView } from './view.js';
+
+/** After a call times out, others do not wait for this peer for so long. */
+const SHUN_MS = 500;
+
+/** How long an admin call waits for another node. */
+const ASK_MS = 1000;
+
+/** The kinds of record that nodes tell each other of. */
+export type Topic = 'breakers' | 'bans';
+
+export type HandedLevels = Pick<ForwardRequest, 'storedLevels' | 'standbyLevels'>;
+
+/** The reports that will leave in one message. */
+interface Outbox {
+  readonly reports: ReportRequest[];
+  items: number;
+  readonly answer: Promise<ForwardResponse>;
+}
+
+/** A call that was sent, and that the peer may yet carry out. */
+export class LateAnswer extends Error {}
+
+/** Another node. Each method fails quickly if it is away, and the caller then does the owner's work itself. */
+export class Peer {
+  private readonly client: PeerServiceClient;
+  private outbox: Outbox | undefined;
+  private shunnedUntil = 0;
+  private warned = false;
+
+  constructor(
+    private readonly address: string,
+    private readonly timeoutMs: number,
+    private readonly identity: Identity,
+    private readonly log: Logger,
+  ) {
+    this.client = new PeerServiceClient(address, identity.credentials(), identity.channelOptions);
+    this.client.getChannel().getConnectivityState(true);
+  }
+
+  /** The reports of one turn of the event loop travel together. */
+  async report(report: ReportRequest): Promise<ReportResponse> {
+    const items = report.renewals.length + report.outcomes.length + report.probes.length;
+    if (this.outbox === undefined || this.outbox.items + items > MAX_BATCH) {
+      const reports: ReportRequest[] = [];
+      const answer = new Promise(setImmediate).then(() => {
+        if (this.outbox?.reports === reports) this.outbox = undefined;
+        // The owner may itself wait for Redis.
+        return this.forward({ reports }, 1.5 * this.timeoutMs);
+      });
+      this.outbox = { reports, items: 0, answer };
+    }
+    this.outbox.items += items;
+    const index = this.outbox.reports.push(report) - 1;
+    return (await this.outbox.answer).reports[index]!;
+  }
+
+  /** Decides steps in the peer's memory. */
+  async apply(steps: readonly Step[], levels: Level[]): Promise<Verdict[]> {
+    const response = await this.forward({ batch: encodeBatch(steps), levels }, this.timeoutMs);
+    const verdicts = decodeVerdicts(response.verdicts!);
+    if (verdicts.includes(UNKNOWN_RULE)) throw new WeirError('unknown-rule', `${this.address} has other rules`);
+    return verdicts;
+  }
+
+  /** Empty if it does not answer. */
+  async recall(keys: Check[]): Promise<Level[]> {
+    return (await this.forward({ recall: keys }, this.timeoutMs).catch(() => undefined))?.levels ?? [];
+  }
+
+  async handOver(levels: Partial<HandedLevels>): Promise<void> {
+    await this.forward(levels, ASK_MS);
+  }
+
+  catchUp(catchUp: CatchUp, withinMs: number): Promise<boolean> {
+    return this.forward({ catchUp }, withinMs + this.timeoutMs).then(
+      ({ caughtUp }) => caughtUp,
+      () => false,
+    );
+  }
+
+  tell(topic: Topic, records: string[]): void {
+    // A record that is lost here still arrives through etcd.
+    this.forward({ [topic]: records }, this.timeoutMs).catch(() => {});
+  }
+
+  /** Calls a unary method of any of the peer's services. Undefined if it fails. */
+  ask<Request, Response>(
+    method: MethodDefinition<Request, Response>,
+    request: Request,
+    timeoutMs: number,
+  ): Promise<Response | undefined> {
+    return callUnary(this.client, method, request, this.identity.metadata(), timeoutMs).catch(() => undefined);
+  }
+
+  close(): void {
+    this.client.close();
+  }
+
+  private async forward(parts: Partial<ForwardRequest>, timeoutMs: number): Promise<ForwardResponse> {
+    const request = {
+      reports: [],
+      breakers: [],
+      bans: [],
+      levels: [],
+      recall: [],
+      storedLevels: [],
+      standbyLevels: [],
+      ...parts,
+    };
+    const failing = this.client.getChannel().getConnectivityState(true) === connectivityState.TRANSIENT_FAILURE;
+    // One call is still sent on a failing connection, so that its cause, such as a wrong certificate, is logged.
+    if ((failing && this.warned) || performance.now() < this.shunnedUntil)
+      throw new WeirError('unavailable', `${this.address} is away`);
+    const answer = new Promise<ForwardResponse>((resolve, reject) => {
+      const options = { deadline: Date.now() + 10 * timeoutMs };
+      this.client.forward(request, this.identity.metadata(), options, (error, response) => {
+        if (error && !this.warned)
+          this.log.warn({ node: this.address, cause: error.details }, 'cannot forward to a node');
+        this.warned = error !== null;
+        if (error) reject(error);
+        else resolve(response);
+      });
+    });
+    return within(timeoutMs, this.address, answer).catch((error) => {
+      if (!(error instanceof WeirError)) throw error;
+      this.shunnedUntil = performance.now() + SHUN_MS;
+      throw new LateAnswer(error.message);
+    });
+  }
+}
+
+/** A connection to each other member, opened before it is needed. */
+export class Peers {
+  private readonly peers = new Map<string, Peer>();
+  private readonly news: Record<Topic, string[]> = { breakers: [], bans: [] };
+  private readonly follow = (): void => {
+    for (const [id, peer] of this.peers) {
+      if (this.view.members.has(id)) continue;
+      peer.close();
+      this.peers.delete(id);
+    }
+    for (const { id, address } of this.view.others) {
+      if (!this.peers.has(id)) this.peers.set(id, new Peer(address, this.timeoutMs, this.identity(), this.log));
+    }
+  };
+
+  constructor(
+    private readonly view: ClusterView,
+    private readonly timeoutMs: number,
+    private readonly log: Logger,
+    private readonly identity: () => Identity,
+  ) {
+    view.on('members', this.follow);
+  }
+
+  /** Undefined if this node should act as the owner. */
+  ownerOf(id: string): Peer | undefined {
+    const owner = this.peers.size === 0 ? undefined : this.view.ownerOf(id);
+    return owner && this.peers.get(owner.id);
+  }
+
+  /** One member's part of an admin call. Undefined if it does not answer in time. */
+  async ask<Request, Response>(
+    id: string,
+    method: MethodDefinition<Request, Response>,
+    request: Request,
+    timeoutMs: number = ASK_MS,
+  ): Promise<Response | undefined> {
+    return this.peers.get(id)?.ask(method, request, timeoutMs);
+  }
+
+  /** What the other nodes last heard of these keys. */
+  async recall(keys: Check[]): Promise<Level[]> {
+    if (keys.length === 0) return [];
+    return (await Promise.all([...this.peers.values()].map((peer) => peer.recall(keys)))).flat();
+  }
+
+  /** Gives levels to any other node. False if none takes them. */
+  async handOver(levels: Partial<HandedLevels>): Promise<boolean> {
+    const all = [...this.peers.values()];
+    const first = Math.floor(Math.random() * all.length);
+    for (const peer of [...all.slice(first), ...all.slice(0, first)]) {
+      try {
+        await peer.handOver(levels);
+        return true;
+      } catch {}
+    }
+    return false;
+  }
+
+  /** Waits until the other nodes have done a stage of putting Redis right, or have had their time. True if all have. */
+  async catchUp(catchUp: CatchUp, withinMs: number): Promise<boolean> {
+    return (await Promise.all([...this.peers.values()].map((peer) => peer.catchUp(catchUp, withinMs)))).every(Boolean);
+  }
+
+  /** Opens new connections, with this node's certificates as they are now. */
+  reconnect(): void {
+    for (const peer of this.peers.values()) setTimeout(() => peer.close(), 10 * this.timeoutMs).unref();
+    this.peers.clear();
+    this.follow();
+  }
+
+  /** Sends a record to every other node. */
+  tell(topic: Topic, record: string): void {
+    const news = this.news[topic];
+    if (this.peers.size === 0 || news.push(record) > 1) return;
+    setImmediate(() => {
+      while (news.length > 0) {
+        const records = news.splice(0, MAX_BATCH);
+        for (const peer of this.peers.values()) peer.tell(topic, records);
+      }
+    });
+  }
+
+  close(): void {
+    this.view.off('members', this.follow);
+    for (const peer of this.peers.values()) peer.close();
+    this.peers.clear();
+  }
+}

@@ -1,0 +1,166 @@
+import { EventEmitter } from 'node:events';
+import type { Logger } from 'pino';
+import type { Fleet } from '../../core/limits/outage-share.js';
+import { Rules, type RulesDocument } from '../../core/rules/rules.js';
+import { shardOf } from '../../core/sharding/shards.js';
+import { steadyNow } from '../../runtime/clock.js';
+import type { EnvoyConfig } from '../config/envoy/config.js';
+import { Domains } from '../config/envoy/domains.js';
+import { ClusterClock } from './clock.js';
+import type { Coordination } from './coordination.js';
+import { InProcessCoordination } from './in-process.js';
+import {
+  decodeRecord,
+  ENVOY,
+  type EnvoyRecord,
+  LEADER,
+  type LeaderRecord,
+  MEMBERS,
+  type Member,
+  ROLLOUTS,
+  type RolloutRecord,
+  RULES,
+  type RulesRecord,
+  SHARD_MAP,
+  type ShardMap,
+  UNNUMBERED,
+} from './records.js';
+
+/** The cluster as this node last saw it. It is all in memory, so no decision waits for etcd. */
+export class ClusterView extends EventEmitter<{ rules: []; members: []; change: [] }> {
+  readonly clock: ClusterClock;
+  readonly members = new Map<string, Member>();
+  leader: string | undefined;
+  owners: readonly string[] = [];
+  ownersChangedAt = Number.NEGATIVE_INFINITY;
+  /** See `ShardMap.lostAt`. */
+  ownerLostAt: number | undefined;
+  /** The SDK clients connected to this node. */
+  clients = 0;
+  rules: Rules;
+  /** What `rules` were made from. It outlasts the stored record, so a node can store that again. */
+  rulesRecord: RulesRecord;
+  /** Its rules are among `rules.limits`, and not in their document. */
+  envoy: Domains | undefined;
+  /** 0 until the cluster's rules are known. */
+  rulesRevision = 0;
+  /** By their keys. They too outlast the stored records. */
+  readonly rollouts = new Map<string, RolloutRecord>();
+  /** Keys whose value this release cannot read. It keeps what it had, and writes none of them. */
+  readonly unreadable = new Set<string>();
+
+  /** When the fleet last had each size. A size that a later one equals or passes is dropped, so this stays short. */
+  private earlierSizes: { size: number; until: number }[] = [];
+
+  /** `initial` stands in until the cluster's rules are known. */
+  constructor(
+    readonly id: string,
+    initial: RulesDocument,
+    private readonly coordination: Coordination,
+    private readonly log: Logger,
+    envoy?: EnvoyConfig,
+  ) {
+    super();
+    this.clock = new ClusterClock(!this.alone);
+    this.envoy = envoy && new Domains(envoy);
+    this.rules = new Rules(initial, this.envoy?.rules);
+    this.rulesRecord = { ...UNNUMBERED, rules: initial };
+    coordination.on('change', (key) => this.read(key));
+  }
+
+  /** False while this node may have missed a change. */
+  get current(): boolean {
+    return this.coordination.current;
+  }
+
+  /** This node has no etcd, and so is its own cluster. */
+  get alone(): boolean {
+    return this.coordination instanceof InProcessCoordination && this.members.size <= 1;
+  }
+
+  /** Every member but this node. */
+  get others(): Member[] {
+    return [...this.members.values()].filter(({ id }) => id !== this.id);
+  }
+
+  /** Whom the shard map names for a key or breaker. It may be this node, or one that has gone. */
+  ownerIdOf(id: string): string | undefined {
+    return this.owners[shardOf(id)];
+  }
+
+  /** Another node that owns the key or breaker; undefined if this node does, or nobody. */
+  ownerOf(id: string): Member | undefined {
+    const owner = this.ownerIdOf(id);
+    return owner === undefined || owner === this.id ? undefined : this.members.get(owner);
+  }
+
+  shardsOf(id: string): number {
+    return this.owners.filter((owner) => owner === id).length;
+  }
+
+  /** How many clients all nodes have, and the place of this node's first among them. */
+  fleet(): Fleet {
+    let size = this.clients;
+    let index = 0;
+    for (const member of this.members.values()) {
+      if (member.id === this.id) continue;
+      size += member.clients;
+      if (member.id < this.id) index += member.clients;
+    }
+    return { size, index };
+  }
+
+  /** Whether the fleet has this many clients, or lately had: those that move between nodes go uncounted a moment. */
+  hadClients(least: number, withinMs: number): boolean {
+    const from = steadyNow() - withinMs;
+    return this.fleet().size >= least || this.earlierSizes.some(({ size, until }) => size >= least && until >= from);
+  }
+
+  /** Call before the fleet's size may change. */
+  noteSize(): void {
+    const { size } = this.fleet();
+    this.earlierSizes = [...this.earlierSizes.filter((earlier) => earlier.size > size), { size, until: steadyNow() }];
+  }
+
+  private read(key: string): void {
+    const entry = this.coordination.entries.get(key);
+    try {
+      if (key === RULES) {
+        if (entry) {
+          const record = { ...UNNUMBERED, ...decodeRecord<RulesRecord>(key, entry) };
+          this.rules = new Rules(record.rules, this.envoy?.rules);
+          this.rulesRecord = record;
+          this.rulesRevision = entry.revision;
+        }
+        this.emit('rules');
+      } else if (key === ENVOY) {
+        if (entry) this.envoy = new Domains(decodeRecord<EnvoyRecord>(key, entry).domains);
+        this.rules = new Rules(this.rules.document, this.envoy?.rules);
+        this.emit('rules');
+      } else if (key === SHARD_MAP) {
+        if (this.owners.length > 0) this.ownersChangedAt = steadyNow();
+        const map = entry && decodeRecord<ShardMap>(key, entry);
+        this.owners = map?.owners ?? [];
+        this.ownerLostAt = map?.lostAt;
+      } else if (key === LEADER) {
+        // Cleared first: if the record cannot be read, this node must not go on as if it led.
+        this.leader = undefined;
+        this.leader = entry && decodeRecord<LeaderRecord>(key, entry).id;
+      } else if (key.startsWith(ROLLOUTS)) {
+        if (entry) this.rollouts.set(key, decodeRecord<RolloutRecord>(key, entry));
+      } else if (key.startsWith(MEMBERS)) {
+        this.noteSize();
+        if (entry) this.members.set(key.slice(MEMBERS.length), decodeRecord<Member>(key, entry));
+        else this.members.delete(key.slice(MEMBERS.length));
+        this.emit('members');
+      } else {
+        return;
+      }
+      this.unreadable.delete(key);
+    } catch (error) {
+      this.unreadable.add(key);
+      this.log.error({ key, cause: (error as Error).message }, 'cannot read a stored record; leaving it as it is');
+    }
+    this.emit('change');
+  }
+}

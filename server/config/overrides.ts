@@ -1,0 +1,65 @@
+// A limit is edited in parts: its own fields are one, and each override is another. To tell which parts a new file
+// has changed, the old file's version of the limit must be known.
+import { isDeepStrictEqual } from 'node:util';
+import type { RuleSpec } from '../../core/rules/rules.js';
+
+type Overrides = Map<string, NonNullable<RuleSpec['overrides']>[string]>;
+
+/** The file's version of a limit, less the overrides that are in force just as the file has them. */
+export interface Original {
+  readonly rule: RuleSpec;
+  /** The keys of the overrides in force that the file lacks. Left empty if the file has none at all. */
+  readonly added: readonly string[];
+}
+
+function overridesOf(rule: RuleSpec | undefined): Overrides {
+  return new Map(Object.entries(rule?.overrides ?? {}));
+}
+
+function withOverrides({ overrides: _, ...fields }: RuleSpec, overrides?: Overrides): RuleSpec {
+  return overrides ? { ...fields, overrides: Object.fromEntries(overrides) } : fields;
+}
+
+function only(overrides: Overrides, holds: (key: string) => boolean): Overrides {
+  return new Map([...overrides].filter(([key]) => holds(key)));
+}
+
+export function packOriginal(inFile: RuleSpec, inForce: RuleSpec): Original {
+  if (inFile.overrides === undefined) return { rule: inFile, added: [] };
+  const [filed, current] = [overridesOf(inFile), overridesOf(inForce)];
+  const differing = only(filed, (key) => !isDeepStrictEqual(filed.get(key), current.get(key)));
+  return { rule: withOverrides(inFile, differing), added: [...current.keys()].filter((key) => !filed.has(key)) };
+}
+
+export function unpackOriginal({ rule, added }: Original, inForce: RuleSpec): RuleSpec {
+  if (rule.overrides === undefined) return rule;
+  const overrides = new Map([...overridesOf(inForce), ...overridesOf(rule)]);
+  for (const key of added) overrides.delete(key);
+  return withOverrides(rule, overrides);
+}
+
+/** What an old file may have said of a limit, going by the limit in force and the new file. */
+export function* likelyOriginals(inForce: RuleSpec, next: RuleSpec): Generator<RuleSpec> {
+  const [current, filed] = [overridesOf(inForce), overridesOf(next)];
+  const inBoth = only(current, (key) => filed.has(key));
+  const alike = only(inBoth, (key) => isDeepStrictEqual(filed.get(key), current.get(key)));
+  for (const fields of [inForce, next]) {
+    for (const overrides of [undefined, filed, current, inBoth, alike]) yield withOverrides(fields, overrides);
+  }
+}
+
+/** For an old file of which nothing is known: the new one's fields apply, and every override in force stays. */
+export function mergeBlindly(inForce: RuleSpec, next: RuleSpec): RuleSpec {
+  const overrides = new Map([...overridesOf(next), ...overridesOf(inForce)]);
+  return overrides.size > 0 ? withOverrides(next, overrides) : next;
+}
+
+/** Each part that the file has changed from `old` to `next` is the file's. The others stay as they are in force. */
+export function mergeLimit(old: RuleSpec | undefined, inForce: RuleSpec, next: RuleSpec): RuleSpec {
+  const [before, after, merged] = [overridesOf(old), overridesOf(next), overridesOf(inForce)];
+  for (const key of before.keys()) if (!after.has(key)) merged.delete(key);
+  for (const [key, override] of after) if (!isDeepStrictEqual(override, before.get(key))) merged.set(key, override);
+  const fields = old && isDeepStrictEqual(withOverrides(old), withOverrides(next)) ? inForce : next;
+  const emptyInFile = next.overrides !== undefined && after.size === 0;
+  return withOverrides(fields, merged.size > 0 || emptyInFile ? merged : undefined);
+}

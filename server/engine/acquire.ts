@@ -1,0 +1,68 @@
+import type { Deadline } from '@grpc/grpc-js';
+import type { Block } from '../../core/breakers/admission.js';
+import type { Decision } from '../../core/limits/decision.js';
+import { type AcquireRequest, AcquireResponse, type BreakerId } from '../../proto/gen/weir/v1/limiter.js';
+import type { Engine } from './engine.js';
+
+/** A caller, over gRPC or HTTP. */
+interface Call {
+  readonly request: AcquireRequest;
+  getDeadline(): Deadline;
+  on(event: 'cancelled', listener: () => void): unknown;
+}
+
+/** The part of a deadline, up to a tenth, that is kept for the answer's way back. */
+const RETURN_MS = 100;
+
+function responseOf(decision: Decision): AcquireResponse {
+  const { allowed, rule, key, reason, remaining, retryAfterMs, resetMs, degraded, cost, chargedAt } = decision;
+  const checks = decision.checks?.map(responseOf) ?? [];
+  return { allowed, rule, key, reason, remaining, retryAfterMs, resetMs, degraded, cost, chargedAt, checks, probe: '' };
+}
+
+function decide({ client, observer }: Engine, call: Call): Promise<Decision> {
+  const { checks, maxWaitMs, peek } = call.request;
+  if (peek) return client.peekAll(checks);
+  if (maxWaitMs === undefined && !client.paces(checks)) return observer.timed('call', () => client.acquireAll(checks));
+  // The answer may be held back, and a caller who is gone by then must not pay for it.
+  const hangUp = new AbortController();
+  call.on('cancelled', () => hangUp.abort());
+  const leftMs = Math.max(0, Number(call.getDeadline()) - Date.now());
+  const withinMs = leftMs - Math.min(RETURN_MS, leftMs / 10);
+  return client.acquireWithin(withinMs, checks, { maxWaitMs, signal: hangUp.signal });
+}
+
+/** The limits come first, unless the breaker is known to refuse. Either way its refusal costs nothing. */
+async function decideWithBreaker(engine: Engine, call: Call, id: BreakerId): Promise<AcquireResponse> {
+  const { client, gate } = engine;
+  const { checks, peek, client: caller } = call.request;
+  const answer = (fields: Block | { allowed: true; reason: string }): AcquireResponse =>
+    AcquireResponse.fromPartial({ rule: id.name, key: id.key, retryAfterMs: 0, ...fields });
+  const refuse = (block: Block): AcquireResponse => {
+    if (!peek) gate.noteRefusal(id, caller);
+    return answer(block);
+  };
+  const known = gate.blockOf(id, caller);
+  if (known) return refuse(known);
+  const own = await gate.enterOwn(id, caller);
+  if (!own.allowed) return refuse(own);
+  let decision: Decision | undefined;
+  let goesAhead = false;
+  try {
+    decision = checks.length > 0 ? await decide(engine, call) : undefined;
+    goesAhead = !peek && decision?.allowed !== false;
+  } finally {
+    if (!goesAhead) await gate.giveBack(id, caller, own);
+  }
+  const response = decision ? responseOf(decision) : answer({ allowed: true, reason: 'allowed' });
+  if (!goesAhead) return response;
+  const entry = own.probe === '' ? await gate.enter(id, caller) : own;
+  if (entry.allowed) return { ...response, probe: entry.probe };
+  if (decision) client.undo(decision);
+  return refuse(entry);
+}
+
+export function acquire(engine: Engine, call: Call): Promise<AcquireResponse> {
+  const { breaker } = call.request;
+  return breaker ? decideWithBreaker(engine, call, breaker) : decide(engine, call).then(responseOf);
+}

@@ -1,0 +1,60 @@
+import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS } from '../../core/input.js';
+import type { Limit } from '../../core/limits/limit.js';
+import { BACKDATE, CHARGE, PEEK, SETTLE, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
+import type { Batch } from '../../proto/gen/weir/v1/limiter.js';
+import { UNKNOWN_RULE } from '../../wire/columns.js';
+
+export type Sender = 'client' | 'peer';
+export type LimitFinder = (rule: string) => { limitFor(key: string): Limit } | undefined;
+
+function checkShape(batch: Batch, sender: Sender): void {
+  const size = batch.keys.length;
+  // A peer's batch joins those of several clients.
+  checkLength(size, 'checks', sender === 'peer' ? 4 * MAX_BATCH : MAX_BATCH);
+  const optional = [batch.costs, batch.operations, batch.joined, batch.bounds];
+  if (batch.ruleIndexes.length !== size || optional.some((column) => column.length !== 0 && column.length !== size)) {
+    throw invalid('the columns of a batch must have one entry for each key');
+  }
+  if (batch.joined.at(-1)) throw invalid('the last check of a batch is joined to nothing');
+}
+
+/** Checks a batch from the wire and applies it. A request with an unknown rule is answered so, and not charged. */
+export async function applyBatch(batch: Batch, sender: Sender, find: LimitFinder, store: Store): Promise<Verdict[]> {
+  checkShape(batch, sender);
+  const rules = batch.rules.map(find);
+  const steps: Step[] = [];
+  const unknown: [start: number, end: number][] = [];
+  let start = 0;
+  let kept = 0;
+  let known = true;
+  for (let i = 0; i < batch.keys.length; i++) {
+    const key = batch.keys[i]!;
+    const index = batch.ruleIndexes[i]!;
+    const cost = batch.costs[i] ?? 1;
+    const operation = batch.operations[i] ?? CHARGE;
+    const bound = batch.bounds[i] ?? Number.POSITIVE_INFINITY;
+    const joined = batch.joined[i] ?? false;
+    if (index >= rules.length) throw invalid(`rule index ${index} is past the ${rules.length} rules of the batch`);
+    if (!(operation >= CHARGE && operation <= (sender === 'peer' ? BACKDATE : PEEK))) {
+      throw invalid(`operation ${operation} is not open to a ${sender}`);
+    }
+    if (sender === 'client') checkKey(key);
+    if (cost !== 1) checkCount(operation >= SETTLE ? Math.abs(cost) : cost, 'cost');
+    if (bound !== Number.POSITIVE_INFINITY) checkAmount(bound, 'bound');
+    const rule = rules[index];
+    if (rule) steps.push(step(rule.limitFor(key), key, operation, cost, bound, joined));
+    else known = false;
+    if (joined) continue;
+    checkLength(i + 1 - start, 'checks', MAX_CHECKS);
+    if (!known) {
+      steps.length = kept;
+      unknown.push([start, i + 1]);
+    }
+    start = i + 1;
+    kept = steps.length;
+    known = true;
+  }
+  const verdicts = await store.apply(steps);
+  for (const [from, to] of unknown) verdicts.splice(from, 0, ...new Array<Verdict>(to - from).fill(UNKNOWN_RULE));
+  return verdicts;
+}

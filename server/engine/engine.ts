@@ -1,0 +1,147 @@
+import type { Logger } from 'pino';
+import { reportSigner, type Upstream } from '../../client/connection/upstream.js';
+import { Client } from '../../client/weir.js';
+import type { Limit } from '../../core/limits/limit.js';
+import { counterId, PEEK, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
+import { type Level, raiseTo } from '../../core/usage/levels.js';
+import type { Batch, ReportRequest, ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
+import { Batcher } from '../../runtime/batcher.js';
+import { type BanBoard, wireBan } from '../bans/ban-list.js';
+import { BreakerDesk } from '../breakers/coordinator.js';
+import { BreakerGate } from '../breakers/gate.js';
+import type { BreakerBoard } from '../breakers/states.js';
+import type { Coordination } from '../cluster/coordination.js';
+import type { Peers } from '../cluster/peers.js';
+import type { ClusterView } from '../cluster/view.js';
+import { LeaseDesk } from '../leases/allocator.js';
+import { beforeDeadline } from '../store/before-deadline.js';
+import { Failover } from '../store/failover/failover.js';
+import { anyRule, writeBackRequest } from '../store/internal-rules.js';
+import { keysThatFit, type MemoryStore } from '../store/memory.js';
+import type { SharedStore } from '../store/partition.js';
+import type { Observer } from '../support/observer.js';
+import type { Problem, ProblemSource } from '../support/problem.js';
+import { applyBatch } from './batch-input.js';
+import { Reports } from './reports.js';
+
+/** With Redis: the most levels that a node keeps, and the most keys with admissions to write back. */
+const MAX_FAILOVER_KEYS = 500_000;
+
+/** What a node does, whichever API asks. */
+export class Engine implements ProblemSource {
+  /** The node's own client: it holds leases for callers that have no SDK. */
+  readonly client: Client;
+  readonly desk: LeaseDesk;
+  readonly breakers: BreakerDesk;
+  readonly gate: BreakerGate;
+  /** Undefined without Redis. */
+  readonly failover: Failover | undefined;
+  /** Past any lease or remembered refusal. */
+  readonly store: Store;
+  private readonly reports: Reports;
+
+  /** Without `redis`, `memory` is the store. With it, `memory` holds this node's keys while Redis is down. */
+  constructor(
+    readonly view: ClusterView,
+    readonly board: BreakerBoard,
+    readonly bans: BanBoard,
+    private readonly memory: MemoryStore,
+    redis: SharedStore | undefined,
+    peers: Peers,
+    readonly observer: Observer,
+    coordination: Coordination,
+    log: Logger,
+  ) {
+    const here = this.decideInMemory.bind(this);
+    const maxKeys = Math.min(MAX_FAILOVER_KEYS, keysThatFit() / 2);
+    const failover = redis && new Failover(redis, { view, peers, observer, here, maxKeys }, coordination, log);
+    this.failover = failover;
+    const direct = failover?.store ?? memory;
+    this.store = redis ? new Batcher((steps) => direct.apply(steps)) : memory;
+    this.desk = new LeaseDesk(this.store);
+    this.breakers = new BreakerDesk(view, board, this.store, observer);
+    this.reports = new Reports(view, this.store, peers, this.desk, this.breakers, bans, observer, (writeBack) =>
+      failover ? failover.writeBack(writeBack) : memory.apply(writeBackRequest(view.rules, writeBack)),
+    );
+    this.gate = new BreakerGate(view, board, (report) => this.reports.handle(report));
+
+    const sign = reportSigner(view.id);
+    const upstream: Upstream = {
+      down: false,
+      apply: (steps) => direct.apply(steps),
+      report: (report) => this.reports.handle(sign(report)),
+    };
+    this.client = new Client(upstream, undefined, () => {
+      this.desk.close();
+      this.breakers.close();
+      failover?.close();
+    });
+    this.client.trustsChecks = true;
+    bans.on('change', (record) => this.client.bans.follow([wireBan(record)], false));
+    this.client.setRules(view.rules);
+    view.on('rules', () => this.client.setRules(view.rules));
+  }
+
+  get problems(): readonly Problem[] {
+    return [this.board, this.bans, this.failover].flatMap((part) => part?.problems ?? []);
+  }
+
+  /** Call once the stores have started, and before the node serves. */
+  async start(): Promise<void> {
+    await this.failover?.start();
+  }
+
+  /** Call before the node leaves the cluster. */
+  async beforeLeaving(): Promise<void> {
+    await Promise.all([this.board.close(), this.bans.close(), this.failover?.handOverLevels()]);
+  }
+
+  /** Call while etcd or the state file can still be written. */
+  async afterLastDecision(): Promise<void> {
+    await this.failover?.handOverBacklog();
+  }
+
+  /** `notAfter` is as in `SyncRequest`. */
+  decide(batch: Batch, notAfter: number): Promise<Verdict[]> {
+    const store = notAfter > 0 ? beforeDeadline(this.store, notAfter) : this.store;
+    return this.observer.timed('batch', () =>
+      applyBatch(batch, 'client', (rule) => this.view.rules.limits.get(rule), store),
+    );
+  }
+
+  async report(report: ReportRequest): Promise<ReportResponse> {
+    const response = await this.reports.handle(report);
+    for (const { rule, key } of report.settlements) this.client.refunded(rule, key);
+    return response;
+  }
+
+  decideAsOwner(batch: Batch, levels: readonly Level[]): Promise<Verdict[]> {
+    // The levels count only once the batch is known to be well formed.
+    const apply: Store['apply'] = (steps) => this.decideInMemory(steps, levels);
+    return applyBatch(batch, 'peer', (rule) => anyRule(this.view.rules, rule), { apply });
+  }
+
+  reportAsOwner(report: ReportRequest): Promise<ReportResponse> {
+    return this.reports.asOwner(report);
+  }
+
+  /** From the store itself, past any lease or remembered refusal. */
+  async levelOf(limit: Limit, key: string): Promise<Verdict> {
+    return (await this.store.apply([step(limit, key, PEEK, 0)]))[0]!;
+  }
+
+  /** Drops all that this node holds in memory of a key's usage. */
+  forget(rule: string, key: string): void {
+    this.memory.table.delete(counterId(rule, key));
+    this.failover?.forget(rule, key);
+    this.client.refunded(rule, key);
+  }
+
+  private async decideInMemory(steps: readonly Step[], levels: readonly Level[]): Promise<Verdict[]> {
+    const raises = levels.flatMap((level) => {
+      const limit = anyRule(this.view.rules, level.rule)?.limitFor(level.key);
+      return limit ? [raiseTo(limit, level)] : [];
+    });
+    return (await this.memory.apply([...raises, ...steps])).slice(raises.length);
+  }
+}

@@ -1,0 +1,56 @@
+import { z } from 'zod';
+import { checkAmount, checkLength, invalid, MAX_BATCH, MAX_KEY_LENGTH } from '../../core/input.js';
+import { MAX_POLICY_KEY_LENGTH } from '../../core/policies/spec.js';
+import type { Rules } from '../../core/rules/rules.js';
+import { ruleName } from '../../core/rules/schema/fields.js';
+import type { ForwardRequest } from '../../proto/gen/weir/v1/peer.js';
+import { decodeRecord } from '../cluster/records.js';
+import { checkReport } from './report-input.js';
+
+const amount = z.number().min(0).max(Number.MAX_SAFE_INTEGER);
+const history = { since: amount, trips: amount };
+const suspects = z.array(z.string());
+
+const breakerRecord = z.object({
+  name: ruleName,
+  key: z.string().max(MAX_KEY_LENGTH),
+  state: z.discriminatedUnion('name', [
+    z.object({ name: z.literal(['closed', 'forced-open', 'forced-closed']), ...history }),
+    z.object({ name: z.literal('open'), ...history, suspects, cause: z.string() }),
+    z.object({ name: z.literal('half-open'), ...history, suspects, passed: amount, failed: amount }),
+  ]),
+});
+
+const banRecord = z.object({
+  rule: ruleName,
+  key: z.string().max(MAX_POLICY_KEY_LENGTH),
+  since: amount,
+  until: amount,
+  lifted: z.boolean(),
+});
+
+/** Throws unless the parts beside the batch are well formed, so that a bad one changes nothing. */
+export function checkForward(
+  { reports, breakers, bans, levels, storedLevels, standbyLevels }: ForwardRequest,
+  rules: Rules,
+): void {
+  checkLength(reports.length, 'reports', MAX_BATCH);
+  for (const report of reports) checkReport(report, rules);
+  for (const level of [...levels, ...storedLevels, ...standbyLevels]) {
+    for (const name of ['tokens', 'ageMs', 'leftMs'] as const) checkAmount(level[name], name);
+  }
+  checkRecords(breakers, 'breaker', breakerRecord);
+  checkRecords(bans, 'ban', banRecord);
+}
+
+function checkRecords(values: readonly string[], kind: string, schema: z.ZodType): void {
+  checkLength(values.length, `${kind} records`, MAX_BATCH);
+  for (const value of values) {
+    try {
+      schema.parse(decodeRecord('it', { value }));
+    } catch (error) {
+      const cause = error instanceof z.ZodError ? z.prettifyError(error) : (error as Error).message;
+      throw invalid(`cannot read a ${kind} record: ${cause.slice(0, 200)}`);
+    }
+  }
+}

@@ -1,0 +1,94 @@
+import { SAMPLED_KEYS } from '../../client/limits/key-sample.js';
+import { quote, unknownRule } from '../../core/error.js';
+import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH } from '../../core/input.js';
+import { MAX_POLICY_KEY_LENGTH } from '../../core/policies/spec.js';
+import type { Rules } from '../../core/rules/rules.js';
+import { MAX_ENTRIES_A_KEY, MAX_WRITE_BACK_ENTRIES, MAX_WRITE_BACK_KEYS } from '../../core/usage/write-back.js';
+import type { ReportRequest, Settlement, WriteBack } from '../../proto/gen/weir/v1/limiter.js';
+import { isProbePermit } from '../breakers/probe-permit.js';
+
+/** Undefined if the settlement is well formed. */
+export function faultIn(settlement: Settlement, rules: Rules): Error | undefined {
+  try {
+    checkKey(settlement.key);
+    checkKey(settlement.id, 'id');
+    const { concurrent } = rules.limitFor(settlement.rule, settlement.key);
+    if (settlement.renew && !concurrent)
+      throw invalid(`renew needs a concurrency rule; ${quote(settlement.rule)} limits a rate`);
+    if (settlement.renew && settlement.cost === 0) throw invalid('renew needs a cost: the number of permits to keep');
+    for (const name of ['charged', 'cost'] as const) checkCount(settlement[name], name);
+    checkAmount(settlement.chargedAt, 'chargedAt');
+    checkAmount(settlement.ageMs ?? 0, 'ageMs');
+    return undefined;
+  } catch (error) {
+    return error as Error;
+  }
+}
+
+function checkWriteBack({ id, admitted }: WriteBack): void {
+  checkKey(id, 'id');
+  if (id === '') throw invalid('a write-back needs an id');
+  checkLength(admitted.length, 'keys to write back', MAX_WRITE_BACK_KEYS);
+  const entries = admitted.reduce((sum, { tokens }) => sum + tokens.length, 0);
+  checkLength(entries, 'entries to write back', MAX_WRITE_BACK_ENTRIES);
+  for (const { rule, key, tokens, ageMs } of admitted) {
+    checkKey(key);
+    if (rule.startsWith('#')) throw unknownRule(rule);
+    checkLength(tokens.length, 'entries for one key', MAX_ENTRIES_A_KEY);
+    if (tokens.length !== ageMs.length) throw invalid('a write-back needs one age for each count of tokens');
+    for (const count of tokens) checkAmount(count, 'tokens');
+    if (!tokens.every(Number.isInteger)) throw invalid('tokens must be whole numbers');
+    for (const age of ageMs) checkAmount(age, 'ageMs');
+    if (ageMs.some((age, i) => age > ageMs[i - 1]!)) throw invalid('a write-back lists the oldest admissions first');
+  }
+}
+
+/** Throws unless every part of a report is well formed, so that a bad one changes nothing. */
+export function checkReport(report: ReportRequest, rules: Rules): void {
+  const { client, sequence, settlements, renewals, usage, outcomes, probes } = report;
+  checkLength(settlements.length, 'settlements', MAX_BATCH);
+  checkLength(renewals.length, 'renewals', MAX_BATCH);
+  checkLength(usage.length, 'usage entries', MAX_BATCH);
+  checkLength(outcomes.length, 'outcomes', MAX_BATCH);
+  checkLength(probes.length, 'probes', MAX_BATCH);
+  checkKey(client, 'client');
+  checkAmount(sequence, 'sequence');
+  if (renewals.length > 0 && client === '') throw invalid('renewals need a client name');
+  // Settlements come from many callers, so a bad one spoils no other. With no good one, there is no other to spoil.
+  const faults = settlements.map((settlement) => faultIn(settlement, rules));
+  if (faults.length > 0 && faults.every(Boolean)) throw faults[0];
+  for (const renewal of renewals) {
+    checkKey(renewal.key);
+    for (const name of ['demand', 'cost', 'held', 'consumed', 'returned', 'direct'] as const)
+      checkAmount(renewal[name], name);
+  }
+  for (const entry of usage) {
+    for (const name of ['allowed', 'refused', 'shadowed', 'degraded', 'leased'] as const) checkCount(entry[name], name);
+    for (const keys of [entry.allowedKeys, entry.refusedKeys]) {
+      checkLength(keys.length, 'sampled keys of one kind for a rule', SAMPLED_KEYS);
+      for (const key of keys) checkKey(key);
+    }
+  }
+  for (const entry of outcomes) {
+    if (entry.breaker === undefined) throw invalid('outcomes need a breaker');
+    checkKey(entry.breaker.key);
+    for (const name of ['successes', 'failures', 'slow', 'refused'] as const) checkCount(entry[name], name);
+    checkCount(entry.streak ?? 0, 'streak');
+    checkAmount(entry.successAgeMs, 'successAgeMs');
+    if (entry.probe !== '' && !isProbePermit(entry.probe))
+      throw invalid(`${quote(entry.probe)} is not a probe's permit`);
+  }
+  for (const { key } of probes) checkKey(key);
+  if (report.writeBack) checkWriteBack(report.writeBack);
+  checkLength(report.strikes.length, 'strikes', MAX_BATCH);
+  for (const { key, count } of report.strikes) {
+    if (key.length > MAX_POLICY_KEY_LENGTH)
+      throw invalid(`a strike's key has at most ${MAX_POLICY_KEY_LENGTH} characters`);
+    checkCount(count, 'count');
+  }
+}
+
+/** For unary callers. A stream's rules may be a moment behind, and its other entries must still count. */
+export function checkBreakerNames({ outcomes, probes }: ReportRequest, rules: Rules): void {
+  for (const id of [...outcomes.map((entry) => entry.breaker), ...probes]) if (id) rules.breaker(id.name);
+}

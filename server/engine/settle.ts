@@ -1,0 +1,46 @@
+import { createHash } from 'node:crypto';
+import { tokensIn } from '../../core/leases/terms.js';
+import { isBucket, type Limit } from '../../core/limits/limit.js';
+import { recharge } from '../../core/limits/recharge.js';
+import { BACKDATE, CHARGE, SETTLE, type Store, step } from '../../core/limits/step.js';
+import type { Settlement } from '../../proto/gen/weir/v1/limiter.js';
+import type { ClusterView } from '../cluster/view.js';
+import { ONCE } from '../store/internal-rules.js';
+import { faultIn } from './report-input.js';
+
+export interface Settled {
+  /** The new time of a renewed permit, or else 0. */
+  readonly chargedAt: number;
+  /** Why it was not made, or empty. */
+  readonly unsettled: string;
+}
+
+const MADE: Settled = { chargedAt: 0, unsettled: '' };
+const notMade = (unsettled: string): Settled => ({ chargedAt: 0, unsettled });
+
+/** Whether a charge this old is surely still in its counter. `now` is on the store's clock. */
+function stillCounts(limit: Limit, charged: number, ageMs: number, now: number): boolean {
+  if (isBucket(limit.algorithm)) return tokensIn(limit, ageMs) < charged;
+  return ageMs < (limit.algorithm === 'fixed-window' ? now % limit.perMs : limit.perMs);
+}
+
+/** Replaces what a check was charged with its true cost. */
+export async function settle(settlement: Settlement, view: ClusterView, store: Store): Promise<Settled> {
+  const fault = faultIn(settlement, view.rules);
+  if (fault) return notMade(fault.message);
+  const { rule, key, charged, chargedAt, cost, id, renew, ageMs } = settlement;
+  const limit = view.rules.limitFor(rule, key);
+  const undated = !renew && cost < charged && chargedAt === 0;
+  if (undated && (ageMs === undefined || limit.concurrent)) return notMade('the store did not make this charge');
+  if (undated ? !stillCounts(limit, charged, ageMs!, view.clock.now()) : !renew && cost === charged) return MADE;
+  if (id !== '') {
+    const mark = createHash('sha256')
+      .update(JSON.stringify([rule, key, id]))
+      .digest('base64url');
+    const [first] = await store.apply([step(ONCE.base, mark, CHARGE, 1)]);
+    if (!first!.fits) return notMade('this id has been settled already');
+  }
+  if (renew) return { ...MADE, chargedAt: (await store.apply(recharge(limit, key, charged, chargedAt, cost)))[1]!.at };
+  await store.apply([step(limit, key, undated ? BACKDATE : SETTLE, cost - charged, chargedAt)]);
+  return MADE;
+}

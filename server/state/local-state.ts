@@ -1,0 +1,36 @@
+import type { Coordination } from '../cluster/coordination.js';
+import { InProcessCoordination } from '../cluster/in-process.js';
+import type { ClusterView } from '../cluster/view.js';
+import type { Settings } from '../options.js';
+import { MemoryStore } from '../store/memory.js';
+import type { Problem, ProblemSource } from '../support/problem.js';
+import { StateSaver } from './saver.js';
+
+/** What a node keeps itself: its counters and, with no etcd, its records. With `--state`, both outlast it. */
+export class LocalState implements ProblemSource {
+  readonly memory: MemoryStore;
+  /** For a node with no etcd. */
+  readonly coordination: Coordination;
+  private readonly saver: StateSaver | undefined;
+
+  constructor({ state, maxKeys, redis, log }: Pick<Settings, 'state' | 'maxKeys' | 'redis' | 'log'>) {
+    this.memory = new MemoryStore(maxKeys, undefined, log);
+    this.saver = state ? new StateSaver(state, this.memory.table, redis === undefined, log) : undefined;
+    this.coordination = this.saver?.records ?? new InProcessCoordination();
+  }
+
+  get problems(): readonly Problem[] {
+    return [...(this.saver?.problems ?? []), ...this.memory.problems];
+  }
+
+  /** Call once the node's coordination has started, and before it serves. */
+  async start(_view?: ClusterView): Promise<void> {
+    await this.saver?.start();
+  }
+
+  /** Call after the last decision. */
+  async close(): Promise<void> {
+    this.memory.close();
+    await this.saver?.close();
+  }
+}

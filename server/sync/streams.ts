@@ -1,0 +1,172 @@
+import type { Logger } from 'pino';
+import { WeirError } from '../../core/error.js';
+import { invalid } from '../../core/input.js';
+import type { SyncRequest } from '../../proto/gen/weir/v1/limiter.js';
+import { encodeVerdicts } from '../../wire/columns.js';
+import { wireBan } from '../bans/ban-list.js';
+import { wireState } from '../breakers/states.js';
+import type { BanRecord, BreakerRecord } from '../cluster/records.js';
+import type { ClusterView } from '../cluster/view.js';
+import type { Engine } from '../engine/engine.js';
+import type { Shedder } from '../overload/shedder.js';
+import { publicError } from '../transport/auth-interceptor.js';
+import { type Call, type Fields, type Host, Session } from './session.js';
+
+const MAX_STREAMS = 10_000;
+export const MAX_STREAMS_A_CONNECTION = 1000;
+const FLEET_PUSH_MS = 250;
+/** A node keeps this much more than its share of clients, so that they do not move for every newcomer. */
+const TOLERANCE = 1.1;
+
+/** The `Sync` streams of a node, and what is pushed down all of them. */
+export class Streams implements Host {
+  private readonly sessions = new Set<Session>();
+  private readonly byConnection = new Map<string, number>();
+  private readonly timer = setInterval(() => {
+    this.pushFleet();
+    this.spread();
+  }, FLEET_PUSH_MS).unref();
+  private members = 0;
+  private rules: string;
+  private draining = false;
+  private readonly turned: BreakerRecord[] = [];
+  private readonly banned: BanRecord[] = [];
+
+  constructor(
+    private readonly view: ClusterView,
+    private readonly engine: Engine,
+    private readonly shedder: Shedder,
+    private readonly log: Logger,
+  ) {
+    this.rules = JSON.stringify(view.rules.document);
+    view.on('rules', () => {
+      this.rules = JSON.stringify(view.rules.document);
+      for (const session of this.sessions) session.push({ rules: this.rules, rulesRevision: view.rulesRevision });
+    });
+    engine.bans.on('change', (record) => {
+      if (this.banned.push(record) === 1) setImmediate(() => this.pushBans());
+    });
+    engine.board.on('change', (record) => {
+      if (this.turned.push(record) === 1) setImmediate(() => this.pushBreakers());
+    });
+  }
+
+  get size(): number {
+    return this.sessions.size;
+  }
+
+  /** Throws if this node takes no more streams. */
+  accept(call: Call): void {
+    const peer = call.getPeer();
+    const onConnection = this.byConnection.get(peer) ?? 0;
+    if (this.draining) throw new WeirError('unavailable', 'this node is shutting down');
+    if (this.size >= MAX_STREAMS || onConnection >= MAX_STREAMS_A_CONNECTION) {
+      const most = `${MAX_STREAMS} streams, and ${MAX_STREAMS_A_CONNECTION} on one connection`;
+      throw new WeirError('overloaded', `a node takes at most ${most}`);
+    }
+    const crowded = this.size >= (this.uneven ? Math.floor(this.share) : this.share);
+    const session = new Session(call, this);
+    this.sessions.add(session);
+    this.byConnection.set(peer, onConnection + 1);
+    this.view.clients = this.size;
+    const leave = (): void => {
+      if (!this.sessions.delete(session)) return;
+      const left = this.byConnection.get(peer)! - 1;
+      if (left > 0) this.byConnection.set(peer, left);
+      else this.byConnection.delete(peer);
+      this.view.noteSize();
+      this.view.clients = this.size;
+    };
+    call.on('cancelled', leave).on('close', leave);
+    const { size, index } = this.view.fleet();
+    session.push({ ...this.state(), fleet: { size, index: index + this.size - 1 }, crowded });
+  }
+
+  state(): Fields {
+    const { rulesRevision, current } = this.view;
+    const breakers = this.engine.board.records.map(wireState);
+    return {
+      rules: this.rules,
+      rulesRevision,
+      breakers,
+      bans: this.engine.bans.inForce,
+      complete: current,
+      move: this.draining,
+    };
+  }
+
+  async answer({ id, batch, report, notAfter }: SyncRequest): Promise<Fields> {
+    try {
+      if (id === 0 || !batch === !report) throw invalid('a Sync request needs an id, and either a batch or a report');
+      // Reports are never shed: leases are what takes load off a node.
+      if (!batch) return { id, report: await this.engine.report(report!) };
+      const verdicts = await this.shedder.run(batch.keys.length, () => this.engine.decide(batch, notAfter));
+      return { id, verdicts: encodeVerdicts(verdicts) };
+    } catch (error) {
+      const { code, message } = publicError(error, this.log);
+      return { id, fault: { code, message } };
+    }
+  }
+
+  pushReset(rule: string, key: string): void {
+    for (const session of this.sessions) session.push({ resetKey: { rule, key } });
+  }
+
+  /** Asks every client to move to another node, and takes no new ones. */
+  drain(): void {
+    this.draining = true;
+    // The clients that leave are not gone, so those still here keep the fleet's size as it was.
+    clearInterval(this.timer);
+    for (const session of this.sessions) session.push({ move: true });
+  }
+
+  end(): void {
+    for (const session of this.sessions) session.end();
+  }
+
+  private get share(): number {
+    return this.view.fleet().size / Math.max(1, this.view.members.size);
+  }
+
+  /** Some node has well under its share. What the others may keep beyond theirs could add up to all of it. */
+  private get uneven(): boolean {
+    const { share, view } = this;
+    const least = share < 1 ? 0 : Math.max(1, Math.floor(share / TOLERANCE));
+    return this.size < least || view.others.some(({ clients }) => clients < least);
+  }
+
+  /** Asks a few of the clients beyond this node's share to move. */
+  private spread(): void {
+    const { members, current } = this.view;
+    if (members.size > this.members) for (const session of this.sessions) session.forgetNudges();
+    this.members = members.size;
+    if (!current) return;
+    const now = performance.now();
+    const most = this.uneven ? Math.floor(this.share) : Math.ceil(this.share * TOLERANCE);
+    let left = Math.ceil((this.size - most) / 4);
+    for (const session of this.sessions) {
+      if (left <= 0) return;
+      if (session.nudge(now)) left--;
+    }
+  }
+
+  private pushBreakers(): void {
+    const breakers = this.turned.splice(0).map(wireState);
+    for (const session of this.sessions) session.push({ breakers });
+  }
+
+  private pushBans(): void {
+    const bans = this.banned.splice(0).map(wireBan);
+    for (const session of this.sessions) session.push({ bans });
+  }
+
+  private pushFleet(): void {
+    let { size, index } = this.view.fleet();
+    for (const session of this.sessions) {
+      const fleet = { size, index: index++ };
+      const text = `${fleet.index}/${size}`;
+      if (session.fleet !== text) session.push({ fleet });
+      session.fleet = text;
+    }
+  }
+}

@@ -1,0 +1,68 @@
+import { once } from 'node:events';
+import { createServer, type RequestListener, type Server } from 'node:http';
+import { createServer as createSecureServer } from 'node:https';
+import type { AddressInfo } from 'node:net';
+import { getRequestListener } from '@hono/node-server';
+import { Hono, type MiddlewareHandler } from 'hono';
+import type { Access } from '../../access/access.js';
+import type { Certificates } from '../../access/certificates.js';
+import type { Metrics } from '../../stats/metrics.js';
+import { type Address, isLoopback } from '../../support/address.js';
+import { only, ownNameOnly } from './guards.js';
+
+/** Holds all that a proxy passes on with its default limits. */
+const MAX_HEADER_BYTES = 64 * 1024;
+
+function secureServer(certificates: Certificates, listener: RequestListener): Server {
+  // Probes have no certificate, so each route that needs one asks for itself.
+  const mutual = { requestCert: certificates.pems.clientCa !== undefined, rejectUnauthorized: false };
+  const server = createSecureServer(
+    { ...certificates.serverOptions, ...mutual, maxHeaderSize: MAX_HEADER_BYTES },
+    listener,
+  );
+  certificates.on('change', () => server.setSecureContext(certificates.serverOptions));
+  return server;
+}
+
+/** Adds routes to a node's HTTP port. `clients` admits the client role. */
+export type Routes = (app: Hono, clients: MiddlewareHandler, ready: () => boolean) => void;
+
+/** A node's HTTP port: probes, metrics, and the routes that it is given. */
+export class HttpApi {
+  ready = false;
+  private readonly server: Server;
+  private loopback = false;
+
+  constructor({ registry }: Metrics, certificates: Certificates, access: Access, routes: readonly Routes[]) {
+    const app = new Hono();
+    app.get('/healthz', (c) => c.text('ok\n'));
+    // Readiness ignores Redis and etcd: a node without them still decides, and all would fail at once.
+    app.get('/readyz', (c) => (this.ready ? c.text('ok\n') : c.text('not ready\n', 503)));
+    app.use('/metrics', only('client', access));
+    app.get('/metrics', async (c) => c.text(await registry.metrics(), 200, { 'content-type': registry.contentType }));
+    app.use(
+      '/v1/*',
+      ownNameOnly(() => this.loopback && access.isOpen('client')),
+    );
+    for (const add of routes) add(app, only('client', access), () => this.ready);
+    // A node may share its process with an application, whose Request and Response must stay as they are.
+    const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
+    this.server = certificates.pems.cert
+      ? secureServer(certificates, listener)
+      : createServer({ maxHeaderSize: MAX_HEADER_BYTES }, listener);
+    // Node would drop those past a count, so a visitor could crowd out a header that a policy reads.
+    this.server.maxHeadersCount = 0;
+  }
+
+  /** Resolves to the port. */
+  async listen({ host, port }: Address): Promise<number> {
+    this.loopback = isLoopback({ host });
+    await once(this.server.listen(port, host), 'listening');
+    return (this.server.address() as AddressInfo).port;
+  }
+
+  close(): void {
+    this.server.close();
+    this.server.closeAllConnections();
+  }
+}
