@@ -5,12 +5,12 @@ import { Rules, type RulesDocument } from '../core/rules/rules.js';
 import { DEFAULT_PORT, splitHostPort } from '../core/text/host-port.js';
 import type { SyncResponse } from '../proto/gen/weir/v1/limiter.js';
 import { within } from '../runtime/deadline.js';
-import { Identity, type IdentityOptions } from '../wire/credentials.js';
+import { type CredentialOptions, Credentials } from '../wire/credentials.js';
 import { tokenAlarm } from './connection/alarm.js';
 import { Link } from './connection/link.js';
 import { Client, type Weir } from './weir.js';
 
-export interface ConnectOptions extends IdentityOptions {
+export interface ConnectOptions extends CredentialOptions {
   /** How long a decision may take before it is made without the cluster. Default 250. */
   deadlineMs?: number;
   /** How long `connect` waits for a node before it returns a client that keeps trying. Default 2000. */
@@ -70,7 +70,7 @@ export async function connect(target: string | readonly string[], options: Conne
     client.bans.follow(push.bans, push.complete);
     if (push.resetKey) client.wasReset(push.resetKey.rule, push.resetKey.key);
   };
-  const link = new Link(addresses, new Identity(options), deadlineMs, { push: follow, denied: (e) => onDenied(e) });
+  const link = new Link(addresses, new Credentials(options), deadlineMs, { push: follow, denied: (e) => onDenied(e) });
   const client = new Client(link, onFailure, () => link.close());
   if (standIn) client.setRules(new Rules(standIn), false);
   link.find();

@@ -12,10 +12,10 @@ import { Bans } from './gateway/bans.js';
 import { Gate } from './gateway/gate.js';
 import type { GateAnswer, GateOptions, GateRequest } from './gateway/types.js';
 import { checkFieldNames } from './limits/check-fields.js';
-import { CHARGING, type Check, Limiter, type Manner, PEEKING } from './limits/limiter.js';
+import { type AcquireMode, CHARGING, type Check, Limiter, PEEKING } from './limits/limiter.js';
 import { type Permit, Permits } from './limits/permits.js';
 import { Settlements } from './limits/settlements.js';
-import { Lines, type WaitOptions } from './limits/wait-queues.js';
+import { type WaitOptions, WaitQueues } from './limits/wait-queues.js';
 import { Call } from './protect/call.js';
 import { Dependencies } from './protect/dependencies.js';
 import { type CallContext, checkOptions, type ProtectOptions } from './protect/options.js';
@@ -87,7 +87,7 @@ export interface Weir {
 export class Client implements Weir {
   private readonly limiter: Limiter;
   private readonly settlements: Settlements;
-  private readonly lines: Lines;
+  private readonly queues: WaitQueues;
   private readonly permits: Permits;
   readonly breakers: Breakers;
   readonly bans: Bans;
@@ -107,7 +107,7 @@ export class Client implements Weir {
     const refunded = this.refunded.bind(this);
     this.settlements = new Settlements(this.limiter, refunded);
     this.permits = new Permits(upstream, this.limiter, refunded);
-    this.lines = new Lines(this.limiter, this.settlements);
+    this.queues = new WaitQueues(this.limiter, this.settlements);
     this.dependencies = new Dependencies(beforeContact);
     this.breakers = new Breakers(upstream);
     this.bans = new Bans(upstream, refunded);
@@ -215,7 +215,7 @@ export class Client implements Weir {
 
   /** As `acquireAll`, for a caller who is gone after `withinMs`. */
   acquireWithin(withinMs: number, checks: readonly Check[], options: WaitOptions): Promise<Decision> {
-    return this.closing ? Promise.reject(closed()) : this.lines.acquire(checks, options, withinMs);
+    return this.closing ? Promise.reject(closed()) : this.queues.acquire(checks, options, withinMs);
   }
 
   /** Gives back what an admission was charged, since its call will not be made. */
@@ -226,7 +226,7 @@ export class Client implements Weir {
   /** Tokens have come back to a key. */
   refunded(rule: string, key: string): void {
     this.limiter.forgetRefusal(rule, key);
-    this.lines.wake(rule, key);
+    this.queues.wake(rule, key);
   }
 
   /** An operator has given a key its full allowance back. */
@@ -236,7 +236,7 @@ export class Client implements Weir {
   }
 
   close(): Promise<void> {
-    this.lines.close();
+    this.queues.close();
     this.system.rest();
     this.closing ??= Promise.all([
       this.limiter.close(),
@@ -252,7 +252,7 @@ export class Client implements Weir {
     checks: readonly Check[],
     options: AcquireOptions | undefined,
     names: readonly string[],
-    manner: Manner,
+    mode: AcquireMode,
   ): Promise<Decision> {
     try {
       if (this.closing) throw closed();
@@ -261,8 +261,8 @@ export class Client implements Weir {
     } catch (error) {
       return Promise.reject(error);
     }
-    if (options?.maxWaitMs !== undefined || options?.signal !== undefined) return this.lines.acquire(checks, options);
-    return this.limiter.decide(checks, manner);
+    if (options?.maxWaitMs !== undefined || options?.signal !== undefined) return this.queues.acquire(checks, options);
+    return this.limiter.decide(checks, mode);
   }
 }
 

@@ -40,7 +40,7 @@ class EmbeddedNode {
     const coordination = new InProcessCoordination();
     this.memory = new MemoryStore(maxKeys, undefined, log);
     this.engine = assembleEngine({ coordination, memory: this.memory, log }).engine;
-    const { view, board, bans } = this.engine;
+    const { view, breakerStates, bans } = this.engine;
     this.membership = new Membership(view, coordination, 'in-process', log);
     view.on('rules', () => {
       for (const client of this.clients) client.setRules(view.rules);
@@ -49,7 +49,7 @@ class EmbeddedNode {
       for (const client of this.clients) client.bans.follow([wireBan(record)], false);
     });
     // Deferred, since the client whose report caused the change may still be in the middle of sending it.
-    board.on('change', (record) =>
+    breakerStates.on('change', (record) =>
       queueMicrotask(() => {
         for (const client of this.clients) client.breakers.follow([wireState(record)], false);
       }),
@@ -80,7 +80,7 @@ class EmbeddedNode {
       engine.view.clients = clients.size;
     });
     client.setRules(engine.view.rules);
-    client.breakers.follow(engine.board.records.map(wireState), true);
+    client.breakers.follow(engine.breakerStates.records.map(wireState), true);
     client.bans.follow(engine.bans.inForce, true);
     engine.view.clients = clients.add(client).size;
     return client;
@@ -91,7 +91,7 @@ class EmbeddedNode {
     await Promise.all([...this.clients].map((client) => client.close()));
     await Promise.all([
       this.membership.stop(),
-      this.engine.board.close(),
+      this.engine.breakerStates.close(),
       this.engine.bans.close(),
       this.engine.client.close(),
     ]);

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { RulesDocument } from '../core/rules/rules.js';
-import { Identity } from '../wire/credentials.js';
+import { Credentials } from '../wire/credentials.js';
 import { Access } from './access/access.js';
 import { Certificates } from './access/certificates.js';
 import { LocalAdmin } from './admin/local.js';
@@ -16,7 +16,7 @@ import type { Engine } from './engine/engine.js';
 import { EnvoyService } from './envoy/service.js';
 import { Health } from './health/health.js';
 import { type NodeOptions, type Settings, settingsOf } from './options.js';
-import { Ageing } from './overload/max-connection-age.js';
+import { MaxConnectionAge } from './overload/max-connection-age.js';
 import { Shedder } from './overload/shedder.js';
 import { Membership } from './rules/membership.js';
 import { openRules, type RulesSource } from './rules/source.js';
@@ -97,9 +97,9 @@ class Node implements WeirNode {
 
     const metrics = new Metrics();
     const monitor = new Monitor(metrics, log);
-    const identity = (): Identity => {
+    const identity = (): Credentials => {
       const { ca, cert, key } = own.pems;
-      return new Identity({ token: settings.access.tokens.admin[0], tls: cert && { ca, cert, key, serverName } });
+      return new Credentials({ token: settings.access.tokens.admin[0], tls: cert && { ca, cert, key, serverName } });
     };
     const { engine, peers } = assembleEngine({
       coordination,
@@ -146,7 +146,7 @@ class Node implements WeirNode {
     }));
     const admin = adminMethods({ engine, peers, health, local, coordination, redis, monitor, log });
     const forEnvoy = new EnvoyService(engine, shedder, settings.envoyModes);
-    const flow = { shedder, ageing: new Ageing(settings.connectionAgeMs) };
+    const flow = { shedder, maxAge: new MaxConnectionAge(settings.connectionAgeMs) };
     this.grpc = new GrpcApi(engine, streams, forEnvoy, flow, access, admin, local, log);
     this.http = new HttpApi(metrics, own, access, [
       jsonRoutes(engine, shedder, log),
@@ -195,7 +195,7 @@ class Node implements WeirNode {
         shards: this.view.shardsOf(member.id),
       })),
       clients: this.streams.size,
-      leasedKeys: this.engine.desk.size,
+      leasedKeys: this.engine.leases.size,
       rules: rules.document,
     };
   }

@@ -17,7 +17,7 @@ export interface TlsOptions {
   serverName?: string | undefined;
 }
 
-export interface IdentityOptions {
+export interface CredentialOptions {
   /** A bearer token. */
   token?: string | undefined;
   /** `true` for TLS with the defaults. */
@@ -42,13 +42,13 @@ function withoutIpName(secure: ChannelCredentials): ChannelCredentials {
 }
 
 /** How a caller proves itself to a node, and checks the node in turn. */
-export class Identity {
+export class Credentials {
   readonly channelOptions: ChannelOptions;
   private readonly tls: TlsOptions | undefined;
   private readonly token: string | undefined;
   private last: ChannelCredentials;
 
-  constructor({ token, tls }: IdentityOptions) {
+  constructor({ token, tls }: CredentialOptions) {
     this.token = typeof token === 'string' ? token.trim() : token;
     if (this.token !== undefined && !(typeof this.token === 'string' && /^[!-~]+$/.test(this.token))) {
       throw invalid('the token must be ASCII text with no space, and not empty');

@@ -1,6 +1,6 @@
 import type { NextFunction, Request, Response } from 'express';
 import type { Weir } from '../weir.js';
-import { Front } from './middleware-core.js';
+import { MiddlewareCore } from './middleware-core.js';
 import { follow, NODE } from './node-messages.js';
 import type { LimitOptions } from './options.js';
 
@@ -11,9 +11,9 @@ export function limit(
   weir: Weir,
   options: LimitOptions<Request> = {},
 ): (request: Request, response: Response, next: NextFunction) => void {
-  const front = new Front<Request, Response>(weir, NODE, options);
+  const core = new MiddlewareCore<Request, Response>(weir, NODE, options);
   return (request, response, next) => {
-    const answer = front.decide(request, response);
+    const answer = core.decide(request, response);
     if (answer instanceof Promise) answer.then((made) => follow(made, response) && next(), next);
     else if (follow(answer, response)) next();
   };

@@ -1,7 +1,7 @@
 import type { FastifyReply, FastifyRequest, HookHandlerDoneFunction } from 'fastify';
 import type { GateAnswer } from '../gateway/types.js';
 import type { Weir } from '../weir.js';
-import { type Framework, Front, PLAIN_TEXT } from './middleware-core.js';
+import { type Framework, MiddlewareCore, PLAIN_TEXT } from './middleware-core.js';
 import { whenOver } from './node-messages.js';
 import type { LimitOptions } from './options.js';
 
@@ -27,9 +27,9 @@ export function limit(
   weir: Weir,
   options: LimitOptions<FastifyRequest> = {},
 ): (request: FastifyRequest, reply: FastifyReply, done: HookHandlerDoneFunction) => void {
-  const front = new Front(weir, FASTIFY, options);
+  const core = new MiddlewareCore(weir, FASTIFY, options);
   return (request, reply, done) => {
-    const answer = front.decide(request, reply);
+    const answer = core.decide(request, reply);
     if (answer instanceof Promise) answer.then((made) => follow(made, reply, done), done);
     else follow(answer, reply, done);
   };

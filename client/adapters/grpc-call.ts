@@ -13,7 +13,7 @@ import { LONGEST_TIMER_MS } from '../../runtime/deadline.js';
 import type { Weir } from '../weir.js';
 import { PUSHBACK, plainStatus, refusalStatus } from './grpc-status.js';
 
-type Call = ReturnType<NextCall>;
+type InterceptedCall = ReturnType<NextCall>;
 
 export interface Terms {
   readonly breaker: string;
@@ -58,14 +58,14 @@ function endingOf(error: unknown): Ending {
  * One call as its caller sees it, over the attempts that `protect` makes. A stream of responses may last for ever,
  * so it is protected only until the server's headers arrive.
  */
-export class ProtectedCall implements Call {
+export class ProtectedCall implements InterceptedCall {
   private readonly cancelling = new AbortController();
   /** What the caller has done that an attempt has yet to do. */
-  private readonly actions: ((call: Call) => void)[] = [];
+  private readonly actions: ((call: InterceptedCall) => void)[] = [];
   private readonly deadline: number;
   private listener: Partial<InterceptingListener> = {};
-  private inFlight: Call | undefined;
-  private last: Call | undefined;
+  private inFlight: InterceptedCall | undefined;
+  private last: InterceptedCall | undefined;
   /** A stream of responses has begun, so no attempt follows. */
   private streaming = false;
 
@@ -106,7 +106,7 @@ export class ProtectedCall implements Call {
       });
   }
 
-  sendMessageWithContext(context: Parameters<Call['sendMessageWithContext']>[0], message: unknown): void {
+  sendMessageWithContext(context: Parameters<InterceptedCall['sendMessageWithContext']>[0], message: unknown): void {
     let given = context;
     this.act((call) => {
       call.sendMessageWithContext(given, message);
@@ -135,7 +135,7 @@ export class ProtectedCall implements Call {
     return this.last?.getPeer() ?? 'unknown';
   }
 
-  getAuthContext(): ReturnType<Call['getAuthContext']> {
+  getAuthContext(): ReturnType<InterceptedCall['getAuthContext']> {
     return this.last?.getAuthContext() ?? null;
   }
 
@@ -143,7 +143,7 @@ export class ProtectedCall implements Call {
     return (this.options.propagate_flags ?? propagate.DEFAULTS) & flag ? this.options.parent : undefined;
   }
 
-  private act(action: (call: Call) => void): void {
+  private act(action: (call: InterceptedCall) => void): void {
     if (this.last === undefined || (this.terms.repeatable && !this.streaming)) this.actions.push(action);
     if (this.inFlight) action(this.inFlight);
   }

@@ -2,7 +2,7 @@ import { Metadata, ServerInterceptingCall, type ServerInterceptor, type StatusOb
 import type { GateAnswer } from '../gateway/types.js';
 import type { Weir } from '../weir.js';
 import { plainStatus, refusalStatus } from './grpc-status.js';
-import { type Framework, Front } from './middleware-core.js';
+import { type Framework, MiddlewareCore } from './middleware-core.js';
 import type { LimitOptions } from './options.js';
 
 /** An inbound call, as `key`, `user` and `apiKey` see it. */
@@ -57,7 +57,7 @@ function statusOf({ status: http, message, retryAfterMs, headers, decision }: Ga
 /** A grpc-js server interceptor. A call is one decision, however many messages it streams. */
 export function limit(weir: Weir, options: GrpcLimitOptions = {}): ServerInterceptor {
   const { onError = console.error } = options;
-  const front = new Front(weir, GRPC, options, ['onError']);
+  const core = new MiddlewareCore(weir, GRPC, options, ['onError']);
   return ({ path }, call) => {
     const progress: Progress = { over: false, listeners: [] };
     const fail = (error: unknown): void => {
@@ -71,7 +71,7 @@ export function limit(weir: Weir, options: GrpcLimitOptions = {}): ServerInterce
         if (answer.allowed) next(metadata);
         else call.sendStatus(statusOf(answer));
       };
-      const answer = front.decide({ path, metadata, address: call.getConnectionInfo().remoteAddress }, progress);
+      const answer = core.decide({ path, metadata, address: call.getConnectionInfo().remoteAddress }, progress);
       if (answer instanceof Promise) answer.then(follow, fail);
       else follow(answer);
     };

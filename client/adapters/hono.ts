@@ -3,7 +3,7 @@ import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import { checkFunction } from '../../core/input.js';
 import type { Weir } from '../weir.js';
 import { type Bindings, Exchange } from './fetch-exchange.js';
-import { type Framework, Front, PLAIN_TEXT } from './middleware-core.js';
+import { type Framework, MiddlewareCore, PLAIN_TEXT } from './middleware-core.js';
 import type { LimitOptions } from './options.js';
 
 /** `A` is what the handler is called with. */
@@ -38,11 +38,11 @@ function peerOf(bindings: unknown): string | undefined {
 export function limit(weir: Weir, options: FetchLimitOptions<Context, [Context]> = {}): MiddlewareHandler {
   const { address = (c) => peerOf(c.env) } = options;
   const framework = fetchStyle((c: Context) => c.req.raw, address);
-  const front = new Front(weir, framework, options, ['address']);
+  const core = new MiddlewareCore(weir, framework, options, ['address']);
   return async (c, next) => {
     const exchange = new Exchange<[Context]>(c.req.raw, [c], c.env);
     try {
-      const { allowed, status, message, headers } = await front.decide(c, exchange);
+      const { allowed, status, message, headers } = await core.decide(c, exchange);
       if (!allowed) return c.text(message, status as ContentfulStatusCode, headers);
       await next();
       const body = exchange.follow(c.res);
@@ -50,7 +50,7 @@ export function limit(weir: Weir, options: FetchLimitOptions<Context, [Context]>
       // A limiter further in has told of the tightest.
       for (const name in headers) if (!c.res.headers.has(name)) c.header(name, headers[name]);
     } finally {
-      front.forget(c);
+      core.forget(c);
       exchange.answered();
     }
   };
@@ -65,11 +65,11 @@ export function limitFetch<A extends unknown[]>(
   const { address = (...args) => peerOf(args[1]) } = options;
   checkFunction(handler, 'the handler');
   const framework = fetchStyle((request: Request) => request, address);
-  const front = new Front(weir, framework, options, ['address']);
+  const core = new MiddlewareCore(weir, framework, options, ['address']);
   return async (...args) => {
     const exchange = new Exchange(args[0], args, args[1] as Bindings);
     try {
-      const { allowed, status, message, headers } = await front.decide(args[0], exchange);
+      const { allowed, status, message, headers } = await core.decide(args[0], exchange);
       if (!allowed) return new Response(message, { status, headers: { ...headers, 'content-type': PLAIN_TEXT } });
       const response = await handler(...args);
       // An upgrade cannot be copied, and the headers of a redirect or a fetched response cannot be changed.
@@ -78,7 +78,7 @@ export function limitFetch<A extends unknown[]>(
       for (const name in headers) if (!copy.headers.has(name)) copy.headers.set(name, headers[name]!);
       return copy;
     } finally {
-      front.forget(args[0]);
+      core.forget(args[0]);
       exchange.answered();
     }
   };

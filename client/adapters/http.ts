@@ -1,7 +1,7 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import { checkFunction } from '../../core/input.js';
 import type { Weir } from '../weir.js';
-import { Front } from './middleware-core.js';
+import { MiddlewareCore } from './middleware-core.js';
 import { follow, NODE } from './node-messages.js';
 import type { LimitOptions } from './options.js';
 
@@ -14,9 +14,9 @@ export interface HttpLimitOptions extends LimitOptions<IncomingMessage> {
 export function limit(weir: Weir, listener: RequestListener, options: HttpLimitOptions = {}): RequestListener {
   const { onError = console.error } = options;
   checkFunction(listener, 'the request listener');
-  const front = new Front<IncomingMessage, ServerResponse>(weir, NODE, options, ['onError']);
+  const core = new MiddlewareCore<IncomingMessage, ServerResponse>(weir, NODE, options, ['onError']);
   return (request, response) => {
-    const answer = front.decide(request, response);
+    const answer = core.decide(request, response);
     if (!(answer instanceof Promise)) return follow(answer, response) && listener(request, response);
     return answer.then(
       (made) => follow(made, response) && listener(request, response),

@@ -32,21 +32,21 @@ export interface Framework<R, S> {
 /** Reads a field only when a policy asks for it. */
 class Inbound<R, S> implements GateRequest {
   constructor(
-    private readonly front: Front<R, S>,
+    private readonly core: MiddlewareCore<R, S>,
     private readonly request: R,
     private readonly response: S,
   ) {}
 
   get method(): string {
-    return this.front.framework.method(this.request);
+    return this.core.framework.method(this.request);
   }
 
   get path(): string {
-    return this.front.framework.path(this.request);
+    return this.core.framework.path(this.request);
   }
 
   get address(): string | undefined {
-    return this.front.framework.address(this.request, this.response);
+    return this.core.framework.address(this.request, this.response);
   }
 
   get user(): string | undefined {
@@ -58,27 +58,27 @@ class Inbound<R, S> implements GateRequest {
   }
 
   get grpc(): boolean | undefined {
-    return this.front.framework.grpc;
+    return this.core.framework.grpc;
   }
 
   header(name: string): ReturnType<GateRequest['header']> {
-    return this.front.framework.header(this.request, name);
+    return this.core.framework.header(this.request, name);
   }
 
   onEnd(release: () => void): void {
-    const { framework } = this.front;
+    const { framework } = this.core;
     (framework.whenSent ?? framework.whenOver)(this.response, release);
   }
 
   /** Where the app says who is calling, a caller that it does not know must not be able to name itself in a header. */
   private identity(option: 'user' | 'apiKey'): string | undefined {
-    const read = this.front.options[option];
+    const read = this.core.options[option];
     return read && (keyText(read(this.request), option) ?? '');
   }
 }
 
 /** What all adapters do with a request: system protection, then the gate. */
-export class Front<R, S> {
+export class MiddlewareCore<R, S> {
   /** Undefined if they depend on the request. */
   private readonly fixed: GateOptions | undefined;
 

@@ -98,7 +98,7 @@ export class LocalBreaker {
 
   /** Closed, with no failure in its window. */
   get healthy(): boolean {
-    return this.passesAll && this.own.tally.counts.failures === 0;
+    return this.passesAll && this.own.window.counts.failures === 0;
   }
 
   /** Whether a call now would surely be refused. It takes no probe and counts nothing. */
@@ -154,7 +154,7 @@ export class LocalBreaker {
   /** Forgets this client's own view. */
   restart(now: number): void {
     this.own.adopt(this.fleet);
-    this.own.tally.clear();
+    this.own.window.clear();
     this.unreported.forget();
     this.unrecorded = 0;
     this.successMayTrip = false;
@@ -199,7 +199,7 @@ export class LocalBreaker {
     own.record(SELF, { successes, failures, slow, successAgeMs: 0 }, now);
     this.unrecorded = 0;
     if (this.family.forced === undefined) own.review(now);
-    const { counts } = own.tally;
+    const { counts } = own.window;
     this.successMayTrip = counts.failures + counts.slow > 0 && counts.calls < this.rule.minCalls;
     if (own.state === before) return;
     this.pass = this.newPass();

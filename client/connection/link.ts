@@ -4,7 +4,7 @@ import { forEachCharge, type Step, type Verdict } from '../../core/limits/step.j
 import type { ReportResponse, Settlement, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 import { Deadlines } from '../../runtime/deadline.js';
 import { decodeVerdicts, encodeBatch } from '../../wire/columns.js';
-import type { Identity } from '../../wire/credentials.js';
+import type { Credentials } from '../../wire/credentials.js';
 import { type Request, Stream, type StreamEvents } from './stream.js';
 import { type Report, reportSigner, type Upstream } from './upstream.js';
 
@@ -71,7 +71,7 @@ export class Link implements Upstream {
 
   constructor(
     private readonly addresses: readonly string[],
-    private readonly identity: Identity,
+    private readonly identity: Credentials,
     deadlineMs: number,
     private readonly listener: LinkEvents,
   ) {

@@ -4,7 +4,7 @@ import { type ErrorCode, stackless, WeirError } from '../../core/error.js';
 import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 import type { Deadlines } from '../../runtime/deadline.js';
 import { exposingSocket } from '../../wire/channel.js';
-import type { Identity } from '../../wire/credentials.js';
+import type { Credentials } from '../../wire/credentials.js';
 import { LIMITER_SERVICE } from '../../wire/serializers.js';
 import { NodeClock } from './node-clock.js';
 import { SendWindow } from './send-window.js';
@@ -69,7 +69,7 @@ export class Stream {
 
   constructor(
     readonly address: string,
-    identity: Identity,
+    identity: Credentials,
     private readonly deadlines: Deadlines,
     private readonly timeoutMs: number,
     private readonly events: StreamEvents,

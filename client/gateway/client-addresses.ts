@@ -1,12 +1,12 @@
 import { parseIp, Ranges } from '../../core/policies/address.js';
 import { listOf, type PolicySpec } from '../../core/policies/spec.js';
-import type { Visit } from './request-view.js';
+import type { RequestView } from './request-view.js';
 
 const MAX_REMEMBERED = 10_000;
 const MAX_HOPS = 32;
 
 /** What a policy makes of an address. */
-export interface Caller {
+export interface ClientAddress {
   readonly key: string;
   readonly trusted: boolean;
   readonly allowed: boolean;
@@ -14,15 +14,15 @@ export interface Caller {
 }
 
 /** Of a Unix socket, or one that has closed. All such callers share a key. */
-export const UNKNOWN: Caller = { key: 'unknown', trusted: false, allowed: false, denied: false };
+export const UNKNOWN: ClientAddress = { key: 'unknown', trusted: false, allowed: false, denied: false };
 
 /** Finds the address behind a policy's trusted proxies. */
-export class Callers {
+export class ClientAddresses {
   private readonly proxies: Ranges;
   private readonly allow: Ranges;
   private readonly deny: Ranges;
   /** Reading an address costs more than all the rest of a leased decision. */
-  private readonly remembered = new Map<string, Caller>();
+  private readonly remembered = new Map<string, ClientAddress>();
   /** The allow or deny list has a range. */
   readonly listed: boolean;
 
@@ -34,10 +34,10 @@ export class Callers {
   }
 
   /** Each proxy appends its own peer, so the list is believed from the right, for as long as proxies wrote it. */
-  of(visit: Visit): Caller {
-    let caller = this.read(visit.request.address ?? '');
+  of(view: RequestView): ClientAddress {
+    let caller = this.read(view.request.address ?? '');
     if (!caller.trusted) return caller;
-    const hops = visit.header('x-forwarded-for') ?? '';
+    const hops = view.header('x-forwarded-for') ?? '';
     for (let end = hops.length, n = 0; caller.trusted && end > 0 && n < MAX_HOPS; n++) {
       const comma = hops.lastIndexOf(',', end - 1);
       const hop = hops.slice(comma + 1, end).trim();
@@ -47,7 +47,7 @@ export class Callers {
     return caller;
   }
 
-  private read(text: string): Caller {
+  private read(text: string): ClientAddress {
     const known = this.remembered.get(text);
     if (known) return known;
     const address = parseIp(text);

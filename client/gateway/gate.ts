@@ -11,7 +11,7 @@ import { admit, isTighter, refuse, TOO_MANY, UNAVAILABLE, UNLIMITED } from './an
 import type { Bans } from './bans.js';
 import { digest } from './keys.js';
 import { Policy, type PolicyCheck } from './policy.js';
-import { Visit } from './request-view.js';
+import { RequestView } from './request-view.js';
 import type { GateAnswer, GateOptions, GateRequest, HeaderStyle } from './types.js';
 
 const STYLES: readonly HeaderStyle[] = ['ietf', 'legacy', 'both', 'none'];
@@ -64,10 +64,10 @@ export class Gate {
     if (this.beforeContact === 'deny' && (policies.length === 0 || policies.includes(undefined))) {
       return refuse(UNAVAILABLE, RETRY_BEFORE_CONTACT_MS);
     }
-    const visit = new Visit(request);
+    const view = new RequestView(request);
     const checks: PolicyCheck[] = [];
     for (const policy of policies) {
-      const refusal = policy?.collect(visit, checks, this.bans);
+      const refusal = policy?.collect(view, checks, this.bans);
       if (refusal) return refusal;
     }
     if (checks.length <= MAX_CHECKS) return this.check(request, checks, style);

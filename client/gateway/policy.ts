@@ -3,9 +3,9 @@ import { DIGEST, type KeyPart, listOf, type PolicySpec, USER } from '../../core/
 import type { Check } from '../limits/limiter.js';
 import { FORBIDDEN, refuse, type Wording, wordingOf } from './answer.js';
 import type { Bans } from './bans.js';
-import { type Caller, Callers, UNKNOWN } from './client-addresses.js';
+import { type ClientAddress, ClientAddresses, UNKNOWN } from './client-addresses.js';
 import { digest, joinKey, shortKey } from './keys.js';
-import type { Visit } from './request-view.js';
+import type { RequestView } from './request-view.js';
 import type { GateAnswer } from './types.js';
 
 /** A check, and what follows if it refuses. */
@@ -25,7 +25,7 @@ interface PolicyLimit {
 
 /** Who sent a request, as far as a policy needs to know. */
 interface Sender {
-  readonly caller: Caller;
+  readonly caller: ClientAddress;
   readonly user: string | undefined;
   /** Its digest. */
   readonly apiKey: string | undefined;
@@ -39,7 +39,7 @@ function isListed(list: ReadonlySet<string>, { user, apiKey }: Sender): boolean 
 export class Policy {
   private readonly match: Match | undefined;
   private readonly limits: readonly PolicyLimit[];
-  private readonly callers: Callers;
+  private readonly callers: ClientAddresses;
   private readonly allow: ReadonlySet<string>;
   private readonly deny: ReadonlySet<string>;
   private readonly reads: Readonly<Record<'ip' | 'user' | 'apiKey', boolean>>;
@@ -53,7 +53,7 @@ export class Policy {
       wording: wordingOf(status, message),
       bans: ban !== undefined,
     }));
-    this.callers = new Callers(spec);
+    this.callers = new ClientAddresses(spec);
     this.allow = new Set(listOf(spec.allow));
     this.deny = new Set(listOf(spec.deny));
     const keyedBy = (part: KeyPart): boolean => this.limits.some(({ by }) => by.includes(part));
@@ -66,18 +66,18 @@ export class Policy {
   }
 
   /** Adds the request's checks, or returns a refusal if its sender is denied or banned. */
-  collect(visit: Visit, checks: PolicyCheck[], bans: Bans): GateAnswer | undefined {
-    if (this.match && !this.match.holds(visit)) return undefined;
-    const sender = this.senderOf(visit);
+  collect(view: RequestView, checks: PolicyCheck[], bans: Bans): GateAnswer | undefined {
+    if (this.match && !this.match.holds(view)) return undefined;
+    const sender = this.senderOf(view);
     const { caller } = sender;
     if (caller.denied || isListed(this.deny, sender)) return refuse(FORBIDDEN, undefined);
     if (caller.allowed || isListed(this.allow, sender)) return undefined;
     for (const limit of this.limits) {
       const { rule, wording } = limit;
-      const applies = limit.match === undefined || limit.match.holds(visit);
+      const applies = limit.match === undefined || limit.match.holds(view);
       // A ban covers all that the policy matches. It would shut out everyone behind a proxy.
       const bannable = limit.bans && !((caller.trusted || caller === UNKNOWN) && limit.by.includes('ip'));
-      const key = applies || bannable ? this.keyOf(limit, visit, sender) : undefined;
+      const key = applies || bannable ? this.keyOf(limit, view, sender) : undefined;
       if (key === undefined) continue;
       const bannedMs = bannable ? bans.leftMs(rule, key) : 0;
       if (bannedMs > 0) return refuse(wording, bannedMs);
@@ -88,39 +88,38 @@ export class Policy {
     return undefined;
   }
 
-  private senderOf(visit: Visit): Sender {
+  private senderOf(view: RequestView): Sender {
     const { reads } = this;
     return {
-      caller: reads.ip ? this.callers.of(visit) : UNKNOWN,
-      user: reads.user ? this.userOf(visit) : undefined,
-      apiKey: reads.apiKey ? this.apiKeyOf(visit) : undefined,
+      caller: reads.ip ? this.callers.of(view) : UNKNOWN,
+      user: reads.user ? this.userOf(view) : undefined,
+      apiKey: reads.apiKey ? this.apiKeyOf(view) : undefined,
     };
   }
 
-  private userOf(visit: Visit): string | undefined {
+  private userOf(view: RequestView): string | undefined {
     const { user } = this.spec;
-    return `${visit.request.user ?? (user && visit.header(user.header)) ?? ''}` || undefined;
+    return `${view.request.user ?? (user && view.header(user.header)) ?? ''}` || undefined;
   }
 
-  private apiKeyOf(visit: Visit): string | undefined {
-    const key =
-      visit.request.apiKey ?? visit.header(this.spec.apiKey?.header ?? 'x-api-key')?.replace(/^bearer\s+/i, '');
+  private apiKeyOf(view: RequestView): string | undefined {
+    const key = view.request.apiKey ?? view.header(this.spec.apiKey?.header ?? 'x-api-key')?.replace(/^bearer\s+/i, '');
     return key ? digest(key) : undefined;
   }
 
   /** Undefined if the request lacks a part, as an anonymous one lacks a user. */
-  private keyOf(limit: PolicyLimit, visit: Visit, sender: Sender): string | undefined {
+  private keyOf(limit: PolicyLimit, view: RequestView, sender: Sender): string | undefined {
     const { by } = limit;
-    if (by.length <= 1) return by.length === 0 ? '' : this.partOf(by[0]!, limit, visit, sender);
-    const parts = by.map((part) => this.partOf(part, limit, visit, sender));
+    if (by.length <= 1) return by.length === 0 ? '' : this.partOf(by[0]!, limit, view, sender);
+    const parts = by.map((part) => this.partOf(part, limit, view, sender));
     return parts.every((part) => part !== undefined) ? joinKey(parts) : undefined;
   }
 
-  private partOf(part: KeyPart, { match }: PolicyLimit, visit: Visit, sender: Sender): string | undefined {
+  private partOf(part: KeyPart, { match }: PolicyLimit, view: RequestView, sender: Sender): string | undefined {
     if (part === 'ip') return sender.caller.key;
     if (part === 'apiKey') return sender.apiKey;
     if (part === 'user') return sender.user && shortKey(sender.user);
-    const path = match?.endpointOf(visit) ?? this.match?.endpointOf(visit) ?? `/${visit.path.readings[0]!.join('/')}`;
-    return shortKey(`${visit.method === 'HEAD' ? 'GET' : visit.method} ${path}`);
+    const path = match?.endpointOf(view) ?? this.match?.endpointOf(view) ?? `/${view.path.readings[0]!.join('/')}`;
+    return shortKey(`${view.method === 'HEAD' ? 'GET' : view.method} ${path}`);
   }
 }

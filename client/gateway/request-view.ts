@@ -3,7 +3,7 @@ import { type Path, readPath } from '../../core/policies/path.js';
 import type { GateRequest } from './types.js';
 
 /** One request as the policies see it. Its path is read once, and only if one of them asks. */
-export class Visit implements Subject {
+export class RequestView implements Subject {
   private read: Path | undefined = undefined;
 
   constructor(readonly request: GateRequest) {}

@@ -44,7 +44,7 @@ export class Leases {
     const now = performance.now();
     const pausedUntil = this.pausedUntil.get(limit) ?? Number.NEGATIVE_INFINITY;
     if (now < pausedUntil) return;
-    const lease = new Lease(limit, key, now, local.runs);
+    const lease = new Lease(limit, key, now, local.prepaid);
     if (now < pausedUntil + SLOW_PAUSE_MS) lease.expectSlow();
     lease.ask(cost * calls, calls);
     local.leases.set(key, lease);
@@ -174,7 +174,7 @@ export class Leases {
     const local = this.all.get(lease);
     if (local === undefined) return;
     local.leases.delete(lease.key);
-    local.runs.close(lease.key);
+    local.prepaid.close(lease.key);
     this.all.delete(lease);
   }
 }

@@ -16,7 +16,7 @@ import { BUSY_CALLS, RecentCalls } from '../leases/recent-calls.js';
 import { hearingGrants } from './hearing-grants.js';
 import { LocalRules } from './local-rules.js';
 import { MAX_OUTAGE_KEYS, Outage } from './outage.js';
-import { leaseVerdict, longestDelay, openSteps, type Part } from './pending-check.js';
+import { leaseVerdict, longestDelay, openSteps, type PendingCheck } from './pending-check.js';
 import { Refusals } from './refusals.js';
 import { SettlementQueue } from './settlement-queue.js';
 
@@ -27,7 +27,7 @@ export interface Check {
   cost?: number | undefined;
 }
 
-export interface Manner {
+export interface AcquireMode {
   readonly operation: typeof CHARGE | typeof PEEK;
   /** The longest delay that a leaky bucket may impose. */
   readonly maxDelayMs: number;
@@ -35,15 +35,15 @@ export interface Manner {
   readonly counted: boolean;
 }
 
-export const CHARGING: Manner = { operation: CHARGE, maxDelayMs: Number.POSITIVE_INFINITY, counted: true };
-export const PEEKING: Manner = { operation: PEEK, maxDelayMs: Number.POSITIVE_INFINITY, counted: false };
+export const CHARGING: AcquireMode = { operation: CHARGE, maxDelayMs: Number.POSITIVE_INFINITY, counted: true };
+export const PEEKING: AcquireMode = { operation: PEEK, maxDelayMs: Number.POSITIVE_INFINITY, counted: false };
 
 /** A request that is being decided. It is its own waiter, which saves the hot path two closures. */
 class Request implements Waiter {
   constructor(
     private readonly limiter: Limiter,
-    readonly parts: readonly Part[],
-    readonly manner: Manner,
+    readonly parts: readonly PendingCheck[],
+    readonly mode: AcquireMode,
     readonly resolve: (decision: Decision) => void,
     readonly reject: (error: unknown) => void,
   ) {}
@@ -112,7 +112,7 @@ export class Limiter {
   /** The fast path: a decision if the key's lease has the tokens. Otherwise nothing has been counted. */
   fromLease(rule: string, key: string, cost: number): Decision | undefined {
     const local = this.rules.get(rule);
-    return (cost === 1 ? local?.runs.spend(key) : undefined) ?? local?.admit(key, cost);
+    return (cost === 1 ? local?.prepaid.spend(key) : undefined) ?? local?.admit(key, cost);
   }
 
   /** A decision if one can be made without the cluster. A miss counts towards a lease for the key. */
@@ -125,9 +125,9 @@ export class Limiter {
     return undefined;
   }
 
-  decide(checks: readonly Check[], manner: Manner): Promise<Decision> {
+  decide(checks: readonly Check[], mode: AcquireMode): Promise<Decision> {
     return new Promise((resolve, reject) => {
-      this.route(new Request(this, this.partsOf(checks, manner), manner, resolve, reject));
+      this.route(new Request(this, this.partsOf(checks, mode), mode, resolve, reject));
     });
   }
 
@@ -213,7 +213,7 @@ export class Limiter {
   }
 
   /** Keeps what the store has said of a check. */
-  private learn(part: Part, request: Request, passes: boolean, askedAt: number): void {
+  private learn(part: PendingCheck, request: Request, passes: boolean, askedAt: number): void {
     const { local, step: s } = part;
     const v = part.verdict!;
     if (this.upstream.remote) this.outage.levels.remember(s, v, askedAt);
@@ -225,7 +225,7 @@ export class Limiter {
     }
   }
 
-  private partsOf(checks: readonly Check[], { operation, maxDelayMs }: Manner): Part[] {
+  private partsOf(checks: readonly Check[], { operation, maxDelayMs }: AcquireMode): PendingCheck[] {
     if (!Array.isArray(checks) || checks.length === 0) throw invalid('a request needs at least one check');
     checkLength(checks.length, 'checks', MAX_CHECKS);
     return checks.map((check) => {
@@ -234,7 +234,13 @@ export class Limiter {
     });
   }
 
-  private partOf(name: string, key: string, cost: number, operation: Manner['operation'], maxDelayMs: number): Part {
+  private partOf(
+    name: string,
+    key: string,
+    cost: number,
+    operation: AcquireMode['operation'],
+    maxDelayMs: number,
+  ): PendingCheck {
     checkKey(key);
     if (cost !== 1) checkCount(cost, 'cost');
     const local = this.rules.get(name) ?? this.rules.standIn(name);
@@ -252,7 +258,7 @@ export class Limiter {
   }
 
   /** Fills in the part's verdict if this process has one. `fresh` is false when a call tries again. */
-  private consult(part: Part, fresh: boolean): void {
+  private consult(part: PendingCheck, fresh: boolean): void {
     const { limit, key, cost } = part.step;
     const leasable = limit.leased && cost <= limit.capacity;
     const lease = leasable ? part.local.leases.get(key) : undefined;
@@ -275,9 +281,9 @@ export class Limiter {
     const { parts } = request;
     const fresh = startedAt === undefined;
     let open = 0;
-    let dry: Part | undefined;
+    let dry: PendingCheck | undefined;
     for (const part of parts) {
-      if (part.verdict === undefined && request.manner.operation === CHARGE) this.consult(part, fresh);
+      if (part.verdict === undefined && request.mode.operation === CHARGE) this.consult(part, fresh);
       if (part.verdict === undefined) {
         open++;
         if (part.lease && fresh && this.leases.refill(part.lease)) dry = part;
@@ -315,22 +321,22 @@ export class Limiter {
   }
 
   /** The store could refuse for want of the very tokens that are on their way here. */
-  private routeAfterRenewal(request: Request, { lease, askedAt }: Part): void {
+  private routeAfterRenewal(request: Request, { lease, askedAt }: PendingCheck): void {
     this.leases.afterRenewal(lease!, () => this.route(request, askedAt));
   }
 
   private finish(request: Request): void {
-    const { parts, manner, resolve } = request;
-    const decision = this.conclude(parts, manner);
+    const { parts, mode, resolve } = request;
+    const decision = this.conclude(parts, mode);
     let delayMs = 0;
-    if (decision.allowed && manner.operation === CHARGE) {
+    if (decision.allowed && mode.operation === CHARGE) {
       for (const part of parts) if (!part.step.limit.shadow) delayMs = Math.max(delayMs, part.verdict!.waitMs);
     }
     if (delayMs > 0) setTimeout(resolveLater, Math.ceil(delayMs), request, decision);
     else resolve(decision);
   }
 
-  private conclude(parts: readonly Part[], { operation, counted }: Manner): Decision {
+  private conclude(parts: readonly PendingCheck[], { operation, counted }: AcquireMode): Decision {
     if (parts.length === 1) {
       const part = parts[0]!;
       const decision = decisionOf(part.step, part.verdict!, operation === CHARGE);
@@ -346,16 +352,16 @@ export class Limiter {
     return decision;
   }
 
-  private putBack(parts: readonly Part[]): void {
+  private putBack(parts: readonly PendingCheck[]): void {
     for (const part of parts) {
       if (part.leased) part.lease!.putBack(part.step.cost, part.askedAt, part.verdict!.degraded);
     }
   }
 
   /** A refusal is worth remembering unless it was a peek, the rule has changed, or the request named the key twice. */
-  private speaksForKey({ local, step: s }: Part, { parts, manner }: Request): boolean {
+  private speaksForKey({ local, step: s }: PendingCheck, { parts, mode }: Request): boolean {
     return (
-      manner.operation === CHARGE &&
+      mode.operation === CHARGE &&
       local.rule.limitFor(s.key) === s.limit &&
       parts.every((other) => other.step === s || other.local !== local || other.step.key !== s.key)
     );

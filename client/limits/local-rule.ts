@@ -1,5 +1,5 @@
 import type { Lease } from '../../core/leases/lease.js';
-import { Runs } from '../../core/leases/prepaid-tokens.js';
+import { PrepaidTokens } from '../../core/leases/prepaid-tokens.js';
 import type { Decision } from '../../core/limits/decision.js';
 import type { Rule } from '../../core/rules/rules.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
@@ -11,7 +11,7 @@ const clock = (): number => performance.now();
 /** What one process knows about a rule's keys. The maps are by key, so that a look-up builds no string. */
 export class LocalRule {
   readonly leases = new Map<string, Lease>();
-  readonly runs: Runs;
+  readonly prepaid: PrepaidTokens;
   readonly refusals = new Map<string, Refusal>();
   /** Recent calls on keys that could be leased and are not. */
   readonly calls = new Map<string, number>();
@@ -28,7 +28,7 @@ export class LocalRule {
     public rule: Rule,
     private readonly active: Set<LocalRule>,
   ) {
-    this.runs = new Runs(rule.base.rule, clock);
+    this.prepaid = new PrepaidTokens(rule.base.rule, clock);
   }
 
   count(decision: Decision): void {

@@ -5,7 +5,7 @@ import { join, type Step, type Verdict, verdict } from '../../core/limits/step.j
 import type { LocalRule } from './local-rule.js';
 
 /** One check of a request that is being decided. */
-export interface Part {
+export interface PendingCheck {
   readonly local: LocalRule;
   step: Step;
   verdict: Verdict | undefined;
@@ -17,7 +17,7 @@ export interface Part {
   asked: boolean;
 }
 
-export function openSteps(parts: readonly Part[]): Step[] {
+export function openSteps(parts: readonly PendingCheck[]): Step[] {
   if (parts.length === 1) return [parts[0]!.step];
   return join(parts.filter((part) => part.verdict === undefined).map((part) => part.step));
 }

@@ -18,7 +18,7 @@ export interface WaitOptions {
   signal?: AbortSignal | undefined;
 }
 
-interface Caller {
+interface Waiter {
   readonly checks: readonly Check[];
   /** When it stops waiting in line; NaN if it does not wait. */
   readonly until: number;
@@ -26,32 +26,32 @@ interface Caller {
   readonly latestTurn: number;
   readonly resolve: (decision: Decision) => void;
   readonly reject: (error: unknown) => void;
-  line: Line | undefined;
+  queue: WaitQueue | undefined;
   trying: boolean;
   done: boolean;
   timer: NodeJS.Timeout | undefined;
 }
 
 /** The callers that wait for one key, first come first served. */
-interface Line {
+interface WaitQueue {
   readonly id: string;
-  readonly callers: Set<Caller>;
+  readonly waiters: Set<Waiter>;
   refusal: Decision;
   retryAt: number;
   wake: () => void;
 }
 
 /** The line's refusal was made for another caller, whose cost and other keys must not show. */
-function refusalFor({ checks }: Caller, line: Line): Decision {
-  const { checks: _, ...refusal } = line.refusal;
+function refusalFor({ checks }: Waiter, queue: WaitQueue): Decision {
+  const { checks: _, ...refusal } = queue.refusal;
   const cost = checks.find(({ rule, key }) => rule === refusal.rule && key === refusal.key)?.cost ?? 1;
-  const own = { ...refusal, cost, retryAfterMs: Math.max(1, Math.ceil(line.retryAt - performance.now())) };
+  const own = { ...refusal, cost, retryAfterMs: Math.max(1, Math.ceil(queue.retryAt - performance.now())) };
   return checks.length > 1 ? { ...own, checks: [own] } : own;
 }
 
 /** Lets callers wait for tokens. Nobody is charged until admitted, so giving up is free. */
-export class Lines {
-  private readonly lines = new Map<string, Line>();
+export class WaitQueues {
+  private readonly queues = new Map<string, WaitQueue>();
   private waiting = 0;
   private closed = false;
 
@@ -73,25 +73,25 @@ export class Lines {
     try {
       return await new Promise<Decision>((resolve, reject) => {
         const latestTurn = performance.now() + Math.min(maxWaitMs ?? withinMs, withinMs);
-        const caller: Caller = {
+        const waiter: Waiter = {
           checks,
           until: maxWaitMs === undefined ? Number.NaN : latestTurn,
           latestTurn,
           resolve,
           reject,
-          line: undefined,
+          queue: undefined,
           trying: false,
           done: false,
           timer: undefined,
         };
         const abort = (): void => {
-          this.leave(caller);
+          this.leave(waiter);
           reject(signal?.reason);
         };
         if (signal) unwatch = onAbort(signal, abort);
-        const line = maxWaitMs ? this.lineFor(checks) : undefined;
-        if (line) this.join(caller, refusalFor(caller, line), line.retryAt);
-        else this.attempt(caller);
+        const queue = maxWaitMs ? this.queueFor(checks) : undefined;
+        if (queue) this.join(waiter, refusalFor(waiter, queue), queue.retryAt);
+        else this.attempt(waiter);
       });
     } finally {
       unwatch?.();
@@ -100,125 +100,125 @@ export class Lines {
 
   /** Tokens have come back to a key, so the first in its line tries at once. */
   wake(rule: string, key: string): void {
-    const line = this.lines.size === 0 ? undefined : this.lines.get(counterId(rule, key));
-    if (line === undefined) return;
-    line.retryAt = 0;
-    line.wake();
+    const queue = this.queues.size === 0 ? undefined : this.queues.get(counterId(rule, key));
+    if (queue === undefined) return;
+    queue.retryAt = 0;
+    queue.wake();
   }
 
   /** Refuses everyone who still waits. */
   close(): void {
     this.closed = true;
-    for (const line of this.lines.values()) for (const caller of line.callers) this.giveUp(caller);
+    for (const queue of this.queues.values()) for (const waiter of queue.waiters) this.giveUp(waiter);
   }
 
-  private lineFor(checks: readonly Check[]): Line | undefined {
-    if (this.lines.size === 0 || !this.limiter.canPass(checks)) return undefined;
-    return checks.map(({ rule, key }) => this.lines.get(counterId(rule, key))).find((line) => line !== undefined);
+  private queueFor(checks: readonly Check[]): WaitQueue | undefined {
+    if (this.queues.size === 0 || !this.limiter.canPass(checks)) return undefined;
+    return checks.map(({ rule, key }) => this.queues.get(counterId(rule, key))).find((queue) => queue !== undefined);
   }
 
   /** Resolves to the decision, or to nothing if the request was at fault. */
-  private async attempt(caller: Caller): Promise<Decision | undefined> {
-    const maxDelayMs = Math.max(0, caller.latestTurn - performance.now());
-    caller.trying = true;
+  private async attempt(waiter: Waiter): Promise<Decision | undefined> {
+    const maxDelayMs = Math.max(0, waiter.latestTurn - performance.now());
+    waiter.trying = true;
     try {
-      const decision = await this.limiter.decide(caller.checks, { operation: CHARGE, maxDelayMs, counted: false });
-      caller.trying = false;
-      if (caller.done) this.settlements.undo(decision);
-      else if (decision.allowed) this.answer(caller, decision);
-      else this.join(caller, decision, performance.now() + (decision.retryAfterMs ?? Number.POSITIVE_INFINITY));
+      const decision = await this.limiter.decide(waiter.checks, { operation: CHARGE, maxDelayMs, counted: false });
+      waiter.trying = false;
+      if (waiter.done) this.settlements.undo(decision);
+      else if (decision.allowed) this.answer(waiter, decision);
+      else this.join(waiter, decision, performance.now() + (decision.retryAfterMs ?? Number.POSITIVE_INFINITY));
       return decision;
     } catch (error) {
-      this.leave(caller);
-      caller.reject(error);
+      this.leave(waiter);
+      waiter.reject(error);
       return undefined;
     }
   }
 
   /** Puts a caller in the line of the key that refused, unless the tokens cannot come in time. */
-  private join(caller: Caller, refusal: Decision, retryAt: number): void {
-    const full = caller.line === undefined && this.waiting >= MAX_WAITING;
-    if (!(retryAt <= caller.until) || full || this.closed) {
-      this.answer(caller, refusal);
+  private join(waiter: Waiter, refusal: Decision, retryAt: number): void {
+    const full = waiter.queue === undefined && this.waiting >= MAX_WAITING;
+    if (!(retryAt <= waiter.until) || full || this.closed) {
+      this.answer(waiter, refusal);
       return;
     }
     const id = counterId(refusal.rule, refusal.key);
-    const existing = this.lines.get(id);
-    const line = existing ?? { id, callers: new Set<Caller>(), refusal, retryAt, wake: (): void => {} };
-    if (caller.line !== line) {
-      this.stepOut(caller);
-      caller.line = line;
-      line.callers.add(caller);
+    const existing = this.queues.get(id);
+    const queue = existing ?? { id, waiters: new Set<Waiter>(), refusal, retryAt, wake: (): void => {} };
+    if (waiter.queue !== queue) {
+      this.stepOut(waiter);
+      waiter.queue = queue;
+      queue.waiters.add(waiter);
       this.waiting++;
-    } else if (line.callers.values().next().value === caller) {
-      line.refusal = refusal;
-      line.retryAt = retryAt;
+    } else if (queue.waiters.values().next().value === waiter) {
+      queue.refusal = refusal;
+      queue.retryAt = retryAt;
     }
-    caller.timer ??= setTimeout(() => this.giveUp(caller), caller.until - performance.now());
+    waiter.timer ??= setTimeout(() => this.giveUp(waiter), waiter.until - performance.now());
     if (existing === undefined) {
-      this.lines.set(id, line);
-      this.serve(line);
+      this.queues.set(id, queue);
+      this.serve(queue);
     }
   }
 
-  private async serve(line: Line): Promise<void> {
+  private async serve(queue: WaitQueue): Promise<void> {
     let spare = 0;
-    while (line.callers.size > 0) {
-      const napMs = Math.min(LONGEST_NAP_MS, line.retryAt - performance.now());
+    while (queue.waiters.size > 0) {
+      const napMs = Math.min(LONGEST_NAP_MS, queue.retryAt - performance.now());
       if (napMs > 0) {
         await new Promise<void>((wake) => {
-          line.wake = wake;
+          queue.wake = wake;
           setTimeout(wake, napMs).unref();
         });
       }
-      const decisions = await Promise.all(this.front(line, spare).map((caller) => this.attempt(caller)));
+      const decisions = await Promise.all(this.front(queue, spare).map((waiter) => this.attempt(waiter)));
       const last = decisions.at(-1);
       spare = last?.allowed ? last.remaining : 0;
     }
-    this.lines.delete(line.id);
+    this.queues.delete(queue.id);
   }
 
   /** The first caller, and as many after it as `spare` tokens will cover. */
-  private front(line: Line, spare: number): Caller[] {
-    const front: Caller[] = [];
+  private front(queue: WaitQueue, spare: number): Waiter[] {
+    const front: Waiter[] = [];
     let left = spare;
-    for (const caller of line.callers) {
-      left -= Math.max(...caller.checks.map((check) => check.cost ?? 1));
+    for (const waiter of queue.waiters) {
+      left -= Math.max(...waiter.checks.map((check) => check.cost ?? 1));
       if (front.length > 0 && (left < 0 || front.length === MAX_RELEASED)) break;
-      front.push(caller);
+      front.push(waiter);
     }
     return front;
   }
 
   /** A try that is under way has the last word. */
-  private giveUp(caller: Caller): void {
-    const { line } = caller;
-    if (caller.trying || line === undefined) return;
-    this.answer(caller, refusalFor(caller, line));
+  private giveUp(waiter: Waiter): void {
+    const { queue } = waiter;
+    if (waiter.trying || queue === undefined) return;
+    this.answer(waiter, refusalFor(waiter, queue));
   }
 
-  private answer(caller: Caller, decision: Decision): void {
-    this.leave(caller);
+  private answer(waiter: Waiter, decision: Decision): void {
+    this.leave(waiter);
     this.limiter.rules.count(decision);
-    caller.resolve(decision);
+    waiter.resolve(decision);
   }
 
-  private leave(caller: Caller): void {
-    caller.done = true;
-    clearTimeout(caller.timer);
-    this.stepOut(caller);
+  private leave(waiter: Waiter): void {
+    waiter.done = true;
+    clearTimeout(waiter.timer);
+    this.stepOut(waiter);
   }
 
-  private stepOut(caller: Caller): void {
-    const { line } = caller;
-    if (line === undefined) return;
+  private stepOut(waiter: Waiter): void {
+    const { queue } = waiter;
+    if (queue === undefined) return;
     // The retry time was the first caller's. The next may need fewer tokens.
-    if (line.callers.values().next().value === caller) {
-      line.retryAt = 0;
-      line.wake();
+    if (queue.waiters.values().next().value === waiter) {
+      queue.retryAt = 0;
+      queue.wake();
     }
-    line.callers.delete(caller);
-    caller.line = undefined;
+    queue.waiters.delete(waiter);
+    waiter.queue = undefined;
     this.waiting--;
   }
 }

@@ -13,14 +13,14 @@ const MESSAGES: Record<ProtectCode, string> = {
 };
 
 /** How an attempt ended, if not in success. */
-export interface Setback<T = never> {
+export interface AttemptFailure<T = never> {
   readonly reason: FallbackReason;
   readonly error?: unknown;
   readonly result?: T;
   readonly retryAfterMs?: number | undefined;
 }
 
-export function setbackOf(name: string, reason: ProtectCode, retryAfterMs?: number, cause?: unknown): Setback {
+export function failureOf(name: string, reason: ProtectCode, retryAfterMs?: number, cause?: unknown): AttemptFailure {
   const message = `the call to ${quote(name)} ${MESSAGES[reason]}`;
   return { reason, retryAfterMs, error: stackless(reason, message, retryAfterMs, cause) };
 }

@@ -5,7 +5,7 @@ import type { Decision } from '../../core/limits/decision.js';
 import { onAbort, unlessAborted } from '../../runtime/cancel.js';
 import type { LocalBreaker, Pass } from '../breakers/local-breaker.js';
 import type { Permit } from '../limits/permits.js';
-import { setbackOf } from './attempt-failure.js';
+import { failureOf } from './attempt-failure.js';
 import type { Slot } from './bulkhead.js';
 import type { Call } from './call.js';
 import { Context, invoke } from './context.js';
@@ -122,10 +122,10 @@ export class Attempt<T, F> {
       const expire = (): void => {
         stop();
         cutShort = 'timeout';
-        const setback = setbackOf(name, 'timeout');
+        const failure = failureOf(name, 'timeout');
         this.count('failure');
-        Context.abort(context, setback.error);
-        resolve(this.call.failed(setback, this.breaker));
+        Context.abort(context, failure.error);
+        resolve(this.call.failed(failure, this.breaker));
       };
       const cancel = (): void => {
         stop();

@@ -5,7 +5,7 @@ import { within } from '../../runtime/deadline.js';
 import type { LocalBreaker } from '../breakers/local-breaker.js';
 import type { Client } from '../weir.js';
 import { Attempt } from './attempt.js';
-import { type Setback, setbackOf } from './attempt-failure.js';
+import { type AttemptFailure, failureOf } from './attempt-failure.js';
 import type { Dependency } from './dependency.js';
 import { breakerKey, byHash, checkInstances } from './instances.js';
 import type { CallContext, ProtectOptions, Why } from './options.js';
@@ -14,7 +14,7 @@ import type { CallContext, ProtectOptions, Why } from './options.js';
 export class Call<T, F> {
   attempts = 0;
   private readonly key: string;
-  private lastFailure: Setback<T> | undefined;
+  private lastFailure: AttemptFailure<T> | undefined;
   private tried: Set<string> | undefined;
   /** Instances to try if this attempt's breaker refuses it after all. */
   private candidates: string[] | undefined;
@@ -49,7 +49,7 @@ export class Call<T, F> {
     return result;
   }
 
-  async failed(failure: Setback<T>, breaker: LocalBreaker | undefined): Promise<T | F> {
+  async failed(failure: AttemptFailure<T>, breaker: LocalBreaker | undefined): Promise<T | F> {
     const { instances, signal, canRetry } = this.options;
     this.lastFailure = failure;
     const open = instances === undefined && breaker?.block !== undefined;
@@ -64,7 +64,7 @@ export class Call<T, F> {
   refused(reason: ProtectCode, retryAfterMs: number | undefined, cause?: unknown): Promise<T | F> {
     if (this.candidates?.length && (reason === 'breaker-open' || reason === 'ramping-up'))
       return this.attemptNextCandidate();
-    return this.giveUp(this.lastFailure ?? setbackOf(this.dependency.name, reason, retryAfterMs, cause));
+    return this.giveUp(this.lastFailure ?? failureOf(this.dependency.name, reason, retryAfterMs, cause));
   }
 
   private attempt(): Promise<T | F> {
@@ -128,12 +128,12 @@ export class Call<T, F> {
     return dependency.breaker(this.client.breakers, instance === '' ? this.key : breakerKey(this.key, instance));
   }
 
-  private async giveUp(setback: Setback<T>): Promise<T | F> {
+  private async giveUp(failure: AttemptFailure<T>): Promise<T | F> {
     const { fallback, cacheKey, signal } = this.options;
-    const { reason, error, result, retryAfterMs } = setback;
+    const { reason, error, result, retryAfterMs } = failure;
     signal?.throwIfAborted();
     if (fallback === undefined) {
-      if ('result' in setback) return result as T;
+      if ('result' in failure) return result as T;
       throw error;
     }
     const lastGood = cacheKey === undefined ? undefined : this.dependency.lastGood.recall(this.key, cacheKey);

@@ -1,4 +1,4 @@
-import { Round } from './sample.js';
+import { Sample } from './sample.js';
 import type { SlotOutcome } from './spec.js';
 
 const UNLIMITED = Number.POSITIVE_INFINITY;
@@ -13,7 +13,7 @@ const CONGESTED = 2;
 /** So few calls in flight are never taken for a queue. */
 const SLACK = 10;
 
-// A round is one measurement of latency and rate. Noise is `Round.noise`.
+// A round is one measurement of latency and rate. Noise is `Sample.noise`.
 const FEWEST_CALLS = 16;
 const MOST_CALLS = 1000;
 /** Calls in a round for each unit of noise. This puts its mean within about 7%. */
@@ -23,7 +23,7 @@ const MEMORY_CALLS = 2000;
 const WIDE_NOISE = 0.7;
 const STEADY_NOISE = 0.1;
 const SHORTEST_ROUND_MS = 10;
-const LONG_ROUND_MS = 400;
+const LONG_SAMPLE_MS = 400;
 /** The capacity is the best of this many rounds. */
 const RATE_ROUNDS = 3;
 /** After this many rounds with room to spare, the limit goes. */
@@ -44,7 +44,7 @@ const MOST_DRAINS_IN_A_ROW = 5;
  */
 export class AdaptiveLimit {
   limit: number = UNLIMITED;
-  private round: Round | undefined;
+  private sample: Sample | undefined;
   private draining = false;
   /** A drain has begun, but calls from before it may still be queued. */
   private emptying = false;
@@ -69,25 +69,25 @@ export class AdaptiveLimit {
 
   /** A call found no room. */
   noteFull(): void {
-    if (this.round !== undefined && this.limit !== UNLIMITED) this.round.blocked++;
+    if (this.sample !== undefined && this.limit !== UNLIMITED) this.sample.blocked++;
   }
 
   /** A call has ended, leaving `inFlight` others. */
   record(outcome: SlotOutcome, startedAt: number, now: number, inFlight: number): void {
     // An error may come back at once, which says nothing of how long the work takes.
     if (outcome === 'failure' || outcome === 'ignored') return;
-    this.round ??= new Round(startedAt);
-    const round = this.round;
+    this.sample ??= new Sample(startedAt);
+    const sample = this.sample;
     if (this.emptying) {
       // The queue is gone once a call made after the cut is back. From then on all count, or slow ones would be missed.
-      if (startedAt < round.start) return;
+      if (startedAt < sample.start) return;
       this.emptying = false;
-      this.round = new Round(now);
+      this.sample = new Sample(now);
       return;
     }
     // A timeout hides the true latency, which may be far longer.
     const hidden = outcome === 'timeout' && !this.draining && this.unloadedMs !== UNLIMITED;
-    round.add(
+    sample.add(
       Math.max(now - startedAt, hidden ? (CONGESTED + 1) * this.unloadedMs : 0),
       outcome === 'success',
       inFlight,
@@ -95,71 +95,74 @@ export class AdaptiveLimit {
     this.slowRun = now - startedAt > GAIN * this.unloadedMs ? this.slowRun + 1 : 0;
     if (this.limit === UNLIMITED && this.isPilingUp(now - startedAt, inFlight)) {
       // With no limit, each moment that this waits for the round to end adds to the backlog.
-      this.noteRate(round, now);
+      this.noteRate(sample, now);
       this.drain(now);
       return;
     }
     if (now >= this.nextDrain && !this.draining) {
       this.scheduleDrain(now);
-      if (this.lastRoundOverloaded || round.blocked > FEWEST_CALLS) {
+      if (this.lastRoundOverloaded || sample.blocked > FEWEST_CALLS) {
         // At once, not when this round ends, to keep in step with other clients.
         this.drain(now);
         return;
       }
     }
-    if (this.isComplete(round, now)) this.endRound(round, inFlight, now);
+    if (this.isComplete(sample, now)) this.endSample(sample, inFlight, now);
   }
 
-  private endRound(round: Round, inFlight: number, now: number): void {
-    this.round = new Round(now);
-    this.calls += round.calls;
-    this.noise += (round.noise - this.noise) * Math.min(1, round.calls / Math.min(this.calls, MEMORY_CALLS));
+  private endSample(sample: Sample, inFlight: number, now: number): void {
+    this.sample = new Sample(now);
+    this.calls += sample.calls;
+    this.noise += (sample.noise - this.noise) * Math.min(1, sample.calls / Math.min(this.calls, MEMORY_CALLS));
     if (this.draining) {
-      this.endDrain(round, now);
+      this.endDrain(sample, now);
       return;
     }
-    this.noteRate(round, now);
+    this.noteRate(sample, now);
     // The first calls to end are the fast ones, so where latency varies widely the first means are too low.
-    const early = this.limit === UNLIMITED && this.calls < MEMORY_CALLS && round.noise > WIDE_NOISE;
-    if (early || this.unloadedMs === UNLIMITED) this.unloadedMs = round.meanMs;
-    else if (Math.max(round.meanMs, round.impliedMs(now) / (1 + AGREEMENT)) < this.unloadedMs) {
-      this.unloadedMs += (round.meanMs - this.unloadedMs) * (this.differs(round) ? 1 : this.trust(round) / 4);
+    const early = this.limit === UNLIMITED && this.calls < MEMORY_CALLS && sample.noise > WIDE_NOISE;
+    if (early || this.unloadedMs === UNLIMITED) this.unloadedMs = sample.meanMs;
+    else if (Math.max(sample.meanMs, sample.impliedMs(now) / (1 + AGREEMENT)) < this.unloadedMs) {
+      this.unloadedMs += (sample.meanMs - this.unloadedMs) * (this.differs(sample) ? 1 : this.trust(sample) / 4);
     }
-    if (this.limit === UNLIMITED) this.lookForQueue(round, inFlight, now);
-    else this.followCapacity(round);
+    if (this.limit === UNLIMITED) this.lookForQueue(sample, inFlight, now);
+    else this.followCapacity(sample);
   }
 
-  private noteRate(round: Round, now: number): void {
-    this.rates = [round.successes / (now - round.start), ...this.rates.slice(0, RATE_ROUNDS - 1)];
+  private noteRate(sample: Sample, now: number): void {
+    this.rates = [sample.successes / (now - sample.start), ...this.rates.slice(0, RATE_ROUNDS - 1)];
   }
 
-  private isComplete(round: Round, now: number): boolean {
-    if (round.calls < FEWEST_CALLS) return false;
-    const shortestMs = this.draining ? Math.max(SHORTEST_DRAIN_MS, 2 * round.meanMs) : round.meanMs;
-    if (now - round.start < Math.max(shortestMs, SHORTEST_ROUND_MS)) return false;
-    if (!this.draining && (this.unloadedMs === UNLIMITED || this.isAllSlow(round))) return true;
+  private isComplete(sample: Sample, now: number): boolean {
+    if (sample.calls < FEWEST_CALLS) return false;
+    const shortestMs = this.draining ? Math.max(SHORTEST_DRAIN_MS, 2 * sample.meanMs) : sample.meanMs;
+    if (now - sample.start < Math.max(shortestMs, SHORTEST_ROUND_MS)) return false;
+    if (!this.draining && (this.unloadedMs === UNLIMITED || this.isAllSlow(sample))) return true;
     // A limit that is too low must not last until enough calls have trickled through it.
-    const overdue = now - round.start > Math.max(LONG_ROUND_MS, 8 * round.meanMs) && round.calls >= 2 * FEWEST_CALLS;
-    return (overdue && round.blocked > 0) || this.trust(round) === 1;
+    const overdue =
+      now - sample.start > Math.max(LONG_SAMPLE_MS, 8 * sample.meanMs) && sample.calls >= 2 * FEWEST_CALLS;
+    return (overdue && sample.blocked > 0) || this.trust(sample) === 1;
   }
 
   /** From 0 to 1: the part that a round has of the calls that a good mean needs. */
-  private trust(round: Round): number {
-    return Math.min(1, round.calls / Math.min(MOST_CALLS, CALLS_PER_NOISE * Math.max(this.noise, round.noise)));
+  private trust(sample: Sample): number {
+    return Math.min(1, sample.calls / Math.min(MOST_CALLS, CALLS_PER_NOISE * Math.max(this.noise, sample.noise)));
   }
 
-  private differs(round: Round): boolean {
-    return Math.abs(round.meanMs / this.unloadedMs - 1) > Math.max(AGREEMENT, 3 * Math.sqrt(this.noise / round.calls));
+  private differs(sample: Sample): boolean {
+    return (
+      Math.abs(sample.meanMs / this.unloadedMs - 1) > Math.max(AGREEMENT, 3 * Math.sqrt(this.noise / sample.calls))
+    );
   }
 
   /** A standing queue delays even the fastest call; noise does not. */
-  private isAllSlow(round: Round): boolean {
-    return round.fastestMs > GAIN * this.unloadedMs && round.meanMs > CONGESTED * this.unloadedMs;
+  private isAllSlow(sample: Sample): boolean {
+    return sample.fastestMs > GAIN * this.unloadedMs && sample.meanMs > CONGESTED * this.unloadedMs;
   }
 
   /** Where latency is steady, a short run of slow calls is proof enough of a queue. */
   private isPilingUp(latencyMs: number, inFlight: number): boolean {
-    if (this.slowRun < FEWEST_CALLS || this.noise > STEADY_NOISE || this.round!.calls < FEWEST_CALLS) return false;
+    if (this.slowRun < FEWEST_CALLS || this.noise > STEADY_NOISE || this.sample!.calls < FEWEST_CALLS) return false;
     return latencyMs > CONGESTED * this.unloadedMs && inFlight > CONGESTED * this.capacity + SLACK;
   }
 
@@ -168,8 +171,8 @@ export class AdaptiveLimit {
   }
 
   /** While there is no limit. */
-  private lookForQueue(round: Round, inFlight: number, now: number): void {
-    if (round.meanMs <= CONGESTED * this.unloadedMs) {
+  private lookForQueue(sample: Sample, inFlight: number, now: number): void {
+    if (sample.meanMs <= CONGESTED * this.unloadedMs) {
       this.growthRounds = 0;
       this.mostInFlight = 0;
     } else if (inFlight > CONGESTED * this.capacity + SLACK) {
@@ -178,29 +181,29 @@ export class AdaptiveLimit {
         this.growthRounds++;
         this.mostInFlight = inFlight;
       }
-      if (this.isAllSlow(round) || this.growthRounds >= GROWTH_ROUNDS) this.drain(now);
+      if (this.isAllSlow(sample) || this.growthRounds >= GROWTH_ROUNDS) this.drain(now);
     }
   }
 
   /** While there is a limit. It goes once the overload is over. */
-  private followCapacity(round: Round): void {
-    const load = round.meanMs / this.unloadedMs;
-    this.calmRounds = round.blocked > 0 || load > CONGESTED ? 0 : this.calmRounds + 1;
-    this.lastRoundOverloaded = round.blocked > round.calls / 20 || load > CONGESTED;
+  private followCapacity(sample: Sample): void {
+    const load = sample.meanMs / this.unloadedMs;
+    this.calmRounds = sample.blocked > 0 || load > CONGESTED ? 0 : this.calmRounds + 1;
+    this.lastRoundOverloaded = sample.blocked > sample.calls / 20 || load > CONGESTED;
     if (this.calmRounds >= CALM_ROUNDS) this.limit = UNLIMITED;
-    else if (load > GAIN && this.isStarved(round)) this.raiseUnloadedLatency(round);
+    else if (load > GAIN && this.isStarved(sample)) this.raiseUnloadedLatency(sample);
     else if (load > GAIN) this.limit = Math.min(this.limit, Math.max(this.floor, this.target()));
-    else if (round.blocked > 0) this.limit = Math.max(this.target(), Math.ceil(this.limit * Math.sqrt(GAIN / load)));
+    else if (sample.blocked > 0) this.limit = Math.max(this.target(), Math.ceil(this.limit * Math.sqrt(GAIN / load)));
   }
 
   /** Whether the last drain met too few slow calls, and so set too low a limit: calls are refused, yet none is queued. */
-  private isStarved(round: Round): boolean {
-    const unqueued = round.fastestMs < (1 + AGREEMENT) * this.fastestMs;
-    return round.blocked > 0 && this.noise > WIDE_NOISE && this.limit <= 2 * this.floor + 1 && unqueued;
+  private isStarved(sample: Sample): boolean {
+    const unqueued = sample.fastestMs < (1 + AGREEMENT) * this.fastestMs;
+    return sample.blocked > 0 && this.noise > WIDE_NOISE && this.limit <= 2 * this.floor + 1 && unqueued;
   }
 
-  private raiseUnloadedLatency(round: Round): void {
-    this.unloadedMs = Math.min(round.meanMs, CONGESTED * this.unloadedMs);
+  private raiseUnloadedLatency(sample: Sample): void {
+    this.unloadedMs = Math.min(sample.meanMs, CONGESTED * this.unloadedMs);
     this.limit = Math.max(this.limit, this.target());
     this.floor = Math.floor(this.limit / 2);
   }
@@ -211,7 +214,7 @@ export class AdaptiveLimit {
   }
 
   private drain(now: number): void {
-    this.round = new Round(now);
+    this.sample = new Sample(now);
     this.draining = true;
     this.emptying = true;
     this.growthRounds = 0;
@@ -219,26 +222,26 @@ export class AdaptiveLimit {
     this.limit = Math.min(this.limit, Math.max(1, Math.floor(DRAIN_GAIN * this.rates[0]! * this.unloadedMs)));
   }
 
-  private endDrain(round: Round, now: number): void {
+  private endDrain(sample: Sample, now: number): void {
     // By chance a short round may hold no slow call. Too low a latency would starve the dependency; too high a one
     // is corrected by the next rounds.
-    const change = Math.max(round.meanMs / this.unloadedMs - 1, -1 / (1 + this.noise * 4));
-    const changed = this.differs(round);
-    this.unloadedMs *= 1 + change * (changed ? 1 : Math.sqrt(this.trust(round)));
+    const change = Math.max(sample.meanMs / this.unloadedMs - 1, -1 / (1 + this.noise * 4));
+    const changed = this.differs(sample);
+    this.unloadedMs *= 1 + change * (changed ? 1 : Math.sqrt(this.trust(sample)));
     // A queue may still be emptying.
     if (changed && ++this.drains < MOST_DRAINS_IN_A_ROW) {
       this.drain(now);
       return;
     }
     this.draining = false;
-    this.fastestMs = round.fastestMs;
+    this.fastestMs = sample.fastestMs;
     this.drains = 0;
     this.lastRoundOverloaded = false;
     this.calmRounds = 0;
-    this.rates = [Math.max(this.rates[0]!, round.successes / (now - round.start))];
+    this.rates = [Math.max(this.rates[0]!, sample.successes / (now - sample.start))];
     this.limit = this.target();
     this.floor = Math.floor(this.limit / 2);
-    this.periodMs = 2 ** Math.ceil(Math.log2(Math.max(SHORTEST_PERIOD_MS, 8 * (now - round.start))));
+    this.periodMs = 2 ** Math.ceil(Math.log2(Math.max(SHORTEST_PERIOD_MS, 8 * (now - sample.start))));
     this.scheduleDrain(now);
   }
 

@@ -1,5 +1,5 @@
 /** The calls that ended since one instant. */
-export class Round {
+export class Sample {
   calls = 0;
   successes = 0;
   fastestMs: number = Number.POSITIVE_INFINITY;

@@ -1,4 +1,4 @@
-import { type Outcomes, Tally } from './outcome-window.js';
+import { type Outcomes, OutcomeWindow } from './outcome-window.js';
 import type { BreakerRule } from './rule.js';
 import { CLOSED, datedAfter, type HalfOpen, openUntil, rampShare, type State } from './state.js';
 
@@ -31,7 +31,7 @@ function withSuspect(suspects: readonly string[], client: string): string[] {
  */
 export class Breaker {
   state: State = CLOSED;
-  readonly tally: Tally;
+  readonly window: OutcomeWindow;
   private period: Period | undefined;
 
   /** Windows and probes go by the `now` that they are given. States are dated by what `dateOf` makes of it. */
@@ -39,22 +39,22 @@ export class Breaker {
     rule: BreakerRule,
     private readonly dateOf: (now: number) => number = sameTime,
   ) {
-    this.tally = new Tally(rule);
+    this.window = new OutcomeWindow(rule);
   }
 
   get rule(): BreakerRule {
-    return this.tally.rule;
+    return this.window.rule;
   }
 
   set rule(rule: BreakerRule) {
-    this.tally.rule = rule;
+    this.window.rule = rule;
   }
 
   /** Takes over a state that was decided elsewhere. */
   adopt(state: State): void {
     // A closed state's record is dropped after a while, which is no transition.
     if (state.since !== this.state.since && !(state === CLOSED && this.state.name === 'closed')) {
-      this.tally.clear();
+      this.window.clear();
       this.period = undefined;
     }
     this.state = state;
@@ -62,15 +62,15 @@ export class Breaker {
 
   /** Calls that ended after the breaker opened say nothing new. Call `review` next. */
   record(client: string, outcomes: Outcomes, now: number): void {
-    if (this.state.name === 'closed') this.tally.add(client, outcomes, now);
+    if (this.state.name === 'closed') this.window.add(client, outcomes, now);
   }
 
-  /** Makes the transition that is due, if any. For `unheardClients`, see `Tally.cause`. */
+  /** Makes the transition that is due, if any. For `unheardClients`, see `OutcomeWindow.cause`. */
   review(now: number, unheardClients: boolean = false): void {
     const { state, rule } = this;
     const date = this.dateOf(now);
     if (state.name === 'closed') {
-      const cause = this.tally.cause(now, unheardClients);
+      const cause = this.window.cause(now, unheardClients);
       // A breaker that opens on its ramp has not recovered.
       const trips = rampShare(state, rule, date) < 1 ? state.trips + 1 : 1;
       if (cause) this.adopt({ name: 'open', ...datedAfter(state, date), trips, cause, suspects: [] });
@@ -141,7 +141,7 @@ export class Breaker {
   /** So that a sick client cannot keep the others open, those that failed last leave the probes to the rest. */
   private standsBack(client: string, suspects: readonly string[], now: number): boolean {
     if (!suspects.includes(client)) return false;
-    const seen = this.tally.seenSince(now - Math.max(STAND_BACK_MS, this.rule.openMs));
+    const seen = this.window.seenSince(now - Math.max(STAND_BACK_MS, this.rule.openMs));
     return seen.length >= 2 && suspects.slice(-Math.floor(seen.length / 2)).includes(client);
   }
 }

@@ -47,7 +47,7 @@ interface Entry {
 }
 
 /** A breaker's rolling window of outcomes, by client. */
-export class Tally {
+export class OutcomeWindow {
   private readonly sources = new Map<string, Source>();
   private entries: Entry[] = [];
   /** The entries before this one have left the window. */

@@ -1,6 +1,6 @@
 import type { Decision } from '../limits/decision.js';
 import type { Limit } from '../limits/limit.js';
-import type { Runs } from './prepaid-tokens.js';
+import type { PrepaidTokens } from './prepaid-tokens.js';
 import { CALM_ROUND_MS, DECLINED, type Grant, type Renewal, roundMs, stockFor, tokensIn, tooSlowFor } from './terms.js';
 
 /** A key with fewer calls than this in a second gives its lease up. */
@@ -25,7 +25,7 @@ interface Lot {
 
 /** A holder's local bucket for one key. Times are on the holder's monotonic clock. */
 export class Lease {
-  /** Its place in `runs`. */
+  /** Its place in `prepaid`. */
   private readonly slot: number;
   /** The length of the run under way. The tokens spent are booked when it ends. */
   private run = 0;
@@ -74,9 +74,9 @@ export class Lease {
     public limit: Limit,
     readonly key: string,
     now: number,
-    private readonly runs: Runs,
+    private readonly prepaid: PrepaidTokens,
   ) {
-    this.slot = runs.open(key);
+    this.slot = prepaid.open(key);
     this.round = roundMs(limit);
     this.reportedAt = now;
     this.renewAt = now;
@@ -133,14 +133,14 @@ export class Lease {
   admit(cost: number, now: number): Decision | undefined {
     if (!this.take(cost, now)) return undefined;
     this.ask(cost);
-    const { held, grant, degraded, runs, slot } = this;
-    runs.describe(slot, held + grant.remaining, Math.ceil(grant.resetMs), degraded ? 0 : grant.chargedAt);
+    const { held, grant, degraded, prepaid, slot } = this;
+    prepaid.describe(slot, held + grant.remaining, Math.ceil(grant.resetMs), degraded ? 0 : grant.chargedAt);
     const until = this.expiryOfNext - this.round;
     if (!degraded && now >= this.pacedUntil && now < until) {
       this.run = Math.floor(held);
-      runs.start(slot, this.run, until);
+      prepaid.start(slot, this.run, until);
     }
-    return runs.admission(slot, this.key, cost, degraded);
+    return prepaid.admission(slot, this.key, cost, degraded);
   }
 
   /**
@@ -279,14 +279,14 @@ export class Lease {
   }
 
   private get spentInRun(): number {
-    return this.run === 0 ? 0 : this.run - this.runs.left(this.slot);
+    return this.run === 0 ? 0 : this.run - this.prepaid.left(this.slot);
   }
 
   private endRun(): void {
     if (this.run === 0) return;
     const spent = this.spentInRun;
     this.run = 0;
-    this.runs.end(this.slot);
+    this.prepaid.end(this.slot);
     this.gone += spent;
     this.consumed += spent;
     this.uncounted += spent;

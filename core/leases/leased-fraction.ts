@@ -4,7 +4,7 @@ import { tokensIn } from './terms.js';
 const MEMORY_MS = 500;
 
 /** How much of a key's rate reaches its holders. Under overload, the rest has gone to callers with no lease. */
-export class Reach {
+export class LeasedFraction {
   private average = 1;
   private tokens = 0;
   private at = Number.NEGATIVE_INFINITY;

@@ -2,7 +2,7 @@ import type { Limit } from '../limits/limit.js';
 import { DRAW, SETTLE, type Step, step, type Verdict, verdict } from '../limits/step.js';
 import { hash } from '../sharding/hash.js';
 import { fairLevel } from './fair-share.js';
-import { Reach } from './leased-fraction.js';
+import { LeasedFraction } from './leased-fraction.js';
 import {
   CALM_ROUND_MS,
   DECLINED,
@@ -70,7 +70,7 @@ export class LeasePlan {
   private level = 0;
   private spare = 0;
   /** Callers with no lease go on in an outage too, so the holders' shares must leave out what those take. */
-  private readonly reach = new Reach();
+  private readonly leasedFraction = new LeasedFraction();
   private readonly refunds: Step[] = [];
   /** Calm keys take turns, or the renewals of thousands would all come at once. */
   private readonly calmOffset: number;
@@ -122,7 +122,7 @@ export class LeasePlan {
     this.refund(returned, holder.chargedAt);
     holder.held = Math.min(unspent - returned, renewal.held);
     holder.lead += renewal.consumed + renewal.direct;
-    this.reach.count(renewal.direct - returned);
+    this.leasedFraction.count(renewal.direct - returned);
     holder.sequence = sequence;
     holder.seenAt = now;
     holder.demand = renewal.demand;
@@ -186,7 +186,7 @@ export class LeasePlan {
       this.nextRoundAt = this.roundEnd(this.drawnAt);
     }
     this.last = drawn;
-    this.reach.drew(this.limit, tokens, this.overloaded, this.drawnAt);
+    this.leasedFraction.drew(this.limit, tokens, this.overloaded, this.drawnAt);
     for (const holder of holders) {
       if (holder.credit < 1) {
         // Part of a token from a node's memory must not pass as the store's.
@@ -218,7 +218,7 @@ export class LeasePlan {
       renewInMs: Math.max(1, this.nextRoundAt - now),
       calm: this.calm,
       limited: holder.limited,
-      share: (Math.min(holder.demand, this.level) + this.spare) * this.reach.part,
+      share: (Math.min(holder.demand, this.level) + this.spare) * this.leasedFraction.part,
       remaining: this.last.remaining,
       resetMs: this.last.resetMs,
       chargedAt: holder.chargedAt,

@@ -20,7 +20,7 @@ const CELLS = 6;
  * For each leased key of a rule, a run of tokens that are spent one by one with no bookkeeping. The runs lie side by
  * side in one array, so that those of thousands of leases fit the processor's cache.
  */
-export class Runs {
+export class PrepaidTokens {
   private readonly slots = new Map<string, number>();
   private cells = new Float64Array(0);
   private readonly free: number[] = [];
@@ -116,4 +116,4 @@ export class Runs {
 
 // While a field has held only numbers, one fraction makes V8 box it in every object. This admission, from no slot,
 // has none, and so whole numbers will need no box.
-new Runs('', () => 0).admission(0, '', undefined!, false);
+new PrepaidTokens('', () => 0).admission(0, '', undefined!, false);

@@ -1,16 +1,16 @@
 import { checkKey, invalid } from '../../core/input.js';
 import { parseIp } from '../../core/policies/address.js';
 import type { LiftBanRequest, LiftBanResponse, ListBansResponse } from '../../proto/gen/weir/v1/admin.js';
-import type { BanBoard } from '../bans/ban-list.js';
+import type { BanList } from '../bans/ban-list.js';
 import type { Auditor } from '../support/audit.js';
 import type { KeysAdmin } from './keys.js';
 
-export function listBans(board: BanBoard): ListBansResponse {
-  return { bans: board.inForce.sort((a, b) => a.rule.localeCompare(b.rule) || a.key.localeCompare(b.key)) };
+export function listBans(banList: BanList): ListBansResponse {
+  return { bans: banList.inForce.sort((a, b) => a.rule.localeCompare(b.rule) || a.key.localeCompare(b.key)) };
 }
 
 export async function liftBan(
-  board: BanBoard,
+  banList: BanList,
   usage: KeysAdmin,
   { rule, key }: LiftBanRequest,
   audit: Auditor,
@@ -18,10 +18,10 @@ export async function liftBan(
   checkKey(key);
   if (key === '') throw invalid('give the key whose ban to lift');
   const keys = [key, parseIp(key)?.key];
-  const lifted = board.inForce.filter((ban) => keys.includes(ban.key) && (rule === '' || ban.rule === rule));
+  const lifted = banList.inForce.filter((ban) => keys.includes(ban.key) && (rule === '' || ban.rule === rule));
   // First, or the spent limit would refuse the key and earn it a new ban.
   const restored = await Promise.all(lifted.map((ban) => usage.restore(ban.rule, ban.key)));
-  const stored = await Promise.all(lifted.map((ban) => board.ban(ban.rule, ban.key, 0)));
+  const stored = await Promise.all(lifted.map((ban) => banList.ban(ban.rule, ban.key, 0)));
   for (const ban of lifted)
     audit('lift ban', { rule: ban.rule, key: ban.key, before: { leftMs: ban.leftMs }, after: { leftMs: 0 } });
   return { lifted, stored: [...restored, ...stored].every(Boolean) };

@@ -4,21 +4,21 @@ import { checkKey, invalid } from '../../core/input.js';
 import type { Rules } from '../../core/rules/rules.js';
 import type { ListBreakersResponse, SetBreakerRequest, SetBreakerResponse } from '../../proto/gen/weir/v1/admin.js';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
-import type { BreakerBoard } from '../breakers/states.js';
+import type { BreakerStates } from '../breakers/states.js';
 import type { Auditor } from '../support/audit.js';
 
 const SETTABLE = ['forced-open', 'forced-closed', 'closed'] as const;
 
-export function listBreakers(rules: Rules, board: BreakerBoard): ListBreakersResponse {
+export function listBreakers(rules: Rules, breakerStates: BreakerStates): ListBreakersResponse {
   const unkeyed = [...rules.breakers.keys()].map((name) => ({ name, key: '' }));
-  const keyed = board.records.filter(({ name, key }) => key !== '' && rules.breakers.has(name));
+  const keyed = breakerStates.records.filter(({ name, key }) => key !== '' && rules.breakers.has(name));
   const ids = [...unkeyed, ...keyed].sort((a, b) => a.name.localeCompare(b.name) || a.key.localeCompare(b.key));
-  return { breakers: ids.map((id) => board.describe(id)) };
+  return { breakers: ids.map((id) => breakerStates.describe(id)) };
 }
 
 export async function setBreaker(
   rules: Rules,
-  board: BreakerBoard,
+  breakerStates: BreakerStates,
   { breaker = { name: '', key: '' }, state: wanted }: SetBreakerRequest,
   audit: Auditor,
 ): Promise<SetBreakerResponse> {
@@ -26,17 +26,24 @@ export async function setBreaker(
   checkKey(breaker.key);
   const name = SETTABLE.find((each) => each === wanted);
   if (name === undefined) throw invalid(`state must be one of ${SETTABLE.join(', ')}, not ${quote(wanted)}`);
-  const unkeyed = board.ownStateOf({ name: breaker.name, key: '' });
+  const unkeyed = breakerStates.ownStateOf({ name: breaker.name, key: '' });
   if (breaker.key !== '' && isForced(unkeyed)) {
     throw invalid(`${quote(breaker.name)} is ${unkeyed.name} for every key; reset it with no key first`);
   }
   const set = (id: BreakerId): Promise<boolean> => {
-    const state: State = { name, since: board.nextSince(id), trips: 0 };
-    return board.publish({ name: id.name, key: id.key, state });
+    const state: State = { name, since: breakerStates.nextSince(id), trips: 0 };
+    return breakerStates.publish({ name: id.name, key: id.key, state });
   };
   const resetsKeys = name === 'closed' && breaker.key === '';
-  const keys = resetsKeys ? board.records.filter((record) => record.name === breaker.name && record.key !== '') : [];
-  audit('set breaker', { breaker: breaker.name, key: breaker.key, before: board.stateOf(breaker).name, after: name });
+  const keys = resetsKeys
+    ? breakerStates.records.filter((record) => record.name === breaker.name && record.key !== '')
+    : [];
+  audit('set breaker', {
+    breaker: breaker.name,
+    key: breaker.key,
+    before: breakerStates.stateOf(breaker).name,
+    after: name,
+  });
   const stored = await Promise.all([...keys, breaker].map(set));
-  return { breaker: board.describe(breaker), stored: stored.every(Boolean) };
+  return { breaker: breakerStates.describe(breaker), stored: stored.every(Boolean) };
 }

@@ -35,7 +35,7 @@ export class LocalAdmin {
   ) {}
 
   describe(): NodeState {
-    const { view, desk } = this.engine;
+    const { view, leases } = this.engine;
     const { address, redis, etcd, rulesFault, problems, redisHeartbeats } = this.self();
     return {
       id: view.id,
@@ -47,7 +47,7 @@ export class LocalAdmin {
       redis: wordFor(redis),
       etcd: wordFor(etcd),
       rulesVersion: view.rulesRecord.version,
-      leasedKeys: desk.size,
+      leasedKeys: leases.size,
       uptimeMs: Math.round(steadyNow() - this.startedAt),
       rulesFault: rulesFault.slice(0, MAX_FAULT_LENGTH),
       redisHeartbeats,
@@ -56,7 +56,7 @@ export class LocalAdmin {
   }
 
   listLeases({ rule, key }: ListLeasesRequest): ListLeasesResponse {
-    return { leases: this.engine.desk.leasesOf(rule, key) };
+    return { leases: this.engine.leases.leasesOf(rule, key) };
   }
 
   forget({ rule, key }: ForgetRequest): ForgetResponse {

@@ -70,7 +70,7 @@ export class RulesAdmin {
   }
 
   history(): ListRuleVersionsResponse {
-    const records = this.editor.ledger.versions();
+    const records = this.editor.history.versions();
     return { versions: records.map(({ version, at, source, who, what }) => ({ version, at, source, who, what })) };
   }
 
@@ -120,7 +120,7 @@ export class RulesAdmin {
   }
 
   private find(version: number): RulesRecord {
-    const kept = this.editor.ledger.versions();
+    const kept = this.editor.history.versions();
     const found = kept.find((record) => record.version === version);
     if (found) return found;
     throw invalid(`the history has no version ${version}; it goes from ${kept.at(-1)!.version} to ${kept[0]!.version}`);

@@ -46,7 +46,7 @@ export interface AdminParts {
 /** AdminService, whichever port serves it. The port checks that the caller is an admin. */
 export function adminMethods(parts: AdminParts): AdminMethods {
   const { engine, peers, health, local, coordination, redis, monitor, log } = parts;
-  const { view, board, bans } = engine;
+  const { view, breakerStates, bans } = engine;
   const rules = new RulesAdmin(view, new Editor(view, coordination), log);
   const keys = new KeysAdmin(engine, peers, local, redis);
   return {
@@ -61,11 +61,11 @@ export function adminMethods(parts: AdminParts): AdminMethods {
     rollBackRules: { reads: false, handle: (request, caller) => rules.rollBack(request, caller) },
     inspectKey: { reads: true, handle: (request) => keys.inspect(request) },
     resetKey: { reads: false, handle: (request, caller) => keys.reset(request, auditor(log, caller)) },
-    listBreakers: { reads: true, handle: () => listBreakers(view.rules, board) },
+    listBreakers: { reads: true, handle: () => listBreakers(view.rules, breakerStates) },
     getStats: { reads: true, handle: (request) => getStats(engine, monitor, peers, request) },
     setBreaker: {
       reads: false,
-      handle: (request, caller) => setBreaker(view.rules, board, request, auditor(log, caller)),
+      handle: (request, caller) => setBreaker(view.rules, breakerStates, request, auditor(log, caller)),
     },
     listBans: { reads: true, handle: () => listBans(bans) },
     liftBan: { reads: false, handle: (request, caller) => liftBan(bans, keys, request, auditor(log, caller)) },

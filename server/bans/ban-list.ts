@@ -5,7 +5,7 @@ import { steadyNow } from '../../runtime/clock.js';
 import type { Coordination } from '../cluster/coordination.js';
 import type { Peers } from '../cluster/peers.js';
 import type { BanRecord } from '../cluster/records.js';
-import { Board, nowFor } from '../cluster/replicated-map.js';
+import { nowFor, ReplicatedMap } from '../cluster/replicated-map.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { Problem, ProblemSource } from '../support/problem.js';
 
@@ -19,7 +19,7 @@ export function wireBan(record: BanRecord): Ban {
 }
 
 /** The bans of the whole fleet. */
-export class BanBoard extends Board<BanRecord> implements ProblemSource {
+export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
   private warnAt = 0;
 
   constructor(view: ClusterView, coordination: Coordination, peers: Peers, log: Logger) {

@@ -3,7 +3,7 @@ import { surplus } from '../../core/breakers/surplus.js';
 import { counterId } from '../../core/limits/step.js';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
 import type { ClusterView } from '../cluster/view.js';
-import type { BreakerBoard } from './states.js';
+import type { BreakerStates } from './states.js';
 
 const MAX_ACCOUNTS = 100_000;
 
@@ -29,7 +29,7 @@ export class Accounts {
 
   constructor(
     private readonly view: ClusterView,
-    private readonly board: BreakerBoard,
+    private readonly breakerStates: BreakerStates,
   ) {}
 
   has({ name, key }: BreakerId): boolean {
@@ -55,12 +55,12 @@ export class Accounts {
       this.byId.set(name, account);
     }
     account.breaker.rule = rule;
-    account.breaker.adopt(this.board.stateOf(id));
+    account.breaker.adopt(this.breakerStates.stateOf(id));
     // A state with no key and no trips is an operator's, and empties the window of every key.
-    const unkeyed = this.board.ownStateOf({ name: id.name, key: '' });
+    const unkeyed = this.breakerStates.ownStateOf({ name: id.name, key: '' });
     if (unkeyed.trips === 0 && unkeyed.since > account.resetAt) {
       account.resetAt = unkeyed.since;
-      account.breaker.tally.clear();
+      account.breaker.window.clear();
     }
     return account;
   }
@@ -69,9 +69,9 @@ export class Accounts {
   busiest(most: number, now: number): { id: BreakerId; calls: number; failures: number }[] {
     const called = [];
     for (const { id, breaker, trippedOn } of this.byId.values()) {
-      if (breaker.tally.counts.calls > 0) breaker.tally.trim(now);
-      const tripped = trippedOn && ['open', 'half-open'].includes(this.board.stateOf(id).name);
-      const { calls, failures } = tripped ? trippedOn : breaker.tally.counts;
+      if (breaker.window.counts.calls > 0) breaker.window.trim(now);
+      const tripped = trippedOn && ['open', 'half-open'].includes(this.breakerStates.stateOf(id).name);
+      const { calls, failures } = tripped ? trippedOn : breaker.window.counts;
       if (calls > 0 && this.view.rules.breakers.has(id.name))
         called.push({ id, calls, failures, rank: tripped ? 0 : 1 });
     }
@@ -80,7 +80,7 @@ export class Accounts {
 
   /** Forgets the accounts whose clients have all long been silent. */
   sweep(now: number): void {
-    for (const [name, account] of this.byId) if (!account.breaker.tally.sweep(now)) this.byId.delete(name);
+    for (const [name, account] of this.byId) if (!account.breaker.window.sweep(now)) this.byId.delete(name);
   }
 
   /** Forgets a tenth, from the breakers that have most: the oldest, and first those that have never had a failure. */

@@ -76,11 +76,11 @@ export class CallerBreakers {
   /** Forgets the callers that are well again, or have long been silent. */
   sweep(now: number): void {
     for (const [name, { breaker, seenAt }] of this.callers) {
-      const { state, rule, tally } = breaker;
-      tally.trim(now);
+      const { state, rule, window } = breaker;
+      window.trim(now);
       const passesAll = state.name === 'closed' && rampShare(state, rule, now) === 1;
       const keepMs = FORGET_MS + Math.max(rule.maxOpenMs, Number.isFinite(rule.windowMs) ? rule.windowMs : 0);
-      if ((passesAll && tally.counts.failures + tally.counts.slow === 0) || now - seenAt > keepMs) {
+      if ((passesAll && window.counts.failures + window.counts.slow === 0) || now - seenAt > keepMs) {
         this.callers.delete(name);
       }
     }
@@ -100,9 +100,9 @@ export class CallerBreakers {
 
   private add(account: Account, client: string, now: number): Caller {
     if (this.callers.size >= MAX_CALLERS) this.makeRoom();
-    const { rule, tally } = account.breaker;
+    const { rule, window } = account.breaker;
     const caller = { breaker: new Breaker(rule), epoch: epochOf(account), asks: false, seenAt: now };
-    const successes = tally.successesOf(client, now);
+    const successes = window.successesOf(client, now);
     caller.breaker.record(client, { successes, failures: 0, slow: 0, successAgeMs: 0.001 }, now);
     this.callers.set(nameOf(account, client), caller);
     return caller;

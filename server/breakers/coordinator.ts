@@ -10,7 +10,7 @@ import type { Observer } from '../support/observer.js';
 import { type Account, Accounts } from './accounts.js';
 import { CallerBreakers, isOwnProbe } from './caller-breakers.js';
 import { formatProbePermit, parseProbePermit, probeCharge, probeRefund } from './probe-permit.js';
-import type { BreakerBoard } from './states.js';
+import type { BreakerStates } from './states.js';
 
 const REVIEW_MS = 50;
 const SWEEP_MS = 10_000;
@@ -25,7 +25,7 @@ function probeOutcome({ successes, failures, slow }: Outcomes): Outcome {
 }
 
 /** Judges the breakers that this node owns, and hands out their probes. */
-export class BreakerDesk {
+export class BreakerCoordinator {
   readonly accounts: Accounts;
   private readonly callers = new CallerBreakers();
   /** Reviewed on a timer, because time alone may bring their next transition. */
@@ -37,11 +37,11 @@ export class BreakerDesk {
 
   constructor(
     private readonly view: ClusterView,
-    private readonly board: BreakerBoard,
+    private readonly breakerStates: BreakerStates,
     private readonly store: Store,
     private readonly observer: Observer,
   ) {
-    this.accounts = new Accounts(view, board);
+    this.accounts = new Accounts(view, breakerStates);
   }
 
   /** Counts one report's outcomes, in the metrics too if `observed`, and publishes each transition that they bring. */
@@ -54,7 +54,7 @@ export class BreakerDesk {
       const account = this.accounts.get(outcomes.breaker!, now);
       if (account === undefined) continue;
       const { breaker } = account;
-      if (!isNew.has(account)) isNew.set(account, breaker.tally.hearFrom(client, sequence, now));
+      if (!isNew.has(account)) isNew.set(account, breaker.window.hearFrom(client, sequence, now));
       if (observed && isNew.get(account)) this.observer.outcomes(outcomes);
       if (outcomes.probe !== '' && !isOwnProbe(outcomes.probe))
         refunds.push(...this.endProbe(account, client, outcomes, now));
@@ -74,18 +74,18 @@ export class BreakerDesk {
     const account = this.accounts.get(id, now);
     if (account === undefined) return { permit: '', retryAfterMs: SOON_MS, state: undefined };
     const { breaker } = account;
-    breaker.tally.hearFrom(client, 0, now);
+    breaker.window.hearFrom(client, 0, now);
     this.review(account, now);
     if (breaker.state.name === 'closed') {
       const entry = this.callers.enter(account, client, now);
-      const state = this.board.describe(id, this.board.ownStateOf(id));
+      const state = this.breakerStates.describe(id, this.breakerStates.ownStateOf(id));
       if (entry.allowed) return { permit: entry.probe, retryAfterMs: entry.probe ? 0 : SOON_MS, state };
       return { permit: '', retryAfterMs: entry.retryAfterMs!, state: { ...state, cause: entry.reason } };
     }
     const permit = await this.drawProbePermit(account, client, now);
     const block = blockOf(breaker.state, breaker.rule, this.view.clock.now());
     const retryAfterMs = permit ? 0 : (block?.retryAfterMs ?? SOON_MS);
-    return { permit, retryAfterMs, state: this.board.describe(id, this.board.ownStateOf(id)) };
+    return { permit, retryAfterMs, state: this.breakerStates.describe(id, this.breakerStates.ownStateOf(id)) };
   }
 
   close(): void {
@@ -124,10 +124,10 @@ export class BreakerDesk {
   private review(account: Account, now: number): void {
     const { id, breaker } = account;
     const wasClosed = breaker.state.name === 'closed';
-    const { calls, failures, slow } = breaker.tally.counts;
+    const { calls, failures, slow } = breaker.window.counts;
     if (!wasClosed || (calls > 0 && failures + slow > 0)) breaker.review(now, this.mayHaveUnheardClients(account, now));
     if (wasClosed && breaker.state.name === 'open') account.trippedOn = { calls, failures };
-    if (breaker.state !== this.board.stateOf(id)) this.board.publish({ ...id, state: breaker.state });
+    if (breaker.state !== this.breakerStates.stateOf(id)) this.breakerStates.publish({ ...id, state: breaker.state });
     if (breaker.state.name === 'open' || now < account.watchUntil) this.watched.add(account);
     else this.watched.delete(account);
   }
@@ -144,7 +144,7 @@ export class BreakerDesk {
     if (!view.hadClients(3, TAKEOVER_MS)) return false;
     const justBegun = now - createdAt < LAG_MS || now - view.ownersChangedAt < TAKEOVER_MS;
     // With two heard from, one may be sick while the reports of a third are held up.
-    return justBegun || account.breaker.tally.active(now).length >= 2;
+    return justBegun || account.breaker.window.active(now).length >= 2;
   }
 
   private reviewWatched(): void {
@@ -152,7 +152,7 @@ export class BreakerDesk {
     for (const account of this.watched) {
       const { id } = account;
       // With no etcd a dead owner keeps its shards, so whoever stood in for it must end the open time.
-      const judging = this.judges(id) || (account.stoodInAt > 0 && this.board.stateOf(id).name === 'open');
+      const judging = this.judges(id) || (account.stoodInAt > 0 && this.breakerStates.stateOf(id).name === 'open');
       if (judging && this.accounts.get(id, now) === account) this.review(account, now);
       else this.watched.delete(account);
     }
@@ -163,13 +163,16 @@ export class BreakerDesk {
     this.callers.sweep(now);
     this.accounts.sweep(now);
     // States with no account here: they opened under another owner, or nobody calls them any more.
-    for (const { name, key, state } of this.board.records) {
+    for (const { name, key, state } of this.breakerStates.records) {
       const id = { name, key };
       if (!this.judges(id) || this.accounts.has(id)) continue;
       const account = state.name === 'open' ? this.accounts.get(id, now) : undefined;
       if (account) this.review(account, now);
       if (state.name === 'half-open' && this.view.clock.at(now) - state.since > ABANDONED_MS) {
-        this.board.publish({ ...id, state: { name: 'closed', since: this.board.nextSince(id), trips: 0 } });
+        this.breakerStates.publish({
+          ...id,
+          state: { name: 'closed', since: this.breakerStates.nextSince(id), trips: 0 },
+        });
       }
     }
   }

@@ -6,7 +6,7 @@ import { type BreakerId, type Probe, ReportRequest, type ReportResponse } from '
 import { steadyNow } from '../../runtime/clock.js';
 import type { ClusterView } from '../cluster/view.js';
 import { type Entry, PASS } from './caller-breakers.js';
-import type { BreakerBoard } from './states.js';
+import type { BreakerStates } from './states.js';
 
 const MAX_WELL = 10_000;
 
@@ -27,7 +27,7 @@ export class BreakerGate {
 
   constructor(
     private readonly view: ClusterView,
-    private readonly board: BreakerBoard,
+    private readonly breakerStates: BreakerStates,
     private readonly report: (report: ReportRequest) => Promise<ReportResponse>,
   ) {}
 
@@ -36,7 +36,7 @@ export class BreakerGate {
     checkKey(id.key);
     checkKey(client, 'client');
     const now = this.view.clock.now();
-    return blockOf(this.board.stateOf(id), this.view.rules.breaker(id.name), now);
+    return blockOf(this.breakerStates.stateOf(id), this.view.rules.breaker(id.name), now);
   }
 
   /** Tells the owner that this client still calls. Otherwise a sick one would seem alone, and get every probe. */
@@ -49,7 +49,7 @@ export class BreakerGate {
 
   /** Asks the breaker that its owner keeps on this caller's own calls. That counts only while the fleet's is closed. */
   async enterOwn(id: BreakerId, client: string): Promise<Block | Entry> {
-    if (client === '' || this.board.stateOf(id).name !== 'closed') return PASS;
+    if (client === '' || this.breakerStates.stateOf(id).name !== 'closed') return PASS;
     if (steadyNow() >= this.wellUntil || this.well.size >= MAX_WELL) {
       this.well.clear();
       this.wellUntil = steadyNow() + REPORT_MS;
@@ -71,7 +71,7 @@ export class BreakerGate {
   /** Asks the fleet's breaker. */
   async enter(id: BreakerId, client: string): Promise<Block | Entry> {
     const now = this.view.clock.now();
-    const answer = admit(this.board.stateOf(id), this.view.rules.breaker(id.name), now, Math.random());
+    const answer = admit(this.breakerStates.stateOf(id), this.view.rules.breaker(id.name), now, Math.random());
     if (answer !== 'probe') return answer === 'pass' ? PASS : answer;
     const [probe] = (await this.report(ReportRequest.fromPartial({ client, probes: [id] }))).probes;
     if (probe?.permit || probe?.state?.state === 'closed')

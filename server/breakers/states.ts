@@ -5,7 +5,7 @@ import type { BreakerId, BreakerState } from '../../proto/gen/weir/v1/limiter.js
 import type { Coordination } from '../cluster/coordination.js';
 import type { Peers } from '../cluster/peers.js';
 import type { BreakerRecord } from '../cluster/records.js';
-import { Board, nowFor } from '../cluster/replicated-map.js';
+import { nowFor, ReplicatedMap } from '../cluster/replicated-map.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { Problem, ProblemSource } from '../support/problem.js';
 
@@ -30,7 +30,7 @@ function wireStateAt({ name, key, state }: BreakerRecord, now: number): BreakerS
 }
 
 /** The state of every breaker, the same on all nodes. */
-export class BreakerBoard extends Board<BreakerRecord> implements ProblemSource {
+export class BreakerStates extends ReplicatedMap<BreakerRecord> implements ProblemSource {
   constructor(view: ClusterView, coordination: Coordination, peers: Peers, log: Logger) {
     super('breakers', view, coordination, peers, log);
   }

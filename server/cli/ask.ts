@@ -1,7 +1,7 @@
 // How a command reaches a node.
 import { Client, type MethodDefinition, type ServiceError, status } from '@grpc/grpc-js';
 import { DEFAULT_PORT } from '../../core/text/host-port.js';
-import { Identity, type IdentityOptions } from '../../wire/credentials.js';
+import { type CredentialOptions, Credentials } from '../../wire/credentials.js';
 import { callUnary } from '../../wire/unary.js';
 import { formatAddress, parseAddress } from '../support/address.js';
 import { USER_HEADER } from '../support/audit.js';
@@ -18,7 +18,7 @@ export function identityOf({
   tlsCert: cert,
   tlsKey: key,
   tlsServerName: serverName,
-}: AdminFlags): IdentityOptions {
+}: AdminFlags): CredentialOptions {
   return {
     token: token ?? process.env.WEIR_ADMIN_TOKEN?.split(',')[0],
     tls: Boolean(tls || ca || cert || key || serverName) && { ca, cert, key, serverName },
@@ -35,7 +35,7 @@ export async function ask<Request, Response>(
   method: MethodDefinition<Request, Response>,
   request: NoInfer<Request>,
 ): Promise<Response> {
-  const identity = new Identity(identityOf(flags));
+  const identity = new Credentials(identityOf(flags));
   const metadata = identity.metadata().clone();
   metadata.set(USER_HEADER, Buffer.from(flags.user ?? process.env.USER ?? process.env.USERNAME ?? ''));
   const targets = addressesOf(flags);

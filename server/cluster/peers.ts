@@ -13,7 +13,7 @@ import {
 } from '../../proto/gen/weir/v1/peer.js';
 import { within } from '../../runtime/deadline.js';
 import { decodeVerdicts, encodeBatch, UNKNOWN_RULE } from '../../wire/columns.js';
-import type { Identity } from '../../wire/credentials.js';
+import type { Credentials } from '../../wire/credentials.js';
 import { callUnary } from '../../wire/unary.js';
 import type { ClusterView } from './view.js';
 
@@ -48,7 +48,7 @@ export class Peer {
   constructor(
     private readonly address: string,
     private readonly timeoutMs: number,
-    private readonly identity: Identity,
+    private readonly identity: Credentials,
     private readonly log: Logger,
   ) {
     this.client = new PeerServiceClient(address, identity.credentials(), identity.channelOptions);
@@ -166,7 +166,7 @@ export class Peers {
     private readonly view: ClusterView,
     private readonly timeoutMs: number,
     private readonly log: Logger,
-    private readonly identity: () => Identity,
+    private readonly identity: () => Credentials,
   ) {
     view.on('members', this.follow);
   }

@@ -31,7 +31,7 @@ interface Row<R> {
  * Records that are the same on all nodes. A change goes to the other nodes directly and to etcd,
  * and the later of two records wins, so changes go on while etcd is down.
  */
-export abstract class Board<R extends { readonly key: string }> extends EventEmitter<{
+export abstract class ReplicatedMap<R extends { readonly key: string }> extends EventEmitter<{
   change: [record: R, ours: boolean, before: R | undefined];
 }> {
   protected readonly rows = new Map<string, Row<R>>();

@@ -1,7 +1,7 @@
 import { readFile, stat } from 'node:fs/promises';
 import { WeirError } from '../../core/error.js';
 import type { RulesDocument } from '../../core/rules/rules.js';
-import { readAside } from '../support/worker.js';
+import { runInWorker } from '../support/worker.js';
 import { MAX_FILE_BYTES, parseRules } from './parse.js';
 
 export async function readText(path: string): Promise<string> {
@@ -18,6 +18,6 @@ export async function readRulesFile(path: string): Promise<RulesDocument> {
 }
 
 /** As `readRulesFile`, in another thread: a large file would hold up decisions for longer than their deadline. */
-export function readRulesFileAside(path: string): Promise<RulesDocument> {
-  return readAside('dist/server/config/thread.js', path);
+export function readRulesFileInWorker(path: string): Promise<RulesDocument> {
+  return runInWorker('dist/server/config/thread.js', path);
 }

@@ -1,7 +1,7 @@
 // Reading and checking what comes through the API. A large job goes to a thread, so that decisions go on.
 import { WeirError } from '../../core/error.js';
 import type { RulesDocument } from '../../core/rules/rules.js';
-import { readAside } from '../support/worker.js';
+import { runInWorker } from '../support/worker.js';
 import { checkWhole, MAX_FILE_BYTES, parseRules, parseYaml } from './parse.js';
 
 /** Each takes a few milliseconds at this length. */
@@ -19,7 +19,7 @@ async function run<T>(job: keyof typeof JOBS, text: string, name: string, long: 
     throw new WeirError('invalid-rules', `${name}: larger than ${MAX_FILE_BYTES} bytes`);
   }
   if (text.length < long) return JOBS[job](text, name) as T;
-  return readAside<T>('dist/server/config/thread.js', { job, text, name }).catch((cause) => {
+  return runInWorker<T>('dist/server/config/thread.js', { job, text, name }).catch((cause) => {
     throw cause.code === 'invalid-rules' ? new WeirError('invalid-rules', cause.message) : cause;
   });
 }

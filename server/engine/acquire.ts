@@ -5,7 +5,7 @@ import { type AcquireRequest, AcquireResponse, type BreakerId } from '../../prot
 import type { Engine } from './engine.js';
 
 /** A caller, over gRPC or HTTP. */
-interface Call {
+interface UnaryCall {
   readonly request: AcquireRequest;
   getDeadline(): Deadline;
   on(event: 'cancelled', listener: () => void): unknown;
@@ -20,7 +20,7 @@ function responseOf(decision: Decision): AcquireResponse {
   return { allowed, rule, key, reason, remaining, retryAfterMs, resetMs, degraded, cost, chargedAt, checks, probe: '' };
 }
 
-function decide({ client, observer }: Engine, call: Call): Promise<Decision> {
+function decide({ client, observer }: Engine, call: UnaryCall): Promise<Decision> {
   const { checks, maxWaitMs, peek } = call.request;
   if (peek) return client.peekAll(checks);
   if (maxWaitMs === undefined && !client.paces(checks)) return observer.timed('call', () => client.acquireAll(checks));
@@ -33,7 +33,7 @@ function decide({ client, observer }: Engine, call: Call): Promise<Decision> {
 }
 
 /** The limits come first, unless the breaker is known to refuse. Either way its refusal costs nothing. */
-async function decideWithBreaker(engine: Engine, call: Call, id: BreakerId): Promise<AcquireResponse> {
+async function decideWithBreaker(engine: Engine, call: UnaryCall, id: BreakerId): Promise<AcquireResponse> {
   const { client, gate } = engine;
   const { checks, peek, client: caller } = call.request;
   const answer = (fields: Block | { allowed: true; reason: string }): AcquireResponse =>
@@ -62,7 +62,7 @@ async function decideWithBreaker(engine: Engine, call: Call, id: BreakerId): Pro
   return refuse(entry);
 }
 
-export function acquire(engine: Engine, call: Call): Promise<AcquireResponse> {
+export function acquire(engine: Engine, call: UnaryCall): Promise<AcquireResponse> {
   const { breaker } = call.request;
   return breaker ? decideWithBreaker(engine, call, breaker) : decide(engine, call).then(responseOf);
 }

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
 import type { RulesDocument } from '../../core/rules/rules.js';
-import { Identity } from '../../wire/credentials.js';
-import { BanBoard } from '../bans/ban-list.js';
-import { BreakerBoard } from '../breakers/states.js';
+import { Credentials } from '../../wire/credentials.js';
+import { BanList } from '../bans/ban-list.js';
+import { BreakerStates } from '../breakers/states.js';
 import type { Coordination } from '../cluster/coordination.js';
 import { Peers } from '../cluster/peers.js';
 import { ClusterView } from '../cluster/view.js';
@@ -23,7 +23,7 @@ export interface Surroundings {
   readonly envoy?: EnvoyConfig | undefined;
   /** How long to wait for another node, and what to show it. A lone node needs neither. */
   readonly peerTimeoutMs?: number;
-  readonly identity?: () => Identity;
+  readonly identity?: () => Credentials;
   readonly observer?: Observer;
   readonly log: Logger;
 }
@@ -31,13 +31,13 @@ export interface Surroundings {
 /** What every node has, whether it listens on ports, is embedded or is simulated. */
 export function assembleEngine(surroundings: Surroundings): { engine: Engine; peers: Peers } {
   const { coordination, memory, redis, rules = {}, envoy, observer = UNOBSERVED, log } = surroundings;
-  const { peerTimeoutMs = 0, identity = () => new Identity({}) } = surroundings;
+  const { peerTimeoutMs = 0, identity = () => new Credentials({}) } = surroundings;
   const view = new ClusterView(randomUUID(), rules, coordination, log, envoy);
   const followRules = (): void => memory.setLimits((rule, key) => anyRule(view.rules, rule)?.limitFor(key));
   followRules();
   view.on('rules', followRules);
   const peers = new Peers(view, peerTimeoutMs, log, identity);
-  const board = new BreakerBoard(view, coordination, peers, log);
-  const bans = new BanBoard(view, coordination, peers, log);
-  return { engine: new Engine(view, board, bans, memory, redis, peers, observer, coordination, log), peers };
+  const breakerStates = new BreakerStates(view, coordination, peers, log);
+  const bans = new BanList(view, coordination, peers, log);
+  return { engine: new Engine(view, breakerStates, bans, memory, redis, peers, observer, coordination, log), peers };
 }

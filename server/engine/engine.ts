@@ -6,14 +6,14 @@ import { counterId, PEEK, type Step, type Store, step, type Verdict } from '../.
 import { type Level, raiseTo } from '../../core/usage/levels.js';
 import type { Batch, ReportRequest, ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
 import { Batcher } from '../../runtime/batcher.js';
-import { type BanBoard, wireBan } from '../bans/ban-list.js';
-import { BreakerDesk } from '../breakers/coordinator.js';
+import { type BanList, wireBan } from '../bans/ban-list.js';
+import { BreakerCoordinator } from '../breakers/coordinator.js';
 import { BreakerGate } from '../breakers/gate.js';
-import type { BreakerBoard } from '../breakers/states.js';
+import type { BreakerStates } from '../breakers/states.js';
 import type { Coordination } from '../cluster/coordination.js';
 import type { Peers } from '../cluster/peers.js';
 import type { ClusterView } from '../cluster/view.js';
-import { LeaseDesk } from '../leases/allocator.js';
+import { LeaseAllocator } from '../leases/allocator.js';
 import { beforeDeadline } from '../store/before-deadline.js';
 import { Failover } from '../store/failover/failover.js';
 import { anyRule, writeBackRequest } from '../store/internal-rules.js';
@@ -31,8 +31,8 @@ const MAX_FAILOVER_KEYS = 500_000;
 export class Engine implements ProblemSource {
   /** The node's own client: it holds leases for callers that have no SDK. */
   readonly client: Client;
-  readonly desk: LeaseDesk;
-  readonly breakers: BreakerDesk;
+  readonly leases: LeaseAllocator;
+  readonly breakers: BreakerCoordinator;
   readonly gate: BreakerGate;
   /** Undefined without Redis. */
   readonly failover: Failover | undefined;
@@ -43,8 +43,8 @@ export class Engine implements ProblemSource {
   /** Without `redis`, `memory` is the store. With it, `memory` holds this node's keys while Redis is down. */
   constructor(
     readonly view: ClusterView,
-    readonly board: BreakerBoard,
-    readonly bans: BanBoard,
+    readonly breakerStates: BreakerStates,
+    readonly bans: BanList,
     private readonly memory: MemoryStore,
     redis: SharedStore | undefined,
     peers: Peers,
@@ -58,12 +58,12 @@ export class Engine implements ProblemSource {
     this.failover = failover;
     const direct = failover?.store ?? memory;
     this.store = redis ? new Batcher((steps) => direct.apply(steps)) : memory;
-    this.desk = new LeaseDesk(this.store);
-    this.breakers = new BreakerDesk(view, board, this.store, observer);
-    this.reports = new Reports(view, this.store, peers, this.desk, this.breakers, bans, observer, (writeBack) =>
+    this.leases = new LeaseAllocator(this.store);
+    this.breakers = new BreakerCoordinator(view, breakerStates, this.store, observer);
+    this.reports = new Reports(view, this.store, peers, this.leases, this.breakers, bans, observer, (writeBack) =>
       failover ? failover.writeBack(writeBack) : memory.apply(writeBackRequest(view.rules, writeBack)),
     );
-    this.gate = new BreakerGate(view, board, (report) => this.reports.handle(report));
+    this.gate = new BreakerGate(view, breakerStates, (report) => this.reports.handle(report));
 
     const sign = reportSigner(view.id);
     const upstream: Upstream = {
@@ -72,7 +72,7 @@ export class Engine implements ProblemSource {
       report: (report) => this.reports.handle(sign(report)),
     };
     this.client = new Client(upstream, undefined, () => {
-      this.desk.close();
+      this.leases.close();
       this.breakers.close();
       failover?.close();
     });
@@ -83,7 +83,7 @@ export class Engine implements ProblemSource {
   }
 
   get problems(): readonly Problem[] {
-    return [this.board, this.bans, this.failover].flatMap((part) => part?.problems ?? []);
+    return [this.breakerStates, this.bans, this.failover].flatMap((part) => part?.problems ?? []);
   }
 
   /** Call once the stores have started, and before the node serves. */
@@ -93,7 +93,7 @@ export class Engine implements ProblemSource {
 
   /** Call before the node leaves the cluster. */
   async beforeLeaving(): Promise<void> {
-    await Promise.all([this.board.close(), this.bans.close(), this.failover?.handOverLevels()]);
+    await Promise.all([this.breakerStates.close(), this.bans.close(), this.failover?.handOverLevels()]);
   }
 
   /** Call while etcd or the state file can still be written. */

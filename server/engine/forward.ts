@@ -8,7 +8,7 @@ export async function answerForward(engine: Engine, request: ForwardRequest): Pr
   checkForward(request, engine.view.rules);
   const { reports, batch, breakers, bans, levels, recall, catchUp } = request;
   const verdicts = batch && encodeVerdicts(await engine.decideAsOwner(batch, levels));
-  for (const record of breakers) engine.board.hear(record);
+  for (const record of breakers) engine.breakerStates.hear(record);
   for (const record of bans) engine.bans.hear(record);
   engine.failover?.learn(request);
   const caughtUp = (catchUp && (await engine.failover?.catchUp(catchUp))) ?? false;

@@ -1,11 +1,11 @@
 import { counterId, type Store } from '../../core/limits/step.js';
 import { ReportRequest, type ReportResponse, type WriteBack } from '../../proto/gen/weir/v1/limiter.js';
-import type { BanBoard } from '../bans/ban-list.js';
+import type { BanList } from '../bans/ban-list.js';
 import { countStrikes } from '../bans/strikes.js';
-import type { BreakerDesk } from '../breakers/coordinator.js';
+import type { BreakerCoordinator } from '../breakers/coordinator.js';
 import { LateAnswer, type Peer, type Peers } from '../cluster/peers.js';
 import type { ClusterView } from '../cluster/view.js';
-import type { LeaseDesk } from '../leases/allocator.js';
+import type { LeaseAllocator } from '../leases/allocator.js';
 import type { Observer } from '../support/observer.js';
 import { checkReport } from './report-input.js';
 import { settle } from './settle.js';
@@ -21,9 +21,9 @@ export class Reports {
     private readonly view: ClusterView,
     private readonly store: Store,
     private readonly peers: Peers,
-    private readonly desk: LeaseDesk,
-    private readonly breakers: BreakerDesk,
-    private readonly bans: BanBoard,
+    private readonly leases: LeaseAllocator,
+    private readonly breakers: BreakerCoordinator,
+    private readonly bans: BanList,
     private readonly observer: Observer,
     private readonly writeBack: (writeBack: WriteBack) => Promise<unknown>,
   ) {}
@@ -47,7 +47,7 @@ export class Reports {
     { client, sequence, renewals, outcomes, probes }: ReportRequest,
     observed: boolean = true,
   ): Promise<ReportResponse> {
-    const grants = this.desk.renew(client, sequence, renewals, this.view.rules.limits);
+    const grants = this.leases.renew(client, sequence, renewals, this.view.rules.limits);
     if (outcomes.length > 0) await this.breakers.record(client, sequence, outcomes, observed);
     const probing = probes.map((id) => this.breakers.probe(client, id));
     return { grants: await grants, probes: await Promise.all(probing), chargedAt: [], unsettled: [] };

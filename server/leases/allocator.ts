@@ -20,7 +20,7 @@ function drawsOf(accounts: readonly Account[]): Promise<unknown> {
 }
 
 /** Serves the renewals of the keys that this node owns: it runs each key's plan against the store. */
-export class LeaseDesk {
+export class LeaseAllocator {
   private readonly accounts = new Map<string, Account>();
   private readonly quota = new LeaseQuota();
   private readonly sweeper = setInterval(() => this.sweep(), LEASE_LIFETIME_MS / 2).unref();

@@ -1,8 +1,8 @@
 import type { Http2Session, IncomingHttpHeaders, ServerHttp2Stream, ServerOptions } from 'node:http2';
 import type { EventLoopUtilization } from 'node:perf_hooks';
 import type { Server } from '@grpc/grpc-js';
-import { CAN_NARROW, Inlet, PLACES } from './connection-throttle.js';
-import { Turns } from './event-loop-lag.js';
+import { CAN_NARROW, ConnectionThrottle, PLACES } from './connection-throttle.js';
+import { EventLoopLag } from './event-loop-lag.js';
 import { CAN_ALLOW_RESETS, RESET_ALLOWANCE, ResetBudgets } from './resets.js';
 import type { Shedder } from './shedder.js';
 
@@ -27,10 +27,10 @@ interface Internals {
  * Keeps a node serving under a flood of unary calls. Once its event loop falls behind, each connection gets the same
  * share of calls a turn, and the rest are refused unread. So a caller that asks for little is left alone.
  */
-export class Turnstile {
-  private readonly turns: Turns;
+export class AdmissionController {
+  private readonly lag: EventLoopLag;
   private readonly resets = CAN_ALLOW_RESETS ? undefined : new ResetBudgets();
-  private readonly inlets = new Map<Http2Session, Inlet>();
+  private readonly throttles = new Map<Http2Session, ConnectionThrottle>();
   /** At `PLACES`, there is no overload and every call passes. */
   private share = PLACES;
   private narrowed = 0;
@@ -41,7 +41,7 @@ export class Turnstile {
     private readonly paths: readonly string[],
     private readonly usualPlaces: number,
   ) {
-    this.turns = new Turns(shedder.budgetMs, FEW_BEFORE);
+    this.lag = new EventLoopLag(shedder.budgetMs, FEW_BEFORE);
   }
 
   /** Before the server listens. Its channelz must be off. */
@@ -53,41 +53,41 @@ export class Turnstile {
     internals._streamHandler = (interceptors, stream, headers): void => {
       const counted = this.paths.includes(headers[':path']!);
       const passes = this.passes(stream, counted);
-      if (counted) this.resets?.watch(stream, headers, this.turns.startedAt - this.turns.lastMs);
+      if (counted) this.resets?.watch(stream, headers, this.lag.startedAt - this.lag.lastMs);
       if (passes) serve.call(server, interceptors, stream, headers);
     };
   }
 
   private passes(stream: ServerHttp2Stream, counted: boolean): boolean {
-    if (counted && this.turns.behind(performance.now())) {
+    if (counted && this.lag.behind(performance.now())) {
       if (this.share === PLACES) this.watch();
       this.share = LEAST_SHARE;
     }
     if (this.share === PLACES || stream.destroyed || stream.closed) return true;
-    const inlet = this.inletOf(stream.session!);
-    this.shedder.refused += inlet.missedBefore(stream);
+    const throttle = this.inletOf(stream.session!);
+    this.shedder.refused += throttle.missedBefore(stream);
     if (!counted) return true;
-    const calls = inlet.count(this.turns.startedAt);
-    if (calls > this.share) this.turnAway(stream, inlet, calls);
+    const calls = throttle.count(this.lag.startedAt);
+    if (calls > this.share) this.turnAway(stream, throttle, calls);
     return calls <= this.share;
   }
 
-  private turnAway(stream: ServerHttp2Stream, inlet: Inlet, calls: number): void {
+  private turnAway(stream: ServerHttp2Stream, throttle: ConnectionThrottle, calls: number): void {
     this.shedder.refused++;
-    if (!inlet.narrowed && this.narrowed < MOST_NARROWED) {
+    if (!throttle.narrowed && this.narrowed < MOST_NARROWED) {
       this.narrowed++;
-      inlet.narrow(stream);
+      throttle.narrow(stream);
       return;
     }
-    inlet.refuse(stream, this.share);
-    if (inlet.narrowed || calls <= PLACES / 2) return;
+    throttle.refuse(stream, this.share);
+    if (throttle.narrowed || calls <= PLACES / 2) return;
     // Even refusing cannot keep up, so its calls would only expire, and everyone else's behind them.
-    if (performance.now() - this.turns.startedAt > HOPELESS_BUDGETS * this.shedder.budgetMs) inlet.cut();
+    if (performance.now() - this.lag.startedAt > HOPELESS_BUDGETS * this.shedder.budgetMs) throttle.cut();
   }
 
-  private inletOf(session: Http2Session): Inlet {
-    if (!this.inlets.has(session)) this.inlets.set(session, new Inlet(session));
-    return this.inlets.get(session)!;
+  private inletOf(session: Http2Session): ConnectionThrottle {
+    if (!this.throttles.has(session)) this.throttles.set(session, new ConnectionThrottle(session));
+    return this.throttles.get(session)!;
   }
 
   private watch(): void {
@@ -103,12 +103,12 @@ export class Turnstile {
     const late = active > 1.5 * this.shedder.budgetMs && idle < RESTED_MS;
     this.share = late ? Math.max(LEAST_SHARE, this.share >> 1) : Math.min(most, Math.ceil(this.share * 1.25));
     const over = this.share === PLACES;
-    for (const [session, inlet] of this.inlets) {
-      inlet.release(this.share);
+    for (const [session, throttle] of this.throttles) {
+      throttle.release(this.share);
       if (!over && !session.destroyed) continue;
-      if (!session.destroyed) inlet.restore(this.usualPlaces);
-      this.narrowed -= Number(inlet.narrowed);
-      this.inlets.delete(session);
+      if (!session.destroyed) throttle.restore(this.usualPlaces);
+      this.narrowed -= Number(throttle.narrowed);
+      this.throttles.delete(session);
     }
     if (!over) this.watch();
   }

@@ -24,7 +24,7 @@ function ignore(): void {}
  * unread is over for the caller, while Node still counts it. So with most places held by such streams, the caller goes
  * on sending, and Node resets what does not fit with ENHANCE_YOUR_CALM, which gRPC reads as RESOURCE_EXHAUSTED.
  */
-export class Inlet {
+export class ConnectionThrottle {
   narrowed = false;
   private held: ServerHttp2Stream[] = [];
   private turnAt = 0;

@@ -2,7 +2,7 @@
 const FEW_REQUESTS = 64;
 
 /** Times the turns of the event loop in which requests arrive. */
-export class Turns {
+export class EventLoopLag {
   /** When this turn's first request came. */
   startedAt = 0;
   /** How long the turn before this one was busy, and so how long a request of this one may have lain unread. */

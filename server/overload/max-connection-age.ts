@@ -5,7 +5,7 @@ import { canGoAwayInTwoSteps, goAway } from './goaway.js';
  * Asks a unary caller to reconnect once its connection is old, so that new nodes get their share.
  * grpc-js's own maximum age would also cut streams and waiting calls, at the next keep-alive ping.
  */
-export class Ageing {
+export class MaxConnectionAge {
   private readonly dueAt = new WeakMap<Http2Session, number>();
 
   constructor(private readonly ageMs: number) {}

@@ -2,7 +2,7 @@
 import type { Http2Session, IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import { goAway } from './goaway.js';
 
-/** Server options: more resets than a node can read calls, so that `Turnstile` alone deals with a flood. */
+/** Server options: more resets than a node can read calls, so that `AdmissionController` alone deals with a flood. */
 export const RESET_ALLOWANCE = { streamResetBurst: 100_000, streamResetRate: 100_000 } as const;
 /** Those options came with Node 22.10. */
 export const CAN_ALLOW_RESETS: boolean = process.versions.node.localeCompare('22.10', 'en', { numeric: true }) >= 0;

@@ -1,5 +1,5 @@
 import { stackless } from '../../core/error.js';
-import { Turns } from './event-loop-lag.js';
+import { EventLoopLag } from './event-loop-lag.js';
 
 export const OVERLOADED = 'this node is overloaded; nothing was charged';
 /** Below this, a delay is a stall of the machine and refusing would not shorten it. */
@@ -8,19 +8,19 @@ const FEW_CHECKS = 2048;
 /** Refuses work that would only be answered too late. A burst passes; a standing queue does not. */
 export class Shedder {
   refused = 0;
-  private readonly turns: Turns;
+  private readonly lag: EventLoopLag;
   /** Batches that wait for the store, oldest first. */
   private readonly waiting = new Set<{ readonly since: number }>();
   private checks = 0;
 
   constructor(readonly budgetMs: number) {
-    this.turns = new Turns(budgetMs);
+    this.lag = new EventLoopLag(budgetMs);
   }
 
   /** Throws if this turn of the event loop and the last have overrun, or if the store has a long queue. */
   admit(): void {
     const now = performance.now();
-    const busy = this.turns.behind(now);
+    const busy = this.lag.behind(now);
     const queued = this.checks > FEW_CHECKS && now - this.waiting.values().next().value!.since > this.budgetMs;
     if (!busy && !queued) return;
     this.refused++;

@@ -9,7 +9,7 @@ import type { ClusterView } from '../cluster/view.js';
 import { afterEdit } from '../config/edits.js';
 import { checkLayered } from '../config/jobs.js';
 import { type Change, changesBetween, summary } from '../config/layer.js';
-import { Ledger } from './history.js';
+import { RuleHistory } from './history.js';
 
 /** How long this node's copy may take to show what etcd has. */
 const CATCH_UP_MS = 2000;
@@ -41,14 +41,14 @@ function conflict(cause: string, { version, who, what }: RulesRecord): WeirError
 
 /** Makes edits, each by a compare-and-swap on the rules in force. */
 export class Editor {
-  readonly ledger: Ledger;
+  readonly history: RuleHistory;
   private queue: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly view: ClusterView,
     private readonly coordination: Coordination,
   ) {
-    this.ledger = new Ledger(view, coordination);
+    this.history = new RuleHistory(view, coordination);
   }
 
   /** Resolves once the edit is stored. One node's edits take turns, so that they do not spoil each other's swaps. */
@@ -60,20 +60,20 @@ export class Editor {
   }
 
   private async make(edit: Edit, seen: RulesRecord): Promise<Edited> {
-    const { view, ledger } = this;
+    const { view, history } = this;
     await this.until(() => view.rulesRecord.version >= (edit.ifVersion ?? 0));
     for (;;) {
       if (this.coordination.full) throw new WeirError('not-stored', 'etcd is full; nothing was changed');
       if (!this.coordination.connected) throw new WeirError('not-stored', 'etcd is not answering; nothing was changed');
       if (view.unreadable.has(RULES)) throw new WeirError('not-stored', 'the rules are stored in a newer format');
-      const [old, ifRevision] = [view.rulesRecord, ledger.revision];
+      const [old, ifRevision] = [view.rulesRecord, history.revision];
       const [next, changes] = await this.draft(edit, seen, old);
       // Even an edit that changes nothing is swapped in: only that shows that this node's copy was current.
-      const stored = await ledger.replace(old, next, { ifRevision, durable: next !== old }).catch((error) => {
+      const stored = await history.replace(old, next, { ifRevision, durable: next !== old }).catch((error) => {
         if (error.code === 'not-stored') throw error;
         throw new WeirError('not-stored', `etcd did not confirm the edit, so look at the history: ${error.message}`);
       });
-      const current = await this.until(() => ledger.revision !== ifRevision);
+      const current = await this.until(() => history.revision !== ifRevision);
       if (stored) return { version: next.version, changes };
       if (!current) throw new WeirError('not-stored', "this node's copy of the rules is behind; nothing was changed");
     }

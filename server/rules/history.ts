@@ -7,7 +7,7 @@ export const MAX_HISTORY = 50;
 const MAX_HISTORY_LENGTH = 4 * 1024 * 1024;
 
 /** The rules in force and their earlier versions. */
-export class Ledger {
+export class RuleHistory {
   constructor(
     private readonly view: ClusterView,
     private readonly coordination: Coordination,

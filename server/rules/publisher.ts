@@ -8,7 +8,7 @@ import { overFile } from '../config/edits.js';
 import { checkLayered } from '../config/jobs.js';
 import { changesBetween, digest, inDetail, summary } from '../config/layer.js';
 import { audit } from '../support/audit.js';
-import { Ledger } from './history.js';
+import { RuleHistory } from './history.js';
 
 function faultIn(rules: RulesDocument): Promise<string | undefined> {
   return checkLayered(rules).then(
@@ -21,7 +21,7 @@ function faultIn(rules: RulesDocument): Promise<string | undefined> {
 export class Publisher {
   /** Why the file as it is now is not in force, or empty. */
   fault = '';
-  private readonly ledger: Ledger;
+  private readonly history: RuleHistory;
   private file: { rules: RulesDocument; digest: string } | undefined;
   /** The revision that this file has been tried against. */
   private tried: number | undefined;
@@ -35,7 +35,7 @@ export class Publisher {
     private readonly address: string,
     private readonly log: Logger,
   ) {
-    this.ledger = new Ledger(view, coordination);
+    this.history = new RuleHistory(view, coordination);
     // An edit, or another node, may have settled a clash.
     view.on('rules', () => {
       if (!this.unreadable && view.rulesRecord.file === this.file?.digest) this.fault = '';
@@ -67,15 +67,15 @@ export class Publisher {
   async publish(): Promise<void> {
     const { file, view } = this;
     const old = view.rulesRecord;
-    const { revision } = this.ledger;
+    const { revision } = this.history;
     if (file === undefined || view.unreadable.has(RULES) || revision === this.tried) return;
     if (revision > 0 && old.file === file.digest) return this.addOriginals(file.rules);
     let past: RulesDocument[] | undefined;
     const earlier = (): RulesDocument[] => {
-      past ??= [this.replaced, ...this.ledger.versions().map((record) => record.rules)];
+      past ??= [this.replaced, ...this.history.versions().map((record) => record.rules)];
       return past;
     };
-    const { rules, edits, originals } = overFile(file.rules, this.ledger.displaced(file.digest) ?? old, earlier);
+    const { rules, edits, originals } = overFile(file.rules, this.history.displaced(file.digest) ?? old, earlier);
     const refusal = rules === file.rules ? undefined : await faultIn(rules);
     if (file !== this.file) return;
     if (refusal) {
@@ -89,7 +89,7 @@ export class Publisher {
     const what = summary(changes) + (ended.length > 0 ? `; ended ${ended.length} of the edits` : '');
     const made = { at: Math.round(view.clock.now()), source: 'file', who: `node ${this.address}`, what } as const;
     const next = { rules, edits, originals, file: file.digest, version: old.version + 1, ...made };
-    if (!(await this.ledger.replace(old, next, { ifRevision: revision }))) return;
+    if (!(await this.history.replace(old, next, { ifRevision: revision }))) return;
     if (file === this.file && revision > 0) this.tried = revision;
     if (old.version === 0) return;
     const detail = { version: next.version, changes: changes.flatMap(inDetail), endedEdits: ended };
@@ -99,10 +99,10 @@ export class Publisher {
   /** Completes a record that release 0.1 has edited, while the file under it is at hand. The version stays. */
   private async addOriginals(file: RulesDocument): Promise<void> {
     const old = this.view.rulesRecord;
-    const { revision } = this.ledger;
+    const { revision } = this.history;
     const { originals } = overFile(file, old, () => []);
     if (!isDeepStrictEqual(originals, old.originals)) {
-      await this.ledger.replace(old, { ...old, originals }, { ifRevision: revision });
+      await this.history.replace(old, { ...old, originals }, { ifRevision: revision });
     }
     if (file === this.file?.rules) this.tried = revision;
   }

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import type { RulesDocument } from '../../core/rules/rules.js';
 import { checkRules } from '../../core/rules/schema/document.js';
-import { readRulesFileAside, readText } from '../config/file.js';
+import { readRulesFileInWorker, readText } from '../config/file.js';
 import { parseRules } from '../config/parse.js';
 import { fingerprint, watch } from '../support/watch.js';
 import type { Membership } from './membership.js';
@@ -24,7 +24,7 @@ export async function openRules(given: string | RulesDocument): Promise<RulesSou
     follow(membership, signal, log): void {
       const reload = async (): Promise<void> => {
         try {
-          const [rules, read] = await Promise.all([readRulesFileAside(file), readText(file)]);
+          const [rules, read] = await Promise.all([readRulesFileInWorker(file), readText(file)]);
           // A file that is only touched, or written again as it was, has not changed.
           const reworded = read !== text;
           text = read;

@@ -52,10 +52,14 @@ export function mergeTransitions(all: readonly BreakerTransition[]): BreakerTran
 }
 
 /** Every breaker that has a state, with the calls of those that this node judges. */
-export function breakerStats({ view, board, breakers: desk }: Engine, now: number): BreakerStats[] {
-  const listed = listBreakers(view.rules, board).breakers.map((each) => ({ ...each, calls: 0, failureRate: 0 }));
-  const judged = desk.accounts.busiest(MAX_BREAKERS, now).map(({ id, calls, failures }) => {
-    return { breaker: id, state: board.stateOf(id).name, calls, failureRate: failures / calls };
+export function breakerStats({ view, breakerStates, breakers: leases }: Engine, now: number): BreakerStats[] {
+  const listed = listBreakers(view.rules, breakerStates).breakers.map((each) => ({
+    ...each,
+    calls: 0,
+    failureRate: 0,
+  }));
+  const judged = leases.accounts.busiest(MAX_BREAKERS, now).map(({ id, calls, failures }) => {
+    return { breaker: id, state: breakerStates.stateOf(id).name, calls, failureRate: failures / calls };
   });
   return mergeBreakers([...judged, ...listed]);
 }

@@ -23,11 +23,11 @@ interface Parts {
 /** The metrics that are read from a node's parts at each scrape. */
 export function addGauges(metrics: Metrics, parts: Parts): void {
   const { engine, streams, shedder, access, memory, redis, coordination, health, leading } = parts;
-  const { view, desk, bans } = engine;
+  const { view, leases, bans } = engine;
   metrics.total('weir_shed_requests_total', 'Requests refused for overload.', () => shedder.refused);
   metrics.total('weir_refused_tokens_total', 'Calls refused for a wrong or missing token.', () => access.refused);
   metrics.gauge('weir_clients', 'SDK clients connected to this node.', () => streams.size);
-  metrics.gauge('weir_leased_keys', 'Keys whose leases this node plans.', () => desk.size);
+  metrics.gauge('weir_leased_keys', 'Keys whose leases this node plans.', () => leases.size);
   metrics.gauge('weir_memory_keys', "Counters in this node's memory.", () => memory.table.size);
   metrics.total(
     'weir_memory_evictions_total',

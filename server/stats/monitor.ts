@@ -27,13 +27,13 @@ export class Monitor implements Observer {
     this.refusals = new RefusalLog(log);
   }
 
-  watch({ view, board, bans }: Engine): void {
+  watch({ view, breakerStates, bans }: Engine): void {
     const { metrics, log } = this;
     metrics.follow(view.rules);
-    metrics.breakerStates(() => listBreakers(view.rules, board).breakers);
+    metrics.breakerStates(() => listBreakers(view.rules, breakerStates).breakers);
     view.on('rules', () => metrics.follow(view.rules));
     // Every node hears of a change. Only the one that made it counts and logs it, so that nodes' counts add up.
-    board.on('change', (record, ours, before) => {
+    breakerStates.on('change', (record, ours, before) => {
       this.transitions.add(record, before, Math.floor(view.clock.at(this.startedAt)));
       if (!ours) return;
       const { name, key, state } = record;

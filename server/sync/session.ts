@@ -1,7 +1,7 @@
 import type { ServerDuplexStream } from '@grpc/grpc-js';
 import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 
-export type Call = ServerDuplexStream<SyncRequest, SyncResponse>;
+export type SyncCall = ServerDuplexStream<SyncRequest, SyncResponse>;
 export type Fields = Partial<SyncResponse>;
 
 export interface Host {
@@ -29,7 +29,7 @@ export class Session {
   fleet = '';
 
   constructor(
-    private readonly call: Call,
+    private readonly call: SyncCall,
     private readonly host: Host,
   ) {
     call.on('data', (request: SyncRequest) => this.serve(request));

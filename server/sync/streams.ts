@@ -10,7 +10,7 @@ import type { ClusterView } from '../cluster/view.js';
 import type { Engine } from '../engine/engine.js';
 import type { Shedder } from '../overload/shedder.js';
 import { publicError } from '../transport/auth-interceptor.js';
-import { type Call, type Fields, type Host, Session } from './session.js';
+import { type Fields, type Host, Session, type SyncCall } from './session.js';
 
 const MAX_STREAMS = 10_000;
 export const MAX_STREAMS_A_CONNECTION = 1000;
@@ -46,7 +46,7 @@ export class Streams implements Host {
     engine.bans.on('change', (record) => {
       if (this.banned.push(record) === 1) setImmediate(() => this.pushBans());
     });
-    engine.board.on('change', (record) => {
+    engine.breakerStates.on('change', (record) => {
       if (this.turned.push(record) === 1) setImmediate(() => this.pushBreakers());
     });
   }
@@ -56,7 +56,7 @@ export class Streams implements Host {
   }
 
   /** Throws if this node takes no more streams. */
-  accept(call: Call): void {
+  accept(call: SyncCall): void {
     const peer = call.getPeer();
     const onConnection = this.byConnection.get(peer) ?? 0;
     if (this.draining) throw new WeirError('unavailable', 'this node is shutting down');
@@ -84,7 +84,7 @@ export class Streams implements Host {
 
   state(): Fields {
     const { rulesRevision, current } = this.view;
-    const breakers = this.engine.board.records.map(wireState);
+    const breakers = this.engine.breakerStates.records.map(wireState);
     return {
       rules: this.rules,
       rulesRevision,

@@ -31,7 +31,7 @@ export function statusOf(error: unknown, log: Logger): Partial<StatusObject> {
 }
 
 /** Wraps a service's handlers: they run only for callers with its role, and their errors become statuses. */
-export class Door {
+export class AuthInterceptor {
   constructor(
     private readonly access: Access,
     private readonly role: Role,

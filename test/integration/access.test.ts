@@ -7,7 +7,7 @@ import { Access } from '../../server/access/access.js';
 import { serveCommand } from '../../server/cli/serve.js';
 import type { WeirNode } from '../../server/index.js';
 import { settingsOf } from '../../server/options.js';
-import { Identity } from '../../wire/credentials.js';
+import { Credentials } from '../../wire/credentials.js';
 import { Authority } from '../rig/certificates.js';
 import { runWeir } from '../rig/cli.js';
 import { recordedLog } from '../rig/log.js';
@@ -109,7 +109,7 @@ describe('tokens', () => {
   /** On the wire, a stream of one empty message is a call of any kind. */
   const codeOf = (path, token) =>
     new Promise((resolve) => {
-      const identity = new Identity({ token });
+      const identity = new Credentials({ token });
       const client = stage.keep(new Client(node.address, identity.credentials(), identity.channelOptions));
       const call = client.makeBidiStreamRequest(path, Buffer.from, Buffer.from, identity.metadata());
       call.on('data', () => resolve(status.OK)).on('error', ({ code }) => resolve(code));

@@ -69,9 +69,9 @@ test.each([
   await engine.report(ReportRequest.fromPartial(trouble));
   await vi.advanceTimersByTimeAsync(MINUTE);
   hear();
-  const seen = () => [engine.bans.isBanned('login', 'k'), engine.board.describe(db).state];
+  const seen = () => [engine.bans.isBanned('login', 'k'), engine.breakerStates.describe(db).state];
   expect(engine.client.bans.leftMs('login', 'k') / MINUTE).toBeCloseTo(4);
-  expect(engine.board.describe(db).ageMs / MINUTE).toBeCloseTo(1);
+  expect(engine.breakerStates.describe(db).ageMs / MINUTE).toBeCloseTo(1);
   await vi.advanceTimersByTimeAsync(4 * MINUTE - 1000);
   expect(seen()).toEqual([true, 'open']);
   await vi.advanceTimersByTimeAsync(2000);

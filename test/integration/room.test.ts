@@ -41,7 +41,7 @@ async function startEngine() {
 
 test('a breaker or ban rule that is out of room is a problem, and another rule still bans', async () => {
   const { engine, report } = await startEngine();
-  const problems = () => [...engine.board.problems, ...engine.bans.problems];
+  const problems = () => [...engine.breakerStates.problems, ...engine.bans.problems];
   expect(problems()).toEqual([]);
   await flood(report, 10_500, 'outcomes', outcome('flooded', { failures: 5 }));
   await flood(report, 10_500, 'strikes', (key) => ({ rule: 'flooded', key, count: 2 }));
@@ -74,7 +74,7 @@ test("an owner keeps one breaker's window through a flood of another's failing k
   await report({ outcomes: [outcome('other', { failures: 4 })('k')] });
   await flood(report, 101_000, 'outcomes', outcome('flooded', { failures: 1 }));
   await report({ outcomes: [outcome('other', { failures: 1 })('k')] });
-  expect(engine.board.stateOf({ name: 'other', key: 'k' }).name).toBe('open');
+  expect(engine.breakerStates.stateOf({ name: 'other', key: 'k' }).name).toBe('open');
   expect(engine.breakers.accounts.has({ name: 'flooded', key: '0' })).toBe(false);
 });
 

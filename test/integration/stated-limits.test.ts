@@ -3,7 +3,7 @@ import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { Rule } from '../../core/rules/rules.js';
 import { Renewal } from '../../proto/gen/weir/v1/limiter.js';
 import { readRulesFile } from '../../server/config/file.js';
-import { LeaseDesk } from '../../server/leases/allocator.js';
+import { LeaseAllocator } from '../../server/leases/allocator.js';
 import type { PlainClient } from '../rig/grpc.js';
 import { rulesFile } from '../rig/servers.js';
 import { Stage } from '../rig/stage.js';
@@ -48,7 +48,7 @@ test.each([
 function frozenDesk() {
   const clock = vi.spyOn(performance, 'now').mockReturnValue(performance.now());
   const store = stage.keep(memoryStore(new ManualClock()));
-  const desk = stage.keep(new LeaseDesk(store));
+  const leases = stage.keep(new LeaseAllocator(store));
   stage.keep({ close: () => clock.mockRestore() });
   const rule = new Rule('fast', { limit: 1e4, per: '1s', burst: 1e4 });
   const limit = rule.base;
@@ -56,7 +56,7 @@ function frozenDesk() {
   let sequence = 0;
   const renew = async (client, fields) => {
     const renewal = Renewal.fromPartial({ rule: 'fast', demand: 1000, ...fields });
-    return (await desk.renew(client, ++sequence, [renewal], limits))[0];
+    return (await leases.renew(client, ++sequence, [renewal], limits))[0];
   };
   const charge = async (cost) =>
     (await store.apply([{ limit, key: '', operation: 0, cost, bound: 0, joined: false }]))[0];

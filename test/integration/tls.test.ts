@@ -7,7 +7,7 @@ import { Etcd3 } from 'etcd3';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { AcquireRequest, LimiterServiceClient, ReportRequest } from '../../proto/gen/weir/v1/limiter.js';
 import type { NodeOptions, WeirNode } from '../../server/index.js';
-import { Identity } from '../../wire/credentials.js';
+import { Credentials } from '../../wire/credentials.js';
 import { Authority } from '../rig/certificates.js';
 import { runWeir } from '../rig/cli.js';
 import { recordedLog } from '../rig/log.js';
@@ -28,7 +28,7 @@ const read = (path) => path && readFileSync(path);
 afterAll(() => stage.close());
 
 function plain(node, options) {
-  const identity = new Identity(options);
+  const identity = new Credentials(options);
   const raw = stage.keep(new LimiterServiceClient(node.address, identity.credentials(), identity.channelOptions));
   return (method, request) => promisify(raw[method]).call(raw, request, identity.metadata());
 }

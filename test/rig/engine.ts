@@ -13,7 +13,8 @@ export async function loneEngine(stage: Stage, rules: RulesDocument): Promise<En
   const coordination = new InProcessCoordination();
   const { engine } = assembleEngine({ coordination, memory: stage.keep(new MemoryStore(100_000)), log });
   const membership = new Membership(engine.view, coordination, 'lone', log);
-  for (const part of [engine.board, engine.bans, engine.client, { close: () => membership.stop() }]) stage.keep(part);
+  for (const part of [engine.breakerStates, engine.bans, engine.client, { close: () => membership.stop() }])
+    stage.keep(part);
   await membership.offer(rules);
   return engine;
 }

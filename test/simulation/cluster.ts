@@ -9,7 +9,7 @@ import { answerForward } from '../../server/engine/forward.js';
 import { Shedder } from '../../server/overload/shedder.js';
 import { Membership } from '../../server/rules/membership.js';
 import { MemoryStore } from '../../server/store/memory.js';
-import type { Call } from '../../server/sync/session.js';
+import type { SyncCall } from '../../server/sync/session.js';
 import { Streams } from '../../server/sync/streams.js';
 import { Etcd, EtcdLink } from './etcd.js';
 import { world } from './globals.js';
@@ -58,7 +58,7 @@ export class Node implements Listener {
     await this.engine.afterLastDecision();
   }
 
-  accept(call: Call): void {
+  accept(call: SyncCall): void {
     this.streams.accept(call);
   }
 

@@ -50,7 +50,7 @@ export class Judge {
       const kept = view.rules.limits.size === Object.keys(RULES.limits!).length;
       if (!kept) world.fail(`promise 5: ${process.name} lost a rule`);
     });
-    engine.board.on('change', ({ name, state }) => {
+    engine.breakerStates.on('change', ({ name, state }) => {
       if (name === 'mail' && state.name === 'open') world.fail(`promise 6: a sick client tripped ${process.name}`);
     });
   }

@@ -3,7 +3,7 @@ import { EventEmitter } from 'node:events';
 import { Client, connectivityState } from '@grpc/grpc-js';
 import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 import { type ForwardRequest, type ForwardResponse, PeerServiceClient } from '../../proto/gen/weir/v1/peer.js';
-import type { Call } from '../../server/sync/session.js';
+import type { SyncCall } from '../../server/sync/session.js';
 import { CHANNEL_OPTIONS } from '../../wire/channel.js';
 import { world } from './globals.js';
 import type { Process } from './world.js';
@@ -12,7 +12,7 @@ export interface Listener {
   readonly process: Process;
   /** Messages that it has received, from clients and from other nodes. */
   received: number;
-  accept(call: Call): void;
+  accept(call: SyncCall): void;
   forward(request: ForwardRequest): Promise<ForwardResponse>;
 }
 
@@ -127,7 +127,7 @@ Object.assign(Client.prototype, {
       accepted.get(there)!.push(far);
       new Pipe(here, there).send(() => {
         try {
-          if (far.writable) listener.accept(far as unknown as Call);
+          if (far.writable) listener.accept(far as unknown as SyncCall);
         } catch {
           near.reset(1);
         }

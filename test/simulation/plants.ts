@@ -5,7 +5,7 @@ import { Link } from '../../client/connection/link.js';
 import { NodeClock } from '../../client/connection/node-clock.js';
 import { Stream } from '../../client/connection/stream.js';
 import { Outage } from '../../client/limits/outage.js';
-import { Tally } from '../../core/breakers/outcome-window.js';
+import { OutcomeWindow } from '../../core/breakers/outcome-window.js';
 import { Lease } from '../../core/leases/lease.js';
 import { LeasePlan } from '../../core/leases/plan.js';
 import { Backlog } from '../../core/usage/backlog.js';
@@ -47,7 +47,7 @@ export const PLANTS: Record<string, () => void> = {
     override(Breakers, 'follow', (follow, states, whole) =>
       follow(whole ? states.map((state: object) => ({ ...state, state: 'closed', since: 1 })) : states, whole),
     ),
-  'worst-client-counts': () => override(Tally, 'active', () => []),
+  'worst-client-counts': () => override(OutcomeWindow, 'active', () => []),
   'probes-without-permit': () =>
     override(LocalBreaker, 'askFleet', () => ({ allowed: true, probe: true, end: () => {} })),
   'no-write-back': () => override(Backlog, 'add', () => {}),

@@ -85,7 +85,7 @@ describe('recovery', () => {
   function halfOpen(spec, clients = 'a') {
     const breaker = breakerOf({ failures: 1, openFor: '1s', ...spec });
     call(breaker, 0, 'x');
-    for (const client of clients) breaker.tally.hearFrom(client, 0, 1000);
+    for (const client of clients) breaker.window.hearFrom(client, 0, 1000);
     breaker.review(1000);
     return breaker;
   }

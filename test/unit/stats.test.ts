@@ -90,13 +90,17 @@ test('nothing is remembered of an open breaker once its state is dropped with it
   const monitor = new Monitor(new Metrics(), log);
   const memory = memoryStore(new ManualClock());
   const { engine } = assembleEngine({ coordination: new InProcessCoordination(), memory, observer: monitor, log });
-  const { board, bans, client } = engine;
-  onTestFinished(() => Promise.all([board, bans, client, memory].map((part) => part.close())));
+  const { breakerStates, bans, client } = engine;
+  onTestFinished(() => Promise.all([breakerStates, bans, client, memory].map((part) => part.close())));
   monitor.watch(engine);
   const open = (since) =>
-    board.publish({ name: 'gone', key: 'a', state: { name: 'open', since, trips: 1, suspects: [], cause: '' } });
+    breakerStates.publish({
+      name: 'gone',
+      key: 'a',
+      state: { name: 'open', since, trips: 1, suspects: [], cause: '' },
+    });
   await open(1);
-  await until('its state is dropped', () => board.records.length === 0);
+  await until('its state is dropped', () => breakerStates.records.length === 0);
   await open(steadyNow());
   const { transitions } = monitor.stats(engine, { seconds: 1, rules: 1, keys: 1, rule: '' });
   expect(transitions).toMatchObject([{ from: 'closed', to: 'open' }]);

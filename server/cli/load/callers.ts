@@ -1,14 +1,14 @@
 // The two ways in which a load test asks for a decision.
 import { connect } from '../../../client/connect.js';
 import { LimiterServiceClient } from '../../../proto/gen/weir/v1/limiter.js';
-import { Identity, type IdentityOptions } from '../../../wire/credentials.js';
+import { type CredentialOptions, Credentials } from '../../../wire/credentials.js';
 
 export const TIMEOUT_MS = 5000;
 
 export interface Target {
   readonly via: 'sdk' | 'grpc';
   readonly addresses: readonly string[];
-  readonly identity: IdentityOptions;
+  readonly identity: CredentialOptions;
   readonly rule: string;
   readonly cost: number;
 }
@@ -19,19 +19,19 @@ export interface Answer {
 }
 
 /** One connection. */
-export interface Caller {
+export interface LoadClient {
   acquire(key: string): Promise<Answer>;
   close(): Promise<void> | void;
 }
 
-async function sdkCaller({ addresses, identity, rule, cost }: Target): Promise<Caller> {
+async function sdkCaller({ addresses, identity, rule, cost }: Target): Promise<LoadClient> {
   const weir = await connect(addresses, identity);
   const options = { cost };
   return { acquire: (key) => weir.acquire(rule, key, options), close: () => weir.close() };
 }
 
-async function unaryCaller({ addresses, identity: options, rule, cost }: Target, index: number): Promise<Caller> {
-  const identity = new Identity(options);
+async function unaryCaller({ addresses, identity: options, rule, cost }: Target, index: number): Promise<LoadClient> {
+  const identity = new Credentials(options);
   const address = addresses[index % addresses.length]!;
   const client = new LimiterServiceClient(address, identity.credentials(), identity.channelOptions);
   // Keeps the handshake out of the first latencies. A node that is down shows as failed calls.
@@ -49,7 +49,7 @@ async function unaryCaller({ addresses, identity: options, rule, cost }: Target,
   };
 }
 
-export function openCallers(target: Target, count: number): Promise<Caller[]> {
+export function openCallers(target: Target, count: number): Promise<LoadClient[]> {
   const open = target.via === 'sdk' ? sdkCaller : unaryCaller;
   return Promise.all(Array.from({ length: count }, (_, index) => open(target, index)));
 }

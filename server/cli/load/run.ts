@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import type { Caller } from './callers.js';
+import type { LoadClient } from './callers.js';
 import type { Results } from './results.js';
 
 const TURN_MS = 1;
@@ -18,7 +18,7 @@ export interface Load {
 /** Calls until the load is done or the signal aborts, and resolves to the milliseconds that it took. */
 export async function runLoad(
   load: Load,
-  callers: readonly Caller[],
+  callers: readonly LoadClient[],
   results: Results,
   signal: AbortSignal,
 ): Promise<number> {
@@ -26,7 +26,7 @@ export async function runLoad(
   const endAt = startAt + load.durationMs;
   let next = 0;
 
-  async function work(caller: Caller): Promise<void> {
+  async function work(caller: LoadClient): Promise<void> {
     let turnAt = startAt;
     while (next < load.calls) {
       const call = next++;

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { watch } from '../../support/watch.js';
-import { readAside } from '../../support/worker.js';
+import { runInWorker } from '../../support/worker.js';
 import type { EnvoyConfig } from './config.js';
 import { folderFingerprint, readEnvoyFolder } from './folder.js';
 
@@ -23,7 +23,7 @@ export async function openEnvoySource(folder: string, merge: boolean): Promise<E
         signal,
         async () => {
           try {
-            await offer(await readAside<EnvoyConfig>('dist/server/config/envoy/thread.js', { folder, merge }));
+            await offer(await runInWorker<EnvoyConfig>('dist/server/config/envoy/thread.js', { folder, merge }));
             log.info({ folder }, 'Envoy config read');
           } catch (error) {
             log.error({ cause: (error as Error).message }, 'Envoy config refused; the config in force stays');

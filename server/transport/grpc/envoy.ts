@@ -6,8 +6,8 @@ import {
 } from '../../../proto/gen/envoy/service/ratelimit/v3/rls.js';
 import { serializerOf } from '../../../wire/serializers.js';
 import type { EnvoyService } from '../../envoy/service.js';
-import type { Ageing } from '../../overload/max-connection-age.js';
-import type { Door } from '../auth-interceptor.js';
+import type { MaxConnectionAge } from '../../overload/max-connection-age.js';
+import type { AuthInterceptor } from '../auth-interceptor.js';
 
 /** The first is the name under which envoyproxy/ratelimit reports its health. */
 export const ENVOY_HEALTH_NAMES: readonly string[] = ['ratelimit', 'envoy.service.ratelimit.v3.RateLimitService'];
@@ -15,10 +15,15 @@ export const SHOULD_RATE_LIMIT_PATH: string = RateLimitServiceService.shouldRate
 
 export const serializeResponse: (response: RateLimitResponse) => Buffer = serializerOf(RateLimitResponse);
 
-export function addEnvoyService(server: Server, envoy: EnvoyService, ageing: Ageing, door: Door): void {
+export function addEnvoyService(
+  server: Server,
+  envoy: EnvoyService,
+  maxAge: MaxConnectionAge,
+  auth: AuthInterceptor,
+): void {
   const handlers: RateLimitServiceServer = {
-    shouldRateLimit: door.unary((request, call) => {
-      ageing.notice(call, false);
+    shouldRateLimit: auth.unary((request, call) => {
+      maxAge.notice(call, false);
       return envoy.answer(request, call);
     }),
   };

@@ -16,12 +16,12 @@ import type { Engine } from '../../engine/engine.js';
 import { answerForward } from '../../engine/forward.js';
 import { checkBreakerNames } from '../../engine/report-input.js';
 import type { EnvoyService } from '../../envoy/service.js';
-import { Turnstile } from '../../overload/admission-controller.js';
-import type { Ageing } from '../../overload/max-connection-age.js';
+import { AdmissionController } from '../../overload/admission-controller.js';
+import type { MaxConnectionAge } from '../../overload/max-connection-age.js';
 import type { Shedder } from '../../overload/shedder.js';
 import { USER_HEADER } from '../../support/audit.js';
 import type { Streams } from '../../sync/streams.js';
-import { Door, statusOf } from '../auth-interceptor.js';
+import { AuthInterceptor, statusOf } from '../auth-interceptor.js';
 import { addEnvoyService, ENVOY_HEALTH_NAMES, SHOULD_RATE_LIMIT_PATH } from './envoy.js';
 import { reflection } from './reflection.js';
 
@@ -34,44 +34,49 @@ const LAST_ANSWERS_MS = 500;
 /** What keeps a node's load in bounds. */
 export interface Flow {
   readonly shedder: Shedder;
-  readonly ageing: Ageing;
+  readonly maxAge: MaxConnectionAge;
 }
 
-function limiterService(engine: Engine, streams: Streams, { shedder, ageing }: Flow, door: Door): LimiterServiceServer {
+function limiterService(
+  engine: Engine,
+  streams: Streams,
+  { shedder, maxAge }: Flow,
+  auth: AuthInterceptor,
+): LimiterServiceServer {
   return {
-    acquire: door.unary((_, call) => {
-      ageing.notice(call);
+    acquire: auth.unary((_, call) => {
+      maxAge.notice(call);
       shedder.admit();
       return acquire(engine, call);
     }),
-    report: door.unary(async (request, call) => {
-      ageing.notice(call);
+    report: auth.unary(async (request, call) => {
+      maxAge.notice(call);
       checkBreakerNames(request, engine.view.rules);
       return engine.report(request);
     }),
     sync: (call) => {
       try {
-        door.check(call);
+        auth.check(call);
         streams.accept(call);
       } catch (error) {
-        call.emit('error', statusOf(error, door.log));
+        call.emit('error', statusOf(error, auth.log));
       }
     },
   };
 }
 
-function peerService(engine: Engine, local: LocalAdmin, door: Door): PeerServiceServer {
+function peerService(engine: Engine, local: LocalAdmin, auth: AuthInterceptor): PeerServiceServer {
   return {
-    describe: door.unary(() => ({ node: local.describe() })),
-    listLeases: door.unary((request) => local.listLeases(request)),
-    forget: door.unary((request) => local.forget(request)),
-    forward: door.unary((request) => answerForward(engine, request)),
+    describe: auth.unary(() => ({ node: local.describe() })),
+    listLeases: auth.unary((request) => local.listLeases(request)),
+    forget: auth.unary((request) => local.forget(request)),
+    forward: auth.unary((request) => answerForward(engine, request)),
   };
 }
 
-function adminService(methods: AdminMethods, door: Door): UntypedServiceImplementation {
+function adminService(methods: AdminMethods, auth: AuthInterceptor): UntypedServiceImplementation {
   const serve = ({ handle }: AdminMethod<never, unknown>): UntypedHandleCall =>
-    door.unary<unknown, unknown>((request, call, name) =>
+    auth.unary<unknown, unknown>((request, call, name) =>
       handle(request as never, { name, address: call.getPeer(), user: call.metadata.get(USER_HEADER)[0]?.toString() }),
     );
   return Object.fromEntries(Object.entries(methods).map(([name, method]) => [name, serve(method)]));
@@ -99,13 +104,16 @@ export class GrpcApi {
     local: LocalAdmin,
     log: Logger,
   ) {
-    const admins = new Door(access, 'admin', log);
-    this.server.addService(LIMITER_SERVICE, limiterService(engine, streams, flow, new Door(access, 'client', log)));
+    const admins = new AuthInterceptor(access, 'admin', log);
+    this.server.addService(
+      LIMITER_SERVICE,
+      limiterService(engine, streams, flow, new AuthInterceptor(access, 'client', log)),
+    );
     this.server.addService(PeerServiceService, peerService(engine, local, admins));
     this.server.addService(AdminServiceService, adminService(admin, admins));
-    addEnvoyService(this.server, envoy, flow.ageing, new Door(access, 'client', log));
+    addEnvoyService(this.server, envoy, flow.maxAge, new AuthInterceptor(access, 'client', log));
     const deciding = [LIMITER_SERVICE.acquire.path, SHOULD_RATE_LIMIT_PATH];
-    new Turnstile(flow.shedder, deciding, MAX_CALLS_A_CONNECTION).addToServer(this.server);
+    new AdmissionController(flow.shedder, deciding, MAX_CALLS_A_CONNECTION).addToServer(this.server);
     this.health.addToServer(this.server);
     this.serving = false;
     reflection().addToServer(this.server);
