@@ -1,5 +1,5 @@
 // Steps and verdicts as the columns that travel on the wire.
-import { CHARGE, type Step, type Verdict, verdict } from '../core/limits/step.js';
+import { argumentOf, CHARGE, type Step, type Verdict, verdict } from '../core/limits/step.js';
 import type { Batch, Verdicts } from '../proto/gen/weir/v1/limiter.js';
 
 const FITS = 1;
@@ -24,7 +24,7 @@ export function encodeBatch(steps: readonly Step[]): Batch {
     }
     ruleIndexes.push(index);
     keys.push(s.key);
-    plain &&= s.cost === 1 && s.operation === CHARGE && !s.joined && s.bound === Number.POSITIVE_INFINITY;
+    plain &&= s.cost === 1 && s.operation === CHARGE && !s.joined && s.maxDelayMs === Number.POSITIVE_INFINITY;
   }
   const rest = plain ? [] : steps;
   return {
@@ -34,7 +34,7 @@ export function encodeBatch(steps: readonly Step[]): Batch {
     costs: rest.map((s) => s.cost),
     operations: rest.map((s) => s.operation),
     joined: rest.map((s) => s.joined),
-    bounds: rest.map((s) => s.bound),
+    bounds: rest.map(argumentOf),
   };
 }
 
@@ -43,7 +43,7 @@ export function encodeVerdicts(verdicts: readonly Verdict[]): Verdicts {
   return {
     flags: verdicts.map((v) => (v === UNKNOWN_RULE ? UNKNOWN : (v.fits ? FITS : 0) | (v.degraded ? DEGRADED : 0))),
     remaining: verdicts.map((v) => v.remaining),
-    waitMs: verdicts.every((v) => v.waitMs === 0) ? [] : verdicts.map((v) => v.waitMs),
+    waitMs: verdicts.every((v) => v.waitMs + v.drawn === 0) ? [] : verdicts.map((v) => v.waitMs + v.drawn),
     resetMs: verdicts.map((v) => v.resetMs),
     at: verdicts.every((v) => v.at === first) ? [first] : verdicts.map((v) => v.at),
   };

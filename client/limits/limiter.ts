@@ -245,10 +245,10 @@ export class Limiter {
     if (cost !== 1) checkCount(cost, 'cost');
     const local = this.rules.get(name) ?? this.rules.standIn(name);
     const limit = local.rule.limitFor(key);
-    const bound = limit.algorithm === 'leaky-bucket' ? longestDelay(limit, maxDelayMs) : Number.POSITIVE_INFINITY;
+    const delayMs = limit.algorithm === 'leaky-bucket' ? longestDelay(limit, maxDelayMs) : Number.POSITIVE_INFINITY;
     return {
       local,
-      step: step(limit, key, operation, cost, bound),
+      step: step(limit, key, operation, cost, delayMs),
       verdict: undefined,
       lease: undefined,
       askedAt: 0,
@@ -312,7 +312,7 @@ export class Limiter {
       const lease = part.verdict === undefined ? local.leases.get(s.key) : undefined;
       if (lease && lease.held >= s.cost) part.verdict = leaseVerdict(lease, true, 0);
       if (part.verdict !== undefined) continue;
-      part.step = step(s.limit, s.key, PEEK, s.cost, s.bound);
+      part.step = step(s.limit, s.key, PEEK, s.cost, s.maxDelayMs);
       open++;
     }
     if (open === 0) this.finish(request);

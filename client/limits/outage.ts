@@ -43,7 +43,9 @@ export class Outage {
 
   /** `steps` are one request. */
   decide(steps: readonly Step[]): Verdict[] {
-    const parts = steps.map((s) => this.limitsFor(s).map((limit) => step(limit, s.key, s.operation, s.cost, s.bound)));
+    const parts = steps.map((s) =>
+      this.limitsFor(s).map((limit) => step(limit, s.key, s.operation, s.cost, s.maxDelayMs)),
+    );
     const answers = this.apply(join(parts.flat()));
     const verdicts = steps.map((s, i) => this.verdictOf(s, answers.splice(0, parts[i]!.length)));
     const now = performance.now();

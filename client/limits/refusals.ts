@@ -27,7 +27,7 @@ export class Refusals {
     // A permit may come back at any moment.
     if (s.limit.concurrent && !v.fits) return;
     // A refusal for want of patience says nothing about a caller who will wait.
-    if (this.size >= MAX_REFUSALS || s.bound !== Number.POSITIVE_INFINITY) return;
+    if (this.size >= MAX_REFUSALS || s.maxDelayMs !== Number.POSITIVE_INFINITY) return;
     if (!local.refusals.has(s.key)) this.size += weightOf(s.key);
     const longestMs = v.degraded ? LONGEST_DEGRADED_MS : LONGEST_MS;
     const until = askedAt + Math.min(v.fits ? v.resetMs || longestMs : v.waitMs, longestMs);

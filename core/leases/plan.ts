@@ -170,8 +170,8 @@ export class LeasePlan {
     return step(limit, this.key, DRAW, this.wanted, keep);
   }
 
-  distribute(drawn: Verdict): void {
-    const tokens = drawn.waitMs;
+  distribute(v: Verdict): void {
+    const tokens = v.drawn;
     const holders = [...this.holders.values()];
     const level = fairLevel(
       tokens,
@@ -185,12 +185,12 @@ export class LeasePlan {
       this.calm = false;
       this.nextRoundAt = this.roundEnd(this.drawnAt);
     }
-    this.last = drawn;
+    this.last = v;
     this.leasedFraction.drew(this.limit, tokens, this.overloaded, this.drawnAt);
     for (const holder of holders) {
       if (holder.credit < 1) {
         // Part of a token from a node's memory must not pass as the store's.
-        if (!drawn.degraded && this.degradedAt >= holder.creditAt) holder.credit = 0;
+        if (!v.degraded && this.degradedAt >= holder.creditAt) holder.credit = 0;
         holder.creditAt = this.drawnAt;
       }
       const part = Math.min(holder.need, level * holder.weight);
@@ -198,7 +198,7 @@ export class LeasePlan {
       holder.limited = this.overloaded && part < holder.need;
       holder.need = 0;
     }
-    if (drawn.degraded) this.degradedAt = this.drawnAt;
+    if (v.degraded) this.degradedAt = this.drawnAt;
   }
 
   /** Hands a holder what has been drawn for it. */

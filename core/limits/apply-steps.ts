@@ -75,9 +75,10 @@ function open(table: CounterTable, id: string, limit: Limit, clock: number): Dra
 }
 
 /** The time until a step fits. While a key warms up, its capacity and its pace grow to meet it. */
-function timeToFit({ limit, cost, bound }: Step, { counter, arithmetic, now, capacity, pending }: Draft): number {
+function timeToFit({ limit, cost, maxDelayMs }: Step, { counter, arithmetic, now, capacity, pending }: Draft): number {
   // The longest queue that its caller will wait behind.
-  const queue = limit.algorithm === 'leaky-bucket' ? (bound * limit.limit) / limit.perMs : Number.POSITIVE_INFINITY;
+  const queue =
+    limit.algorithm === 'leaky-bucket' ? (maxDelayMs * limit.limit) / limit.perMs : Number.POSITIVE_INFINITY;
   const waitAsOf = (time: number): number => {
     const part = warmth(counter, limit, time);
     const excess = counter.used + pending - Math.min(limit.capacity * part - cost, queue * part);
@@ -93,14 +94,17 @@ function timeToFit({ limit, cost, bound }: Step, { counter, arithmetic, now, cap
 }
 
 function judge(s: Step, draft: Draft, clock: number): Verdict {
-  const { limit, operation, cost, bound } = s;
+  const { limit, operation, cost } = s;
   const { counter, arithmetic, now } = draft;
   const used = counter.used + draft.pending;
   let fits = true;
   let waitMs = 0;
   if (operation === DRAW) {
-    waitMs = Math.max(0, Math.min(cost, Math.floor(draft.capacity - used - bound + EPSILON)));
-  } else if (operation < DRAW) {
+    const v = verdict(true, 0, 0, 0, clock, false);
+    v.drawn = Math.max(0, Math.min(cost, Math.floor(draft.capacity - used - s.reserve + EPSILON)));
+    return v;
+  }
+  if (operation < DRAW) {
     const excess = used + cost - draft.capacity;
     if (limit.capacity === 0 || draft.pending + cost > limit.capacity) {
       fits = false;
@@ -110,7 +114,7 @@ function judge(s: Step, draft: Draft, clock: number): Verdict {
       fits = excess <= EPSILON || counter.used === 0;
       if (fits && limit.algorithm === 'leaky-bucket') {
         waitMs = arithmetic.timeToFree(counter, limit, now, used);
-        fits = waitMs <= bound + EPSILON_MS;
+        fits = waitMs <= s.maxDelayMs + EPSILON_MS;
       }
       if (!fits) waitMs = timeToFit(s, draft);
     }
@@ -124,22 +128,22 @@ function judge(s: Step, draft: Draft, clock: number): Verdict {
 function amountOf({ operation, cost }: Step, v: Verdict, { used }: Counter): number {
   if (!v.fits || operation === PEEK) return 0;
   if (operation === RAISE) return Math.max(0, cost - used);
-  return operation === DRAW ? v.waitMs : cost;
+  return operation === DRAW ? v.drawn : cost;
 }
 
 function finish(table: CounterTable, s: Step, draft: Draft, v: Verdict, passes: boolean): void {
   const { counter, arithmetic, now } = draft;
-  const { limit, bound } = s;
+  const { limit, ageMs } = s;
   const amount = passes ? amountOf(s, v, counter) : 0;
   const usedBefore = counter.used;
   const past = s.operation >= BACKDATE;
-  const chargedAt = past ? Number.POSITIVE_INFINITY : bound;
+  const chargedAt = past ? Number.POSITIVE_INFINITY : s.chargedAt;
   // A charge from before the counter began, as before a reset, is not in it.
   if (amount < 0 && chargedAt >= counter.since) arithmetic.refund(counter, limit, now, -amount, chargedAt);
-  else if (amount > 0 && past) arithmetic.backdate(counter, limit, now, amount, now - bound);
+  else if (amount > 0 && past) arithmetic.backdate(counter, limit, now, amount, now - ageMs);
   else if (amount > 0) arithmetic.charge(counter, limit, now, amount);
   if (past && counter.used > usedBefore) {
-    counter.since = Math.min(counter.since, now - bound);
+    counter.since = Math.min(counter.since, now - ageMs);
     draft.capacity = limit.capacity * warmth(counter, limit, now);
   }
   v.remaining = Math.max(0, Math.floor(draft.capacity - counter.used + EPSILON));

@@ -1,15 +1,15 @@
 import type { Limit } from './limit.js';
 
-/** Charges `cost` if it fits. `bound` is the longest delay that a leaky bucket may impose. */
+/** Charges `cost` if it fits. A leaky bucket may impose a delay of up to `maxDelayMs`. */
 export const CHARGE = 0;
 /** Answers as CHARGE would, and charges nothing. */
 export const PEEK = 1;
-/** Takes up to `cost` whole tokens for leases, leaving at least `bound` behind. */
+/** Takes up to `cost` whole tokens for leases, leaving at least `reserve` behind. */
 export const DRAW = 2;
-/** Adds `cost` whether it fits or not. A negative cost refunds the charge made at time `bound`. */
+/** Adds `cost` whether it fits or not. A negative cost refunds the charge made at `chargedAt`. */
 export const SETTLE = 3;
 /**
- * As SETTLE, for a charge that was made `bound` ms ago without the store. What has run out by now is left out.
+ * As SETTLE, for a charge that was made `ageMs` ago without the store. What has run out by now is left out.
  * A negative cost comes off the key's newest usage, whenever that was charged.
  */
 export const BACKDATE = 4;
@@ -23,7 +23,11 @@ export interface Step {
   readonly key: string;
   readonly operation: Operation;
   readonly cost: number;
-  readonly bound: number;
+  // Each operation reads one of these four; see above.
+  readonly maxDelayMs: number;
+  readonly reserve: number;
+  readonly chargedAt: number;
+  readonly ageMs: number;
   /** This step and the next are one request, applied together or not at all. */
   readonly joined: boolean;
 }
@@ -32,11 +36,10 @@ export interface Step {
 export interface Verdict {
   fits: boolean;
   remaining: number;
-  /**
-   * If it fits, the delay that a leaky bucket imposes; if not, the time until it would, or Infinity.
-   * For a DRAW, the tokens taken.
-   */
+  /** If it fits, the delay that a leaky bucket imposes; if not, the time until it would, or Infinity. */
   waitMs: number;
+  /** The tokens that a DRAW took. */
+  drawn: number;
   resetMs: number;
   /** The store's clock, which a refund must quote. 0 where no store charged the step. */
   at: number;
@@ -50,15 +53,31 @@ export interface Store {
 }
 
 // One place builds each shape, so that the engine sees a single hidden class on the hot path.
+/** `argument` is the one of `maxDelayMs`, `reserve`, `chargedAt` and `ageMs` that the operation reads. */
 export function step(
   limit: Limit,
   key: string,
   operation: Operation,
   cost: number,
-  bound: number = Number.POSITIVE_INFINITY,
+  argument: number = Number.POSITIVE_INFINITY,
   joined: boolean = false,
 ): Step {
-  return { limit, key, operation, cost, bound, joined };
+  return {
+    limit,
+    key,
+    operation,
+    cost,
+    maxDelayMs: operation < DRAW ? argument : Number.POSITIVE_INFINITY,
+    reserve: operation === DRAW ? argument : 0,
+    chargedAt: operation === SETTLE ? argument : 0,
+    ageMs: operation >= BACKDATE ? argument : 0,
+    joined,
+  };
+}
+
+/** As given to `step`. On the wire and in Lua, the four share a column. */
+export function argumentOf(s: Step): number {
+  return s.operation < DRAW ? s.maxDelayMs : s.reserve + s.chargedAt + s.ageMs;
 }
 
 export function verdict(
@@ -69,12 +88,21 @@ export function verdict(
   at: number,
   degraded: boolean,
 ): Verdict {
-  return { fits, remaining, waitMs, resetMs, at, degraded };
+  return { fits, remaining, waitMs, drawn: 0, resetMs, at, degraded };
+}
+
+/** For verdicts from the wire or from Lua, where the tokens of a DRAW travel in the column of waits. */
+export function withDraws(steps: readonly Step[], verdicts: Verdict[]): Verdict[] {
+  for (let i = 0; i < steps.length; i++) {
+    const v = verdicts[i]!;
+    if (steps[i]!.operation === DRAW) [v.drawn, v.waitMs] = [v.waitMs, 0];
+  }
+  return verdicts;
 }
 
 /** The same steps, as one request. */
 export function join(steps: readonly Step[]): Step[] {
-  return steps.map((s, i) => step(s.limit, s.key, s.operation, s.cost, s.bound, i < steps.length - 1));
+  return steps.map((s, i) => step(s.limit, s.key, s.operation, s.cost, argumentOf(s), i < steps.length - 1));
 }
 
 /** The index after the last step of the request that starts at `start`. */
@@ -100,7 +128,7 @@ export function forEachCharge(
     if (request.some((s, i) => refuses(s, verdicts[start + i]!))) continue;
     for (const [i, s] of request.entries()) {
       const v = verdicts[start + i]!;
-      const tokens = s.operation === DRAW ? v.waitMs : s.cost;
+      const tokens = s.operation === DRAW ? v.drawn : s.cost;
       if (v.fits && tokens !== 0 && s.operation !== PEEK && s.operation !== RAISE) each(s, tokens, v);
     }
   }

@@ -2,7 +2,7 @@ import { connectivityState, type MethodDefinition } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
 import { WeirError } from '../../core/error.js';
 import { MAX_BATCH } from '../../core/input.js';
-import type { Step, Verdict } from '../../core/limits/step.js';
+import { type Step, type Verdict, withDraws } from '../../core/limits/step.js';
 import type { Check, ReportRequest, ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
 import {
   type CatchUp,
@@ -77,7 +77,7 @@ export class Peer {
     const response = await this.forward({ batch: encodeBatch(steps), levels }, this.timeoutMs);
     const verdicts = decodeVerdicts(response.verdicts!);
     if (verdicts.includes(UNKNOWN_RULE)) throw new WeirError('unknown-rule', `${this.address} has other rules`);
-    return verdicts;
+    return withDraws(steps, verdicts);
   }
 
   /** Empty if it does not answer. */

@@ -88,10 +88,10 @@ const TIMELINES = {
   ],
   'a draw takes whole tokens and leaves the reserve': [
     bucket,
-    [0, draw(4, 0), pass(6, { waitMs: 4 })],
-    [0, draw(9, 2), pass(2, { waitMs: 4 })],
-    [150, draw(9, 0), pass(0, { waitMs: 3 })],
-    [150, draw(9, 5), pass(0, { waitMs: 0 })],
+    [0, draw(4, 0), pass(6, { drawn: 4 })],
+    [0, draw(9, 2), pass(2, { drawn: 4 })],
+    [150, draw(9, 0), pass(0, { drawn: 3 })],
+    [150, draw(9, 5), pass(0, { drawn: 0 })],
   ],
   'a bucket pays off a debt before it admits again': [
     bucket,

@@ -191,13 +191,13 @@ export class FailoverStore implements Store {
     const backlog = doubt && doubt.ran === undefined ? doubt.backlog : this.writeBacks.backlog;
     const now = performance.now();
     const refunds = doubt && doubt.ran === undefined ? doubt.refunds : [];
-    forEachCharge(steps, verdicts, ({ limit, key, operation, bound }, tokens) => {
+    forEachCharge(steps, verdicts, ({ limit, key, operation, chargedAt }, tokens) => {
       if (tokens > 0) return backlog.add(limit, key, tokens, now);
       const { rule, concurrent } = limit;
       const holders =
         operation === BACKDATE ? [this.writeBacks.backlog, ...this.doubts.map((each) => each.backlog)] : [];
       if (concurrent || holders.some((holder) => holder.remove(rule, key, -tokens))) return;
-      refunds.push({ rule, key, tokens: -tokens, chargedAt: operation === BACKDATE ? undefined : bound });
+      refunds.push({ rule, key, tokens: -tokens, chargedAt: operation === BACKDATE ? undefined : chargedAt });
     });
     if (refunds !== doubt?.refunds) this.keep(refunds);
     if (this.live) this.hurry();

@@ -1,6 +1,6 @@
 // The packed argument and reply of the script in lua/.
 import { ALGORITHMS, type Limit } from '../../../core/limits/limit.js';
-import { counterId, type Step, type Verdict, verdict } from '../../../core/limits/step.js';
+import { argumentOf, counterId, type Step, type Verdict, verdict, withDraws } from '../../../core/limits/step.js';
 import type { StoreClock } from '../memory.js';
 import type { Probe, Stamp } from '../partition.js';
 
@@ -117,7 +117,7 @@ export function packBatch(
       view.setUint8(at, s.operation + flags[i]!);
       view.setUint16(at + 1, limits.get(s.limit)!, true);
       view.setFloat64(at + 3, s.cost, true);
-      view.setFloat64(at + 11, s.bound, true);
+      view.setFloat64(at + 11, argumentOf(s), true);
       view.setUint16(at + 19, keyOf[i]!, true);
       at += SERIES_SIZE;
     }
@@ -128,11 +128,12 @@ export function packBatch(
 }
 
 function alike(a: Step, b: Step): boolean {
-  return a.limit === b.limit && a.operation === b.operation && a.cost === b.cost && a.bound === b.bound;
+  return a.limit === b.limit && a.operation === b.operation && a.cost === b.cost && argumentOf(a) === argumentOf(b);
 }
 
 /** Two numbers for each step; the clock; then three for each step that does not simply fit. */
-export function unpackReply(reply: Buffer, steps: number): Verdict[] {
+export function unpackReply(reply: Buffer, batch: readonly Step[]): Verdict[] {
+  const steps = batch.length;
   const view = new DataView(reply.buffer, reply.byteOffset, reply.length);
   const number = (place: number): number => view.getFloat64(8 * place, true);
   const clock = number(2 * steps);
@@ -145,7 +146,7 @@ export function unpackReply(reply: Buffer, steps: number): Verdict[] {
     v.fits = number(place + 1) === 1;
     v.waitMs = number(place + 2);
   }
-  return verdicts;
+  return withDraws(batch, verdicts);
 }
 
 export function unpackProbe(reply: Buffer): Probe {

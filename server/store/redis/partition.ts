@@ -29,7 +29,7 @@ export class RedisPartition implements Partition, Store {
   /** While a slot is being moved, only a call with a single key is sure to find it. */
   private readonly byKey = new SplitStore<string>(
     (s) => counterId(s.limit.rule, s.key),
-    async (_, steps) => unpackReply(await this.run(steps, undefined), steps.length),
+    async (_, steps) => unpackReply(await this.run(steps, undefined), steps),
   );
 
   /** `heard` gets each failure, and undefined for each success. */
@@ -49,7 +49,7 @@ export class RedisPartition implements Partition, Store {
   send(steps: readonly Step[], stamp: Stamp | undefined, patient: boolean): Promise<Answer> {
     return this.inTime(patient, () =>
       this.run(steps, stamp).then(
-        (reply) => ({ verdicts: unpackReply(reply, steps.length), stamped: stamp !== undefined }),
+        (reply) => ({ verdicts: unpackReply(reply, steps), stamped: stamp !== undefined }),
         async (error: Error) => {
           // A write-back must stay whole, and can wait.
           const whole = patient && steps[0]!.joined;
