@@ -1,4 +1,5 @@
 import type { Step, Store, Verdict } from '../core/limits/step.js';
+import { type Clock, systemClock } from './clock.js';
 
 export interface Waiter {
   /** Its verdicts start at `offset`. `startedAt` is no later than the moment that the store decided. */
@@ -12,8 +13,8 @@ const LARGEST = 256;
 /** A store in memory answers at once, so callers in a loop would starve all else. One answer in so many waits a turn. */
 const YIELD_EVERY = 16;
 
-async function afterTurn<T>(work: Promise<T>): Promise<T> {
-  return (await Promise.all([work, new Promise(setImmediate)]))[0];
+async function afterTurn<T>(work: Promise<T>, clock: Clock): Promise<T> {
+  return (await Promise.all([work, new Promise<void>((resolve) => clock.afterTurn(resolve))]))[0];
 }
 
 /**
@@ -31,11 +32,14 @@ export class Batcher implements Store {
   /** The last batch held one call. */
   private lone = false;
 
-  constructor(private readonly send: (steps: readonly Step[], startedAt: number) => Promise<Verdict[]>) {}
+  constructor(
+    private readonly send: (steps: readonly Step[], startedAt: number) => Promise<Verdict[]>,
+    private readonly clock: Clock = systemClock,
+  ) {}
 
   /** `startedAt` is for a call that has already used some of its time. */
   add(steps: readonly Step[], waiter: Waiter, startedAt?: number): void {
-    if (this.waiters.length === 0) this.startedAt = performance.now();
+    if (this.waiters.length === 0) this.startedAt = this.clock.now();
     if (startedAt !== undefined) this.startedAt = Math.min(this.startedAt, startedAt);
     this.waiters.push(waiter);
     this.offsets.push(this.steps.length);
@@ -45,8 +49,8 @@ export class Batcher implements Store {
     } else if (!this.scheduled) {
       this.scheduled = true;
       // Calls that come one at a time would wait out the turn for nothing.
-      if (this.lone && this.inFlight === 0) process.nextTick(this.leave);
-      else setImmediate(this.leave);
+      if (this.lone && this.inFlight === 0) this.clock.afterTick(this.leave);
+      else this.clock.afterTurn(this.leave);
     }
   }
 
@@ -66,7 +70,7 @@ export class Batcher implements Store {
     this.inFlight += steps.length;
     this.lone = waiters.length === 1;
     let answer = this.send(steps, startedAt);
-    if (++this.batches % YIELD_EVERY === 0) answer = afterTurn(answer);
+    if (++this.batches % YIELD_EVERY === 0) answer = afterTurn(answer, this.clock);
     answer.then(
       (verdicts) => {
         this.inFlight -= steps.length;

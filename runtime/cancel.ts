@@ -1,3 +1,5 @@
+import { type Clock, systemClock, type Timer } from './clock.js';
+
 const watchers = new WeakMap<AbortSignal, Set<() => void>>();
 
 /** Returns a function that stops it. Any number of calls can share a signal, which gets one listener for all. */
@@ -29,10 +31,10 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefin
   });
 }
 
-export function pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
-  let timer: NodeJS.Timeout;
+export function pause(ms: number, signal: AbortSignal | undefined, clock: Clock = systemClock): Promise<void> {
+  let timer: Timer;
   const passed = new Promise<void>((resolve) => {
-    timer = setTimeout(resolve, ms);
+    timer = clock.after(ms, resolve);
   });
-  return unlessAborted(passed, signal).finally(() => clearTimeout(timer));
+  return unlessAborted(passed, signal).finally(() => timer.cancel());
 }

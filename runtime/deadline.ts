@@ -1,4 +1,5 @@
 import { WeirError } from '../core/error.js';
+import { type Clock, systemClock, type Timer } from './clock.js';
 
 /** Node fires a longer timer at once. */
 export const LONGEST_TIMER_MS: number = 2 ** 31 - 1;
@@ -20,21 +21,27 @@ interface Deadline {
  */
 export class Deadlines {
   private readonly running = new Set<Deadline>();
-  /** This clock against `performance.now()`: at its last reading, and each time that it ran on after a stop, newest first. */
-  private last = { time: 0, real: performance.now() };
-  private readonly restarts = [this.last];
+  /** This clock against `Clock.now`: at its last reading, and each time that it ran on after a stop, newest first. */
+  private last: { time: number; real: number };
+  private readonly restarts: { time: number; real: number }[];
   private tickMs = Number.POSITIVE_INFINITY;
-  private timer: NodeJS.Timeout | undefined;
+  private timer: Timer | undefined;
   private timerAt = Number.POSITIVE_INFINITY;
 
   /** `keepAlive`: the process does not exit while a deadline runs. */
-  constructor(private readonly keepAlive: boolean = true) {}
+  constructor(
+    private readonly keepAlive: boolean = true,
+    private readonly clock: Clock = systemClock,
+  ) {
+    this.last = { time: 0, real: clock.now() };
+    this.restarts = [this.last];
+  }
 
-  now(real: number = performance.now()): number {
+  now(real: number = this.clock.now()): number {
     return this.last.time + Math.min(real - this.last.real, this.longestGapMs);
   }
 
-  /** The time that has passed on this clock since `performance.now()` gave `realTime`. */
+  /** The time that has passed on this clock since `Clock.now` gave `realTime`. */
   since(realTime: number): number {
     const now = this.now();
     let then = now;
@@ -54,10 +61,10 @@ export class Deadlines {
     const deadline = { dueAt: now + ms, expire };
     this.running.add(deadline);
     if (now + Math.min(ms, tickMs) < this.timerAt) this.arm(now, ms);
-    else if (this.keepAlive) this.timer?.ref();
+    else if (this.keepAlive) this.timer?.keepAlive(true);
     return () => {
       this.running.delete(deadline);
-      if (this.running.size === 0) this.timer?.unref();
+      if (this.running.size === 0) this.timer?.keepAlive(false);
     };
   }
 
@@ -70,7 +77,7 @@ export class Deadlines {
 
   /** Stops the timer, which otherwise outlasts the deadlines that were cancelled. */
   rest(): void {
-    clearTimeout(this.timer);
+    this.timer?.cancel();
     this.timer = undefined;
     this.timerAt = Number.POSITIVE_INFINITY;
   }
@@ -80,7 +87,7 @@ export class Deadlines {
   }
 
   private read(): number {
-    const real = performance.now();
+    const real = this.clock.now();
     const stopped = real - this.last.real > this.longestGapMs;
     this.last = { time: this.now(real), real };
     if (stopped && this.restarts.unshift(this.last) > KEPT_RESTARTS) this.restarts.pop();
@@ -89,16 +96,15 @@ export class Deadlines {
 
   private arm(now: number, dueInMs: number): void {
     const ms = Math.min(dueInMs, this.tickMs);
-    clearTimeout(this.timer);
+    this.timer?.cancel();
     this.timerAt = now + ms;
-    this.timer = setTimeout(this.tick, Math.max(1, Math.ceil(ms)));
-    if (!this.keepAlive) this.timer.unref();
+    this.timer = this.clock.after(Math.max(1, Math.ceil(ms)), this.tick).keepAlive(this.keepAlive);
   }
 
   /** Timers fire before sockets are read, so an answer that has arrived is given the rest of the turn. */
   private readonly tick = (): void => {
     const now = this.read();
-    setImmediate(() => this.expire(now));
+    this.clock.afterTurn(() => this.expire(now));
   };
 
   private expire(asOf: number): void {
@@ -117,7 +123,7 @@ export class Deadlines {
   }
 }
 
-export function within<T>(ms: number, what: string, work: Promise<T>): Promise<T> {
-  const deadlines = new Deadlines();
+export function within<T>(ms: number, what: string, work: Promise<T>, clock: Clock = systemClock): Promise<T> {
+  const deadlines = new Deadlines(true, clock);
   return deadlines.within(ms, what, work).finally(() => deadlines.rest());
 }

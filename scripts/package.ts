@@ -63,7 +63,7 @@ const [sdk] = buildSync({
 writeFileSync('dist/client/index.js', sdk!.text.replace(/^var (?=[A-Z][A-Z_\d]* = )/gm, 'const '));
 
 buildSync({
-  entryPoints: ['client', 'core', 'proto'].map((folder) => `dist/${folder}/**/*.js`),
+  entryPoints: ['client', 'core', 'proto', 'runtime', 'wire'].map((folder) => `dist/${folder}/**/*.js`),
   outdir: 'dist/cjs',
   outbase: 'dist',
   format: 'cjs',
@@ -72,7 +72,7 @@ buildSync({
 });
 // Under this marker, TypeScript reads the same declarations as CommonJS.
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
-for (const folder of ['client', 'core', 'proto', 'server']) {
+for (const folder of ['client', 'core', 'proto', 'runtime', 'wire', 'server']) {
   cpSync(`dist/${folder}`, `dist/cjs/${folder}`, {
     recursive: true,
     filter: (path) => path.endsWith('.d.ts') || statSync(path).isDirectory(),
