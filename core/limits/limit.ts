@@ -1,38 +1,28 @@
+import { MAX_COUNT } from '../input.js';
 import { parseDuration } from '../text/duration.js';
+import type { Algorithm } from './algorithms/table.js';
+import { isKnown, type LimitSpec, type Settings, settingsOf } from './fields.js';
 
-/** The position of a name is its number in stored counters and in Lua. Append only. */
-export const ALGORITHMS = ['token-bucket', 'leaky-bucket', 'fixed-window', 'sliding-window', 'sliding-log'] as const;
-export type Algorithm = (typeof ALGORITHMS)[number];
-export type OnFailure = 'local' | 'allow' | 'deny';
-
-/** A limit as the rules file writes it: on a rate, with `limit` and `per`, or on `concurrency`. */
-export interface LimitSpec {
-  limit?: number;
-  per?: string;
-  concurrency?: number;
-  expiresAfter?: string;
-  burst?: number;
-  algorithm?: Algorithm;
-  mode?: 'leased' | 'exact';
-  onFailure?: OnFailure;
-  warmUp?: string;
-  shadow?: boolean;
-}
+export { ALGORITHMS, type Algorithm } from './algorithms/table.js';
+export type { LimitSpec } from './fields.js';
+export type OnFailure = Settings['onFailure'];
 
 /** What applies to one key: a rule or one of its overrides, with every default filled in. */
-export interface Limit {
+export interface Limit extends Settings {
   readonly rule: string;
   readonly algorithm: Algorithm;
   readonly limit: number;
   readonly perMs: number;
   /** The most that a key can have in use: a bucket's burst, a window's limit. */
   readonly capacity: number;
-  readonly warmUpMs: number;
-  readonly shadow: boolean;
   readonly leased: boolean;
   /** Counts permits: a sliding log whose period is their expiry. The time of a charge names the permit. */
   readonly concurrent: boolean;
-  readonly onFailure: OnFailure;
+  /**
+   * False for a rule from a newer node that this version cannot read in full. Only that node can decide it: the rest
+   * of this limit is a guess from the fields that could be read.
+   */
+  readonly understood: boolean;
 }
 
 export function algorithmOf(spec: Partial<LimitSpec>): Algorithm {
@@ -44,20 +34,32 @@ export function isBucket(algorithm: Algorithm): boolean {
   return algorithm === 'token-bucket' || algorithm === 'leaky-bucket';
 }
 
-export function compileLimit(rule: string, spec: LimitSpec): Limit {
+/** Whether this version knows every field of a rule, and its value. Each override is judged by itself. */
+export function understands(spec: object): boolean {
+  return Object.entries(spec).every(
+    ([name, value]) => value === undefined || name === 'overrides' || isKnown(name, value),
+  );
+}
+
+/** Never throws, whatever a newer node has put in `written`. */
+export function compileLimit(rule: string, written: LimitSpec): Limit {
+  const understood = understands(written);
+  const spec: LimitSpec = understood
+    ? written
+    : Object.fromEntries(Object.entries(written).filter(([name, value]) => isKnown(name, value)));
   const algorithm = algorithmOf(spec);
-  const limit = spec.concurrency ?? spec.limit!;
+  // Only a rule that is not understood can lack both.
+  const limit = spec.concurrency ?? spec.limit ?? MAX_COUNT;
   return {
     rule,
     algorithm,
     limit,
     perMs: parseDuration(spec.per ?? spec.expiresAfter ?? '10s'),
     capacity: isBucket(algorithm) && limit > 0 ? (spec.burst ?? limit) : limit,
-    warmUpMs: spec.warmUp === undefined ? 0 : parseDuration(spec.warmUp),
-    shadow: spec.shadow ?? false,
-    leased: algorithm === 'token-bucket' && spec.mode !== 'exact',
-    concurrent: spec.concurrency !== undefined,
-    onFailure: spec.onFailure ?? 'local',
+    leased: understood && algorithm === 'token-bucket' && spec.mode !== 'exact',
+    concurrent: written.concurrency !== undefined,
+    understood,
+    ...settingsOf(spec),
   };
 }
 

@@ -48,7 +48,7 @@ export class Rule {
   constructor(name: string, { overrides = {}, ...spec }: RuleSpec) {
     this.base = compileLimit(name, spec);
     // A bucket stays one under `mode: exact`, also if only `mode: leased` had made it one.
-    const inherited = spec.mode === 'leased' ? { ...spec, algorithm: this.base.algorithm } : spec;
+    const inherited = spec.mode === 'leased' ? { ...spec, algorithm: spec.algorithm ?? this.base.algorithm } : spec;
     const limits = new Map<string, Limit>();
     // Many keys share few settings, and a node decides nothing while it compiles.
     const bySettings = new Map<string, Limit>();

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { MAX_COUNT, MAX_KEY_LENGTH } from '../../input.js';
-import { ALGORITHMS, algorithmOf, isBucket, type LimitSpec } from '../../limits/limit.js';
+import { FIELD_LIST, type Field, type FieldName } from '../../limits/fields.js';
+import { algorithmOf, isBucket, type LimitSpec } from '../../limits/limit.js';
 import { parseDuration } from '../../text/duration.js';
 import type { RuleSpec } from '../rules.js';
 import { choice, count, duration, fields, flag, named } from './fields.js';
@@ -8,25 +9,33 @@ import { choice, count, duration, fields, flag, named } from './fields.js';
 const MAX_OVERRIDES = 100_000;
 /** A holder needs time to renew. */
 const SHORTEST_EXPIRY_MS = 1000;
-const RATE_FIELDS = ['limit', 'per', 'burst', 'algorithm', 'mode', 'warmUp'] as const;
 
-const settings = {
-  limit: count(0).describe('Tokens in each `per`. 0 refuses everything.').optional(),
-  per: duration().describe('The period, such as 250ms, 30s, 5m, 1h or 30d.').optional(),
-  burst: count(1).describe('The size of a bucket; by default `limit`. Giving it makes a token bucket.').optional(),
-  algorithm: choice(ALGORITHMS).describe('By default sliding-window.').optional(),
-  mode: choice(['leased', 'exact']).describe('Whether a token bucket may lease busy keys to clients.').optional(),
-  onFailure: choice(['local', 'allow', 'deny']).describe('What a client does when it reaches no node.').optional(),
-  warmUp: duration().describe('An idle key starts at a third of the limit and reaches it in this time.').optional(),
-  shadow: flag().describe('Counts and reports, but never refuses.').optional(),
-  concurrency: count(0).describe('Permits held at once by the whole fleet. Replaces `limit` and `per`.').optional(),
-  expiresAfter: duration().describe('A permit that is not renewed comes back after this. By default 10s.').optional(),
-};
+function schemaOf(field: Field): z.ZodType {
+  switch (field.kind) {
+    case 'count':
+      return count(field.least);
+    case 'duration':
+      return duration();
+    case 'flag':
+      return flag();
+    case 'choice':
+      return choice(field.of);
+  }
+}
+
+const settings = Object.fromEntries(
+  FIELD_LIST.map(([name, field]) => [name, schemaOf(field).describe(field.description).optional()]),
+) as { [Name in FieldName]: z.ZodOptional<z.ZodType<Required<LimitSpec>[Name]>> };
+
+/** The first field of `spec` that only the given kind of rule may have. */
+function fieldFor(kind: Field['only'], spec: LimitSpec): FieldName | undefined {
+  return FIELD_LIST.find(([name, { only }]) => only === kind && spec[name] !== undefined)?.[0];
+}
 
 type FieldFault = [field: string, message: string];
 
 function concurrencyFault(spec: LimitSpec): FieldFault | undefined {
-  const stray = RATE_FIELDS.find((field) => spec[field] !== undefined);
+  const stray = fieldFor('rate', spec);
   if (stray) return [stray, 'applies to a rate, not to a rule with concurrency; write two rules to limit both'];
   if (spec.expiresAfter !== undefined && parseDuration(spec.expiresAfter) < SHORTEST_EXPIRY_MS) {
     return ['expiresAfter', 'must be at least 1s, so that a holder has time to renew'];
@@ -35,7 +44,7 @@ function concurrencyFault(spec: LimitSpec): FieldFault | undefined {
 }
 
 function rateFault(spec: LimitSpec): FieldFault | undefined {
-  const stray = (['concurrency', 'expiresAfter'] as const).find((field) => spec[field] !== undefined);
+  const stray = fieldFor('concurrency', spec);
   if (stray) return [stray, 'applies only to a rule that has concurrency in place of limit and per'];
   const algorithm = algorithmOf(spec);
   if (spec.burst !== undefined && !isBucket(algorithm)) {

@@ -1,0 +1,113 @@
+// The fields of a limit in the rules file, as plain data so that the SDK needs no schema library to read them.
+// The type `LimitSpec`, the schema and the defaults of a compiled `Limit` are all made from this table.
+import { parseDuration } from '../text/duration.js';
+import { ALGORITHMS } from './algorithms/table.js';
+
+export type Field = {
+  /** Shown by editors. */
+  readonly description: string;
+  /** The one kind of rule that may have this field. Left out, both may. */
+  readonly only?: 'rate' | 'concurrency';
+} & (
+  | { readonly kind: 'count'; readonly least: number; readonly default?: number }
+  | { readonly kind: 'duration'; readonly default?: string }
+  | { readonly kind: 'flag'; readonly default?: boolean }
+  | { readonly kind: 'choice'; readonly of: readonly string[]; readonly default?: string }
+);
+
+/**
+ * A field with a `default` appears in every `Limit` under its own name, or if it is a duration as milliseconds under
+ * its name and `Ms`. The other fields depend on each other, and `compileLimit` combines them.
+ */
+export const FIELDS = {
+  limit: { kind: 'count', least: 0, only: 'rate', description: 'Tokens in each `per`. 0 refuses everything.' },
+  per: { kind: 'duration', only: 'rate', description: 'The period, such as 250ms, 30s, 5m, 1h or 30d.' },
+  burst: {
+    kind: 'count',
+    least: 1,
+    only: 'rate',
+    description: 'The size of a bucket; by default `limit`. Giving it makes a token bucket.',
+  },
+  algorithm: { kind: 'choice', of: ALGORITHMS, only: 'rate', description: 'By default sliding-window.' },
+  mode: {
+    kind: 'choice',
+    of: ['leased', 'exact'],
+    only: 'rate',
+    description: 'Whether a token bucket may lease busy keys to clients.',
+  },
+  onFailure: {
+    kind: 'choice',
+    of: ['local', 'allow', 'deny'],
+    default: 'local',
+    description: 'What a client does when it reaches no node.',
+  },
+  warmUp: {
+    kind: 'duration',
+    default: '0s',
+    only: 'rate',
+    description: 'An idle key starts at a third of the limit and reaches it in this time.',
+  },
+  shadow: { kind: 'flag', default: false, description: 'Counts and reports, but never refuses.' },
+  concurrency: {
+    kind: 'count',
+    least: 0,
+    only: 'concurrency',
+    description: 'Permits held at once by the whole fleet. Replaces `limit` and `per`.',
+  },
+  expiresAfter: {
+    kind: 'duration',
+    only: 'concurrency',
+    description: 'A permit that is not renewed comes back after this. By default 10s.',
+  },
+} as const satisfies Record<string, Field>;
+
+type Fields = typeof FIELDS;
+export type FieldName = keyof Fields;
+export const FIELD_LIST: readonly [FieldName, Field][] = Object.entries(FIELDS) as [FieldName, Field][];
+
+type Written<F extends Field> = F extends { of: readonly (infer Choice)[] }
+  ? Choice
+  : { count: number; duration: string; flag: boolean; choice: never }[F['kind']];
+
+/** A limit as the rules file writes it: on a rate, with `limit` and `per`, or on `concurrency`. */
+export type LimitSpec = { -readonly [Name in keyof Fields]?: Written<Fields[Name]> };
+
+type SettingName<Name extends FieldName> = Fields[Name] extends { default: unknown }
+  ? Fields[Name] extends { kind: 'duration' }
+    ? `${Name}Ms`
+    : Name
+  : never;
+
+/** The fields that have a default, as a `Limit` holds them. */
+export type Settings = {
+  readonly [Name in FieldName as SettingName<Name>]: Fields[Name] extends { kind: 'duration' }
+    ? number
+    : Written<Fields[Name]>;
+};
+
+/** Whether this version has such a field, and can read that value in it. */
+export function isKnown(name: string, value: unknown): boolean {
+  if (!Object.hasOwn(FIELDS, name)) return false;
+  const field: Field = FIELDS[name as FieldName];
+  switch (field.kind) {
+    case 'count':
+      return typeof value === 'number';
+    case 'duration':
+      return typeof value === 'string' && !Number.isNaN(parseDuration(value));
+    case 'flag':
+      return typeof value === 'boolean';
+    case 'choice':
+      return field.of.includes(value as string);
+  }
+}
+
+export function settingsOf(spec: LimitSpec): Settings {
+  const settings: Record<string, unknown> = {};
+  for (const [name, field] of FIELD_LIST) {
+    if (field.default === undefined) continue;
+    const value = spec[name] ?? field.default;
+    if (field.kind === 'duration') settings[`${name}Ms`] = parseDuration(value as string);
+    else settings[name] = value;
+  }
+  return settings as Settings;
+}
