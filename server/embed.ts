@@ -5,8 +5,6 @@ import { Client, type Weir } from '../client/weir.js';
 import { WeirError } from '../core/error.js';
 import type { RulesDocument } from '../core/rules/rules.js';
 import { checkRules } from '../core/rules/schema/document.js';
-import { wireBan } from './bans/ban-list.js';
-import { wireState } from './breakers/states.js';
 import { InProcessCoordination } from './cluster/in-process.js';
 import { assembleEngine } from './engine/assemble.js';
 import type { Engine } from './engine/engine.js';
@@ -46,12 +44,13 @@ class EmbeddedNode {
       for (const client of this.clients) client.setRules(view.rules);
     });
     bans.on('change', (record) => {
-      for (const client of this.clients) client.bans.follow([wireBan(record)], false);
+      for (const client of this.clients) client.bans.follow([bans.describe(record)], false);
     });
     // Deferred, since the client whose report caused the change may still be in the middle of sending it.
     breakerStates.on('change', (record) =>
       queueMicrotask(() => {
-        for (const client of this.clients) client.breakers.follow([wireState(record)], false);
+        for (const client of this.clients)
+          client.breakers.follow([breakerStates.describe(record, record.state)], false);
       }),
     );
   }
@@ -80,7 +79,10 @@ class EmbeddedNode {
       engine.view.clients = clients.size;
     });
     client.setRules(engine.view.rules);
-    client.breakers.follow(engine.breakerStates.records.map(wireState), true);
+    client.breakers.follow(
+      engine.breakerStates.records.map((record) => engine.breakerStates.describe(record, record.state)),
+      true,
+    );
     client.bans.follow(engine.bans.inForce, true);
     engine.view.clients = clients.add(client).size;
     return client;

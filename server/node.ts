@@ -27,6 +27,7 @@ import { Monitor } from './stats/monitor.js';
 import type { RedisStore } from './store/redis/redis.js';
 import { formatAddress } from './support/address.js';
 import { Streams } from './sync/streams.js';
+import { grpcPeerTransport } from './transport/grpc/peers.js';
 import { GrpcApi } from './transport/grpc/server.js';
 import { envoyRoutes } from './transport/http/envoy.js';
 import { forwardAuth } from './transport/http/forward-auth.js';
@@ -97,7 +98,7 @@ class Node implements WeirNode {
 
     const metrics = new Metrics();
     const monitor = new Monitor(metrics, log);
-    const identity = (): Credentials => {
+    const credentials = (): Credentials => {
       const { ca, cert, key } = own.pems;
       return new Credentials({ token: settings.access.tokens.admin[0], tls: cert && { ca, cert, key, serverName } });
     };
@@ -108,7 +109,7 @@ class Node implements WeirNode {
       rules,
       envoy: envoy?.config,
       peerTimeoutMs: storeTimeoutMs,
-      identity,
+      peerTransport: grpcPeerTransport(credentials),
       observer: monitor,
       log,
     });

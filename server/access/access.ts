@@ -1,9 +1,9 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import { WeirError } from '../../core/error.js';
 import type { Problem, ProblemSource } from '../support/problem.js';
+import type { Role } from './caller.js';
 
-/** An admin may do all that a client may. Nodes call each other as admins. */
-export type Role = 'client' | 'admin';
+export type { Role };
 
 export interface AccessSettings {
   readonly tokens: Readonly<Record<Role, readonly string[]>>;

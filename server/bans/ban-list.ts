@@ -1,22 +1,16 @@
 import type { Logger } from 'pino';
 import { counterId } from '../../core/limits/step.js';
 import type { Ban } from '../../proto/gen/weir/v1/limiter.js';
-import { steadyNow } from '../../runtime/clock.js';
 import type { Coordination } from '../cluster/coordination.js';
 import type { Peers } from '../cluster/peers.js';
 import type { BanRecord } from '../cluster/records.js';
-import { nowFor, ReplicatedMap } from '../cluster/replicated-map.js';
+import { ReplicatedMap } from '../cluster/replicated-map.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { Problem, ProblemSource } from '../support/problem.js';
 
 /** An ended ban is kept at least this long, so that no late copy of an older one takes its place. */
 const KEEP_ENDED_MS = 60_000;
 const WARN_EVERY_MS = 60_000;
-
-export function wireBan(record: BanRecord): Ban {
-  const { rule, key, until, lifted } = record;
-  return { rule, key, leftMs: lifted ? 0 : Math.max(0, Math.ceil(until - nowFor(record))) };
-}
 
 /** The bans of the whole fleet. */
 export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
@@ -33,7 +27,12 @@ export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
   }
 
   get inForce(): Ban[] {
-    return this.records.map(wireBan).filter((ban) => ban.leftMs > 0);
+    return this.records.map((record) => this.describe(record)).filter((ban) => ban.leftMs > 0);
+  }
+
+  /** A ban as clients are told it. */
+  describe({ rule, key, until, lifted }: BanRecord): Ban {
+    return { rule, key, leftMs: lifted ? 0 : Math.max(0, Math.ceil(until - this.view.clock.now())) };
   }
 
   /** The key's last ban, which may have ended. */
@@ -43,12 +42,12 @@ export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
 
   isBanned(rule: string, key: string): boolean {
     const last = this.lastOf(rule, key);
-    return last !== undefined && wireBan(last).leftMs > 0;
+    return last !== undefined && this.describe(last).leftMs > 0;
   }
 
   wasLiftedWithin(rule: string, key: string, ms: number): boolean {
     const last = this.lastOf(rule, key);
-    return last?.lifted === true && nowFor(last) - last.since < ms;
+    return last?.lifted === true && this.view.clock.now() - last.since < ms;
   }
 
   /** 0 lifts a ban. Resolves to whether etcd has it yet. */
@@ -83,8 +82,8 @@ export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
 
   protected hasRoom({ rule }: BanRecord): boolean {
     if (this.room.admits(rule)) return true;
-    if (steadyNow() >= this.warnAt) {
-      this.warnAt = steadyNow() + WARN_EVERY_MS;
+    if (this.view.localClock.steadyNow() >= this.warnAt) {
+      this.warnAt = this.view.localClock.steadyNow() + WARN_EVERY_MS;
       this.log.warn({ rule }, 'too many bans; further keys are limited but not banned');
     }
     return false;

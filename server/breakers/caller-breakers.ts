@@ -1,9 +1,9 @@
-import { randomUUID } from 'node:crypto';
 import { admit, type Block, blocked, SOON_MS } from '../../core/breakers/admission.js';
 import { Breaker, type Outcome } from '../../core/breakers/breaker.js';
 import { FORGET_MS } from '../../core/breakers/outcome-window.js';
 import { rampShare } from '../../core/breakers/state.js';
 import type { Outcomes } from '../../proto/gen/weir/v1/limiter.js';
+import type { Clock } from '../../runtime/clock.js';
 import type { Account } from './accounts.js';
 import { formatProbePermit, parseProbePermit } from './probe-permit.js';
 
@@ -40,6 +40,8 @@ export class CallerBreakers {
   /** The least recently heard of comes first. */
   private readonly callers = new Map<string, Caller>();
 
+  constructor(private readonly clock: Clock) {}
+
   /** Call before the fleet's window has these outcomes, which gives a new breaker the caller's earlier successes. */
   record(account: Account, client: string, outcomes: Outcomes, now: number): void {
     if (client === '' || account.breaker.state.name !== 'closed') return;
@@ -61,9 +63,9 @@ export class CallerBreakers {
     caller.asks = true;
     const { breaker } = caller;
     if (breaker.state.name !== 'closed') breaker.review(now);
-    const answer = admit(breaker.state, breaker.rule, now, Math.random());
+    const answer = admit(breaker.state, breaker.rule, now, this.clock.random());
     if (answer !== 'probe') return answer === 'pass' ? PASS : answer;
-    const probe = OWN_PROBE + randomUUID().slice(0, 8);
+    const probe = OWN_PROBE + this.clock.uniqueId().slice(0, 8);
     if (!breaker.startProbe(probe, client, now)) return blocked(SOON_MS);
     return { allowed: true, probe: formatProbePermit({ period: breaker.state.since, chargedAt: 0, probe }) };
   }

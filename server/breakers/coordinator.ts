@@ -1,10 +1,9 @@
-import { randomUUID } from 'node:crypto';
 import { blockOf, SOON_MS } from '../../core/breakers/admission.js';
 import type { Outcome } from '../../core/breakers/breaker.js';
 import { LAG_MS } from '../../core/breakers/outcome-window.js';
 import { counterId, type Step, type Store } from '../../core/limits/step.js';
 import type { BreakerId, Outcomes, Probe } from '../../proto/gen/weir/v1/limiter.js';
-import { steadyNow } from '../../runtime/clock.js';
+import type { Timer } from '../../runtime/clock.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { Observer } from '../support/observer.js';
 import { type Account, Accounts } from './accounts.js';
@@ -27,13 +26,10 @@ function probeOutcome({ successes, failures, slow }: Outcomes): Outcome {
 /** Judges the breakers that this node owns, and hands out their probes. */
 export class BreakerCoordinator {
   readonly accounts: Accounts;
-  private readonly callers = new CallerBreakers();
+  private readonly callers: CallerBreakers;
   /** Reviewed on a timer, because time alone may bring their next transition. */
   private readonly watched = new Set<Account>();
-  private readonly timers = [
-    setInterval(() => this.reviewWatched(), REVIEW_MS).unref(),
-    setInterval(() => this.sweep(), SWEEP_MS).unref(),
-  ];
+  private readonly timers: readonly Timer[];
 
   constructor(
     private readonly view: ClusterView,
@@ -42,11 +38,14 @@ export class BreakerCoordinator {
     private readonly observer: Observer,
   ) {
     this.accounts = new Accounts(view, breakerStates);
+    const clock = view.localClock;
+    this.callers = new CallerBreakers(clock);
+    this.timers = [clock.every(REVIEW_MS, () => this.reviewWatched()), clock.every(SWEEP_MS, () => this.sweep())];
   }
 
   /** Counts one report's outcomes, in the metrics too if `observed`, and publishes each transition that they bring. */
   async record(client: string, sequence: number, reported: readonly Outcomes[], observed: boolean): Promise<void> {
-    const now = steadyNow();
+    const now = this.view.localClock.steadyNow();
     // Asked once for each account: a report may name a breaker twice, and is no repeat of itself.
     const isNew = new Map<Account, boolean>();
     const refunds: Step[] = [];
@@ -70,7 +69,7 @@ export class BreakerCoordinator {
    * with a permit, or with the reason of a refusal as the state's `cause`.
    */
   async probe(client: string, id: BreakerId): Promise<Probe> {
-    const now = steadyNow();
+    const now = this.view.localClock.steadyNow();
     const account = this.accounts.get(id, now);
     if (account === undefined) return { permit: '', retryAfterMs: SOON_MS, state: undefined };
     const { breaker } = account;
@@ -89,7 +88,7 @@ export class BreakerCoordinator {
   }
 
   close(): void {
-    for (const timer of this.timers) clearInterval(timer);
+    for (const timer of this.timers) timer.cancel();
   }
 
   /** Counts calls for their caller and for the fleet, to which a caller's own probe is an ordinary call. */
@@ -103,7 +102,7 @@ export class BreakerCoordinator {
   /** Empty if there is none. The store has the last word, so that two owners at once send no more probes than one. */
   private async drawProbePermit({ id, breaker }: Account, client: string, now: number): Promise<string> {
     const period = breaker.state.since;
-    const probe = randomUUID().slice(0, 8);
+    const probe = this.view.localClock.uniqueId().slice(0, 8);
     if (!breaker.startProbe(probe, client, now)) return '';
     const [drawn] = await this.store.apply([probeCharge(breaker.rule, id.key, period)]);
     if (drawn!.fits && breaker.state.since === period)
@@ -148,7 +147,7 @@ export class BreakerCoordinator {
   }
 
   private reviewWatched(): void {
-    const now = steadyNow();
+    const now = this.view.localClock.steadyNow();
     for (const account of this.watched) {
       const { id } = account;
       // With no etcd a dead owner keeps its shards, so whoever stood in for it must end the open time.
@@ -159,7 +158,7 @@ export class BreakerCoordinator {
   }
 
   private sweep(): void {
-    const now = steadyNow();
+    const now = this.view.localClock.steadyNow();
     this.callers.sweep(now);
     this.accounts.sweep(now);
     // States with no account here: they opened under another owner, or nobody calls them any more.

@@ -3,7 +3,6 @@ import { REPORT_MS } from '../../core/breakers/outcome-window.js';
 import { checkKey, MAX_BATCH } from '../../core/input.js';
 import { counterId } from '../../core/limits/step.js';
 import { type BreakerId, type Probe, ReportRequest, type ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
-import { steadyNow } from '../../runtime/clock.js';
 import type { ClusterView } from '../cluster/view.js';
 import { type Entry, PASS } from './caller-breakers.js';
 import type { BreakerStates } from './states.js';
@@ -41,7 +40,7 @@ export class BreakerGate {
 
   /** Tells the owner that this client still calls. Otherwise a sick one would seem alone, and get every probe. */
   noteRefusal(breaker: BreakerId, client: string): void {
-    if (this.refusals.size === 0) setTimeout(() => this.reportRefusals(), REPORT_MS).unref();
+    if (this.refusals.size === 0) this.view.localClock.after(REPORT_MS, () => this.reportRefusals()).keepAlive(false);
     const entries = this.refusals.get(client) ?? new Map();
     const id = counterId(breaker.name, breaker.key);
     this.refusals.set(client, entries.set(id, { breaker, refused: (entries.get(id)?.refused ?? 0) + 1 }));
@@ -50,9 +49,9 @@ export class BreakerGate {
   /** Asks the breaker that its owner keeps on this caller's own calls. That counts only while the fleet's is closed. */
   async enterOwn(id: BreakerId, client: string): Promise<Block | Entry> {
     if (client === '' || this.breakerStates.stateOf(id).name !== 'closed') return PASS;
-    if (steadyNow() >= this.wellUntil || this.well.size >= MAX_WELL) {
+    if (this.view.localClock.steadyNow() >= this.wellUntil || this.well.size >= MAX_WELL) {
       this.well.clear();
-      this.wellUntil = steadyNow() + REPORT_MS;
+      this.wellUntil = this.view.localClock.steadyNow() + REPORT_MS;
     }
     const name = JSON.stringify([id.name, id.key, client]);
     if (this.well.has(name)) return PASS;
@@ -71,7 +70,12 @@ export class BreakerGate {
   /** Asks the fleet's breaker. */
   async enter(id: BreakerId, client: string): Promise<Block | Entry> {
     const now = this.view.clock.now();
-    const answer = admit(this.breakerStates.stateOf(id), this.view.rules.breaker(id.name), now, Math.random());
+    const answer = admit(
+      this.breakerStates.stateOf(id),
+      this.view.rules.breaker(id.name),
+      now,
+      this.view.localClock.random(),
+    );
     if (answer !== 'probe') return answer === 'pass' ? PASS : answer;
     const [probe] = (await this.report(ReportRequest.fromPartial({ client, probes: [id] }))).probes;
     if (probe?.permit || probe?.state?.state === 'closed')

@@ -5,17 +5,13 @@ import type { BreakerId, BreakerState } from '../../proto/gen/weir/v1/limiter.js
 import type { Coordination } from '../cluster/coordination.js';
 import type { Peers } from '../cluster/peers.js';
 import type { BreakerRecord } from '../cluster/records.js';
-import { nowFor, ReplicatedMap } from '../cluster/replicated-map.js';
+import { ReplicatedMap } from '../cluster/replicated-map.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { Problem, ProblemSource } from '../support/problem.js';
 
 /** A closed state is kept this long after its ramp, so that no late copy of an older one takes its place. */
 const KEEP_CLOSED_MS = 60_000;
 const KEEP_WITHOUT_RULE_MS = 24 * 3_600_000;
-
-export function wireState(record: BreakerRecord): BreakerState {
-  return wireStateAt(record, nowFor(record));
-}
 
 function wireStateAt({ name, key, state }: BreakerRecord, now: number): BreakerState {
   const known = state !== CLOSED;

@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { steadyNow } from '../../runtime/clock.js';
+import { type Clock, systemClock } from '../../runtime/clock.js';
 
 /** A smaller correction is drift or jitter. A larger one means that a clock was wrong. */
 const STEP_MS = 1000;
@@ -12,12 +12,15 @@ export class ClusterClock extends EventEmitter<{ step: [byMs: number] }> {
   private offsetMs = 0;
 
   /** Until it has heard Redis, a node that shares records `followsWall`: it may have started before that was set. */
-  constructor(private followsWall: boolean = false) {
+  constructor(
+    private followsWall: boolean = false,
+    private readonly local: Clock = systemClock,
+  ) {
     super();
   }
 
   now(): number {
-    return this.at(steadyNow());
+    return this.at(this.local.steadyNow());
   }
 
   /** What this clock makes of a reading of `steadyNow`. */
@@ -32,17 +35,17 @@ export class ClusterClock extends EventEmitter<{ step: [byMs: number] }> {
    */
   follow(storeTime: number, roundTripMs: number): void {
     this.followsWall = false;
-    const least = storeTime - steadyNow();
+    const least = storeTime - this.local.steadyNow();
     // The store may have rounded down to a whole millisecond.
     const most = least + roundTripMs + 1;
     this.set(Math.min(most, Math.max(least, this.offsetMs)));
   }
 
   private checkWall(): void {
-    const before = steadyNow();
-    const wall = Date.now();
+    const before = this.local.steadyNow();
+    const wall = this.local.wallNow();
     // Read on both sides, so that a pause of the process is not taken for a step.
-    const after = steadyNow();
+    const after = this.local.steadyNow();
     if (wall - after > this.offsetMs + STEP_MS || wall - before < this.offsetMs - STEP_MS) this.set(wall - after);
   }
 

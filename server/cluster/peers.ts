@@ -1,20 +1,15 @@
-import { connectivityState, type MethodDefinition } from '@grpc/grpc-js';
+import type { MethodDefinition } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
 import { WeirError } from '../../core/error.js';
 import { MAX_BATCH } from '../../core/input.js';
 import { type Step, type Verdict, withDraws } from '../../core/limits/step.js';
 import type { Check, ReportRequest, ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
-import {
-  type CatchUp,
-  type ForwardRequest,
-  type ForwardResponse,
-  type Level,
-  PeerServiceClient,
-} from '../../proto/gen/weir/v1/peer.js';
+import type { CatchUp, ForwardRequest, ForwardResponse, Level } from '../../proto/gen/weir/v1/peer.js';
+import type { Clock } from '../../runtime/clock.js';
 import { within } from '../../runtime/deadline.js';
+import { Outbox } from '../../runtime/outbox.js';
 import { decodeVerdicts, encodeBatch, UNKNOWN_RULE } from '../../wire/columns.js';
-import type { Credentials } from '../../wire/credentials.js';
-import { callUnary } from '../../wire/unary.js';
+import type { PeerConnection, PeerTransport } from './peer-transport.js';
 import type { ClusterView } from './view.js';
 
 /** After a call times out, others do not wait for this peer for so long. */
@@ -28,11 +23,10 @@ export type Topic = 'breakers' | 'bans';
 
 export type HandedLevels = Pick<ForwardRequest, 'storedLevels' | 'standbyLevels'>;
 
-/** The reports that will leave in one message. */
-interface Outbox {
-  readonly reports: ReportRequest[];
-  items: number;
-  readonly answer: Promise<ForwardResponse>;
+interface PendingReport {
+  readonly report: ReportRequest;
+  resolve(response: ReportResponse): void;
+  reject(error: unknown): void;
 }
 
 /** A call that was sent, and that the peer may yet carry out. */
@@ -40,36 +34,28 @@ export class LateAnswer extends Error {}
 
 /** Another node. Each method fails quickly if it is away, and the caller then does the owner's work itself. */
 export class Peer {
-  private readonly client: PeerServiceClient;
-  private outbox: Outbox | undefined;
+  private readonly reports: Outbox<PendingReport>;
+  /** The renewals, outcomes and probes in `reports`. */
+  private items = 0;
   private shunnedUntil = 0;
   private warned = false;
 
   constructor(
     private readonly address: string,
+    private readonly connection: PeerConnection,
     private readonly timeoutMs: number,
-    private readonly identity: Credentials,
+    private readonly clock: Clock,
     private readonly log: Logger,
   ) {
-    this.client = new PeerServiceClient(address, identity.credentials(), identity.channelOptions);
-    this.client.getChannel().getConnectivityState(true);
+    this.reports = new Outbox(clock, (pending) => this.sendReports(pending));
   }
 
   /** The reports of one turn of the event loop travel together. */
-  async report(report: ReportRequest): Promise<ReportResponse> {
+  report(report: ReportRequest): Promise<ReportResponse> {
     const items = report.renewals.length + report.outcomes.length + report.probes.length;
-    if (this.outbox === undefined || this.outbox.items + items > MAX_BATCH) {
-      const reports: ReportRequest[] = [];
-      const answer = new Promise(setImmediate).then(() => {
-        if (this.outbox?.reports === reports) this.outbox = undefined;
-        // The owner may itself wait for Redis.
-        return this.forward({ reports }, 1.5 * this.timeoutMs);
-      });
-      this.outbox = { reports, items: 0, answer };
-    }
-    this.outbox.items += items;
-    const index = this.outbox.reports.push(report) - 1;
-    return (await this.outbox.answer).reports[index]!;
+    if (this.items + items > MAX_BATCH) this.reports.flush();
+    this.items += items;
+    return new Promise((resolve, reject) => this.reports.add({ report, resolve, reject }));
   }
 
   /** Decides steps in the peer's memory. */
@@ -102,16 +88,29 @@ export class Peer {
   }
 
   /** Calls a unary method of any of the peer's services. Undefined if it fails. */
-  ask<Request, Response>(
+  async ask<Request, Response>(
     method: MethodDefinition<Request, Response>,
     request: Request,
     timeoutMs: number,
   ): Promise<Response | undefined> {
-    return callUnary(this.client, method, request, this.identity.metadata(), timeoutMs).catch(() => undefined);
+    return this.connection.ask?.(method, request, timeoutMs).catch(() => undefined);
   }
 
   close(): void {
-    this.client.close();
+    this.connection.close();
+  }
+
+  private sendReports(pending: readonly PendingReport[]): void {
+    this.items = 0;
+    // The owner may itself wait for Redis.
+    this.forward({ reports: pending.map(({ report }) => report) }, 1.5 * this.timeoutMs).then(
+      ({ reports }) => {
+        for (const [i, { resolve }] of pending.entries()) resolve(reports[i]!);
+      },
+      (error) => {
+        for (const { reject } of pending) reject(error);
+      },
+    );
   }
 
   private async forward(parts: Partial<ForwardRequest>, timeoutMs: number): Promise<ForwardResponse> {
@@ -125,23 +124,22 @@ export class Peer {
       standbyLevels: [],
       ...parts,
     };
-    const failing = this.client.getChannel().getConnectivityState(true) === connectivityState.TRANSIENT_FAILURE;
     // One call is still sent on a failing connection, so that its cause, such as a wrong certificate, is logged.
-    if ((failing && this.warned) || performance.now() < this.shunnedUntil)
+    if ((this.connection.failing && this.warned) || this.clock.now() < this.shunnedUntil)
       throw new WeirError('unavailable', `${this.address} is away`);
-    const answer = new Promise<ForwardResponse>((resolve, reject) => {
-      const options = { deadline: Date.now() + 10 * timeoutMs };
-      this.client.forward(request, this.identity.metadata(), options, (error, response) => {
-        if (error && !this.warned)
-          this.log.warn({ node: this.address, cause: error.details }, 'cannot forward to a node');
-        this.warned = error !== null;
-        if (error) reject(error);
-        else resolve(response);
-      });
-    });
-    return within(timeoutMs, this.address, answer).catch((error) => {
+    const answer = this.connection.forward(request, 10 * timeoutMs);
+    answer.then(
+      () => {
+        this.warned = false;
+      },
+      ({ message: cause }: Error) => {
+        if (!this.warned) this.log.warn({ node: this.address, cause }, 'cannot forward to a node');
+        this.warned = true;
+      },
+    );
+    return within(timeoutMs, this.address, answer, this.clock).catch((error) => {
       if (!(error instanceof WeirError)) throw error;
-      this.shunnedUntil = performance.now() + SHUN_MS;
+      this.shunnedUntil = this.clock.now() + SHUN_MS;
       throw new LateAnswer(error.message);
     });
   }
@@ -150,7 +148,7 @@ export class Peer {
 /** A connection to each other member, opened before it is needed. */
 export class Peers {
   private readonly peers = new Map<string, Peer>();
-  private readonly news: Record<Topic, string[]> = { breakers: [], bans: [] };
+  private readonly news: Record<Topic, Outbox<string>>;
   private readonly follow = (): void => {
     for (const [id, peer] of this.peers) {
       if (this.view.members.has(id)) continue;
@@ -158,7 +156,9 @@ export class Peers {
       this.peers.delete(id);
     }
     for (const { id, address } of this.view.others) {
-      if (!this.peers.has(id)) this.peers.set(id, new Peer(address, this.timeoutMs, this.identity(), this.log));
+      if (this.peers.has(id)) continue;
+      const connection = this.transport.connect(address);
+      this.peers.set(id, new Peer(address, connection, this.timeoutMs, this.view.localClock, this.log));
     }
   };
 
@@ -166,8 +166,15 @@ export class Peers {
     private readonly view: ClusterView,
     private readonly timeoutMs: number,
     private readonly log: Logger,
-    private readonly identity: () => Credentials,
+    private readonly transport: PeerTransport,
   ) {
+    const outboxFor = (topic: Topic): Outbox<string> => {
+      const tellAll = (records: string[]): void => {
+        for (const peer of this.peers.values()) peer.tell(topic, records);
+      };
+      return new Outbox(view.localClock, tellAll, MAX_BATCH);
+    };
+    this.news = { breakers: outboxFor('breakers'), bans: outboxFor('bans') };
     view.on('members', this.follow);
   }
 
@@ -196,7 +203,7 @@ export class Peers {
   /** Gives levels to any other node. False if none takes them. */
   async handOver(levels: Partial<HandedLevels>): Promise<boolean> {
     const all = [...this.peers.values()];
-    const first = Math.floor(Math.random() * all.length);
+    const first = Math.floor(this.view.localClock.random() * all.length);
     for (const peer of [...all.slice(first), ...all.slice(0, first)]) {
       try {
         await peer.handOver(levels);
@@ -213,21 +220,15 @@ export class Peers {
 
   /** Opens new connections, with this node's certificates as they are now. */
   reconnect(): void {
-    for (const peer of this.peers.values()) setTimeout(() => peer.close(), 10 * this.timeoutMs).unref();
+    for (const peer of this.peers.values())
+      this.view.localClock.after(10 * this.timeoutMs, () => peer.close()).keepAlive(false);
     this.peers.clear();
     this.follow();
   }
 
   /** Sends a record to every other node. */
   tell(topic: Topic, record: string): void {
-    const news = this.news[topic];
-    if (this.peers.size === 0 || news.push(record) > 1) return;
-    setImmediate(() => {
-      while (news.length > 0) {
-        const records = news.splice(0, MAX_BATCH);
-        for (const peer of this.peers.values()) peer.tell(topic, records);
-      }
-    });
+    if (this.peers.size > 0) this.news[topic].add(record);
   }
 
   close(): void {

@@ -1,8 +1,7 @@
 import { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
 import { counterId } from '../../core/limits/step.js';
-import { steadyNow } from '../../runtime/clock.js';
-import type { ClusterClock } from './clock.js';
+import type { Timer } from '../../runtime/clock.js';
 import type { Coordination } from './coordination.js';
 import type { Peers, Topic } from './peers.js';
 import { decodeRecord, encodeRecord } from './records.js';
@@ -10,13 +9,6 @@ import { Room } from './room.js';
 import type { ClusterView } from './view.js';
 
 const SWEEP_MS = 1000;
-
-const clocks = new WeakMap<object, ClusterClock>();
-
-/** The time by the clock of the board that holds this record. */
-export function nowFor(record: object): number {
-  return clocks.get(record)?.now() ?? steadyNow();
-}
 
 interface Row<R> {
   record: R;
@@ -37,7 +29,7 @@ export abstract class ReplicatedMap<R extends { readonly key: string }> extends 
   protected readonly rows = new Map<string, Row<R>>();
   protected readonly room = new Room(() => this.rules());
   private readonly unreadable = new Set<string>();
-  private readonly sweeper = setInterval(() => this.sweep(), SWEEP_MS).unref();
+  private readonly sweeper: Timer;
 
   /** The topic is also the records' folder in etcd. */
   constructor(
@@ -48,6 +40,7 @@ export abstract class ReplicatedMap<R extends { readonly key: string }> extends 
     protected readonly log: Logger,
   ) {
     super();
+    this.sweeper = view.localClock.every(SWEEP_MS, () => this.sweep());
     coordination.on('change', (key) => key.startsWith(`${topic}/`) && this.read(key));
     view.clock.on('step', (byMs) => this.redateAll(byMs));
   }
@@ -87,7 +80,7 @@ export abstract class ReplicatedMap<R extends { readonly key: string }> extends 
 
   /** Lets the writes under way finish. */
   async close(): Promise<void> {
-    clearInterval(this.sweeper);
+    this.sweeper.cancel();
     await Promise.all([...this.rows.values()].map((row) => row.saving));
   }
 
@@ -101,7 +94,6 @@ export abstract class ReplicatedMap<R extends { readonly key: string }> extends 
       const before = row.record;
       const record = row.ours ? this.redate(before, byMs) : undefined;
       if (record) {
-        clocks.set(record, this.view.clock);
         row.record = record;
         this.peers.tell(this.topic, encodeRecord(record));
       }
@@ -116,7 +108,6 @@ export abstract class ReplicatedMap<R extends { readonly key: string }> extends 
     const before = known?.record;
     const row = Object.assign(known ?? { stored: undefined, saving: undefined }, { record, ours });
     this.rows.set(id, row);
-    clocks.set(record, this.view.clock);
     if (!known) this.room.count(this.ruleOf(record), record.key, 1);
     if (before === undefined || this.isNews(record, before)) this.emit('change', record, ours, before);
     return row;

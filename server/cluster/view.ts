@@ -3,7 +3,7 @@ import type { Logger } from 'pino';
 import type { Fleet } from '../../core/limits/outage-share.js';
 import { Rules, type RulesDocument } from '../../core/rules/rules.js';
 import { shardOf } from '../../core/sharding/shards.js';
-import { steadyNow } from '../../runtime/clock.js';
+import { type Clock, systemClock } from '../../runtime/clock.js';
 import type { EnvoyConfig } from '../config/envoy/config.js';
 import { Domains } from '../config/envoy/domains.js';
 import { ClusterClock } from './clock.js';
@@ -28,6 +28,7 @@ import {
 
 /** The cluster as this node last saw it. It is all in memory, so no decision waits for etcd. */
 export class ClusterView extends EventEmitter<{ rules: []; members: []; change: [] }> {
+  /** The time that nodes agree on, for the records that they share. */
   readonly clock: ClusterClock;
   readonly members = new Map<string, Member>();
   leader: string | undefined;
@@ -59,9 +60,11 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     private readonly coordination: Coordination,
     private readonly log: Logger,
     envoy?: EnvoyConfig,
+    /** This node's own time, timers and chance. */
+    readonly localClock: Clock = systemClock,
   ) {
     super();
-    this.clock = new ClusterClock(!this.alone);
+    this.clock = new ClusterClock(!this.alone, localClock);
     this.envoy = envoy && new Domains(envoy);
     this.rules = new Rules(initial, this.envoy?.rules);
     this.rulesRecord = { ...UNNUMBERED, rules: initial };
@@ -112,14 +115,17 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
 
   /** Whether the fleet has this many clients, or lately had: those that move between nodes go uncounted a moment. */
   hadClients(least: number, withinMs: number): boolean {
-    const from = steadyNow() - withinMs;
+    const from = this.localClock.steadyNow() - withinMs;
     return this.fleet().size >= least || this.earlierSizes.some(({ size, until }) => size >= least && until >= from);
   }
 
   /** Call before the fleet's size may change. */
   noteSize(): void {
     const { size } = this.fleet();
-    this.earlierSizes = [...this.earlierSizes.filter((earlier) => earlier.size > size), { size, until: steadyNow() }];
+    this.earlierSizes = [
+      ...this.earlierSizes.filter((earlier) => earlier.size > size),
+      { size, until: this.localClock.steadyNow() },
+    ];
   }
 
   private read(key: string): void {
@@ -138,7 +144,7 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
         this.rules = new Rules(this.rules.document, this.envoy?.rules);
         this.emit('rules');
       } else if (key === SHARD_MAP) {
-        if (this.owners.length > 0) this.ownersChangedAt = steadyNow();
+        if (this.owners.length > 0) this.ownersChangedAt = this.localClock.steadyNow();
         const map = entry && decodeRecord<ShardMap>(key, entry);
         this.owners = map?.owners ?? [];
         this.ownerLostAt = map?.lostAt;

@@ -1,10 +1,10 @@
-import { randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
 import type { RulesDocument } from '../../core/rules/rules.js';
-import { Credentials } from '../../wire/credentials.js';
+import { type Clock, systemClock } from '../../runtime/clock.js';
 import { BanList } from '../bans/ban-list.js';
 import { BreakerStates } from '../breakers/states.js';
 import type { Coordination } from '../cluster/coordination.js';
+import { NO_PEERS, type PeerTransport } from '../cluster/peer-transport.js';
 import { Peers } from '../cluster/peers.js';
 import { ClusterView } from '../cluster/view.js';
 import type { EnvoyConfig } from '../config/envoy/config.js';
@@ -21,9 +21,11 @@ export interface Surroundings {
   /** These two apply until the cluster's own are known. */
   readonly rules?: RulesDocument | undefined;
   readonly envoy?: EnvoyConfig | undefined;
-  /** How long to wait for another node, and what to show it. A lone node needs neither. */
+  /** How long to wait for another node, and how to reach it. A lone node needs neither. */
   readonly peerTimeoutMs?: number;
-  readonly identity?: () => Credentials;
+  readonly peerTransport?: PeerTransport;
+  /** All time, timers and chance come from it. Give `memory` the same. */
+  readonly clock?: Clock;
   readonly observer?: Observer;
   readonly log: Logger;
 }
@@ -31,12 +33,12 @@ export interface Surroundings {
 /** What every node has, whether it listens on ports, is embedded or is simulated. */
 export function assembleEngine(surroundings: Surroundings): { engine: Engine; peers: Peers } {
   const { coordination, memory, redis, rules = {}, envoy, observer = UNOBSERVED, log } = surroundings;
-  const { peerTimeoutMs = 0, identity = () => new Credentials({}) } = surroundings;
-  const view = new ClusterView(randomUUID(), rules, coordination, log, envoy);
+  const { peerTimeoutMs = 0, peerTransport = NO_PEERS, clock = systemClock } = surroundings;
+  const view = new ClusterView(clock.uniqueId(), rules, coordination, log, envoy, clock);
   const followRules = (): void => memory.setLimits((rule, key) => anyRule(view.rules, rule)?.limitFor(key));
   followRules();
   view.on('rules', followRules);
-  const peers = new Peers(view, peerTimeoutMs, log, identity);
+  const peers = new Peers(view, peerTimeoutMs, log, peerTransport);
   const breakerStates = new BreakerStates(view, coordination, peers, log);
   const bans = new BanList(view, coordination, peers, log);
   return { engine: new Engine(view, breakerStates, bans, memory, redis, peers, observer, coordination, log), peers };

@@ -6,7 +6,7 @@ import { counterId, PEEK, type Step, type Store, step, type Verdict } from '../.
 import { type Level, raiseTo } from '../../core/usage/levels.js';
 import type { Batch, ReportRequest, ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
 import { Batcher } from '../../runtime/batcher.js';
-import { type BanList, wireBan } from '../bans/ban-list.js';
+import type { BanList } from '../bans/ban-list.js';
 import { BreakerCoordinator } from '../breakers/coordinator.js';
 import { BreakerGate } from '../breakers/gate.js';
 import type { BreakerStates } from '../breakers/states.js';
@@ -57,8 +57,8 @@ export class Engine implements ProblemSource {
     const failover = redis && new Failover(redis, { view, peers, observer, here, maxKeys }, coordination, log);
     this.failover = failover;
     const direct = failover?.store ?? memory;
-    this.store = redis ? new Batcher((steps) => direct.apply(steps)) : memory;
-    this.leases = new LeaseAllocator(this.store);
+    this.store = redis ? new Batcher((steps) => direct.apply(steps), view.localClock) : memory;
+    this.leases = new LeaseAllocator(this.store, view.localClock);
     this.breakers = new BreakerCoordinator(view, breakerStates, this.store, observer);
     this.reports = new Reports(view, this.store, peers, this.leases, this.breakers, bans, observer, (writeBack) =>
       failover ? failover.writeBack(writeBack) : memory.apply(writeBackRequest(view.rules, writeBack)),
@@ -77,7 +77,7 @@ export class Engine implements ProblemSource {
       failover?.close();
     });
     this.client.trustsChecks = true;
-    bans.on('change', (record) => this.client.bans.follow([wireBan(record)], false));
+    bans.on('change', (record) => this.client.bans.follow([bans.describe(record)], false));
     this.client.setRules(view.rules);
     view.on('rules', () => this.client.setRules(view.rules));
   }
@@ -103,7 +103,7 @@ export class Engine implements ProblemSource {
 
   /** `notAfter` is as in `SyncRequest`. */
   decide(batch: Batch, notAfter: number): Promise<Verdict[]> {
-    const store = notAfter > 0 ? beforeDeadline(this.store, notAfter) : this.store;
+    const store = notAfter > 0 ? beforeDeadline(this.store, notAfter, this.view.localClock) : this.store;
     return this.observer.timed('batch', () =>
       applyBatch(batch, 'client', (rule) => this.view.rules.limits.get(rule), store),
     );

@@ -2,7 +2,7 @@ import { LeasePlan } from '../../core/leases/plan.js';
 import { DECLINED, type Grant, LEASE_LIFETIME_MS, type Renewal } from '../../core/leases/terms.js';
 import { counterId, type Step, type Store } from '../../core/limits/step.js';
 import type { Rules } from '../../core/rules/rules.js';
-import { steadyNow } from '../../runtime/clock.js';
+import { type Clock, systemClock, type Timer } from '../../runtime/clock.js';
 import { LeaseQuota } from './quota.js';
 
 /** Past this, busy keys are decided in the store. */
@@ -23,9 +23,14 @@ function drawsOf(accounts: readonly Account[]): Promise<unknown> {
 export class LeaseAllocator {
   private readonly accounts = new Map<string, Account>();
   private readonly quota = new LeaseQuota();
-  private readonly sweeper = setInterval(() => this.sweep(), LEASE_LIFETIME_MS / 2).unref();
+  private readonly sweeper: Timer;
 
-  constructor(private readonly store: Store) {}
+  constructor(
+    private readonly store: Store,
+    private readonly clock: Clock = systemClock,
+  ) {
+    this.sweeper = clock.every(LEASE_LIFETIME_MS / 2, () => this.sweep());
+  }
 
   get size(): number {
     return this.accounts.size;
@@ -46,11 +51,11 @@ export class LeaseAllocator {
   }
 
   leasesOf(rule: string, key: string): ReturnType<LeasePlan['leases']> {
-    return this.accounts.get(counterId(rule, key))?.plan.leases(steadyNow()) ?? [];
+    return this.accounts.get(counterId(rule, key))?.plan.leases(this.clock.steadyNow()) ?? [];
   }
 
   close(): void {
-    clearInterval(this.sweeper);
+    this.sweeper.cancel();
   }
 
   private async serve(
@@ -59,7 +64,7 @@ export class LeaseAllocator {
     renewals: readonly Renewal[],
     limits: Rules['limits'],
   ): Promise<Grant[]> {
-    let now = steadyNow();
+    let now = this.clock.steadyNow();
     const refunds: Step[] = [];
     const accounts = renewals.map((renewal) => {
       const account = this.accountFor(client, renewal, limits, now);
@@ -71,14 +76,14 @@ export class LeaseAllocator {
     const due = accounts.filter((account) => account !== undefined);
     if (due.some((account) => account.drawing)) {
       await drawsOf(due);
-      now = steadyNow();
+      now = this.clock.steadyNow();
     }
     this.draw(
       due.filter(({ plan, drawing }) => drawing === undefined && plan.wantsDraw(client, now)),
       now,
     );
     await Promise.all([refunded, drawsOf(due)]);
-    now = steadyNow();
+    now = this.clock.steadyNow();
     return accounts.map((account) => account?.plan.collect(client, now) ?? DECLINED);
   }
 
@@ -119,7 +124,7 @@ export class LeaseAllocator {
   }
 
   private sweep(): void {
-    const now = steadyNow();
+    const now = this.clock.steadyNow();
     this.quota.expire(now);
     const refunds: Step[] = [];
     for (const [id, { plan }] of this.accounts) {

@@ -1,3 +1,5 @@
+import { type Clock, systemClock } from '../../runtime/clock.js';
+
 /** Below this, a delay is a stall of the machine and refusing would not shorten it. */
 const FEW_REQUESTS = 64;
 
@@ -16,6 +18,7 @@ export class EventLoopLag {
   constructor(
     private readonly budgetMs: number,
     private readonly fewBefore: number = FEW_REQUESTS,
+    private readonly clock: Clock = systemClock,
   ) {}
 
   /** Counts a request. True if this turn and the last have overrun. */
@@ -26,7 +29,7 @@ export class EventLoopLag {
 
   private start(now: number): void {
     // Much of a request's work comes after its turn's callbacks, so a turn lasts until the next, less any rest.
-    const idleMs = performance.nodeTiming.idleTime;
+    const idleMs = this.clock.idleMs();
     const restedMs = idleMs - this.idleMs;
     this.lastMs = now - this.startedAt - restedMs;
     this.lastOverran = this.lastMs > this.budgetMs && this.requests > this.fewBefore && restedMs < this.budgetMs;
@@ -34,7 +37,7 @@ export class EventLoopLag {
     this.idleMs = idleMs;
     this.requests = 0;
     this.ended = false;
-    setImmediate(this.end);
+    this.clock.afterTurn(this.end);
   }
 
   private readonly end = (): void => {

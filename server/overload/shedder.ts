@@ -1,4 +1,5 @@
 import { stackless } from '../../core/error.js';
+import { type Clock, systemClock } from '../../runtime/clock.js';
 import { EventLoopLag } from './event-loop-lag.js';
 
 export const OVERLOADED = 'this node is overloaded; nothing was charged';
@@ -13,13 +14,16 @@ export class Shedder {
   private readonly waiting = new Set<{ readonly since: number }>();
   private checks = 0;
 
-  constructor(readonly budgetMs: number) {
-    this.lag = new EventLoopLag(budgetMs);
+  constructor(
+    readonly budgetMs: number,
+    private readonly clock: Clock = systemClock,
+  ) {
+    this.lag = new EventLoopLag(budgetMs, undefined, clock);
   }
 
   /** Throws if this turn of the event loop and the last have overrun, or if the store has a long queue. */
   admit(): void {
-    const now = performance.now();
+    const now = this.clock.now();
     const busy = this.lag.behind(now);
     const queued = this.checks > FEW_CHECKS && now - this.waiting.values().next().value!.since > this.budgetMs;
     if (!busy && !queued) return;
@@ -30,7 +34,7 @@ export class Shedder {
   /** As `admit`, for a batch of `checks`. */
   async run<T>(checks: number, work: () => Promise<T>): Promise<T> {
     this.admit();
-    const ticket = { since: performance.now() };
+    const ticket = { since: this.clock.now() };
     this.waiting.add(ticket);
     this.checks += checks;
     try {

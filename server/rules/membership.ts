@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import type { RulesDocument } from '../../core/rules/rules.js';
 import { assignShards } from '../../core/sharding/shards.js';
+import type { Timer } from '../../runtime/clock.js';
 import type { Coordination, Write } from '../cluster/coordination.js';
 import { encodeRecord, LEADER, MEMBERS, SHARD_MAP, type ShardMap } from '../cluster/records.js';
 import type { ClusterView } from '../cluster/view.js';
@@ -21,7 +22,7 @@ const IN_FORCE_MS = 2000;
 export class Membership implements ProblemSource {
   readonly files: NodeFiles;
   readonly publisher: Publisher;
-  private readonly timer: NodeJS.Timeout;
+  private readonly timer: Timer;
   private clients = 0;
   private joined = false;
   private working: Promise<void> | undefined;
@@ -38,10 +39,10 @@ export class Membership implements ProblemSource {
     this.files = new NodeFiles(view, coordination, address, log);
     this.publisher = this.files.publisher;
     view.on('change', () => this.reconcile());
-    this.timer = setInterval(() => {
+    this.timer = view.localClock.every(RECHECK_MS, () => {
       this.clients = view.clients;
       this.reconcile();
-    }, RECHECK_MS).unref();
+    });
   }
 
   get leading(): boolean {
@@ -75,7 +76,7 @@ export class Membership implements ProblemSource {
 
   async stop(): Promise<void> {
     this.stopped = true;
-    clearInterval(this.timer);
+    this.timer.cancel();
     await this.working;
   }
 
@@ -103,14 +104,14 @@ export class Membership implements ProblemSource {
     const { view, files } = this;
     return new Promise((resolve) => {
       const end = (): void => {
-        clearTimeout(timer);
+        timer.cancel();
         view.off('change', check);
         resolve();
       };
       const check = (): void => {
         if (!files.rules.pending || this.publisher.fault || view.unreadable.size > 0) end();
       };
-      const timer = setTimeout(end, IN_FORCE_MS);
+      const timer = view.localClock.after(IN_FORCE_MS, end);
       view.on('change', check);
       check();
     });

@@ -70,7 +70,8 @@ export class Rollout {
     if (!connected) this.written = undefined;
     const agree = view.others.every((member) => !hasFile(member, kind) || member.files?.[kind] === file);
     // Not while it is chosen: a node may store its choice of a new file before it says that it has one.
-    if (agree && connected && view.members.has(view.id) && !this.chosen) this.unanimousSince ??= performance.now();
+    if (agree && connected && view.members.has(view.id) && !this.chosen)
+      this.unanimousSince ??= this.view.localClock.now();
     else this.unanimousSince = undefined;
   }
 
@@ -110,7 +111,7 @@ export class Rollout {
     if (place < 0 || this.view.alone) return true;
     // A node that goes from an older file to this one is only catching up, as when a ConfigMap reaches it late.
     if (this.changedFrom !== undefined && !superseded.slice(0, place).includes(this.changedFrom)) return true;
-    return this.unanimousSince !== undefined && performance.now() - this.unanimousSince >= UNANIMOUS_MS;
+    return this.unanimousSince !== undefined && this.view.localClock.now() - this.unanimousSince >= UNANIMOUS_MS;
   }
 }
 

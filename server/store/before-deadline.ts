@@ -1,21 +1,22 @@
 import { stackless } from '../../core/error.js';
 import { forEachCharge, type Step, type Store, undoing, type Verdict } from '../../core/limits/step.js';
+import type { Clock } from '../../runtime/clock.js';
 
 /**
  * The store, for a client that gives up at `notAfter`. It then decides the batch itself and writes back what it admits,
  * so nothing that comes later may stay charged.
  */
-export function beforeDeadline(store: Store, notAfter: number): Store {
+export function beforeDeadline(store: Store, notAfter: number, clock: Clock): Store {
   const late = (): Error => stackless('late', 'the batch could not be answered before its deadline');
   const unlessLate = (steps: readonly Step[], verdicts: Verdict[]): Verdict[] | Promise<never> => {
-    if (performance.now() <= notAfter) return verdicts;
+    if (clock.now() <= notAfter) return verdicts;
     const refunds: Step[] = [];
     forEachCharge(steps, verdicts, (s, _, v) => refunds.push(undoing(s, v)));
     return store.apply(refunds).then(() => Promise.reject(late()));
   };
   return {
     apply: (steps) =>
-      performance.now() > notAfter
+      clock.now() > notAfter
         ? Promise.reject(late())
         : store.apply(steps).then((verdicts) => unlessLate(steps, verdicts)),
   };

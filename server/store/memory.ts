@@ -4,7 +4,7 @@ import { applySteps } from '../../core/limits/apply-steps.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { BoundedTable, KEY_BYTES } from '../../core/limits/memory-table/table.js';
 import { PEEK, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
-import { steadyNow } from '../../runtime/clock.js';
+import { type Clock, systemClock, type Timer } from '../../runtime/clock.js';
 import type { Problem, ProblemSource } from '../support/problem.js';
 
 export const DEFAULT_MAX_KEYS = 2_000_000;
@@ -28,7 +28,8 @@ export interface StoreClock {
 
 export class MemoryStore implements Store, ProblemSource {
   readonly table: BoundedTable;
-  private readonly sweeper: NodeJS.Timeout;
+  private readonly sweeper: Timer;
+  readonly clock: StoreClock;
   private reported = 0;
   private reportedAt = Number.NEGATIVE_INFINITY;
   private seen = 0;
@@ -36,12 +37,14 @@ export class MemoryStore implements Store, ProblemSource {
 
   constructor(
     private readonly maxKeys: number = DEFAULT_MAX_KEYS,
-    readonly clock: StoreClock = { now: steadyNow, graceMs: 0 },
+    storeClock?: StoreClock,
     private readonly log?: Logger,
+    clock: Clock = systemClock,
   ) {
-    this.table = new BoundedTable(maxKeys, clock.graceMs);
+    this.clock = storeClock ?? { now: () => clock.steadyNow(), graceMs: 0 };
+    this.table = new BoundedTable(maxKeys, this.clock.graceMs);
     // New keys sweep as they arrive; this frees memory once they stop.
-    this.sweeper = setInterval(() => this.sweep(), SWEEP_MS).unref();
+    this.sweeper = clock.every(SWEEP_MS, () => this.sweep());
   }
 
   async apply(steps: readonly Step[]): Promise<Verdict[]> {
@@ -70,7 +73,7 @@ export class MemoryStore implements Store, ProblemSource {
   }
 
   close(): void {
-    clearInterval(this.sweeper);
+    this.sweeper.cancel();
   }
 
   private noteEvictions(now: number): void {

@@ -1,7 +1,13 @@
-import type { ServerDuplexStream } from '@grpc/grpc-js';
 import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import type { Clock } from '../../runtime/clock.js';
+import type { SyncEnd } from '../../wire/transport.js';
 
-export type SyncCall = ServerDuplexStream<SyncRequest, SyncResponse>;
+/** The node's end of a stream. A transport that can make its client wait has `pause` and `resume`. */
+export interface NodeEnd extends SyncEnd<SyncResponse> {
+  pause?(): void;
+  resume?(): void;
+}
+
 export type Fields = Partial<SyncResponse>;
 
 export interface Host {
@@ -23,23 +29,33 @@ export class Session {
   private backlog = 0;
   private unread = 0;
   private behind = false;
+  private open = true;
   private ending = false;
   private nudges = 0;
   private nudgeAt = 0;
   fleet = '';
 
   constructor(
-    private readonly call: SyncCall,
+    private readonly stream: NodeEnd,
     private readonly host: Host,
-  ) {
-    call.on('data', (request: SyncRequest) => this.serve(request));
-    call.on('end', () => this.end());
+    private readonly clock: Clock,
+  ) {}
+
+  async serve(request: SyncRequest): Promise<void> {
+    if (!this.open) return;
+    if (++this.backlog >= MAX_BACKLOG) this.stream.pause?.();
+    this.write(await this.host.answer(request));
+  }
+
+  /** The stream has ended, so nothing more is served or written. */
+  closed(): void {
+    this.open = false;
   }
 
   /** Ends the stream once its requests are answered. */
   end(): void {
     this.ending = true;
-    if (this.backlog === 0) this.call.end();
+    if (this.backlog === 0) this.close();
   }
 
   push(fields: Fields): void {
@@ -62,14 +78,14 @@ export class Session {
     this.nudges = this.nudgeAt = 0;
   }
 
-  private async serve(request: SyncRequest): Promise<void> {
-    if (!this.call.writable) return;
-    if (++this.backlog >= MAX_BACKLOG) this.call.pause();
-    this.write(await this.host.answer(request));
+  private close(): void {
+    if (!this.open) return;
+    this.open = false;
+    this.stream.close();
   }
 
   private write(fields: Fields): void {
-    if (!this.call.writable) return;
+    if (!this.open) return;
     const blank = {
       id: 0,
       rules: '',
@@ -79,16 +95,16 @@ export class Session {
       complete: false,
       breakers: [],
       bans: [],
-      time: performance.now(),
+      time: this.clock.now(),
     };
-    this.call.write(Object.assign(blank, fields), () => {
+    this.stream.write(Object.assign(blank, fields), () => {
       if (fields.id === undefined && --this.unread === 0 && this.behind) {
         this.behind = false;
         this.fleet = '';
         this.push(this.host.state());
       }
-      if (--this.backlog < MAX_BACKLOG / 2) this.call.resume();
-      if (this.ending && this.backlog === 0) this.call.end();
+      if (--this.backlog < MAX_BACKLOG / 2) this.stream.resume?.();
+      if (this.ending && this.backlog === 0) this.close();
     });
   }
 }

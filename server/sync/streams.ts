@@ -1,16 +1,18 @@
 import type { Logger } from 'pino';
 import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
-import type { SyncRequest } from '../../proto/gen/weir/v1/limiter.js';
+import type { BreakerState, SyncRequest } from '../../proto/gen/weir/v1/limiter.js';
+import type { Timer } from '../../runtime/clock.js';
+import { Outbox } from '../../runtime/outbox.js';
 import { encodeVerdicts } from '../../wire/columns.js';
-import { wireBan } from '../bans/ban-list.js';
-import { wireState } from '../breakers/states.js';
+import type { SyncListener } from '../../wire/transport.js';
+import type { Caller } from '../access/caller.js';
 import type { BanRecord, BreakerRecord } from '../cluster/records.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { Engine } from '../engine/engine.js';
 import type { Shedder } from '../overload/shedder.js';
-import { publicError } from '../transport/auth-interceptor.js';
-import { type Fields, type Host, Session, type SyncCall } from './session.js';
+import { publicError } from '../support/public-error.js';
+import { type Fields, type Host, type NodeEnd, Session } from './session.js';
 
 const MAX_STREAMS = 10_000;
 export const MAX_STREAMS_A_CONNECTION = 1000;
@@ -22,15 +24,10 @@ const TOLERANCE = 1.1;
 export class Streams implements Host {
   private readonly sessions = new Set<Session>();
   private readonly byConnection = new Map<string, number>();
-  private readonly timer = setInterval(() => {
-    this.pushFleet();
-    this.spread();
-  }, FLEET_PUSH_MS).unref();
+  private readonly timer: Timer;
   private members = 0;
   private rules: string;
   private draining = false;
-  private readonly turned: BreakerRecord[] = [];
-  private readonly banned: BanRecord[] = [];
 
   constructor(
     private readonly view: ClusterView,
@@ -41,13 +38,20 @@ export class Streams implements Host {
     this.rules = JSON.stringify(view.rules.document);
     view.on('rules', () => {
       this.rules = JSON.stringify(view.rules.document);
-      for (const session of this.sessions) session.push({ rules: this.rules, rulesRevision: view.rulesRevision });
+      this.pushToAll({ rules: this.rules, rulesRevision: view.rulesRevision });
     });
-    engine.bans.on('change', (record) => {
-      if (this.banned.push(record) === 1) setImmediate(() => this.pushBans());
-    });
-    engine.breakerStates.on('change', (record) => {
-      if (this.turned.push(record) === 1) setImmediate(() => this.pushBreakers());
+    const clock = view.localClock;
+    const bans = new Outbox<BanRecord>(clock, (records) =>
+      this.pushToAll({ bans: records.map((record) => engine.bans.describe(record)) }),
+    );
+    const breakers = new Outbox<BreakerRecord>(clock, (records) =>
+      this.pushToAll({ breakers: this.describe(records) }),
+    );
+    engine.bans.on('change', (record) => bans.add(record));
+    engine.breakerStates.on('change', (record) => breakers.add(record));
+    this.timer = clock.every(FLEET_PUSH_MS, () => {
+      this.pushFleet();
+      this.spread();
     });
   }
 
@@ -55,36 +59,37 @@ export class Streams implements Host {
     return this.sessions.size;
   }
 
-  /** Throws if this node takes no more streams. */
-  accept(call: SyncCall): void {
-    const peer = call.getPeer();
-    const onConnection = this.byConnection.get(peer) ?? 0;
+  /** Writes the first push, and returns the listener for the stream's events. Throws if this node takes no more streams. */
+  accept(end: NodeEnd, caller: Caller): Required<SyncListener<SyncRequest>> {
+    const { address } = caller;
+    const onConnection = this.byConnection.get(address) ?? 0;
     if (this.draining) throw new WeirError('unavailable', 'this node is shutting down');
     if (this.size >= MAX_STREAMS || onConnection >= MAX_STREAMS_A_CONNECTION) {
       const most = `${MAX_STREAMS} streams, and ${MAX_STREAMS_A_CONNECTION} on one connection`;
       throw new WeirError('overloaded', `a node takes at most ${most}`);
     }
     const crowded = this.size >= (this.uneven ? Math.floor(this.share) : this.share);
-    const session = new Session(call, this);
+    const session = new Session(end, this, this.view.localClock);
     this.sessions.add(session);
-    this.byConnection.set(peer, onConnection + 1);
+    this.byConnection.set(address, onConnection + 1);
     this.view.clients = this.size;
     const leave = (): void => {
+      session.closed();
       if (!this.sessions.delete(session)) return;
-      const left = this.byConnection.get(peer)! - 1;
-      if (left > 0) this.byConnection.set(peer, left);
-      else this.byConnection.delete(peer);
+      const left = this.byConnection.get(address)! - 1;
+      if (left > 0) this.byConnection.set(address, left);
+      else this.byConnection.delete(address);
       this.view.noteSize();
       this.view.clients = this.size;
     };
-    call.on('cancelled', leave).on('close', leave);
     const { size, index } = this.view.fleet();
     session.push({ ...this.state(), fleet: { size, index: index + this.size - 1 }, crowded });
+    return { message: (request) => void session.serve(request), finished: () => session.end(), closed: leave };
   }
 
   state(): Fields {
     const { rulesRevision, current } = this.view;
-    const breakers = this.engine.breakerStates.records.map(wireState);
+    const breakers = this.describe(this.engine.breakerStates.records);
     return {
       rules: this.rules,
       rulesRevision,
@@ -109,15 +114,15 @@ export class Streams implements Host {
   }
 
   pushReset(rule: string, key: string): void {
-    for (const session of this.sessions) session.push({ resetKey: { rule, key } });
+    this.pushToAll({ resetKey: { rule, key } });
   }
 
   /** Asks every client to move to another node, and takes no new ones. */
   drain(): void {
     this.draining = true;
     // The clients that leave are not gone, so those still here keep the fleet's size as it was.
-    clearInterval(this.timer);
-    for (const session of this.sessions) session.push({ move: true });
+    this.timer.cancel();
+    this.pushToAll({ move: true });
   }
 
   end(): void {
@@ -141,7 +146,7 @@ export class Streams implements Host {
     if (members.size > this.members) for (const session of this.sessions) session.forgetNudges();
     this.members = members.size;
     if (!current) return;
-    const now = performance.now();
+    const now = this.view.localClock.now();
     const most = this.uneven ? Math.floor(this.share) : Math.ceil(this.share * TOLERANCE);
     let left = Math.ceil((this.size - most) / 4);
     for (const session of this.sessions) {
@@ -150,14 +155,12 @@ export class Streams implements Host {
     }
   }
 
-  private pushBreakers(): void {
-    const breakers = this.turned.splice(0).map(wireState);
-    for (const session of this.sessions) session.push({ breakers });
+  private describe(records: readonly BreakerRecord[]): BreakerState[] {
+    return records.map((record) => this.engine.breakerStates.describe(record, record.state));
   }
 
-  private pushBans(): void {
-    const bans = this.banned.splice(0).map(wireBan);
-    for (const session of this.sessions) session.push({ bans });
+  private pushToAll(fields: Fields): void {
+    for (const session of this.sessions) session.push(fields);
   }
 
   private pushFleet(): void {

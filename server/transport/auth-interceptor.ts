@@ -1,7 +1,8 @@
 import { type handleUnaryCall, type Metadata, type ServerUnaryCall, type StatusObject, status } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
-import { type ErrorCode, WeirError } from '../../core/error.js';
+import type { ErrorCode } from '../../core/error.js';
 import type { Access, Role } from '../access/access.js';
+import { publicError } from '../support/public-error.js';
 
 const STATUS: Partial<Record<ErrorCode, status>> = {
   'invalid-argument': status.INVALID_ARGUMENT,
@@ -15,14 +16,6 @@ const STATUS: Partial<Record<ErrorCode, status>> = {
   overloaded: status.RESOURCE_EXHAUSTED,
   closed: status.UNAVAILABLE,
 };
-
-/** What a caller may be told of an error. Anything but a WeirError is a bug, and goes to the log alone. */
-export function publicError(error: unknown, log: Logger): WeirError {
-  if (error instanceof WeirError) return error;
-  // Its other fields may hold a URL or a command's arguments, and so a password.
-  log.error({ cause: error instanceof Error ? error.stack : String(error) }, 'a request failed');
-  return new WeirError('unavailable', 'the node failed to handle this request; see its log');
-}
 
 export function statusOf(error: unknown, log: Logger): Partial<StatusObject> {
   const { code, message } = publicError(error, log);

@@ -9,11 +9,13 @@ import { answerForward } from '../../server/engine/forward.js';
 import { Shedder } from '../../server/overload/shedder.js';
 import { Membership } from '../../server/rules/membership.js';
 import { MemoryStore } from '../../server/store/memory.js';
-import type { SyncCall } from '../../server/sync/session.js';
 import { Streams } from '../../server/sync/streams.js';
+import { grpcPeerTransport } from '../../server/transport/grpc/peers.js';
+import { acceptSync } from '../../server/transport/grpc/sync.js';
+import { Credentials } from '../../wire/credentials.js';
 import { Etcd, EtcdLink } from './etcd.js';
 import { world } from './globals.js';
-import { type Listener, listeners } from './network.js';
+import { type Listener, listeners, type SyncCall } from './network.js';
 import { Redis, STORE_TIMEOUT_MS } from './redis.js';
 import { Process } from './world.js';
 
@@ -43,6 +45,7 @@ export class Node implements Listener {
       redis: redis.connect(),
       rules,
       peerTimeoutMs: STORE_TIMEOUT_MS,
+      peerTransport: grpcPeerTransport(() => new Credentials({})),
       log,
     }).engine;
     this.view = this.engine.view;
@@ -59,11 +62,11 @@ export class Node implements Listener {
   }
 
   accept(call: SyncCall): void {
-    this.streams.accept(call);
+    acceptSync(this.streams, call, { name: 'client', role: 'client', address: call.getPeer() });
   }
 
   forward(request: ForwardRequest): Promise<ForwardResponse> {
-    return answerForward(this.engine, request);
+    return answerForward(this.engine, request, { name: 'node', role: 'admin', address: 'simulated' });
   }
 }
 

@@ -1,12 +1,13 @@
 // Stands in for gRPC's transport, so that the shipped Link, Stream, Session and Peer run on it unchanged.
 import { EventEmitter } from 'node:events';
-import { Client, connectivityState } from '@grpc/grpc-js';
+import { Client, connectivityState, type ServerDuplexStream } from '@grpc/grpc-js';
 import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 import { type ForwardRequest, type ForwardResponse, PeerServiceClient } from '../../proto/gen/weir/v1/peer.js';
-import type { SyncCall } from '../../server/sync/session.js';
 import { CHANNEL_OPTIONS } from '../../wire/channel.js';
 import { world } from './globals.js';
 import type { Process } from './world.js';
+
+export type SyncCall = ServerDuplexStream<SyncRequest, SyncResponse>;
 
 export interface Listener {
   readonly process: Process;
@@ -140,7 +141,8 @@ Object.assign(Client.prototype, {
 type Answer = (error: unknown, response?: ForwardResponse) => void;
 
 Object.assign(PeerServiceClient.prototype, {
-  forward(this: Client, request: ForwardRequest, _metadata: unknown, _options: unknown, answer: Answer) {
+  makeUnaryRequest(this: Client, ...args: unknown[]) {
+    const [request, answer] = [args[3] as ForwardRequest, args[6] as Answer];
     const listener = listeners.get(addressOf(this))!;
     const [here, there] = [world.current, listener.process];
     if (here.cutFromPeers + there.cutFromPeers > 0) return;

@@ -51,7 +51,7 @@ export class ExpiryKeeper extends EventEmitter<{ slowed: [rule: Rule] }> impleme
   }
 
   tick(): void {
-    const now = performance.now();
+    const now = this.view.localClock.now();
     if (this.slowed.size === 0 || this.working || now < this.dueAt) return;
     if (this.view.leader === this.view.id) this.extend();
     else if (now - this.changedAt > TAKEOVER_MS) this.slowed.clear();
@@ -59,11 +59,11 @@ export class ExpiryKeeper extends EventEmitter<{ slowed: [rule: Rule] }> impleme
 
   private add(name: string): void {
     this.slowed.add(name);
-    this.changedAt = this.dueAt = performance.now();
+    this.changedAt = this.dueAt = this.view.localClock.now();
   }
 
   private async extend(): Promise<void> {
-    const startedAt = performance.now();
+    const startedAt = this.view.localClock.now();
     this.working = true;
     try {
       for await (const ids of this.redis.scan()) {
@@ -78,7 +78,7 @@ export class ExpiryKeeper extends EventEmitter<{ slowed: [rule: Rule] }> impleme
       if (this.problems.length === 0) this.log.warn({ cause }, 'cannot extend counters; will try again');
       const text = `Counters may expire before their changed rules say, since Redis refused to extend them: ${cause}`;
       this.problems = [{ kind: 'counter-expiry', text }];
-      this.dueAt = performance.now() + SPREAD_MS;
+      this.dueAt = this.view.localClock.now() + SPREAD_MS;
     }
     this.working = false;
   }

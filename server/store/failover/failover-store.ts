@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { WeirError } from '../../../core/error.js';
 import { tokensIn } from '../../../core/leases/terms.js';
 import { isBucket, type Limit } from '../../../core/limits/limit.js';
@@ -8,6 +7,7 @@ import { Backlog } from '../../../core/usage/backlog.js';
 import { Levels, raiseTo } from '../../../core/usage/levels.js';
 import type { PendingWriteBack, Refund } from '../../../core/usage/write-back.js';
 import { WriteBackQueue } from '../../../core/usage/write-back-queue.js';
+import type { Clock } from '../../../runtime/clock.js';
 import type { Peers } from '../../cluster/peers.js';
 import type { ClusterView } from '../../cluster/view.js';
 import type { Observer } from '../../support/observer.js';
@@ -56,22 +56,26 @@ export class FailoverStore implements Store {
   private readonly calls: NumberedCalls;
   private readonly doubts: Doubt[] = [];
   /** When a probe last found decisions going to Redis. */
-  private answeredAt = performance.now();
+  private answeredAt: number;
+  private readonly clock: Clock;
 
   constructor(
     partition: Partition,
     private readonly parts: FailoverParts,
   ) {
     const { maxKeys, peers, here, timeoutMs, view } = parts;
+    this.clock = view.localClock;
+    this.answeredAt = this.clock.now();
     this.levels = new Levels(maxKeys);
-    this.standby = new Standby(this.levels, maxKeys, peers, here);
-    this.calls = new NumberedCalls(partition, timeoutMs, () => {
+    this.standby = new Standby(this.levels, maxKeys, peers, here, this.clock);
+    const onLoss = (): void => {
       this.lost = true;
       this.live = false;
-    });
+    };
+    this.calls = new NumberedCalls(partition, timeoutMs, onLoss, this.clock);
     this.writeBacks = new WriteBackQueue(maxKeys, {
-      now: () => performance.now(),
-      newId: randomUUID,
+      now: () => this.clock.now(),
+      newId: () => this.clock.uniqueId(),
       deliver: async (writeBack) => {
         // A level that is restored afterwards would hide these admissions.
         if (this.lost) throw new WeirError('unavailable', 'Redis has lost data');
@@ -129,13 +133,13 @@ export class FailoverStore implements Store {
   /** Runs the real script, and learns what became of the calls that got no answer. */
   async probe(): Promise<void> {
     const doubts = [...this.doubts];
-    const sentAt = performance.now();
+    const sentAt = this.clock.now();
     const probe = await this.calls.probe();
     if (this.live) this.answeredAt = sentAt;
     if (probe === undefined) return;
     const { clock, firstRun, lastRun, empty } = probe;
     this.lost ||= empty && this.unconfirmed;
-    this.parts.view.clock.follow(clock, performance.now() - sentAt);
+    this.parts.view.clock.follow(clock, this.clock.now() - sentAt);
     for (const doubt of doubts) this.resolve(doubt, doubt.sequence >= firstRun && doubt.sequence <= lastRun);
   }
 
@@ -152,7 +156,7 @@ export class FailoverStore implements Store {
 
   /** A write-back tells little of a bucket that was busy and refilling throughout, and Redis would give it a new burst. */
   async raiseBuckets(): Promise<void> {
-    const outageMs = performance.now() - this.answeredAt;
+    const outageMs = this.clock.now() - this.answeredAt;
     const refilled = (limit: Limit): boolean => tokensIn(limit, outageMs) >= limit.capacity * REFILLED_PART;
     await this.raise(this.standby.heard, (limit) => isBucket(limit.algorithm) && refilled(limit));
   }
@@ -170,7 +174,7 @@ export class FailoverStore implements Store {
   }
 
   revise(rule: Rule): void {
-    const now = performance.now();
+    const now = this.clock.now();
     this.standby.heard.revise(rule, now);
     if (this.levels.revise(rule, now) && !this.live) this.unconfirmed = true;
   }
@@ -181,7 +185,7 @@ export class FailoverStore implements Store {
   }
 
   sweep(count: number): void {
-    const now = performance.now();
+    const now = this.clock.now();
     for (const kept of [this.levels, this.standby.heard, this.writeBacks.backlog]) kept.sweep(now, count);
   }
 
@@ -189,7 +193,7 @@ export class FailoverStore implements Store {
     const verdicts = await this.standby.apply(steps);
     if (doubt?.ran) return verdicts;
     const backlog = doubt && doubt.ran === undefined ? doubt.backlog : this.writeBacks.backlog;
-    const now = performance.now();
+    const now = this.clock.now();
     const refunds = doubt && doubt.ran === undefined ? doubt.refunds : [];
     forEachCharge(steps, verdicts, ({ limit, key, operation, chargedAt }, tokens) => {
       if (tokens > 0) return backlog.add(limit, key, tokens, now);
@@ -206,7 +210,7 @@ export class FailoverStore implements Store {
 
   private keep(refunds: Refund[]): void {
     if (refunds.length > 0 && !this.writeBacks.full)
-      this.writeBacks.add({ id: randomUUID(), admitted: [], refunds, at: 0 });
+      this.writeBacks.add({ id: this.clock.uniqueId(), admitted: [], refunds, at: 0 });
   }
 
   private hurry(): void {
@@ -224,7 +228,7 @@ export class FailoverStore implements Store {
 
   /** False if some steps have no verdict. */
   private remember(steps: readonly Step[], verdicts: readonly (Verdict | undefined)[]): verdicts is Verdict[] {
-    const now = performance.now();
+    const now = this.clock.now();
     let whole = true;
     for (let i = 0; i < steps.length; i++) {
       const v = verdicts[i];
@@ -245,7 +249,7 @@ export class FailoverStore implements Store {
   }
 
   private async raise(levels: Levels, wanted: (limit: Limit) => boolean): Promise<void> {
-    for (const page of levels.pages(() => performance.now())) {
+    for (const page of levels.pages(() => this.clock.now())) {
       const steps = page.flatMap((level) => {
         const limit = anyRule(this.parts.view.rules, level.rule)?.limitFor(level.key);
         return limit && wanted(limit) ? [raiseTo(limit, level)] : [];

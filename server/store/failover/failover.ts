@@ -3,6 +3,7 @@ import { counterId, type Store } from '../../../core/limits/step.js';
 import type { Level } from '../../../core/usage/levels.js';
 import type { PendingWriteBack, WriteBack } from '../../../core/usage/write-back.js';
 import type { CatchUp } from '../../../proto/gen/weir/v1/peer.js';
+import type { Clock, Timer } from '../../../runtime/clock.js';
 import type { Coordination } from '../../cluster/coordination.js';
 import type { HandedLevels } from '../../cluster/peers.js';
 import type { Problem, ProblemSource } from '../../support/problem.js';
@@ -28,7 +29,8 @@ export class Failover implements ProblemSource {
   private readonly recoveries: readonly Recovery[];
   private readonly handover: Handover;
   private readonly expiry: ExpiryKeeper;
-  private timer: NodeJS.Timeout | undefined;
+  private readonly clock: Clock;
+  private timer: Timer | undefined;
   private lostAt = Number.NEGATIVE_INFINITY;
   private overflowedAt = Number.NEGATIVE_INFINITY;
   private evictions = 0;
@@ -41,9 +43,10 @@ export class Failover implements ProblemSource {
     private readonly log: Logger,
   ) {
     const { partitions, timeoutMs } = redis;
+    this.clock = parts.view.localClock;
     const each = { ...parts, timeoutMs, maxKeys: Math.ceil(parts.maxKeys / partitions.length) };
     this.stores = partitions.map((partition) => new FailoverStore(partition, each));
-    this.recoveries = this.stores.map((store, i) => new Recovery(store, i, parts.peers, () => this.lost()));
+    this.recoveries = this.stores.map((store, i) => new Recovery(store, i, parts.peers, () => this.lost(), this.clock));
     this.store = overPartitions(this.stores);
     this.handover = new Handover(parts.view, coordination, log);
     this.expiry = new ExpiryKeeper(parts.view, redis, log, async (steps) => {
@@ -57,7 +60,7 @@ export class Failover implements ProblemSource {
   }
 
   get problems(): Problem[] {
-    const now = performance.now();
+    const now = this.clock.now();
     const problems: Problem[] = [];
     if (now - this.lostAt < SHOWN_MS) {
       const text =
@@ -76,11 +79,11 @@ export class Failover implements ProblemSource {
     this.expiry.start();
     this.adopt();
     await Promise.all(this.recoveries.map((recovery) => recovery.tick()));
-    this.timer = setInterval(() => this.tick(), TICK_MS).unref();
+    this.timer = this.clock.every(TICK_MS, () => this.tick());
   }
 
   async writeBack(writeBack: WriteBack): Promise<void> {
-    await Promise.all(this.split({ ...writeBack, at: performance.now() }).map(([store, part]) => store.takeOver(part)));
+    await Promise.all(this.split({ ...writeBack, at: this.clock.now() }).map(([store, part]) => store.takeOver(part)));
   }
 
   levelOf(rule: string, key: string): Level | undefined {
@@ -97,7 +100,7 @@ export class Failover implements ProblemSource {
 
   /** Takes the levels of a node that is leaving. */
   learn({ storedLevels, standbyLevels }: HandedLevels): void {
-    const now = performance.now();
+    const now = this.clock.now();
     const learn = (level: Level, stored: boolean): void => {
       const limit = anyRule(this.parts.view.rules, level.rule)?.limitFor(level.key);
       const store = this.storeOf(level.rule, level.key);
@@ -111,11 +114,11 @@ export class Failover implements ProblemSource {
 
   /** Gives the other nodes the levels that this one knows. */
   async handOverLevels(): Promise<void> {
-    const endAt = performance.now() + HAND_OVER_MS;
+    const endAt = this.clock.now() + HAND_OVER_MS;
     for (const kind of ['standbyLevels', 'storedLevels'] as const) {
       for (const { standby, levels } of this.stores) {
-        for (const page of (kind === 'storedLevels' ? levels : standby.heard).pages(() => performance.now())) {
-          if (performance.now() > endAt || !(await this.parts.peers.handOver({ [kind]: page }))) return;
+        for (const page of (kind === 'storedLevels' ? levels : standby.heard).pages(() => this.clock.now())) {
+          if (this.clock.now() > endAt || !(await this.parts.peers.handOver({ [kind]: page }))) return;
         }
       }
     }
@@ -129,7 +132,7 @@ export class Failover implements ProblemSource {
   }
 
   close(): void {
-    clearInterval(this.timer);
+    this.timer?.cancel();
   }
 
   private storeOf(rule: string, key: string): FailoverStore {
@@ -154,7 +157,7 @@ export class Failover implements ProblemSource {
     this.adopt();
     if (this.stores.every((store) => store.live)) this.expiry.tick();
     const evictions = this.stores.reduce((sum, store) => sum + store.writeBacks.backlog.evictions, 0);
-    if (evictions > this.evictions) [this.evictions, this.overflowedAt] = [evictions, performance.now()];
+    if (evictions > this.evictions) [this.evictions, this.overflowedAt] = [evictions, this.clock.now()];
   }
 
   /** Takes on the write-backs of nodes that have left. */
@@ -163,7 +166,7 @@ export class Failover implements ProblemSource {
   }
 
   private lost(): void {
-    const now = performance.now();
+    const now = this.clock.now();
     // The partitions of a cluster find it out one after another.
     if (now - this.lostAt > 1000) this.log.warn('Redis lost data; restoring the usage that this node knows');
     this.lostAt = now;

@@ -28,7 +28,7 @@ export class Handover {
   }
 
   async leave(writeBacks: PendingWriteBack[]): Promise<void> {
-    const offsetMs = this.view.clock.now() - performance.now();
+    const offsetMs = this.view.clock.now() - this.view.localClock.now();
     const held = new Set([...this.coordination.entries.keys()].map((key) => key.split('/')[1]));
     const own = writeBacks.filter(({ id }) => !held.has(encodeURIComponent(id)));
     try {
@@ -53,7 +53,9 @@ export class Handover {
       if (entry === undefined) continue;
       try {
         const record = decodeRecord<BacklogRecord>(key, entry);
-        adopt({ ...record, at: performance.now() - (this.view.clock.now() - record.at) }).then(() => this.delete(key));
+        adopt({ ...record, at: this.view.localClock.now() - (this.view.clock.now() - record.at) }).then(() =>
+          this.delete(key),
+        );
       } catch (error) {
         this.log.error({ key, cause: (error as Error).message }, 'cannot read a stored record; leaving it as it is');
       }
@@ -62,7 +64,7 @@ export class Handover {
 
   private delete(key: string): void {
     // While it stays, a new node would charge it again once Redis has forgotten its id.
-    const retry = (): unknown => setTimeout(() => this.delete(key), 1000).unref();
+    const retry = (): unknown => this.view.localClock.after(1000, () => this.delete(key)).keepAlive(false);
     if (this.coordination.entries.has(key)) this.coordination.write({ key, value: undefined }).catch(retry);
   }
 }

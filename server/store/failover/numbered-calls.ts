@@ -1,4 +1,5 @@
 import { BACKDATE, counterId, join, requestEnd, type Step, type Verdict } from '../../../core/limits/step.js';
+import type { Clock } from '../../../runtime/clock.js';
 import { NotRun, type Partition, type Probe, type Stamp, Unreadable } from '../partition.js';
 
 /** The call with this number got no answer. The next probe tells whether it ran. */
@@ -25,11 +26,12 @@ export class NumberedCalls {
     private readonly partition: Partition,
     private readonly timeoutMs: number,
     private readonly onLoss: () => void,
+    private readonly clock: Clock,
   ) {}
 
   /** A step has no verdict if its request names a counter that cannot be read. Such a request is not charged. */
   send(steps: readonly Step[], patient: boolean = false, fenced: boolean = !patient): Promise<(Verdict | undefined)[]> {
-    const sentAt = performance.now();
+    const sentAt = this.clock.now();
     const stamp = this.stamp(fenced ? sentAt + this.offsetMs + this.timeoutMs : Number.POSITIVE_INFINITY);
     return this.partition.send(steps, stamp, patient).then(
       ({ verdicts, stamped }) => {
@@ -46,7 +48,7 @@ export class NumberedCalls {
   }
 
   async probe(): Promise<Probe | undefined> {
-    const sentAt = performance.now();
+    const sentAt = this.clock.now();
     const stamp = this.stamp(Number.POSITIVE_INFINITY);
     const probe = await this.partition.probe(stamp).catch((error: Error) => {
       throw this.failure(stamp, error);
@@ -59,9 +61,9 @@ export class NumberedCalls {
     return { sequence: ++this.sequence, confirmed: this.confirmed, notAfter };
   }
 
-  private confirm({ sequence }: Stamp, clock: number, sentAt: number): void {
+  private confirm({ sequence }: Stamp, storeTime: number, sentAt: number): void {
     this.confirmed = Math.max(this.confirmed, sequence);
-    this.offsetMs = clock - sentAt;
+    this.offsetMs = storeTime - sentAt;
   }
 
   private failure({ sequence }: Stamp, error: Error): Error {

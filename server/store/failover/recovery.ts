@@ -1,4 +1,5 @@
 import { pause } from '../../../runtime/cancel.js';
+import type { Clock } from '../../../runtime/clock.js';
 import type { Peers } from '../../cluster/peers.js';
 import type { FailoverStore } from './failover-store.js';
 
@@ -22,12 +23,13 @@ export class Recovery {
     private readonly partition: number,
     private readonly peers: Pick<Peers, 'catchUp'>,
     private readonly onLoss: () => void,
+    private readonly clock: Clock,
   ) {}
 
   /** Call often. It never rejects. */
   tick(): Promise<void> {
     const { store } = this;
-    if (store.live && performance.now() - this.probedAt < PROBE_MS) return Promise.resolve();
+    if (store.live && this.clock.now() - this.probedAt < PROBE_MS) return Promise.resolve();
     this.running ??= this.run()
       .catch(() => store.fail())
       .finally(() => {
@@ -38,7 +40,11 @@ export class Recovery {
 
   /** Does this node's part of a stage, for a node that waits. False if Redis is not back here in time. */
   async catchUp(writeBack: boolean): Promise<boolean> {
-    for (const endAt = performance.now() + CATCH_UP_MS; performance.now() < endAt; await pause(RETRY_MS, undefined)) {
+    for (
+      const endAt = this.clock.now() + CATCH_UP_MS;
+      this.clock.now() < endAt;
+      await pause(RETRY_MS, undefined, this.clock)
+    ) {
       try {
         await this.check();
         if (writeBack) await this.store.writeBacks.flush();
@@ -75,7 +81,7 @@ export class Recovery {
 
   private async probeAndRestore(): Promise<void> {
     const { store } = this;
-    this.probedAt = performance.now();
+    this.probedAt = this.clock.now();
     await store.probe().catch((error) => (store.lost ? store.probe() : Promise.reject(error)));
     if (store.lost) this.onLoss();
     if (store.lost || store.unconfirmed) await store.restore();

@@ -1,5 +1,6 @@
 import { counterId, type Step, type Store, type Verdict } from '../../../core/limits/step.js';
 import { type Level, Levels, levelOf } from '../../../core/usage/levels.js';
+import type { Clock } from '../../../runtime/clock.js';
 import type { Peer, Peers } from '../../cluster/peers.js';
 import { SplitStore } from '../split.js';
 
@@ -20,6 +21,7 @@ export class Standby {
     private readonly maxKeys: number,
     private readonly peers: Pick<Peers, 'ownerOf' | 'recall'>,
     private readonly here: DecideHere,
+    private readonly clock: Clock,
   ) {
     this.heard = new Levels(maxKeys);
   }
@@ -45,7 +47,7 @@ export class Standby {
   /** Undefined if the key has no usage that this node knows of, or none that `asker` has not taken. */
   levelOf(rule: string, key: string, asker?: object): Level | undefined {
     const heard = this.heard.get(rule, key) ?? this.stored.get(rule, key);
-    return heard && (!asker || heard.takenBy !== asker) ? levelOf(key, heard, performance.now()) : undefined;
+    return heard && (!asker || heard.takenBy !== asker) ? levelOf(key, heard, this.clock.now()) : undefined;
   }
 
   /** Call when Redis has all the usage again. */
@@ -61,7 +63,7 @@ export class Standby {
     const taker = owner ?? this;
     const levels = [...recalled, ...steps.flatMap(({ limit, key }) => this.levelOf(limit.rule, key, taker) ?? [])];
     const verdicts = await (owner ? owner.apply(steps, levels) : this.here(steps, levels));
-    const now = performance.now();
+    const now = this.clock.now();
     for (const [i, s] of steps.entries()) this.heard.remember(s, verdicts[i]!, now, taker);
     return verdicts;
   }

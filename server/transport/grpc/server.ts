@@ -24,6 +24,7 @@ import type { Streams } from '../../sync/streams.js';
 import { AuthInterceptor, statusOf } from '../auth-interceptor.js';
 import { addEnvoyService, ENVOY_HEALTH_NAMES, SHOULD_RATE_LIMIT_PATH } from './envoy.js';
 import { reflection } from './reflection.js';
+import { acceptSync } from './sync.js';
 
 const HEALTH_NAMES: string[] = ['', 'weir.v1.LimiterService', ...ENVOY_HEALTH_NAMES];
 /** Holds a full batch of the longest keys. */
@@ -56,8 +57,7 @@ function limiterService(
     }),
     sync: (call) => {
       try {
-        auth.check(call);
-        streams.accept(call);
+        acceptSync(streams, call, { name: auth.check(call), role: 'client', address: call.getPeer() });
       } catch (error) {
         call.emit('error', statusOf(error, auth.log));
       }
@@ -70,7 +70,9 @@ function peerService(engine: Engine, local: LocalAdmin, auth: AuthInterceptor): 
     describe: auth.unary(() => ({ node: local.describe() })),
     listLeases: auth.unary((request) => local.listLeases(request)),
     forget: auth.unary((request) => local.forget(request)),
-    forward: auth.unary((request) => answerForward(engine, request)),
+    forward: auth.unary((request, call, name) =>
+      answerForward(engine, request, { name, role: 'admin', address: call.getPeer() }),
+    ),
   };
 }
 

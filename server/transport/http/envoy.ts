@@ -2,7 +2,7 @@ import { bodyLimit } from 'hono/body-limit';
 import type { Logger } from 'pino';
 import { RateLimitResponse_Code as Code } from '../../../proto/gen/envoy/service/ratelimit/v3/rls.js';
 import type { EnvoyService } from '../../envoy/service.js';
-import { publicError } from '../auth-interceptor.js';
+import { publicError } from '../../support/public-error.js';
 import { requestFromJson, responseToJson } from './envoy-json.js';
 import { noWebPages } from './guards.js';
 import type { Routes } from './server.js';

@@ -10,7 +10,7 @@ import { acquire } from '../../engine/acquire.js';
 import type { Engine } from '../../engine/engine.js';
 import { checkBreakerNames } from '../../engine/report-input.js';
 import type { Shedder } from '../../overload/shedder.js';
-import { publicError } from '../auth-interceptor.js';
+import { publicError } from '../../support/public-error.js';
 import { descriptors, readJson, writeJson } from '../descriptors.js';
 import { noWebPages } from './guards.js';
 import type { Routes } from './server.js';
