@@ -3,9 +3,11 @@ import { checkAmount, checkFunction, checkOptionNames, invalid, MAX_WAIT_MS } fr
 import type { OnFailure } from '../core/limits/limit.js';
 import { Rules, type RulesDocument } from '../core/rules/rules.js';
 import { DEFAULT_PORT, splitHostPort } from '../core/text/host-port.js';
-import type { SyncResponse } from '../proto/gen/weir/v1/limiter.js';
+import { type Clock, systemClock } from '../runtime/clock.js';
 import { within } from '../runtime/deadline.js';
 import { type CredentialOptions, Credentials } from '../wire/credentials.js';
+import { grpcTransport } from '../wire/grpc-transport.js';
+import type { Transport } from '../wire/transport.js';
 import { tokenAlarm } from './connection/alarm.js';
 import { Link } from './connection/link.js';
 import { Client, type Weir } from './weir.js';
@@ -36,52 +38,77 @@ function parseAddresses(target: string | readonly string[]): string[] {
   return parts.map((part) => withPort(typeof part === 'string' ? part.trim() : ''));
 }
 
+function checkOptions(options: ConnectOptions): void {
+  checkOptionNames(options, OPTIONS);
+  const { deadlineMs, connectTimeoutMs, onFailure, onError } = options;
+  if (onError !== undefined) checkFunction(onError, 'onError');
+  if (deadlineMs !== undefined) checkAmount(deadlineMs, 'deadlineMs', MAX_WAIT_MS);
+  if (connectTimeoutMs !== undefined) checkAmount(connectTimeoutMs, 'connectTimeoutMs', MAX_WAIT_MS);
+  if (onFailure !== undefined && !['local', 'allow', 'deny'].includes(onFailure)) {
+    throw invalid(`onFailure must be local, allow or deny, not ${quote(onFailure)}`);
+  }
+}
+
 /**
  * Connects to a cluster, given some of its nodes (`host:port,host:port`) or one DNS name for them.
  * An outage is no error: the client then follows `onFailure` until a node answers. A refused token is one.
  */
 export async function connect(target: string | readonly string[], options: ConnectOptions = {}): Promise<Weir> {
-  checkOptionNames(options, OPTIONS);
-  const { deadlineMs = 250, connectTimeoutMs = 2000, onFailure = 'allow', onError } = options;
-  if (onError !== undefined) checkFunction(onError, 'onError');
-  checkAmount(deadlineMs, 'deadlineMs', MAX_WAIT_MS);
-  checkAmount(connectTimeoutMs, 'connectTimeoutMs', MAX_WAIT_MS);
-  if (!['local', 'allow', 'deny'].includes(onFailure)) {
-    throw invalid(`onFailure must be local, allow or deny, not ${quote(onFailure)}`);
-  }
+  checkOptions(options);
   const addresses = parseAddresses(target);
   // The schema is slow to load, and most clients never need it.
-  const standIn = options.rules && (await import('../core/rules/schema/document.js')).checkRules(options.rules);
+  const rules = options.rules && (await import('../core/rules/schema/document.js')).checkRules(options.rules);
+  const transport = grpcTransport(new Credentials(options));
+  const { client, ready } = openClient(addresses, { ...options, rules }, { clock: systemClock, transport });
+  await ready;
+  return client;
+}
 
-  let rules = '';
+/** As `ConnectOptions`, and already checked. */
+export interface ClientOptions extends Omit<ConnectOptions, keyof CredentialOptions | 'rules'> {
+  rules?: RulesDocument | undefined;
+}
+
+export interface OpenedClient {
+  /** It serves at once, and follows `onFailure` until a node's first message. */
+  readonly client: Client;
+  /** Resolves at that message, or after `connectTimeoutMs`. If the token is refused, it rejects and closes the client. */
+  readonly ready: Promise<void>;
+}
+
+/** Starts a client on any clock and transport. Not public: it is what `connect`, `embed` and the simulation share. */
+export function openClient(
+  addresses: readonly string[],
+  { deadlineMs = 250, connectTimeoutMs = 2000, onFailure = 'allow', rules, onError }: ClientOptions,
+  { clock, transport }: { readonly clock: Clock; readonly transport: Transport },
+): OpenedClient {
   let contact = (_denial?: WeirError): void => {};
   const contacted = new Promise<WeirError | undefined>((resolve) => {
     contact = resolve;
   });
   let onDenied: (error: WeirError) => void = contact;
-  const follow = (push: SyncResponse): void => {
-    contact();
-    if (push.fleet) client.setFleet(push.fleet);
-    if (push.rules !== '' && push.rules !== rules) {
-      rules = push.rules;
-      client.setRules(new Rules(JSON.parse(rules)));
-    }
-    client.breakers.follow(push.breakers, push.complete);
-    client.bans.follow(push.bans, push.complete);
-    if (push.resetKey) client.wasReset(push.resetKey.rule, push.resetKey.key);
-  };
-  const link = new Link(addresses, new Credentials(options), deadlineMs, { push: follow, denied: (e) => onDenied(e) });
-  const client = new Client(link, onFailure, () => link.close());
-  if (standIn) client.setRules(new Rules(standIn), false);
+  const link = new Link(addresses, transport, clock, deadlineMs, {
+    push: (push) => {
+      contact();
+      client.follow(push);
+    },
+    denied: (error) => onDenied(error),
+  });
+  const client = new Client(link, onFailure, () => link.close(), clock);
+  if (rules) client.setRules(new Rules(rules), false);
   link.find();
-  const denial = await within(connectTimeoutMs, 'the cluster', contacted).catch(() => link.denial);
-  if (denial) {
-    await client.close();
-    throw denial;
-  }
-  onDenied = tokenAlarm(onError);
-  // A wrong address or certificate looks like an outage, and must not pass unseen.
-  if (link.down)
-    process.emitWarning(`no Weir node answers yet: ${link.lastError?.message ?? addresses}`, 'WeirWarning');
-  return client;
+
+  const awaitContact = async (): Promise<void> => {
+    const denial = await within(connectTimeoutMs, 'the cluster', contacted, clock).catch(() => link.denial);
+    if (denial) {
+      await client.close();
+      throw denial;
+    }
+    onDenied = tokenAlarm(onError, clock);
+    // A wrong address or certificate looks like an outage, and must not pass unseen.
+    if (link.down && !client.closed) {
+      process.emitWarning(`no Weir node answers yet: ${link.lastError?.message ?? addresses}`, 'WeirWarning');
+    }
+  };
+  return { client, ready: awaitContact() };
 }

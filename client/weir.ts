@@ -3,8 +3,9 @@ import { WeirError } from '../core/error.js';
 import { checkFunction, checkOptionNames, invalid } from '../core/input.js';
 import type { Decision } from '../core/limits/decision.js';
 import type { OnFailure } from '../core/limits/limit.js';
-import type { Fleet } from '../core/limits/outage-share.js';
-import type { Rules } from '../core/rules/rules.js';
+import { Rules } from '../core/rules/rules.js';
+import type { SyncResponse } from '../proto/gen/weir/v1/limiter.js';
+import { type Clock, systemClock } from '../runtime/clock.js';
 import { Breakers } from './breakers/breakers.js';
 import type { Transition } from './breakers/local-breaker.js';
 import type { Upstream } from './connection/upstream.js';
@@ -83,7 +84,7 @@ export interface Weir {
   close(): Promise<void>;
 }
 
-/** `Weir` over any upstream. Whoever connects it passes on what the cluster pushes. */
+/** `Weir` over any upstream. Whoever connects it gives `follow` what the cluster pushes. */
 export class Client implements Weir {
   private readonly limiter: Limiter;
   private readonly settlements: Settlements;
@@ -93,7 +94,9 @@ export class Client implements Weir {
   readonly bans: Bans;
   private readonly gateway: Gate;
   private readonly dependencies: Dependencies;
-  private readonly system: SystemGuard = new SystemGuard();
+  private readonly system: SystemGuard;
+  /** The last rules that were pushed, as they came. */
+  private pushedRules = '';
   private closing: Promise<void> | undefined;
   /** In a node, whose own code makes the checks and may add fields to them. */
   trustsChecks = false;
@@ -102,32 +105,46 @@ export class Client implements Weir {
     upstream: Upstream,
     beforeContact: OnFailure | undefined,
     private readonly disconnect: () => void | Promise<void>,
+    readonly clock: Clock = systemClock,
   ) {
-    this.limiter = new Limiter(upstream, beforeContact);
+    this.limiter = new Limiter(upstream, beforeContact, clock);
     const refunded = this.refunded.bind(this);
-    this.settlements = new Settlements(this.limiter, refunded);
-    this.permits = new Permits(upstream, this.limiter, refunded);
-    this.queues = new WaitQueues(this.limiter, this.settlements);
-    this.dependencies = new Dependencies(beforeContact);
-    this.breakers = new Breakers(upstream);
-    this.bans = new Bans(upstream, refunded);
-    this.gateway = new Gate(this.limiter, this.settlements, this.permits, this.bans, beforeContact);
+    this.settlements = new Settlements(this.limiter, refunded, clock);
+    this.permits = new Permits(upstream, this.limiter, refunded, clock);
+    this.queues = new WaitQueues(this.limiter, this.settlements, clock);
+    this.dependencies = new Dependencies(beforeContact, clock);
+    this.breakers = new Breakers(upstream, clock);
+    this.bans = new Bans(upstream, refunded, clock);
+    this.gateway = new Gate(this.limiter, this.settlements, this.permits, this.bans, beforeContact, clock);
+    this.system = new SystemGuard(clock);
   }
 
   get closed(): boolean {
     return this.closing !== undefined;
   }
 
+  /** Applies what a node pushes. All of the cluster's state reaches a client here. */
+  follow({ fleet, rules, breakers = [], bans = [], complete = false, resetKey }: Partial<SyncResponse>): void {
+    if (fleet) this.limiter.fleet = fleet;
+    if (rules && rules !== this.pushedRules) {
+      this.pushedRules = rules;
+      this.setRules(new Rules(JSON.parse(rules)));
+    }
+    this.breakers.follow(breakers, complete);
+    this.bans.follow(bans, complete);
+    if (resetKey) {
+      this.limiter.forgetUsage(resetKey.rule, resetKey.key);
+      this.refunded(resetKey.rule, resetKey.key);
+    }
+  }
+
+  /** `final` is false for rules that stand in until the first contact. */
   setRules(rules: Rules, final: boolean = true): void {
     this.limiter.setRules(rules, final);
     this.breakers.setRules(rules);
     this.gateway.setRules(rules, final);
     this.system.change(rules.document.system);
     this.dependencies.setRules(rules, final);
-  }
-
-  setFleet(fleet: Fleet): void {
-    this.limiter.fleet = fleet;
   }
 
   acquire(rule: string, key: string = '', options?: AcquireOptions): Promise<Decision> {
@@ -227,12 +244,6 @@ export class Client implements Weir {
   refunded(rule: string, key: string): void {
     this.limiter.forgetRefusal(rule, key);
     this.queues.wake(rule, key);
-  }
-
-  /** An operator has given a key its full allowance back. */
-  wasReset(rule: string, key: string): void {
-    this.limiter.forgetUsage(rule, key);
-    this.refunded(rule, key);
   }
 
   close(): Promise<void> {

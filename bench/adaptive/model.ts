@@ -1,5 +1,7 @@
 // The shipped bulkhead in front of a modelled dependency, on a virtual clock.
+
 import { Bulkhead, type Slot } from '../../client/protect/bulkhead.js';
+import { systemClock } from '../../runtime/clock.js';
 import { percentile } from '../rows.js';
 
 /** The time that one call takes, over the mean. */
@@ -42,7 +44,9 @@ export function simulate(phases: Phase[], shape: keyof typeof SHAPES, clients: n
   let now = 1e6 * random();
   // Clients' clocks differ by a few milliseconds.
   const skews = Array.from({ length: clients }, () => 10 * random());
-  const bulkheads = skews.map((skew) => new Bulkhead({ adaptive: true }, () => now + skew));
+  const bulkheads = skews.map(
+    (skew) => new Bulkhead({ adaptive: true }, { ...systemClock, steadyNow: () => now + skew }),
+  );
   const waiting: { slot: Slot; client: number; since: number }[] = [];
   /** The next to end is last. */
   const running: { slot: Slot; client: number; since: number; workMs: number; end: number }[] = [];

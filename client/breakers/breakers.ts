@@ -4,6 +4,7 @@ import { surplus } from '../../core/breakers/surplus.js';
 import { checkKey } from '../../core/input.js';
 import type { Rules } from '../../core/rules/rules.js';
 import type { BreakerState } from '../../proto/gen/weir/v1/limiter.js';
+import { type Clock, systemClock, type Timer } from '../../runtime/clock.js';
 import type { Upstream } from '../connection/upstream.js';
 import { type Family, LocalBreaker, type Transition } from './local-breaker.js';
 import { Reporter } from './reporter.js';
@@ -19,13 +20,17 @@ export class Breakers {
   private readonly families = new Map<string, FamilyWithKeys>();
   private readonly listeners = new Set<(transition: Transition) => void>();
   private readonly reporter: Reporter;
-  private readonly sweeper = setInterval(() => this.sweep(), FORGET_MS).unref();
+  private readonly sweeper: Timer;
   private rules: ReadonlyMap<string, BreakerRule> = new Map();
   private size = 0;
   private fullAt = MAX_BREAKER_KEYS;
 
-  constructor(upstream: Upstream) {
-    this.reporter = new Reporter(upstream);
+  constructor(
+    upstream: Upstream,
+    private readonly clock: Clock = systemClock,
+  ) {
+    this.reporter = new Reporter(upstream, clock);
+    this.sweeper = clock.every(FORGET_MS, () => this.sweep());
   }
 
   setRules({ breakers }: Rules): void {
@@ -63,12 +68,12 @@ export class Breakers {
   }
 
   close(): Promise<void> {
-    clearInterval(this.sweeper);
+    this.sweeper?.cancel();
     return this.reporter.close();
   }
 
   private restartKeys(name: string): void {
-    const now = performance.now();
+    const now = this.clock.now();
     for (const breaker of this.families.get(name)!.keys.values()) breaker.restart(now);
   }
 
@@ -86,7 +91,7 @@ export class Breakers {
       },
     };
     this.families.set(name, family);
-    const breaker = new LocalBreaker(family, key);
+    const breaker = new LocalBreaker(family, key, this.clock);
     family.keys.set(key, breaker);
     this.size++;
     return breaker;

@@ -3,6 +3,7 @@ import { Breaker, type Outcome } from '../../core/breakers/breaker.js';
 import type { BreakerRule } from '../../core/breakers/rule.js';
 import { CLOSED, isForced, rampShare, type State, type StateName } from '../../core/breakers/state.js';
 import type { BreakerState, Outcomes } from '../../proto/gen/weir/v1/limiter.js';
+import type { Clock } from '../../runtime/clock.js';
 import type { Reporter } from './reporter.js';
 import { Unreported } from './unreported.js';
 
@@ -51,7 +52,7 @@ export class LocalBreaker {
   used = true;
   /** No longer among the client's breakers, so whoever kept it must get it again. */
   forgotten = false;
-  readonly unreported = new Unreported();
+  readonly unreported: Unreported;
   private fleet: State = CLOSED;
   /** The fleet's `since` on a node's clock; in `fleet` it is on ours. */
   private version = 0;
@@ -66,7 +67,7 @@ export class LocalBreaker {
   private unrecorded = 0;
   /** The window has failures but too few calls to judge, so no success may wait. */
   private successMayTrip = false;
-  private chance = Math.random();
+  private chance: number;
   private ownProbes = 0;
   private probesAsked = 0;
   private askAgainAt = 0;
@@ -74,7 +75,10 @@ export class LocalBreaker {
   constructor(
     private readonly family: Family,
     readonly key: string,
+    private readonly clock: Clock,
   ) {
+    this.unreported = new Unreported(clock);
+    this.chance = clock.random();
     this.own = new Breaker(family.rule);
     this.pass = this.newPass();
     this.announced = this.state.name;
@@ -105,7 +109,7 @@ export class LocalBreaker {
   get block(): Block | undefined {
     if (this.passesAll) return undefined;
     const { state } = this;
-    const now = performance.now();
+    const now = this.clock.now();
     const waits =
       state === this.fleet && state.name === 'half-open' && !this.family.reporter.down && now < this.askAgainAt;
     return waits ? blocked(this.askAgainAt - now) : blockOf(state, this.rule, now);
@@ -115,7 +119,7 @@ export class LocalBreaker {
   enter(): Pass | Block | Promise<Pass | Block> {
     this.used = true;
     if (this.passesAll) return this.pass;
-    const now = performance.now();
+    const now = this.clock.now();
     const followsFleet = this.heldByFleet && !this.family.reporter.down;
     if (!followsFleet && this.own.state.name !== 'closed') this.own.review(now);
     this.refresh(now);
@@ -140,7 +144,7 @@ export class LocalBreaker {
     if (version === this.version || (version < this.version && !evenIfOlder)) return false;
     this.version = version;
     if (version === 0 && this.fleet.name === 'closed') return false;
-    const now = performance.now();
+    const now = this.clock.now();
     // A node that knows no state may have lost it. That is no recovery, so this client stays open and probes alone.
     const lost = version === 0 && !isForced(this.fleet);
     this.fleet = told && version > 0 ? localState(told, now) : { ...CLOSED };
@@ -181,7 +185,7 @@ export class LocalBreaker {
         if (own !== this.own.state) return;
         const succeeded = outcome === 'success';
         if (succeeded && !slow && !this.successMayTrip) this.unrecorded++;
-        else this.recordOwn(Number(succeeded), Number(!succeeded), Number(slow), performance.now());
+        else this.recordOwn(Number(succeeded), Number(!succeeded), Number(slow), this.clock.now());
       },
     };
   }
@@ -215,9 +219,9 @@ export class LocalBreaker {
     if (!own.startProbe(probe, SELF, now)) return this.refuse(blocked(SOON_MS));
     const end = (outcome: Outcome, slow: boolean): void => {
       if (outcome !== 'ignored' && fleet === this.fleet) this.report(outcome, slow);
-      own.endProbe(probe, period, SELF, slow && outcome === 'success' ? 'failure' : outcome, performance.now());
+      own.endProbe(probe, period, SELF, slow && outcome === 'success' ? 'failure' : outcome, this.clock.now());
       if (own.state.since !== period) this.pass = this.newPass();
-      this.refresh(performance.now());
+      this.refresh(this.clock.now());
     };
     return { allowed: true, probe: true, end };
   }
@@ -245,7 +249,7 @@ export class LocalBreaker {
       }
       if (this.fleet.name === 'closed' || reporter.down) return this.enter();
       const retryAfterMs = probe?.retryAfterMs ?? SOON_MS;
-      this.askAgainAt = performance.now() + Math.min(SOON_MS, retryAfterMs);
+      this.askAgainAt = this.clock.now() + Math.min(SOON_MS, retryAfterMs);
       return this.refuse(blocked(retryAfterMs));
     });
   }

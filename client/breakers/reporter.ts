@@ -2,6 +2,8 @@ import type { Outcome } from '../../core/breakers/breaker.js';
 import { REPORT_MS } from '../../core/breakers/outcome-window.js';
 import { MAX_BATCH } from '../../core/input.js';
 import { type BreakerId, Outcomes, type Probe } from '../../proto/gen/weir/v1/limiter.js';
+import type { Clock, Timer } from '../../runtime/clock.js';
+import { Outbox } from '../../runtime/outbox.js';
 import type { Upstream } from '../connection/upstream.js';
 import type { LocalBreaker } from './local-breaker.js';
 
@@ -13,12 +15,18 @@ const EARLY_EVERY_MS = 500;
 export class Reporter {
   private readonly due = new Set<LocalBreaker>();
   private readonly sending = new Set<Promise<unknown>>();
-  private timer: NodeJS.Timeout | undefined;
-  private turn: NodeJS.Immediate | undefined;
+  private timer: Timer | undefined;
+  /** Holds one item while a report is to leave at the end of this turn. */
+  private readonly outbox: Outbox<void>;
   private sentAt = Number.NEGATIVE_INFINITY;
   private earlyFrom = Number.NEGATIVE_INFINITY;
 
-  constructor(private readonly upstream: Upstream) {}
+  constructor(
+    private readonly upstream: Upstream,
+    private readonly clock: Clock,
+  ) {
+    this.outbox = new Outbox(clock, () => this.sendDue());
+  }
 
   get down(): boolean {
     return this.upstream.down;
@@ -28,20 +36,20 @@ export class Reporter {
   note(breaker: LocalBreaker, urgent: boolean): void {
     breaker.unreported.noted = true;
     this.due.add(breaker);
-    if (this.turn || (this.timer && !urgent)) return;
-    const now = performance.now();
+    if (this.outbox.size > 0 || (this.timer && !urgent)) return;
+    const now = this.clock.now();
     if (now - this.sentAt >= REPORT_MS) {
       this.hurry();
     } else if (urgent && now >= this.earlyFrom) {
       this.earlyFrom = Math.max(this.earlyFrom, now - EARLY_REPORTS * EARLY_EVERY_MS) + EARLY_EVERY_MS;
       this.hurry();
     } else {
-      this.timer ??= setTimeout(() => this.flush(), this.sentAt + REPORT_MS - now).unref();
+      this.timer ??= this.clock.after(this.sentAt + REPORT_MS - now, () => this.hurry()).keepAlive(false);
     }
   }
 
   hurry(): void {
-    this.turn ??= setImmediate(() => this.flush());
+    if (this.outbox.size === 0) this.outbox.add();
   }
 
   /** Undefined if the cluster did not answer. */
@@ -57,15 +65,15 @@ export class Reporter {
   }
 
   async close(): Promise<void> {
-    this.flush();
+    this.hurry();
+    this.outbox.flush();
     await Promise.all(this.sending);
   }
 
-  private flush(): void {
-    clearTimeout(this.timer);
-    clearImmediate(this.turn);
-    this.timer = this.turn = undefined;
-    this.sentAt = performance.now();
+  private sendDue(): void {
+    this.timer?.cancel();
+    this.timer = undefined;
+    this.sentAt = this.clock.now();
     const due = [...this.due];
     this.due.clear();
     const outcomes = due.map((breaker) => breaker.takeOutcomes(this.sentAt));

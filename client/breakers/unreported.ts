@@ -1,4 +1,5 @@
 import type { BreakerId, Outcomes } from '../../proto/gen/weir/v1/limiter.js';
+import type { Clock } from '../../runtime/clock.js';
 
 /** The outcomes on one key since its last report. */
 export class Unreported {
@@ -12,11 +13,13 @@ export class Unreported {
   private succeededAt = 0;
   private first = true;
 
+  constructor(private readonly clock: Clock) {}
+
   /** True if the owner should hear of it at once: it is bad news, or the first that this client calls here. */
   add(success: boolean, slow: boolean): boolean {
     if (success) {
       // The clock is costly, and where calls are this frequent the time of a recent one will do.
-      if (this.successes < 8 || this.successes % 32 === 0) this.succeededAt = performance.now();
+      if (this.successes < 8 || this.successes % 32 === 0) this.succeededAt = this.clock.now();
       this.successes++;
       this.streak = 0;
     } else {

@@ -1,10 +1,10 @@
-import { randomInt, randomUUID } from 'node:crypto';
 import { WeirError } from '../../core/error.js';
 import { forEachCharge, type Step, type Verdict } from '../../core/limits/step.js';
 import type { ReportResponse, Settlement, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import type { Clock, Timer } from '../../runtime/clock.js';
 import { Deadlines } from '../../runtime/deadline.js';
 import { decodeVerdicts, encodeBatch } from '../../wire/columns.js';
-import type { Credentials } from '../../wire/credentials.js';
+import type { Transport } from '../../wire/transport.js';
 import { type Request, Stream, type StreamEvents } from './stream.js';
 import { type Report, reportSigner, type Upstream } from './upstream.js';
 
@@ -33,7 +33,7 @@ interface Search {
   untried: number;
   /** The present node still serves, so only one that is not crowded will do. */
   choosy: boolean;
-  stagger: NodeJS.Timeout | undefined;
+  stagger: Timer | undefined;
   /** A node turned this client's credentials down. */
   denial?: WeirError;
   readonly done: Promise<void>;
@@ -46,14 +46,14 @@ export class Link implements Upstream {
   private search: Search | undefined;
   private next: number;
   private failures = 0;
-  private retry: NodeJS.Timeout | undefined;
+  private retry: Timer | undefined;
   private suspect = false;
   private closed = false;
   private known = { rules: '', rulesRevision: 0 };
-  private readonly deadlines = new Deadlines();
-  private readonly attemptDeadlines = new Deadlines(false);
+  private readonly deadlines: Deadlines;
+  private readonly attemptDeadlines: Deadlines;
   private readonly timeoutMs: number;
-  private readonly sign = reportSigner(randomUUID());
+  private readonly sign: ReturnType<typeof reportSigner>;
   private readonly events: StreamEvents = {
     push: (stream, message) => this.pushed(stream, message),
     silent: (stream) => {
@@ -71,12 +71,16 @@ export class Link implements Upstream {
 
   constructor(
     private readonly addresses: readonly string[],
-    private readonly identity: Credentials,
+    private readonly transport: Transport,
+    private readonly clock: Clock,
     deadlineMs: number,
     private readonly listener: LinkEvents,
   ) {
     this.timeoutMs = deadlineMs * USABLE_PART;
-    this.next = randomInt(addresses.length);
+    this.next = Math.floor(clock.random() * addresses.length);
+    this.deadlines = new Deadlines(true, clock);
+    this.attemptDeadlines = new Deadlines(false, clock);
+    this.sign = reportSigner(clock.uniqueId());
   }
 
   /** The node that this client talks to. */
@@ -99,7 +103,7 @@ export class Link implements Upstream {
     }
     if (search) return search.done;
     if (this.closed) return Promise.resolve();
-    clearTimeout(this.retry);
+    this.retry?.cancel();
     let finish = (): void => {};
     const done = new Promise<void>((resolve) => {
       finish = resolve;
@@ -116,13 +120,13 @@ export class Link implements Upstream {
   }
 
   async report(report: Report): Promise<ReportResponse> {
-    return (await this.request({ report: this.sign(report) }, performance.now())).report!;
+    return (await this.request({ report: this.sign(report) }, this.clock.now())).report!;
   }
 
   close(): void {
     this.closed = true;
     this.down = true;
-    clearTimeout(this.retry);
+    this.retry?.cancel();
     this.endSearch();
     this.stream?.retire(0);
     this.stream = undefined;
@@ -155,16 +159,17 @@ export class Link implements Upstream {
   }
 
   private attempt(search: Search): void {
-    clearTimeout(search.stagger);
+    search.stagger?.cancel();
     if (search.untried === 0) return;
     search.untried--;
     this.next = (this.next + 1) % this.addresses.length;
-    const stream = new Stream(this.addresses[this.next]!, this.identity, this.deadlines, this.timeoutMs, this.events);
+    const { transport, clock, deadlines, timeoutMs, events } = this;
+    const stream = new Stream(this.addresses[this.next]!, transport, clock, deadlines, timeoutMs, events);
     search.attempts.set(
       stream,
       this.attemptDeadlines.start(ATTEMPT_MS, () => stream.end(new Error('no answer'))),
     );
-    search.stagger = setTimeout(() => this.attempt(search), STAGGER_MS).unref();
+    search.stagger = this.clock.after(STAGGER_MS, () => this.attempt(search)).keepAlive(false);
   }
 
   private pushed(stream: Stream, message: SyncResponse): void {
@@ -227,7 +232,7 @@ export class Link implements Upstream {
     this.down = true;
     silent?.retire(LINGER_MS);
     const ceiling = Math.min(LONGEST_RETRY_MS, FIRST_RETRY_MS * 2 ** this.failures++);
-    this.retry = setTimeout(() => this.find(), (ceiling * (1 + Math.random())) / 2).unref();
+    this.retry = this.clock.after((ceiling * (1 + this.clock.random())) / 2, () => this.find()).keepAlive(false);
     if (denial) this.listener.denied(denial);
   }
 
@@ -235,7 +240,7 @@ export class Link implements Upstream {
     const search = this.search;
     if (search === undefined) return;
     this.search = undefined;
-    clearTimeout(search.stagger);
+    search.stagger?.cancel();
     for (const [stream, cancel] of search.attempts) {
       cancel();
       if (stream !== this.stream) stream.end();

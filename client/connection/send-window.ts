@@ -1,3 +1,5 @@
+import { type Clock, systemClock } from '../../runtime/clock.js';
+
 /** In checks that are unanswered. */
 const WIDEST = 8192;
 const NARROWEST = 512;
@@ -20,12 +22,13 @@ export class SendWindow<T extends { readonly checks: number }> {
   /** Since the queue was last empty: its start, the checks that have left it, its peak, and how long it has grown. */
   private trend = { since: 0, drained: 0, peak: 0, peakAt: 0, growingMs: 0 };
   private measuring = false;
-  /** By `performance.now()`, since `now` stands still while nothing is asked. */
+  /** By `Clock.now`, since `now` stands still while nothing is asked. */
   private overloadedUntil = 0;
 
   constructor(
     private readonly timeoutMs: number,
     private readonly now: () => number,
+    private readonly clock: Clock = systemClock,
   ) {}
 
   get full(): boolean {
@@ -39,7 +42,7 @@ export class SendWindow<T extends { readonly checks: number }> {
 
   /** A batch has been turned away within the last deadline. */
   get overloaded(): boolean {
-    return performance.now() < this.overloadedUntil;
+    return this.clock.now() < this.overloadedUntil;
   }
 
   /** Whether to turn a batch away. That starts once a queue that keeps growing would take half a deadline to drain. */
@@ -50,7 +53,7 @@ export class SendWindow<T extends { readonly checks: number }> {
       const drainMs = (this.queued * (this.now() - since)) / (drained + 1);
       if (growingMs <= this.timeoutMs / 4 || drainMs <= this.timeoutMs / 2) return false;
       // Deciding the whole queue without the node may take long, and that is no sign of calm.
-      setImmediate(this.stayOverloaded);
+      this.clock.afterTurn(this.stayOverloaded);
     }
     this.stayOverloaded();
     return true;
@@ -101,7 +104,7 @@ export class SendWindow<T extends { readonly checks: number }> {
       this.trend = { since, drained: 0, peak: 0, peakAt: since, growingMs: 0 };
     }
     this.queued += checks;
-    if (!this.measuring) setImmediate(this.measure);
+    if (!this.measuring) this.clock.afterTurn(this.measure);
     this.measuring = true;
   }
 
@@ -117,6 +120,6 @@ export class SendWindow<T extends { readonly checks: number }> {
   };
 
   private readonly stayOverloaded = (): void => {
-    this.overloadedUntil = performance.now() + this.timeoutMs;
+    this.overloadedUntil = this.clock.now() + this.timeoutMs;
   };
 }

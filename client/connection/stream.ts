@@ -1,11 +1,8 @@
-import type { Socket } from 'node:net';
-import { Client, type ClientDuplexStream, type ServiceError, status } from '@grpc/grpc-js';
 import { type ErrorCode, stackless, WeirError } from '../../core/error.js';
 import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import type { Clock } from '../../runtime/clock.js';
 import type { Deadlines } from '../../runtime/deadline.js';
-import { exposingSocket } from '../../wire/channel.js';
-import type { Credentials } from '../../wire/credentials.js';
-import { LIMITER_SERVICE } from '../../wire/serializers.js';
+import type { SyncEnd, Transport } from '../../wire/transport.js';
 import { NodeClock } from './node-clock.js';
 import { SendWindow } from './send-window.js';
 
@@ -27,7 +24,7 @@ interface Pending {
   readonly checks: number;
   readonly request: Request;
   readonly askedAt: number;
-  /** `askedAt` by `performance.now()`. */
+  /** `askedAt` by `Clock.now`. */
   readonly madeAt: number;
   resolve(response: SyncResponse): void;
   reject(error: Error): void;
@@ -44,23 +41,21 @@ const MAX_UNSENT = 1024;
 const OVERLOADED_PART = 0.75;
 
 /**
- * One `Sync` stream on a connection of its own. Only a request that waits keeps the process alive.
+ * One `Sync` stream to one node. Only a request that waits keeps the process alive.
  *
  * A request fails only for time that is the node's fault. Its deadline does not run while this process is stalled, nor
  * while it waits behind this client's other batches and the node is answering those. In an overload nothing waits.
  */
 export class Stream {
-  private readonly client: Client;
-  private readonly call: ClientDuplexStream<SyncRequest, SyncResponse>;
+  private readonly sync: SyncEnd<SyncRequest>;
   private readonly pending = new Map<number, Pending>();
   /** Batches with no answer yet, including those that have been given up. */
   private readonly sent = new Map<number, { readonly batch: Pending; readonly at: number; readonly realAt: number }>();
   private readonly window: SendWindow<Pending>;
   private readonly nodeClock = new NodeClock();
-  private readonly openedAt = performance.now();
+  private readonly openedAt: number;
   /** When a batch was last decided in time. */
   private progressAt = Number.NEGATIVE_INFINITY;
-  private socket: Socket | undefined;
   private lastId = 0;
   private received = 0;
   private retired = false;
@@ -69,26 +64,23 @@ export class Stream {
 
   constructor(
     readonly address: string,
-    identity: Credentials,
+    transport: Transport,
+    private readonly clock: Clock,
     private readonly deadlines: Deadlines,
     private readonly timeoutMs: number,
     private readonly events: StreamEvents,
   ) {
-    this.window = new SendWindow(timeoutMs, () => deadlines.now());
-    const exposing = exposingSocket(identity.credentials(), (socket) => {
-      this.socket = socket;
+    this.window = new SendWindow(timeoutMs, () => deadlines.now(), clock);
+    this.openedAt = clock.now();
+    this.sync = transport.open(address, {
+      message: (message) => this.receive(message),
+      closed: (error) => this.end(error),
     });
-    this.client = new Client(address, exposing, identity.channelOptions);
-    const { path, requestSerialize, responseDeserialize } = LIMITER_SERVICE.sync;
-    this.call = this.client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, identity.metadata());
-    this.call.on('data', (message: SyncResponse) => this.receive(message));
-    this.call.on('error', (error) => this.end(error));
-    this.call.on('end', () => this.end());
   }
 
   request(request: Request, leftMs: number): Promise<SyncResponse> {
     const { batch, report } = request;
-    if (batch ? this.window.refuses() : this.call.writableLength > MAX_UNSENT) {
+    if (batch ? this.window.refuses() : this.sync.unsent > MAX_UNSENT) {
       if (batch) this.shed();
       return Promise.reject(this.overload());
     }
@@ -99,10 +91,10 @@ export class Stream {
       const waiting = batch !== undefined && this.window.full;
       const askedAt = this.deadlines.now();
       const cancel = this.deadlines.start(leftMs * OVERLOADED_PART, () => this.review(pending), this.timeoutMs);
-      const times = { askedAt, dueAt: askedAt + leftMs, madeAt: performance.now() };
+      const times = { askedAt, dueAt: askedAt + leftMs, madeAt: this.clock.now() };
       const pending: Pending = { id, request, checks, waiting, received, resolve, reject, cancel, ...times };
       this.pending.set(id, pending);
-      if (!batch) this.call.write({ id, report, notAfter: 0 });
+      if (!batch) this.sync.write({ id, report, notAfter: 0 });
       else if (waiting) this.window.add(pending);
       else this.send(pending);
     });
@@ -116,19 +108,17 @@ export class Stream {
       this.lingering = false;
       this.endIfIdle();
     };
-    if (this.lingering) setTimeout(stopWaiting, lingerMs).unref();
+    if (this.lingering) this.clock.after(lingerMs, stopWaiting).keepAlive(false);
     this.endIfIdle();
   }
 
   end(cause: Error = new Error('the stream was closed')): void {
     if (this.ended) return;
     this.ended = true;
-    const code = (cause as ServiceError).code === status.UNAUTHENTICATED ? 'unauthenticated' : 'unavailable';
-    const error = new WeirError(code, `${this.address}: ${cause.message}`, { cause });
+    const code = (cause as WeirError).code === 'unauthenticated' ? 'unauthenticated' : 'unavailable';
+    const error = new WeirError(code, `${this.address}: ${cause.message}`, { cause: cause.cause ?? cause });
     for (const id of this.pending.keys()) this.take(id)?.reject(error);
-    this.call.cancel();
-    this.client.close();
-    this.socket?.unref();
+    this.sync.close();
     this.events.ended(this, error);
   }
 
@@ -136,7 +126,7 @@ export class Stream {
     if (this.ended) return;
     const { id, fault, time } = message;
     const sent = this.sent.get(id);
-    if (this.received++ === 0) this.socket?.unref();
+    this.received++;
     if (sent || this.received === 1) this.nodeClock.follow(time, sent?.realAt ?? this.openedAt);
     if (id === 0) {
       this.events.push(this, message);
@@ -154,7 +144,7 @@ export class Stream {
     }
     if (again === 'late') {
       // It has time left, so this process stalled with the batch unsent, and may do so again.
-      this.send(pending!, 2 * (performance.now() - sent!.realAt));
+      this.send(pending!, 2 * (this.clock.now() - sent!.realAt));
     } else if (ownBurst) {
       pending!.waiting = true;
       this.window.putBack(pending!);
@@ -172,11 +162,11 @@ export class Stream {
   /** If the node runs the batch within `graceMs` after it has been given up, the request's `late` is told. */
   private send(batch: Pending, graceMs: number = 0): void {
     const at = this.deadlines.now();
-    const realAt = performance.now();
+    const realAt = this.clock.now();
     const notAfter = this.nodeClock.timeAt(realAt + batch.dueAt - at + graceMs);
     this.window.sent(batch.checks);
     this.sent.set(batch.id, { batch, at, realAt });
-    this.call.write({ id: batch.id, batch: batch.request.batch, notAfter });
+    this.sync.write({ id: batch.id, batch: batch.request.batch, notAfter });
   }
 
   private fillWindow(): void {
@@ -215,7 +205,7 @@ export class Stream {
     for (let batch = this.window.next(); batch; batch = this.window.next())
       this.take(batch.id)!.reject(this.overload());
     for (const pending of this.pending.values()) {
-      if (performance.now() - pending.madeAt < this.timeoutMs * OVERLOADED_PART) break;
+      if (this.clock.now() - pending.madeAt < this.timeoutMs * OVERLOADED_PART) break;
       if (pending.request.batch) this.review(pending);
     }
   }

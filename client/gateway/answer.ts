@@ -47,7 +47,7 @@ function fixedPartsOf(limit: Limit): FixedParts {
 }
 
 /** Tells of one check. On a refusal, the reset is the time to retry. */
-function quotaHeaders({ check, limit, style }: Quota): Record<string, string> {
+function quotaHeaders({ check, limit, style, madeAt }: Quota): Record<string, string> {
   const resetMs = check.allowed ? check.resetMs : check.retryAfterMs;
   const { count, policy, lead } = fixedParts.get(limit) ?? fixedPartsOf(limit);
   // A bucket's burst may be more than its limit.
@@ -57,7 +57,7 @@ function quotaHeaders({ check, limit, style }: Quota): Record<string, string> {
   if (style === 'ietf') return headers;
   headers['x-ratelimit-limit'] = `${limit.limit}`;
   headers['x-ratelimit-remaining'] = `${Math.min(limit.limit, remaining)}`;
-  if (resetMs !== undefined) headers['x-ratelimit-reset'] = `${seconds(Date.now() + resetMs)}`;
+  if (resetMs !== undefined) headers['x-ratelimit-reset'] = `${seconds(madeAt + resetMs)}`;
   return headers;
 }
 
@@ -86,6 +86,7 @@ export function isTighter(check: Decision, other: Decision): boolean {
 /** A later limiter's answer, telling of the tighter of the two in the header styles of both. */
 export function withEarlier(answer: GateAnswer, own: Quota, earlier: Quota): GateAnswer {
   const { check, limit } = answer.allowed && isTighter(earlier.check, own.check) ? earlier : own;
-  const quota: Quota = { check, limit, style: own.style === earlier.style ? own.style : 'both' };
+  const style = own.style === earlier.style ? own.style : 'both';
+  const quota: Quota = { check, limit, style, madeAt: Math.max(own.madeAt, earlier.madeAt) };
   return answer.allowed ? admit(answer.decision, quota) : refuse(answer, answer.retryAfterMs, answer.decision, quota);
 }

@@ -2,6 +2,7 @@ import { MAX_BATCH } from '../../core/input.js';
 import { SYNC_MS } from '../../core/leases/terms.js';
 import { counterId } from '../../core/limits/step.js';
 import type { Ban, Strikes } from '../../proto/gen/weir/v1/limiter.js';
+import { type Clock, systemClock, type Timer } from '../../runtime/clock.js';
 import type { Upstream } from '../connection/upstream.js';
 
 /** Keys whose strikes wait for one report. Past this, a rule can still have its even part of as many. */
@@ -14,26 +15,27 @@ export class Bans {
   private readonly ends = new Map<string, number>();
   private readonly strikes = new Map<string, Strikes>();
   private readonly keysByRule = new Map<string, number>();
-  private timer: NodeJS.Timeout | undefined;
+  private timer: Timer | undefined;
   private sweptAt = 0;
 
   /** `lifted` hears of each key whose ban an operator has ended. */
   constructor(
     private readonly upstream: Upstream,
     private readonly lifted: (rule: string, key: string) => void,
+    private readonly clock: Clock = systemClock,
   ) {}
 
   /** 0 if the key is not banned. */
   leftMs(rule: string, key: string): number {
     const end = this.ends.size === 0 ? undefined : this.ends.get(counterId(rule, key));
-    return end === undefined ? 0 : Math.max(0, Math.ceil(end - performance.now()));
+    return end === undefined ? 0 : Math.max(0, Math.ceil(end - this.clock.now()));
   }
 
   /** If the list is `complete`, the bans that it leaves out are over. */
   follow(bans: readonly Ban[], complete: boolean): void {
     if (complete) this.ends.clear();
     if (bans.length === 0) return;
-    const now = performance.now();
+    const now = this.clock.now();
     for (const { rule, key, leftMs } of bans) {
       const id = counterId(rule, key);
       this.ends.set(id, now + leftMs);
@@ -52,12 +54,12 @@ export class Bans {
     const known = this.strikes.get(id);
     if (known) known.count++;
     else if (this.takePlace(rule)) this.strikes.set(id, { rule, key, count: 1 });
-    this.timer ??= setTimeout(() => this.flush(), SYNC_MS).unref();
+    this.timer ??= this.clock.after(SYNC_MS, () => this.flush()).keepAlive(false);
   }
 
   /** Strikes that are lost are not sent again, which could count them twice. */
   async flush(): Promise<void> {
-    clearTimeout(this.timer);
+    this.timer?.cancel();
     this.timer = undefined;
     const strikes = [...this.strikes.values()];
     this.strikes.clear();

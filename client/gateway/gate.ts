@@ -3,6 +3,7 @@ import { checkOptionNames, invalid, MAX_CHECKS, MAX_KEY_LENGTH } from '../../cor
 import { combine, type Decision } from '../../core/limits/decision.js';
 import type { OnFailure } from '../../core/limits/limit.js';
 import type { Rules } from '../../core/rules/rules.js';
+import type { Clock } from '../../runtime/clock.js';
 import { checkFieldNames } from '../limits/check-fields.js';
 import type { Check, Limiter } from '../limits/limiter.js';
 import type { Permits } from '../limits/permits.js';
@@ -43,6 +44,7 @@ export class Gate {
     private readonly permits: Permits,
     private readonly bans: Bans,
     private beforeContact: OnFailure | undefined,
+    private readonly clock: Clock,
   ) {}
 
   setRules({ document, limits }: Rules, final: boolean): void {
@@ -121,7 +123,8 @@ export class Gate {
     const told = decision.allowed && decision.checks ? this.tightest(decision.checks) : decision;
     const limit = told && this.limiter.limitFor(told.rule, told.key);
     if (decision.reason === 'unavailable') return refuse(UNAVAILABLE, decision.retryAfterMs, decision);
-    const quota = limit && !limit.shadow && style !== 'none' ? { check: told, limit, style } : undefined;
+    const madeAt = style === 'ietf' ? 0 : this.clock.wallNow();
+    const quota = limit && !limit.shadow && style !== 'none' ? { check: told, limit, style, madeAt } : undefined;
     if (decision.allowed) {
       if (this.hasConcurrency && request?.onEnd) this.holdPermits(request, decision);
       return admit(decision, quota);

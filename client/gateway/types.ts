@@ -39,6 +39,8 @@ export interface Quota {
   readonly check: Decision;
   readonly limit: Limit;
   readonly style: HeaderStyle;
+  /** In Unix ms, for the legacy headers. 0 in the `ietf` style, which tells no date. */
+  readonly madeAt: number;
 }
 
 export interface GateAnswer {

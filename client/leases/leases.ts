@@ -1,12 +1,12 @@
 import { MAX_BATCH } from '../../core/input.js';
 import { Lease } from '../../core/leases/lease.js';
-import { SYNC_MS, worthLeasing } from '../../core/leases/terms.js';
+import { MAX_LEASES, SYNC_MS, worthLeasing } from '../../core/leases/terms.js';
 import type { Limit } from '../../core/limits/limit.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
+import type { Clock, Timer } from '../../runtime/clock.js';
 import type { Upstream } from '../connection/upstream.js';
 import type { LocalRule } from '../limits/local-rule.js';
 
-export const MAX_LEASES = 10_000;
 /** Past this many renewals under way, no more are hurried. They would time out, and their grants be lost. */
 const MAX_RENEWING = 2 * MAX_BATCH;
 /** A message costs as much as a hundred renewals, so past this many leases, new ones wait a round for company. */
@@ -25,12 +25,13 @@ export class Leases {
   /** New leases that wait for the timer. */
   private opening = 0;
   private closed = false;
-  private timer: NodeJS.Timeout | undefined;
+  private timer: Timer | undefined;
   private timerAt = Number.POSITIVE_INFINITY;
 
   constructor(
     private readonly upstream: Upstream,
     private readonly takeUsage: () => Usage[],
+    private readonly clock: Clock,
   ) {}
 
   get size(): number {
@@ -41,7 +42,7 @@ export class Leases {
   open(local: LocalRule, limit: Limit, key: string, cost: number, calls: number): void {
     if (this.closed || this.upstream.down || this.all.size >= MAX_LEASES || this.crowded) return;
     if (!worthLeasing(limit, 1, cost)) return;
-    const now = performance.now();
+    const now = this.clock.now();
     const pausedUntil = this.pausedUntil.get(limit) ?? Number.NEGATIVE_INFINITY;
     if (now < pausedUntil) return;
     const lease = new Lease(limit, key, now, local.prepaid);
@@ -78,7 +79,7 @@ export class Leases {
     for (const lease of local.leases.values()) {
       const limit = limitFor(lease.key);
       if (JSON.stringify(limit) === JSON.stringify(lease.limit)) continue;
-      lease.change(limit ?? { ...lease.limit, leased: false }, performance.now());
+      lease.change(limit ?? { ...lease.limit, leased: false }, this.clock.now());
       this.hurry(lease);
     }
   }
@@ -86,7 +87,7 @@ export class Leases {
   /** Hands back every token. */
   async close(): Promise<void> {
     this.closed = true;
-    clearTimeout(this.timer);
+    this.timer?.cancel();
     // A grant can be handed back only once it is here.
     await Promise.all(this.messages);
     this.renew([...this.all.keys()], true);
@@ -99,7 +100,7 @@ export class Leases {
 
   private hurry(lease: Lease): void {
     if (this.urgent.size === 0) {
-      setImmediate(() => {
+      this.clock.afterTurn(() => {
         const leases = [...this.urgent].filter((due) => this.all.has(due) && !this.renewing.has(due));
         this.urgent.clear();
         this.renew(leases, false);
@@ -110,13 +111,13 @@ export class Leases {
 
   private schedule(at: number): void {
     if (this.closed || at >= this.timerAt) return;
-    clearTimeout(this.timer);
+    this.timer?.cancel();
     this.timerAt = at;
-    this.timer = setTimeout(() => this.renewDue(), Math.ceil(at - performance.now())).unref();
+    this.timer = this.clock.after(Math.ceil(at - this.clock.now()), () => this.renewDue()).keepAlive(false);
   }
 
   private renewDue(): void {
-    const now = performance.now();
+    const now = this.clock.now();
     const due: Lease[] = [];
     let next = Number.POSITIVE_INFINITY;
     for (const lease of this.all.keys()) {
@@ -141,7 +142,7 @@ export class Leases {
   }
 
   private async send(leases: readonly Lease[], release: boolean): Promise<void> {
-    const sentAt = performance.now();
+    const sentAt = this.clock.now();
     const limits = leases.map((lease) => lease.limit);
     const renewals = leases.map((lease) => {
       if (lease.tooSlow) this.pausedUntil.set(lease.limit, sentAt + SLOW_PAUSE_MS);
@@ -153,7 +154,7 @@ export class Leases {
     });
     const usage = this.upstream.down ? [] : this.takeUsage();
     const response = await this.upstream.report({ renewals, usage }).catch(() => undefined);
-    const now = performance.now();
+    const now = this.clock.now();
     leases.forEach((lease, i) => {
       const waiting = this.waiting.get(lease) ?? [];
       this.waiting.delete(lease);

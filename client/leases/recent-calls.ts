@@ -1,5 +1,6 @@
 import { tokensIn } from '../../core/leases/terms.js';
 import type { Limit } from '../../core/limits/limit.js';
+import type { Clock } from '../../runtime/clock.js';
 import type { LocalRule } from '../limits/local-rule.js';
 
 /** This many calls in one watch make a key busy. */
@@ -15,13 +16,17 @@ export class RecentCalls {
   private calls = 0;
   /** The watch ends at the next `age`, so only busier keys are leased. */
   private brief = false;
-  private since = performance.now();
+  private since: number;
+
+  constructor(private readonly clock: Clock) {
+    this.since = clock.now();
+  }
 
   /** Returns the key's calls in this watch, this one included. */
   count(local: LocalRule, limit: Limit, key: string): number {
     const calls = (local.calls.get(key) ?? 0) + 1;
     if (calls === 1) {
-      if (this.keys >= MAX_KEYS) this.restart(performance.now());
+      if (this.keys >= MAX_KEYS) this.restart(this.clock.now());
       if (local.calls.size === 0) this.rules.add(local);
       this.keys++;
     }

@@ -1,7 +1,7 @@
+import { SAMPLED_KEYS } from '../../core/usage/sampled-keys.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
+import { type Clock, systemClock } from '../../runtime/clock.js';
 
-/** The most keys of one kind that a report holds for a rule. */
-export const SAMPLED_KEYS = 8;
 const SAMPLED_CHARACTERS = 64 * 1024;
 
 /** Leaves out the samples that would make a report large. Its counts stay whole. */
@@ -27,6 +27,8 @@ export class KeySample {
   private chance = 1;
   private keys: string[] = [];
 
+  constructor(private readonly clock: Clock = systemClock) {}
+
   add(key: string, calls: number = 1): void {
     this.calls += calls;
     while (this.nextAt <= this.calls) this.keep(key);
@@ -43,10 +45,10 @@ export class KeySample {
 
   private keep(key: string): void {
     const call = this.nextAt++;
-    this.keys[call <= SAMPLED_KEYS ? call - 1 : Math.floor(Math.random() * SAMPLED_KEYS)] = key;
+    this.keys[call <= SAMPLED_KEYS ? call - 1 : Math.floor(this.clock.random() * SAMPLED_KEYS)] = key;
     if (call < SAMPLED_KEYS) return;
-    this.chance *= (1 - Math.random()) ** (1 / SAMPLED_KEYS);
+    this.chance *= (1 - this.clock.random()) ** (1 / SAMPLED_KEYS);
     // Kept a small integer, which the hot path compares fastest.
-    this.nextAt += Math.min(2 ** 29, Math.log(1 - Math.random()) / Math.log1p(-this.chance)) | 0;
+    this.nextAt += Math.min(2 ** 29, Math.log(1 - this.clock.random()) / Math.log1p(-this.chance)) | 0;
   }
 }

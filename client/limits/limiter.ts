@@ -1,14 +1,14 @@
-import { randomUUID } from 'node:crypto';
 import { quote, unknownRule } from '../../core/error.js';
 import { checkCount, checkKey, checkLength, invalid, MAX_CHECKS } from '../../core/input.js';
 import { SYNC_MS } from '../../core/leases/terms.js';
-import { combine, type Decision, decisionOf } from '../../core/limits/decision.js';
+import { combine, type Decision, dated, decisionOf } from '../../core/limits/decision.js';
 import type { Limit, OnFailure } from '../../core/limits/limit.js';
 import type { Fleet } from '../../core/limits/outage-share.js';
 import { CHARGE, PEEK, refuses, type Step, step, type Verdict } from '../../core/limits/step.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { WriteBackQueue } from '../../core/usage/write-back-queue.js';
 import { Batcher, type Waiter } from '../../runtime/batcher.js';
+import type { Clock, Timer } from '../../runtime/clock.js';
 import { UNKNOWN_RULE } from '../../wire/columns.js';
 import type { Upstream } from '../connection/upstream.js';
 import { Leases } from '../leases/leases.js';
@@ -57,43 +57,48 @@ class Request implements Waiter {
   }
 }
 
-const resolveLater = (request: Request, decision: Decision): void => request.resolve(decision);
-
 /**
  * The one decision path, behind the SDK and behind a node's own `Acquire`. It answers each check from a lease
  * or a remembered refusal if it can, asks the store about the rest, and follows `onFailure` if nobody answers.
  */
 export class Limiter {
   readonly rules: LocalRules;
-  private readonly refusals = new Refusals();
-  private readonly recent = new RecentCalls();
+  private readonly refusals: Refusals;
+  private readonly recent: RecentCalls;
   private readonly writeBacks = new WriteBackQueue(MAX_OUTAGE_KEYS, {
-    now: () => performance.now(),
-    newId: randomUUID,
+    now: () => this.clock.now(),
+    newId: () => this.clock.uniqueId(),
     deliver: (writeBack) => this.upstream.report({ writeBack }),
   });
   private writingBack: Promise<void> | undefined;
-  readonly outage: Outage = new Outage((s) => this.rules.get(s.limit.rule)?.leases.get(s.key), this.writeBacks.backlog);
+  readonly outage: Outage;
   readonly settling: SettlementQueue;
   private readonly leases: Leases;
   private readonly batcher: Batcher;
-  private readonly ticker = setInterval(() => this.tick(), SYNC_MS).unref();
+  private readonly ticker: Timer;
 
   constructor(
     private readonly upstream: Upstream,
     beforeContact: OnFailure | undefined,
+    private readonly clock: Clock,
   ) {
-    this.rules = new LocalRules(beforeContact);
-    this.leases = new Leases(upstream.remote ? hearingGrants(upstream, this.rules, this.outage.levels) : upstream, () =>
-      this.rules.takeUsage(),
+    this.rules = new LocalRules(beforeContact, clock);
+    this.refusals = new Refusals(clock);
+    this.recent = new RecentCalls(clock);
+    this.outage = new Outage((s) => this.rules.get(s.limit.rule)?.leases.get(s.key), this.writeBacks.backlog, clock);
+    this.ticker = clock.every(SYNC_MS, () => this.tick());
+    this.leases = new Leases(
+      upstream.remote ? hearingGrants(upstream, this.rules, this.outage.levels, clock) : upstream,
+      () => this.rules.takeUsage(),
+      clock,
     );
-    this.settling = new SettlementQueue(upstream);
+    this.settling = new SettlementQueue(upstream, clock);
     this.batcher = new Batcher((steps, startedAt) => {
       // A check must not be refused for want of a permit that this process has just released.
       this.settling.flush();
       if (!this.writeBacks.empty) this.writeBackFirst(steps);
       return upstream.apply(steps, startedAt);
-    });
+    }, clock);
   }
 
   set fleet(fleet: Fleet) {
@@ -104,7 +109,7 @@ export class Limiter {
   setRules(rules: Rules, final: boolean = true): void {
     this.rules.set(rules, final, (local, rule) => {
       local.refusals.clear();
-      if (rule) this.outage.levels.revise(rule, performance.now());
+      if (rule) this.outage.levels.revise(rule, this.clock.now());
       this.leases.change(local, (key) => rule?.limitFor(key));
     });
   }
@@ -181,7 +186,7 @@ export class Limiter {
 
   /** Sends what is waiting, hands back leased tokens and reports the last counts. */
   async close(): Promise<void> {
-    clearInterval(this.ticker);
+    this.ticker?.cancel();
     this.settling.flush();
     this.batcher.flush();
     await Promise.all([this.leases.close(), this.reportUsage(), this.writeBack().then(() => this.writeBack())]);
@@ -264,7 +269,7 @@ export class Limiter {
     const lease = leasable ? part.local.leases.get(key) : undefined;
     part.lease = lease;
     if (lease) {
-      part.askedAt = performance.now();
+      part.askedAt = this.clock.now();
       if (fresh) lease.ask(cost);
       part.leased = lease.take(cost, part.askedAt);
       if (part.leased) part.verdict = leaseVerdict(lease, true, 0);
@@ -332,14 +337,14 @@ export class Limiter {
     if (decision.allowed && mode.operation === CHARGE) {
       for (const part of parts) if (!part.step.limit.shadow) delayMs = Math.max(delayMs, part.verdict!.waitMs);
     }
-    if (delayMs > 0) setTimeout(resolveLater, Math.ceil(delayMs), request, decision);
+    if (delayMs > 0) this.clock.after(Math.ceil(delayMs), () => request.resolve(decision));
     else resolve(decision);
   }
 
   private conclude(parts: readonly PendingCheck[], { operation, counted }: AcquireMode): Decision {
     if (parts.length === 1) {
       const part = parts[0]!;
-      const decision = decisionOf(part.step, part.verdict!, operation === CHARGE);
+      const decision = dated(decisionOf(part.step, part.verdict!, operation === CHARGE), this.clock);
       if (part.leased) part.local.leased++;
       if (counted) part.local.count(decision);
       return decision;
@@ -347,7 +352,9 @@ export class Limiter {
     const passes = !parts.some((part) => refuses(part.step, part.verdict!));
     if (!passes) this.putBack(parts);
     else for (const part of parts) if (part.leased) part.local.leased++;
-    const decision = combine(parts.map((part) => decisionOf(part.step, part.verdict!, passes && operation === CHARGE)));
+    const decision = combine(
+      parts.map((part) => dated(decisionOf(part.step, part.verdict!, passes && operation === CHARGE), this.clock)),
+    );
     if (counted) this.rules.count(decision);
     return decision;
   }
@@ -368,7 +375,7 @@ export class Limiter {
   }
 
   private tick(): void {
-    const now = performance.now();
+    const now = this.clock.now();
     this.refusals.sweep(now);
     this.recent.age(now);
     this.outage.sweep(now);

@@ -1,12 +1,11 @@
 import type { Lease } from '../../core/leases/lease.js';
 import { PrepaidTokens } from '../../core/leases/prepaid-tokens.js';
-import type { Decision } from '../../core/limits/decision.js';
+import { type Decision, dated } from '../../core/limits/decision.js';
 import type { Rule } from '../../core/rules/rules.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
+import type { Clock } from '../../runtime/clock.js';
 import { KeySample } from './key-sample.js';
 import type { Refusal } from './refusals.js';
-
-const clock = (): number => performance.now();
 
 /** What one process knows about a rule's keys. The maps are by key, so that a look-up builds no string. */
 export class LocalRule {
@@ -17,8 +16,8 @@ export class LocalRule {
   readonly calls = new Map<string, number>();
   /** Checks paid from a lease since the last report. */
   leased = 0;
-  private readonly allowed = new KeySample();
-  private readonly refused = new KeySample();
+  private readonly allowed: KeySample;
+  private readonly refused: KeySample;
   private shadowed = 0;
   private degraded = 0;
   private reporting = false;
@@ -27,8 +26,11 @@ export class LocalRule {
   constructor(
     public rule: Rule,
     private readonly active: Set<LocalRule>,
+    private readonly clock: Clock,
   ) {
-    this.prepaid = new PrepaidTokens(rule.base.rule, clock);
+    this.prepaid = new PrepaidTokens(rule.base.rule, () => clock.now());
+    this.allowed = new KeySample(clock);
+    this.refused = new KeySample(clock);
   }
 
   count(decision: Decision): void {
@@ -41,10 +43,10 @@ export class LocalRule {
   /** Admits and counts a call on a leased key, if the lease has the tokens. */
   admit(key: string, cost: number): Decision | undefined {
     if (!(Number.isInteger(cost) && cost > 0)) return undefined;
-    const decision = this.leases.get(key)?.admit(cost, performance.now());
+    const decision = this.leases.get(key)?.admit(cost, this.clock.now());
     if (decision) this.countLeased(key, 1);
     if (decision?.degraded) this.degraded++;
-    return decision;
+    return decision && dated(decision, this.clock);
   }
 
   /** As `count`, for admissions from a lease. */

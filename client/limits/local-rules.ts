@@ -4,6 +4,7 @@ import type { Decision } from '../../core/limits/decision.js';
 import type { OnFailure } from '../../core/limits/limit.js';
 import { Rule, type Rules } from '../../core/rules/rules.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
+import type { Clock } from '../../runtime/clock.js';
 import { withinRoom } from './key-sample.js';
 import { LocalRule } from './local-rule.js';
 
@@ -16,7 +17,10 @@ export class LocalRules {
   private last: LocalRule | undefined;
 
   /** Until the cluster's rules arrive, any rule name is taken and decided by `beforeContact`. */
-  constructor(private beforeContact: OnFailure | undefined) {}
+  constructor(
+    private beforeContact: OnFailure | undefined,
+    private readonly clock: Clock,
+  ) {}
 
   get hasUsage(): boolean {
     return this.active.size > 0;
@@ -33,7 +37,7 @@ export class LocalRules {
       changed(local, rule);
     }
     for (const [name, rule] of limits) {
-      if (!this.byName.has(name)) this.byName.set(name, new LocalRule(rule, this.active));
+      if (!this.byName.has(name)) this.byName.set(name, new LocalRule(rule, this.active, this.clock));
     }
   }
 
@@ -50,7 +54,11 @@ export class LocalRules {
     if (this.beforeContact === undefined || typeof name !== 'string') throw unknownRule(name);
     const onFailure = this.beforeContact === 'deny' ? 'deny' : 'allow';
     // The real period is unknown, and what is admitted is kept for that long to be written back.
-    return new LocalRule(new Rule(name, { limit: Number.MAX_SAFE_INTEGER, per: '1y', onFailure }), new Set());
+    return new LocalRule(
+      new Rule(name, { limit: Number.MAX_SAFE_INTEGER, per: '1y', onFailure }),
+      new Set(),
+      this.clock,
+    );
   }
 
   /** A refused request counts only for the checks that refused it. */

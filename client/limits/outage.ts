@@ -16,7 +16,7 @@ import {
 } from '../../core/limits/step.js';
 import type { Backlog } from '../../core/usage/backlog.js';
 import { Levels, levelOf, raiseTo } from '../../core/usage/levels.js';
-import { steadyNow } from '../../runtime/clock.js';
+import type { Clock } from '../../runtime/clock.js';
 
 /** Of each kind: counters, levels, and keys with admissions to write back. */
 export const MAX_OUTAGE_KEYS = 100_000;
@@ -39,6 +39,7 @@ export class Outage {
   constructor(
     private readonly leaseOf: (s: Step) => Lease | undefined,
     private readonly backlog: Backlog,
+    private readonly clock: Clock,
   ) {}
 
   /** `steps` are one request. */
@@ -48,7 +49,7 @@ export class Outage {
     );
     const answers = this.apply(join(parts.flat()));
     const verdicts = steps.map((s, i) => this.verdictOf(s, answers.splice(0, parts[i]!.length)));
-    const now = performance.now();
+    const now = this.clock.now();
     forEachCharge(steps, verdicts, ({ limit, key }, tokens) => this.backlog.add(limit, key, tokens, now));
     return verdicts;
   }
@@ -60,7 +61,7 @@ export class Outage {
 
   /** Corrects the cost of a call while no node answers. False if it is less, and the call has been written back. */
   settle(limit: Limit, key: string, difference: number): boolean {
-    if (difference > 0) this.backlog.add(limit, key, difference, performance.now());
+    if (difference > 0) this.backlog.add(limit, key, difference, this.clock.now());
     else if (!this.backlog.remove(limit.rule, key, -difference)) return false;
     const counted = limit.onFailure === 'local' ? this.limitsFor(step(limit, key, BACKDATE, Math.abs(difference))) : [];
     this.apply(counted.map((each) => step(each, key, BACKDATE, difference, 0)));
@@ -78,7 +79,7 @@ export class Outage {
   }
 
   private apply(steps: readonly Step[]): Verdict[] {
-    return applySteps(this.table, steps, steadyNow());
+    return applySteps(this.table, steps, this.clock.steadyNow());
   }
 
   private dropCounters(rule: string, key: string): void {
@@ -93,7 +94,7 @@ export class Outage {
       return [{ ...limit, capacity: 0, shadow: limit.shadow || limit.onFailure === 'allow' }];
     const share = this.leaseOf(s)?.grant.share;
     if (share) return [lastShare(limit, share, cost)];
-    const now = performance.now();
+    const now = this.clock.now();
     const heard = this.levels.get(limit.rule, key);
     const level = heard && levelOf(key, heard, now);
     if (heard === undefined || level === undefined) return [evenShare(limit, key, this.fleet, cost, 0)];

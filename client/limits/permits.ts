@@ -2,6 +2,7 @@ import { quote } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import type { Decision } from '../../core/limits/decision.js';
 import type { Limit } from '../../core/limits/limit.js';
+import type { Clock, Timer } from '../../runtime/clock.js';
 import type { Upstream } from '../connection/upstream.js';
 import type { Limiter } from './limiter.js';
 
@@ -36,12 +37,13 @@ export class Permits {
   private readonly held = new Set<Holding>();
   /** Permits on their way here or back, which `close` waits for. */
   private readonly moving = new Set<Promise<unknown>>();
-  private ticker: NodeJS.Timeout | undefined;
+  private ticker: Timer | undefined;
 
   constructor(
     private readonly upstream: Upstream,
     private readonly limiter: Limiter,
     private readonly refunded: (rule: string, key: string) => void,
+    private readonly clock: Clock,
   ) {}
 
   take(rule: string, key: string, acquire: () => Promise<Decision>): Promise<Permit> {
@@ -62,7 +64,7 @@ export class Permits {
 
   async close(): Promise<void> {
     await Promise.allSettled(this.moving);
-    clearInterval(this.ticker);
+    this.ticker?.cancel();
     for (const holding of this.held) this.release(holding);
     await Promise.allSettled(this.moving);
   }
@@ -82,14 +84,14 @@ export class Permits {
       cost,
       chargedAt,
       localAt: chargedAt,
-      renewedAt: performance.now(),
+      renewedAt: this.clock.now(),
       overdue: degraded,
       renewal: undefined,
       release: undefined,
     };
     this.countLocally(holding, cost);
     this.held.add(holding);
-    this.ticker ??= setInterval(() => this.tick(), TICK_MS).unref();
+    this.ticker ??= this.clock.every(TICK_MS, () => this.tick());
     return Object.assign(decision, { release: () => this.release(holding) });
   }
 
@@ -107,7 +109,7 @@ export class Permits {
   }
 
   private tick(): void {
-    const now = performance.now();
+    const now = this.clock.now();
     for (const holding of this.held) {
       const limit = this.limitOf(holding);
       if (limit === undefined) continue;
@@ -119,7 +121,7 @@ export class Permits {
       if (holding.overdue && !this.upstream.down) holding.renewal ??= this.renew(holding);
     }
     if (this.held.size > 0) return;
-    clearInterval(this.ticker);
+    this.ticker?.cancel();
     this.ticker = undefined;
   }
 

@@ -1,4 +1,5 @@
 import { type Step, type Verdict, verdict } from '../../core/limits/step.js';
+import type { Clock } from '../../runtime/clock.js';
 import type { LocalRule } from './local-rule.js';
 
 const LONGEST_MS = 1000;
@@ -22,6 +23,8 @@ export class Refusals {
   private readonly rules = new Set<LocalRule>();
   private size = 0;
 
+  constructor(private readonly clock: Clock) {}
+
   /** The store decided between `askedAt` and now. The refusal ends as if at the first, and its wait as if at the last. */
   remember(local: LocalRule, s: Step, v: Verdict, askedAt: number): void {
     // A permit may come back at any moment.
@@ -31,7 +34,7 @@ export class Refusals {
     if (!local.refusals.has(s.key)) this.size += weightOf(s.key);
     const longestMs = v.degraded ? LONGEST_DEGRADED_MS : LONGEST_MS;
     const until = askedAt + Math.min(v.fits ? v.resetMs || longestMs : v.waitMs, longestMs);
-    local.refusals.set(s.key, { cost: s.cost, heardAt: performance.now(), until, verdict: v });
+    local.refusals.set(s.key, { cost: s.cost, heardAt: this.clock.now(), until, verdict: v });
     this.rules.add(local);
   }
 
@@ -39,7 +42,7 @@ export class Refusals {
   recall(local: LocalRule, { key, cost }: Step, fits: boolean): Verdict | undefined {
     const refusal = local.refusals.size === 0 ? undefined : local.refusals.get(key);
     if (refusal?.cost !== cost || refusal.verdict.fits !== fits) return undefined;
-    const now = performance.now();
+    const now = this.clock.now();
     if (now >= refusal.until) return undefined;
     const age = now - refusal.heardAt;
     const { remaining, waitMs, resetMs, at, degraded } = refusal.verdict;

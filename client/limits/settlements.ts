@@ -1,6 +1,7 @@
 import { checkAmount, checkCount, checkKey, invalid } from '../../core/input.js';
 import type { Decision } from '../../core/limits/decision.js';
 import { SETTLE, step, verdict } from '../../core/limits/step.js';
+import type { Clock } from '../../runtime/clock.js';
 import type { Limiter } from './limiter.js';
 
 const MAX_SETTLED_ALONE = 100_000;
@@ -15,6 +16,7 @@ export class Settlements {
   constructor(
     private readonly limiter: Limiter,
     private readonly refunded: (rule: string, key: string) => void,
+    private readonly clock: Clock,
   ) {}
 
   /** False if it was not made, or a copy of the decision has been settled. */
@@ -63,10 +65,10 @@ export class Settlements {
     if (settled) this.noteSettledAlone(id);
     if (!alone) {
       if (degraded) this.limiter.writeBackFirst([{ limit, key }]);
-      const ageMs = decidedAt === undefined ? undefined : Math.max(0, Date.now() - decidedAt);
+      const ageMs = decidedAt === undefined ? undefined : Math.max(0, this.clock.wallNow() - decidedAt);
       settled = (await settling.add({ rule, key, charged, chargedAt, cost, id, renew: false, ageMs })) !== undefined;
       const charge = verdict(true, decision.remaining, 0, decision.resetMs, chargedAt, degraded);
-      if (settled) outage.levels.adjust(step(limit, key, SETTLE, cost - charged), charge, performance.now());
+      if (settled) outage.levels.adjust(step(limit, key, SETTLE, cost - charged), charge, this.clock.now());
     }
     this.refunded(rule, key);
     return settled;

@@ -2,6 +2,7 @@ import { checkAmount, invalid, MAX_WAIT_MS } from '../../core/input.js';
 import type { Decision } from '../../core/limits/decision.js';
 import { CHARGE, counterId } from '../../core/limits/step.js';
 import { onAbort } from '../../runtime/cancel.js';
+import type { Clock, Timer } from '../../runtime/clock.js';
 import type { Check, Limiter } from './limiter.js';
 import type { Settlements } from './settlements.js';
 
@@ -29,7 +30,7 @@ interface Waiter {
   queue: WaitQueue | undefined;
   trying: boolean;
   done: boolean;
-  timer: NodeJS.Timeout | undefined;
+  timer: Timer | undefined;
 }
 
 /** The callers that wait for one key, first come first served. */
@@ -42,10 +43,10 @@ interface WaitQueue {
 }
 
 /** The line's refusal was made for another caller, whose cost and other keys must not show. */
-function refusalFor({ checks }: Waiter, queue: WaitQueue): Decision {
+function refusalFor({ checks }: Waiter, queue: WaitQueue, now: number): Decision {
   const { checks: _, ...refusal } = queue.refusal;
   const cost = checks.find(({ rule, key }) => rule === refusal.rule && key === refusal.key)?.cost ?? 1;
-  const own = { ...refusal, cost, retryAfterMs: Math.max(1, Math.ceil(queue.retryAt - performance.now())) };
+  const own = { ...refusal, cost, retryAfterMs: Math.max(1, Math.ceil(queue.retryAt - now)) };
   return checks.length > 1 ? { ...own, checks: [own] } : own;
 }
 
@@ -58,6 +59,7 @@ export class WaitQueues {
   constructor(
     private readonly limiter: Limiter,
     private readonly settlements: Settlements,
+    private readonly clock: Clock,
   ) {}
 
   /** `withinMs` is how long the caller can still hear an answer. It cuts any wait short, and starts none. */
@@ -72,7 +74,7 @@ export class WaitQueues {
     let unwatch: (() => void) | undefined;
     try {
       return await new Promise<Decision>((resolve, reject) => {
-        const latestTurn = performance.now() + Math.min(maxWaitMs ?? withinMs, withinMs);
+        const latestTurn = this.clock.now() + Math.min(maxWaitMs ?? withinMs, withinMs);
         const waiter: Waiter = {
           checks,
           until: maxWaitMs === undefined ? Number.NaN : latestTurn,
@@ -90,7 +92,7 @@ export class WaitQueues {
         };
         if (signal) unwatch = onAbort(signal, abort);
         const queue = maxWaitMs ? this.queueFor(checks) : undefined;
-        if (queue) this.join(waiter, refusalFor(waiter, queue), queue.retryAt);
+        if (queue) this.join(waiter, refusalFor(waiter, queue, this.clock.now()), queue.retryAt);
         else this.attempt(waiter);
       });
     } finally {
@@ -119,14 +121,14 @@ export class WaitQueues {
 
   /** Resolves to the decision, or to nothing if the request was at fault. */
   private async attempt(waiter: Waiter): Promise<Decision | undefined> {
-    const maxDelayMs = Math.max(0, waiter.latestTurn - performance.now());
+    const maxDelayMs = Math.max(0, waiter.latestTurn - this.clock.now());
     waiter.trying = true;
     try {
       const decision = await this.limiter.decide(waiter.checks, { operation: CHARGE, maxDelayMs, counted: false });
       waiter.trying = false;
       if (waiter.done) this.settlements.undo(decision);
       else if (decision.allowed) this.answer(waiter, decision);
-      else this.join(waiter, decision, performance.now() + (decision.retryAfterMs ?? Number.POSITIVE_INFINITY));
+      else this.join(waiter, decision, this.clock.now() + (decision.retryAfterMs ?? Number.POSITIVE_INFINITY));
       return decision;
     } catch (error) {
       this.leave(waiter);
@@ -154,7 +156,7 @@ export class WaitQueues {
       queue.refusal = refusal;
       queue.retryAt = retryAt;
     }
-    waiter.timer ??= setTimeout(() => this.giveUp(waiter), waiter.until - performance.now());
+    waiter.timer ??= this.clock.after(waiter.until - this.clock.now(), () => this.giveUp(waiter));
     if (existing === undefined) {
       this.queues.set(id, queue);
       this.serve(queue);
@@ -164,11 +166,11 @@ export class WaitQueues {
   private async serve(queue: WaitQueue): Promise<void> {
     let spare = 0;
     while (queue.waiters.size > 0) {
-      const napMs = Math.min(LONGEST_NAP_MS, queue.retryAt - performance.now());
+      const napMs = Math.min(LONGEST_NAP_MS, queue.retryAt - this.clock.now());
       if (napMs > 0) {
         await new Promise<void>((wake) => {
           queue.wake = wake;
-          setTimeout(wake, napMs).unref();
+          this.clock.after(napMs, wake).keepAlive(false);
         });
       }
       const decisions = await Promise.all(this.front(queue, spare).map((waiter) => this.attempt(waiter)));
@@ -194,7 +196,7 @@ export class WaitQueues {
   private giveUp(waiter: Waiter): void {
     const { queue } = waiter;
     if (waiter.trying || queue === undefined) return;
-    this.answer(waiter, refusalFor(waiter, queue));
+    this.answer(waiter, refusalFor(waiter, queue, this.clock.now()));
   }
 
   private answer(waiter: Waiter, decision: Decision): void {
@@ -205,7 +207,7 @@ export class WaitQueues {
 
   private leave(waiter: Waiter): void {
     waiter.done = true;
-    clearTimeout(waiter.timer);
+    waiter.timer?.cancel();
     this.stepOut(waiter);
   }
 

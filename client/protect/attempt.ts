@@ -18,8 +18,8 @@ export class Attempt<T, F> {
   private decision: Decision | undefined = undefined;
   private slot: Slot | undefined = undefined;
   private permit: Permit | undefined = undefined;
-  /** Stays 0 where no call is slow. */
-  private startedAt = 0;
+  /** Only where the rule has `slowCall`. */
+  private startedAt: number | undefined = undefined;
 
   /** With no breaker, nothing is refused or counted. */
   constructor(
@@ -104,7 +104,7 @@ export class Attempt<T, F> {
     // The breaker may have opened while this call waited.
     const block = this.pass?.probe === false ? breaker!.block : undefined;
     if (block) return this.afterBreaker(breaker!.refuse(block));
-    if (breaker && breaker.rule.slowCallMs !== Number.POSITIVE_INFINITY) this.startedAt = performance.now();
+    if (breaker && breaker.rule.slowCallMs !== Number.POSITIVE_INFINITY) this.startedAt = this.call.client.clock.now();
     const context = new Context(call.attempts, this.instance);
     if (signal !== undefined || call.dependency.timeoutMs > 0) return this.race(context, signal);
     return invoke(this.call.fn, context).then<T | F, T | F>(this.returned.bind(this), this.threw.bind(this));
@@ -116,7 +116,7 @@ export class Attempt<T, F> {
     return new Promise((resolve, reject) => {
       let cutShort: 'timeout' | 'ignored' | undefined;
       const stop = (): void => {
-        clearTimeout(timer);
+        timer?.cancel();
         unwatch?.();
       };
       const expire = (): void => {
@@ -142,7 +142,7 @@ export class Attempt<T, F> {
           resolve(judge.call(this, value));
         }
       };
-      const timer = timeoutMs > 0 ? setTimeout(expire, timeoutMs) : undefined;
+      const timer = timeoutMs > 0 ? this.call.client.clock.after(timeoutMs, expire) : undefined;
       const unwatch = signal && onAbort(signal, cancel);
       invoke(this.call.fn, context).then(
         (result) => ended(result, this.returned),
@@ -201,7 +201,10 @@ export class Attempt<T, F> {
   }
 
   private count(outcome: Outcome): void {
-    this.pass?.end(outcome, this.startedAt > 0 && performance.now() - this.startedAt >= this.breaker!.rule.slowCallMs);
+    this.pass?.end(
+      outcome,
+      this.startedAt !== undefined && this.call.client.clock.now() - this.startedAt >= this.breaker!.rule.slowCallMs,
+    );
   }
 
   private leave(outcome: Outcome | 'timeout'): void {

@@ -2,7 +2,7 @@ import { AdaptiveLimit } from '../../core/adaptive/adaptive.js';
 import { type CapacitySpec, DEFAULT_MAX_WAIT, type SlotOutcome } from '../../core/adaptive/spec.js';
 import { parseDuration } from '../../core/text/duration.js';
 import { onAbort } from '../../runtime/cancel.js';
-import { steadyNow } from '../../runtime/clock.js';
+import type { Clock } from '../../runtime/clock.js';
 import { LONGEST_TIMER_MS } from '../../runtime/deadline.js';
 
 /** The room of one call. Leaving again does nothing. */
@@ -46,7 +46,7 @@ export class Bulkhead {
 
   constructor(
     spec: CapacitySpec,
-    private readonly clock: () => number = steadyNow,
+    private readonly clock: Clock,
   ) {
     this.change(spec);
   }
@@ -76,7 +76,7 @@ export class Bulkhead {
     this.inFlight--;
     if (this.adaptive !== undefined && startedAt !== undefined) {
       if (this.queued > 0) this.adaptive.noteFull();
-      this.adaptive.record(outcome, startedAt, this.clock(), this.inFlight);
+      this.adaptive.record(outcome, startedAt, this.clock.steadyNow(), this.inFlight);
       this.resize();
     }
     this.admitWaiters();
@@ -88,7 +88,7 @@ export class Bulkhead {
 
   private take(): Slot {
     this.inFlight++;
-    return new HeldSlot(this, this.adaptive && this.clock());
+    return new HeldSlot(this, this.adaptive && this.clock.steadyNow());
   }
 
   private admitWaiters(): void {
@@ -99,7 +99,7 @@ export class Bulkhead {
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
       const answer = (slot: Slot | undefined): void => {
-        clearTimeout(timer);
+        timer.cancel();
         unwatch?.();
         this.unlink(waiter);
         resolve(slot);
@@ -109,7 +109,7 @@ export class Bulkhead {
         answer(undefined);
       };
       const unwatch = signal && onAbort(signal, abort);
-      const timer = setTimeout(answer, this.maxWaitMs, undefined);
+      const timer = this.clock.after(this.maxWaitMs, () => answer(undefined));
       const waiter: Waiter = { ahead: this.last, behind: undefined, answer };
       if (this.last === undefined) this.first = waiter;
       else this.last.behind = waiter;

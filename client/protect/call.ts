@@ -56,7 +56,7 @@ export class Call<T, F> {
     const waitMs =
       open || (canRetry && !canRetry(failure.error)) ? undefined : this.dependency.retries.take(this.attempts);
     if (waitMs === undefined) return this.giveUp(failure);
-    await pause(waitMs, signal);
+    await pause(waitMs, signal, this.client.clock);
     return this.client.closed ? this.giveUp(failure) : this.attempt();
   }
 
@@ -80,7 +80,10 @@ export class Call<T, F> {
     let instances: readonly string[];
     try {
       const found = Promise.resolve(find());
-      instances = await unlessAborted(timeoutMs > 0 ? within(timeoutMs, 'discovery', found) : found, signal);
+      instances = await unlessAborted(
+        timeoutMs > 0 ? within(timeoutMs, 'discovery', found, this.client.clock) : found,
+        signal,
+      );
     } catch (error) {
       signal?.throwIfAborted();
       return this.refused('no-instance', undefined, error);

@@ -1,6 +1,7 @@
 import { unknownRule } from '../../core/error.js';
 import type { OnFailure } from '../../core/limits/limit.js';
 import type { ProtectionSpec, Rules } from '../../core/rules/rules.js';
+import type { Clock } from '../../runtime/clock.js';
 import { Dependency } from './dependency.js';
 
 /** The dependencies that this process has called, by their breaker's name. */
@@ -10,7 +11,10 @@ export class Dependencies {
   private specs: Record<string, ProtectionSpec> = {};
 
   /** Until the cluster's rules arrive, any name is taken and follows `beforeContact`. */
-  constructor(private beforeContact: OnFailure | undefined) {}
+  constructor(
+    private beforeContact: OnFailure | undefined,
+    private readonly clock: Clock,
+  ) {}
 
   setRules({ document }: Rules, final: boolean): void {
     if (final) this.beforeContact = undefined;
@@ -26,7 +30,7 @@ export class Dependencies {
   }
 
   private create(name: string): Dependency {
-    const dependency = new Dependency(name);
+    const dependency = new Dependency(name, this.clock);
     if (typeof name !== 'string' || !this.update(dependency)) throw unknownRule(name, 'breaker');
     this.called.set(name, dependency);
     return dependency;

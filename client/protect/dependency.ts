@@ -2,6 +2,7 @@ import { MAX_WAIT_MS } from '../../core/input.js';
 import type { OnFailure } from '../../core/limits/limit.js';
 import type { ProtectionSpec } from '../../core/rules/rules.js';
 import { parseDuration } from '../../core/text/duration.js';
+import type { Clock } from '../../runtime/clock.js';
 import type { Breakers } from '../breakers/breakers.js';
 import type { LocalBreaker, Pass } from '../breakers/local-breaker.js';
 import { Bulkhead } from './bulkhead.js';
@@ -26,14 +27,21 @@ export class Dependency {
   /** It has no stage but its breaker, and that times no call, so `shortcut` may serve it. */
   breakerOnly = false;
   bulkhead: Bulkhead | undefined;
-  readonly retries = new Retries();
-  readonly lastGood = new LastGood();
-  readonly roundRobin = new RoundRobin();
+  readonly retries: Retries;
+  readonly lastGood: LastGood;
+  readonly roundRobin: RoundRobin;
   private latest: LocalBreaker | undefined = undefined;
   private pass: Pass | undefined = undefined;
   private success: (<T>(result: T) => T) | undefined = undefined;
 
-  constructor(readonly name: string) {}
+  constructor(
+    readonly name: string,
+    private readonly clock: Clock,
+  ) {
+    this.retries = new Retries(clock);
+    this.lastGood = new LastGood(clock);
+    this.roundRobin = new RoundRobin(clock);
+  }
 
   /** Most calls have the key of the one before, and a look-up would be much of their cost. */
   breaker(breakers: Breakers, key: string): LocalBreaker {
@@ -57,7 +65,7 @@ export class Dependency {
     this.timeoutMs = spec.timeout ? Math.min(MAX_WAIT_MS, Math.ceil(parseDuration(spec.timeout))) : 0;
     // A bulkhead that the rules drop is kept with no cap, so it still counts its calls if they bring it back.
     if (this.bulkhead) this.bulkhead.change(spec);
-    else if (spec.bulkhead || spec.adaptive) this.bulkhead = new Bulkhead(spec);
+    else if (spec.bulkhead || spec.adaptive) this.bulkhead = new Bulkhead(spec, this.clock);
     const { limit, concurrency, timeout, retry, slowCall } = spec;
     this.breakerOnly = !(standIn || this.bulkhead || limit || concurrency || timeout || retry || slowCall);
     this.retries.change(spec.retry);

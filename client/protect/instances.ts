@@ -1,6 +1,7 @@
 import { quote } from '../../core/error.js';
 import { checkKey, checkLength, invalid } from '../../core/input.js';
 import { hash } from '../../core/sharding/hash.js';
+import type { Clock } from '../../runtime/clock.js';
 
 const MAX_INSTANCES = 1000;
 /** Lists that one dependency takes turns in. Past that, they all start afresh. */
@@ -33,13 +34,15 @@ export function byHash(instances: readonly string[], hashKey: string): string[] 
 export class RoundRobin {
   private readonly turns = new Map<number, number>();
 
+  constructor(private readonly clock: Clock) {}
+
   /** Give only instances that can be called. Otherwise the one after a skipped one would get its turns too. */
   order(instances: readonly string[]): string[] {
     const sorted = instances.toSorted();
     const list = hash(sorted.join());
     if (this.turns.size >= MAX_LISTS) this.turns.clear();
     // A fleet that starts together must not start on one instance.
-    const turn = this.turns.get(list) ?? Math.floor(Math.random() * sorted.length);
+    const turn = this.turns.get(list) ?? Math.floor(this.clock.random() * sorted.length);
     this.turns.set(list, (turn + 1) % sorted.length);
     return [...sorted.slice(turn), ...sorted.slice(0, turn)];
   }

@@ -1,5 +1,6 @@
 import type { LastGoodSpec } from '../../core/rules/rules.js';
 import { parseDuration } from '../../core/text/duration.js';
+import type { Clock } from '../../runtime/clock.js';
 import type { Why } from './options.js';
 
 /** With its length first, no key can run into the cache key beside it. */
@@ -13,6 +14,8 @@ export class LastGood {
   private maxAgeMs = 0;
   private maxEntries = 0;
 
+  constructor(private readonly clock: Clock) {}
+
   change({ maxAge = '5m', maxEntries = 1000 }: LastGoodSpec = {}): void {
     this.maxAgeMs = parseDuration(maxAge);
     this.maxEntries = maxEntries;
@@ -22,14 +25,14 @@ export class LastGood {
   keep(key: string, cacheKey: string, value: unknown): void {
     const name = nameOf(key, cacheKey);
     this.results.delete(name);
-    this.results.set(name, { value, at: performance.now() });
+    this.results.set(name, { value, at: this.clock.now() });
     if (this.results.size > this.maxEntries) this.trim();
   }
 
   recall(key: string, cacheKey: string): Why['lastGood'] {
     const kept = this.results.get(nameOf(key, cacheKey));
     if (kept === undefined) return undefined;
-    const ageMs = performance.now() - kept.at;
+    const ageMs = this.clock.now() - kept.at;
     return ageMs <= this.maxAgeMs ? { value: kept.value, ageMs: Math.floor(ageMs) } : undefined;
   }
 

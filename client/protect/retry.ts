@@ -2,6 +2,7 @@ import { MAX_WAIT_MS } from '../../core/input.js';
 import type { RetrySpec } from '../../core/rules/rules.js';
 import { parseDuration } from '../../core/text/duration.js';
 import { parsePercent } from '../../core/text/percent.js';
+import type { Clock } from '../../runtime/clock.js';
 
 /** The budget looks back on one to two of these. */
 const PERIOD_MS = 5000;
@@ -17,6 +18,8 @@ export class Retries {
   private current = { calls: 0, retries: 0 };
   private previous = { calls: 0, retries: 0 };
   private period = 0;
+
+  constructor(private readonly clock: Clock) {}
 
   change(spec: RetrySpec | undefined): void {
     this.attempts = spec ? (spec.attempts ?? 3) : 1;
@@ -40,11 +43,11 @@ export class Retries {
     const budget = Math.max(FLOOR, this.share * (current.calls + previous.calls));
     if (current.retries + previous.retries + 1 > budget) return undefined;
     current.retries++;
-    return (Math.min(this.maxBackoffMs, this.backoffMs * 2 ** (attempt - 1)) * (1 + Math.random())) / 2;
+    return (Math.min(this.maxBackoffMs, this.backoffMs * 2 ** (attempt - 1)) * (1 + this.clock.random())) / 2;
   }
 
   private advance(): void {
-    const period = Math.floor(performance.now() / PERIOD_MS);
+    const period = Math.floor(this.clock.now() / PERIOD_MS);
     if (period === this.period) return;
     this.previous = period === this.period + 1 ? this.current : { calls: 0, retries: 0 };
     this.current = { calls: 0, retries: 0 };

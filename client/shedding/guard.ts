@@ -1,4 +1,5 @@
 import { nextShare, type ShedReason, type SystemSpec } from '../../core/adaptive/shedding.js';
+import type { Clock, Timer } from '../../runtime/clock.js';
 import { type Gauge, SAMPLE_MS, startGauges } from './gauges.js';
 
 const RETRY_MS = 1000;
@@ -31,9 +32,11 @@ export class SystemGuard {
   private readonly shares: Map<ShedReason, number> = new Map();
   /** Set by the gauge that admits least, while one sheds. */
   private valve: Valve | undefined;
-  private timer: NodeJS.Timeout | undefined;
+  private timer: Timer | undefined;
   private sampledAt = 0;
   private idleSamples = 0;
+
+  constructor(private readonly clock: Clock) {}
 
   change(spec: SystemSpec = {}): void {
     if (JSON.stringify(spec) === JSON.stringify(this.spec)) return;
@@ -52,7 +55,7 @@ export class SystemGuard {
       if (valve.credit < 1) return refusal(valve.reason, RETRY_MS);
       valve.credit--;
     }
-    const now = rate === undefined && responseTime === undefined ? 0 : performance.now();
+    const now = rate === undefined && responseTime === undefined ? 0 : this.clock.now();
     if (rate !== undefined) {
       if (rate === 0) return refusal('rate', RETRY_MS);
       this.recent = Math.max(0, Math.min(rate, this.recent) - ((now - this.recentAt) * rate) / 1000);
@@ -69,14 +72,14 @@ export class SystemGuard {
       this.inFlight--;
       if (responseTime === undefined || this.gauges === undefined) return;
       this.responses++;
-      this.responseMs += performance.now() - now;
+      this.responseMs += this.clock.now() - now;
     };
     return { allowed: true, done };
   }
 
   /** Stops sampling and forgets the readings, until the next call. */
   rest(): void {
-    clearInterval(this.timer);
+    this.timer?.cancel();
     for (const gauge of this.gauges ?? []) gauge.stop?.();
     this.gauges = undefined;
     this.valve = undefined;
@@ -87,8 +90,8 @@ export class SystemGuard {
   private wake(): void {
     this.gauges = startGauges(this.spec, () => this.takeMeanResponse());
     if (this.gauges.length === 0) return;
-    this.sampledAt = performance.now();
-    this.timer = setInterval(() => this.sample(), SAMPLE_MS).unref();
+    this.sampledAt = this.clock.now();
+    this.timer = this.clock.every(SAMPLE_MS, () => this.sample());
   }
 
   /** 0 if no call has ended, so that shedding eases when there is nothing to judge by. */
@@ -100,7 +103,7 @@ export class SystemGuard {
   }
 
   private sample(): void {
-    const now = performance.now();
+    const now = this.clock.now();
     const credit = this.valve?.credit ?? 0.5;
     this.valve = undefined;
     for (const { reason, pressure } of this.gauges ?? []) {

@@ -1,4 +1,4 @@
-import { type Decision, dated, nextDecisionId } from '../limits/decision.js';
+import { type Decision, nextDecisionId } from '../limits/decision.js';
 
 /**
  * Reading the clock costs more than the rest of a decision, so one reading covers this many tokens, and at most a
@@ -78,7 +78,7 @@ export class PrepaidTokens {
   /** What `decisionOf` gives for a check that fits. Its fields are in the same order, so both have one shape. */
   admission(slot: number, key: string, cost: number, degraded: boolean): Decision {
     const { cells } = this;
-    return dated({
+    return {
       allowed: true,
       rule: this.rule,
       key,
@@ -90,7 +90,7 @@ export class PrepaidTokens {
       cost,
       chargedAt: cells[slot + CHARGED_AT]!,
       id: nextDecisionId(),
-    });
+    };
   }
 
   left(slot: number): number {

@@ -3,6 +3,8 @@ import type { Limit } from '../limits/limit.js';
 
 /** Tokens expire this long after they left the store. */
 export const LEASE_LIFETIME_MS = 1000;
+/** The most leases that one holder may have. */
+export const MAX_LEASES = 10_000;
 export const SYNC_MS = 100;
 /** The round of a key that is far from its limit. Nobody there is short of tokens, so it can save on renewals. */
 export const CALM_ROUND_MS = 4 * SYNC_MS;

@@ -46,8 +46,8 @@ export function nextDecisionId(): number {
 }
 
 /** Adds `decidedAt` to a degraded decision. */
-export function dated(decision: Decision): Decision {
-  return decision.degraded ? Object.assign(decision, { decidedAt: Date.now() }) : decision;
+export function dated(decision: Decision, clock: { wallNow(): number }): Decision {
+  return decision.degraded ? Object.assign(decision, { decidedAt: clock.wallNow() }) : decision;
 }
 
 /** A permit may come back at any moment, so its expiry says little about when to ask again. */
@@ -86,7 +86,7 @@ export function decisionOf(s: Step, v: Verdict, charged: boolean): Decision {
     id: nextDecisionId(),
   };
   if (s.limit.shadow) ofShadowRules.add(decision);
-  return dated(decision);
+  return decision;
 }
 
 /** Higher for the check that a caller most needs to hear about. */

@@ -1,8 +1,8 @@
-import { SAMPLED_KEYS } from '../../client/limits/key-sample.js';
 import { quote, unknownRule } from '../../core/error.js';
 import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH } from '../../core/input.js';
 import { MAX_POLICY_KEY_LENGTH } from '../../core/policies/spec.js';
 import type { Rules } from '../../core/rules/rules.js';
+import { SAMPLED_KEYS } from '../../core/usage/sampled-keys.js';
 import { MAX_ENTRIES_A_KEY, MAX_WRITE_BACK_ENTRIES, MAX_WRITE_BACK_KEYS } from '../../core/usage/write-back.js';
 import type { ReportRequest, Settlement, WriteBack } from '../../proto/gen/weir/v1/limiter.js';
 import { isProbePermit } from '../breakers/probe-permit.js';

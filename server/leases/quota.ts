@@ -1,5 +1,4 @@
-import { MAX_LEASES } from '../../client/leases/leases.js';
-import { LEASE_LIFETIME_MS } from '../../core/leases/terms.js';
+import { LEASE_LIFETIME_MS, MAX_LEASES } from '../../core/leases/terms.js';
 
 /** Holds each client to the leases that the SDK allows itself, so that one cannot fill an owner's books. */
 export class LeaseQuota {

@@ -10,6 +10,7 @@ import { LocalRule } from '../../client/limits/local-rule.js';
 import { Lease } from '../../core/leases/lease.js';
 import { DECLINED } from '../../core/leases/terms.js';
 import { Rule } from '../../core/rules/rules.js';
+import { systemClock } from '../../runtime/clock.js';
 import type { WeirNode } from '../../server/index.js';
 import type { PlainClient } from '../rig/grpc.js';
 import { TcpProxy } from '../rig/proxy.js';
@@ -87,7 +88,7 @@ test('a lease whose renewals outlast the bucket is given up, though the key stay
 
 test('one slow renewal is taken for a pause, but after two a holder refuses nothing by itself', () => {
   const rule = new Rule('small', { limit: 500, per: '1s', burst: 25 });
-  const lease = new Lease(rule.limitFor('a'), 'a', 0, new LocalRule(rule, new Set()).runs);
+  const lease = new Lease(rule.limitFor('a'), 'a', 0, new LocalRule(rule, new Set(), systemClock).prepaid);
   const limitedAfter = (tripMs) => {
     lease.accept({ ...DECLINED, limited: true }, 0, tripMs);
     return lease.limited;
@@ -144,8 +145,8 @@ test('close hands back a grant that was still on its way', async () => {
     await arrived;
     return { grants: [{ ...DECLINED, tokens: 30, ttlMs: 1000 }] };
   };
-  const leases = new Leases({ down: false, apply: async () => [], report }, () => []);
-  const local = new LocalRule(rule, new Set());
+  const leases = new Leases({ down: false, apply: async () => [], report }, () => [], systemClock);
+  const local = new LocalRule(rule, new Set(), systemClock);
   leases.open(local, rule.base, 'k', 1, 5);
   await until('the renewal has left', () => sent.length > 0);
   const closed = leases.close();
@@ -204,7 +205,7 @@ function declinedLimiter(limit) {
     renewals.push(...(sent.renewals ?? []));
     return { grants: sent.renewals?.map(() => DECLINED) };
   };
-  const limiter = stage.keep(new Limiter({ down: false, apply: async () => [], report }, undefined));
+  const limiter = stage.keep(new Limiter({ down: false, apply: async () => [], report }, undefined, systemClock));
   limiter.setRules({ limits: new Map([['api', rule]]) });
   return { limiter, renewals };
 }
@@ -226,7 +227,7 @@ test.each([
 ])('%s', (_, burst, otherCalls, earned) => {
   const rule = new Rule('api', { limit: 100, per: '1s', burst });
   const start = performance.now();
-  const [recent, local] = [new RecentCalls(), new LocalRule(rule, new Set())];
+  const [recent, local] = [new RecentCalls(systemClock), new LocalRule(rule, new Set(), systemClock)];
   let calls = 0;
   for (let ms = 0; ms < 500; ms += 100) {
     recent.age(start + ms);

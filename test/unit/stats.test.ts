@@ -1,5 +1,6 @@
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
-import { KeySample, SAMPLED_KEYS, withinRoom } from '../../client/limits/key-sample.js';
+import { KeySample, withinRoom } from '../../client/limits/key-sample.js';
+import { SAMPLED_KEYS } from '../../core/usage/sampled-keys.js';
 import { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import { steadyNow } from '../../runtime/clock.js';
 import { InProcessCoordination } from '../../server/cluster/in-process.js';

@@ -1,0 +1,2 @@
+/** The most keys of one kind, allowed or refused, that a report holds for a rule. */
+export const SAMPLED_KEYS = 8;
