@@ -7,7 +7,8 @@
 //            comment `// prints: TEXT` must match a line of its output. A server stays up for the blocks below, until
 //            another block listens on its port.
 //   sh       Run by `bash -e -o pipefail`; variables that it exports last for the page. A block with `weir serve`
-//            takes the place of the page's node, and must end with those commands.
+//            takes the place of the page's node, and must end with those commands, or an export after them.
+//            A program started as `PORT=3000 COMMAND &` stays up, as a server in a js block does.
 //   console  As sh, with `$ ` before each command. The other lines must be in its output, in order; `...` stands
 //            for anything. Prefer this for curl, which succeeds whatever the answer.
 //   text     Not run: diagrams and plain output.
@@ -17,7 +18,9 @@
 //   <!-- file: PATH -->    It equals this file of the repository, which a test of its own runs. A weir.yaml
 //                          also counts as the page's rules.
 //   <!-- save: PATH -->    It is saved in the page's folder. A later block must name the file or its folder.
-//   <!-- run by: PATH -->  It cannot run here. This test, or .ci/run, runs it.
+//   <!-- run by: PATH -->  It cannot run here. This test, or .ci/run, runs it, and so must have each of its words but
+//                          those with /path/to. For `make TARGET`, the recipe's last line will do. With several
+//                          paths, one of them must have each command.
 //
 // `<!-- rules: PAGE -->`, anywhere, adds the rules of a page in the same folder.
 //
@@ -29,16 +32,16 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parseRules } from '../../server/config/parse.js';
-import { blocksOf, rulesOf } from '../rig/markdown.js';
+import { blocksOf, codeWordsOf, rulesOf } from '../rig/markdown.js';
 import { cleanUp } from '../rig/processes.js';
 import { Reader } from '../rig/reader.js';
 
 const PAGES = ['README.md', ...readdirSync('docs').flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : []))];
+const FILES = execFileSync('git', ['ls-files'], { encoding: 'utf8' }).split('\n').filter(existsSync);
 
 test('no command fetches the unrelated package that has our name on the registry', () => {
   const fetching = /\b(npx|npm (exec|i|install|add))( -\S+)* weir(\s|$)/m;
-  const files = execFileSync('git', ['ls-files'], { encoding: 'utf8' }).split('\n').filter(existsSync);
-  expect(files.filter((file) => fetching.test(readFileSync(file, 'utf8')))).toEqual([]);
+  expect(FILES.filter((file) => fetching.test(readFileSync(file, 'utf8')))).toEqual([]);
 });
 
 function linesInOrder(lines) {
@@ -64,15 +67,40 @@ const KINDS = {
   },
 };
 
+function recipeOf(target) {
+  return execFileSync('make', ['--silent', '--dry-run', '--old-file=build', target], { encoding: 'utf8' });
+}
+
+function holds(file, command) {
+  const source = readFileSync(file, 'utf8');
+  const words = new Set([...source.match(/[\w./-]+/g), ...source.match(/\w+/g)]);
+  const has = (line) => line.split(/\s+/).every((word) => words.has(word) || word.includes('/path/to'));
+  const target = /^make (\S+)$/.exec(command)?.[1];
+  return has(command) || (target !== undefined && has(recipeOf(target).trim().split('\n').at(-1)));
+}
+
+test('a mark is not believed of a file that lacks the command', () => {
+  expect(holds('.ci/run', 'make test')).toBe(true);
+  expect(holds('.ci/run', 'make demo')).toBe(false);
+  expect(holds('test/end-to-end/demo.test.ts', 'make demo')).toBe(true);
+  expect(holds('test/end-to-end/demo.test.ts', 'make shop')).toBe(false);
+});
+
 const MARKS = {
   file: (_reader, { text, path }) => expect(text).toBe(readFileSync(path, 'utf8')),
   save(reader, { text, path }, later) {
     expect(later.map((block) => block.text).join(), 'a later block uses it').toContain(path.split('/')[0]);
     reader.save(path, text);
   },
-  'run by'(_reader, { path }) {
-    expect(path).toMatch(/^(test\/.+|\.ci\/run)$/);
-    expect(existsSync(path), `${path} exists`).toBe(true);
+  'run by'(_reader, { text, path }) {
+    const files = path.split(' ');
+    for (const file of files) expect(file).toMatch(/^(test\/.+|\.ci\/run)$/);
+    const commands = text
+      .replace(/ +#.*/g, '')
+      .trim()
+      .split(/\n| && /);
+    const missing = commands.filter((command) => !files.some((file) => holds(file, command)));
+    expect(missing, `commands that are not in ${path}`).toEqual([]);
   },
 };
 
@@ -117,9 +145,27 @@ test.each(PAGES)('each link of %s leads to a file and its heading', (page) => {
   }
 });
 
+// A path starts with a folder of the repository. A source file may also be named by the end of its path.
+test.each(PAGES)('each path in backticks in %s exists', (page) => {
+  const folders = FILES.filter((file) => file.includes('/')).map((file) => file.split('/')[0]);
+  const missing = codeWordsOf(page)
+    .map((word) => word.replace(/^dist\/(.*)\.js$/, '$1.ts'))
+    .filter((word) => /^[\w./-]+$/.test(word))
+    .filter((word) => {
+      if (word.includes('/') && folders.includes(word.split('/')[0])) return !existsSync(word);
+      return /\w\.(tsx?|lua|proto)$/.test(word) && !FILES.some((file) => `/${file}`.endsWith(`/${word}`));
+    });
+  expect(missing).toEqual([]);
+});
+
+test('the README lists every page', () => {
+  const table = readFileSync('README.md', 'utf8').split('## Documentation')[1];
+  expect(PAGES.slice(1).filter((page) => !table.includes(`](${page})`))).toEqual([]);
+});
+
 // The recipe runs apart from make, so that its ports can be swapped and no build rewrites dist/ under other tests.
 test('the node of make run admits five logins', async () => {
-  const recipe = execFileSync('make', ['--silent', '--dry-run', '--old-file=build', 'run'], { encoding: 'utf8' });
+  const recipe = recipeOf('run');
   const reader = await Reader.open('', {});
   onTestFinished(() => reader.close());
   await reader.shell(`cd '${process.cwd()}'\n${recipe.replace('node dist/server/cli/main.js', 'weir')}`);

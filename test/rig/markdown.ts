@@ -12,7 +12,7 @@ export interface Block {
   path: string | undefined;
 }
 
-const FENCED = /(?:<!-- (file|save|run by): (\S+) -->\s*?)?^([ \t>]*)(`{3,}|~{3,})(.*)\n([\s\S]*?)^\3\4$/gm;
+const FENCED = /(?:<!-- (file|save|run by): (\S+(?: \S+)*?) -->\s*?)?^([ \t>]*)(`{3,}|~{3,})(.*)\n([\s\S]*?)^\3\4$/gm;
 
 export function blocksOf(page: string): Block[] {
   const source = readFileSync(page, 'utf8');
@@ -24,6 +24,12 @@ export function blocksOf(page: string): Block[] {
     mark,
     path,
   }));
+}
+
+/** The words between single backticks, outside fenced blocks. */
+export function codeWordsOf(page: string): string[] {
+  const prose = readFileSync(page, 'utf8').replace(FENCED, '');
+  return [...prose.matchAll(/`([^`]+)`/g)].flatMap((match) => match[1]!.split(/\s+/));
 }
 
 function holdsRules({ kind, mark, path }: Block): boolean {

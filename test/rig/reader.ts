@@ -11,9 +11,10 @@ import { type Server, startEtcd, startRedis, until, WEIR } from './servers.js';
 import { PATIENCE_MS } from './stage.js';
 
 const ROOT: string = dirname(assetPath('package.json'));
-const PORT = /(?<=127\.0\.0\.1:|0\.0\.0\.0:|localhost:|listen\(|\bport: )[1-9]\d{1,4}\b/g;
-const LISTENS = /(?<=listen\(|\bport: )[1-9]\d{1,4}\b/g;
+const PORT = /(?<=127\.0\.0\.1:|0\.0\.0\.0:|localhost:|listen\(|\bport: |\bPORT=)[1-9]\d{1,4}\b/g;
+const LISTENS = /(?<=listen\(|\bport: |\bPORT=)[1-9]\d{1,4}\b/g;
 const SERVE = /^[^#\n]*\bweir serve\b(?!.*--help)/gm;
+const ONLY_EXPORTS = /^(export .*\n)+$/;
 const END = 'The block has ended.';
 const STORES: Record<string, () => Promise<Server>> = { 6379: startRedis, 2379: startEtcd };
 const CLIENT = "const weir = await (await import('weir')).connect('127.0.0.1:50051');";
@@ -72,18 +73,20 @@ export class Reader {
 
   save(path: string, text: string): void {
     mkdirSync(dirname(join(this.folder, path)), { recursive: true });
-    writeFileSync(join(this.folder, path), this.localize(text));
+    const patient = path.endsWith('.mjs') ? text.replace(BARE_CONNECT, PATIENT_CONNECT) : text;
+    writeFileSync(join(this.folder, path), this.localize(patient));
   }
 
-  /** Resolves to the output, once the commands have ended or their nodes listen. */
+  /** Resolves to the output, once the commands have ended and their servers listen. */
   async shell(commands: string): Promise<string> {
     const nodes = commands.match(SERVE)?.length ?? 0;
-    await (nodes > 0 ? stop(this.node) : this.ensureNode());
+    if (nodes > 0) await stop(this.node);
+    else if (!ONLY_EXPORTS.test(commands)) await this.ensureNode();
     const script = this.localize(commands)
       // `bash -e` overlooks a failure on the left of `&&`.
       .replace(/ && .*[^\\&\n]$/gm, '$&\n[ $? = 0 ]')
       .replace(/^export (?:.*\\\n)*.*/gm, '$&\nexport -p > .exports');
-    if (nodes === 0) return this.start(`${script}\necho '${END}'`, (output) => output.includes(END));
+    if (nodes === 0) return this.run(`${script}\necho; echo '${END}'`, commands);
     const output = await this.start(`${script}\nwait`, (text) => text.split('Weir is listening').length > nodes);
     this.node = this.shells.at(-1);
     return output;
@@ -92,17 +95,10 @@ export class Reader {
   /** Resolves to the output, once the module has run to its end and its servers listen. */
   async script(source: string): Promise<string> {
     await this.ensureNode();
-    const ports = source.match(LISTENS) ?? [];
-    for (const port of ports) await stop(this.listeners.get(port));
     const client = /\bweir\b(?!['/])/.test(source) && !/\b(const|let) weir\b/.test(source) ? CLIENT : '';
     const file = `block-${this.shells.length}.mjs`;
-    this.save(file, `${client}\n${source}\nconsole.log('${END}');`.replace(BARE_CONNECT, PATIENT_CONNECT));
-    const output = await this.start(`exec node ${file}`, (text) => text.includes(END));
-    for (const port of ports) {
-      this.listeners.set(port, this.shells.at(-1)!);
-      await until(`port ${port} is open`, () => accepts(this.ports.get(port)!));
-    }
-    return output;
+    this.save(file, `${client}\n${source}\nconsole.log('${END}');`);
+    return this.run(`exec node ${file}`, source);
   }
 
   async close(): Promise<void> {
@@ -111,6 +107,18 @@ export class Reader {
 
   private async ensureNode(): Promise<void> {
     if (!this.node) await this.shell('weir serve --http 127.0.0.1:8080');
+  }
+
+  /** Runs a script that prints `END`, and waits for the servers that its `source` names. */
+  private async run(script: string, source: string): Promise<string> {
+    const ports = source.match(LISTENS) ?? [];
+    for (const port of ports) await stop(this.listeners.get(port));
+    const output = await this.start(script, (text) => text.includes(END));
+    for (const port of ports) {
+      this.listeners.set(port, this.shells.at(-1)!);
+      await until(`port ${port} is open`, () => accepts(this.ports.get(port)!), PATIENCE_MS);
+    }
+    return output;
   }
 
   private async start(script: string, done: (output: string) => boolean): Promise<string> {
