@@ -1,4 +1,4 @@
 import { defineConfig } from 'vitest/config';
-import suite from '../../vitest.config.js';
+import { timeouts } from '../../vitest.config.js';
 
-export default defineConfig({ test: { ...suite.test, hookTimeout: 300_000, include: ['test/deploy/*.deploy.ts'] } });
+export default defineConfig({ test: { ...timeouts, hookTimeout: 300_000, include: ['test/deploy/*.deploy.ts'] } });

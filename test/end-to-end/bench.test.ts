@@ -5,7 +5,6 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { json, text } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { Results } from '../../server/cli/load/results.js';
 import { runWeir } from '../rig/cli.js';
 import { adopt, cleanUp, freePort, scratchFolder } from '../rig/processes.js';
 import { metric, type NodeProcess, rulesFile, spawnNode, until, WEIR } from '../rig/servers.js';
@@ -115,14 +114,4 @@ test.concurrent.each([
 
 test('it exits with 2 if no node answers', async () => {
   expect((await bench(`wide --address 127.0.0.1:${await freePort()}`)).code).toBe(2);
-});
-
-test('results count latencies up to a mark, and keep a bounded list of causes', () => {
-  const results = new Results();
-  for (let i = 1; i <= 1000; i++) {
-    results.answer({ allowed: true, degraded: false }, i / 1e6);
-    results.failure(new Error(`cause ${i}`));
-  }
-  expect([0, 1, 333, 999, 1000].map((ns) => results.within(ns))).toEqual([0, 1, 333, 999, 1000]);
-  expect([results.causes.size, sum([...results.causes.values()])]).toEqual([21, 1000]);
 });

@@ -253,6 +253,17 @@ describe('through Acquire and Report', () => {
     expect(await Promise.all([0, 9, 10].map(allowed))).toEqual([false, false, true]);
   });
 
+  test('with 10,500 keys of one breaker open, another is still shared', async () => {
+    const node = await stage.node({ rules: { breakers: { flooded: long, other: long } } });
+    const [caller, weir] = [stage.plain(node.address), await stage.client(node.address)];
+    const failing = (name, key) => ({ breaker: { name, key }, failures: 5 });
+    for (let from = 0; from < 10_500; from += 500) {
+      await caller.report({ outcomes: Array.from({ length: 500 }, (_, i) => failing('flooded', `${from + i}`)) });
+    }
+    await caller.report({ outcomes: [failing('other', 'k')] });
+    await until('the client hears of it', () => weir.breakerState('other', 'k') === 'open');
+  });
+
   const outcome = (fields) => () => tell('a', 'long', 'bad', { failures: 9, ...fields });
   test.each([
     ['"nope"', status.NOT_FOUND, () => ask('nope', '')],

@@ -2,80 +2,13 @@ import { promisify } from 'node:util';
 import { credentials, status } from '@grpc/grpc-js';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { stringify } from 'yaml';
 import type { Weir } from '../../client/index.js';
-import { Rules } from '../../core/rules/rules.js';
 import { AdminServiceClient, SetBreakerRequest } from '../../proto/gen/weir/v1/admin.js';
 import { SyncRequest } from '../../proto/gen/weir/v1/limiter.js';
 import { ForwardRequest, PeerServiceClient } from '../../proto/gen/weir/v1/peer.js';
-import { parseRules } from '../../server/config/parse.js';
+import { few, mostly, number, odd, runs, some } from '../rig/arbitraries.js';
 import { recordedLog } from '../rig/log.js';
 import { Stage } from '../rig/stage.js';
-
-const runs = (numRuns) => ({ seed: Number(process.env.SEED ?? 1), numRuns });
-const mostly = (usual, odd) => fc.oneof({ arbitrary: usual, weight: 12 }, odd);
-const some = (shape) => fc.record(shape, { requiredKeys: [] });
-const few = (item) => fc.array(item, { maxLength: 3 });
-const number = mostly(fc.nat(5), fc.oneof(fc.double(), fc.constantFrom(-1, 0.5, 1e12, 2 ** 53 - 1, Number.NaN, 1 / 0)));
-const odd = fc.oneof(fc.string({ unit: 'binary' }), fc.constantFrom('__proto__', '#once', 'k'.repeat(1025)));
-
-test('the rule loader gives rules, or a fault with its line', () => {
-  const value = fc.oneof(
-    number,
-    fc.constantFrom('1s', '1 minute', '50%', 'token-bucket', 'leased', 'a', { toString: 1 }),
-    fc.jsonValue({ maxDepth: 2 }),
-  );
-  const specOf = (base, ...names) =>
-    fc
-      .dictionary(mostly(fc.constantFrom(...names), odd), value, { maxKeys: 2 })
-      .map((extra) => ({ ...base, ...extra }));
-  const name = mostly(fc.constantFrom('a', 'b'), odd);
-  const limit = specOf(
-    { limit: 1, per: '1s' },
-    'limit',
-    'per',
-    'burst',
-    'algorithm',
-    'mode',
-    'overrides',
-    'concurrency',
-  );
-  const breaker = specOf({}, 'failureRate', 'slowCallRate', 'window', 'openFor', 'probes', 'limit', 'retry', 'timeout');
-  const file = some({
-    limits: fc.dictionary(name, limit, { maxKeys: 2 }),
-    breakers: fc.dictionary(name, breaker, { maxKeys: 2 }),
-  });
-  const marks = [
-    '&x ',
-    '*x',
-    '<<: *x\n',
-    '!!set ',
-    '!!binary ',
-    '? ',
-    '- ',
-    '[',
-    '{',
-    '"',
-    '\t',
-    '\n',
-    '---\n',
-    '%YAML 1.1\n---\n',
-  ];
-  let accepted = 0;
-  fc.assert(
-    fc.property(file, few(fc.tuple(fc.nat(200), fc.constantFrom(...marks))), (document, edits) => {
-      const text = edits.reduce((all, [at, mark]) => all.slice(0, at) + mark + all.slice(at), stringify(document));
-      try {
-        new Rules(parseRules(text, 'f'));
-        accepted++;
-      } catch (error) {
-        expect(error).toMatchObject({ code: 'invalid-rules', message: expect.stringMatching(/^f:\d+: /) });
-      }
-    }),
-    runs(3000),
-  );
-  expect(accepted).toBeGreaterThan(50);
-});
 
 const stage = new Stage();
 const { log, text } = recordedLog();

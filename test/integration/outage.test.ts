@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { Redis } from 'ioredis';
 import { afterEach, describe, expect, test } from 'vitest';
+import { request } from '../rig/gate.js';
 import { freePort } from '../rig/processes.js';
 import { metric, startRedis, until } from '../rig/servers.js';
 import { admitted, Stage } from '../rig/stage.js';
@@ -34,6 +35,16 @@ describe('before the first contact', () => {
     await recovered(weir);
     expect(await admitted(20, () => weir.acquire('local', 'a'))).toBe(7);
     await expect(weir.acquire('any', 'a')).rejects.toThrow('unknown rule');
+  });
+
+  test('a gate follows onFailure, or the policies that it was given', async () => {
+    const nowhere = `127.0.0.1:${await freePort()}`;
+    const status = async (options) => {
+      const weir = await stage.client(nowhere, { connectTimeoutMs: 0, ...options });
+      return (await weir.gate(request('/'), { policy: 'p' })).status;
+    };
+    const rules = { limits: { r: { limit: 0, per: '1s' } }, policies: { p: { limits: [{ rule: 'r' }] } } };
+    expect([await status({}), await status({ onFailure: 'deny' }), await status({ rules })]).toEqual([200, 503, 429]);
   });
 
   test('connect waits for a node that starts later', async () => {

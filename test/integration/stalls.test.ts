@@ -1,8 +1,6 @@
 // A decision is degraded only when the cluster has failed it. Callers and nodes have processes of their own here.
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { SendWindow } from '../../client/connection/send-window.js';
 import type { Weir } from '../../client/index.js';
-import { Deadlines } from '../../runtime/deadline.js';
 import { runScript } from '../rig/scripts.js';
 import { type NodeProcess, rulesFile, spawnNode, startRedis } from '../rig/servers.js';
 import { admitted, PATIENCE_MS, Stage } from '../rig/stage.js';
@@ -131,37 +129,4 @@ test('a node that hangs under a burst is answered for', async () => {
     console.log(JSON.stringify(await count(calls)));`;
   const { degraded } = (await runScript(script).finally(() => hung.signal('SIGCONT'))) as { degraded: number };
   expect(degraded).toBeGreaterThan(30_000);
-});
-
-test('a deadline ends even in a process that stalls in every turn', async () => {
-  let [turns, expired] = [0, false];
-  new Deadlines().start(80, () => {
-    expired = true;
-  });
-  for (; !expired; turns++) {
-    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100);
-    await new Promise(setImmediate);
-  }
-  expect(turns).toBeGreaterThan(3);
-  expect(turns).toBeLessThan(12);
-});
-
-test.each([
-  ['one burst, and then a trickle', (ms) => (ms === 0 ? 200 : 1), false],
-  ['a burst, and as many new calls as answers', (ms) => (ms === 0 ? 200 : 2), false],
-  ['half as much again as the node can take', () => 3, true],
-  ['bursts that come faster than they drain', (ms) => (ms % 100 === 0 ? 100 : 0), true],
-  ['four bursts, one after another', (ms) => (ms < 40 ? 200 : 0), false],
-  ['twice what the node can take, for a moment', (ms) => (ms < 100 ? 4 : 0), false],
-])('%s: an overload is told from a burst', async (_, arrivals, overloaded) => {
-  let now = 0;
-  const window = new SendWindow(225, () => now);
-  window.sent(1024);
-  for (; now < 1000 && !window.refuses(); now += 10) {
-    for (let i = 0; i < arrivals(now); i++) window.add({ checks: 256 });
-    await new Promise(setImmediate);
-    window.next();
-    window.next();
-  }
-  expect(now < 1000).toBe(overloaded);
 });

@@ -1,4 +1,4 @@
 import { defineConfig } from 'vitest/config';
-import suite from '../../vitest.config.js';
+import { timeouts } from '../../vitest.config.js';
 
-export default defineConfig({ test: { ...suite.test, include: ['test/interop/*.interop.ts'] } });
+export default defineConfig({ test: { ...timeouts, include: ['test/interop/*.interop.ts'] } });

@@ -4,7 +4,6 @@ import { afterEach, describe, expect, test } from 'vitest';
 import { parseRules } from '../../server/config/parse.js';
 import { embed } from '../../server/index.js';
 import { request } from '../rig/gate.js';
-import { freePort } from '../rig/processes.js';
 import { until } from '../rig/servers.js';
 import { leased, Stage } from '../rig/stage.js';
 
@@ -212,16 +211,6 @@ test('leases answer with no promise; policies reload, and share one charge', asy
   await weir.changeRules({ limits, policies: { x: { limits: [{ rule: 'r' }] }, y: { limits: [{ rule: 'r' }] } } });
   expect((await weir.gate(request('/'))).decision).toMatchObject({ rule: 'r', remaining: wide.limit - 1 });
   await expect(weir.gate(request('/'), { policy: 'p' })).rejects.toThrow('unknown policy "p"');
-});
-
-test('before the first contact, onFailure or the given policies decide', async () => {
-  const nowhere = `127.0.0.1:${await freePort()}`;
-  const status = async (options) => {
-    const weir = await stage.client(nowhere, { connectTimeoutMs: 0, ...options });
-    return (await weir.gate(request('/'), { policy: 'p' })).status;
-  };
-  const rules = { limits: { r: { limit: 0, per: '1s' } }, policies: { p: { limits: [{ rule: 'r' }] } } };
-  expect([await status({}), await status({ onFailure: 'deny' }), await status({ rules })]).toEqual([200, 503, 429]);
 });
 
 test.each([

@@ -50,7 +50,7 @@ test.each(Object.entries(OUTPUTS))('a node whose output is %s serves, and stops 
 
 test('a stalled reader is kept a bounded number of whole lines, and later ones reach it again', async () => {
   const program = `
-    const log = (await import('./dist/server/log.js')).defaultLog();
+    const log = (await import('./dist/server/support/log.js')).defaultLog();
     for (let i = 0; i < 20_000; i++) log.warn({ i }, 'é'.repeat(500));
     console.log('written');
     setInterval(() => log.warn('again'), 20);`;

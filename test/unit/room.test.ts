@@ -5,7 +5,6 @@ import { Bans } from '../../client/gateway/bans.js';
 import { ReportRequest } from '../../proto/gen/weir/v1/limiter.js';
 import { MAX_KEYS_A_RULE, RESERVED_PLACES, Room, SHARED_PLACES } from '../../server/cluster/room.js';
 import { loneEngine } from '../rig/engine.js';
-import { until } from '../rig/servers.js';
 import { Stage } from '../rig/stage.js';
 
 const stage = new Stage();
@@ -25,14 +24,6 @@ async function flood(report, count, part, entryOf) {
   }
 }
 const outcome = (name, counts) => (key) => ({ breaker: { name, key }, ...counts });
-
-test('with 10,500 keys of one breaker open, another is still shared', async () => {
-  const node = await stage.node({ rules });
-  const [plain, weir] = [stage.plain(node.address), await stage.client(node.address)];
-  await flood((report) => plain.report(report), 10_500, 'outcomes', outcome('flooded', { failures: 5 }));
-  await plain.report({ outcomes: [outcome('other', { failures: 5 })('k')] });
-  await until('the client hears of it', () => weir.breakerState('other', 'k') === 'open');
-});
 
 async function startEngine() {
   const engine = await loneEngine(stage, rules);
