@@ -3,7 +3,7 @@ DEPS := node_modules/.package-lock.json
 VENV := .tools/venv
 GENERATE := $(BIN)/buf generate --template proto/buf.gen.yaml -o
 
-.PHONY: run test test-interop test-deploy clients lint-clients shop demo bench chart chaos simulate build servers lint typecheck format generate check-generated clean
+.PHONY: run test test-unit test-node-24 test-interop test-deploy clients lint-clients lint-scripts shop demo bench chart chaos simulate build servers lint typecheck format generate check-generated clean
 
 run: build
 	@echo 'Once the node is listening, try this in another terminal, in this folder:'
@@ -13,6 +13,17 @@ run: build
 test: build servers .tools/bin/grpcurl .tools/bin/traefik
 	@scripts/install-tools.sh caddy
 	$(BIN)/vitest run
+
+# Needs no server, and starts none.
+test-unit: build
+	$(BIN)/vitest run --project unit
+
+# The suite on the version of Node that the image ships.
+test-node-24: .tools/node-24/bin/node
+	PATH="$(CURDIR)/$(<D):$$PATH" $(MAKE) test
+
+.tools/node-24/bin/node:
+	@scripts/install-node.sh 24 .tools/node-24
 
 test-interop: build servers clients
 	go -C test/interop/envoy build -o "$(CURDIR)/.tools/bin/envoy-client"
@@ -94,6 +105,10 @@ lint: $(DEPS)
 	$(BIN)/biome ci --error-on-warnings .
 	$(BIN)/buf lint proto
 	$(BIN)/buf format --diff --exit-code proto
+
+lint-scripts:
+	@scripts/install-tools.sh shellcheck
+	shellcheck .ci/run scripts/*.sh deploy/*.sh
 
 typecheck: $(DEPS)
 	$(BIN)/tsc --noEmit
