@@ -46,6 +46,7 @@ test.concurrent.each(['a node', 'no node'])('with %s, memory stays flat however 
         await Promise.all(Array.from({ length: 1000 }, () => weir.acquire(key % 4 ? 'busy' : 'none', 'key ' + key++)));
       }
       // Remembered refusals last a second. So do admissions to write back, which are then swept a part at each tick.
+      // A client shows neither, so both measurements follow the same number of ticks.
       for (let ticks = 0; ticks < 30; ticks++) await new Promise((resolve) => setTimeout(resolve, 100));
       gc();
       return process.memoryUsage().heapUsed;

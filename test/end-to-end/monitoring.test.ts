@@ -1,7 +1,6 @@
 import { execFile, spawnSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
@@ -10,6 +9,7 @@ import { runWeir } from '../rig/cli.js';
 import { request } from '../rig/gate.js';
 import { freePort, Program, scratchFolder } from '../rig/processes.js';
 import { type Cluster, metric, startCluster, until } from '../rig/servers.js';
+import { elapse } from '../rig/time.js';
 
 const ODD_KEY = 'mallory\n\x1b[2J';
 const rules = {
@@ -75,7 +75,8 @@ beforeAll(async () => {
             body,
           }).then((response) => response.text()),
         ]);
-        await sleep(20);
+        // This paces the load, so that Prometheus gets its share of the cores.
+        await elapse(20);
       }
     }),
   );

@@ -1,7 +1,6 @@
 // Breakers on a real cluster, through the SDK, plain gRPC and the CLI.
 import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { status } from '@grpc/grpc-js';
 import { Etcd3 } from 'etcd3';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
@@ -12,6 +11,7 @@ import { freePort } from '../rig/processes.js';
 import { runScript } from '../rig/scripts.js';
 import { type Cluster, metric, startCluster, until, WEIR } from '../rig/servers.js';
 import { Stage } from '../rig/stage.js';
+import { elapse } from '../rig/time.js';
 
 const long = { failures: 5, window: '1h', openFor: '1h' };
 const quick = { ...long, openFor: '200ms', probeTimeout: '1h' };
@@ -103,7 +103,8 @@ describe('through the SDK', () => {
   });
 
   test('slow calls trip it', async () => {
-    await Promise.all(clients.map((weir) => reaches(weir, 'slow', '', () => sleep(20))));
+    // The call itself is what must take time.
+    await Promise.all(clients.map((weir) => reaches(weir, 'slow', '', () => elapse(20))));
     await all('open', 'slow', '');
     expect((await ask('slow', '')).allowed).toBe(false);
   });
@@ -229,8 +230,8 @@ describe('through Acquire and Report', () => {
   test('a sick caller cannot keep the others open, though it always asks first', async () => {
     const id = ['quick', 'turns'] as const;
     await trip(...id, 'half-open');
-    // Those who tripped it have long been silent.
-    await sleep(2100);
+    // Those who tripped it must have been silent for 2 s. No node shows that, and to ask would take a probe.
+    await elapse(2100);
     await until('it has closed', async () => {
       const first = await ask(...id, { client: 'sick' });
       if (first.probe) await tell('sick', ...id, { probe: first.probe, failures: 1 });

@@ -80,6 +80,7 @@ test('client processes share one limit through three nodes', async () => {
         run[d.allowed ? 'allowed' : 'refused']++;
         run.degraded += d.degraded;
       }
+      // This paces the load, so that the nodes get their share of the cores.
       await new Promise((go) => setTimeout(go, 5));
     }
     console.log(JSON.stringify({ ...run, end: Date.now() }));

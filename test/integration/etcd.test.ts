@@ -2,7 +2,7 @@ import { generateKeyPairSync } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Etcd3 } from 'etcd3';
-import { afterEach, expect, test } from 'vitest';
+import { afterAll, expect, test } from 'vitest';
 import { EtcdCoordination } from '../../server/cluster/etcd.js';
 import { recordedLog } from '../rig/log.js';
 import { scratchFolder } from '../rig/processes.js';
@@ -10,7 +10,8 @@ import { metric, startEtcd, until } from '../rig/servers.js';
 import { Stage } from '../rig/stage.js';
 
 const stage = new Stage();
-afterEach(() => stage.close());
+// The tests mostly wait for heartbeats, so they run together, each on servers of its own.
+afterAll(() => stage.close());
 
 async function joined(url) {
   const { log, text } = recordedLog();
@@ -54,14 +55,14 @@ async function writes(node, value) {
   await until('the watch brings it', () => node.entries.get('key')?.value === value);
 }
 
-test("an idle node adds no failed request to etcd's metrics", async () => {
+test.concurrent("an idle node adds no failed request to etcd's metrics", async () => {
   const etcd = await startEtcd();
   await joined(etcd.url);
   await until('keep-alives have succeeded', async () => (await keepAlives(etcd)) >= 3);
   expect(await failures(etcd)).toEqual([]);
 });
 
-test('a JWT that has expired is renewed, with no outage', async () => {
+test.concurrent('a JWT that has expired is renewed, with no outage', async () => {
   const { etcd, node, text } = await withJwt('2s');
   await until('the token has expired', async () => (await keepAlives(etcd)) >= 7);
   await writes(node, 'later');
@@ -70,7 +71,7 @@ test('a JWT that has expired is renewed, with no outage', async () => {
   expect(text()).toBe('');
 });
 
-test('a JWT from before a change of users is renewed, with no outage', async () => {
+test.concurrent('a JWT from before a change of users is renewed, with no outage', async () => {
   const { etcd, root, node, text } = await withJwt('1h');
   await root().user('first').create('secret');
   await writes(node, 'at once');
@@ -81,7 +82,7 @@ test('a JWT from before a change of users is renewed, with no outage', async () 
   expect(text()).toBe('');
 });
 
-test('a node that has left loses its leased keys, and can still write others', async () => {
+test.concurrent('a node that has left loses its leased keys, and can still write others', async () => {
   const { url } = await startEtcd();
   const [{ node }, { node: other }] = [await joined(url), await joined(url)];
   await node.write({ key: 'member', value: 'me', leased: true });

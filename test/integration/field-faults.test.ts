@@ -8,6 +8,7 @@ import { freePort, Program } from '../rig/processes.js';
 import { runScript } from '../rig/scripts.js';
 import { metric, rulesFile, startEtcd, startRedis, until, WEIR } from '../rig/servers.js';
 import { admitted, Stage } from '../rig/stage.js';
+import { elapse } from '../rig/time.js';
 
 const limits = {
   bucket: { limit: 10, per: '1h', burst: 10 },
@@ -57,8 +58,8 @@ test('what a client admitted in a partition is charged afterwards, unless its wi
     return passed >= 30;
   });
 
-  const lastAt = performance.now();
-  await until('the last has passed', () => performance.now() > lastAt + 300);
+  // The last window must end while there is no node to ask.
+  await elapse(300);
   const { httpAddress } = await stage.node({ ...options, listen: node.address });
   await until('it is back', async () => !(await degraded()));
   await weir.acquire('window', 'b');

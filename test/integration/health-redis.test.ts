@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { Redis } from 'ioredis';
-import { afterEach, describe, expect, test } from 'vitest';
+import { afterAll, describe, expect, test } from 'vitest';
 import { runWeir } from '../rig/cli.js';
 import { healthy, shows, statusOf } from '../rig/health.js';
 import { command, startRedisCluster, startSentinel } from '../rig/redis-topologies.js';
@@ -8,7 +8,8 @@ import { metric, rulesFile, spawnNode, startEtcd, startRedis, until } from '../r
 import { Stage } from '../rig/stage.js';
 
 const stage = new Stage();
-afterEach(() => stage.close());
+// The tests mostly wait for heartbeats, so they run together, each on servers of its own.
+afterAll(() => stage.close());
 
 const rules = { limits: { ten: { limit: 10, per: '1h' } } };
 const nodeOn = (redis, options = {}) => stage.node({ rules, redis, ...options });
@@ -30,7 +31,7 @@ async function staysHealthy(node, expected?: RegExp) {
   });
 }
 
-describe('a Redis that is not what the URL says', () => {
+describe.concurrent('a Redis that is not what the URL says', () => {
   test('shows with its cause, and nothing is written to it', async () => {
     const [{ primary, replica, sentinel }, { primaries }] = await Promise.all([startSentinel(), startRedisCluster()]);
     const at = (scheme, { port }, path = '') => `${scheme}://127.0.0.1:${port}${path}`;
@@ -68,7 +69,7 @@ describe('a Redis that is not what the URL says', () => {
   });
 });
 
-describe('with no traffic', () => {
+describe.concurrent('with no traffic', () => {
   test('a Redis that hangs shows on every node, in one sentence, until it wakes', async () => {
     const [etcd, redis] = await Promise.all([startEtcd(), startRedis()]);
     const nodes = await Promise.all([1, 2].map(() => nodeOn(redis.url, { etcd: etcd.url, storeTimeoutMs: 1000 })));
@@ -102,7 +103,7 @@ describe('with no traffic', () => {
   });
 });
 
-describe('the ACL that the manual gives', () => {
+describe.concurrent('the ACL that the manual gives', () => {
   const commandsFor = (row) =>
     readFileSync('docs/node.md', 'utf8')
       .match(`\\| ${row} \\|.*`)[0]
@@ -129,7 +130,7 @@ describe('the ACL that the manual gives', () => {
   });
 });
 
-describe('a Redis that can evict', () => {
+describe.concurrent('a Redis that can evict', () => {
   test('is refused at the start, though it refuses CONFIG', async () => {
     const { url } = await startRedis(...EVICTING, '--rename-command', 'config', '');
     expect(await runWeir(['serve', '--rules', rulesFile(rules), '--listen', '127.0.0.1:0', '--redis', url])).toEqual({
@@ -175,7 +176,7 @@ describe('a Redis that can evict', () => {
   });
 });
 
-describe('the nodes of one cluster', () => {
+describe.concurrent('the nodes of one cluster', () => {
   const stores = async () => {
     const [etcd, redis, other] = await Promise.all([startEtcd(), startRedis(), startRedis()]);
     const member = (url, options = {}) => nodeOn(url, { etcd: etcd.url, ...options });
@@ -234,7 +235,7 @@ describe('the nodes of one cluster', () => {
   });
 });
 
-describe('a Redis and a namespace', () => {
+describe.concurrent('a Redis and a namespace', () => {
   test.each([
     ['no etcd', 0],
     ['an etcd and none', 1],

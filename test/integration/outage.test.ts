@@ -50,7 +50,8 @@ describe('before the first contact', () => {
   test('connect waits for a node that starts later', async () => {
     const listen = `127.0.0.1:${await freePort()}`;
     const connecting = stage.client(listen);
-    expect(await Promise.race([connecting, new Promise((done) => setTimeout(done, 1000, 'waiting'))])).toBe('waiting');
+    const impatient = stage.client(listen, { connectTimeoutMs: 1000 });
+    expect(await Promise.race([connecting, impatient.then(() => 'waiting')])).toBe('waiting');
     await stage.node({ rules: { limits: { none: { limit: 0, per: '1h' } } }, listen });
     expect(await (await connecting).acquire('none', 'a')).toMatchObject({ allowed: false, degraded: false });
   });

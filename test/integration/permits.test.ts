@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { Client, type Weir } from '../../client/weir.js';
@@ -44,7 +43,8 @@ describe('on three nodes', () => {
       expect(permit).toMatchObject({ allowed: true, degraded: false });
       most = Math.max(most, ++inFlight);
       await until('the limit has been reached', () => most >= 3);
-      await sleep(2);
+      // It holds the permit for a round trip, in which a fourth call could wrongly pass.
+      await free(weir, 'jobs', 'busy');
       inFlight--;
       await permit.release();
     };

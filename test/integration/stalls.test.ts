@@ -2,7 +2,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import type { Weir } from '../../client/index.js';
 import { runScript } from '../rig/scripts.js';
-import { type NodeProcess, rulesFile, spawnNode, startRedis } from '../rig/servers.js';
+import { metric, type NodeProcess, rulesFile, spawnNode, startRedis, until } from '../rig/servers.js';
 import { admitted, PATIENCE_MS, Stage } from '../rig/stage.js';
 
 const limits = {
@@ -114,8 +114,10 @@ test('a burst that the node sheds is sent again', async () => {
   const bursts = [first, ...crowd].map(burst);
   // The node sheds once these have waited half its store timeout. Only a light caller is then turned away.
   while (!(await Promise.race([second.peek('one', 'a'), new Promise((done) => setTimeout(done, 50))]))?.degraded);
+  const shed = () => metric(shedding.http, 'weir_shed_requests_total');
+  const before = await shed();
   bursts.push(burst(second, 'shed'));
-  await new Promise((done) => setTimeout(done, 50));
+  await until('it sheds a burst', async () => (await shed()) > before);
   redis.signal('SIGCONT');
   expect(await Promise.all(bursts)).toEqual([2000, 2000, 2000, 2000]);
 });

@@ -7,6 +7,7 @@ import { runWeir } from '../rig/cli.js';
 import { freePort, scratchFolder } from '../rig/processes.js';
 import { rulesFile, spawnNode, until } from '../rig/servers.js';
 import { admitted, Stage } from '../rig/stage.js';
+import { elapse } from '../rig/time.js';
 
 const rules = { limits: { a: { limit: 1, per: '1h' }, b: { limit: 2, per: '1h' } } };
 const override = { rule: 'a', key: 'acme', text: 'limit: 9' };
@@ -119,10 +120,10 @@ test('usage that ran out under the old rules file still counts under the one tha
   await stage.keep(adminClient(node.address)).call('setOverride', { ...override, rule: 'b' });
   const before = await stage.client(node.address);
   await before.acquire('a', 'k', { cost: 8 });
-  const spentAt = performance.now();
   await before.close();
   await node.close();
-  await until('the old period is over', () => performance.now() > spentAt + 300);
+  // The old period must end while there is no node to ask.
+  await elapse(300);
   const after = await stage.client((await stage.node({ rules: { limits: limits('1h') }, state })).address);
   await after.acquire('a', 'a new key, which sweeps');
   expect((await after.peek('a', 'k')).remaining).toBe(2);

@@ -1,7 +1,6 @@
 import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { get } from 'node:https';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { Etcd3 } from 'etcd3';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
@@ -14,6 +13,7 @@ import { recordedLog } from '../rig/log.js';
 import { freePort, Program, scratchFolder } from '../rig/processes.js';
 import { startEtcd, startRedis, until } from '../rig/servers.js';
 import { Stage } from '../rig/stage.js';
+import { elapse } from '../rig/time.js';
 
 const stage = new Stage();
 const rules = {
@@ -234,7 +234,8 @@ test('Redis and etcd with TLS and passwords, past the life of an etcd token', as
   const weir = await stage.client(first.address);
   expect(await weir.acquire('ten', 'a')).toMatchObject({ remaining: 9, degraded: false });
 
-  await sleep(3000);
+  // etcd looks for expired tokens once a second, and its log does not say which is the node's latest.
+  await elapse(3000);
   const second = await start(password);
   await until(
     'the leader has heard of it and written',

@@ -9,6 +9,8 @@ import { command, startRedisCluster } from '../rig/redis-topologies.js';
 import { metric, rulesFile, spawnNode, startEtcd, startRedis, until } from '../rig/servers.js';
 import { admitted, leased, Stage } from '../rig/stage.js';
 import { redisStore } from '../rig/stores.js';
+import { elapse } from '../rig/time.js';
+import { inTurn, stored } from '../rig/usage.js';
 
 const COUNTING = ALGORITHMS.filter((algorithm) => algorithm !== 'leaky-bucket');
 const limits = {
@@ -23,26 +25,6 @@ const limits = {
 const rules = { limits };
 const stage = new Stage();
 afterEach(() => stage.close());
-
-const passing = (ms) => {
-  const endAt = performance.now() + ms;
-  return until('the time has passed', () => performance.now() > endAt);
-};
-
-/** The store's own answer. */
-async function stored(weir, rule, key = 'a') {
-  let decision = { degraded: true };
-  await until('the store answers', async () => {
-    decision = await weir.peek(rule, key);
-    return !decision.degraded;
-  });
-  return decision;
-}
-
-async function inTurn(weir, rule, calls) {
-  for (let i = 0; i < calls; i++)
-    expect(await weir.acquire(rule, 'a')).toMatchObject({ allowed: true, degraded: true });
-}
 
 async function cluster(size, options = {}) {
   const [redis, etcd] = await Promise.all([startRedis(), startEtcd()]);
@@ -59,7 +41,8 @@ describe('what is admitted in an outage is charged once, at its time', () => {
       expect(await admitted(49, () => weir.acquire(rule, 'a'))).toBe(49);
     }
     for (const rule of ['second', 'quick']) expect(await admitted(10, () => weir.acquire(rule, 'a'))).toBe(10);
-    await passing(1100);
+    // Their second must end while the server hangs, and so cannot be asked.
+    await elapse(1100);
   }
 
   async function expectCharged(weir) {
@@ -283,54 +266,6 @@ describe('nodes go on from the levels that any of them heard', () => {
     expect((await clients[0].peek('month', 'a')).remaining).toBe(1000);
   });
 });
-
-test('an idle key in Redis keeps its usage when its rule comes to count for longer', async () => {
-  const [{ url }, etcd] = await Promise.all([startRedisCluster(), startEtcd()]);
-  const over = (per) => ({
-    window: { limit: 10, per },
-    log: { limit: 10, per, algorithm: per === '2s' ? 'sliding-log' : 'sliding-window' },
-    bucket: { limit: 10, per: '1s', burst: 10, overrides: { a: { per } } },
-    overridden: { limit: 10, per: '10y', overrides: per === '2s' ? { a: { per } } : undefined },
-  });
-  const before = over('2s');
-  const node = await stage.node({ rules: { limits: before }, redis: url, etcd: etcd.url });
-  const weir = await stage.client(node.address);
-  const admin = stage.keep(adminClient(node.address));
-  const names = Object.keys(before);
-  await Promise.all(names.map((rule) => weir.acquire(rule, 'a', { cost: 8 })));
-  await admin.call('applyRules', { text: JSON.stringify({ limits: over('10y') }) });
-  await passing(5000);
-  for (const rule of names) expect((await stored(weir, rule)).remaining, rule).toBe(2);
-});
-
-test.for(['the node restarts with it', 'Redis is flushed later', 'Redis hangs meanwhile'])(
-  'a longer period keeps the usage of an idle key when %s',
-  async (when) => {
-    const redis = await startRedis();
-    const over = (per) => ({ limits: { idle: { limit: 10, per }, other: limits.month } });
-    const open = async (per) => {
-      const node = await stage.node({ rules: over(per), redis: redis.url, storeTimeoutMs: 500 });
-      return [node, await stage.client(node.address)];
-    };
-    let [node, weir] = await open('4s');
-    await stored(weir, 'idle');
-    await weir.acquire('idle', 'a', { cost: 8 });
-    if (when.includes('hangs')) {
-      redis.signal('SIGSTOP');
-      await inTurn(weir, 'other', 1);
-    }
-    if (when.includes('restarts')) {
-      await weir.close().then(() => node.close());
-      [node, weir] = await open('1h');
-    } else {
-      await stage.keep(adminClient(node.address)).call('applyRules', { text: JSON.stringify(over('1h')) });
-    }
-    await passing(7000);
-    redis.signal('SIGCONT');
-    if (when.includes('flushed')) await command(redis, 'flushall');
-    expect((await stored(weir, 'idle')).remaining).toBe(2);
-  },
-);
 
 test("when Redis's clock steps back, busy keys go on at their rate and nothing refills twice", async () => {
   const redis = await startRedis();
