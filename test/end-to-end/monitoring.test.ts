@@ -16,7 +16,7 @@ const rules = {
   limits: {
     api: { limit: 1e6, per: '1s', burst: 1e6 },
     login: { limit: 1, per: '1h' },
-    auth: { limit: 1, per: '1h' },
+    door: { limit: 1, per: '1h' },
     counted: { limit: 10, per: '1h' },
   },
   breakers: { payments: { failureRate: '50%', window: '1m', minCalls: 5, openFor: '1h' }, search: { window: '1m' } },

@@ -1,6 +1,8 @@
-import { afterAll, expect, test, vi } from 'vitest';
+import { afterAll, expect, test } from 'vitest';
+import { CHARGE, step } from '../../core/limits/step.js';
 import { Rule } from '../../core/rules/rules.js';
 import { Renewal } from '../../proto/gen/weir/v1/limiter.js';
+import { systemClock } from '../../runtime/clock.js';
 import { readRulesFile } from '../../server/config/file.js';
 import { LeaseAllocator } from '../../server/leases/allocator.js';
 import { rulesFile } from '../rig/servers.js';
@@ -24,11 +26,9 @@ test.each([
 });
 
 /** An owner and a store for which time stands still. */
-function frozenDesk() {
-  const clock = vi.spyOn(performance, 'now').mockReturnValue(performance.now());
+function frozenAllocator() {
   const store = stage.keep(memoryStore(new ManualClock()));
-  const leases = stage.keep(new LeaseAllocator(store));
-  stage.keep({ close: () => clock.mockRestore() });
+  const leases = stage.keep(new LeaseAllocator(store, { ...systemClock, now: () => 1000 }));
   const rule = new Rule('fast', { limit: 1e4, per: '1s', burst: 1e4 });
   const limit = rule.base;
   const limits = new Map([['fast', rule]]);
@@ -37,13 +37,12 @@ function frozenDesk() {
     const renewal = Renewal.fromPartial({ rule: 'fast', demand: 1000, ...fields });
     return (await leases.renew(client, ++sequence, [renewal], limits))[0];
   };
-  const charge = async (cost) =>
-    (await store.apply([{ limit, key: '', operation: 0, cost, bound: 0, joined: false }]))[0];
+  const charge = async (cost) => (await store.apply([step(limit, '', CHARGE, cost, 0)]))[0];
   return { renew, charge };
 }
 
 test('an owner gives one client 10,000 leases', async () => {
-  const { renew } = frozenDesk();
+  const { renew } = frozenAllocator();
   for (let i = 0; i < 10_000; i++) expect((await renew('greedy', { key: `${i}` })).tokens).toBeGreaterThan(0);
   expect((await renew('greedy', { key: 'more' })).tokens).toBe(0);
   expect((await renew('greedy', { key: '0' })).ttlMs).toBeGreaterThan(0);
@@ -53,7 +52,7 @@ test('an owner gives one client 10,000 leases', async () => {
 });
 
 test('no renewal hands back more than was leased', async () => {
-  const { renew, charge } = frozenDesk();
+  const { renew, charge } = frozenAllocator();
   await charge(5000);
   await renew('stranger', { held: 1e9, demand: 0 });
   await renew('stranger', { returned: 1e9, release: true });
