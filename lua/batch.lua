@@ -1,6 +1,6 @@
 -- Applies the steps. They come in series: the same step on each of a row of keys, or one shared step.
 
--- Added to an operation. A joined step is of one request with the next.
+-- Flags that are added to an operation: see shared.lua. A joined step is of one request with the next.
 local SHARED = 8
 local JOINED = 16
 local NEXT_USE = 32
@@ -9,7 +9,7 @@ local PIECE = 4096
 
 while position < #input do
   local code, limit_index, first, last
-  code, limit_index, cost, bound, first, last, position = unpack_bytes('<BHddHH', input, position)
+  code, limit_index, cost, argument, first, last, position = unpack_bytes('<BHddHH', input, position)
   operation = code % SHARED
   if limit ~= limits[limit_index] then
     limit = limits[limit_index]
@@ -21,7 +21,7 @@ while position < #input do
       load()
       open()
       judge()
-      finish()
+      commit()
       if keep_until then save() end
     end
   else

@@ -1,4 +1,4 @@
--- Token and leaky buckets, on the counter in hand. See core/limits/algorithms/bucket.ts.
+-- Token and leaky buckets, on the current counter. See core/limits/algorithms/bucket.ts.
 local function pace(start, stop)
   local first = warmth(start)
   if first == 1 or stop == start then return first end
@@ -7,8 +7,7 @@ local function pace(start, stop)
 end
 
 local function bucket_adopt()
-  mark = at
-  drop_entries()
+  full_at = at
 end
 
 local function bucket_advance()
@@ -17,7 +16,7 @@ local function bucket_advance()
   if warm_up then drained = drained * pace(at, now) end
   used = used - drained / per
   at = now
-  if used <= 0 then used, mark = 0, now end
+  if used <= 0 then used, full_at = 0, now end
 end
 
 local function bucket_time_to_free(tokens, later)
@@ -25,19 +24,23 @@ local function bucket_time_to_free(tokens, later)
   return (tokens * per) / (warm_up and rate * pace(now, later or now) or rate)
 end
 
+local function bucket_use()
+  time_to_free = bucket_time_to_free
+end
+
 local function bucket_charge()
   used = used + amount
 end
 
 local function bucket_backdate()
-  local left = amount - (math.max(0, mark - charged_at) * rate) / per
+  local left = amount - (math.max(0, full_at - charged_at) * rate) / per
   if left > 0 and used < full then
-    if used == 0 then mark = charged_at end
+    if used == 0 then full_at = charged_at end
     used = math.min(full, used + left)
   end
 end
 
 local function bucket_refund()
-  if charged_at >= mark then used = math.max(0, used + amount) end
-  if used == 0 then mark = at end
+  if charged_at >= full_at then used = math.max(0, used + amount) end
+  if used == 0 then full_at = at end
 end

@@ -1,7 +1,9 @@
 -- Reads the clock, and keeps the receipt of a numbered call. server/store/failover/numbered-calls.ts is the other end.
 
--- Both values are a format and two numbers. The clock's are Redis's time and the store's, when last written. A receipt's
--- are the first and last of the latest unbroken run of one node's calls.
+-- The clock and the receipt are each stored as a format byte and two numbers:
+--   clock: Redis's time and the store's time, when it was last written
+--   receipt: the first and last number in the latest unbroken series of one node's calls
+-- `sequence` is this call's number, or 0 if it has none. `confirmed` is the last that the node has had an answer to.
 local PAIR = '<Bdd'
 local PAIR_SIZE = 17
 local PAIR_LIFETIME = '86400'
@@ -12,7 +14,8 @@ local LONGEST_GAP_MS = 2500
 local SLEW = 0.995
 
 local stored = sequence > 0 and call('MGET', keys[key_count + 1], keys[key_count + 2]) or {}
--- How far the store's clock is ahead, in seconds. Redis's may yet be set forward by that much, which expires keys early.
+-- `lead` is how many seconds the store's clock is ahead of Redis's. It is added to each expiry, or keys would expire
+-- early if Redis's clock were put right.
 local new_clock, lead = false, 0
 if clock == 0 then
   local time = call('TIME')
@@ -34,20 +37,20 @@ end
 
 if sequence > 0 then
   if clock > not_after then return redis.error_reply('WEIRLATE the node has given this call up') end
-  local key, first, last, _ = keys[key_count + 2], 0, 0
+  local receipt_key, first, last, _ = keys[key_count + 2], 0, 0
   if stored[2] and #stored[2] == PAIR_SIZE then _, first, last = unpack_bytes(PAIR, stored[2]) end
   if last < confirmed then return redis.error_reply('WEIRLOST calls that Redis had confirmed are missing') end
   -- A call that was redirected may come after a later one.
   local receipt = pack(PAIR, FORMAT, sequence > last + 1 and sequence or first, math.max(sequence, last))
-  call('SETEX', key, PAIR_LIFETIME, receipt)
+  call('SETEX', receipt_key, PAIR_LIFETIME, receipt)
   if new_clock then call('SETEX', keys[key_count + 1], PAIR_LIFETIME, new_clock) end
   if step_count == 0 then
     -- A probe. It tries the commands that only some steps need, since an ACL may lack one.
-    call('GETRANGE', key, '0', '0')
-    call('STRLEN', key)
-    call('APPEND', key, '')
-    call('SETRANGE', key, '0', receipt)
-    call('EXPIRE', key, PAIR_LIFETIME)
+    call('GETRANGE', receipt_key, '0', '0')
+    call('STRLEN', receipt_key)
+    call('APPEND', receipt_key, '')
+    call('SETRANGE', receipt_key, '0', receipt)
+    call('EXPIRE', receipt_key, PAIR_LIFETIME)
     return pack('<dddB', clock, first, last, stored[1] and 0 or 1)
   end
 end

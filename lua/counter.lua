@@ -1,7 +1,8 @@
 -- A counter as Redis stores it.
 
 -- Format, algorithm, offset of the first live entry, expiry in Unix seconds, used, at, mark, since.
--- `since` is stored negated where `within_burst` holds; see core/limits/counter.ts.
+-- The mark is a bucket's `full_at` or a window's `newest`. `since` is stored negated where `within_burst` holds.
+-- core/limits/counter.ts explains each.
 local HEADER = '<BBI4I4dddd'
 local HEADER_SIZE = 42
 local AFTER_FORMAT = '<xBI4I4dddd'
@@ -11,8 +12,8 @@ local LEVELS_AT = '10'
 -- A window's entries follow the header: time and count.
 local ENTRY = '<dd'
 local ENTRY_SIZE = 16
--- The first entry's time is never after that of any live one. Once that entry has expired, the time of the oldest live
--- one is written over its own, so that the first page tells whether anything is due.
+-- The header and `oldest`, which is the time field of the first stored entry. Once that entry has expired, its field
+-- is reused for the time of the oldest live one, so that the first page tells whether any entry is due to expire.
 local AND_OLDEST = '<BBI4I4ddddd'
 local AFTER_FORMAT_AND_OLDEST = '<xBI4I4ddddd'
 -- The size of a paged value whose end has not been seen.
@@ -21,18 +22,25 @@ local UNKNOWN = 1e15
 local MAX_KEEP_MS = 3e12
 local LAST_SECOND = 4294967295
 
--- The step, the limit and the counter in hand live in variables: a table for each would cost more than the arithmetic.
--- `amount` is what the step takes, or if negative gives back, and `charged_at` the time of that charge. `warm_up` is
--- false if the limit has none.
-local index, operation, cost, bound, amount, charged_at
+-- The current step, limit and counter live in variables, since a table for each would cost more than the arithmetic.
+
+-- The step. `index` is its key's place in KEYS. `argument` is as in core/limits/step.ts, and is named where it is read.
+local index, operation, cost, argument
+-- The tokens that the step takes, or if negative gives back, and the time of that charge.
+local amount, charged_at
+-- The limit: its algorithm's number, `rate` tokens in `per` ms, and its whole capacity. `warm_up` is in ms, or false.
 local wanted, rate, per, full, warm_up
-local key, algorithm, head, expires, used, at, mark, since, within_burst, oldest
+-- Its row of `limits`, its arithmetic's number, and that arithmetic's function of this name.
+local limit, arithmetic, time_to_free
+-- The counter. `algorithm` is false for a new one.
+local key, algorithm, head, expires, used, at, full_at, newest, since, within_burst, oldest
 -- `bytes` holds the stored value from offset `from`: to its end at `size`, unless `paged`.
 local bytes, from, size, paged
 -- The counter's time and capacity now; and, once it has changed, the time until which Redis must keep it.
 local now, capacity, keep_until
 
 local function load()
+  local mark
   key, bytes, paged, keep_until = keys[index], values[index], false, false
   if not bytes then
     algorithm, head, expires, used, at, mark, since = false, HEADER_SIZE, 0, 0, clock, 0, clock
@@ -46,6 +54,7 @@ local function load()
       if size == FIRST_PAGE then size, paged = UNKNOWN, true end
     end
   end
+  if bucket_by_algorithm[algorithm] then full_at, newest = mark, 0 else full_at, newest = 0, mark end
   within_burst = since < 0
   if within_burst then since = -since end
 end
@@ -65,13 +74,13 @@ local function as_text(number)
   return text
 end
 
--- The seconds of the next expiry.
+-- The expiry that `choose_expiry` chose, in seconds from now, as text.
 local lifetime
 
 -- A write that leaves the expiry alone costs half as much, so an expiry is set with room to spare.
 local function choose_expiry()
   local keep = keep_until - clock
-  -- A long value has many calls, and each new expiry is a command of its own.
+  -- A paged value belongs to a busy key, and needs an extra command for each new expiry, so it gets more room.
   if paged then keep = keep * 1.25 end
   keep = (keep < MAX_KEEP_MS and keep or MAX_KEEP_MS) / 1000 + 2
   local seconds = keep - keep % 1
@@ -83,18 +92,18 @@ end
 
 local function save()
   local lasts = keep_until <= expires * 1000
-  local since = within_burst and -since or since
+  local mark, signed_since = full_at + newest, within_burst and -since or since
   if lasts and size == HEADER_SIZE then
-    call('SETRANGE', key, LEVELS_AT, pack(LEVELS, used, at, mark, since))
+    call('SETRANGE', key, LEVELS_AT, pack(LEVELS, used, at, mark, signed_since))
   elseif paged and head * 2 < size or lasts and not paged then
     if not lasts then
       choose_expiry()
       call('EXPIRE', key, lifetime)
     end
-    call('SETRANGE', key, '0', pack(AND_OLDEST, FORMAT, algorithm, head, expires, used, at, mark, since, oldest))
+    call('SETRANGE', key, '0', pack(AND_OLDEST, FORMAT, algorithm, head, expires, used, at, mark, signed_since, oldest))
   else
     choose_expiry()
-    local value = pack(HEADER, FORMAT, algorithm, HEADER_SIZE, expires, used, at, mark, since)
+    local value = pack(HEADER, FORMAT, algorithm, HEADER_SIZE, expires, used, at, mark, signed_since)
     if head < size then
       value = value .. (paged and call('GETRANGE', key, texts[head] or as_text(head), '-1') or bytes:sub(head - from + 1))
     end

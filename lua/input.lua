@@ -1,22 +1,20 @@
--- The files in this folder are joined into one script, in the order that server/store/redis/script.ts gives. It applies a
--- batch of steps at one instant, and mirrors core/limits. server/store/redis/packing.ts has the other end of its packed
--- argument and reply.
+-- The start of the script that applies a batch of steps at one instant, as core/limits does in memory. This file reads
+-- the argument that server/store/redis/packing.ts packs, and the counters.
 --
--- Calls, and variables that a function shares, cost Lua more than the arithmetic. So the joining writes three things
--- into each place that uses them: an upper-case constant; a one-line function of `time`, which must be given a variable;
--- and the body of an unindented local function with no parameters, which may not `return`. And since Redis runs all of a
--- script on each call, other functions are defined only if needed.
+-- scripts/lua/build.ts joins the files, so each can use the local variables of those before it. It also inlines
+-- constants and most functions; scripts/lua/inline.ts says which. Redis runs all of a script on each call, function
+-- definitions too, so the functions that remain are defined only if needed.
 local FORMAT = 1
-local LEAKY_BUCKET = 1
-local FIXED_WINDOW = 2
-local SLIDING_LOG = 4
--- Lua hashes each byte that it is given. So of a sliding window or log only this much is read at first, and one that
--- is longer is changed in place. No whole value has this size.
+-- Lua hashes each byte of a string that it is given, so reading a long value is slow. Of a value that may be long, only
+-- this much is read at first. If there is more, the value is "paged": it is read in parts and changed in place.
+-- No whole value has exactly this size.
 local FIRST_PAGE = 176
 local FIRST_PAGE_END = '175'
 
 local call, pack, unpack_bytes, keys, input = redis.call, struct.pack, struct.unpack, KEYS, ARGV[1]
 
+-- `clock` is 0 unless the caller sets the time. Counters are kept `grace` ms longer than needed. See call.lua for the
+-- next three. `position` is where the rest of `input` begins.
 local clock, grace, sequence, confirmed, not_after, limit_count, plain_count, step_count, position =
   unpack_bytes('<dddddHHH', input)
 -- A numbered call has two more keys after its counters: see call.lua.
@@ -24,12 +22,13 @@ local key_count = sequence > 0 and #keys - 2 or #keys
 
 local limits, has_windows = {}, false
 for i = 1, limit_count do
-  local limit = { unpack_bytes('<BBdddd', input, position) }
-  limits[i], position = limit, limit[7]
-  has_windows = has_windows or limit[1] > LEAKY_BUCKET
+  -- `use_limit` in step.lua names the fields.
+  local fields = { unpack_bytes('<BBdddddBB', input, position) }
+  limits[i], position = fields, fields[10]
+  has_windows = has_windows or not bucket_by_algorithm[fields[1]]
 end
 
--- The keys past `plain_count` are sliding windows and logs.
+-- The keys past `plain_count` are those whose values may be long.
 local values = plain_count > 0 and call('MGET', unpack(keys, 1, plain_count)) or {}
 for i = plain_count + 1, key_count do
   -- A value of another type gives an error, which is a table.

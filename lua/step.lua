@@ -1,4 +1,5 @@
--- One step, on the counter in hand. See core/limits/apply-steps.ts.
+-- One step, on the current counter. See draft.ts, judge.ts and commit.ts in core/limits.
+-- scripts/lua/build.ts writes the `arithmetic_` functions: each calls its namesake in bucket.lua or window.lua.
 local PEEK = 1
 local DRAW = 2
 local BACKDATE = 4
@@ -7,36 +8,40 @@ local EPSILON = 1e-9
 local EPSILON_MS = 1e-3
 local WAIT_PRECISION = 0.0078125
 
--- The rest of the limit in hand.
-local limit, shadow, is_bucket, time_to_free
--- The step's verdict; what earlier steps of its request will take from the key; whether that request passes so far.
-local fits, wait, pending, passes = true, 0, 0, true
+-- The rest of the current limit.
+local shadow, is_bucket, paces
+-- The step's verdict: whether it fits, its wait in ms, and the tokens that a DRAW takes.
+local fits, wait, drawn = true, 0, 0
+-- The tokens that earlier steps of its request will take from the key, and whether that request passes so far.
+local pending, passes = 0, true
 
 local function use_limit()
   wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5]
-  warm_up = limit[6] > 0 and limit[6]
-  is_bucket = wanted <= LEAKY_BUCKET
-  if not is_bucket then use_window() end
-  time_to_free = is_bucket and bucket_time_to_free or window_time_to_free
+  warm_up, paces = limit[6] > 0 and limit[6], limit[8] == 1
+  arithmetic, is_bucket = arithmetic_by_algorithm[wanted], bucket_by_algorithm[wanted]
+  arithmetic_use()
 end
 
 -- Brings the counter up to the clock.
 local function open()
   if algorithm ~= wanted then
-    if algorithm and (algorithm <= LEAKY_BUCKET) ~= is_bucket then
-      if is_bucket then bucket_adopt() else window_adopt() end
+    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then
+      full_at, newest = 0, 0
+      drop_entries()
+      arithmetic_adopt()
     end
     algorithm, expires = wanted, 0
   end
   now = clock > at and clock or at
   local idle = now - at
-  if is_bucket then bucket_advance() else window_advance() end
+  arithmetic_advance()
   if used == 0 and idle >= per + (warm_up or 0) then since = now end
   capacity = warm_up and full * warmth(now) or full
 end
 
 local function wait_to_fit()
-  local queue = wanted == LEAKY_BUCKET and (bound * rate) / per or math.huge
+  local max_delay = argument
+  local queue = paces and (max_delay * rate) / per or math.huge
   local early, middle = 0, 0
   repeat
     local later = now + middle
@@ -53,61 +58,65 @@ local function judge()
   local excess = taken + cost - capacity
   fits, wait = true, 0
   if operation >= DRAW then
-    if operation == DRAW then wait = math.max(0, math.min(cost, math.floor(capacity - taken - bound + EPSILON))) end
+    local reserve = argument
+    if operation == DRAW then drawn = math.max(0, math.min(cost, math.floor(capacity - taken - reserve + EPSILON))) end
   elseif pending + cost > full or full == 0 then
     fits, wait = false, math.huge
   else
     fits = excess <= EPSILON or used == 0
-    if fits and wanted == LEAKY_BUCKET then
+    if fits and paces then
+      local max_delay = argument
       wait = time_to_free(taken)
-      fits = wait <= bound + EPSILON_MS
+      fits = wait <= max_delay + EPSILON_MS
     end
     if not fits then wait_to_fit() end
   end
 end
 
--- Two numbers for each step; the clock; then three for each step that does not simply fit. They are packed
+-- The reply: for each step the tokens remaining and the time to reset; then the clock; then, for each step that is
+-- refused, delayed or a DRAW, its index, whether it fits, and its wait or its tokens. The numbers are packed
 -- together at the end, since a string for each step would cost as much as its arithmetic.
 local reply, place, reply_size = { 0, 0, 0 }, 0, 2 * step_count + 1
 reply[reply_size] = clock
 
-local function finish()
-  amount = passes and fits and operation ~= PEEK and (operation == DRAW and wait or cost) or 0
+local function commit()
+  amount = passes and fits and operation ~= PEEK and (operation == DRAW and drawn or cost) or 0
   if operation == RAISE and passes then amount = math.max(0, cost - used) end
   if amount < 0 then
-    charged_at = operation >= BACKDATE and math.huge or bound
+    charged_at = operation >= BACKDATE and math.huge or argument
     if charged_at >= since then
-      if is_bucket then bucket_refund() else window_refund() end
+      arithmetic_refund()
     end
   elseif amount > 0 and operation >= BACKDATE then
-    charged_at = now - bound
-    local used_before = used
-    if is_bucket then bucket_backdate() else window_backdate() end
+    local age, used_before = argument, used
+    charged_at = now - age
+    arithmetic_backdate()
     if used > used_before then
-      since = math.min(since, now - bound)
+      since = math.min(since, now - age)
       if warm_up then capacity = full * warmth(now) end
     end
   elseif amount > 0 then
     charged_at = now
-    if is_bucket then bucket_charge() else window_charge() end
+    arithmetic_charge()
   end
   local reset = used > 0 and time_to_free(used) or 0
   if amount ~= 0 then
     within_burst = is_bucket and used <= full + EPSILON
     keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset)
   elseif used > 0 and not keep_until and now + reset > expires * 1000 then
-    -- The rule may have slowed since the expiry was set. `expires` is 0 if its algorithm has changed, so the stored one
-    -- decides: later charges count on the key to last that long.
-    local _, _, stored = unpack_bytes(AFTER_FORMAT, values[index])
-    if now + reset > stored * 1000 then
+    -- The usage outlasts the key's expiry, as when its rule has been slowed. `open` may have zeroed `expires`, so the
+    -- stored one is read again. The expiry must never be shortened: later charges rely on the stored one.
+    local _, _, stored_expiry = unpack_bytes(AFTER_FORMAT, values[index])
+    if now + reset > stored_expiry * 1000 then
       call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, MAX_KEEP_MS) / 1000 + 2 + lead))
     end
   end
   place = place + 2
   reply[place - 1] = capacity - used + EPSILON
   reply[place] = reset
-  if wait ~= 0 or not fits then
+  if wait ~= 0 or not fits or operation == DRAW then
     reply_size = reply_size + 3
-    reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, fits and 1 or 0, wait
+    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0
+    reply[reply_size] = operation == DRAW and drawn or wait
   end
 end

@@ -1,5 +1,5 @@
--- Fixed window, sliding window and sliding log, on the counter in hand. See core/limits/algorithms/window.ts.
-local SUB_WINDOWS = 128
+-- Fixed window, sliding window and sliding log, on the current counter. See core/limits/algorithms/window.ts.
+
 -- Eight entries. Unpacking them costs little more than unpacking one.
 local STRIDE = '<dddddddddddddddd'
 local STRIDE_SIZE = 128
@@ -8,17 +8,12 @@ local STRIDE_SIZE = 128
 local SMALLEST_PAGE = 48
 local LARGEST_PAGE = 4096
 
--- Of the limit in hand. A log has no slot length: each instant is a slot.
-local is_fixed, slot_ms
+-- Of the current limit. `slot_ms` is false for a log, where each instant is a slot.
+local aligned, slot_ms
 
--- A call to `math.floor` would cost more than all the rest.
+-- `x - x % 1` rounds down, and is much cheaper than a call to `math.floor`.
 local function slot(time) return slot_ms and time / slot_ms - time / slot_ms % 1 or time end
-local function expiry(time) return is_fixed and (slot(time) + 1) * per or time + per end
-
-local function use_window()
-  is_fixed = wanted == FIXED_WINDOW
-  slot_ms = is_fixed and per or wanted ~= SLIDING_LOG and per / SUB_WINDOWS
-end
+local function expiry(time) return aligned and (slot(time) + 1) * per or time + per end
 
 local read, window_time_to_free
 
@@ -40,7 +35,7 @@ if has_windows then
   end
 
   function window_time_to_free(tokens)
-    if tokens <= used - mark then
+    if tokens <= used - newest then
       local freed, start = 0, head
       while tokens - freed > 8 do
         local _, a, _, b, _, c, _, d, _, e, _, f, _, g, _, h = read(STRIDE, start, STRIDE_SIZE)
@@ -60,9 +55,13 @@ if has_windows then
   end
 end
 
+local function window_use()
+  slot_ms, aligned, time_to_free = limit[7] > 0 and limit[7], limit[9] == 1, window_time_to_free
+end
+
 local function window_adopt()
   used = math.ceil(used)
-  mark = used
+  newest = used
 end
 
 local function pass_spent_entries()
@@ -77,7 +76,7 @@ end
 
 local function window_advance()
   if expiry(at) <= now then
-    used, mark = 0, 0
+    used, newest = 0, 0
     drop_entries()
   elseif head < size and expiry(oldest) <= now then
     pass_spent_entries()
@@ -85,19 +84,20 @@ local function window_advance()
 end
 
 local function window_charge()
-  if mark > 0 and at ~= charged_at and slot(at) ~= slot(charged_at) then
+  if newest > 0 and at ~= charged_at and slot(at) ~= slot(charged_at) then
     if paged then
-      size = call('APPEND', key, pack(ENTRY, at, mark))
+      size = call('APPEND', key, pack(ENTRY, at, newest))
     else
       if size == HEADER_SIZE then oldest = at end
-      bytes, size, expires = bytes .. pack(ENTRY, at, mark), size + ENTRY_SIZE, 0
+      bytes, size, expires = bytes .. pack(ENTRY, at, newest), size + ENTRY_SIZE, 0
     end
-    mark = 0
+    newest = 0
   end
-  at, mark, used = charged_at, mark + amount, used + amount
+  at, newest, used = charged_at, newest + amount, used + amount
 end
 
--- The offset of the first live entry in the slot of `charged_at` or a later one, and that entry if it is in that slot.
+-- What `search` finds: the offset of the first live entry in the slot of `charged_at` or a later one, and that entry's
+-- time and count. The time is nil unless the entry is in that very slot.
 local place_found, time_found, count_found
 
 local function search()
@@ -136,7 +136,7 @@ end
 
 local function window_backdate()
   if expiry(charged_at) > now then
-    if charged_at >= at or mark > 0 and slot(charged_at) == slot(at) then
+    if charged_at >= at or newest > 0 and slot(charged_at) == slot(at) then
       charged_at = math.max(charged_at, at)
       window_charge()
     else
@@ -155,8 +155,8 @@ local function window_backdate()
 end
 
 local function refund_newest()
-  local left = -amount - math.min(-amount, mark)
-  mark = mark - (-amount - left)
+  local left = -amount - math.min(-amount, newest)
+  newest = newest - (-amount - left)
   if left > 0 and head < size then
     -- Redis cannot shorten a value in place, so it is read whole and written again.
     local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1)
@@ -177,9 +177,9 @@ end
 local function window_refund()
   if charged_at == math.huge then
     refund_newest()
-  elseif mark > 0 and slot(charged_at) == slot(at) then
-    local back = math.min(-amount, mark)
-    mark, used = mark - back, used - back
+  elseif newest > 0 and slot(charged_at) == slot(at) then
+    local back = math.min(-amount, newest)
+    newest, used = newest - back, used - back
   else
     search()
     if time_found then

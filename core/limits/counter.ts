@@ -1,40 +1,112 @@
-// lua/ holds this folder's arithmetic again, operation for operation, and a property test keeps the two equal.
-import type { Algorithm, Limit } from './limit.js';
+// What every algorithm works on, and what it must provide. The files in lua/ repeat the arithmetic for Redis, operation
+// for operation, and test/integration/lua-equality.test.ts keeps the two equal.
 
 /** A key's usage. It holds what is used, not what is left, so a changed limit applies to it at once. */
 export interface Counter {
-  algorithm: Algorithm;
+  /** The one that last counted it. */
+  algorithm: Traits;
   used: number;
-  /** Buckets: when `used` was last brought up to date. Windows: the time of the newest entry. */
+  /** A bucket's `used` is as of this time. In a window it is the time of the newest entry. */
   at: number;
-  /** Buckets: when the bucket was last seen full. Windows: the count of the newest entry. */
-  mark: number;
-  /** When the key last started from cold. */
+  /** When the key's warm-up began: its first use, or its first after it had been idle. */
   since: number;
-  /** Windows: the older entries as time and count, oldest first. Those before `head` have expired. */
-  entries: number[] | undefined;
-  head: number;
-  /** Buckets: it was in no debt when last charged, so usage above the burst means that the burst has been cut. */
+  /** When a bucket was last seen full, with nothing used. 0 in a window. */
+  fullAt: number;
+  /** A bucket was in no debt when last charged. If its usage is now above the burst, the burst has been cut. */
   withinBurst: boolean;
+  /** The tokens in a window's newest entry. 0 in a bucket. */
+  newest: number;
+  /** A window's older entries, oldest first, each as a time and then its tokens. */
+  entries: number[] | undefined;
+  /** The index in `entries` of the first that has not expired. */
+  head: number;
 }
 
-/** What an algorithm family does with a counter. `now` is never before `counter.at`. */
+/** The part of a `Limit` that the arithmetic reads. */
+export interface Rate {
+  readonly traits: Traits;
+  readonly limit: number;
+  readonly perMs: number;
+  /** The most that a key can have in use: a bucket's burst, a window's limit. */
+  readonly capacity: number;
+  readonly warmUpMs: number;
+}
+
+/** How usage is added and freed. Several algorithms may share one. `now` is never before `counter.at`. */
 export interface Arithmetic {
-  /** Takes over the usage that the other family counted. */
+  /** Its Lua is in lua/NAME.lua, in functions whose names start with NAME_. */
+  readonly name: string;
+  /** Takes over `used` and `at` from another arithmetic, whose own fields have been cleared. */
   adopt(counter: Counter): void;
   /** Frees what has refilled or expired. */
-  advance(counter: Counter, limit: Limit, now: number): void;
+  advance(counter: Counter, limit: Rate, now: number): void;
   /** The time until `tokens` of the usage are free. A key that is warming up goes at its mean pace until `until`. */
-  timeToFree(counter: Counter, limit: Limit, now: number, tokens: number, until?: number): number;
-  charge(counter: Counter, limit: Limit, now: number, cost: number): void;
+  timeToFree(counter: Counter, limit: Rate, now: number, tokens: number, until?: number): number;
+  charge(counter: Counter, limit: Rate, now: number, cost: number): void;
   /** Adds what is left now of a charge that was made at the earlier `time`. */
-  backdate(counter: Counter, limit: Limit, now: number, tokens: number, time: number): void;
+  backdate(counter: Counter, limit: Rate, now: number, tokens: number, time: number): void;
   /** Gives back tokens, unless the charge made at `chargedAt` has already run out. Infinity means any charge. */
-  refund(counter: Counter, limit: Limit, now: number, tokens: number, chargedAt: number): void;
+  refund(counter: Counter, limit: Rate, now: number, tokens: number, chargedAt: number): void;
+}
+
+/** All that the rest of the code may ask of an algorithm. */
+export interface Traits {
+  /** Stands for it in stored counters, so it never changes. Below 16. */
+  readonly number: number;
+  readonly arithmetic: Arithmetic;
+  /** A bucket has a `burst`, and its usage drains evenly. Otherwise it is a window, whose charges expire whole. */
+  readonly bucket: boolean;
+  /** An admitted call is told to wait, so that calls go evenly. */
+  readonly paces: boolean;
+  /** Its tokens may be leased to clients. */
+  readonly leasable: boolean;
+  /** All usage ends together, at each multiple of the period on the store's clock. */
+  readonly aligned: boolean;
+  /** A window keeps one entry for each of this many slots of its period. Infinity is one for each instant. */
+  readonly slots: number;
+  /** Its value in Redis may be long, so the script reads it in pages. */
+  readonly paged: boolean;
+  /** The most that one key is admitted in any stretch of the period, whatever its calls cost, leases aside. */
+  mostPerPeriod(limit: Rate): number;
+}
+
+export function freshCounter(algorithm: Traits, now: number): Counter {
+  return {
+    algorithm,
+    used: 0,
+    at: now,
+    since: now,
+    fullAt: 0,
+    withinBurst: false,
+    newest: 0,
+    entries: undefined,
+    head: 0,
+  };
+}
+
+/** No counter has both `fullAt` and `newest`, so in storage they share one column, the mark. */
+export function markOf({ algorithm, fullAt, newest }: Counter): number {
+  return algorithm.bucket ? fullAt : newest;
+}
+
+/** A counter from its stored columns. */
+export function storedCounter(
+  algorithm: Traits,
+  used: number,
+  at: number,
+  mark: number,
+  since: number,
+  withinBurst: boolean,
+  entries: number[] | undefined,
+  head: number,
+): Counter {
+  const fullAt = algorithm.bucket ? mark : 0;
+  const newest = algorithm.bucket ? 0 : mark;
+  return { algorithm, used, at, since, fullAt, withinBurst, newest, entries, head };
 }
 
 /** The part of the limit that applies: a third on a cold key, growing evenly to all of it. */
-export function warmth(counter: Counter, limit: Limit, now: number): number {
+export function warmth(counter: Counter, limit: Rate, now: number): number {
   if (limit.warmUpMs === 0) return 1;
   return Math.min(1, (1 + (2 * (now - counter.since)) / limit.warmUpMs) / 3);
 }

@@ -1,6 +1,7 @@
 import { MAX_COUNT } from '../input.js';
 import { parseDuration } from '../text/duration.js';
-import type { Algorithm } from './algorithms/table.js';
+import { type Algorithm, TRAITS } from './algorithms/table.js';
+import type { Rate } from './counter.js';
 import { isKnown, type LimitSpec, type Settings, settingsOf } from './fields.js';
 
 export { ALGORITHMS, type Algorithm } from './algorithms/table.js';
@@ -8,15 +9,12 @@ export type { LimitSpec } from './fields.js';
 export type OnFailure = Settings['onFailure'];
 
 /** What applies to one key: a rule or one of its overrides, with every default filled in. */
-export interface Limit extends Settings {
+export interface Limit extends Rate, Settings {
   readonly rule: string;
+  /** For people to read. Code asks `traits`. */
   readonly algorithm: Algorithm;
-  readonly limit: number;
-  readonly perMs: number;
-  /** The most that a key can have in use: a bucket's burst, a window's limit. */
-  readonly capacity: number;
   readonly leased: boolean;
-  /** Counts permits: a sliding log whose period is their expiry. The time of a charge names the permit. */
+  /** Limits calls in flight. Each permit is a charge to a sliding log, known by its time, and expires after `perMs`. */
   readonly concurrent: boolean;
   /**
    * False for a rule from a newer node that this version cannot read in full. Only that node can decide it: the rest
@@ -31,7 +29,7 @@ export function algorithmOf(spec: Partial<LimitSpec>): Algorithm {
 }
 
 export function isBucket(algorithm: Algorithm): boolean {
-  return algorithm === 'token-bucket' || algorithm === 'leaky-bucket';
+  return TRAITS[algorithm].bucket;
 }
 
 /** Whether this version knows every field of a rule, and its value. Each override is judged by itself. */
@@ -48,15 +46,17 @@ export function compileLimit(rule: string, written: LimitSpec): Limit {
     ? written
     : Object.fromEntries(Object.entries(written).filter(([name, value]) => isKnown(name, value)));
   const algorithm = algorithmOf(spec);
+  const traits = TRAITS[algorithm];
   // Only a rule that is not understood can lack both.
   const limit = spec.concurrency ?? spec.limit ?? MAX_COUNT;
   return {
     rule,
     algorithm,
+    traits,
     limit,
     perMs: parseDuration(spec.per ?? spec.expiresAfter ?? '10s'),
-    capacity: isBucket(algorithm) && limit > 0 ? (spec.burst ?? limit) : limit,
-    leased: understood && algorithm === 'token-bucket' && spec.mode !== 'exact',
+    capacity: traits.bucket && limit > 0 ? (spec.burst ?? limit) : limit,
+    leased: understood && traits.leasable && spec.mode !== 'exact',
     concurrent: written.concurrency !== undefined,
     understood,
     ...settingsOf(spec),
@@ -64,12 +64,6 @@ export function compileLimit(rule: string, written: LimitSpec): Limit {
 }
 
 /** The most that one key is admitted in any stretch of `per`, whatever its calls cost, leases aside. */
-export function mostPerPeriod({ algorithm, limit, capacity, warmUpMs }: Limit): number {
-  if (algorithm === 'token-bucket') return capacity + limit;
-  // Turns that were given at a cold key's pace may fall among later ones.
-  if (algorithm === 'leaky-bucket' && warmUpMs > 0) return limit + 2 * capacity;
-  // A call goes whole when its turn comes, and the last one in a period may cost the whole burst.
-  if (algorithm === 'leaky-bucket') return Math.max(0, limit - 1 + capacity);
-  // One window's end and the next one's start lie within one period.
-  return algorithm === 'fixed-window' ? 2 * limit : limit;
+export function mostPerPeriod(limit: Limit): number {
+  return limit.traits.mostPerPeriod(limit);
 }

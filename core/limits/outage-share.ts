@@ -15,8 +15,8 @@ export function lastShare(limit: Limit, share: number, cost: number): Limit {
 }
 
 /**
- * One client's part of a limit of which `used` is known to be gone. The odd tokens go to some clients and not to
- * others, and which ones depends on the key. A part always has room for one call, or a small limit would lock most
+ * One client's part of a limit of which `used` is known to be gone. Tokens that do not divide evenly go to some
+ * clients, chosen by the key. A part always has room for one call, or a small limit would lock most
  * callers out.
  */
 export function evenShare(limit: Limit, key: string, { size, index }: Fleet, cost: number, used: number): Limit {

@@ -91,7 +91,7 @@ export function verdict(
   return { fits, remaining, waitMs, drawn: 0, resetMs, at, degraded };
 }
 
-/** For verdicts from the wire or from Lua, where the tokens of a DRAW travel in the column of waits. */
+/** For verdicts from the wire, where the tokens of a DRAW travel in the column of waits. */
 export function withDraws(steps: readonly Step[], verdicts: Verdict[]): Verdict[] {
   for (let i = 0; i < steps.length; i++) {
     const v = verdicts[i]!;
@@ -136,7 +136,7 @@ export function forEachCharge(
 
 /** Takes back a charge that has just been made. */
 export function undoing({ limit, key, cost }: Step, { at, degraded }: Verdict): Step {
-  // One that was made in memory has no time on the store's clock. It is the newest.
+  // A charge made during an outage has no time on the store's clock, so it comes off the key's newest usage.
   return degraded && !limit.concurrent ? step(limit, key, BACKDATE, -cost, 0) : step(limit, key, SETTLE, -cost, at);
 }
 

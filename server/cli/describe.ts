@@ -3,7 +3,7 @@ import type { SystemSpec } from '../../core/adaptive/shedding.js';
 import { type BreakerRule, type BreakerSpec, DEFAULT_FAILURE_RATE } from '../../core/breakers/rule.js';
 import { quote } from '../../core/error.js';
 import { LEASE_LIFETIME_MS, tokensIn, worthLeasing } from '../../core/leases/terms.js';
-import { isBucket, type Limit, mostPerPeriod } from '../../core/limits/limit.js';
+import { type Limit, mostPerPeriod } from '../../core/limits/limit.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { counted } from './output.js';
 
@@ -50,7 +50,7 @@ function describeLimit(name: string, limit: Limit): string {
   const traits = [
     `${limit.limit} per ${per}`,
     limit.algorithm,
-    isBucket(limit.algorithm) && `burst ${limit.capacity}`,
+    limit.traits.bucket && `burst ${limit.capacity}`,
     limit.warmUpMs > 0 && `warm-up ${prettyMs(limit.warmUpMs)}`,
     limit.shadow && 'shadow',
   ];
@@ -58,9 +58,7 @@ function describeLimit(name: string, limit: Limit): string {
     ? ` (${most + Math.ceil(tokensIn(limit, LEASE_LIFETIME_MS))} on a leased key)`
     : '';
   const paced =
-    limit.algorithm === 'leaky-bucket' && limit.warmUpMs === 0 && most > limit.limit
-      ? ` (${limit.limit} if each call costs 1)`
-      : '';
+    limit.traits.paces && limit.warmUpMs === 0 && most > limit.limit ? ` (${limit.limit} if each call costs 1)` : '';
   const bound = limit.shadow ? `refuses nothing; would admit at most ${most}` : `admits at most ${most}`;
   return `${name}: ${traits.filter(Boolean).join(', ')}; ${bound} in any ${per}${leased}${paced}`;
 }

@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import type { Logger } from 'pino';
 import { invalid } from '../../core/input.js';
 import { steadyNow } from '../../runtime/clock.js';
@@ -6,11 +5,10 @@ import { within } from '../../runtime/deadline.js';
 import type { Settings } from '../options.js';
 import type { Connection } from '../store/redis/connection.js';
 import { type Info, parseInfo, primariesOf } from '../store/redis/info.js';
-import { assetPath } from '../support/assets.js';
+import { COMMANDS_SCRIPT } from '../store/redis/scripts.gen.js';
 import type { Problem, ProblemSource } from '../support/problem.js';
 import { ANSWER_MS } from './repeat.js';
 
-const TRY_COMMANDS = readFileSync(assetPath('lua/commands.lua'), 'utf8');
 const EVICTIONS_SHOWN_MINUTES = 10;
 const EVICTIONS_LOGGED_MS = 60_000;
 
@@ -70,7 +68,7 @@ export class RedisSettings implements ProblemSource {
     const [texts, inScripts = []] = await Promise.all([
       // INFO, because managed services refuse CONFIG.
       Promise.all(primaries.map((primary) => attempt('INFO', primary.info()))),
-      attempt('EVAL', this.redis.eval(TRY_COMMANDS, 1, scratch) as Promise<string[]>),
+      attempt('EVAL', this.redis.eval(COMMANDS_SCRIPT, 1, scratch) as Promise<string[]>),
       ...primaries.slice(0, 1).map((primary) => attempt('SCAN', primary.scan(0, 'COUNT', 1))),
       attempt('DEL', this.redis.del(scratch)),
     ]);

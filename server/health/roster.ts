@@ -1,11 +1,8 @@
-import { readFileSync } from 'node:fs';
 import { within } from '../../runtime/deadline.js';
 import { decodeRecord } from '../cluster/records.js';
 import type { Connection } from '../store/redis/connection.js';
-import { assetPath } from '../support/assets.js';
+import { ROSTER_SCRIPT } from '../store/redis/scripts.gen.js';
 import { ANSWER_MS } from './repeat.js';
-
-const SCRIPT = readFileSync(assetPath('lua/roster.lua'), 'utf8');
 
 export interface RosterEntry {
   readonly address: string;
@@ -31,7 +28,7 @@ export class Roster {
     const key = `${this.namespace}:#nodes`;
     const entry = JSON.stringify({ ...self, heartbeat: this.heartbeats });
     try {
-      const value = await within(ANSWER_MS, 'Redis', this.redis.eval(SCRIPT, 1, key, this.id, entry));
+      const value = await within(ANSWER_MS, 'Redis', this.redis.eval(ROSTER_SCRIPT, 1, key, this.id, entry));
       const nodes =
         typeof value === 'string' ? decodeRecord<{ nodes: Record<string, RosterEntry> }>(key, { value }).nodes : {};
       this.heartbeats++;

@@ -1,5 +1,4 @@
-import type { Counter } from '../../core/limits/counter.js';
-import { ALGORITHMS } from '../../core/limits/limit.js';
+import { type Counter, markOf } from '../../core/limits/counter.js';
 import { EXPIRES_AT, WORTH } from '../../core/limits/memory-table/rows.js';
 import type { BoundedTable, TableObserver } from '../../core/limits/memory-table/table.js';
 import type { ClockStamp } from './clock-stamp.js';
@@ -45,10 +44,10 @@ function tokensIn(entries: readonly number[], from: number, to: number): number 
 }
 
 /** False after a refund or a late charge, which change an entry in the middle. */
-function onlyAppended(saved: SavedEntries, { used, mark, head }: Counter): boolean {
+function onlyAppended(saved: SavedEntries, { used, newest, head }: Counter): boolean {
   const { entries, length } = saved;
   const tokens = saved.tokens + tokensIn(entries, length, entries.length) - tokensIn(entries, saved.head, head);
-  return entries[length - 2] === saved.lastTime && tokens === used - mark;
+  return entries[length - 2] === saved.lastTime && tokens === used - newest;
 }
 
 /**
@@ -192,7 +191,7 @@ export class Changes implements TableObserver {
     const known = page[slot]?.entries === entries ? page[slot] : undefined;
     const start = known && onlyAppended(known, counter) ? Math.max(head, known.length) : head;
     const digests = known?.digests ?? [];
-    const tokens = counter.used - counter.mark;
+    const tokens = counter.used - counter.newest;
     page[slot] = { entries, digests, length, head, lastTime: entries[length - 2]!, tokens };
     for (let block = Math.floor(start / BLOCK_LENGTH); block * BLOCK_LENGTH < length; block++) {
       const from = block * BLOCK_LENGTH;
@@ -222,13 +221,13 @@ export class Changes implements TableObserver {
     const { frame } = this;
     frame.byte(ROW);
     frame.text(id);
-    frame.byte(ALGORITHMS.indexOf(counter.algorithm));
+    frame.byte(counter.algorithm.number);
     frame.byte((patch ? PATCH : 0) | (counter.withinBurst ? WITHIN_BURST : 0));
     frame.count(counter.head);
     frame.count(length);
     frame.number(counter.used);
     frame.number(counter.at);
-    frame.number(counter.mark);
+    frame.number(markOf(counter));
     frame.number(counter.since);
     frame.number(expiresAt);
     frame.number(worth);

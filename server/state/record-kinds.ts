@@ -7,7 +7,7 @@ export const CLOCK = 1;
 export const BLOCK = 2;
 /**
  * A counter: its id as text; bytes for its algorithm and its flags; counts for `head` and the length of the entries;
- * numbers for `used`, `at`, `mark`, `since`, its expiry and its worth.
+ * numbers for `used`, `at`, the mark (see `markOf`), `since`, its expiry and its worth.
  */
 export const ROW = 3;
 /** A flag of a row: its blocks change the entries that it had, and do not replace them. */

@@ -1,4 +1,5 @@
-import { ALGORITHMS, isBucket } from '../../core/limits/limit.js';
+import { algorithmNumbered } from '../../core/limits/algorithms/table.js';
+import { storedCounter } from '../../core/limits/counter.js';
 import { EXPIRES_AT } from '../../core/limits/memory-table/rows.js';
 import type { BoundedTable } from '../../core/limits/memory-table/table.js';
 import type { ClockStamp } from './clock-stamp.js';
@@ -34,10 +35,10 @@ export class Replay {
       const counter = rows.read(row);
       const expiresAt = rows.get(row, EXPIRES_AT);
       // A long fixed window keeps its end by the calendar. Moved back into the one before, it would end twice.
-      if (counter.algorithm === 'fixed-window' && ms < 0 && expiresAt + ms > counter.at) continue;
+      if (counter.algorithm.aligned && ms < 0 && expiresAt + ms > counter.at) continue;
       counter.at += ms;
       counter.since += ms;
-      if (isBucket(counter.algorithm)) counter.mark += ms;
+      if (counter.algorithm.bucket) counter.fullAt += ms;
       const { entries = [] } = counter;
       for (let i = 0; i < entries.length; i += 2) entries[i]! += ms;
       rows.write(row, counter);
@@ -60,7 +61,9 @@ export class Replay {
 
   private row(frame: FrameReader): void {
     const id = frame.text();
-    const algorithm = ALGORITHMS[frame.byte()]!;
+    const number = frame.byte();
+    const algorithm = algorithmNumbered(number);
+    if (algorithm === undefined) throw new Error(`it has a counter of the unknown algorithm ${number}`);
     const flags = frame.byte();
     const [patch, withinBurst] = [(flags & PATCH) !== 0, (flags & WITHIN_BURST) !== 0];
     const [head, length] = [frame.count(), frame.count()];
@@ -72,7 +75,7 @@ export class Replay {
     if (patch && earlier === undefined) return;
     this.table.restore(
       id,
-      { algorithm, used, at, mark, since, entries, head, withinBurst },
+      storedCounter(algorithm, used, at, mark, since, withinBurst, entries, head),
       this.stamp?.node ?? 0,
       expiresAt,
       worth,

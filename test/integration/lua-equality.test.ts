@@ -1,7 +1,10 @@
+import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
+import { Redis } from 'ioredis';
 import { afterAll, expect, test } from 'vitest';
 import { ALGORITHMS, compileLimit } from '../../core/limits/limit.js';
 import { BACKDATE, CHARGE, DRAW, PEEK, RAISE, SETTLE, step } from '../../core/limits/step.js';
+import { ScriptCall } from '../../server/store/redis/script-call.js';
 import { startRedis } from '../rig/servers.js';
 import { ManualClock, memoryStore, redisStore } from '../rig/stores.js';
 
@@ -149,4 +152,14 @@ test('they agree on two refunds in one request, where a log has become a window 
     [rule],
     batches.map((moves, i) => ({ gapMs: i < 2 ? 1 : 1000, moves })),
   );
+});
+
+test('an error in the script names its file and line', async () => {
+  const connection = new Redis(server.url);
+  const call = new ScriptCall(['key'], Buffer.from('too short'), true);
+  connection.sendCommand(call);
+  const error = await call.promise.catch((refusal) => refusal);
+  connection.disconnect();
+  const [, line] = /lua\/input\.lua:(\d+)/.exec(error.message);
+  expect(readFileSync('lua/input.lua', 'utf8').split('\n')[line - 1]).toContain('unpack_bytes(');
 });

@@ -13,6 +13,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { pino } from 'pino';
 import { afterAll, expect, onTestFinished, test, vi } from 'vitest';
+import { TRAITS } from '../../core/limits/algorithms/table.js';
 import { applySteps } from '../../core/limits/apply-steps.js';
 import { ALGORITHMS, compileLimit } from '../../core/limits/limit.js';
 import { BoundedTable } from '../../core/limits/memory-table/table.js';
@@ -150,7 +151,7 @@ test('format 1 is read whole', async () => {
   const found = contents((await opened(path)).table);
   expect(Object.keys(found).sort()).toEqual(ALGORITHMS.map((rule) => `${rule}:acmé`).sort());
   for (const algorithm of ALGORITHMS) {
-    expect(found[`${algorithm}:acmé`]).toMatchObject({ algorithm, used: expect.closeTo(40, 1) });
+    expect(found[`${algorithm}:acmé`]).toMatchObject({ algorithm: TRAITS[algorithm], used: expect.closeTo(40, 1) });
   }
   expect(found['sliding-log:acmé'].entries.filter((_, i) => i % 2)).toEqual(Array(39).fill(1));
 });

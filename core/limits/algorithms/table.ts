@@ -1,3 +1,23 @@
-/** The position of a name is its number in stored counters and in Lua. Append only. */
-export const ALGORITHMS = ['token-bucket', 'leaky-bucket', 'fixed-window', 'sliding-window', 'sliding-log'] as const;
-export type Algorithm = (typeof ALGORITHMS)[number];
+import type { Traits } from '../counter.js';
+import { leakyBucket, tokenBucket } from './bucket.js';
+import { fixedWindow, slidingLog, slidingWindow } from './window.js';
+
+/** Every algorithm, by its name in the rules file. Other code asks for a trait, and never compares names. */
+export const TRAITS = {
+  'token-bucket': tokenBucket,
+  'leaky-bucket': leakyBucket,
+  'fixed-window': fixedWindow,
+  'sliding-window': slidingWindow,
+  'sliding-log': slidingLog,
+} satisfies Record<string, Traits>;
+
+export type Algorithm = keyof typeof TRAITS;
+export const ALGORITHMS: readonly Algorithm[] = Object.keys(TRAITS) as Algorithm[];
+
+const BY_NUMBER: Traits[] = [];
+for (const traits of Object.values(TRAITS)) BY_NUMBER[traits.number] = traits;
+
+/** Undefined for a number that only a newer version stores. */
+export function algorithmNumbered(number: number): Traits | undefined {
+  return BY_NUMBER[number];
+}

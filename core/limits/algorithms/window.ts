@@ -1,21 +1,17 @@
-import type { Arithmetic, Counter } from '../counter.js';
-import type { Limit } from '../limit.js';
-
-/** A token comes free at most one sub-window late, so a sliding window delivers 128/129 of its limit or more. */
-const SUB_WINDOWS = 128;
+import type { Arithmetic, Counter, Rate, Traits } from '../counter.js';
 
 /** Charges in one slot share an entry, which bears the time of the last of them. */
-function slot(limit: Limit, time: number): number {
-  if (limit.algorithm === 'sliding-log') return time;
-  return Math.floor(time / (limit.algorithm === 'fixed-window' ? limit.perMs : limit.perMs / SUB_WINDOWS));
+function slot(limit: Rate, time: number): number {
+  const slotMs = limit.perMs / limit.traits.slots;
+  return slotMs > 0 ? Math.floor(time / slotMs) : time;
 }
 
-function expiry(limit: Limit, time: number): number {
-  return limit.algorithm === 'fixed-window' ? (slot(limit, time) + 1) * limit.perMs : time + limit.perMs;
+function expiry(limit: Rate, time: number): number {
+  return limit.traits.aligned ? (slot(limit, time) + 1) * limit.perMs : time + limit.perMs;
 }
 
 /** The index of the first live entry in the slot of `time` or a later one. */
-function search({ entries = [], head }: Counter, limit: Limit, time: number): number {
+function search({ entries = [], head }: Counter, limit: Rate, time: number): number {
   const wanted = slot(limit, time);
   let low = head;
   let high = entries.length;
@@ -28,7 +24,7 @@ function search({ entries = [], head }: Counter, limit: Limit, time: number): nu
 }
 
 /** Moves the head past the entries that have expired or are empty. */
-function passSpentEntries(counter: Counter, limit: Limit, now: number): void {
+function passSpentEntries(counter: Counter, limit: Rate, now: number): void {
   const entries = counter.entries;
   while (entries && counter.head < entries.length) {
     const count = entries[counter.head + 1]!;
@@ -42,8 +38,8 @@ function passSpentEntries(counter: Counter, limit: Limit, now: number): void {
 /** Gives back tokens of any charge, the newest first. Emptied entries are dropped, so that none is walked twice. */
 function refundNewest(counter: Counter, tokens: number): void {
   const { entries = [], head } = counter;
-  let left = tokens - Math.min(tokens, counter.mark);
-  counter.mark -= tokens - left;
+  let left = tokens - Math.min(tokens, counter.newest);
+  counter.newest -= tokens - left;
   while (left > 0 && entries.length > head) {
     const [time, count] = entries.splice(-2) as [number, number];
     if (count > left) entries.push(time, count - left);
@@ -53,25 +49,27 @@ function refundNewest(counter: Counter, tokens: number): void {
 }
 
 /** Fixed window, sliding window and sliding log: usage is a queue of entries that expire whole. */
-export const window: Arithmetic = {
+const window: Arithmetic = {
+  name: 'window',
+
   adopt(counter: Counter): void {
     counter.used = Math.ceil(counter.used);
-    counter.mark = counter.used;
+    counter.newest = counter.used;
   },
 
-  advance(counter: Counter, limit: Limit, now: number): void {
+  advance(counter: Counter, limit: Rate, now: number): void {
     if (expiry(limit, counter.at) <= now) {
       counter.used = 0;
-      counter.mark = 0;
+      counter.newest = 0;
       counter.entries = undefined;
       counter.head = 0;
     }
     passSpentEntries(counter, limit, now);
   },
 
-  timeToFree(counter: Counter, limit: Limit, now: number, tokens: number): number {
+  timeToFree(counter: Counter, limit: Rate, now: number, tokens: number): number {
     const entries = counter.entries;
-    if (entries && tokens <= counter.used - counter.mark) {
+    if (entries && tokens <= counter.used - counter.newest) {
       let freed = 0;
       for (let i = counter.head; i < entries.length; i += 2) {
         freed += entries[i + 1]!;
@@ -81,24 +79,24 @@ export const window: Arithmetic = {
     return Math.max(0, expiry(limit, counter.at) - now);
   },
 
-  charge(counter: Counter, limit: Limit, now: number, cost: number): void {
-    if (counter.mark > 0 && slot(limit, counter.at) !== slot(limit, now)) {
+  charge(counter: Counter, limit: Rate, now: number, cost: number): void {
+    if (counter.newest > 0 && slot(limit, counter.at) !== slot(limit, now)) {
       // Dropping the expired entries only once they are the majority keeps a charge O(1) on average.
       if (counter.entries === undefined || counter.head * 2 > counter.entries.length) {
         counter.entries = counter.entries?.slice(counter.head) ?? [];
         counter.head = 0;
       }
-      counter.entries.push(counter.at, counter.mark);
-      counter.mark = 0;
+      counter.entries.push(counter.at, counter.newest);
+      counter.newest = 0;
     }
     counter.at = now;
-    counter.mark += cost;
+    counter.newest += cost;
     counter.used += cost;
   },
 
-  backdate(counter: Counter, limit: Limit, now: number, tokens: number, time: number): void {
+  backdate(counter: Counter, limit: Rate, now: number, tokens: number, time: number): void {
     if (expiry(limit, time) <= now) return;
-    if (time >= counter.at || (counter.mark > 0 && slot(limit, time) === slot(limit, counter.at))) {
+    if (time >= counter.at || (counter.newest > 0 && slot(limit, time) === slot(limit, counter.at))) {
       window.charge(counter, limit, Math.max(time, counter.at), tokens);
       return;
     }
@@ -111,15 +109,15 @@ export const window: Arithmetic = {
     counter.used += tokens;
   },
 
-  refund(counter: Counter, limit: Limit, now: number, tokens: number, chargedAt: number): void {
+  refund(counter: Counter, limit: Rate, now: number, tokens: number, chargedAt: number): void {
     if (chargedAt === Number.POSITIVE_INFINITY) {
       refundNewest(counter, tokens);
       return;
     }
     const wanted = slot(limit, chargedAt);
-    if (counter.mark > 0 && wanted === slot(limit, counter.at)) {
-      const back = Math.min(tokens, counter.mark);
-      counter.mark -= back;
+    if (counter.newest > 0 && wanted === slot(limit, counter.at)) {
+      const back = Math.min(tokens, counter.newest);
+      counter.newest -= back;
       counter.used -= back;
       return;
     }
@@ -132,4 +130,29 @@ export const window: Arithmetic = {
       passSpentEntries(counter, limit, now);
     }
   },
+};
+
+export const slidingWindow: Traits = {
+  number: 3,
+  arithmetic: window,
+  bucket: false,
+  paces: false,
+  leasable: false,
+  aligned: false,
+  // A token comes free at most one slot late, so the window delivers 128/129 of its limit or more.
+  slots: 128,
+  paged: true,
+  mostPerPeriod: ({ limit }) => limit,
+};
+
+export const slidingLog: Traits = { ...slidingWindow, number: 4, slots: Number.POSITIVE_INFINITY };
+
+export const fixedWindow: Traits = {
+  ...slidingWindow,
+  number: 2,
+  aligned: true,
+  slots: 1,
+  paged: false,
+  // One window's end and the next one's start lie within one period.
+  mostPerPeriod: ({ limit }) => 2 * limit,
 };

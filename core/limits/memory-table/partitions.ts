@@ -1,6 +1,6 @@
 import { BYTES, POSITION, type Rows } from './rows.js';
 
-/** A rule with less of the table than this is given room even where no rule has overflowed, or it could count nothing. */
+/** A rule with less of a full table than this takes room from the largest, or a new rule could count nothing. */
 const LEAST_SHARE = 0.01;
 
 /** The rows of one rule. */
@@ -8,9 +8,9 @@ export interface Partition {
   readonly rule: string;
   readonly rows: number[];
   /** Where the next search for a row to evict begins. */
-  hand: number;
+  cursor: number;
   bytes: number;
-  /** Keys of its own that it has evicted to make room: the mark of a flood. */
+  /** Keys of its own that it has evicted to make room. A rule that is flooded with keys has many. */
   overflow: number;
   /** Keys of other rules that it has evicted. */
   taken: number;
@@ -42,7 +42,7 @@ export class Partitions {
     this.rows.set(row, POSITION, partition.rows.push(row) - 1);
   }
 
-  /** A rule's record as a flood fades with those of its keys that end of themselves, and not with those `evicted`. */
+  /** Unless the row is `evicted`, its rule's eviction counts shrink in step, so that a past flood is forgotten. */
   remove(row: number, evicted: boolean): void {
     const partition = this.of(row);
     const { rows } = partition;
@@ -72,8 +72,8 @@ export class Partitions {
   }
 
   /**
-   * Who pays for a row of `needy`. A rule pays for itself, unless another has overflowed by more than `needy` has
-   * ever evicted. So a flood feeds on its own keys, and a quiet rule on the flood's.
+   * The rule that loses a key to make room for one of `needy`. That is `needy` itself, unless another has overflowed by
+   * more than `needy` has ever evicted. So a flooded rule evicts its own keys, and a quiet rule evicts the flooded one's.
    */
   victimFor(needy: Partition): Partition {
     const worst = this.worst(needy);
@@ -83,7 +83,7 @@ export class Partitions {
     return starved ? this.largest(needy) : needy;
   }
 
-  /** Who pays where no rule is adding keys, as when saved rows do not all fit. */
+  /** The rule that loses a key when no rule is adding keys, as when saved rows do not all fit. */
   victimAmongAll(needy: Partition): Partition {
     const worst = this.worst(needy);
     if (needy.rows.length > 1 && needy.overflow > (worst?.overflow ?? 0)) return needy;
@@ -104,7 +104,7 @@ export class Partitions {
     return worst;
   }
 
-  /** Of those with a row to give: the row that needs room is not one. */
+  /** The rule that uses the most memory. `needy` counts only if it has a row besides the one that needs room. */
   private largest(needy: Partition): Partition {
     let [largest, most] = [needy, needy.rows.length > 1 ? needy.bytes : 0];
     for (const each of this.byRule.values()) {
@@ -116,7 +116,7 @@ export class Partitions {
   private named(rule: string): Partition {
     let partition = this.byRule.get(rule);
     if (partition === undefined) {
-      partition = { rule, rows: [], hand: 0, bytes: 0, overflow: 0, taken: 0 };
+      partition = { rule, rows: [], cursor: 0, bytes: 0, overflow: 0, taken: 0 };
       this.byRule.set(rule, partition);
     }
     return partition;

@@ -1,14 +1,14 @@
-import type { Counter } from '../counter.js';
-import { ALGORITHMS } from '../limit.js';
+import { algorithmNumbered } from '../algorithms/table.js';
+import { type Counter, markOf, storedCounter } from '../counter.js';
 
 const USED = 0;
 const AT = 1;
 const MARK = 2;
 const SINCE = 3;
-/** The algorithm's number, a bit for `withinBurst`, and the head of the entries in the bits above. */
+/** Four bits for the algorithm's number, one for `withinBurst`, and `head` in the bits above. */
 const SHAPE = 4;
 export const EXPIRES_AT = 5;
-/** How much it would hurt to forget the key. */
+/** A full table evicts rows of low worth: the part of the capacity in use, or more for a key that was refused. */
 export const WORTH = 6;
 export const BYTES = 7;
 /** The revision of the rules under which `EXPIRES_AT` was worked out. */
@@ -75,16 +75,16 @@ export class Rows {
     const page = this.pages[row >> PAGE_BITS]!;
     const from = start(row);
     const shape = page[from + SHAPE]!;
-    return {
-      algorithm: ALGORITHMS[shape & 7]!,
-      used: page[from + USED]!,
-      at: page[from + AT]!,
-      mark: page[from + MARK]!,
-      since: page[from + SINCE]!,
-      entries: this.entries[row],
-      head: shape >>> 4,
-      withinBurst: (shape & 8) !== 0,
-    };
+    return storedCounter(
+      algorithmNumbered(shape & 15)!,
+      page[from + USED]!,
+      page[from + AT]!,
+      page[from + MARK]!,
+      page[from + SINCE]!,
+      (shape & 16) !== 0,
+      this.entries[row],
+      shape >>> 5,
+    );
   }
 
   write(row: number, counter: Counter): void {
@@ -92,9 +92,9 @@ export class Rows {
     const from = start(row);
     page[from + USED] = counter.used;
     page[from + AT] = counter.at;
-    page[from + MARK] = counter.mark;
+    page[from + MARK] = markOf(counter);
     page[from + SINCE] = counter.since;
-    page[from + SHAPE] = ALGORITHMS.indexOf(counter.algorithm) + (counter.withinBurst ? 8 : 0) + 16 * counter.head;
+    page[from + SHAPE] = counter.algorithm.number + (counter.withinBurst ? 16 : 0) + 32 * counter.head;
     this.entries[row] = counter.entries;
   }
 }

@@ -1,11 +1,11 @@
-import type { CounterTable } from '../apply-steps.js';
 import type { Counter } from '../counter.js';
+import type { CounterTable } from '../draft.js';
 import { type Partition, Partitions } from './partitions.js';
 import { BYTES, EXPIRES_AT, REVISION, Rows, WORTH } from './rows.js';
 
 /** The memory that a table may use for each of its `maxKeys`. */
 export const KEY_BYTES = 512;
-/** A row, its place in the map and the head of its name, in V8. */
+/** What V8 needs for a row, its map entry and its id's string header. */
 const ROW_BYTES = 208;
 
 /** At worst: two bytes a character, and an array that has just grown by half. */
@@ -16,8 +16,9 @@ function bytesOf(id: string, { entries }: Counter): number {
 /** More than one, so that sweeping outruns insertion. */
 const ROWS_SWEPT = 2;
 const ROWS_SAMPLED = 16;
-/** Further samples that each new key pays for, to be spent where valuable rows lie side by side. */
+/** Each new key saves up this many extra samples, for an eviction whose first sample has only valuable rows. */
 const SPARE_SAMPLES = 3;
+/** The worth of a key that was refused: above that of a key that has used all of its capacity. */
 const PINNED = 2;
 /** Turns a time into a small addition to a row's worth, so that the key refused last is the last to go. */
 const RECENCY = 1e-13;
@@ -30,7 +31,7 @@ export interface TableObserver {
 }
 
 /**
- * Counters in memory, at most `maxKeys` of them, and fewer if they are large. A hand goes round the keys and drops
+ * Counters in memory, at most `maxKeys` of them, and fewer if they are large. A cursor goes round the keys and drops
  * those that have expired. A full table also evicts the least used of a sample from the rule that is flooding it,
  * so that a flood evicts neither a key at its limit nor another rule's.
  */
@@ -43,7 +44,7 @@ export class BoundedTable implements CounterTable {
   /** Keys that were dropped while they still had usage. */
   evictions = 0;
   private readonly places = new Map<string, number>();
-  private hand: Iterator<number> | undefined;
+  private cursor: Iterator<number> | undefined;
   private spare = 0;
   private bytes = 0;
   private revision = 0;
@@ -158,10 +159,10 @@ export class BoundedTable implements CounterTable {
 
   private dropExpired(now: number, count: number, spared: number | undefined): void {
     for (let left = Math.min(count, this.size); left > 0; ) {
-      this.hand ??= this.places.values();
-      const next = this.hand.next();
+      this.cursor ??= this.places.values();
+      const next = this.cursor.next();
       if (next.done) {
-        this.hand = undefined;
+        this.cursor = undefined;
         continue;
       }
       left--;
@@ -181,8 +182,8 @@ export class BoundedTable implements CounterTable {
   }
 
   /**
-   * Drops a row other than `needy`: an expired one, or else one of `victim`, if it can one that is worth no more than
-   * `worth`. Says whether usage was lost.
+   * Drops a row other than `needy`: an expired one, or else the cheapest in a sample of `victim`'s. It samples on while
+   * that is worth more than `worth` and there are spare samples. Says whether usage was lost.
    */
   private makeRoom(victim: Partition, needy: number, now: number, worth: number): boolean {
     const { rows, size } = this;
@@ -192,8 +193,8 @@ export class BoundedTable implements CounterTable {
     let least = Number.POSITIVE_INFINITY;
     for (; ; this.spare--) {
       for (let left = Math.min(ROWS_SAMPLED, victim.rows.length); left > 0; left--) {
-        if (victim.hand >= victim.rows.length) victim.hand = 0;
-        const row = victim.rows[victim.hand++]!;
+        if (victim.cursor >= victim.rows.length) victim.cursor = 0;
+        const row = victim.rows[victim.cursor++]!;
         if (row === needy) continue;
         if (this.hasExpired(row, now)) {
           this.remove(row, false);

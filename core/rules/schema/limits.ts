@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { MAX_COUNT, MAX_KEY_LENGTH } from '../../input.js';
+import { ALGORITHMS, TRAITS } from '../../limits/algorithms/table.js';
 import { FIELD_LIST, type Field, type FieldName } from '../../limits/fields.js';
-import { algorithmOf, isBucket, type LimitSpec } from '../../limits/limit.js';
+import { algorithmOf, type LimitSpec } from '../../limits/limit.js';
 import { parseDuration } from '../../text/duration.js';
 import type { RuleSpec } from '../rules.js';
 import { choice, count, duration, fields, flag, named } from './fields.js';
@@ -43,15 +44,19 @@ function concurrencyFault(spec: LimitSpec): FieldFault | undefined {
   return undefined;
 }
 
+function namesOf(trait: 'bucket' | 'leasable'): string {
+  return ALGORITHMS.filter((name) => TRAITS[name][trait]).join(' and ');
+}
+
 function rateFault(spec: LimitSpec): FieldFault | undefined {
   const stray = fieldFor('concurrency', spec);
   if (stray) return [stray, 'applies only to a rule that has concurrency in place of limit and per'];
   const algorithm = algorithmOf(spec);
-  if (spec.burst !== undefined && !isBucket(algorithm)) {
-    return ['burst', `applies to token-bucket and leaky-bucket, not to ${algorithm}`];
+  if (spec.burst !== undefined && !TRAITS[algorithm].bucket) {
+    return ['burst', `applies to ${namesOf('bucket')}, not to ${algorithm}`];
   }
-  if (spec.mode === 'leased' && algorithm !== 'token-bucket') {
-    return ['mode', `leased applies to token-bucket, not to ${algorithm}`];
+  if (spec.mode === 'leased' && !TRAITS[algorithm].leasable) {
+    return ['mode', `leased applies to ${namesOf('leasable')}, not to ${algorithm}`];
   }
   return undefined;
 }

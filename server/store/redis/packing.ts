@@ -1,11 +1,11 @@
 // The packed argument and reply of the script in lua/.
-import { ALGORITHMS, type Limit } from '../../../core/limits/limit.js';
-import { argumentOf, counterId, type Step, type Verdict, verdict, withDraws } from '../../../core/limits/step.js';
+import type { Limit } from '../../../core/limits/limit.js';
+import { argumentOf, counterId, DRAW, type Step, type Verdict, verdict } from '../../../core/limits/step.js';
 import type { StoreClock } from '../memory.js';
 import type { Probe, Stamp } from '../partition.js';
 
 const HEADER_SIZE = 46;
-const LIMIT_SIZE = 34;
+const LIMIT_SIZE = 44;
 const SERIES_SIZE = 23;
 // Added to an operation. The first marks a step that shares its key or its request with another.
 const SHARED = 8;
@@ -22,11 +22,7 @@ interface Numbering {
   readonly keyOf: number[];
 }
 
-/** Its value may be long, so the script reads it in pages. Such keys come last. */
-function isPaged({ algorithm }: Limit): boolean {
-  return algorithm === 'sliding-window' || algorithm === 'sliding-log';
-}
-
+/** Keys that are read in pages come last, so that one MGET can read all the others. */
 function numberKeys(steps: readonly Step[], prefix: string): Numbering {
   const limits = new Map<Limit, number>();
   // By rule and then key, since a joined name would have to be copied before it could be hashed.
@@ -39,7 +35,7 @@ function numberKeys(steps: readonly Step[], prefix: string): Numbering {
     let lead = '';
     for (let i = 0; i < steps.length; i++) {
       const { limit, key } = steps[i]!;
-      if (isPaged(limit) !== paged) continue;
+      if (limit.traits.paged !== paged) continue;
       if (limit !== last) {
         last = limit;
         if (!limits.has(limit)) limits.set(limit, limits.size + 1);
@@ -102,12 +98,16 @@ export function packBatch(
   view.setUint16(44, steps.length, true);
   let at = HEADER_SIZE;
   for (const limit of limits.keys()) {
-    view.setUint8(at, ALGORITHMS.indexOf(limit.algorithm));
+    const { traits } = limit;
+    view.setUint8(at, traits.number);
     view.setUint8(at + 1, limit.shadow ? 1 : 0);
     view.setFloat64(at + 2, limit.limit, true);
     view.setFloat64(at + 10, limit.perMs, true);
     view.setFloat64(at + 18, limit.capacity, true);
     view.setFloat64(at + 26, limit.warmUpMs, true);
+    view.setFloat64(at + 34, limit.perMs / traits.slots, true);
+    view.setUint8(at + 42, traits.paces ? 1 : 0);
+    view.setUint8(at + 43, traits.aligned ? 1 : 0);
     at += LIMIT_SIZE;
   }
   for (let i = 0; i < steps.length; i++) {
@@ -131,7 +131,7 @@ function alike(a: Step, b: Step): boolean {
   return a.limit === b.limit && a.operation === b.operation && a.cost === b.cost && argumentOf(a) === argumentOf(b);
 }
 
-/** Two numbers for each step; the clock; then three for each step that does not simply fit. */
+/** Two numbers for each step; the clock; then three for each step that is refused, delayed or a DRAW. See lua/step.lua. */
 export function unpackReply(reply: Buffer, batch: readonly Step[]): Verdict[] {
   const steps = batch.length;
   const view = new DataView(reply.buffer, reply.byteOffset, reply.length);
@@ -144,9 +144,10 @@ export function unpackReply(reply: Buffer, batch: readonly Step[]): Verdict[] {
   for (let place = 2 * steps + 1; place < reply.length / 8; place += 3) {
     const v = verdicts[number(place)]!;
     v.fits = number(place + 1) === 1;
-    v.waitMs = number(place + 2);
+    if (batch[number(place)]!.operation === DRAW) v.drawn = number(place + 2);
+    else v.waitMs = number(place + 2);
   }
-  return withDraws(batch, verdicts);
+  return verdicts;
 }
 
 export function unpackProbe(reply: Buffer): Probe {

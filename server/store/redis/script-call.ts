@@ -1,11 +1,12 @@
 import { createHash } from 'node:crypto';
 import { Command } from 'ioredis';
-import { SCRIPT } from './script.js';
+import { withSourceLines } from './script.js';
+import { BATCH_SCRIPT } from './scripts.gen.js';
 
 const bulk = (text: string): string => `$${Buffer.byteLength(text)}\r\n${text}\r\n`;
 const LINE_END: Buffer = Buffer.from('\r\n');
-const BY_HASH: string = bulk('evalsha') + bulk(createHash('sha1').update(SCRIPT).digest('hex'));
-const BY_SOURCE: string = bulk('eval') + bulk(SCRIPT);
+const BY_HASH: string = bulk('evalsha') + bulk(createHash('sha1').update(BATCH_SCRIPT).digest('hex'));
+const BY_SOURCE: string = bulk('eval') + bulk(BATCH_SCRIPT);
 
 /**
  * One run of the Lua script. ioredis would flatten, measure and copy each key on its own, which costs as much
@@ -21,6 +22,10 @@ export class ScriptCall extends Command {
   ) {
     // The first key tells a cluster where to send it.
     super('evalsha', ['', '1', names[0]!]);
+    this.promise = this.promise.catch((error: Error) => {
+      error.message = withSourceLines(error.message);
+      throw error;
+    });
   }
 
   override toWritable(): Buffer {

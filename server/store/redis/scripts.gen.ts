@@ -1,0 +1,1388 @@
+// Generated from lua/ by `npm run build`. Do not edit.
+
+export const BATCH_SCRIPT: string = `local arithmetic_by_algorithm = { [0] = 0, [1] = 0, [2] = 1, [3] = 1, [4] = 1 } -- scripts/lua/build.ts(tables):1
+local bucket_by_algorithm = { [0] = true, [1] = true } -- scripts/lua/build.ts(tables):2
+local call, pack, unpack_bytes, keys, input = redis.call, struct.pack, struct.unpack, KEYS, ARGV[1] -- lua/input.lua:14
+local clock, grace, sequence, confirmed, not_after, limit_count, plain_count, step_count, position = -- lua/input.lua:18
+  unpack_bytes('<dddddHHH', input) -- lua/input.lua:19
+local key_count = sequence > 0 and #keys - 2 or #keys -- lua/input.lua:21
+local limits, has_windows = {}, false -- lua/input.lua:23
+for i = 1, limit_count do -- lua/input.lua:24
+  local fields = { unpack_bytes('<BBdddddBB', input, position) } -- lua/input.lua:26
+  limits[i], position = fields, fields[10] -- lua/input.lua:27
+  has_windows = has_windows or not bucket_by_algorithm[fields[1]] -- lua/input.lua:28
+end -- lua/input.lua:29
+local values = plain_count > 0 and call('MGET', unpack(keys, 1, plain_count)) or {} -- lua/input.lua:32
+for i = plain_count + 1, key_count do -- lua/input.lua:33
+  local page = redis.pcall('GETRANGE', keys[i], '0', '175') -- lua/input.lua:35
+  values[i] = page ~= '' and page -- lua/input.lua:36
+end -- lua/input.lua:37
+local byte, unreadable = string.byte, false -- lua/input.lua:41
+for i = 1, key_count do -- lua/input.lua:42
+  local value = values[i] -- lua/input.lua:43
+  if value then -- lua/input.lua:44
+    local length = #value -- lua/input.lua:46
+    if length < 42 or length % 16 ~= 10 and length ~= 176 or byte(value) ~= 1 then -- lua/input.lua:47
+      unreadable = (unreadable or 'WEIRFORMAT') .. ' ' .. i .. ':' .. (length > 0 and byte(value) or 0) -- lua/input.lua:48
+    end -- lua/input.lua:49
+  end -- lua/input.lua:50
+end -- lua/input.lua:51
+if unreadable then return redis.error_reply(unreadable) end -- lua/input.lua:52
+local stored = sequence > 0 and call('MGET', keys[key_count + 1], keys[key_count + 2]) or {} -- lua/call.lua:16
+local new_clock, lead = false, 0 -- lua/call.lua:19
+if clock == 0 then -- lua/call.lua:20
+  local time = call('TIME') -- lua/call.lua:21
+  time = time[1] * 1000 + time[2] / 1000 -- lua/call.lua:22
+  clock = time -- lua/call.lua:23
+  local value = stored[1] -- lua/call.lua:24
+  if value and #value == 17 and byte(value) == 1 then -- lua/call.lua:25
+    local _, last_time, last_clock = unpack_bytes('<Bdd', value) -- lua/call.lua:27
+    local gap = time - last_time -- lua/call.lua:28
+    local steady = gap >= 0 and gap < 2500 -- lua/call.lua:29
+    clock = math.max(time, last_clock + (steady and gap * 0.995 or 100)) -- lua/call.lua:30
+    lead = math.ceil((clock - time) / 1000) -- lua/call.lua:31
+    if gap < 0 or gap >= 100 then new_clock = pack('<Bdd', 1, time, clock) end -- lua/call.lua:32
+  elseif not value then -- lua/call.lua:33
+    new_clock = pack('<Bdd', 1, time, clock) -- lua/call.lua:34
+  end -- lua/call.lua:35
+end -- lua/call.lua:36
+if sequence > 0 then -- lua/call.lua:38
+  if clock > not_after then return redis.error_reply('WEIRLATE the node has given this call up') end -- lua/call.lua:39
+  local receipt_key, first, last, _ = keys[key_count + 2], 0, 0 -- lua/call.lua:40
+  if stored[2] and #stored[2] == 17 then _, first, last = unpack_bytes('<Bdd', stored[2]) end -- lua/call.lua:41
+  if last < confirmed then return redis.error_reply('WEIRLOST calls that Redis had confirmed are missing') end -- lua/call.lua:42
+  local receipt = pack('<Bdd', 1, sequence > last + 1 and sequence or first, math.max(sequence, last)) -- lua/call.lua:44
+  call('SETEX', receipt_key, '86400', receipt) -- lua/call.lua:45
+  if new_clock then call('SETEX', keys[key_count + 1], '86400', new_clock) end -- lua/call.lua:46
+  if step_count == 0 then -- lua/call.lua:47
+    call('GETRANGE', receipt_key, '0', '0') -- lua/call.lua:49
+    call('STRLEN', receipt_key) -- lua/call.lua:50
+    call('APPEND', receipt_key, '') -- lua/call.lua:51
+    call('SETRANGE', receipt_key, '0', receipt) -- lua/call.lua:52
+    call('EXPIRE', receipt_key, '86400') -- lua/call.lua:53
+    return pack('<dddB', clock, first, last, stored[1] and 0 or 1) -- lua/call.lua:54
+  end -- lua/call.lua:55
+end -- lua/call.lua:56
+local index, operation, cost, argument -- lua/counter.lua:28
+local amount, charged_at -- lua/counter.lua:30
+local wanted, rate, per, full, warm_up -- lua/counter.lua:32
+local limit, arithmetic, time_to_free -- lua/counter.lua:34
+local key, algorithm, head, expires, used, at, full_at, newest, since, within_burst, oldest -- lua/counter.lua:36
+local bytes, from, size, paged -- lua/counter.lua:38
+local now, capacity, keep_until -- lua/counter.lua:40
+local texts = {} -- lua/counter.lua:70
+local function as_text(number) -- lua/counter.lua:71
+  local text = string.format('%d', number) -- lua/counter.lua:72
+  texts[number] = text -- lua/counter.lua:73
+  return text -- lua/counter.lua:74
+end -- lua/counter.lua:75
+local lifetime -- lua/counter.lua:78
+local function pace(start, stop) -- lua/bucket.lua:2
+  local first = (math.min(1, (1 + (2 * (start - since)) / warm_up) / 3)) -- lua/bucket.lua:3
+  if first == 1 or stop == start then return first end -- lua/bucket.lua:4
+  local warming = math.min(1, (since + warm_up - start) / (stop - start)) -- lua/bucket.lua:5
+  return (warming * (first + (math.min(1, (1 + (2 * (stop - since)) / warm_up) / 3)))) / 2 + (1 - warming) -- lua/bucket.lua:6
+end -- lua/bucket.lua:7
+local function bucket_time_to_free(tokens, later) -- lua/bucket.lua:22
+  if rate == 0 then return per end -- lua/bucket.lua:23
+  return (tokens * per) / (warm_up and rate * pace(now, later or now) or rate) -- lua/bucket.lua:24
+end -- lua/bucket.lua:25
+local aligned, slot_ms -- lua/window.lua:12
+local read, window_time_to_free -- lua/window.lua:18
+if has_windows then -- lua/window.lua:20
+  function read(format, offset, length) -- lua/window.lua:22
+    local stop = from + #bytes -- lua/window.lua:23
+    if offset < from or offset + length > stop then -- lua/window.lua:24
+      if offset + length > size then return end -- lua/window.lua:25
+      local span = 48 -- lua/window.lua:26
+      if from > 0 and offset >= from and offset <= stop then span = math.min(4 * #bytes, 4096) end -- lua/window.lua:27
+      if span < length then span = length end -- lua/window.lua:28
+      local last = offset + span - 1 -- lua/window.lua:29
+      bytes, from = call('GETRANGE', key, texts[offset] or as_text(offset), texts[last] or as_text(last)), offset -- lua/window.lua:30
+      if #bytes < span then size = offset + #bytes end -- lua/window.lua:31
+      if #bytes < length then return end -- lua/window.lua:32
+    end -- lua/window.lua:33
+    return unpack_bytes(format, bytes, offset - from + 1) -- lua/window.lua:34
+  end -- lua/window.lua:35
+  function window_time_to_free(tokens) -- lua/window.lua:37
+    if tokens <= used - newest then -- lua/window.lua:38
+      local freed, start = 0, head -- lua/window.lua:39
+      while tokens - freed > 8 do -- lua/window.lua:40
+        local _, a, _, b, _, c, _, d, _, e, _, f, _, g, _, h = read('<dddddddddddddddd', start, 128) -- lua/window.lua:41
+        local after = a and freed + a + b + c + d + e + f + g + h -- lua/window.lua:42
+        if not after or after >= tokens then break end -- lua/window.lua:43
+        freed, start = after, start + 128 -- lua/window.lua:44
+      end -- lua/window.lua:45
+      for offset = start, size, 16 do -- lua/window.lua:46
+        local time, count = read('<dd', offset, 16) -- lua/window.lua:47
+        if not time then break end -- lua/window.lua:48
+        freed = freed + count -- lua/window.lua:49
+        if freed >= tokens then return (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) - now end -- lua/window.lua:50
+      end -- lua/window.lua:51
+    end -- lua/window.lua:52
+    local left = (aligned and ((slot_ms and at / slot_ms - at / slot_ms % 1 or at) + 1) * per or at + per) - now -- lua/window.lua:53
+    return left > 0 and left or 0 -- lua/window.lua:54
+  end -- lua/window.lua:55
+end -- lua/window.lua:56
+local place_found, time_found, count_found -- lua/window.lua:101
+local shadow, is_bucket, paces -- lua/step.lua:12
+local fits, wait, drawn = true, 0, 0 -- lua/step.lua:14
+local pending, passes = 0, true -- lua/step.lua:16
+local reply, place, reply_size = { 0, 0, 0 }, 0, 2 * step_count + 1 -- lua/step.lua:79
+reply[reply_size] = clock -- lua/step.lua:80
+local joined, next_use -- lua/shared.lua:9
+local current, opened_under = false, false -- lua/shared.lua:11
+local parked = {} -- lua/shared.lua:12
+local held, held_count = {}, 0 -- lua/shared.lua:16
+while position < #input do -- lua/batch.lua:10
+  local code, limit_index, first, last -- lua/batch.lua:11
+  code, limit_index, cost, argument, first, last, position = unpack_bytes('<BHddHH', input, position) -- lua/batch.lua:12
+  operation = code % 8 -- lua/batch.lua:13
+  if limit ~= limits[limit_index] then -- lua/batch.lua:14
+    limit = limits[limit_index] -- lua/batch.lua:15
+    do -- lua/batch.lua:16
+wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5] -- lua/step.lua:19
+warm_up, paces = limit[6] > 0 and limit[6], limit[8] == 1 -- lua/step.lua:20
+arithmetic, is_bucket = arithmetic_by_algorithm[wanted], bucket_by_algorithm[wanted] -- lua/step.lua:21
+do -- lua/step.lua:22
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):1
+time_to_free = bucket_time_to_free -- lua/bucket.lua:28
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):1
+slot_ms, aligned, time_to_free = limit[7] > 0 and limit[7], limit[9] == 1, window_time_to_free -- lua/window.lua:59
+end end -- scripts/lua/build.ts(dispatch):1
+end -- lua/step.lua:22
+end -- lua/batch.lua:16
+  end -- lua/batch.lua:17
+  if code < 8 then -- lua/batch.lua:18
+    for i = first, last do -- lua/batch.lua:19
+      index = i -- lua/batch.lua:20
+      do -- lua/batch.lua:21
+local mark -- lua/counter.lua:43
+key, bytes, paged, keep_until = keys[index], values[index], false, false -- lua/counter.lua:44
+if not bytes then -- lua/counter.lua:45
+    algorithm, head, expires, used, at, mark, since = false, 42, 0, 0, clock, 0, clock -- lua/counter.lua:46
+    bytes, from, size = '', 42, 42 -- lua/counter.lua:47
+  else -- lua/counter.lua:48
+    from, size = 0, #bytes -- lua/counter.lua:49
+    if size == 42 then -- lua/counter.lua:50
+      algorithm, head, expires, used, at, mark, since = unpack_bytes('<xBI4I4dddd', bytes) -- lua/counter.lua:51
+    else -- lua/counter.lua:52
+      algorithm, head, expires, used, at, mark, since, oldest = unpack_bytes('<xBI4I4ddddd', bytes) -- lua/counter.lua:53
+      if size == 176 then size, paged = 1e15, true end -- lua/counter.lua:54
+    end -- lua/counter.lua:55
+  end -- lua/counter.lua:56
+if bucket_by_algorithm[algorithm] then full_at, newest = mark, 0 else full_at, newest = 0, mark end -- lua/counter.lua:57
+within_burst = since < 0 -- lua/counter.lua:58
+if within_burst then since = -since end -- lua/counter.lua:59
+end -- lua/batch.lua:21
+      do -- lua/batch.lua:22
+if algorithm ~= wanted then -- lua/step.lua:27
+    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then -- lua/step.lua:28
+      full_at, newest = 0, 0 -- lua/step.lua:29
+      do -- lua/step.lua:30
+if size > 42 then -- lua/counter.lua:64
+    bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
+  end -- lua/counter.lua:66
+end -- lua/step.lua:30
+      do -- lua/step.lua:31
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):2
+full_at = at -- lua/bucket.lua:10
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):2
+used = math.ceil(used) -- lua/window.lua:63
+newest = used -- lua/window.lua:64
+end end -- scripts/lua/build.ts(dispatch):2
+end -- lua/step.lua:31
+    end -- lua/step.lua:32
+    algorithm, expires = wanted, 0 -- lua/step.lua:33
+  end -- lua/step.lua:34
+now = clock > at and clock or at -- lua/step.lua:35
+local idle = now - at -- lua/step.lua:36
+do -- lua/step.lua:37
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):3
+if within_burst and used > full and full > 0 then used = full end -- lua/bucket.lua:14
+local drained = (now - at) * rate -- lua/bucket.lua:15
+if warm_up then drained = drained * pace(at, now) end -- lua/bucket.lua:16
+used = used - drained / per -- lua/bucket.lua:17
+at = now -- lua/bucket.lua:18
+if used <= 0 then used, full_at = 0, now end -- lua/bucket.lua:19
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):3
+if (aligned and ((slot_ms and at / slot_ms - at / slot_ms % 1 or at) + 1) * per or at + per) <= now then -- lua/window.lua:78
+    used, newest = 0, 0 -- lua/window.lua:79
+    do -- lua/window.lua:80
+if size > 42 then -- lua/counter.lua:64
+    bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
+  end -- lua/counter.lua:66
+end -- lua/window.lua:80
+  elseif head < size and (aligned and ((slot_ms and oldest / slot_ms - oldest / slot_ms % 1 or oldest) + 1) * per or oldest + per) <= now then -- lua/window.lua:81
+    do -- lua/window.lua:82
+while head < size do -- lua/window.lua:68
+    local time, count = read('<dd', head, 16) -- lua/window.lua:69
+    if not time then break end -- lua/window.lua:70
+    oldest = time -- lua/window.lua:71
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
+    used, head = used - count, head + 16 -- lua/window.lua:73
+  end -- lua/window.lua:74
+end -- lua/window.lua:82
+  end -- lua/window.lua:83
+end end -- scripts/lua/build.ts(dispatch):3
+end -- lua/step.lua:37
+if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:38
+capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:39
+end -- lua/batch.lua:22
+      do -- lua/batch.lua:23
+local taken = used + pending -- lua/step.lua:57
+local excess = taken + cost - capacity -- lua/step.lua:58
+fits, wait = true, 0 -- lua/step.lua:59
+if operation >= 2 then -- lua/step.lua:60
+    local reserve = argument -- lua/step.lua:61
+    if operation == 2 then drawn = math.max(0, math.min(cost, math.floor(capacity - taken - reserve + 1e-9))) end -- lua/step.lua:62
+  elseif pending + cost > full or full == 0 then -- lua/step.lua:63
+    fits, wait = false, math.huge -- lua/step.lua:64
+  else -- lua/step.lua:65
+    fits = excess <= 1e-9 or used == 0 -- lua/step.lua:66
+    if fits and paces then -- lua/step.lua:67
+      local max_delay = argument -- lua/step.lua:68
+      wait = time_to_free(taken) -- lua/step.lua:69
+      fits = wait <= max_delay + 1e-3 -- lua/step.lua:70
+    end -- lua/step.lua:71
+    if not fits then do -- lua/step.lua:72
+local max_delay = argument -- lua/step.lua:43
+local queue = paces and (max_delay * rate) / per or math.huge -- lua/step.lua:44
+local early, middle = 0, 0 -- lua/step.lua:45
+repeat -- lua/step.lua:46
+    local later = now + middle -- lua/step.lua:47
+    local part = warm_up and (math.min(1, (1 + (2 * (later - since)) / warm_up) / 3)) or 1 -- lua/step.lua:48
+    local lacking = used + pending - math.min(full * part - cost, queue * part) -- lua/step.lua:49
+    local needed = lacking > 0 and time_to_free(math.min(lacking, used), later) or 0 -- lua/step.lua:50
+    if middle == 0 then wait = needed elseif needed <= middle then wait = middle else early = middle end -- lua/step.lua:51
+    middle = (early + wait) / 2 -- lua/step.lua:52
+  until capacity >= full or wait - early <= math.max(1, wait * 0.0078125) -- lua/step.lua:53
+end end -- lua/step.lua:72
+  end -- lua/step.lua:73
+end -- lua/batch.lua:23
+      do -- lua/batch.lua:24
+amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:83
+if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:84
+if amount < 0 then -- lua/step.lua:85
+    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:86
+    if charged_at >= since then -- lua/step.lua:87
+      do -- lua/step.lua:88
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
+if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:44
+if used == 0 then full_at = at end -- lua/bucket.lua:45
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):6
+if charged_at == math.huge then -- lua/window.lua:178
+    do -- lua/window.lua:179
+local left = -amount - math.min(-amount, newest) -- lua/window.lua:158
+newest = newest - (-amount - left) -- lua/window.lua:159
+if left > 0 and head < size then -- lua/window.lua:160
+    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1) -- lua/window.lua:162
+    local length, last = #live, '' -- lua/window.lua:163
+    while left > 0 and length > 0 do -- lua/window.lua:164
+      length = length - 16 -- lua/window.lua:165
+      local time, count = unpack_bytes('<dd', live, length + 1) -- lua/window.lua:166
+      if count > left then last = pack('<dd', time, count - left) end -- lua/window.lua:167
+      left = left - math.min(left, count) -- lua/window.lua:168
+    end -- lua/window.lua:169
+    bytes = live:sub(1, length) .. last -- lua/window.lua:170
+    from, size, paged, expires = head, head + #bytes, false, 0 -- lua/window.lua:171
+    if bytes == '' then do -- lua/window.lua:172
+if size > 42 then -- lua/counter.lua:64
+    bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
+  end -- lua/counter.lua:66
+end end -- lua/window.lua:172
+  end -- lua/window.lua:173
+used = used - (-amount - left) -- lua/window.lua:174
+end -- lua/window.lua:179
+  elseif newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:180
+    local back = math.min(-amount, newest) -- lua/window.lua:181
+    newest, used = newest - back, used - back -- lua/window.lua:182
+  else -- lua/window.lua:183
+    do -- lua/window.lua:184
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
+while low < high do -- lua/window.lua:106
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
+    local time = read('<dd', middle, 16) -- lua/window.lua:108
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
+  end -- lua/window.lua:110
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
+end -- lua/window.lua:184
+    if time_found then -- lua/window.lua:185
+      local back = math.min(-amount, count_found) -- lua/window.lua:186
+      count_found, used = count_found - back, used - back -- lua/window.lua:187
+      do -- lua/window.lua:188
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
+if paged then -- lua/window.lua:118
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
+    bytes, from = entry, place_found -- lua/window.lua:120
+  else -- lua/window.lua:121
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
+  end -- lua/window.lua:123
+end -- lua/window.lua:188
+      if place_found == head then do -- lua/window.lua:189
+while head < size do -- lua/window.lua:68
+    local time, count = read('<dd', head, 16) -- lua/window.lua:69
+    if not time then break end -- lua/window.lua:70
+    oldest = time -- lua/window.lua:71
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
+    used, head = used - count, head + 16 -- lua/window.lua:73
+  end -- lua/window.lua:74
+end end -- lua/window.lua:189
+    end -- lua/window.lua:190
+  end -- lua/window.lua:191
+end end -- scripts/lua/build.ts(dispatch):6
+end -- lua/step.lua:88
+    end -- lua/step.lua:89
+  elseif amount > 0 and operation >= 4 then -- lua/step.lua:90
+    local age, used_before = argument, used -- lua/step.lua:91
+    charged_at = now - age -- lua/step.lua:92
+    do -- lua/step.lua:93
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
+local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
+if left > 0 and used < full then -- lua/bucket.lua:37
+    if used == 0 then full_at = charged_at end -- lua/bucket.lua:38
+    used = math.min(full, used + left) -- lua/bucket.lua:39
+  end -- lua/bucket.lua:40
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):5
+if (aligned and ((slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) + 1) * per or charged_at + per) > now then -- lua/window.lua:138
+    if charged_at >= at or newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:139
+      charged_at = math.max(charged_at, at) -- lua/window.lua:140
+      do -- lua/window.lua:141
+if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:87
+    if paged then -- lua/window.lua:88
+      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:89
+    else -- lua/window.lua:90
+      if size == 42 then oldest = at end -- lua/window.lua:91
+      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:92
+    end -- lua/window.lua:93
+    newest = 0 -- lua/window.lua:94
+  end -- lua/window.lua:95
+at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
+end -- lua/window.lua:141
+    else -- lua/window.lua:142
+      do -- lua/window.lua:143
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
+while low < high do -- lua/window.lua:106
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
+    local time = read('<dd', middle, 16) -- lua/window.lua:108
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
+  end -- lua/window.lua:110
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
+end -- lua/window.lua:143
+      if time_found then -- lua/window.lua:144
+        local next_time = read('<dd', place_found + 16, 16) or at -- lua/window.lua:145
+        time_found, count_found = math.max(time_found, math.min(charged_at, next_time)), count_found + amount -- lua/window.lua:146
+        do -- lua/window.lua:147
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
+if paged then -- lua/window.lua:118
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
+    bytes, from = entry, place_found -- lua/window.lua:120
+  else -- lua/window.lua:121
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
+  end -- lua/window.lua:123
+end -- lua/window.lua:147
+      else -- lua/window.lua:148
+        do -- lua/window.lua:149
+local entry = pack('<dd', charged_at, amount) -- lua/window.lua:127
+if paged then -- lua/window.lua:128
+    bytes, from = entry .. call('GETRANGE', key, place_found, '-1'), place_found -- lua/window.lua:129
+    call('SETRANGE', key, place_found, bytes) -- lua/window.lua:130
+  else -- lua/window.lua:131
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 1), 0 -- lua/window.lua:132
+  end -- lua/window.lua:133
+size = size + 16 -- lua/window.lua:134
+end -- lua/window.lua:149
+      end -- lua/window.lua:150
+      if place_found == head then oldest = time_found or charged_at end -- lua/window.lua:151
+      used = used + amount -- lua/window.lua:152
+    end -- lua/window.lua:153
+  end -- lua/window.lua:154
+end end -- scripts/lua/build.ts(dispatch):5
+end -- lua/step.lua:93
+    if used > used_before then -- lua/step.lua:94
+      since = math.min(since, now - age) -- lua/step.lua:95
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:96
+    end -- lua/step.lua:97
+  elseif amount > 0 then -- lua/step.lua:98
+    charged_at = now -- lua/step.lua:99
+    do -- lua/step.lua:100
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
+used = used + amount -- lua/bucket.lua:32
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
+if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:87
+    if paged then -- lua/window.lua:88
+      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:89
+    else -- lua/window.lua:90
+      if size == 42 then oldest = at end -- lua/window.lua:91
+      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:92
+    end -- lua/window.lua:93
+    newest = 0 -- lua/window.lua:94
+  end -- lua/window.lua:95
+at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
+end end -- scripts/lua/build.ts(dispatch):4
+end -- lua/step.lua:100
+  end -- lua/step.lua:101
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:102
+if amount ~= 0 then -- lua/step.lua:103
+    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:104
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:105
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:106
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:109
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:110
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:111
+    end -- lua/step.lua:112
+  end -- lua/step.lua:113
+place = place + 2 -- lua/step.lua:114
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:115
+reply[place] = reset -- lua/step.lua:116
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:117
+    reply_size = reply_size + 3 -- lua/step.lua:118
+    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:119
+    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:120
+  end -- lua/step.lua:121
+end -- lua/batch.lua:24
+      if keep_until then do -- lua/batch.lua:25
+local lasts = keep_until <= expires * 1000 -- lua/counter.lua:94
+local mark, signed_since = full_at + newest, within_burst and -since or since -- lua/counter.lua:95
+if lasts and size == 42 then -- lua/counter.lua:96
+    call('SETRANGE', key, '10', pack('<dddd', used, at, mark, signed_since)) -- lua/counter.lua:97
+  elseif paged and head * 2 < size or lasts and not paged then -- lua/counter.lua:98
+    if not lasts then -- lua/counter.lua:99
+      do -- lua/counter.lua:100
+local keep = keep_until - clock -- lua/counter.lua:82
+if paged then keep = keep * 1.25 end -- lua/counter.lua:84
+keep = (keep < 3e12 and keep or 3e12) / 1000 + 2 -- lua/counter.lua:85
+local seconds = keep - keep % 1 -- lua/counter.lua:86
+lifetime = texts[seconds + lead] or as_text(seconds + lead) -- lua/counter.lua:87
+expires = clock / 1000 + seconds - 0.1 -- lua/counter.lua:89
+if expires > 4294967295 then expires = 4294967295 end -- lua/counter.lua:90
+end -- lua/counter.lua:100
+      call('EXPIRE', key, lifetime) -- lua/counter.lua:101
+    end -- lua/counter.lua:102
+    call('SETRANGE', key, '0', pack('<BBI4I4ddddd', 1, algorithm, head, expires, used, at, mark, signed_since, oldest)) -- lua/counter.lua:103
+  else -- lua/counter.lua:104
+    do -- lua/counter.lua:105
+local keep = keep_until - clock -- lua/counter.lua:82
+if paged then keep = keep * 1.25 end -- lua/counter.lua:84
+keep = (keep < 3e12 and keep or 3e12) / 1000 + 2 -- lua/counter.lua:85
+local seconds = keep - keep % 1 -- lua/counter.lua:86
+lifetime = texts[seconds + lead] or as_text(seconds + lead) -- lua/counter.lua:87
+expires = clock / 1000 + seconds - 0.1 -- lua/counter.lua:89
+if expires > 4294967295 then expires = 4294967295 end -- lua/counter.lua:90
+end -- lua/counter.lua:105
+    local value = pack('<BBI4I4dddd', 1, algorithm, 42, expires, used, at, mark, signed_since) -- lua/counter.lua:106
+    if head < size then -- lua/counter.lua:107
+      value = value .. (paged and call('GETRANGE', key, texts[head] or as_text(head), '-1') or bytes:sub(head - from + 1)) -- lua/counter.lua:108
+    end -- lua/counter.lua:109
+    call('SETEX', key, lifetime, value) -- lua/counter.lua:110
+  end -- lua/counter.lua:111
+end end -- lua/batch.lua:25
+    end -- lua/batch.lua:26
+  else -- lua/batch.lua:27
+    local flags = code % 32 -- lua/batch.lua:28
+    index, joined, next_use = first, flags >= 16, (code - flags) / 32 -- lua/batch.lua:29
+    do -- lua/batch.lua:30
+do -- lua/shared.lua:78
+if index ~= current then -- lua/shared.lua:27
+    if current then do -- lua/shared.lua:28
+parked[current] = { -- lua/shared.lua:19
+    key, algorithm, head, expires, used, at, full_at, newest, since, within_burst, oldest, bytes, from, size, paged, -- lua/shared.lua:20
+    now, capacity, keep_until, opened_under, pending, -- lua/shared.lua:21
+  } -- lua/shared.lua:22
+current = false -- lua/shared.lua:23
+end end -- lua/shared.lua:28
+    current = index -- lua/shared.lua:29
+    if parked[index] then -- lua/shared.lua:30
+      key, algorithm, head, expires, used, at, full_at, newest, since, within_burst, oldest, bytes, from, size, paged, -- lua/shared.lua:31
+      now, capacity, keep_until, opened_under, pending = unpack(parked[index], 1, 20) -- lua/shared.lua:32
+    else -- lua/shared.lua:33
+      do -- lua/shared.lua:34
+local mark -- lua/counter.lua:43
+key, bytes, paged, keep_until = keys[index], values[index], false, false -- lua/counter.lua:44
+if not bytes then -- lua/counter.lua:45
+    algorithm, head, expires, used, at, mark, since = false, 42, 0, 0, clock, 0, clock -- lua/counter.lua:46
+    bytes, from, size = '', 42, 42 -- lua/counter.lua:47
+  else -- lua/counter.lua:48
+    from, size = 0, #bytes -- lua/counter.lua:49
+    if size == 42 then -- lua/counter.lua:50
+      algorithm, head, expires, used, at, mark, since = unpack_bytes('<xBI4I4dddd', bytes) -- lua/counter.lua:51
+    else -- lua/counter.lua:52
+      algorithm, head, expires, used, at, mark, since, oldest = unpack_bytes('<xBI4I4ddddd', bytes) -- lua/counter.lua:53
+      if size == 176 then size, paged = 1e15, true end -- lua/counter.lua:54
+    end -- lua/counter.lua:55
+  end -- lua/counter.lua:56
+if bucket_by_algorithm[algorithm] then full_at, newest = mark, 0 else full_at, newest = 0, mark end -- lua/counter.lua:57
+within_burst = since < 0 -- lua/counter.lua:58
+if within_burst then since = -since end -- lua/counter.lua:59
+end -- lua/shared.lua:34
+      opened_under, pending = false, 0 -- lua/shared.lua:35
+    end -- lua/shared.lua:36
+  end -- lua/shared.lua:37
+if opened_under ~= limit then -- lua/shared.lua:38
+    if opened_under then -- lua/shared.lua:39
+      if keep_until then do -- lua/shared.lua:41
+local lasts = keep_until <= expires * 1000 -- lua/counter.lua:94
+local mark, signed_since = full_at + newest, within_burst and -since or since -- lua/counter.lua:95
+if lasts and size == 42 then -- lua/counter.lua:96
+    call('SETRANGE', key, '10', pack('<dddd', used, at, mark, signed_since)) -- lua/counter.lua:97
+  elseif paged and head * 2 < size or lasts and not paged then -- lua/counter.lua:98
+    if not lasts then -- lua/counter.lua:99
+      do -- lua/counter.lua:100
+local keep = keep_until - clock -- lua/counter.lua:82
+if paged then keep = keep * 1.25 end -- lua/counter.lua:84
+keep = (keep < 3e12 and keep or 3e12) / 1000 + 2 -- lua/counter.lua:85
+local seconds = keep - keep % 1 -- lua/counter.lua:86
+lifetime = texts[seconds + lead] or as_text(seconds + lead) -- lua/counter.lua:87
+expires = clock / 1000 + seconds - 0.1 -- lua/counter.lua:89
+if expires > 4294967295 then expires = 4294967295 end -- lua/counter.lua:90
+end -- lua/counter.lua:100
+      call('EXPIRE', key, lifetime) -- lua/counter.lua:101
+    end -- lua/counter.lua:102
+    call('SETRANGE', key, '0', pack('<BBI4I4ddddd', 1, algorithm, head, expires, used, at, mark, signed_since, oldest)) -- lua/counter.lua:103
+  else -- lua/counter.lua:104
+    do -- lua/counter.lua:105
+local keep = keep_until - clock -- lua/counter.lua:82
+if paged then keep = keep * 1.25 end -- lua/counter.lua:84
+keep = (keep < 3e12 and keep or 3e12) / 1000 + 2 -- lua/counter.lua:85
+local seconds = keep - keep % 1 -- lua/counter.lua:86
+lifetime = texts[seconds + lead] or as_text(seconds + lead) -- lua/counter.lua:87
+expires = clock / 1000 + seconds - 0.1 -- lua/counter.lua:89
+if expires > 4294967295 then expires = 4294967295 end -- lua/counter.lua:90
+end -- lua/counter.lua:105
+    local value = pack('<BBI4I4dddd', 1, algorithm, 42, expires, used, at, mark, signed_since) -- lua/counter.lua:106
+    if head < size then -- lua/counter.lua:107
+      value = value .. (paged and call('GETRANGE', key, texts[head] or as_text(head), '-1') or bytes:sub(head - from + 1)) -- lua/counter.lua:108
+    end -- lua/counter.lua:109
+    call('SETEX', key, lifetime, value) -- lua/counter.lua:110
+  end -- lua/counter.lua:111
+end end -- lua/shared.lua:41
+      local page = call('GETRANGE', key, '0', '175') -- lua/shared.lua:42
+      values[index] = page ~= '' and page -- lua/shared.lua:43
+      do -- lua/shared.lua:44
+local mark -- lua/counter.lua:43
+key, bytes, paged, keep_until = keys[index], values[index], false, false -- lua/counter.lua:44
+if not bytes then -- lua/counter.lua:45
+    algorithm, head, expires, used, at, mark, since = false, 42, 0, 0, clock, 0, clock -- lua/counter.lua:46
+    bytes, from, size = '', 42, 42 -- lua/counter.lua:47
+  else -- lua/counter.lua:48
+    from, size = 0, #bytes -- lua/counter.lua:49
+    if size == 42 then -- lua/counter.lua:50
+      algorithm, head, expires, used, at, mark, since = unpack_bytes('<xBI4I4dddd', bytes) -- lua/counter.lua:51
+    else -- lua/counter.lua:52
+      algorithm, head, expires, used, at, mark, since, oldest = unpack_bytes('<xBI4I4ddddd', bytes) -- lua/counter.lua:53
+      if size == 176 then size, paged = 1e15, true end -- lua/counter.lua:54
+    end -- lua/counter.lua:55
+  end -- lua/counter.lua:56
+if bucket_by_algorithm[algorithm] then full_at, newest = mark, 0 else full_at, newest = 0, mark end -- lua/counter.lua:57
+within_burst = since < 0 -- lua/counter.lua:58
+if within_burst then since = -since end -- lua/counter.lua:59
+end -- lua/shared.lua:44
+    end -- lua/shared.lua:45
+    do -- lua/shared.lua:46
+if algorithm ~= wanted then -- lua/step.lua:27
+    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then -- lua/step.lua:28
+      full_at, newest = 0, 0 -- lua/step.lua:29
+      do -- lua/step.lua:30
+if size > 42 then -- lua/counter.lua:64
+    bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
+  end -- lua/counter.lua:66
+end -- lua/step.lua:30
+      do -- lua/step.lua:31
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):2
+full_at = at -- lua/bucket.lua:10
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):2
+used = math.ceil(used) -- lua/window.lua:63
+newest = used -- lua/window.lua:64
+end end -- scripts/lua/build.ts(dispatch):2
+end -- lua/step.lua:31
+    end -- lua/step.lua:32
+    algorithm, expires = wanted, 0 -- lua/step.lua:33
+  end -- lua/step.lua:34
+now = clock > at and clock or at -- lua/step.lua:35
+local idle = now - at -- lua/step.lua:36
+do -- lua/step.lua:37
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):3
+if within_burst and used > full and full > 0 then used = full end -- lua/bucket.lua:14
+local drained = (now - at) * rate -- lua/bucket.lua:15
+if warm_up then drained = drained * pace(at, now) end -- lua/bucket.lua:16
+used = used - drained / per -- lua/bucket.lua:17
+at = now -- lua/bucket.lua:18
+if used <= 0 then used, full_at = 0, now end -- lua/bucket.lua:19
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):3
+if (aligned and ((slot_ms and at / slot_ms - at / slot_ms % 1 or at) + 1) * per or at + per) <= now then -- lua/window.lua:78
+    used, newest = 0, 0 -- lua/window.lua:79
+    do -- lua/window.lua:80
+if size > 42 then -- lua/counter.lua:64
+    bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
+  end -- lua/counter.lua:66
+end -- lua/window.lua:80
+  elseif head < size and (aligned and ((slot_ms and oldest / slot_ms - oldest / slot_ms % 1 or oldest) + 1) * per or oldest + per) <= now then -- lua/window.lua:81
+    do -- lua/window.lua:82
+while head < size do -- lua/window.lua:68
+    local time, count = read('<dd', head, 16) -- lua/window.lua:69
+    if not time then break end -- lua/window.lua:70
+    oldest = time -- lua/window.lua:71
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
+    used, head = used - count, head + 16 -- lua/window.lua:73
+  end -- lua/window.lua:74
+end -- lua/window.lua:82
+  end -- lua/window.lua:83
+end end -- scripts/lua/build.ts(dispatch):3
+end -- lua/step.lua:37
+if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:38
+capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:39
+end -- lua/shared.lua:46
+    opened_under = limit -- lua/shared.lua:47
+  end -- lua/shared.lua:48
+end -- lua/shared.lua:78
+do -- lua/shared.lua:79
+local taken = used + pending -- lua/step.lua:57
+local excess = taken + cost - capacity -- lua/step.lua:58
+fits, wait = true, 0 -- lua/step.lua:59
+if operation >= 2 then -- lua/step.lua:60
+    local reserve = argument -- lua/step.lua:61
+    if operation == 2 then drawn = math.max(0, math.min(cost, math.floor(capacity - taken - reserve + 1e-9))) end -- lua/step.lua:62
+  elseif pending + cost > full or full == 0 then -- lua/step.lua:63
+    fits, wait = false, math.huge -- lua/step.lua:64
+  else -- lua/step.lua:65
+    fits = excess <= 1e-9 or used == 0 -- lua/step.lua:66
+    if fits and paces then -- lua/step.lua:67
+      local max_delay = argument -- lua/step.lua:68
+      wait = time_to_free(taken) -- lua/step.lua:69
+      fits = wait <= max_delay + 1e-3 -- lua/step.lua:70
+    end -- lua/step.lua:71
+    if not fits then do -- lua/step.lua:72
+local max_delay = argument -- lua/step.lua:43
+local queue = paces and (max_delay * rate) / per or math.huge -- lua/step.lua:44
+local early, middle = 0, 0 -- lua/step.lua:45
+repeat -- lua/step.lua:46
+    local later = now + middle -- lua/step.lua:47
+    local part = warm_up and (math.min(1, (1 + (2 * (later - since)) / warm_up) / 3)) or 1 -- lua/step.lua:48
+    local lacking = used + pending - math.min(full * part - cost, queue * part) -- lua/step.lua:49
+    local needed = lacking > 0 and time_to_free(math.min(lacking, used), later) or 0 -- lua/step.lua:50
+    if middle == 0 then wait = needed elseif needed <= middle then wait = middle else early = middle end -- lua/step.lua:51
+    middle = (early + wait) / 2 -- lua/step.lua:52
+  until capacity >= full or wait - early <= math.max(1, wait * 0.0078125) -- lua/step.lua:53
+end end -- lua/step.lua:72
+  end -- lua/step.lua:73
+end -- lua/shared.lua:79
+if joined then -- lua/shared.lua:80
+    do -- lua/shared.lua:81
+if (fits or not shadow) and operation < 2 then pending = pending + cost end -- lua/shared.lua:61
+if not fits and not shadow then passes = false end -- lua/shared.lua:62
+held_count = held_count + 1 -- lua/shared.lua:63
+held[held_count] = { index, limit, operation, cost, argument, next_use, fits, wait, drawn } -- lua/shared.lua:64
+end -- lua/shared.lua:81
+  else -- lua/shared.lua:82
+    if held_count == 0 then -- lua/shared.lua:83
+      do -- lua/shared.lua:84
+do -- lua/shared.lua:52
+amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:83
+if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:84
+if amount < 0 then -- lua/step.lua:85
+    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:86
+    if charged_at >= since then -- lua/step.lua:87
+      do -- lua/step.lua:88
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
+if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:44
+if used == 0 then full_at = at end -- lua/bucket.lua:45
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):6
+if charged_at == math.huge then -- lua/window.lua:178
+    do -- lua/window.lua:179
+local left = -amount - math.min(-amount, newest) -- lua/window.lua:158
+newest = newest - (-amount - left) -- lua/window.lua:159
+if left > 0 and head < size then -- lua/window.lua:160
+    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1) -- lua/window.lua:162
+    local length, last = #live, '' -- lua/window.lua:163
+    while left > 0 and length > 0 do -- lua/window.lua:164
+      length = length - 16 -- lua/window.lua:165
+      local time, count = unpack_bytes('<dd', live, length + 1) -- lua/window.lua:166
+      if count > left then last = pack('<dd', time, count - left) end -- lua/window.lua:167
+      left = left - math.min(left, count) -- lua/window.lua:168
+    end -- lua/window.lua:169
+    bytes = live:sub(1, length) .. last -- lua/window.lua:170
+    from, size, paged, expires = head, head + #bytes, false, 0 -- lua/window.lua:171
+    if bytes == '' then do -- lua/window.lua:172
+if size > 42 then -- lua/counter.lua:64
+    bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
+  end -- lua/counter.lua:66
+end end -- lua/window.lua:172
+  end -- lua/window.lua:173
+used = used - (-amount - left) -- lua/window.lua:174
+end -- lua/window.lua:179
+  elseif newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:180
+    local back = math.min(-amount, newest) -- lua/window.lua:181
+    newest, used = newest - back, used - back -- lua/window.lua:182
+  else -- lua/window.lua:183
+    do -- lua/window.lua:184
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
+while low < high do -- lua/window.lua:106
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
+    local time = read('<dd', middle, 16) -- lua/window.lua:108
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
+  end -- lua/window.lua:110
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
+end -- lua/window.lua:184
+    if time_found then -- lua/window.lua:185
+      local back = math.min(-amount, count_found) -- lua/window.lua:186
+      count_found, used = count_found - back, used - back -- lua/window.lua:187
+      do -- lua/window.lua:188
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
+if paged then -- lua/window.lua:118
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
+    bytes, from = entry, place_found -- lua/window.lua:120
+  else -- lua/window.lua:121
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
+  end -- lua/window.lua:123
+end -- lua/window.lua:188
+      if place_found == head then do -- lua/window.lua:189
+while head < size do -- lua/window.lua:68
+    local time, count = read('<dd', head, 16) -- lua/window.lua:69
+    if not time then break end -- lua/window.lua:70
+    oldest = time -- lua/window.lua:71
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
+    used, head = used - count, head + 16 -- lua/window.lua:73
+  end -- lua/window.lua:74
+end end -- lua/window.lua:189
+    end -- lua/window.lua:190
+  end -- lua/window.lua:191
+end end -- scripts/lua/build.ts(dispatch):6
+end -- lua/step.lua:88
+    end -- lua/step.lua:89
+  elseif amount > 0 and operation >= 4 then -- lua/step.lua:90
+    local age, used_before = argument, used -- lua/step.lua:91
+    charged_at = now - age -- lua/step.lua:92
+    do -- lua/step.lua:93
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
+local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
+if left > 0 and used < full then -- lua/bucket.lua:37
+    if used == 0 then full_at = charged_at end -- lua/bucket.lua:38
+    used = math.min(full, used + left) -- lua/bucket.lua:39
+  end -- lua/bucket.lua:40
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):5
+if (aligned and ((slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) + 1) * per or charged_at + per) > now then -- lua/window.lua:138
+    if charged_at >= at or newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:139
+      charged_at = math.max(charged_at, at) -- lua/window.lua:140
+      do -- lua/window.lua:141
+if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:87
+    if paged then -- lua/window.lua:88
+      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:89
+    else -- lua/window.lua:90
+      if size == 42 then oldest = at end -- lua/window.lua:91
+      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:92
+    end -- lua/window.lua:93
+    newest = 0 -- lua/window.lua:94
+  end -- lua/window.lua:95
+at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
+end -- lua/window.lua:141
+    else -- lua/window.lua:142
+      do -- lua/window.lua:143
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
+while low < high do -- lua/window.lua:106
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
+    local time = read('<dd', middle, 16) -- lua/window.lua:108
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
+  end -- lua/window.lua:110
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
+end -- lua/window.lua:143
+      if time_found then -- lua/window.lua:144
+        local next_time = read('<dd', place_found + 16, 16) or at -- lua/window.lua:145
+        time_found, count_found = math.max(time_found, math.min(charged_at, next_time)), count_found + amount -- lua/window.lua:146
+        do -- lua/window.lua:147
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
+if paged then -- lua/window.lua:118
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
+    bytes, from = entry, place_found -- lua/window.lua:120
+  else -- lua/window.lua:121
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
+  end -- lua/window.lua:123
+end -- lua/window.lua:147
+      else -- lua/window.lua:148
+        do -- lua/window.lua:149
+local entry = pack('<dd', charged_at, amount) -- lua/window.lua:127
+if paged then -- lua/window.lua:128
+    bytes, from = entry .. call('GETRANGE', key, place_found, '-1'), place_found -- lua/window.lua:129
+    call('SETRANGE', key, place_found, bytes) -- lua/window.lua:130
+  else -- lua/window.lua:131
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 1), 0 -- lua/window.lua:132
+  end -- lua/window.lua:133
+size = size + 16 -- lua/window.lua:134
+end -- lua/window.lua:149
+      end -- lua/window.lua:150
+      if place_found == head then oldest = time_found or charged_at end -- lua/window.lua:151
+      used = used + amount -- lua/window.lua:152
+    end -- lua/window.lua:153
+  end -- lua/window.lua:154
+end end -- scripts/lua/build.ts(dispatch):5
+end -- lua/step.lua:93
+    if used > used_before then -- lua/step.lua:94
+      since = math.min(since, now - age) -- lua/step.lua:95
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:96
+    end -- lua/step.lua:97
+  elseif amount > 0 then -- lua/step.lua:98
+    charged_at = now -- lua/step.lua:99
+    do -- lua/step.lua:100
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
+used = used + amount -- lua/bucket.lua:32
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
+if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:87
+    if paged then -- lua/window.lua:88
+      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:89
+    else -- lua/window.lua:90
+      if size == 42 then oldest = at end -- lua/window.lua:91
+      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:92
+    end -- lua/window.lua:93
+    newest = 0 -- lua/window.lua:94
+  end -- lua/window.lua:95
+at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
+end end -- scripts/lua/build.ts(dispatch):4
+end -- lua/step.lua:100
+  end -- lua/step.lua:101
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:102
+if amount ~= 0 then -- lua/step.lua:103
+    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:104
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:105
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:106
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:109
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:110
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:111
+    end -- lua/step.lua:112
+  end -- lua/step.lua:113
+place = place + 2 -- lua/step.lua:114
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:115
+reply[place] = reset -- lua/step.lua:116
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:117
+    reply_size = reply_size + 3 -- lua/step.lua:118
+    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:119
+    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:120
+  end -- lua/step.lua:121
+end -- lua/shared.lua:52
+pending = 0 -- lua/shared.lua:53
+if next_use == 0 then -- lua/shared.lua:54
+    if keep_until then do -- lua/shared.lua:55
+local lasts = keep_until <= expires * 1000 -- lua/counter.lua:94
+local mark, signed_since = full_at + newest, within_burst and -since or since -- lua/counter.lua:95
+if lasts and size == 42 then -- lua/counter.lua:96
+    call('SETRANGE', key, '10', pack('<dddd', used, at, mark, signed_since)) -- lua/counter.lua:97
+  elseif paged and head * 2 < size or lasts and not paged then -- lua/counter.lua:98
+    if not lasts then -- lua/counter.lua:99
+      do -- lua/counter.lua:100
+local keep = keep_until - clock -- lua/counter.lua:82
+if paged then keep = keep * 1.25 end -- lua/counter.lua:84
+keep = (keep < 3e12 and keep or 3e12) / 1000 + 2 -- lua/counter.lua:85
+local seconds = keep - keep % 1 -- lua/counter.lua:86
+lifetime = texts[seconds + lead] or as_text(seconds + lead) -- lua/counter.lua:87
+expires = clock / 1000 + seconds - 0.1 -- lua/counter.lua:89
+if expires > 4294967295 then expires = 4294967295 end -- lua/counter.lua:90
+end -- lua/counter.lua:100
+      call('EXPIRE', key, lifetime) -- lua/counter.lua:101
+    end -- lua/counter.lua:102
+    call('SETRANGE', key, '0', pack('<BBI4I4ddddd', 1, algorithm, head, expires, used, at, mark, signed_since, oldest)) -- lua/counter.lua:103
+  else -- lua/counter.lua:104
+    do -- lua/counter.lua:105
+local keep = keep_until - clock -- lua/counter.lua:82
+if paged then keep = keep * 1.25 end -- lua/counter.lua:84
+keep = (keep < 3e12 and keep or 3e12) / 1000 + 2 -- lua/counter.lua:85
+local seconds = keep - keep % 1 -- lua/counter.lua:86
+lifetime = texts[seconds + lead] or as_text(seconds + lead) -- lua/counter.lua:87
+expires = clock / 1000 + seconds - 0.1 -- lua/counter.lua:89
+if expires > 4294967295 then expires = 4294967295 end -- lua/counter.lua:90
+end -- lua/counter.lua:105
+    local value = pack('<BBI4I4dddd', 1, algorithm, 42, expires, used, at, mark, signed_since) -- lua/counter.lua:106
+    if head < size then -- lua/counter.lua:107
+      value = value .. (paged and call('GETRANGE', key, texts[head] or as_text(head), '-1') or bytes:sub(head - from + 1)) -- lua/counter.lua:108
+    end -- lua/counter.lua:109
+    call('SETEX', key, lifetime, value) -- lua/counter.lua:110
+  end -- lua/counter.lua:111
+end end -- lua/shared.lua:55
+    current = false -- lua/shared.lua:56
+  end -- lua/shared.lua:57
+end -- lua/shared.lua:84
+    else -- lua/shared.lua:85
+      do -- lua/shared.lua:86
+if (fits or not shadow) and operation < 2 then pending = pending + cost end -- lua/shared.lua:61
+if not fits and not shadow then passes = false end -- lua/shared.lua:62
+held_count = held_count + 1 -- lua/shared.lua:63
+held[held_count] = { index, limit, operation, cost, argument, next_use, fits, wait, drawn } -- lua/shared.lua:64
+end -- lua/shared.lua:86
+      do -- lua/shared.lua:87
+for i = 1, held_count do -- lua/shared.lua:68
+    index, limit, operation, cost, argument, next_use, fits, wait, drawn = unpack(held[i]) -- lua/shared.lua:69
+    do -- lua/shared.lua:70
+wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5] -- lua/step.lua:19
+warm_up, paces = limit[6] > 0 and limit[6], limit[8] == 1 -- lua/step.lua:20
+arithmetic, is_bucket = arithmetic_by_algorithm[wanted], bucket_by_algorithm[wanted] -- lua/step.lua:21
+do -- lua/step.lua:22
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):1
+time_to_free = bucket_time_to_free -- lua/bucket.lua:28
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):1
+slot_ms, aligned, time_to_free = limit[7] > 0 and limit[7], limit[9] == 1, window_time_to_free -- lua/window.lua:59
+end end -- scripts/lua/build.ts(dispatch):1
+end -- lua/step.lua:22
+end -- lua/shared.lua:70
+    do -- lua/shared.lua:71
+if index ~= current then -- lua/shared.lua:27
+    if current then do -- lua/shared.lua:28
+parked[current] = { -- lua/shared.lua:19
+    key, algorithm, head, expires, used, at, full_at, newest, since, within_burst, oldest, bytes, from, size, paged, -- lua/shared.lua:20
+    now, capacity, keep_until, opened_under, pending, -- lua/shared.lua:21
+  } -- lua/shared.lua:22
+current = false -- lua/shared.lua:23
+end end -- lua/shared.lua:28
+    current = index -- lua/shared.lua:29
+    if parked[index] then -- lua/shared.lua:30
+      key, algorithm, head, expires, used, at, full_at, newest, since, within_burst, oldest, bytes, from, size, paged, -- lua/shared.lua:31
+      now, capacity, keep_until, opened_under, pending = unpack(parked[index], 1, 20) -- lua/shared.lua:32
+    else -- lua/shared.lua:33
+      do -- lua/shared.lua:34
+local mark -- lua/counter.lua:43
+key, bytes, paged, keep_until = keys[index], values[index], false, false -- lua/counter.lua:44
+if not bytes then -- lua/counter.lua:45
+    algorithm, head, expires, used, at, mark, since = false, 42, 0, 0, clock, 0, clock -- lua/counter.lua:46
+    bytes, from, size = '', 42, 42 -- lua/counter.lua:47
+  else -- lua/counter.lua:48
+    from, size = 0, #bytes -- lua/counter.lua:49
+    if size == 42 then -- lua/counter.lua:50
+      algorithm, head, expires, used, at, mark, since = unpack_bytes('<xBI4I4dddd', bytes) -- lua/counter.lua:51
+    else -- lua/counter.lua:52
+      algorithm, head, expires, used, at, mark, since, oldest = unpack_bytes('<xBI4I4ddddd', bytes) -- lua/counter.lua:53
+      if size == 176 then size, paged = 1e15, true end -- lua/counter.lua:54
+    end -- lua/counter.lua:55
+  end -- lua/counter.lua:56
+if bucket_by_algorithm[algorithm] then full_at, newest = mark, 0 else full_at, newest = 0, mark end -- lua/counter.lua:57
+within_burst = since < 0 -- lua/counter.lua:58
+if within_burst then since = -since end -- lua/counter.lua:59
+end -- lua/shared.lua:34
+      opened_under, pending = false, 0 -- lua/shared.lua:35
+    end -- lua/shared.lua:36
+  end -- lua/shared.lua:37
+if opened_under ~= limit then -- lua/shared.lua:38
+    if opened_under then -- lua/shared.lua:39
+      if keep_until then do -- lua/shared.lua:41
+local lasts = keep_until <= expires * 1000 -- lua/counter.lua:94
+local mark, signed_since = full_at + newest, within_burst and -since or since -- lua/counter.lua:95
+if lasts and size == 42 then -- lua/counter.lua:96
+    call('SETRANGE', key, '10', pack('<dddd', used, at, mark, signed_since)) -- lua/counter.lua:97
+  elseif paged and head * 2 < size or lasts and not paged then -- lua/counter.lua:98
+    if not lasts then -- lua/counter.lua:99
+      do -- lua/counter.lua:100
+local keep = keep_until - clock -- lua/counter.lua:82
+if paged then keep = keep * 1.25 end -- lua/counter.lua:84
+keep = (keep < 3e12 and keep or 3e12) / 1000 + 2 -- lua/counter.lua:85
+local seconds = keep - keep % 1 -- lua/counter.lua:86
+lifetime = texts[seconds + lead] or as_text(seconds + lead) -- lua/counter.lua:87
+expires = clock / 1000 + seconds - 0.1 -- lua/counter.lua:89
+if expires > 4294967295 then expires = 4294967295 end -- lua/counter.lua:90
+end -- lua/counter.lua:100
+      call('EXPIRE', key, lifetime) -- lua/counter.lua:101
+    end -- lua/counter.lua:102
+    call('SETRANGE', key, '0', pack('<BBI4I4ddddd', 1, algorithm, head, expires, used, at, mark, signed_since, oldest)) -- lua/counter.lua:103
+  else -- lua/counter.lua:104
+    do -- lua/counter.lua:105
+local keep = keep_until - clock -- lua/counter.lua:82
+if paged then keep = keep * 1.25 end -- lua/counter.lua:84
+keep = (keep < 3e12 and keep or 3e12) / 1000 + 2 -- lua/counter.lua:85
+local seconds = keep - keep % 1 -- lua/counter.lua:86
+lifetime = texts[seconds + lead] or as_text(seconds + lead) -- lua/counter.lua:87
+expires = clock / 1000 + seconds - 0.1 -- lua/counter.lua:89
+if expires > 4294967295 then expires = 4294967295 end -- lua/counter.lua:90
+end -- lua/counter.lua:105
+    local value = pack('<BBI4I4dddd', 1, algorithm, 42, expires, used, at, mark, signed_since) -- lua/counter.lua:106
+    if head < size then -- lua/counter.lua:107
+      value = value .. (paged and call('GETRANGE', key, texts[head] or as_text(head), '-1') or bytes:sub(head - from + 1)) -- lua/counter.lua:108
+    end -- lua/counter.lua:109
+    call('SETEX', key, lifetime, value) -- lua/counter.lua:110
+  end -- lua/counter.lua:111
+end end -- lua/shared.lua:41
+      local page = call('GETRANGE', key, '0', '175') -- lua/shared.lua:42
+      values[index] = page ~= '' and page -- lua/shared.lua:43
+      do -- lua/shared.lua:44
+local mark -- lua/counter.lua:43
+key, bytes, paged, keep_until = keys[index], values[index], false, false -- lua/counter.lua:44
+if not bytes then -- lua/counter.lua:45
+    algorithm, head, expires, used, at, mark, since = false, 42, 0, 0, clock, 0, clock -- lua/counter.lua:46
+    bytes, from, size = '', 42, 42 -- lua/counter.lua:47
+  else -- lua/counter.lua:48
+    from, size = 0, #bytes -- lua/counter.lua:49
+    if size == 42 then -- lua/counter.lua:50
+      algorithm, head, expires, used, at, mark, since = unpack_bytes('<xBI4I4dddd', bytes) -- lua/counter.lua:51
+    else -- lua/counter.lua:52
+      algorithm, head, expires, used, at, mark, since, oldest = unpack_bytes('<xBI4I4ddddd', bytes) -- lua/counter.lua:53
+      if size == 176 then size, paged = 1e15, true end -- lua/counter.lua:54
+    end -- lua/counter.lua:55
+  end -- lua/counter.lua:56
+if bucket_by_algorithm[algorithm] then full_at, newest = mark, 0 else full_at, newest = 0, mark end -- lua/counter.lua:57
+within_burst = since < 0 -- lua/counter.lua:58
+if within_burst then since = -since end -- lua/counter.lua:59
+end -- lua/shared.lua:44
+    end -- lua/shared.lua:45
+    do -- lua/shared.lua:46
+if algorithm ~= wanted then -- lua/step.lua:27
+    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then -- lua/step.lua:28
+      full_at, newest = 0, 0 -- lua/step.lua:29
+      do -- lua/step.lua:30
+if size > 42 then -- lua/counter.lua:64
+    bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
+  end -- lua/counter.lua:66
+end -- lua/step.lua:30
+      do -- lua/step.lua:31
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):2
+full_at = at -- lua/bucket.lua:10
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):2
+used = math.ceil(used) -- lua/window.lua:63
+newest = used -- lua/window.lua:64
+end end -- scripts/lua/build.ts(dispatch):2
+end -- lua/step.lua:31
+    end -- lua/step.lua:32
+    algorithm, expires = wanted, 0 -- lua/step.lua:33
+  end -- lua/step.lua:34
+now = clock > at and clock or at -- lua/step.lua:35
+local idle = now - at -- lua/step.lua:36
+do -- lua/step.lua:37
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):3
+if within_burst and used > full and full > 0 then used = full end -- lua/bucket.lua:14
+local drained = (now - at) * rate -- lua/bucket.lua:15
+if warm_up then drained = drained * pace(at, now) end -- lua/bucket.lua:16
+used = used - drained / per -- lua/bucket.lua:17
+at = now -- lua/bucket.lua:18
+if used <= 0 then used, full_at = 0, now end -- lua/bucket.lua:19
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):3
+if (aligned and ((slot_ms and at / slot_ms - at / slot_ms % 1 or at) + 1) * per or at + per) <= now then -- lua/window.lua:78
+    used, newest = 0, 0 -- lua/window.lua:79
+    do -- lua/window.lua:80
+if size > 42 then -- lua/counter.lua:64
+    bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
+  end -- lua/counter.lua:66
+end -- lua/window.lua:80
+  elseif head < size and (aligned and ((slot_ms and oldest / slot_ms - oldest / slot_ms % 1 or oldest) + 1) * per or oldest + per) <= now then -- lua/window.lua:81
+    do -- lua/window.lua:82
+while head < size do -- lua/window.lua:68
+    local time, count = read('<dd', head, 16) -- lua/window.lua:69
+    if not time then break end -- lua/window.lua:70
+    oldest = time -- lua/window.lua:71
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
+    used, head = used - count, head + 16 -- lua/window.lua:73
+  end -- lua/window.lua:74
+end -- lua/window.lua:82
+  end -- lua/window.lua:83
+end end -- scripts/lua/build.ts(dispatch):3
+end -- lua/step.lua:37
+if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:38
+capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:39
+end -- lua/shared.lua:46
+    opened_under = limit -- lua/shared.lua:47
+  end -- lua/shared.lua:48
+end -- lua/shared.lua:71
+    do -- lua/shared.lua:72
+do -- lua/shared.lua:52
+amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:83
+if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:84
+if amount < 0 then -- lua/step.lua:85
+    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:86
+    if charged_at >= since then -- lua/step.lua:87
+      do -- lua/step.lua:88
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
+if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:44
+if used == 0 then full_at = at end -- lua/bucket.lua:45
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):6
+if charged_at == math.huge then -- lua/window.lua:178
+    do -- lua/window.lua:179
+local left = -amount - math.min(-amount, newest) -- lua/window.lua:158
+newest = newest - (-amount - left) -- lua/window.lua:159
+if left > 0 and head < size then -- lua/window.lua:160
+    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1) -- lua/window.lua:162
+    local length, last = #live, '' -- lua/window.lua:163
+    while left > 0 and length > 0 do -- lua/window.lua:164
+      length = length - 16 -- lua/window.lua:165
+      local time, count = unpack_bytes('<dd', live, length + 1) -- lua/window.lua:166
+      if count > left then last = pack('<dd', time, count - left) end -- lua/window.lua:167
+      left = left - math.min(left, count) -- lua/window.lua:168
+    end -- lua/window.lua:169
+    bytes = live:sub(1, length) .. last -- lua/window.lua:170
+    from, size, paged, expires = head, head + #bytes, false, 0 -- lua/window.lua:171
+    if bytes == '' then do -- lua/window.lua:172
+if size > 42 then -- lua/counter.lua:64
+    bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
+  end -- lua/counter.lua:66
+end end -- lua/window.lua:172
+  end -- lua/window.lua:173
+used = used - (-amount - left) -- lua/window.lua:174
+end -- lua/window.lua:179
+  elseif newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:180
+    local back = math.min(-amount, newest) -- lua/window.lua:181
+    newest, used = newest - back, used - back -- lua/window.lua:182
+  else -- lua/window.lua:183
+    do -- lua/window.lua:184
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
+while low < high do -- lua/window.lua:106
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
+    local time = read('<dd', middle, 16) -- lua/window.lua:108
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
+  end -- lua/window.lua:110
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
+end -- lua/window.lua:184
+    if time_found then -- lua/window.lua:185
+      local back = math.min(-amount, count_found) -- lua/window.lua:186
+      count_found, used = count_found - back, used - back -- lua/window.lua:187
+      do -- lua/window.lua:188
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
+if paged then -- lua/window.lua:118
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
+    bytes, from = entry, place_found -- lua/window.lua:120
+  else -- lua/window.lua:121
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
+  end -- lua/window.lua:123
+end -- lua/window.lua:188
+      if place_found == head then do -- lua/window.lua:189
+while head < size do -- lua/window.lua:68
+    local time, count = read('<dd', head, 16) -- lua/window.lua:69
+    if not time then break end -- lua/window.lua:70
+    oldest = time -- lua/window.lua:71
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
+    used, head = used - count, head + 16 -- lua/window.lua:73
+  end -- lua/window.lua:74
+end end -- lua/window.lua:189
+    end -- lua/window.lua:190
+  end -- lua/window.lua:191
+end end -- scripts/lua/build.ts(dispatch):6
+end -- lua/step.lua:88
+    end -- lua/step.lua:89
+  elseif amount > 0 and operation >= 4 then -- lua/step.lua:90
+    local age, used_before = argument, used -- lua/step.lua:91
+    charged_at = now - age -- lua/step.lua:92
+    do -- lua/step.lua:93
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
+local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
+if left > 0 and used < full then -- lua/bucket.lua:37
+    if used == 0 then full_at = charged_at end -- lua/bucket.lua:38
+    used = math.min(full, used + left) -- lua/bucket.lua:39
+  end -- lua/bucket.lua:40
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):5
+if (aligned and ((slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) + 1) * per or charged_at + per) > now then -- lua/window.lua:138
+    if charged_at >= at or newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:139
+      charged_at = math.max(charged_at, at) -- lua/window.lua:140
+      do -- lua/window.lua:141
+if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:87
+    if paged then -- lua/window.lua:88
+      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:89
+    else -- lua/window.lua:90
+      if size == 42 then oldest = at end -- lua/window.lua:91
+      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:92
+    end -- lua/window.lua:93
+    newest = 0 -- lua/window.lua:94
+  end -- lua/window.lua:95
+at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
+end -- lua/window.lua:141
+    else -- lua/window.lua:142
+      do -- lua/window.lua:143
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
+while low < high do -- lua/window.lua:106
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
+    local time = read('<dd', middle, 16) -- lua/window.lua:108
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
+  end -- lua/window.lua:110
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
+end -- lua/window.lua:143
+      if time_found then -- lua/window.lua:144
+        local next_time = read('<dd', place_found + 16, 16) or at -- lua/window.lua:145
+        time_found, count_found = math.max(time_found, math.min(charged_at, next_time)), count_found + amount -- lua/window.lua:146
+        do -- lua/window.lua:147
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
+if paged then -- lua/window.lua:118
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
+    bytes, from = entry, place_found -- lua/window.lua:120
+  else -- lua/window.lua:121
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
+  end -- lua/window.lua:123
+end -- lua/window.lua:147
+      else -- lua/window.lua:148
+        do -- lua/window.lua:149
+local entry = pack('<dd', charged_at, amount) -- lua/window.lua:127
+if paged then -- lua/window.lua:128
+    bytes, from = entry .. call('GETRANGE', key, place_found, '-1'), place_found -- lua/window.lua:129
+    call('SETRANGE', key, place_found, bytes) -- lua/window.lua:130
+  else -- lua/window.lua:131
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 1), 0 -- lua/window.lua:132
+  end -- lua/window.lua:133
+size = size + 16 -- lua/window.lua:134
+end -- lua/window.lua:149
+      end -- lua/window.lua:150
+      if place_found == head then oldest = time_found or charged_at end -- lua/window.lua:151
+      used = used + amount -- lua/window.lua:152
+    end -- lua/window.lua:153
+  end -- lua/window.lua:154
+end end -- scripts/lua/build.ts(dispatch):5
+end -- lua/step.lua:93
+    if used > used_before then -- lua/step.lua:94
+      since = math.min(since, now - age) -- lua/step.lua:95
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:96
+    end -- lua/step.lua:97
+  elseif amount > 0 then -- lua/step.lua:98
+    charged_at = now -- lua/step.lua:99
+    do -- lua/step.lua:100
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
+used = used + amount -- lua/bucket.lua:32
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
+if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:87
+    if paged then -- lua/window.lua:88
+      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:89
+    else -- lua/window.lua:90
+      if size == 42 then oldest = at end -- lua/window.lua:91
+      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:92
+    end -- lua/window.lua:93
+    newest = 0 -- lua/window.lua:94
+  end -- lua/window.lua:95
+at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
+end end -- scripts/lua/build.ts(dispatch):4
+end -- lua/step.lua:100
+  end -- lua/step.lua:101
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:102
+if amount ~= 0 then -- lua/step.lua:103
+    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:104
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:105
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:106
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:109
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:110
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:111
+    end -- lua/step.lua:112
+  end -- lua/step.lua:113
+place = place + 2 -- lua/step.lua:114
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:115
+reply[place] = reset -- lua/step.lua:116
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:117
+    reply_size = reply_size + 3 -- lua/step.lua:118
+    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:119
+    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:120
+  end -- lua/step.lua:121
+end -- lua/shared.lua:52
+pending = 0 -- lua/shared.lua:53
+if next_use == 0 then -- lua/shared.lua:54
+    if keep_until then do -- lua/shared.lua:55
+local lasts = keep_until <= expires * 1000 -- lua/counter.lua:94
+local mark, signed_since = full_at + newest, within_burst and -since or since -- lua/counter.lua:95
+if lasts and size == 42 then -- lua/counter.lua:96
+    call('SETRANGE', key, '10', pack('<dddd', used, at, mark, signed_since)) -- lua/counter.lua:97
+  elseif paged and head * 2 < size or lasts and not paged then -- lua/counter.lua:98
+    if not lasts then -- lua/counter.lua:99
+      do -- lua/counter.lua:100
+local keep = keep_until - clock -- lua/counter.lua:82
+if paged then keep = keep * 1.25 end -- lua/counter.lua:84
+keep = (keep < 3e12 and keep or 3e12) / 1000 + 2 -- lua/counter.lua:85
+local seconds = keep - keep % 1 -- lua/counter.lua:86
+lifetime = texts[seconds + lead] or as_text(seconds + lead) -- lua/counter.lua:87
+expires = clock / 1000 + seconds - 0.1 -- lua/counter.lua:89
+if expires > 4294967295 then expires = 4294967295 end -- lua/counter.lua:90
+end -- lua/counter.lua:100
+      call('EXPIRE', key, lifetime) -- lua/counter.lua:101
+    end -- lua/counter.lua:102
+    call('SETRANGE', key, '0', pack('<BBI4I4ddddd', 1, algorithm, head, expires, used, at, mark, signed_since, oldest)) -- lua/counter.lua:103
+  else -- lua/counter.lua:104
+    do -- lua/counter.lua:105
+local keep = keep_until - clock -- lua/counter.lua:82
+if paged then keep = keep * 1.25 end -- lua/counter.lua:84
+keep = (keep < 3e12 and keep or 3e12) / 1000 + 2 -- lua/counter.lua:85
+local seconds = keep - keep % 1 -- lua/counter.lua:86
+lifetime = texts[seconds + lead] or as_text(seconds + lead) -- lua/counter.lua:87
+expires = clock / 1000 + seconds - 0.1 -- lua/counter.lua:89
+if expires > 4294967295 then expires = 4294967295 end -- lua/counter.lua:90
+end -- lua/counter.lua:105
+    local value = pack('<BBI4I4dddd', 1, algorithm, 42, expires, used, at, mark, signed_since) -- lua/counter.lua:106
+    if head < size then -- lua/counter.lua:107
+      value = value .. (paged and call('GETRANGE', key, texts[head] or as_text(head), '-1') or bytes:sub(head - from + 1)) -- lua/counter.lua:108
+    end -- lua/counter.lua:109
+    call('SETEX', key, lifetime, value) -- lua/counter.lua:110
+  end -- lua/counter.lua:111
+end end -- lua/shared.lua:55
+    current = false -- lua/shared.lua:56
+  end -- lua/shared.lua:57
+end -- lua/shared.lua:72
+  end -- lua/shared.lua:73
+held_count, passes = 0, true -- lua/shared.lua:74
+end -- lua/shared.lua:87
+    end -- lua/shared.lua:88
+    if current and next_use ~= 1 then do -- lua/shared.lua:89
+parked[current] = { -- lua/shared.lua:19
+    key, algorithm, head, expires, used, at, full_at, newest, since, within_burst, oldest, bytes, from, size, paged, -- lua/shared.lua:20
+    now, capacity, keep_until, opened_under, pending, -- lua/shared.lua:21
+  } -- lua/shared.lua:22
+current = false -- lua/shared.lua:23
+end end -- lua/shared.lua:89
+  end -- lua/shared.lua:90
+end -- lua/batch.lua:30
+  end -- lua/batch.lua:31
+end -- lua/batch.lua:32
+local packed = '' -- lua/batch.lua:34
+for first = 1, reply_size, 4096 do -- lua/batch.lua:35
+  local count = math.min(4096, reply_size - first + 1) -- lua/batch.lua:36
+  packed = packed .. pack('<' .. ('d'):rep(count), unpack(reply, first, first + count - 1)) -- lua/batch.lua:37
+end -- lua/batch.lua:38
+return packed -- lua/batch.lua:39
+`;
+
+export const ROSTER_SCRIPT: string = `-- The nodes that count in this database under one namespace. It is a script of its own, which each node runs once a
+-- second. KEYS[1] holds JSON: { format, nodes = { [id] = entry } }. ARGV is the caller's id, and its entry as JSON.
+-- The reply is the roster as the caller found it.
+local FORMAT = 1
+local KEEP_SECONDS = 10
+
+local stored = redis.call('GET', KEYS[1])
+local readable, roster = pcall(cjson.decode, stored or '')
+if not (readable and type(roster) == 'table' and roster.format) then
+  stored, roster = false, { format = FORMAT, nodes = {} }
+end
+if roster.format ~= FORMAT then
+  return stored
+end
+
+local now = tonumber(redis.call('TIME')[1])
+for id, entry in pairs(roster.nodes) do
+  -- The clock may have stepped either way.
+  if math.abs(now - entry.at) > KEEP_SECONDS then
+    roster.nodes[id] = nil
+  end
+end
+local own = cjson.decode(ARGV[2])
+own.at = now
+roster.nodes[ARGV[1]] = own
+redis.call('SETEX', KEYS[1], KEEP_SECONDS, cjson.encode(roster))
+return stored
+`;
+
+export const COMMANDS_SCRIPT: string = `-- Tries each command that the other scripts use, and replies with those that Redis refuses. Some of them run only for
+-- certain calls, and Redis's own error does not always name them. It is a script of its own. KEYS[1] is a scratch key,
+-- which the last command deletes.
+local key = KEYS[1]
+local tries = {
+  { 'TIME' },
+  { 'SETEX', key, 1, '' },
+  { 'APPEND', key, '' },
+  { 'SETRANGE', key, 0, '' },
+  { 'GET', key },
+  { 'MGET', key },
+  { 'GETRANGE', key, 0, 0 },
+  { 'STRLEN', key },
+  { 'EXPIRE', key, 0 },
+}
+local refused = {}
+for _, try in ipairs(tries) do
+  local reply = redis.pcall(unpack(try))
+  local fault = type(reply) == 'table' and reply.err or ''
+  -- The words differ between versions. Other errors, such as a full Redis's, are the store's to report.
+  if fault:find("can't run") or fault:find('permission') or fault:find('Unknown .* command') then
+    refused[#refused + 1] = try[1]
+  end
+end
+return refused
+`;
