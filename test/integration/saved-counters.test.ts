@@ -246,8 +246,8 @@ test.each([
     Object.defineProperty(performance, 'timeOrigin', { value: performance.timeOrigin + ${startMs} });
     const wall = Date.now;
     Date.now = () => wall() + ${startMs};
-    const { LocalState } = await import('./dist/server/local-state.js');
-    const { steadyNow } = await import('./dist/client/clock.js');
+    const { LocalState } = await import('./dist/server/state/local-state.js');
+    const { steadyNow } = await import('./dist/runtime/clock.js');
     const local = new LocalState({ state: ${JSON.stringify(state)}, maxKeys: 100 });
     await local.coordination.start();
     await local.start();
