@@ -151,7 +151,7 @@ class Node implements WeirNode {
     this.grpc = new GrpcApi(engine, streams, forEnvoy, flow, access, admin, local, log);
     this.http = new HttpApi(metrics, own, access, [
       jsonRoutes(engine, shedder, log),
-      forwardAuth(engine.client, log),
+      forwardAuth(engine, log),
       envoyRoutes(forEnvoy, log),
       dashboardRoutes(admin, access, log),
     ]);

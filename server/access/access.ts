@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import { WeirError } from '../../core/error.js';
 import type { Problem, ProblemSource } from '../support/problem.js';
-import type { Role } from './caller.js';
+import { authorize, type Caller, type Role } from './caller.js';
 
 export type { Role };
 
@@ -13,13 +13,14 @@ export interface AccessSettings {
   readonly open: boolean;
 }
 
-/** Who is calling, as far as the connection and the request show. */
-export interface Caller {
+/** What a connection and its request show of who is calling. */
+export interface Proof {
+  readonly address: string;
   readonly authorization: string | undefined;
   readonly certified: boolean;
 }
 
-/** This many refusals in so long are a caller that keeps trying, and not a slip of someone's hand. */
+/** This many refusals in so long are a caller that keeps trying, and not one mistyped command. */
 const MANY_REFUSALS = 5;
 const REFUSALS_MS = 60_000;
 
@@ -58,19 +59,29 @@ export class Access implements ProblemSource {
     return this.anyone[role];
   }
 
-  /** Throws unless the caller has the role. Returns a name for it that is safe to log. */
-  check(role: Role, { authorization, certified }: Caller): string {
-    if (this.anyone[role]) return 'anonymous';
+  /** Who is calling. Throws unless they have the role. */
+  admit(role: Role, proof: Proof): Caller {
+    const caller = this.identify(role, proof);
+    authorize(caller, role);
+    return caller;
+  }
+
+  /** As `admit`, for the caller's name alone. */
+  check(role: Role, proof: Proof): string {
+    return this.admit(role, proof).name;
+  }
+
+  private identify(role: Role, { authorization, certified, address }: Proof): Caller {
+    if (this.anyone[role]) return { name: 'anonymous', role, address };
     const { mutual, tokens } = this.settings;
     if (mutual && !certified) throw new WeirError('unauthenticated', 'this node needs a client certificate');
     const token = /^bearer +(\S+) *$/i.exec(authorization ?? '')?.[1];
     const given = token === undefined ? undefined : digest(token);
     const place = (of: Role): number => this.digests[of].findIndex((each) => given && timingSafeEqual(each, given)) + 1;
     const admin = place('admin');
-    if (admin > 0) return `admin token ${admin}`;
+    if (admin > 0) return { name: `admin token ${admin}`, role: 'admin', address };
     const client = (mutual && tokens.client.length === 0) || place('client') > 0;
-    if (client && role === 'client') return 'client';
-    if (client) throw new WeirError('permission-denied', 'this needs an admin token');
+    if (client) return { name: 'client', role: 'client', address };
     // The dashboard asks without a token to learn that it needs one.
     if (given || role === 'client') {
       this.refused++;

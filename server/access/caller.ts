@@ -1,3 +1,5 @@
+import { WeirError } from '../../core/error.js';
+
 /** An admin may do all that a client may. Nodes call each other as admins. */
 export type Role = 'client' | 'admin';
 
@@ -8,4 +10,13 @@ export interface Caller {
   readonly role: Role;
   /** The far end of its connection. */
   readonly address: string;
+}
+
+/** Code in the node's own process, such as the clients of `embed`. */
+export const IN_PROCESS: Caller = { name: 'this process', role: 'client', address: 'in-process' };
+
+/** Throws unless the caller may make a request that needs this role. Every request to the engine passes here first. */
+export function authorize(caller: Caller, needs: Role): void {
+  if (needs === 'admin' && caller.role !== 'admin')
+    throw new WeirError('permission-denied', 'this needs an admin token');
 }

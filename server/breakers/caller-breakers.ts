@@ -19,7 +19,7 @@ export interface Entry {
 
 export const PASS: Entry = { allowed: true, probe: '' };
 
-interface Caller {
+interface CallerBreaker {
   readonly breaker: Breaker;
   /** The fleet's state and last reset when this began. A change of either starts every caller afresh. */
   readonly epoch: string;
@@ -38,7 +38,7 @@ export function isOwnProbe(permit: string): boolean {
 /** For each named caller that has failed lately, the breaker that an SDK client would run on its own calls. */
 export class CallerBreakers {
   /** The least recently heard of comes first. */
-  private readonly callers = new Map<string, Caller>();
+  private readonly callers = new Map<string, CallerBreaker>();
 
   constructor(private readonly clock: Clock) {}
 
@@ -88,7 +88,7 @@ export class CallerBreakers {
     }
   }
 
-  private find(account: Account, client: string, now: number): Caller | undefined {
+  private find(account: Account, client: string, now: number): CallerBreaker | undefined {
     if (this.callers.size === 0) return undefined;
     const name = nameOf(account, client);
     const caller = this.callers.get(name);
@@ -100,7 +100,7 @@ export class CallerBreakers {
     return caller;
   }
 
-  private add(account: Account, client: string, now: number): Caller {
+  private add(account: Account, client: string, now: number): CallerBreaker {
     if (this.callers.size >= MAX_CALLERS) this.makeRoom();
     const { rule, window } = account.breaker;
     const caller = { breaker: new Breaker(rule), epoch: epochOf(account), asks: false, seenAt: now };

@@ -2,9 +2,10 @@ import type { Deadline } from '@grpc/grpc-js';
 import type { Block } from '../../core/breakers/admission.js';
 import type { Decision } from '../../core/limits/decision.js';
 import { type AcquireRequest, AcquireResponse, type BreakerId } from '../../proto/gen/weir/v1/limiter.js';
+import { authorize, type Caller } from '../access/caller.js';
 import type { Engine } from './engine.js';
 
-/** A caller, over gRPC or HTTP. */
+/** An `Acquire` call, over gRPC or HTTP. */
 interface UnaryCall {
   readonly request: AcquireRequest;
   getDeadline(): Deadline;
@@ -35,16 +36,16 @@ function decide({ client, observer }: Engine, call: UnaryCall): Promise<Decision
 /** The limits come first, unless the breaker is known to refuse. Either way its refusal costs nothing. */
 async function decideWithBreaker(engine: Engine, call: UnaryCall, id: BreakerId): Promise<AcquireResponse> {
   const { client, gate } = engine;
-  const { checks, peek, client: caller } = call.request;
+  const { checks, peek, client: clientName } = call.request;
   const answer = (fields: Block | { allowed: true; reason: string }): AcquireResponse =>
     AcquireResponse.fromPartial({ rule: id.name, key: id.key, retryAfterMs: 0, ...fields });
   const refuse = (block: Block): AcquireResponse => {
-    if (!peek) gate.noteRefusal(id, caller);
+    if (!peek) gate.noteRefusal(id, clientName);
     return answer(block);
   };
-  const known = gate.blockOf(id, caller);
+  const known = gate.blockOf(id, clientName);
   if (known) return refuse(known);
-  const own = await gate.enterOwn(id, caller);
+  const own = await gate.enterOwn(id, clientName);
   if (!own.allowed) return refuse(own);
   let decision: Decision | undefined;
   let goesAhead = false;
@@ -52,17 +53,18 @@ async function decideWithBreaker(engine: Engine, call: UnaryCall, id: BreakerId)
     decision = checks.length > 0 ? await decide(engine, call) : undefined;
     goesAhead = !peek && decision?.allowed !== false;
   } finally {
-    if (!goesAhead) await gate.giveBack(id, caller, own);
+    if (!goesAhead) await gate.giveBack(id, clientName, own);
   }
   const response = decision ? responseOf(decision) : answer({ allowed: true, reason: 'allowed' });
   if (!goesAhead) return response;
-  const entry = own.probe === '' ? await gate.enter(id, caller) : own;
+  const entry = own.probe === '' ? await gate.enter(id, clientName) : own;
   if (entry.allowed) return { ...response, probe: entry.probe };
   if (decision) client.undo(decision);
   return refuse(entry);
 }
 
-export function acquire(engine: Engine, call: UnaryCall): Promise<AcquireResponse> {
+export function acquire(engine: Engine, call: UnaryCall, caller: Caller): Promise<AcquireResponse> {
+  authorize(caller, 'client');
   const { breaker } = call.request;
   return breaker ? decideWithBreaker(engine, call, breaker) : decide(engine, call).then(responseOf);
 }

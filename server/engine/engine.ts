@@ -1,11 +1,13 @@
 import type { Logger } from 'pino';
 import { reportSigner, type Upstream } from '../../client/connection/upstream.js';
+import type { GateAnswer, GateOptions, GateRequest } from '../../client/gateway/types.js';
 import { Client } from '../../client/weir.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { counterId, PEEK, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
 import { type Level, raiseTo } from '../../core/usage/levels.js';
 import type { Batch, ReportRequest, ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
 import { Batcher } from '../../runtime/batcher.js';
+import { authorize, type Caller, IN_PROCESS } from '../access/caller.js';
 import type { BanList } from '../bans/ban-list.js';
 import { BreakerCoordinator } from '../breakers/coordinator.js';
 import { BreakerGate } from '../breakers/gate.js';
@@ -102,14 +104,22 @@ export class Engine implements ProblemSource {
   }
 
   /** `notAfter` is as in `SyncRequest`. */
-  decide(batch: Batch, notAfter: number): Promise<Verdict[]> {
+  decide(batch: Batch, notAfter: number, caller: Caller): Promise<Verdict[]> {
+    authorize(caller, 'client');
     const store = notAfter > 0 ? beforeDeadline(this.store, notAfter, this.view.localClock) : this.store;
     return this.observer.timed('batch', () =>
       applyBatch(batch, 'client', (rule) => this.view.rules.limits.get(rule), store),
     );
   }
 
-  async report(report: ReportRequest): Promise<ReportResponse> {
+  /** Applies the policies to a request that a proxy asks about. */
+  applyPolicies(request: GateRequest, options: GateOptions, caller: Caller): GateAnswer | Promise<GateAnswer> {
+    authorize(caller, 'client');
+    return this.client.gate(request, options);
+  }
+
+  async report(report: ReportRequest, caller: Caller = IN_PROCESS): Promise<ReportResponse> {
+    authorize(caller, 'client');
     const response = await this.reports.handle(report);
     for (const { rule, key } of report.settlements) this.client.refunded(rule, key);
     return response;

@@ -1,15 +1,12 @@
 import type { ForwardRequest, ForwardResponse } from '../../proto/gen/weir/v1/peer.js';
 import { encodeVerdicts } from '../../wire/columns.js';
-import type { Caller } from '../access/caller.js';
+import { authorize, type Caller } from '../access/caller.js';
 import type { Engine } from './engine.js';
 import { checkForward } from './forward-input.js';
 
 /** Does an owner's work for another node, and takes its news of breakers and bans. */
-export async function answerForward(
-  engine: Engine,
-  request: ForwardRequest,
-  _caller: Caller,
-): Promise<ForwardResponse> {
+export async function answerForward(engine: Engine, request: ForwardRequest, caller: Caller): Promise<ForwardResponse> {
+  authorize(caller, 'admin');
   checkForward(request, engine.view.rules);
   const { reports, batch, breakers, bans, levels, recall, catchUp } = request;
   const verdicts = batch && encodeVerdicts(await engine.decideAsOwner(batch, levels));

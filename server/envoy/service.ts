@@ -6,6 +6,7 @@ import {
   type RateLimitResponse,
   type Status,
 } from '../../proto/gen/envoy/service/ratelimit/v3/rls.js';
+import { authorize, type Caller } from '../access/caller.js';
 import type { Match } from '../config/envoy/domains.js';
 import type { EnvoyModes } from '../config/envoy/options.js';
 import { MAX_UINT32 } from '../config/envoy/units.js';
@@ -51,7 +52,12 @@ export class EnvoyService {
   ) {}
 
   /** `call` tells how long its caller will wait. */
-  async answer(request: RateLimitRequest, call?: { getDeadline(): Date | number }): Promise<RateLimitResponse> {
+  async answer(
+    request: RateLimitRequest,
+    caller: Caller,
+    call?: { getDeadline(): Date | number },
+  ): Promise<RateLimitResponse> {
+    authorize(caller, 'client');
     const { domain, descriptors } = request;
     const { modes } = this;
     const { client, view, observer } = this.engine;

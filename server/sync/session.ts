@@ -1,6 +1,7 @@
 import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 import type { Clock } from '../../runtime/clock.js';
 import type { SyncEnd } from '../../wire/transport.js';
+import type { Caller } from '../access/caller.js';
 
 /** The node's end of a stream. A transport that can make its client wait has `pause` and `resume`. */
 export interface NodeEnd extends SyncEnd<SyncResponse> {
@@ -12,7 +13,7 @@ export type Fields = Partial<SyncResponse>;
 
 export interface Host {
   /** Never rejects. */
-  answer(request: SyncRequest): Promise<Fields>;
+  answer(request: SyncRequest, caller: Caller): Promise<Fields>;
   /** All that pushes tell, as it stands now. */
   state(): Fields;
 }
@@ -38,13 +39,14 @@ export class Session {
   constructor(
     private readonly stream: NodeEnd,
     private readonly host: Host,
+    private readonly caller: Caller,
     private readonly clock: Clock,
   ) {}
 
   async serve(request: SyncRequest): Promise<void> {
     if (!this.open) return;
     if (++this.backlog >= MAX_BACKLOG) this.stream.pause?.();
-    this.write(await this.host.answer(request));
+    this.write(await this.host.answer(request, this.caller));
   }
 
   /** The stream has ended, so nothing more is served or written. */

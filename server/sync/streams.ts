@@ -69,7 +69,7 @@ export class Streams implements Host {
       throw new WeirError('overloaded', `a node takes at most ${most}`);
     }
     const crowded = this.size >= (this.uneven ? Math.floor(this.share) : this.share);
-    const session = new Session(end, this, this.view.localClock);
+    const session = new Session(end, this, caller, this.view.localClock);
     this.sessions.add(session);
     this.byConnection.set(address, onConnection + 1);
     this.view.clients = this.size;
@@ -100,12 +100,12 @@ export class Streams implements Host {
     };
   }
 
-  async answer({ id, batch, report, notAfter }: SyncRequest): Promise<Fields> {
+  async answer({ id, batch, report, notAfter }: SyncRequest, caller: Caller): Promise<Fields> {
     try {
       if (id === 0 || !batch === !report) throw invalid('a Sync request needs an id, and either a batch or a report');
       // Reports are never shed: leases are what takes load off a node.
-      if (!batch) return { id, report: await this.engine.report(report!) };
-      const verdicts = await this.shedder.run(batch.keys.length, () => this.engine.decide(batch, notAfter));
+      if (!batch) return { id, report: await this.engine.report(report!, caller) };
+      const verdicts = await this.shedder.run(batch.keys.length, () => this.engine.decide(batch, notAfter, caller));
       return { id, verdicts: encodeVerdicts(verdicts) };
     } catch (error) {
       const { code, message } = publicError(error, this.log);

@@ -2,6 +2,7 @@ import { type handleUnaryCall, type Metadata, type ServerUnaryCall, type StatusO
 import type { Logger } from 'pino';
 import type { ErrorCode } from '../../core/error.js';
 import type { Access, Role } from '../access/access.js';
+import type { Caller } from '../access/caller.js';
 import { publicError } from '../support/public-error.js';
 
 const STATUS: Partial<Record<ErrorCode, status>> = {
@@ -31,11 +32,12 @@ export class AuthInterceptor {
     readonly log: Logger,
   ) {}
 
-  /** Throws unless the caller may enter. Returns its name. */
-  check({ metadata }: { metadata: Metadata }): string {
+  /** Who is calling. Throws unless they have the role. */
+  admit(call: { metadata: Metadata; getPeer(): string }): Caller {
     // Under mutual TLS, no connection gets this far without a certificate.
-    return this.access.check(this.role, {
-      authorization: metadata.get('authorization')[0]?.toString(),
+    return this.access.admit(this.role, {
+      address: call.getPeer(),
+      authorization: call.metadata.get('authorization')[0]?.toString(),
       certified: true,
     });
   }
@@ -44,12 +46,12 @@ export class AuthInterceptor {
     handle: (
       request: Request,
       call: ServerUnaryCall<Request, Response>,
-      caller: string,
+      caller: Caller,
     ) => Promise<Response> | Response,
   ): handleUnaryCall<Request, Response> {
     return async (call, callback) => {
       try {
-        callback(null, await handle(call.request, call, this.check(call)));
+        callback(null, await handle(call.request, call, this.admit(call)));
       } catch (error) {
         if (!call.cancelled) callback(statusOf(error, this.log));
       }

@@ -22,9 +22,9 @@ export function addEnvoyService(
   auth: AuthInterceptor,
 ): void {
   const handlers: RateLimitServiceServer = {
-    shouldRateLimit: auth.unary((request, call) => {
+    shouldRateLimit: auth.unary((request, call, caller) => {
       maxAge.notice(call, false);
-      return envoy.answer(request, call);
+      return envoy.answer(request, caller, call);
     }),
   };
   const shouldRateLimit = { ...RateLimitServiceService.shouldRateLimit, responseSerialize: serializeResponse };

@@ -45,19 +45,19 @@ function limiterService(
   auth: AuthInterceptor,
 ): LimiterServiceServer {
   return {
-    acquire: auth.unary((_, call) => {
+    acquire: auth.unary((_, call, caller) => {
       maxAge.notice(call);
       shedder.admit();
-      return acquire(engine, call);
+      return acquire(engine, call, caller);
     }),
-    report: auth.unary(async (request, call) => {
+    report: auth.unary(async (request, call, caller) => {
       maxAge.notice(call);
       checkBreakerNames(request, engine.view.rules);
-      return engine.report(request);
+      return engine.report(request, caller);
     }),
     sync: (call) => {
       try {
-        acceptSync(streams, call, { name: auth.check(call), role: 'client', address: call.getPeer() });
+        acceptSync(streams, call, auth.admit(call));
       } catch (error) {
         call.emit('error', statusOf(error, auth.log));
       }
@@ -70,16 +70,14 @@ function peerService(engine: Engine, local: LocalAdmin, auth: AuthInterceptor): 
     describe: auth.unary(() => ({ node: local.describe() })),
     listLeases: auth.unary((request) => local.listLeases(request)),
     forget: auth.unary((request) => local.forget(request)),
-    forward: auth.unary((request, call, name) =>
-      answerForward(engine, request, { name, role: 'admin', address: call.getPeer() }),
-    ),
+    forward: auth.unary((request, _, caller) => answerForward(engine, request, caller)),
   };
 }
 
 function adminService(methods: AdminMethods, auth: AuthInterceptor): UntypedServiceImplementation {
   const serve = ({ handle }: AdminMethod<never, unknown>): UntypedHandleCall =>
-    auth.unary<unknown, unknown>((request, call, name) =>
-      handle(request as never, { name, address: call.getPeer(), user: call.metadata.get(USER_HEADER)[0]?.toString() }),
+    auth.unary<unknown, unknown>((request, call, caller) =>
+      handle(request as never, { ...caller, user: call.metadata.get(USER_HEADER)[0]?.toString() }),
     );
   return Object.fromEntries(Object.entries(methods).map(([name, method]) => [name, serve(method)]));
 }

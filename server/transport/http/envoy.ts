@@ -15,7 +15,7 @@ export function envoyRoutes(envoy: EnvoyService, log: Logger): Routes {
     app.all('/json', clients, noWebPages, bodyLimit({ maxSize: MAX_BODY_BYTES }), async (c) => {
       const text = await c.req.text();
       try {
-        const response = await envoy.answer(requestFromJson(text));
+        const response = await envoy.answer(requestFromJson(text), c.get('caller'));
         const status = response.overallCode === Code.OK ? 200 : 429;
         return c.body(responseToJson(response), status, { 'content-type': 'application/json' });
       } catch (error) {

@@ -3,8 +3,8 @@ import { Hono } from 'hono';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { Logger } from 'pino';
 import type { GateRequest } from '../../../client/gateway/types.js';
-import type { Weir } from '../../../client/weir.js';
 import { invalid } from '../../../core/input.js';
+import type { Engine } from '../../engine/engine.js';
 import { FORWARD_AUTH, optionsOf } from './forward-auth-options.js';
 import { type Env, jsonError } from './json.js';
 import type { Routes } from './server.js';
@@ -36,7 +36,7 @@ function requestOf(headers: IncomingHttpHeaders, onEnd: GateRequest['onEnd']): G
 }
 
 /** Applies the policies for a proxy that asks before it forwards. */
-export function forwardAuth(weir: Weir, log: Logger): Routes {
+export function forwardAuth(engine: Engine, log: Logger): Routes {
   const app = new Hono<Env>().onError((error, c) => jsonError(c, error, log));
   let warned = false;
   // A proxy never says when a request ends, so a permit goes back at once.
@@ -48,7 +48,8 @@ export function forwardAuth(weir: Weir, log: Logger): Routes {
   app.all(`${FORWARD_AUTH}/*`, async (c) => {
     const { incoming } = c.env;
     const { as403, ...options } = optionsOf(incoming, c.req.path);
-    const { allowed, status, message, headers } = await weir.gate(requestOf(incoming.headers, onEnd), options);
+    const request = requestOf(incoming.headers, onEnd);
+    const { allowed, status, message, headers } = await engine.applyPolicies(request, options, c.get('caller'));
     if (allowed) return c.body(null, 204, headers);
     if (!as403) return c.text(`${message}\n`, status as ContentfulStatusCode, headers);
     // nginx takes any other status for a failure, and reads no body. A header's characters are bytes.

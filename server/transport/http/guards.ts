@@ -1,14 +1,24 @@
 // Who may reach an HTTP route.
+
 import { isIP } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import type { HttpBindings } from '@hono/node-server';
 import type { Context, MiddlewareHandler } from 'hono';
 import type { WeirError } from '../../../core/error.js';
-import type { Access, Caller, Role } from '../../access/access.js';
+import type { Access, Proof, Role } from '../../access/access.js';
+import type { Caller } from '../../access/caller.js';
 import { FORWARD_AUTH } from './forward-auth-options.js';
 
-export function callerOf({ env, req }: Context<{ Bindings: HttpBindings }>): Caller {
+declare module 'hono' {
+  interface ContextVariableMap {
+    /** Set by `only`. */
+    caller: Caller;
+  }
+}
+
+export function callerOf({ env, req }: Context<{ Bindings: HttpBindings }>): Proof {
   return {
+    address: env.incoming.socket.remoteAddress ?? '',
     // A proxy leaves Authorization to its own caller.
     authorization: req.header('weir-authorization') ?? req.header('authorization'),
     certified: (env.incoming.socket as TLSSocket).authorized === true,
@@ -19,7 +29,7 @@ export function callerOf({ env, req }: Context<{ Bindings: HttpBindings }>): Cal
 export function only(role: Role, access: Access): MiddlewareHandler<{ Bindings: HttpBindings }> {
   return async (c, next) => {
     try {
-      access.check(role, callerOf(c));
+      c.set('caller', access.admit(role, callerOf(c)));
     } catch (error) {
       const { code, message } = error as WeirError;
       return c.text(`${message}\n`, code === 'unauthenticated' ? 401 : 403, { 'www-authenticate': 'Bearer' });
@@ -44,7 +54,7 @@ export function ownNameOnly(applies: () => boolean): MiddlewareHandler {
   };
 }
 
-/** A browser sends Origin with every POST, under any host name, and a page needs no leave to post a form. */
+/** A browser sends Origin with every POST, under any host name, and a page needs no CORS grant to post a form. */
 export const noWebPages: MiddlewareHandler = async (c, next) =>
   c.req.header('origin') === undefined
     ? next()

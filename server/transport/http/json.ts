@@ -89,17 +89,22 @@ export function jsonRoutes(engine: Engine, shedder: Shedder, log: Logger): Route
   const app = new Hono<Env>().onError((error, c) => jsonError(c, error, log));
   app.on('POST', ['/acquire', '/report'], noWebPages);
   const serve = jsonService(app, 'weir.v1.LimiterService');
-  serve('acquire', LimiterServiceService.acquire, (request, { env: { outgoing } }) => {
+  serve('acquire', LimiterServiceService.acquire, (request, c) => {
+    const { outgoing } = c.env;
     shedder.admit();
-    return acquire(engine, {
-      request,
-      getDeadline: () => Number.POSITIVE_INFINITY,
-      on: (_, hangUp) => outgoing.once('close', () => outgoing.writableFinished || hangUp()),
-    });
+    return acquire(
+      engine,
+      {
+        request,
+        getDeadline: () => Number.POSITIVE_INFINITY,
+        on: (_, hangUp) => outgoing.once('close', () => outgoing.writableFinished || hangUp()),
+      },
+      c.get('caller'),
+    );
   });
-  serve('report', LimiterServiceService.report, (request) => {
+  serve('report', LimiterServiceService.report, (request, c) => {
     checkBreakerNames(request, engine.view.rules);
-    return engine.report(request);
+    return engine.report(request, c.get('caller'));
   });
   return (root, clients) => root.use('/v1/acquire', clients).use('/v1/report', clients).route('/v1', app);
 }
