@@ -2,19 +2,12 @@ import { isForced, type State } from '../../core/breakers/state.js';
 import { quote } from '../../core/error.js';
 import { checkKey, invalid } from '../../core/input.js';
 import type { Rules } from '../../core/rules/rules.js';
-import type { ListBreakersResponse, SetBreakerRequest, SetBreakerResponse } from '../../proto/gen/weir/v1/admin.js';
+import type { SetBreakerRequest, SetBreakerResponse } from '../../proto/gen/weir/v1/admin.js';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
 import type { BreakerStates } from '../breakers/states.js';
 import type { Auditor } from '../support/audit.js';
 
 const SETTABLE = ['forced-open', 'forced-closed', 'closed'] as const;
-
-export function listBreakers(rules: Rules, breakerStates: BreakerStates): ListBreakersResponse {
-  const unkeyed = [...rules.breakers.keys()].map((name) => ({ name, key: '' }));
-  const keyed = breakerStates.records.filter(({ name, key }) => key !== '' && rules.breakers.has(name));
-  const ids = [...unkeyed, ...keyed].sort((a, b) => a.name.localeCompare(b.name) || a.key.localeCompare(b.key));
-  return { breakers: ids.map((id) => breakerStates.describe(id)) };
-}
 
 export async function setBreaker(
   rules: Rules,

@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import type { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
+import { listBreakers } from '../breakers/list.js';
 import type { Coordination } from '../cluster/coordination.js';
 import type { Peers } from '../cluster/peers.js';
 import type { Engine } from '../engine/engine.js';
@@ -10,7 +11,7 @@ import type { Monitor } from '../stats/monitor.js';
 import type { RedisStore } from '../store/redis/redis.js';
 import { type AdminCaller, auditor } from '../support/audit.js';
 import { liftBan, listBans } from './bans.js';
-import { listBreakers, setBreaker } from './breakers.js';
+import { setBreaker } from './breakers.js';
 import { KeysAdmin } from './keys.js';
 import type { LocalAdmin } from './local.js';
 import { dismissNode } from './nodes.js';

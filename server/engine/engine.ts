@@ -73,13 +73,15 @@ export class Engine implements ProblemSource {
       apply: (steps) => direct.apply(steps),
       report: (report) => this.reports.handle(sign(report)),
     };
-    this.client = new Client(upstream, undefined, () => {
+    const disconnect = (): void => {
       this.leases.close();
       this.breakers.close();
       failover?.close();
-    });
+    };
+    this.client = new Client(upstream, undefined, disconnect, view.localClock);
     this.client.trustsChecks = true;
-    bans.on('change', (record) => this.client.bans.follow([bans.describe(record)], false));
+    bans.on('change', (record) => this.client.follow({ bans: [bans.describe(record)] }));
+    // Not as a push, whose text lacks the rules of an Envoy config.
     this.client.setRules(view.rules);
     view.on('rules', () => this.client.setRules(view.rules));
   }

@@ -1,7 +1,7 @@
+import type { Logger } from 'pino';
 import type { Coordination } from '../cluster/coordination.js';
 import type { Peers } from '../cluster/peers.js';
 import type { ClusterView } from '../cluster/view.js';
-import type { Settings } from '../options.js';
 import type { RedisStore } from '../store/redis/redis.js';
 import type { Problem, ProblemSource } from '../support/problem.js';
 import { LostNodes } from './lost-nodes.js';
@@ -11,6 +11,14 @@ import { RedisSettings } from './redis-settings.js';
 import { RedisSharing } from './redis-sharing.js';
 import { repeat } from './repeat.js';
 import { Roster, type RosterEntry } from './roster.js';
+
+interface HealthSettings {
+  readonly namespace: string;
+  readonly etcd: readonly string[];
+  readonly allowEviction: boolean;
+  readonly allowRedisMove: boolean;
+  readonly log: Logger;
+}
 
 export interface HealthParts {
   readonly view: ClusterView;
@@ -33,7 +41,7 @@ export class Health implements ProblemSource {
   private readonly stopping = new AbortController();
 
   constructor(
-    private readonly settings: Settings,
+    private readonly settings: HealthSettings,
     private readonly parts: HealthParts,
   ) {
     const { view, coordination, peers, redis, address } = parts;

@@ -2,7 +2,6 @@ import type { Logger } from 'pino';
 import { invalid } from '../../core/input.js';
 import { steadyNow } from '../../runtime/clock.js';
 import { within } from '../../runtime/deadline.js';
-import type { Settings } from '../options.js';
 import type { Connection } from '../store/redis/connection.js';
 import { type Info, parseInfo, primariesOf } from '../store/redis/info.js';
 import { COMMANDS_SCRIPT } from '../store/redis/scripts.gen.js';
@@ -31,7 +30,7 @@ export class RedisSettings implements ProblemSource {
 
   constructor(
     private readonly redis: Connection,
-    private readonly settings: Pick<Settings, 'namespace' | 'allowEviction'>,
+    private readonly settings: { readonly namespace: string; readonly allowEviction: boolean },
     private readonly log: Logger,
   ) {}
 

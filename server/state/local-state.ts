@@ -1,10 +1,17 @@
+import type { Logger } from 'pino';
 import type { Coordination } from '../cluster/coordination.js';
 import { InProcessCoordination } from '../cluster/in-process.js';
 import type { ClusterView } from '../cluster/view.js';
-import type { Settings } from '../options.js';
 import { MemoryStore } from '../store/memory.js';
 import type { Problem, ProblemSource } from '../support/problem.js';
 import { StateSaver } from './saver.js';
+
+interface StateSettings {
+  readonly state: string | undefined;
+  readonly maxKeys: number;
+  readonly redis: string | undefined;
+  readonly log: Logger;
+}
 
 /** What a node keeps itself: its counters and, with no etcd, its records. With `--state`, both outlast it. */
 export class LocalState implements ProblemSource {
@@ -13,7 +20,7 @@ export class LocalState implements ProblemSource {
   readonly coordination: Coordination;
   private readonly saver: StateSaver | undefined;
 
-  constructor({ state, maxKeys, redis, log }: Pick<Settings, 'state' | 'maxKeys' | 'redis' | 'log'>) {
+  constructor({ state, maxKeys, redis, log }: StateSettings) {
     this.memory = new MemoryStore(maxKeys, undefined, log);
     this.saver = state ? new StateSaver(state, this.memory.table, redis === undefined, log) : undefined;
     this.coordination = this.saver?.records ?? new InProcessCoordination();

@@ -1,7 +1,7 @@
 import { counterId } from '../../core/limits/step.js';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
 import type { BreakerStats, BreakerTransition, GetStatsResponse } from '../../proto/gen/weir/v1/stats.js';
-import { listBreakers } from '../admin/breakers.js';
+import { listBreakers } from '../breakers/list.js';
 import type { BreakerRecord } from '../cluster/records.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { Engine } from '../engine/engine.js';

@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import type { Outcomes, Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { GetStatsRequest, GetStatsResponse } from '../../proto/gen/weir/v1/stats.js';
 import { steadyNow } from '../../runtime/clock.js';
-import { listBreakers } from '../admin/breakers.js';
+import { listBreakers } from '../breakers/list.js';
 import type { Engine } from '../engine/engine.js';
 import type { Observer, Work } from '../support/observer.js';
 import { breakerStats, Transitions } from './breakers.js';
