@@ -1,11 +1,10 @@
-import { connect } from '../../client/connect.js';
 import type { Check } from '../../client/limits/limiter.js';
 import type { Weir } from '../../client/weir.js';
-import { spawn } from './cluster.js';
-import { world } from './globals.js';
+import { connect, spawn } from './cluster.js';
 import type { Judge } from './judge.js';
 import { CALM_UNTIL, STORM_FROM } from './plot.js';
 import type { Process } from './world.js';
+import { world } from './world.js';
 
 const FAILURE = new Error('the dependency failed');
 

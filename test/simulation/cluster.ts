@@ -1,5 +1,8 @@
 import { pino } from 'pino';
+import { openClient } from '../../client/connect.js';
+import type { Weir } from '../../client/weir.js';
 import type { RulesDocument } from '../../core/rules/rules.js';
+import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 import type { ForwardRequest, ForwardResponse } from '../../proto/gen/weir/v1/peer.js';
 import { pause } from '../../runtime/cancel.js';
 import type { ClusterView } from '../../server/cluster/view.js';
@@ -10,14 +13,12 @@ import { Shedder } from '../../server/overload/shedder.js';
 import { Membership } from '../../server/rules/membership.js';
 import { MemoryStore } from '../../server/store/memory.js';
 import { Streams } from '../../server/sync/streams.js';
-import { grpcPeerTransport } from '../../server/transport/grpc/peers.js';
-import { acceptSync } from '../../server/transport/grpc/sync.js';
-import { Credentials } from '../../wire/credentials.js';
+import type { SyncEnd, SyncListener } from '../../wire/transport.js';
+import { clockOf } from './clock.js';
 import { Etcd, EtcdLink } from './etcd.js';
-import { world } from './globals.js';
-import { type Listener, listeners, type SyncCall } from './network.js';
+import { peerTransportOf, type Server, servers, transportOf } from './network.js';
 import { Redis, STORE_TIMEOUT_MS } from './redis.js';
-import { Process } from './world.js';
+import { Process, world } from './world.js';
 
 const log = pino({ level: 'silent' });
 log.error = (fields: unknown) => world.fail(`a node logged an error: ${JSON.stringify(fields)}`);
@@ -27,29 +28,39 @@ export function spawn(name: string, offsetMs: number): Process {
   return new Process(name, world.between(-offsetMs, offsetMs), world.between(0.999, 1.001));
 }
 
+/** The shipped client, in the current process. */
+export async function connect(addresses: readonly string[]): Promise<Weir> {
+  const { current } = world;
+  const { client, ready } = openClient(addresses, {}, { clock: clockOf(current), transport: transportOf(current) });
+  await ready;
+  return client;
+}
+
 /** The shipped engine and streams, on a simulated network. */
-export class Node implements Listener {
+export class Node implements Server {
   readonly process = world.current;
   readonly view: ClusterView;
   readonly engine: Engine;
   readonly coordination: EtcdLink;
   membership!: Membership;
   received = 0;
+  private readonly clock = clockOf(this.process);
   private readonly streams: Streams;
 
   constructor({ etcd, redis, rules }: Cluster) {
     this.coordination = new EtcdLink(etcd);
     this.engine = assembleEngine({
       coordination: this.coordination,
-      memory: new MemoryStore(10_000),
+      memory: new MemoryStore(10_000, undefined, undefined, this.clock),
       redis: redis.connect(),
       rules,
       peerTimeoutMs: STORE_TIMEOUT_MS,
-      peerTransport: grpcPeerTransport(() => new Credentials({})),
+      peerTransport: peerTransportOf(this.process),
+      clock: this.clock,
       log,
     }).engine;
     this.view = this.engine.view;
-    this.streams = new Streams(this.view, this.engine, new Shedder(STORE_TIMEOUT_MS / 2), log);
+    this.streams = new Streams(this.view, this.engine, new Shedder(STORE_TIMEOUT_MS / 2, this.clock), log);
   }
 
   /** As on SIGTERM. */
@@ -57,16 +68,16 @@ export class Node implements Listener {
     this.streams.drain();
     await this.membership.stop();
     await this.engine.beforeLeaving();
-    for (let left = 250; left > 0 && this.streams.size > 0; left--) await pause(20, undefined);
+    for (let left = 250; left > 0 && this.streams.size > 0; left--) await pause(20, undefined, this.clock);
     await this.engine.afterLastDecision();
   }
 
-  accept(call: SyncCall): void {
-    acceptSync(this.streams, call, { name: 'client', role: 'client', address: call.getPeer() });
+  accept(end: SyncEnd<SyncResponse>, from: Process): SyncListener<SyncRequest> {
+    return this.streams.accept(end, { name: from.name, role: 'client', address: from.name });
   }
 
-  forward(request: ForwardRequest): Promise<ForwardResponse> {
-    return answerForward(this.engine, request, { name: 'node', role: 'admin', address: 'simulated' });
+  forward(request: ForwardRequest, from: Process): Promise<ForwardResponse> {
+    return answerForward(this.engine, request, { name: from.name, role: 'admin', address: from.name });
   }
 }
 
@@ -82,7 +93,7 @@ export class Cluster {
     public rules: RulesDocument,
     private readonly onNode: (node: Node) => void = () => {},
   ) {
-    listeners.clear();
+    servers.clear();
     this.addresses = Array.from({ length: size }, (_, i) => `node${i}:50051`);
     for (let i = 0; i < size; i++) this.start(i);
   }
@@ -95,7 +106,7 @@ export class Cluster {
       this.onNode(node);
       await node.coordination.start();
       await node.engine.start();
-      listeners.set(address, node);
+      servers.set(address, node);
       node.membership = new Membership(node.view, node.coordination, address, log);
       node.membership.offer(this.rules);
     });

@@ -1,9 +1,9 @@
 import { within } from '../../runtime/deadline.js';
 import { Coordination, type Write } from '../../server/cluster/coordination.js';
 import { InProcessCoordination } from '../../server/cluster/in-process.js';
-import { world } from './globals.js';
+import { clockOf } from './clock.js';
 import { Pipe } from './network.js';
-import { Process } from './world.js';
+import { Process, world } from './world.js';
 
 const LEASE_MS = 3000;
 const BEAT_MS = 500;
@@ -22,7 +22,7 @@ export class Etcd {
     this.state.on('change', (key) => {
       for (const watcher of this.watchers) watcher.tell(key);
     });
-    world.at(0, this.process, () => setInterval(() => this.expire(), BEAT_MS));
+    clockOf(this.process).every(BEAT_MS, () => this.expire());
   }
 
   private expire(): void {
@@ -40,6 +40,7 @@ export class Etcd {
 /** A node's connection to etcd. After a fault it lists everything again, as the real one does. */
 export class EtcdLink extends Coordination {
   private readonly process = world.current;
+  private readonly clock = clockOf(this.process);
   private readonly out: Pipe;
   private readonly back: Pipe;
   private leaseEndsAt = 0;
@@ -51,11 +52,11 @@ export class EtcdLink extends Coordination {
   }
 
   get connected(): boolean {
-    return performance.now() < this.leaseEndsAt;
+    return this.clock.now() < this.leaseEndsAt;
   }
 
   start(): Promise<void> {
-    setInterval(() => this.beat(), BEAT_MS);
+    this.clock.every(BEAT_MS, () => this.beat());
     return this.beat();
   }
 
@@ -79,7 +80,7 @@ export class EtcdLink extends Coordination {
 
   private async beat(): Promise<void> {
     const { etcd } = this;
-    const sentAt = performance.now();
+    const sentAt = this.clock.now();
     const renewed = this.call(async () => {
       etcd.leases.set(this, world.now + LEASE_MS);
       if (!etcd.watchers.has(this)) {
@@ -104,6 +105,6 @@ export class EtcdLink extends Coordination {
         this.back.send(() => (result === undefined ? reject(new Error('etcd refused')) : resolve(result)));
       });
     });
-    return within(CALL_MS, 'etcd', answer);
+    return within(CALL_MS, 'etcd', answer, this.clock);
   }
 }

@@ -1,9 +1,9 @@
 import type { Caller } from './caller.js';
 import type { Cluster } from './cluster.js';
-import { world } from './globals.js';
 import { kill } from './network.js';
 import { STORM_FROM, STORM_UNTIL } from './plot.js';
 import type { Process } from './world.js';
+import { world } from './world.js';
 
 type Condition = 'lossy' | 'slow' | 'repeating' | 'cutOff' | 'cutFromEtcd' | 'cutFromPeers';
 

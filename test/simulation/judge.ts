@@ -4,8 +4,8 @@ import type { Decision } from '../../core/limits/decision.js';
 import { counterId } from '../../core/limits/step.js';
 import type { Caller } from './caller.js';
 import type { Cluster, Node } from './cluster.js';
-import { world } from './globals.js';
 import { CALM_FROM, CALM_UNTIL, HOT, LOGIN, OPEN_MS, PROBES, RULES, STORM_UNTIL } from './plot.js';
+import { world } from './world.js';
 
 const BACKED = ['hot:', 'easy:', 'login:', 'once:'];
 const CALM_S = (CALM_UNTIL - CALM_FROM) / 1000;

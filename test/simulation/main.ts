@@ -1,11 +1,13 @@
-// First, since the shipped code reads the clock's origin as it loads.
-import './globals.js';
-
 import { parseArgs } from 'node:util';
-import { PLANTS } from './plants.js';
+import { plant } from './plants.js';
 import { runSeed } from './seed.js';
 import { measureFleet } from './sizing.js';
 import { runUsageSeed } from './usage/seed.js';
+import { world } from './world.js';
+
+// A client warns of each outage that it starts in.
+process.removeAllListeners('warning');
+process.on('unhandledRejection', (error) => world.fail(`unhandled rejection: ${error}`));
 
 const { values } = parseArgs({
   options: {
@@ -23,7 +25,7 @@ if (!Number.isInteger(from) || !Number.isInteger(seeds) || seeds < 1)
 if (values.sizing) {
   console.log('1,000 clients and 30 nodes, each second:', await measureFleet());
 } else {
-  if (values.plant) PLANTS[values.plant]!();
+  const checkUsed = values.plant === undefined ? undefined : plant(values.plant);
   let failed = 0;
   for (let seed = from; seed < from + seeds && !(values.plant && failed); seed++) {
     const storm = await runSeed(seed);
@@ -34,6 +36,7 @@ if (values.sizing) {
     const replay = `replay: make simulate FROM=${seed} SEEDS=1${values.plant ? ` PLANT=${values.plant}` : ''}`;
     console.log([`seed ${seed} failed: ${failure}`, ...story, replay].join('\n  '));
   }
+  checkUsed?.();
   console.log(values.plant ? `planted fault ${failed ? 'caught' : 'missed'}` : `${seeds} seeds, ${failed} failed`);
   process.exitCode = failed > 0 ? 1 : 0;
 }

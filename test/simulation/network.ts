@@ -1,23 +1,21 @@
-// Stands in for gRPC's transport, so that the shipped Link, Stream, Session and Peer run on it unchanged.
-import { EventEmitter } from 'node:events';
-import { Client, connectivityState, type ServerDuplexStream } from '@grpc/grpc-js';
+// The network between processes, and the transports on it that clients and nodes are given.
+import { WeirError } from '../../core/error.js';
 import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
-import { type ForwardRequest, type ForwardResponse, PeerServiceClient } from '../../proto/gen/weir/v1/peer.js';
-import { CHANNEL_OPTIONS } from '../../wire/channel.js';
-import { world } from './globals.js';
-import type { Process } from './world.js';
+import type { ForwardRequest, ForwardResponse } from '../../proto/gen/weir/v1/peer.js';
+import type { PeerTransport } from '../../server/cluster/peer-transport.js';
+import type { SyncEnd, SyncListener, Transport } from '../../wire/transport.js';
+import { type Process, world } from './world.js';
 
-export type SyncCall = ServerDuplexStream<SyncRequest, SyncResponse>;
-
-export interface Listener {
+/** What listens at an address. */
+export interface Server {
   readonly process: Process;
   /** Messages that it has received, from clients and from other nodes. */
   received: number;
-  accept(call: SyncCall): void;
-  forward(request: ForwardRequest): Promise<ForwardResponse>;
+  accept(end: SyncEnd<SyncResponse>, from: Process): SyncListener<SyncRequest>;
+  forward(request: ForwardRequest, from: Process): Promise<ForwardResponse>;
 }
 
-export const listeners = new Map<string, Listener>();
+export const servers = new Map<string, Server>();
 
 function delay(from: Process, to: Process): number {
   return world.between(0.1, 1) + (from.slow + to.slow > 0 ? world.random() ** 3 * 1500 : 0);
@@ -43,58 +41,62 @@ export class Pipe {
   }
 }
 
+type Message = SyncRequest | SyncResponse;
+
 /** One end of a `Sync` stream. */
-class End extends EventEmitter {
-  writable = true;
-  writableLength = 0;
+class End implements SyncEnd<Message> {
+  readonly unsent = 0;
+  open = true;
   other!: End;
+  /** A node's end has none until it is accepted. */
+  listener: SyncListener<Message> | undefined;
   private readonly pipe: Pipe;
 
+  /** Only a node's end has `server`. */
   constructor(
-    readonly process: Process,
+    private readonly process: Process,
     to: Process,
-    private readonly listener?: Listener,
+    private readonly server?: Server,
   ) {
-    super();
     this.pipe = new Pipe(process, to);
   }
 
-  write(message: SyncRequest | SyncResponse, written?: () => void): void {
+  write(message: Message, taken?: () => void): void {
+    if (!this.open) return;
     const { other } = this;
     // Only a report may come twice: nothing ever sends a batch again.
-    const repeatable = other.listener !== undefined && message.report !== undefined;
+    const repeatable = other.server !== undefined && message.report !== undefined;
     const deliver = () => {
-      if (other.listener) other.listener.received++;
-      if (other.writable) other.emit('data', message);
+      if (other.server) other.server.received++;
+      if (other.open) other.listener?.message(message);
     };
     // A push cannot go missing from a stream that lives on.
     if (!this.pipe.send(deliver, repeatable) && message.id === 0) {
       this.reset(world.between(1, 500));
-      this.other.reset(world.between(1, 500));
-      this.writable = false;
+      other.reset(world.between(1, 500));
+      this.open = false;
     }
-    if (written) queueMicrotask(written);
+    if (taken) queueMicrotask(taken);
   }
 
-  reset(afterMs: number): void {
-    world.at(world.now + afterMs, this.process, () => {
-      this.writable = false;
-      if (this.listener) this.emit('close');
-      else this.emit('error', new Error('connection reset'));
-    });
-  }
-
-  cancel(): void {
-    this.writable = false;
+  close(): void {
+    this.open = false;
+    this.hearOfEnd(0);
     this.other.reset(1);
   }
 
-  getPeer(): string {
-    return this.other.process.name;
+  reset(afterMs: number): void {
+    this.hearOfEnd(afterMs, new WeirError('unavailable', 'connection reset'));
   }
 
-  pause(): void {}
-  resume(): void {}
+  private hearOfEnd(afterMs: number, error?: Error): void {
+    world.at(world.now + afterMs, this.process, () => {
+      const { listener } = this;
+      this.open = false;
+      this.listener = undefined;
+      listener?.closed(error);
+    });
+  }
 }
 
 const accepted = new WeakMap<Process, End[]>();
@@ -105,54 +107,53 @@ export function kill(process: Process): void {
   for (const end of accepted.get(process) ?? []) end.other.reset(1);
 }
 
-const addressOf = (client: Client) => client.getChannel().getTarget();
-
-CHANNEL_OPTIONS.channelFactoryOverride = (address: string) => ({
-  getTarget: () => address,
-  getConnectivityState: () =>
-    listeners.get(address)?.process.alive ? connectivityState.READY : connectivityState.TRANSIENT_FAILURE,
-  close: () => {},
-});
-
-Object.assign(Client.prototype, {
-  makeBidiStreamRequest(this: Client) {
-    const listener = listeners.get(addressOf(this));
-    const here = world.current;
-    const there = listener?.process ?? world.outside;
-    const [near, far] = [new End(here, there), new End(there, here, listener)];
-    near.other = listener ? far : near;
-    far.other = near;
-    if (!listener?.process.alive) near.reset(1);
-    else {
+export function transportOf(here: Process): Transport {
+  return {
+    open(address, listener) {
+      const server = servers.get(address);
+      const there = server?.process ?? world.outside;
+      const [near, far] = [new End(here, there), new End(there, here, server)];
+      [near.other, far.other, near.listener] = [far, near, listener];
+      if (!server?.process.alive) {
+        near.reset(1);
+        return near;
+      }
       if (!accepted.has(there)) accepted.set(there, []);
       accepted.get(there)!.push(far);
       new Pipe(here, there).send(() => {
         try {
-          if (far.writable) listener.accept(far as unknown as SyncCall);
-        } catch {
+          if (far.open) far.listener = server.accept(far, here);
+        } catch (error) {
+          if (!(error instanceof WeirError)) throw error;
           near.reset(1);
         }
       });
-    }
-    return near;
-  },
-});
+      return near;
+    },
+  };
+}
 
-type Answer = (error: unknown, response?: ForwardResponse) => void;
-
-Object.assign(PeerServiceClient.prototype, {
-  makeUnaryRequest(this: Client, ...args: unknown[]) {
-    const [request, answer] = [args[3] as ForwardRequest, args[6] as Answer];
-    const listener = listeners.get(addressOf(this))!;
-    const [here, there] = [world.current, listener.process];
-    if (here.cutFromPeers + there.cutFromPeers > 0) return;
-    const serve = () => {
-      listener.received++;
-      listener.forward(request).then(
-        (response) => new Pipe(there, here).send(() => answer(null, response)),
-        (error) => new Pipe(there, here).send(() => answer(new Error(error.message))),
-      );
-    };
-    new Pipe(here, there).send(serve, request.batch === undefined);
-  },
-});
+export function peerTransportOf(here: Process): PeerTransport {
+  const forward = (server: Server, request: ForwardRequest) =>
+    new Promise<ForwardResponse>((resolve, reject) => {
+      const there = server.process;
+      if (here.cutFromPeers + there.cutFromPeers > 0) return;
+      const serve = () => {
+        server.received++;
+        server.forward(request, here).then(
+          (response) => new Pipe(there, here).send(() => resolve(response)),
+          (error) => new Pipe(there, here).send(() => reject(new Error(error.message))),
+        );
+      };
+      new Pipe(here, there).send(serve, request.batch === undefined);
+    });
+  return {
+    connect: (address) => ({
+      get failing() {
+        return !servers.get(address)?.process.alive;
+      },
+      forward: (request) => forward(servers.get(address)!, request),
+      close: () => {},
+    }),
+  };
+}

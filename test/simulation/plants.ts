@@ -18,19 +18,26 @@ import { Redis } from './redis.js';
 // biome-ignore lint/suspicious/noExplicitAny: a plant reaches into any method, private ones too
 type Method = (...args: any[]) => any;
 
+/** The overridden methods that nothing has called yet. */
+const unused = new Set<string>();
+
 function override(
-  type: { prototype: object },
+  type: { name: string; prototype: object },
   name: string,
   plant: (original: Method, ...args: Parameters<Method>) => unknown,
 ): void {
   const methods = type.prototype as Record<string, Method>;
-  const original = methods[name]!;
+  const original = methods[name];
+  const label = `${type.name}.${name}`;
+  if (typeof original !== 'function') throw new Error(`a plant overrides ${label}, which does not exist`);
+  unused.add(label);
   methods[name] = function (...args) {
+    unused.delete(label);
     return plant.call(this, original.bind(this), ...args);
   };
 }
 
-export const PLANTS: Record<string, () => void> = {
+const PLANTS: Record<string, () => void> = {
   'extra-token': () =>
     override(LeasePlan, 'collect', (collect, id, now) => {
       const grant = collect(id, now);
@@ -63,3 +70,12 @@ export const PLANTS: Record<string, () => void> = {
   'old-file-returns': () => override(Rollout, 'replaces', (_, file, record) => file !== record.file),
   'old-expiry': () => override(ExpiryKeeper, 'tick', () => {}),
 };
+
+/** Plants a fault. Call the result after the run: it throws if a method that was overridden never ran. */
+export function plant(name: string): () => void {
+  if (!Object.hasOwn(PLANTS, name)) throw new Error(`--plant is one of ${Object.keys(PLANTS).join(', ')}`);
+  PLANTS[name]!();
+  return () => {
+    if (unused.size > 0) throw new Error(`the plant ${name} overrides ${[...unused].join(' and ')}, which never ran`);
+  };
+}

@@ -3,9 +3,9 @@ import type { Counter } from '../../core/limits/counter.js';
 import { BACKDATE, counterId, forEachCharge, type Step, type Verdict } from '../../core/limits/step.js';
 import { within } from '../../runtime/deadline.js';
 import { NotRun, type Partition, type Probe, type SharedStore, type Stamp } from '../../server/store/partition.js';
-import { EPOCH, world } from './globals.js';
+import { clockOf, EPOCH } from './clock.js';
 import { Pipe } from './network.js';
-import { Process } from './world.js';
+import { Process, world } from './world.js';
 
 export const STORE_TIMEOUT_MS = 100;
 const PATIENCE_MS = 1000;
@@ -45,6 +45,7 @@ export class Redis implements CounterTable {
   /** A connection from the current process. */
   connect(): SharedStore {
     const node = this.connections++;
+    const clock = clockOf(world.current);
     const [out, back] = [new Pipe(world.current, this.process), new Pipe(this.process, world.current)];
     const call = <T>(timeoutMs: number, serve: () => T): Promise<T> => {
       const answer = new Promise<T>((resolve, reject) => {
@@ -57,7 +58,7 @@ export class Redis implements CounterTable {
           }
         });
       });
-      return within(timeoutMs, 'Redis', answer);
+      return within(timeoutMs, 'Redis', answer, clock);
     };
     const partition: Partition = {
       // Short, since no connection is ever made anew here to tell that Redis is back.

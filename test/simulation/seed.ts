@@ -1,10 +1,9 @@
 import { Caller } from './caller.js';
 import { Cluster } from './cluster.js';
 import { storm } from './faults.js';
-import { enter } from './globals.js';
 import { Judge } from './judge.js';
 import { END, HOT, RULES } from './plot.js';
-import { World } from './world.js';
+import { enter, World } from './world.js';
 
 export interface Result {
   readonly failure: string | undefined;

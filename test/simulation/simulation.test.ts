@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { expect, test } from 'vitest';
 
-// The simulation replaces its process's clock and timers, so it runs in one of its own.
+// A planted fault changes the shipped classes, so each run has a process of its own.
 function simulate(...flags: string[]) {
   return new Promise<{ ok: boolean; output: string }>((resolve) => {
     execFile(process.execPath, ['dist/test/simulation/main.js', ...flags], (error, stdout, stderr) =>
@@ -43,5 +43,6 @@ test.concurrent.for([
   const { ok, output } = await simulate('--plant', plant, '--seeds', '100');
   expect(ok).toBe(false);
   expect(output).toContain(`failed: promise ${promise}`);
+  expect(output).toContain('planted fault caught');
   expect(output).toMatch(new RegExp(`replay: make simulate FROM=\\d+ SEEDS=1 PLANT=${plant}`));
 });

@@ -1,8 +1,6 @@
-import { connect } from '../../client/connect.js';
 import { repeat } from './caller.js';
-import { Cluster, spawn } from './cluster.js';
-import { enter } from './globals.js';
-import { World } from './world.js';
+import { Cluster, connect, spawn } from './cluster.js';
+import { enter, World } from './world.js';
 
 const [CLIENTS, NODES, TENANTS] = [1000, 30, 100];
 const [FROM, UNTIL] = [4000, 6000];

@@ -1,6 +1,5 @@
 import { createHash } from 'node:crypto';
 
-const nextTurn = setImmediate;
 const TURNS_AT_ONCE = 256;
 
 /** A simulated process: it has a clock of its own, and can be paused or killed. */
@@ -88,8 +87,8 @@ export class World {
       };
       const turns = () => {
         if (over) return resolve();
-        for (let i = 0; i < TURNS_AT_ONCE; i++) nextTurn(turn);
-        nextTurn(turns);
+        for (let i = 0; i < TURNS_AT_ONCE; i++) setImmediate(turn);
+        setImmediate(turns);
       };
       turns();
     });
@@ -137,6 +136,14 @@ export class World {
     if (heap.length > 0) heap[i] = last;
     return first;
   }
+}
+
+/** The world of the seed that is running. */
+export let world = new World(0);
+
+export function enter(next: World): World {
+  world = next;
+  return next;
 }
 
 function before(a: Event, b: Event): boolean {

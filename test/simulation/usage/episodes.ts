@@ -1,9 +1,9 @@
 // What befalls a cluster that holds monthly quotas. One episode runs at a time, and an audit follows each.
 import type { Weir } from '../../../client/weir.js';
 import type { Cluster } from '../cluster.js';
-import { world } from '../globals.js';
 import { kill } from '../network.js';
 import type { Process } from '../world.js';
+import { world } from '../world.js';
 import type { Ledger } from './ledger.js';
 
 export interface Scene {

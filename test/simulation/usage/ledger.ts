@@ -2,8 +2,8 @@ import type { Decision } from '../../../core/limits/decision.js';
 import { counterId } from '../../../core/limits/step.js';
 import type { RulesDocument } from '../../../core/rules/rules.js';
 import type { Node } from '../cluster.js';
-import { world } from '../globals.js';
 import type { Redis } from '../redis.js';
+import { world } from '../world.js';
 
 const MONTHLY = { limit: 1_000_000, per: '30d' };
 /** Nobody reaches these limits, so every call is admitted and must be counted. */

@@ -1,10 +1,8 @@
-import { connect } from '../../../client/connect.js';
 import type { Weir } from '../../../client/weir.js';
 import { repeat } from '../caller.js';
-import { Cluster, spawn } from '../cluster.js';
-import { enter } from '../globals.js';
+import { Cluster, connect, spawn } from '../cluster.js';
 import type { Result } from '../seed.js';
-import { World } from '../world.js';
+import { enter, World } from '../world.js';
 import { EPISODES, wait } from './episodes.js';
 import { Ledger, QUOTAS, SCARCE } from './ledger.js';
 
