@@ -1,0 +1,8 @@
+// To record again: npx vitest run test/conformance/record --update
+import { expect, test } from 'vitest';
+import { record } from './player.js';
+import { format, NAMES, pathOf, read } from './transcript.js';
+
+test.for(NAMES)('%s is what a real client and a real node say to each other', async (name) => {
+  await expect(format(await record(read(name)))).toMatchFileSnapshot(pathOf(name));
+});

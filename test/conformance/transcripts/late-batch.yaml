@@ -1,0 +1,37 @@
+about: A batch that reaches the node after its deadline is not charged. The client has decided alone, and writes that back.
+rules: { limits: { login: { limit: 2, per: 1m } } }
+steps:
+  - call: { connect: { addresses: [ a ] } }
+  - open: a
+  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 1 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - told: { connected: true }
+  - hold: client
+  - call: { acquire: { rule: login, key: alice } }
+  - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225 }
+  - wait: 225
+  - open: a
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, degraded: true, cost: 1 }
+  - wait: 25
+  - node: { fleet: { size: 1 }, time: 50250 }
+  - wait: 50
+  - client: { id: 2, report: { client: client1, sequence: 1, writeBack: { id: client2, admitted: [ { rule: login, key: alice, tokens: [ 1 ], ageMs: [ 75 ] } ] } } }
+  - client: { id: 3, report: { client: client1, sequence: 2, usage: [ { rule: login, allowed: 1, degraded: 1, allowedKeys: [ alice ] } ] } }
+  - release: client
+  - node: { id: 1, fault: { code: late, message: the batch could not be answered before its deadline }, time: 50300 }
+  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 2, index: 1 }, complete: true, rulesRevision: 4, crowded: true, time: 50300 }
+    stream: 2
+  - node: { id: 2, report: {}, time: 50300 }
+  - node: { id: 3, report: {}, time: 50300 }
+  - client: close
+  - wait: 200
+  - node: { fleet: { size: 1 }, time: 50500 }
+    stream: 2
+  - wait: 1300
+
+  - note: The call counts once.
+  - call: { peek: { rule: login, key: alice } }
+  - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ], costs: [ 1 ], operations: [ OPERATION_PEEK ], joined: [ false ], bounds: [ Infinity ] }, notAfter: 52101.8 }
+    stream: 2
+  - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 1 ], resetMs: [ 58425 ], at: [ 1800000001800 ] }, time: 51800 }
+    stream: 2
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 58425, cost: 1 }
