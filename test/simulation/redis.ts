@@ -42,6 +42,15 @@ export class Redis implements CounterTable {
     if (stored) stored.expiresAt = Math.max(stored.expiresAt, until);
   }
 
+  snapshot(): Data {
+    // A counter's algorithm is code, which cannot be cloned and never changes.
+    const counters = [...this.data.counters].map(([id, { counter, expiresAt }]) => {
+      const { algorithm, ...usage } = counter;
+      return [id, { counter: { algorithm, ...structuredClone(usage) }, expiresAt }] as const;
+    });
+    return { counters: new Map(counters), receipts: new Map(this.data.receipts) };
+  }
+
   /** A connection from the current process. */
   connect(): SharedStore {
     const node = this.connections++;

@@ -82,7 +82,7 @@ export const EPISODES: Record<string, (scene: Scene) => Promise<unknown>> = {
     cluster.redis.data = { counters: new Map(), receipts: new Map() };
   },
   'Redis comes back from an old snapshot': async ({ cluster: { redis }, ledger }) => {
-    const snapshot = structuredClone(redis.data);
+    const snapshot = redis.snapshot();
     await wait(aWhile());
     ledger.restoring = true;
     await under(redis.process, 'cutOff', async () => {
