@@ -19,8 +19,7 @@
 //                          also counts as the page's rules.
 //   <!-- save: PATH -->    It is saved in the page's folder. A later block must name the file or its folder.
 //   <!-- run by: PATH -->  It cannot run here. This test, or .ci/run, runs it, and so must have each of its words but
-//                          those with /path/to. For `make TARGET`, the recipe's last line will do. With several
-//                          paths, one of them must have each command.
+//                          those with /path/to.
 //
 // `<!-- rules: PAGE -->`, anywhere, adds the rules of a page in the same folder.
 //
@@ -67,23 +66,15 @@ const KINDS = {
   },
 };
 
-function recipeOf(target) {
-  return execFileSync('make', ['--silent', '--dry-run', '--old-file=build', target], { encoding: 'utf8' });
-}
-
 function holds(file, command) {
   const source = readFileSync(file, 'utf8');
   const words = new Set([...source.match(/[\w./-]+/g), ...source.match(/\w+/g)]);
-  const has = (line) => line.split(/\s+/).every((word) => words.has(word) || word.includes('/path/to'));
-  const target = /^make (\S+)$/.exec(command)?.[1];
-  return has(command) || (target !== undefined && has(recipeOf(target).trim().split('\n').at(-1)));
+  return command.split(/\s+/).every((word) => words.has(word) || word.includes('/path/to'));
 }
 
 test('a mark is not believed of a file that lacks the command', () => {
   expect(holds('.ci/run', 'make test')).toBe(true);
-  expect(holds('.ci/run', 'make demo')).toBe(false);
-  expect(holds('test/end-to-end/demo.test.ts', 'make demo')).toBe(true);
-  expect(holds('test/end-to-end/demo.test.ts', 'make shop')).toBe(false);
+  expect(holds('.ci/run', 'make chart')).toBe(false);
 });
 
 const MARKS = {
@@ -93,13 +84,12 @@ const MARKS = {
     reader.save(path, text);
   },
   'run by'(_reader, { text, path }) {
-    const files = path.split(' ');
-    for (const file of files) expect(file).toMatch(/^(test\/.+|\.ci\/run)$/);
+    expect(path).toMatch(/^(test\/.+|\.ci\/run)$/);
     const commands = text
       .replace(/ +#.*/g, '')
       .trim()
       .split(/\n| && /);
-    const missing = commands.filter((command) => !files.some((file) => holds(file, command)));
+    const missing = commands.filter((command) => !holds(path, command));
     expect(missing, `commands that are not in ${path}`).toEqual([]);
   },
 };
@@ -165,7 +155,7 @@ test('the README lists every page', () => {
 
 // The recipe runs apart from make, so that its ports can be swapped and no build rewrites dist/ under other tests.
 test('the node of make run admits five logins', async () => {
-  const recipe = recipeOf('run');
+  const recipe = execFileSync('make', ['--silent', '--dry-run', '--old-file=build', 'run'], { encoding: 'utf8' });
   const reader = await Reader.open('', {});
   onTestFinished(() => reader.close());
   await reader.shell(`cd '${process.cwd()}'\n${recipe.replace('node dist/server/cli/main.js', 'weir')}`);

@@ -12,7 +12,7 @@ export interface Block {
   path: string | undefined;
 }
 
-const FENCED = /(?:<!-- (file|save|run by): (\S+(?: \S+)*?) -->\s*?)?^([ \t>]*)(`{3,}|~{3,})(.*)\n([\s\S]*?)^\3\4$/gm;
+const FENCED = /(?:<!-- (file|save|run by): (\S+) -->\s*?)?^([ \t>]*)(`{3,}|~{3,})(.*)\n([\s\S]*?)^\3\4$/gm;
 
 export function blocksOf(page: string): Block[] {
   const source = readFileSync(page, 'utf8');
