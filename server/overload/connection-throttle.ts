@@ -4,7 +4,10 @@ import { OVERLOADED } from './shedder.js';
 
 /** The stream limit of a narrowed connection. More places take too long to fill; with fewer, its caller queues. */
 export const PLACES = 512;
-/** From 1.67, nghttp2 closes a connection after some 1,000 resets, and charged calls would then look refused. */
+/**
+ * From 1.67, nghttp2 closes a connection once some 1,000 request bodies have come for streams that it has reset, and
+ * charged calls would then look refused. Node has no option for that limit: `streamResetBurst` is for a caller's resets.
+ */
 export const CAN_NARROW: boolean = process.versions.nghttp2!.localeCompare('1.67', 'en', { numeric: true }) < 0;
 /** Under the usual 64 KiB, the bodies of admitted calls would wait behind those of refused ones. */
 const WINDOW_BYTES = 1024 * 1024;
