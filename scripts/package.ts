@@ -1,8 +1,15 @@
-// Runs after tsc: makes the CLI executable, builds the descriptors and the dashboard, and gives the SDK a CommonJS form.
+// Runs after tsc: makes the CLI executable, builds the descriptors and the dashboard, and gives each entry of the
+// package its other two forms: CommonJS, and one for bundlers.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, cpSync, readFileSync, statSync, writeFileSync } from 'node:fs';
-import { dirname } from 'node:path';
-import { buildSync } from 'esbuild';
+import { chmodSync, cpSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { build } from 'esbuild';
+import { bundle, importedBuiltins, inlinedAssets, inlinedProtos, onlyLibraries, writeBundle } from './bundle.js';
+
+const DESCRIPTORS = 'dist/proto/descriptors.binpb';
+const PAGE = 'server/dashboard/page';
+/** What the node gives to `runInWorker`. */
+const THREADS: string[] = ['dist/server/config/thread.js', 'dist/server/config/envoy/thread.js'];
+const SDK_FOLDERS: string[] = ['client', 'core', 'proto', 'runtime', 'wire'];
 
 chmodSync('dist/server/cli/main.js', 0o755);
 
@@ -17,53 +24,60 @@ const descriptors: Buffer[] = ['proto', 'node_modules/grpc-health-check/proto'].
     '-',
   ]),
 );
-writeFileSync('dist/proto/descriptors.binpb', Buffer.concat(descriptors));
+writeFileSync(DESCRIPTORS, Buffer.concat(descriptors));
 
-/** A bundle holds copies of its libraries, so it carries their notices: a licence file, or the head of a source file. */
-function notices(...files: string[]): string {
-  const texts = files.map((file) => {
-    const text = readFileSync(`node_modules/${file}`, 'utf8');
-    return `${dirname(file)}: ${file.endsWith('.js') ? /^(\/\/.*\n)+/.exec(text)![0] : text}`;
-  });
-  return `/*!\n${texts.join('\n')}*/`;
-}
-
-buildSync({
-  entryPoints: ['index.html', 'icon.svg', 'main.tsx', 'style.css'].map((file) => `server/dashboard/page/${file}`),
-  outdir: 'dist/server/dashboard/page',
+await writeBundle({
+  entryPoints: ['index.html', 'icon.svg', 'main.tsx', 'style.css'].map((file) => `${PAGE}/${file}`),
+  outdir: `dist/${PAGE}`,
   loader: { '.html': 'copy', '.svg': 'copy' },
-  bundle: true,
   minify: true,
-  format: 'esm',
+  platform: 'browser',
   target: 'es2023',
-  banner: {
-    js: notices(
-      'preact/LICENSE',
-      'uplot/LICENSE',
-      'yaml/LICENSE',
-      'pretty-ms/license',
-      'parse-ms/license',
-      'ms/license.md',
-    ),
-  },
 });
 
-const WIRE = '@bufbuild/protobuf/dist/esm/wire';
-// A hundred small modules take longer to load than gRPC itself. The schema stays apart, since few clients need it.
-const [sdk] = buildSync({
-  entryPoints: ['dist/client/index.js'],
-  write: false,
-  bundle: true,
-  format: 'esm',
-  platform: 'node',
-  external: ['@grpc/grpc-js', '../core/rules/schema/document.js'],
-  banner: { js: notices('ms/license.md', 'ipaddr.js/LICENSE', `${WIRE}/varint.js`, `${WIRE}/binary-encoding.js`) },
-}).outputFiles;
-// Bundling makes each constant a variable, which V8 would read and check again at every use.
-writeFileSync('dist/client/index.js', sdk!.text.replace(/^var (?=[A-Z][A-Z_\d]* = )/gm, 'const '));
+const threads = new Map<string, string>();
+for (const path of THREADS) {
+  const plugins = [importedBuiltins, inlinedAssets([], new Map())];
+  const [text] = (await bundle({ entryPoints: [path], outdir: 'dist', minify: true, plugins })).values();
+  threads.set(path, text!);
+}
+const pageFiles: string[] = ['index.html', 'icon.svg', 'main.js', 'style.css'].map((file) => `dist/${PAGE}/${file}`);
+const assets = inlinedAssets([DESCRIPTORS, ...pageFiles], threads);
 
-buildSync({
-  entryPoints: ['client', 'core', 'proto', 'runtime', 'wire'].map((folder) => `dist/${folder}/**/*.js`),
+// Bundlers choose this form by the `module` condition. It holds the libraries too, since as they are published they
+// call `require` and read files of their own, and a user's bundle can do neither.
+const entries: { import?: string }[] = Object.values(JSON.parse(readFileSync('package.json', 'utf8')).exports);
+rmSync('dist/bundle', { recursive: true, force: true });
+await writeBundle({
+  entryPoints: entries.flatMap((entry) => entry.import ?? []),
+  outdir: 'dist/bundle',
+  outbase: 'dist',
+  splitting: true,
+  plugins: [importedBuiltins, inlinedProtos, assets],
+});
+
+// One file, with no `import()`, which Jest refuses. pretty-ms has no CommonJS form of its own.
+await writeBundle({
+  entryPoints: ['dist/server/index.js'],
+  outdir: 'dist/cjs/server',
+  format: 'cjs',
+  plugins: [onlyLibraries('pretty-ms', 'parse-ms'), assets],
+});
+
+// A hundred small modules take longer to load than gRPC itself. The schema stays apart, since few clients need it.
+await writeBundle(
+  {
+    entryPoints: ['dist/client/index.js'],
+    outdir: 'dist/client',
+    allowOverwrite: true,
+    external: ['@grpc/grpc-js', '../core/rules/schema/document.js'],
+  },
+  // Bundling makes each constant a variable, which V8 would read and check again at every use.
+  (text) => text.replace(/^var (?=[A-Z][A-Z_\d]* = )/gm, 'const '),
+);
+
+await build({
+  entryPoints: SDK_FOLDERS.map((folder) => `dist/${folder}/**/*.js`),
   outdir: 'dist/cjs',
   outbase: 'dist',
   format: 'cjs',
@@ -72,14 +86,9 @@ buildSync({
 });
 // Under this marker, TypeScript reads the same declarations as CommonJS.
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
-for (const folder of ['client', 'core', 'proto', 'runtime', 'wire', 'server']) {
+for (const folder of [...SDK_FOLDERS, 'server']) {
   cpSync(`dist/${folder}`, `dist/cjs/${folder}`, {
     recursive: true,
     filter: (path) => path.endsWith('.d.ts') || statSync(path).isDirectory(),
   });
 }
-// The node stays an ES module. All that it exports is async, so CommonJS can load it at the first call.
-const calls: string[] = Object.keys(await import('../server/index.js')).map(
-  (name) => `exports.${name} = async (...args) => (await import('../../server/index.js')).${name}(...args);\n`,
-);
-writeFileSync('dist/cjs/server/index.js', calls.join(''));

@@ -1,4 +1,3 @@
-import { readFile } from 'node:fs/promises';
 import { type Context, Hono } from 'hono';
 import { etag } from 'hono/etag';
 import { secureHeaders } from 'hono/secure-headers';
@@ -6,7 +5,7 @@ import type { Logger } from 'pino';
 import { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
 import type { Access } from '../access/access.js';
 import type { AdminMethod, AdminMethods } from '../admin/service.js';
-import { assetPath } from '../support/assets.js';
+import { readAsset } from '../support/assets.js';
 import { callerOf, only, ownNameOnly } from '../transport/http/guards.js';
 import { type Env, jsonError, jsonService, type Method } from '../transport/http/json.js';
 import type { Routes } from '../transport/http/server.js';
@@ -70,8 +69,8 @@ export function dashboardRoutes(methods: AdminMethods, access: Access, log: Logg
   return (root) => {
     root.route('/v1/admin', api);
     for (const [path, [file, type]] of Object.entries(FILES)) {
-      root.get(path, HEADERS, etag(), async (c) =>
-        c.body(await readFile(assetPath(`dist/server/dashboard/page/${file}`), 'utf8'), 200, {
+      root.get(path, HEADERS, etag(), (c) =>
+        c.body(readAsset(`dist/server/dashboard/page/${file}`).toString(), 200, {
           'content-type': type,
           'cache-control': 'no-cache',
         }),

@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
-import { assetPath } from './assets.js';
+import { scriptUrl } from './assets.js';
 
 /** Runs a script in a thread of its own. It answers once, in JSON. */
 export async function runInWorker<T>(script: string, workerData: unknown): Promise<T> {
   // The flags of an application that embeds a node, such as --input-type, may not suit the thread.
-  const worker = new Worker(assetPath(script), { workerData, execArgv: [] });
+  const worker = new Worker(scriptUrl(script), { workerData, execArgv: [] });
   const answer = once(worker, 'message');
   worker.unref();
   return JSON.parse((await answer)[0]);

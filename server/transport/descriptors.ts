@@ -1,6 +1,5 @@
 // The descriptors that buf built, and protobuf's JSON form by them. The generated readers of JSON will not do:
 // they pass over a misspelt field, and take "false" for true.
-import { readFileSync } from 'node:fs';
 import {
   createFileRegistry,
   type DescMessage,
@@ -13,14 +12,14 @@ import {
 } from '@bufbuild/protobuf';
 import { FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
 import { invalid } from '../../core/input.js';
-import { assetPath } from '../support/assets.js';
+import { readAsset } from '../support/assets.js';
 
 const MAX_CAUSE_LENGTH = 300;
 
 let registry: FileRegistry | undefined;
 
 export function readDescriptorSet(): Buffer {
-  return readFileSync(assetPath('dist/proto/descriptors.binpb'));
+  return readAsset('dist/proto/descriptors.binpb');
 }
 
 export function descriptors(): FileRegistry {

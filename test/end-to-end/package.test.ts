@@ -1,49 +1,12 @@
-// Installs the package as a user would. It is built from a copy of the sources, so the checkout's dist/ stays as it is.
-import { execFile } from 'node:child_process';
-import { cpSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
+// The package, installed as a user would install it.
+import { readdirSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { pathToFileURL } from 'node:url';
-import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { gitUrl, INSTALL_MS, install, run, tarball } from '../rig/package.js';
 import { freePort, Program, scratchFolder } from '../rig/processes.js';
 
-const INSTALL_MS = 600_000;
 // Recent versions of Node can require an ES module, which would hide a missing CommonJS build.
 const NO_REQUIRE_ESM = process.features.require_module ? ['--no-experimental-require-module'] : [];
-// Inside a git hook, these would point git at the checkout.
-const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^GIT_(DIR|INDEX|WORK)/.test(name)));
-
-async function run(cwd, command, ...args) {
-  const { stdout } = await promisify(execFile)(command, args, { cwd, env }).catch((error) => {
-    error.message += error.stdout;
-    throw error;
-  });
-  return stdout.trim();
-}
-
-function copySources() {
-  const copy = scratchFolder();
-  const sources = readdirSync('.').filter((name) => !['.git', '.tools', 'dist', 'node_modules'].includes(name));
-  for (const name of sources) cpSync(name, join(copy, name), { recursive: true });
-  return copy;
-}
-
-async function tarball() {
-  const copy = copySources();
-  symlinkSync(resolve('node_modules'), join(copy, 'node_modules'));
-  const out = scratchFolder();
-  await run(copy, 'npm', 'pack', '--pack-destination', out);
-  return join(out, readdirSync(out)[0]);
-}
-
-async function gitUrl() {
-  const copy = copySources();
-  const settings = ['user.name=test', 'user.email=test@example.com', 'commit.gpgsign=false'].flatMap((s) => ['-c', s]);
-  await run(copy, 'git', 'init');
-  await run(copy, 'git', 'add', '.');
-  await run(copy, 'git', ...settings, 'commit', '--no-verify', '-m', 'Sources');
-  return `git+${pathToFileURL(copy)}`;
-}
 
 /** Valid as an ES module and as CommonJS. */
 const CONSUMER = `
@@ -97,9 +60,8 @@ describe.each([
   let server: Program | undefined;
 
   beforeAll(async () => {
-    writeFileSync(join(app, 'package.json'), '{ "private": true }');
     writeFileSync(join(app, 'weir.yaml'), 'limits:\n  login: { limit: 5, per: 1h }\n');
-    await run(app, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', await source());
+    await install(app, await source());
   }, INSTALL_MS);
 
   afterAll(() => server?.stop());
@@ -146,6 +108,7 @@ describe.each([
     ["import('weir')", []],
     ["require('weir')", []],
     ["import('weir/server')", []],
+    ["require('weir/server')", []],
   ])('of etcd3 and ioredis, %s loads %j', async (load, expected) => {
     const script = `Promise.resolve(${load}).then(() => console.log(JSON.stringify(Object.keys(require.cache))))`;
     const loaded = await node('-e', script);
