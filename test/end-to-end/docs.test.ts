@@ -135,14 +135,16 @@ test.each(PAGES)('each link of %s leads to a file and its heading', (page) => {
   }
 });
 
-// A path starts with a folder of the repository. A source file may also be named by the end of its path.
+// A path starts with a folder of the repository, and may leave out the extension, as Vitest's filters do. A source file
+// may also be named by the end of its path.
 test.each(PAGES)('each path in backticks in %s exists', (page) => {
   const folders = FILES.filter((file) => file.includes('/')).map((file) => file.split('/')[0]);
+  const isNamed = (file, path) => file.startsWith(path) && /^([./]|$)/.test(file.slice(path.replace(/\/$/, '').length));
   const missing = codeWordsOf(page)
     .map((word) => word.replace(/^dist\/(.*)\.js$/, '$1.ts'))
     .filter((word) => /^[\w./-]+$/.test(word))
     .filter((word) => {
-      if (word.includes('/') && folders.includes(word.split('/')[0])) return !existsSync(word);
+      if (word.includes('/') && folders.includes(word.split('/')[0])) return !FILES.some((file) => isNamed(file, word));
       return /\w\.(tsx?|lua|proto)$/.test(word) && !FILES.some((file) => `/${file}`.endsWith(`/${word}`));
     });
   expect(missing).toEqual([]);
