@@ -22,7 +22,7 @@ export interface Account {
   trippedOn?: { calls: number; failures: number };
 }
 
-/** A bounded table of accounts. The board has the states, so forgetting an account loses only its window. */
+/** A bounded table of accounts. `BreakerStates` has the states, so forgetting an account loses only its window. */
 export class Accounts {
   private readonly byId = new Map<string, Account>();
   private readonly dateOf = (now: number): number => this.view.clock.at(now);
@@ -36,7 +36,7 @@ export class Accounts {
     return this.byId.has(counterId(name, key));
   }
 
-  /** Made if need be, and brought up to date with the rules and the board. Undefined if no rule has the name. */
+  /** Made if need be, and brought up to date with the rules and the shared state. Undefined if no rule has the name. */
   get(id: BreakerId, now: number): Account | undefined {
     const rule = this.view.rules.breakers.get(id.name);
     if (rule === undefined) return undefined;

@@ -11,13 +11,13 @@ const MAX_CALLERS = 50_000;
 /** Leads the name of a probe that counts for its caller alone. */
 const OWN_PROBE = 'own_';
 
-/** Leave to call. `probe` is the probe's permit, and empty for an ordinary call. */
-export interface Entry {
+/** Permission to call. `probe` is the probe's permit, and empty for an ordinary call. */
+export interface Pass {
   readonly allowed: true;
   readonly probe: string;
 }
 
-export const PASS: Entry = { allowed: true, probe: '' };
+export const PASS: Pass = { allowed: true, probe: '' };
 
 interface CallerBreaker {
   readonly breaker: Breaker;
@@ -57,7 +57,7 @@ export class CallerBreakers {
     return caller?.asks === true && caller.breaker.state.name !== 'closed';
   }
 
-  enter(account: Account, client: string, now: number): Entry | Block {
+  enter(account: Account, client: string, now: number): Pass | Block {
     const caller = this.find(account, client, now);
     if (caller === undefined) return PASS;
     caller.asks = true;
@@ -75,7 +75,7 @@ export class CallerBreakers {
     this.find(account, client, now)?.breaker.endProbe(probe, period, client, outcome, now);
   }
 
-  /** Forgets the callers that are well again, or have long been silent. */
+  /** Forgets the callers that no longer fail, or have long been silent. */
   sweep(now: number): void {
     for (const [name, { breaker, seenAt }] of this.callers) {
       const { state, rule, window } = breaker;

@@ -142,7 +142,7 @@ export class BreakerCoordinator {
     if (Math.abs(view.clock.at(now) - (view.ownerLostAt ?? 0)) < 2 * TAKEOVER_MS) return true;
     if (!view.hadClients(3, TAKEOVER_MS)) return false;
     const justBegun = now - createdAt < LAG_MS || now - view.ownersChangedAt < TAKEOVER_MS;
-    // With two heard from, one may be sick while the reports of a third are held up.
+    // With two heard from, one may be failing alone while the reports of a third are held up.
     return justBegun || account.breaker.window.active(now).length >= 2;
   }
 

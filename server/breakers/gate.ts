@@ -4,10 +4,10 @@ import { checkKey, MAX_BATCH } from '../../core/input.js';
 import { counterId } from '../../core/limits/step.js';
 import { type BreakerId, type Probe, ReportRequest, type ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
 import type { ClusterView } from '../cluster/view.js';
-import { type Entry, PASS } from './caller-breakers.js';
+import { PASS, type Pass } from './caller-breakers.js';
 import type { BreakerStates } from './states.js';
 
-const MAX_WELL = 10_000;
+const MAX_PASSED = 10_000;
 
 /** The refusal by a caller's own breaker, in an owner's answer. */
 function refusalOf(probe: Probe | undefined): Block | undefined {
@@ -20,9 +20,9 @@ function refusalOf(probe: Probe | undefined): Block | undefined {
 export class BreakerGate {
   /** Refusals not yet reported, by client and breaker. */
   private readonly refusals = new Map<string, Map<string, { breaker: BreakerId; refused: number }>>();
-  /** Callers that another node has just let pass. They are not asked about again until `wellUntil`. */
-  private readonly well = new Set<string>();
-  private wellUntil = 0;
+  /** Callers that another node has just let pass. They are not asked about again until `passedUntil`. */
+  private readonly passed = new Set<string>();
+  private passedUntil = 0;
 
   constructor(
     private readonly view: ClusterView,
@@ -38,7 +38,7 @@ export class BreakerGate {
     return blockOf(this.breakerStates.stateOf(id), this.view.rules.breaker(id.name), now);
   }
 
-  /** Tells the owner that this client still calls. Otherwise a sick one would seem alone, and get every probe. */
+  /** Tells the owner that this client still calls. Otherwise a failing client would seem to be the only one, and get every probe. */
   noteRefusal(breaker: BreakerId, client: string): void {
     if (this.refusals.size === 0) this.view.localClock.after(REPORT_MS, () => this.reportRefusals()).keepAlive(false);
     const entries = this.refusals.get(client) ?? new Map();
@@ -47,28 +47,28 @@ export class BreakerGate {
   }
 
   /** Asks the breaker that its owner keeps on this caller's own calls. That counts only while the fleet's is closed. */
-  async enterOwn(id: BreakerId, client: string): Promise<Block | Entry> {
+  async enterOwn(id: BreakerId, client: string): Promise<Block | Pass> {
     if (client === '' || this.breakerStates.stateOf(id).name !== 'closed') return PASS;
-    if (this.view.localClock.steadyNow() >= this.wellUntil || this.well.size >= MAX_WELL) {
-      this.well.clear();
-      this.wellUntil = this.view.localClock.steadyNow() + REPORT_MS;
+    if (this.view.localClock.steadyNow() >= this.passedUntil || this.passed.size >= MAX_PASSED) {
+      this.passed.clear();
+      this.passedUntil = this.view.localClock.steadyNow() + REPORT_MS;
     }
     const name = JSON.stringify([id.name, id.key, client]);
-    if (this.well.has(name)) return PASS;
+    if (this.passed.has(name)) return PASS;
     const [probe] = (await this.report(ReportRequest.fromPartial({ client, probes: [id] }))).probes;
     if (probe?.permit) return { allowed: true, probe: probe.permit };
     const refusal = refusalOf(probe);
-    if (!refusal && this.view.ownerIdOf(counterId(id.name, id.key)) !== this.view.id) this.well.add(name);
+    if (!refusal && this.view.ownerIdOf(counterId(id.name, id.key)) !== this.view.id) this.passed.add(name);
     return refusal ?? PASS;
   }
 
   /** Returns the permit of a probe that will not be sent. */
-  async giveBack(breaker: BreakerId, client: string, { probe }: Entry): Promise<void> {
+  async giveBack(breaker: BreakerId, client: string, { probe }: Pass): Promise<void> {
     if (probe !== '') await this.report(ReportRequest.fromPartial({ client, outcomes: [{ breaker, probe }] }));
   }
 
   /** Asks the fleet's breaker. */
-  async enter(id: BreakerId, client: string): Promise<Block | Entry> {
+  async enter(id: BreakerId, client: string): Promise<Block | Pass> {
     const now = this.view.clock.now();
     const answer = admit(
       this.breakerStates.stateOf(id),

@@ -1,4 +1,4 @@
-// Leave to send one probe. It has nothing to do with the permits of a concurrency rule.
+// Permission to send one probe. It has nothing to do with the permits of a concurrency rule.
 import type { BreakerRule } from '../../core/breakers/rule.js';
 import { CHARGE, SETTLE, type Step, step } from '../../core/limits/step.js';
 

@@ -11,7 +11,7 @@ const TIMEOUT_MS = 10_000;
 const AFTER_CONFLICT = 'See `weir rules history`. To go ahead, repeat the command with that version as --if-version.';
 
 /** Beside a node, in its container, the node's own variables are enough. */
-export function identityOf({
+export function credentialOptionsOf({
   token,
   tls,
   tlsCa: ca,
@@ -35,13 +35,13 @@ export async function ask<Request, Response>(
   method: MethodDefinition<Request, Response>,
   request: NoInfer<Request>,
 ): Promise<Response> {
-  const identity = new Credentials(identityOf(flags));
-  const metadata = identity.metadata().clone();
+  const credentials = new Credentials(credentialOptionsOf(flags));
+  const metadata = credentials.metadata().clone();
   metadata.set(USER_HEADER, Buffer.from(flags.user ?? process.env.USER ?? process.env.USERNAME ?? ''));
   const targets = addressesOf(flags);
   let cause = '';
   for (const target of targets) {
-    const client = new Client(target, identity.credentials(), identity.channelOptions);
+    const client = new Client(target, credentials.credentials(), credentials.channelOptions);
     try {
       return await callUnary(client, method, request, metadata, TIMEOUT_MS);
     } catch (error) {

@@ -3,7 +3,7 @@ import { Command, Option } from 'commander';
 import { checkKey, invalid, MAX_COUNT } from '../../core/input.js';
 import { type AcquireRequest, LimiterServiceService as Limiter } from '../../proto/gen/weir/v1/limiter.js';
 import { type AdminFlags, adminCommand, EXIT, help } from './admin.js';
-import { addressesOf, ask, identityOf } from './ask.js';
+import { addressesOf, ask, credentialOptionsOf } from './ask.js';
 import { countUpTo, durationFlag } from './flags.js';
 import type { Target } from './load/callers.js';
 import type { Run } from './load/ghz.js';
@@ -71,7 +71,7 @@ async function bench(rule: string, given: Flags): Promise<void> {
   const flags = { ...given, token: given.token ?? (process.env.WEIR_CLIENT_TOKEN?.split(',')[0] || undefined) };
   const { via, cost, output, post, project, name = `${rule} through ${via}` } = flags;
   const load = loadOf(flags);
-  const target: Target = { via, rule, cost, addresses: addressesOf(flags), identity: identityOf(flags) };
+  const target: Target = { via, rule, cost, addresses: addressesOf(flags), credentials: credentialOptionsOf(flags) };
   const connections = flags.connections ?? Math.min(target.addresses.length, load.concurrency);
   if (connections > load.concurrency) throw invalid('--connections must not be above --concurrency');
   if (project && !post) throw invalid('--project needs --post');

@@ -88,7 +88,7 @@ export abstract class ReplicatedMap<R extends { readonly key: string }> extends 
     return counterId(this.ruleOf(record), record.key);
   }
 
-  /** Keeps the time that this node's own records have left, and tells listeners again, since theirs may be wrong. */
+  /** After a clock step: shifts this node's records so that they last as long as before, and tells listeners again. */
   private redateAll(byMs: number): void {
     for (const row of this.rows.values()) {
       const before = row.record;

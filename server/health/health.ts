@@ -27,7 +27,7 @@ export interface HealthParts {
   readonly redis: RedisStore | undefined;
   /** Where other nodes reach this one. */
   readonly address: () => string;
-  /** The node's other parts that can be unwell. */
+  /** The node's other parts that can have problems. */
   readonly sources: () => readonly (ProblemSource | undefined)[];
 }
 

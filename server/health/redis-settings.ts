@@ -17,7 +17,7 @@ function evictionRisk({ maxmemory, maxmemory_policy: policy }: Info): string | u
   return `Redis has maxmemory-policy ${policy}, so when it is full it drops counters and their keys get a new allowance. Set maxmemory-policy to noeviction, or accept the risk with --allow-eviction.`;
 }
 
-/** Checks what a Redis that decides well may still have wrong: eviction, and an ACL that lacks a command. */
+/** Finds settings of Redis that do harm without failing a decision: eviction, and an ACL that lacks a command. */
 export class RedisSettings implements ProblemSource {
   /** Keys of any application that Redis has evicted since this node started. */
   evictions = 0;

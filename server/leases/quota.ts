@@ -1,6 +1,6 @@
 import { LEASE_LIFETIME_MS, MAX_LEASES } from '../../core/leases/terms.js';
 
-/** Holds each client to the leases that the SDK allows itself, so that one cannot fill an owner's books. */
+/** Holds each client to the leases that the SDK allows itself, so that one cannot fill an owner's memory. */
 export class LeaseQuota {
   /** For each client, when it last renewed each of its keys. */
   private readonly clients = new Map<string, Map<string, number>>();

@@ -1,6 +1,6 @@
 import { type Clock, systemClock } from '../../runtime/clock.js';
 
-/** Below this, a delay is a stall of the machine and refusing would not shorten it. */
+/** With fewer requests in a turn, a delay comes from the machine, and refusing them would not shorten it. */
 const FEW_REQUESTS = 64;
 
 /** Times the turns of the event loop in which requests arrive. */
@@ -28,7 +28,7 @@ export class EventLoopLag {
   }
 
   private start(now: number): void {
-    // Much of a request's work comes after its turn's callbacks, so a turn lasts until the next, less any rest.
+    // Much of a request's work comes after its turn's callbacks, so a turn lasts until the next, less idle time.
     const idleMs = this.clock.idleMs();
     const restedMs = idleMs - this.idleMs;
     this.lastMs = now - this.startedAt - restedMs;

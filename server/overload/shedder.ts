@@ -6,7 +6,7 @@ export const OVERLOADED = 'this node is overloaded; nothing was charged';
 /** Below this, a delay is a stall of the machine and refusing would not shorten it. */
 const FEW_CHECKS = 2048;
 
-/** Refuses work that would only be answered too late. A burst passes; a standing queue does not. */
+/** Refuses work that would be answered too late. A short burst passes; a queue that does not drain is shed. */
 export class Shedder {
   refused = 0;
   private readonly lag: EventLoopLag;

@@ -83,7 +83,7 @@ export class Editor {
     const { who, ifVersion, blind, note, subject } = edit;
     const rules = await checkLayered(edit.apply(old.rules));
     const changes = changesBetween(old.rules, rules);
-    // What is already so overwrites nothing, which makes a second try safe.
+    // An edit that is already in force cannot conflict, so a retry is safe.
     if (changes.length === 0) return [old, changes];
     if (ifVersion !== undefined && ifVersion !== old.version) {
       throw conflict(`this edit was made for version ${ifVersion}`, old);

@@ -11,7 +11,7 @@ interface Entry {
   readonly key: string;
   allowed: number;
   refused: number;
-  /** Its claim to a place. */
+  /** Decides whether the key is kept when the sketch is full. */
   credit: number;
 }
 

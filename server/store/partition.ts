@@ -19,7 +19,7 @@ export interface Probe {
   readonly empty: boolean;
 }
 
-/** Redis said no, so nothing was charged. After any other error, the call may have run or not. */
+/** Redis refused the call, so nothing was charged. After any other error, the call may have run or not. */
 export class NotRun extends Error {
   constructor(
     readonly why: 'late' | 'lost' | 'failed',

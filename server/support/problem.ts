@@ -6,7 +6,7 @@ export interface Problem {
   readonly text: string;
 }
 
-/** A part of a node that can be unwell. */
+/** A part of a node that can have problems. */
 export interface ProblemSource {
   /** As things stand now. Empty while all is well. */
   readonly problems: readonly Problem[];

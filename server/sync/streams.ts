@@ -133,7 +133,7 @@ export class Streams implements Host {
     return this.view.fleet().size / Math.max(1, this.view.members.size);
   }
 
-  /** Some node has well under its share. What the others may keep beyond theirs could add up to all of it. */
+  /** Some node has far fewer clients than its share. `TOLERANCE` is then off, or the others could keep them all. */
   private get uneven(): boolean {
     const { share, view } = this;
     const least = share < 1 ? 0 : Math.max(1, Math.floor(share / TOLERANCE));

@@ -8,7 +8,7 @@ export const TIMEOUT_MS = 5000;
 export interface Target {
   readonly via: 'sdk' | 'grpc';
   readonly addresses: readonly string[];
-  readonly identity: CredentialOptions;
+  readonly credentials: CredentialOptions;
   readonly rule: string;
   readonly cost: number;
 }
@@ -24,19 +24,22 @@ export interface LoadClient {
   close(): Promise<void> | void;
 }
 
-async function sdkCaller({ addresses, identity, rule, cost }: Target): Promise<LoadClient> {
-  const weir = await connect(addresses, identity);
+async function sdkCaller({ addresses, credentials, rule, cost }: Target): Promise<LoadClient> {
+  const weir = await connect(addresses, credentials);
   const options = { cost };
   return { acquire: (key) => weir.acquire(rule, key, options), close: () => weir.close() };
 }
 
-async function unaryCaller({ addresses, identity: options, rule, cost }: Target, index: number): Promise<LoadClient> {
-  const identity = new Credentials(options);
+async function unaryCaller(
+  { addresses, credentials: options, rule, cost }: Target,
+  index: number,
+): Promise<LoadClient> {
+  const credentials = new Credentials(options);
   const address = addresses[index % addresses.length]!;
-  const client = new LimiterServiceClient(address, identity.credentials(), identity.channelOptions);
+  const client = new LimiterServiceClient(address, credentials.credentials(), credentials.channelOptions);
   // Keeps the handshake out of the first latencies. A node that is down shows as failed calls.
   await new Promise((resolve) => client.waitForReady(Date.now() + TIMEOUT_MS, resolve));
-  const metadata = identity.metadata();
+  const metadata = credentials.metadata();
   return {
     acquire: (key) =>
       new Promise((resolve, reject) => {

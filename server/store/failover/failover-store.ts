@@ -121,7 +121,7 @@ export class FailoverStore implements Store {
     });
   }
 
-  /** Applies steps in Redis, with no standby and no hurry. */
+  /** Applies steps in Redis, with a long timeout and no fallback to memory. */
   async touch(steps: readonly Step[]): Promise<void> {
     if (steps.length > 0) await this.calls.send(steps, true);
   }
@@ -154,7 +154,7 @@ export class FailoverStore implements Store {
     });
   }
 
-  /** A write-back tells little of a bucket that was busy and refilling throughout, and Redis would give it a new burst. */
+  /** Raises buckets to the owners' levels. Redis refilled them in the outage, and would give a busy one a new burst. */
   async raiseBuckets(): Promise<void> {
     const outageMs = this.clock.now() - this.answeredAt;
     const refilled = (limit: Limit): boolean => tokensIn(limit, outageMs) >= limit.capacity * REFILLED_PART;

@@ -19,7 +19,7 @@ export class Unanswered extends Error {
 export class NumberedCalls {
   private sequence = 0;
   private confirmed = 0;
-  /** The store's clock less ours, at most. */
+  /** An upper bound on how far the store's clock is ahead of ours. */
   private offsetMs = Number.POSITIVE_INFINITY;
 
   constructor(

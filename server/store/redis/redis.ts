@@ -112,7 +112,7 @@ export class RedisStore implements Store, SharedStore {
     setTimeout(giveUp, 2 * STALL_MS).unref();
   }
 
-  /** With no partition, the news is of the connection. */
+  /** With no partition, the failure or success is that of the connection. */
   private heard(partition: RedisPartition | undefined, error: Error | undefined): void {
     const { log } = this.options;
     if (error instanceof Unreadable) {
@@ -124,7 +124,7 @@ export class RedisStore implements Store, SharedStore {
       );
       return;
     }
-    // The script ran, and said no.
+    // Redis answered with a refusal, so it is not down.
     if (error instanceof NotRun && error.why !== 'failed') return;
     if (error === undefined) {
       if (this.failing.size === 0) return;
