@@ -1,5 +1,5 @@
 import { tokensIn } from '../leases/terms.js';
-import { isBucket, type Limit } from '../limits/limit.js';
+import type { Limit } from '../limits/limit.js';
 import { RAISE, type Step, step, type Verdict, verdict } from '../limits/step.js';
 import type { Rule } from '../rules/rules.js';
 import { KeyMap } from './key-map.js';
@@ -36,14 +36,14 @@ export interface Heard {
 export function levelOf(key: string, { limit, remaining, resetMs, at }: Heard, now: number): Level | undefined {
   const leftMs = resetMs - (now - at);
   if (leftMs <= 0) return undefined;
-  const { rule, algorithm } = limit;
-  if (isBucket(algorithm)) return { rule, key, tokens: tokensIn(limit, leftMs) * A_HAIR_LESS, ageMs: 0, leftMs };
-  const ageMs = algorithm === 'fixed-window' ? now - at : limit.perMs - leftMs;
+  const { rule, traits } = limit;
+  if (traits.bucket) return { rule, key, tokens: tokensIn(limit, leftMs) * A_HAIR_LESS, ageMs: 0, leftMs };
+  const ageMs = traits.aligned ? now - at : limit.perMs - leftMs;
   return { rule, key, tokens: limit.capacity - remaining, ageMs: Math.max(0, ageMs), leftMs };
 }
 
 export function raiseTo(limit: Limit, { key, tokens, ageMs }: Level): Step {
-  return step(limit, key, RAISE, isBucket(limit.algorithm) ? tokens : Math.ceil(tokens), ageMs);
+  return step(limit, key, RAISE, limit.traits.bucket ? tokens : Math.ceil(tokens), ageMs);
 }
 
 /** The last level heard of each key that is in use, to go on from when the store is lost. */
@@ -85,8 +85,8 @@ export class Levels {
     const { limit, key, cost } = s;
     const { remaining, resetMs, at } = this.heard.get(limit.rule, key) ?? { ...charged, at: now };
     const leftMs = Math.max(0, resetMs - (now - at));
-    const bucket = isBucket(limit.algorithm) && limit.limit > 0;
-    const windowMs = cost > 0 && limit.algorithm !== 'fixed-window' ? limit.perMs : leftMs;
+    const bucket = limit.traits.bucket && limit.limit > 0;
+    const windowMs = cost > 0 && !limit.traits.aligned ? limit.perMs : leftMs;
     const level = {
       ...charged,
       remaining: Math.max(0, Math.min(limit.capacity, remaining - cost)),
@@ -102,7 +102,7 @@ export class Levels {
       const limit = rule.limitFor(key);
       const level = limit.limit > 0 && outlasts(limit, heard.limit) ? levelOf(key, heard, now) : undefined;
       if (level === undefined) continue;
-      const resetMs = isBucket(limit.algorithm) ? (level.tokens * limit.perMs) / limit.limit : limit.perMs;
+      const resetMs = limit.traits.bucket ? (level.tokens * limit.perMs) / limit.limit : limit.perMs;
       const remaining = Math.max(0, Math.floor(limit.capacity - level.tokens));
       Object.assign(heard, { limit, remaining, resetMs, at: now - level.ageMs });
       revised = true;

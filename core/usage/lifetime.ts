@@ -1,12 +1,12 @@
 // How long usage counts, when its rule changes.
-import { isBucket, type Limit } from '../limits/limit.js';
+import type { Limit } from '../limits/limit.js';
 import type { Rule } from '../rules/rules.js';
 
 /** Whether usage may count for longer under `after`. */
 export function outlasts(after: Limit, before: Limit): boolean {
   if (after.algorithm !== before.algorithm || after.warmUpMs > before.warmUpMs) return true;
-  if (isBucket(after.algorithm)) return after.limit / after.perMs < before.limit / before.perMs;
-  return after.algorithm === 'fixed-window' ? after.perMs !== before.perMs : after.perMs > before.perMs;
+  if (after.traits.bucket) return after.limit / after.perMs < before.limit / before.perMs;
+  return after.traits.aligned ? after.perMs !== before.perMs : after.perMs > before.perMs;
 }
 
 /** Whether that holds for any key. */

@@ -1,6 +1,6 @@
 // Charging the store for what was admitted without it. See `WriteBack` in limiter.proto.
 import { tokensIn } from '../leases/terms.js';
-import { isBucket, type Limit } from '../limits/limit.js';
+import type { Limit } from '../limits/limit.js';
 import { BACKDATE, type Step, step } from '../limits/step.js';
 
 export const MAX_WRITE_BACK_KEYS = 256;
@@ -58,6 +58,6 @@ function bucketSteps(limit: Limit, { key, tokens, ageMs }: Admitted): Step[] {
 
 export function backdatingSteps(limit: Limit, admitted: Admitted): Step[] {
   if (limit.concurrent) return [];
-  if (isBucket(limit.algorithm)) return bucketSteps(limit, admitted);
+  if (limit.traits.bucket) return bucketSteps(limit, admitted);
   return admitted.tokens.map((tokens, i) => step(limit, admitted.key, BACKDATE, tokens, admitted.ageMs[i]!));
 }

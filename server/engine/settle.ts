@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { tokensIn } from '../../core/leases/terms.js';
-import { isBucket, type Limit } from '../../core/limits/limit.js';
+import type { Limit } from '../../core/limits/limit.js';
 import { recharge } from '../../core/limits/recharge.js';
 import { BACKDATE, CHARGE, SETTLE, type Store, step } from '../../core/limits/step.js';
 import type { Settlement } from '../../proto/gen/weir/v1/limiter.js';
@@ -20,8 +20,8 @@ const notMade = (unsettled: string): Settled => ({ chargedAt: 0, unsettled });
 
 /** Whether a charge this old is surely still in its counter. `now` is on the store's clock. */
 function stillCounts(limit: Limit, charged: number, ageMs: number, now: number): boolean {
-  if (isBucket(limit.algorithm)) return tokensIn(limit, ageMs) < charged;
-  return ageMs < (limit.algorithm === 'fixed-window' ? now % limit.perMs : limit.perMs);
+  if (limit.traits.bucket) return tokensIn(limit, ageMs) < charged;
+  return ageMs < (limit.traits.aligned ? now % limit.perMs : limit.perMs);
 }
 
 /** Replaces what a check was charged with its true cost. */

@@ -22,9 +22,9 @@ const UNLIMITED: Status = { ...NO_LIMIT, limitRemaining: MAX_UINT32 };
 
 function statusOf({ decision, target }: Claim): Status {
   const { allowed, reason, remaining, resetMs, retryAfterMs } = decision!;
-  const { algorithm, perMs } = target.limit!;
+  const { traits, perMs } = target.limit!;
   // A window ends on time even if nothing of it is used.
-  const untilMs = algorithm === 'fixed-window' ? resetMs || perMs - (Date.now() % perMs) : retryAfterMs || resetMs;
+  const untilMs = traits.aligned ? resetMs || perMs - (Date.now() % perMs) : retryAfterMs || resetMs;
   return {
     code: allowed ? Code.OK : Code.OVER_LIMIT,
     currentLimit: target.reported,
@@ -82,7 +82,7 @@ export class EnvoyService {
       const { key, target } = match;
       const cost = Math.min(descriptors[i]!.hitsAddend ?? (request.hitsAddend || 1), MAX_COUNT);
       const quota = modes.quota || target.spec.quota === true;
-      paced ||= target.limit!.algorithm === 'leaky-bucket';
+      paced ||= target.limit!.traits.paces;
       const refund = descriptors[i]!.isNegativeHits;
       refunding ||= refund;
       spare ||= refund && quota;
