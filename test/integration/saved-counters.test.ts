@@ -248,11 +248,14 @@ test.each([
     Date.now = () => wall() + ${startMs};
     const { LocalState } = await import('./dist/server/state/local-state.js');
     const { steadyNow } = await import('./dist/runtime/clock.js');
+    const { ALGORITHMS, compileLimit } = await import('./dist/core/limits/limit.js');
+    const { CHARGE, step } = await import('./dist/core/limits/step.js');
     const local = new LocalState({ state: ${JSON.stringify(state)}, maxKeys: 100 });
     await local.coordination.start();
     await local.start();
     const since = steadyNow();
-    await local.memory.apply(${JSON.stringify(limits.map((limit) => step(limit, 'k', CHARGE, 1e6, 0)))});
+    const limits = ALGORITHMS.map((algorithm) => compileLimit(algorithm, { algorithm, limit: 1e6, per: '1h' }));
+    await local.memory.apply(limits.map((limit) => step(limit, 'k', CHARGE, 1e6, 0)));
     await local.coordination.write({ key: 'bans/a:k', value: JSON.stringify({ since, until: since + 300000 }) });
     await local.coordination.write({ key: 'breakers/a:', value: JSON.stringify({ state: { since } }) });
     Date.now = () => wall() + ${laterMs};
