@@ -1,5 +1,3 @@
-import './ticks.js';
-
 export type { ShedReason, SystemSpec } from '../core/adaptive/shedding.js';
 export type { StateName } from '../core/breakers/state.js';
 export { type ErrorCode, WeirError } from '../core/error.js';
@@ -11,7 +9,7 @@ export type { TlsOptions } from '../wire/credentials.js';
 export type { Transition } from './breakers/local-breaker.js';
 export { type ConnectOptions, connect } from './connect.js';
 export type { GateAnswer, GateOptions, GateRequest, HeaderStyle } from './gateway/types.js';
-export type { Check } from './limits/limiter.js';
+export type { Check } from './limits/check.js';
 export type { Permit } from './limits/permits.js';
 export type { WaitOptions } from './limits/wait-queues.js';
 export type { CallContext, FallbackReason, ProtectOptions, Why } from './protect/options.js';

@@ -1,5 +1,5 @@
 import type { StateName } from '../core/breakers/state.js';
-import { WeirError } from '../core/error.js';
+import { quote, WeirError } from '../core/error.js';
 import { checkFunction, checkOptionNames, invalid } from '../core/input.js';
 import type { Decision } from '../core/limits/decision.js';
 import type { OnFailure } from '../core/limits/limit.js';
@@ -12,11 +12,13 @@ import type { Upstream } from './connection/upstream.js';
 import { Bans } from './gateway/bans.js';
 import { Gate } from './gateway/gate.js';
 import type { GateAnswer, GateOptions, GateRequest } from './gateway/types.js';
-import { checkFieldNames } from './limits/check-fields.js';
-import { type AcquireMode, CHARGING, type Check, Limiter, PEEKING } from './limits/limiter.js';
+import { type AcquireMode, CHARGING, type Check, checkFieldNames, LOCAL_ONLY, PEEKING } from './limits/check.js';
+import { LimitState } from './limits/limit-state.js';
+import { Limiter } from './limits/limiter.js';
 import { type Permit, Permits } from './limits/permits.js';
 import { Settlements } from './limits/settlements.js';
 import { type WaitOptions, WaitQueues } from './limits/wait-queues.js';
+import { readableRules } from './newer-rules.js';
 import { Call } from './protect/call.js';
 import { Dependencies } from './protect/dependencies.js';
 import { type CallContext, checkOptions, type ProtectOptions } from './protect/options.js';
@@ -86,6 +88,7 @@ export interface Weir {
 
 /** `Weir` over any upstream. Whoever connects it gives `follow` what the cluster pushes. */
 export class Client implements Weir {
+  private readonly limits: LimitState;
   private readonly limiter: Limiter;
   private readonly settlements: Settlements;
   private readonly queues: WaitQueues;
@@ -107,10 +110,11 @@ export class Client implements Weir {
     private readonly disconnect: () => void | Promise<void>,
     readonly clock: Clock = systemClock,
   ) {
-    this.limiter = new Limiter(upstream, beforeContact, clock);
+    this.limits = new LimitState(upstream, beforeContact, clock);
+    this.limiter = new Limiter(this.limits, clock);
     const refunded = this.refunded.bind(this);
-    this.settlements = new Settlements(this.limiter, refunded, clock);
-    this.permits = new Permits(upstream, this.limiter, refunded, clock);
+    this.settlements = new Settlements(this.limits, refunded, clock);
+    this.permits = new Permits(upstream, this.limits, refunded, clock);
     this.queues = new WaitQueues(this.limiter, this.settlements, clock);
     this.dependencies = new Dependencies(beforeContact, clock);
     this.breakers = new Breakers(upstream, clock);
@@ -125,22 +129,22 @@ export class Client implements Weir {
 
   /** Applies what a node pushes. All of the cluster's state reaches a client here. */
   follow({ fleet, rules, breakers = [], bans = [], complete = false, resetKey }: Partial<SyncResponse>): void {
-    if (fleet) this.limiter.fleet = fleet;
+    if (fleet) this.limits.outage.fleet = fleet;
     if (rules && rules !== this.pushedRules) {
       this.pushedRules = rules;
-      this.setRules(new Rules(JSON.parse(rules)));
+      this.setRules(new Rules(readableRules(JSON.parse(rules), warnOfPolicy)));
     }
     this.breakers.follow(breakers, complete);
     this.bans.follow(bans, complete);
     if (resetKey) {
-      this.limiter.forgetUsage(resetKey.rule, resetKey.key);
+      this.limits.forgetUsage(resetKey.rule, resetKey.key);
       this.refunded(resetKey.rule, resetKey.key);
     }
   }
 
   /** `final` is false for rules that stand in until the first contact. */
   setRules(rules: Rules, final: boolean = true): void {
-    this.limiter.setRules(rules, final);
+    this.limits.setRules(rules, final);
     this.breakers.setRules(rules);
     this.gateway.setRules(rules, final);
     this.system.change(rules.document.system);
@@ -151,14 +155,14 @@ export class Client implements Weir {
     const cost = options?.cost ?? 1;
     if (options === undefined || isOnlyCost(options)) {
       const leased = this.limiter.fromLease(rule, key, cost);
-      if (leased !== undefined) return Promise.resolve(leased);
-      if (!this.closing) return this.limiter.charge(rule, key, cost);
+      // Reading a field shows V8 the decision's shape, so that the promise need not look for a `then` on it.
+      if (leased?.allowed) return Promise.resolve(leased);
     }
     return this.ask([{ rule, key, cost }], options, ACQUIRE_OPTIONS, CHARGING);
   }
 
   acquireAll(checks: readonly Check[], options?: WaitOptions): Promise<Decision> {
-    return this.ask(checks, options, WAIT_OPTIONS, CHARGING);
+    return this.askAll(checks, options, CHARGING);
   }
 
   permit(rule: string, key: string = '', options?: AcquireOptions): Promise<Permit> {
@@ -169,7 +173,7 @@ export class Client implements Weir {
     if (this.closing) throw closed();
     if (options !== undefined && !isOnlyCost(options)) checkOptionNames(options, COST_OPTIONS);
     const cost = options?.cost ?? 1;
-    return this.limiter.fromLease(rule, key, cost) ?? this.limiter.tryLocal(rule, key, cost);
+    return this.limiter.fromLease(rule, key, cost) ?? this.limiter.decide([{ rule, key, cost }], LOCAL_ONLY);
   }
 
   peek(rule: string, key: string = '', options?: CostOption): Promise<Decision> {
@@ -177,7 +181,7 @@ export class Client implements Weir {
   }
 
   peekAll(checks: readonly Check[]): Promise<Decision> {
-    return this.ask(checks, undefined, COST_OPTIONS, PEEKING);
+    return this.askAll(checks, undefined, PEEKING);
   }
 
   settle(decision: Decision, cost: number): Promise<boolean> {
@@ -227,7 +231,7 @@ export class Client implements Weir {
 
   /** Whether a leaky bucket may delay the answer to these checks. */
   paces(checks: readonly Check[]): boolean {
-    return checks.some(({ rule, key }) => this.limiter.paces(rule, key));
+    return checks.some(({ rule, key }) => this.limits.paces(rule, key));
   }
 
   /** As `acquireAll`, for a caller who is gone after `withinMs`. */
@@ -242,7 +246,7 @@ export class Client implements Weir {
 
   /** Tokens have come back to a key. */
   refunded(rule: string, key: string): void {
-    this.limiter.forgetRefusal(rule, key);
+    this.limits.forgetRefusal(rule, key);
     this.queues.wake(rule, key);
   }
 
@@ -250,7 +254,7 @@ export class Client implements Weir {
     this.queues.close();
     this.system.rest();
     this.closing ??= Promise.all([
-      this.limiter.close(),
+      this.limits.close(),
       this.permits.close(),
       this.breakers.close(),
       this.bans.flush(),
@@ -258,25 +262,44 @@ export class Client implements Weir {
     return this.closing;
   }
 
+  /** For checks that the caller wrote, where a field may be misspelt. */
+  private askAll(
+    checks: readonly Check[],
+    options: WaitOptions | undefined,
+    mode: AcquireMode<true>,
+  ): Promise<Decision> {
+    try {
+      if (!this.trustsChecks && !this.closing && Array.isArray(checks)) checkFieldNames(checks);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+    return this.ask(checks, options, WAIT_OPTIONS, mode);
+  }
+
   /** `names` are the options that the caller's method has. */
   private ask(
     checks: readonly Check[],
     options: AcquireOptions | undefined,
     names: readonly string[],
-    mode: AcquireMode,
+    mode: AcquireMode<true>,
   ): Promise<Decision> {
     try {
       if (this.closing) throw closed();
       checkOptionNames(options, names);
-      if (!this.trustsChecks && Array.isArray(checks)) checkFieldNames(checks);
+      if (options?.maxWaitMs !== undefined || options?.signal !== undefined)
+        return this.queues.acquire(checks, options);
+      return Promise.resolve(this.limiter.decide(checks, mode));
     } catch (error) {
       return Promise.reject(error);
     }
-    if (options?.maxWaitMs !== undefined || options?.signal !== undefined) return this.queues.acquire(checks, options);
-    return this.limiter.decide(checks, mode);
   }
 }
 
 function closed(): WeirError {
   return new WeirError('closed', 'this client is closed');
+}
+
+function warnOfPolicy(name: string): void {
+  const text = `the policy ${quote(name)} needs a newer Weir SDK; this one leaves out the parts that it cannot read`;
+  process.emitWarning(text, 'WeirWarning');
 }

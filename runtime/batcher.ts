@@ -1,5 +1,6 @@
 import type { Step, Store, Verdict } from '../core/limits/step.js';
 import { type Clock, systemClock } from './clock.js';
+import { Outbox } from './outbox.js';
 
 export interface Waiter {
   /** Its verdicts start at `offset`. `startedAt` is no later than the moment that the store decided. */
@@ -23,10 +24,9 @@ async function afterTurn<T>(work: Promise<T>, clock: Clock): Promise<T> {
  */
 export class Batcher implements Store {
   private steps: Step[] = [];
-  private waiters: Waiter[] = [];
+  private readonly waiters: Outbox<Waiter>;
   private offsets: number[] = [];
   private startedAt = 0;
-  private scheduled = false;
   private inFlight = 0;
   private batches = 0;
   /** The last batch held one call. */
@@ -35,23 +35,19 @@ export class Batcher implements Store {
   constructor(
     private readonly send: (steps: readonly Step[], startedAt: number) => Promise<Verdict[]>,
     private readonly clock: Clock = systemClock,
-  ) {}
+  ) {
+    this.waiters = new Outbox(clock, (waiters) => this.dispatch(waiters));
+  }
 
   /** `startedAt` is for a call that has already used some of its time. */
   add(steps: readonly Step[], waiter: Waiter, startedAt?: number): void {
-    if (this.waiters.length === 0) this.startedAt = this.clock.now();
+    if (this.waiters.size === 0) this.startedAt = this.clock.now();
     if (startedAt !== undefined) this.startedAt = Math.min(this.startedAt, startedAt);
-    this.waiters.push(waiter);
     this.offsets.push(this.steps.length);
     for (const s of steps) this.steps.push(s);
-    if (this.steps.length >= Math.min(LARGEST, Math.max(SMALLEST, this.inFlight))) {
-      this.flush();
-    } else if (!this.scheduled) {
-      this.scheduled = true;
-      // Calls that come one at a time would wait out the turn for nothing.
-      if (this.lone && this.inFlight === 0) this.clock.afterTick(this.leave);
-      else this.clock.afterTurn(this.leave);
-    }
+    // Calls that come one at a time would wait out the turn for nothing.
+    this.waiters.add(waiter, this.lone && this.inFlight === 0);
+    if (this.steps.length >= Math.min(LARGEST, Math.max(SMALLEST, this.inFlight))) this.flush();
   }
 
   apply(steps: readonly Step[]): Promise<Verdict[]> {
@@ -62,10 +58,12 @@ export class Batcher implements Store {
   }
 
   flush(): void {
-    const { steps, waiters, offsets, startedAt } = this;
-    if (waiters.length === 0) return;
+    this.waiters.flush();
+  }
+
+  private dispatch(waiters: readonly Waiter[]): void {
+    const { steps, offsets, startedAt } = this;
     this.steps = [];
-    this.waiters = [];
     this.offsets = [];
     this.inFlight += steps.length;
     this.lone = waiters.length === 1;
@@ -82,9 +80,4 @@ export class Batcher implements Store {
       },
     );
   }
-
-  private readonly leave = (): void => {
-    this.scheduled = false;
-    this.flush();
-  };
 }

@@ -9,6 +9,7 @@ import {
   status,
 } from '@grpc/grpc-js';
 import { type ErrorCode, WeirError } from '../../core/error.js';
+import { systemClock } from '../../runtime/clock.js';
 import { LONGEST_TIMER_MS } from '../../runtime/deadline.js';
 import type { Weir } from '../weir.js';
 import { PUSHBACK, plainStatus, refusalStatus } from './grpc-status.js';
@@ -62,6 +63,7 @@ export class ProtectedCall implements InterceptedCall {
   private readonly cancelling = new AbortController();
   /** What the caller has done that an attempt has yet to do. */
   private readonly actions: ((call: InterceptedCall) => void)[] = [];
+  /** grpc-js keeps it by the system's clock, whichever clock the client has. */
   private readonly deadline: number;
   private listener: Partial<InterceptingListener> = {};
   private inFlight: InterceptedCall | undefined;
@@ -82,10 +84,10 @@ export class ProtectedCall implements InterceptedCall {
   start(metadata: Metadata, listener: Partial<InterceptingListener> = {}): void {
     this.listener = listener;
     const { breaker, key, failureCodes } = this.terms;
-    const leftMs = this.deadline - Date.now();
+    const leftMs = this.deadline - systemClock.wallNow();
     // An attempt in flight meets the deadline by itself, and that counts as a failure.
     const expire = (): unknown => this.inFlight ?? this.cancelWithStatus(status.DEADLINE_EXCEEDED, 'Deadline exceeded');
-    const timer = leftMs < LONGEST_TIMER_MS ? setTimeout(expire, Math.max(0, leftMs)) : undefined;
+    const timer = leftMs < LONGEST_TIMER_MS ? systemClock.after(Math.max(0, leftMs), expire) : undefined;
     const orphaned = (): void => this.cancelWithStatus(status.CANCELLED, 'Cancelled by parent call');
     const parent: EventEmitter | undefined = this.parent(propagate.CANCELLATION);
     parent?.on('cancelled', orphaned);
@@ -99,10 +101,10 @@ export class ProtectedCall implements InterceptedCall {
       })
       .catch(endingOf)
       .then((ending) => {
-        clearTimeout(timer);
+        timer?.cancel();
         parent?.off('cancelled', orphaned);
         // What the caller's callback throws is an uncaught exception, as it is without the interceptor.
-        if (ending && !this.streaming) process.nextTick(() => this.deliver(ending));
+        if (ending && !this.streaming) systemClock.afterTick(() => this.deliver(ending));
       });
   }
 
@@ -149,7 +151,7 @@ export class ProtectedCall implements InterceptedCall {
   }
 
   private canRetry(error: unknown): boolean {
-    if (!this.terms.repeatable || Date.now() >= this.deadline) return false;
+    if (!this.terms.repeatable || systemClock.wallNow() >= this.deadline) return false;
     if (!(error instanceof Ending)) return true;
     // A server that pushes back has asked for a wait that the rule's backoff would not keep.
     return error.status.code === status.UNAVAILABLE && error.status.metadata.get(PUSHBACK).length === 0;

@@ -5,15 +5,21 @@ import { type BreakerId, Outcomes, type Probe } from '../../proto/gen/weir/v1/li
 import type { Clock, Timer } from '../../runtime/clock.js';
 import { Outbox } from '../../runtime/outbox.js';
 import type { Upstream } from '../connection/upstream.js';
-import type { LocalBreaker } from './local-breaker.js';
+import type { Unreported } from './unreported.js';
 
 /** Urgent reports are rationed as by a token bucket: this many at once, and then one in each interval. */
 const EARLY_REPORTS = 20;
 const EARLY_EVERY_MS = 500;
 
+/** A breaker, as far as reporting goes. */
+interface Reported {
+  readonly unreported: Unreported;
+  takeOutcomes(now: number): Outcomes;
+}
+
 /** Carries a client's outcomes to the cluster: the first failures at once, the rest together. */
 export class Reporter {
-  private readonly due = new Set<LocalBreaker>();
+  private readonly due = new Set<Reported>();
   private readonly sending = new Set<Promise<unknown>>();
   private timer: Timer | undefined;
   /** Holds one item while a report is to leave at the end of this turn. */
@@ -33,7 +39,7 @@ export class Reporter {
   }
 
   /** Makes sure that the breaker's outcomes are sent: within `REPORT_MS`, or at once if they are `urgent`. */
-  note(breaker: LocalBreaker, urgent: boolean): void {
+  note(breaker: Reported, urgent: boolean): void {
     breaker.unreported.noted = true;
     this.due.add(breaker);
     if (this.outbox.size > 0 || (this.timer && !urgent)) return;

@@ -13,8 +13,8 @@ const STAGGER_MS = 100;
 const ATTEMPT_MS = 2000;
 const FIRST_RETRY_MS = 50;
 const LONGEST_RETRY_MS = 1000;
-/** One name or load balancer may stand for many nodes. */
-const CHOOSY_TRIES = 6;
+/** The tries at finding a less crowded node. One name or load balancer may stand for many. */
+const REBALANCE_TRIES = 6;
 /** How long a stream that has been left stays open for answers that are overdue. */
 const LINGER_MS = 10_000;
 /** Timers run late, and a degraded decision must still arrive within the deadline. */
@@ -32,7 +32,7 @@ interface Search {
   readonly attempts: Map<Stream, () => void>;
   untried: number;
   /** The present node still serves, so only one that is not crowded will do. */
-  choosy: boolean;
+  rebalancing: boolean;
   stagger: Timer | undefined;
   /** A node turned this client's credentials down. */
   denial?: WeirError;
@@ -94,10 +94,10 @@ export class Link implements Upstream {
   }
 
   /** Resolves once a node has answered or each address has failed. The search goes on after a failure. */
-  find(choosy: boolean = false): Promise<void> {
+  find(rebalancing: boolean = false): Promise<void> {
     const { search } = this;
-    if (search?.choosy && !choosy) {
-      search.choosy = false;
+    if (search?.rebalancing && !rebalancing) {
+      search.rebalancing = false;
       search.untried = this.addresses.length;
       this.attempt(search);
     }
@@ -108,8 +108,8 @@ export class Link implements Upstream {
     const done = new Promise<void>((resolve) => {
       finish = resolve;
     });
-    const untried = Math.max(this.addresses.length, choosy ? CHOOSY_TRIES : 0);
-    this.search = { attempts: new Map(), untried, choosy, stagger: undefined, done, finish };
+    const untried = Math.max(this.addresses.length, rebalancing ? REBALANCE_TRIES : 0);
+    this.search = { attempts: new Map(), untried, rebalancing, stagger: undefined, done, finish };
     this.attempt(this.search);
     return done;
   }
@@ -132,7 +132,7 @@ export class Link implements Upstream {
     this.stream = undefined;
   }
 
-  /** These checks were decided here after all, and what was admitted is written back. So the node's charges go. */
+  /** Refunds a batch whose answer came too late. Its checks were decided here instead, and are written back. */
   private undo(stream: Stream, steps: readonly Step[], verdicts: readonly Verdict[]): void {
     const settlements: Settlement[] = [];
     forEachCharge(steps, verdicts, ({ limit: { rule }, key }, charged, { at, degraded }) => {
@@ -196,14 +196,14 @@ export class Link implements Upstream {
     else if (message.crowded && !first) this.find(true);
   }
 
-  /** The same rules from a node that cannot date them keep their revision. */
+  /** A node with no etcd revision for its rules sends 0. If they are the same rules, the known revision stays. */
   private learn({ rules, rulesRevision }: SyncResponse): void {
     if (rules !== this.known.rules || rulesRevision > 0) this.known = { rules, rulesRevision };
   }
 
   /** Why not to take the node that sent this first message. */
   private objectionTo({ crowded, complete, rules, rulesRevision }: SyncResponse): string | undefined {
-    if (this.search?.choosy && (crowded || !complete)) return 'it is no better than the present node';
+    if (this.search?.rebalancing && (crowded || !complete)) return 'it is no better than the present node';
     const older = !complete && rulesRevision < this.known.rulesRevision && rules !== this.known.rules;
     return older ? 'it is out of touch with etcd, and has older rules' : undefined;
   }

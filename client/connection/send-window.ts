@@ -1,6 +1,6 @@
 import { type Clock, systemClock } from '../../runtime/clock.js';
 
-/** In checks that are unanswered. */
+/** The window's bounds, in unanswered checks. */
 const WIDEST = 8192;
 const NARROWEST = 512;
 /** A node reads all that it is sent before it answers any, so a slow one is found out only if the window starts small. */
@@ -52,7 +52,7 @@ export class SendWindow<T extends { readonly checks: number }> {
       const { since, drained, growingMs } = this.trend;
       const drainMs = (this.queued * (this.now() - since)) / (drained + 1);
       if (growingMs <= this.timeoutMs / 4 || drainMs <= this.timeoutMs / 2) return false;
-      // Deciding the whole queue without the node may take long, and that is no sign of calm.
+      // Deciding the whole queue without the node may outlast the overload's timeout, so it is renewed afterwards.
       this.clock.afterTurn(this.stayOverloaded);
     }
     this.stayOverloaded();
@@ -108,7 +108,7 @@ export class SendWindow<T extends { readonly checks: number }> {
     this.measuring = true;
   }
 
-  /** Once a turn, and each counts for little, so that a few bursts of any size are no overload. */
+  /** Notes once a turn whether the queue grew. One turn adds little to `growingMs`, so a few bursts are no overload. */
   private readonly measure = (): void => {
     const { trend } = this;
     this.measuring = false;

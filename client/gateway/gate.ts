@@ -4,8 +4,8 @@ import { combine, type Decision } from '../../core/limits/decision.js';
 import type { OnFailure } from '../../core/limits/limit.js';
 import type { Rules } from '../../core/rules/rules.js';
 import type { Clock } from '../../runtime/clock.js';
-import { checkFieldNames } from '../limits/check-fields.js';
-import type { Check, Limiter } from '../limits/limiter.js';
+import { CHARGING, type Check, checkFieldNames } from '../limits/check.js';
+import type { Limiter } from '../limits/limiter.js';
 import type { Permits } from '../limits/permits.js';
 import type { Settlements } from '../limits/settlements.js';
 import { admit, isTighter, refuse, TOO_MANY, UNAVAILABLE, UNLIMITED } from './answer.js';
@@ -92,7 +92,7 @@ export class Gate {
     if (checks.length === 0) return UNLIMITED;
     const only = checks.length === 1 ? checks[0] : undefined;
     const decision =
-      (only && this.limiter.fromLease(only.rule, only.key, only.cost ?? 1)) ?? this.limiter.decideAtOnce(checks);
+      (only && this.limiter.fromLease(only.rule, only.key, only.cost ?? 1)) ?? this.limiter.decide(checks, CHARGING);
     if (decision instanceof Promise) return decision.then((made) => this.answer(request, made, checks, style));
     return this.answer(request, decision, checks, style);
   }
@@ -103,7 +103,7 @@ export class Gate {
     let admitted = false;
     try {
       for (let from = 0; from < checks.length; from += MAX_CHECKS) {
-        const decision = await this.limiter.decideAtOnce(checks.slice(from, from + MAX_CHECKS));
+        const decision = await this.limiter.decide(checks.slice(from, from + MAX_CHECKS), CHARGING);
         if (!decision.allowed) return decision;
         charged.push(...(decision.checks ?? [decision]));
       }
@@ -121,10 +121,14 @@ export class Gate {
     style: HeaderStyle,
   ): GateAnswer {
     const told = decision.allowed && decision.checks ? this.tightest(decision.checks) : decision;
-    const limit = told && this.limiter.limitFor(told.rule, told.key);
+    const limit = told && this.limiter.state.limitFor(told.rule, told.key);
     if (decision.reason === 'unavailable') return refuse(UNAVAILABLE, decision.retryAfterMs, decision);
     const madeAt = style === 'ietf' ? 0 : this.clock.wallNow();
-    const quota = limit && !limit.shadow && style !== 'none' ? { check: told, limit, style, madeAt } : undefined;
+    // The headers state the rule's quota, which is a guess if the rule is not understood.
+    const quota =
+      told && limit?.understood && !limit.shadow && style !== 'none'
+        ? { check: told, limit, style, madeAt }
+        : undefined;
     if (decision.allowed) {
       if (this.hasConcurrency && request?.onEnd) this.holdPermits(request, decision);
       return admit(decision, quota);
@@ -152,7 +156,7 @@ export class Gate {
     let least: Decision | undefined;
     for (const check of checks) {
       if (least && !isTighter(check, least)) continue;
-      if (!this.limiter.limitFor(check.rule, check.key)?.shadow) least = check;
+      if (!this.limiter.state.limitFor(check.rule, check.key)?.shadow) least = check;
     }
     return least;
   }

@@ -1,6 +1,6 @@
 import { Match } from '../../core/policies/match.js';
 import { DIGEST, type KeyPart, listOf, type PolicySpec, USER } from '../../core/policies/spec.js';
-import type { Check } from '../limits/limiter.js';
+import type { Check } from '../limits/check.js';
 import { FORBIDDEN, refuse, type Wording, wordingOf } from './answer.js';
 import type { Bans } from './bans.js';
 import { type ClientAddress, ClientAddresses, UNKNOWN } from './client-addresses.js';
@@ -25,7 +25,7 @@ interface PolicyLimit {
 
 /** Who sent a request, as far as a policy needs to know. */
 interface Sender {
-  readonly caller: ClientAddress;
+  readonly address: ClientAddress;
   readonly user: string | undefined;
   /** Its digest. */
   readonly apiKey: string | undefined;
@@ -39,7 +39,7 @@ function isListed(list: ReadonlySet<string>, { user, apiKey }: Sender): boolean 
 export class Policy {
   private readonly match: Match | undefined;
   private readonly limits: readonly PolicyLimit[];
-  private readonly callers: ClientAddresses;
+  private readonly addresses: ClientAddresses;
   private readonly allow: ReadonlySet<string>;
   private readonly deny: ReadonlySet<string>;
   private readonly reads: Readonly<Record<'ip' | 'user' | 'apiKey', boolean>>;
@@ -53,13 +53,13 @@ export class Policy {
       wording: wordingOf(status, message),
       bans: ban !== undefined,
     }));
-    this.callers = new ClientAddresses(spec);
+    this.addresses = new ClientAddresses(spec);
     this.allow = new Set(listOf(spec.allow));
     this.deny = new Set(listOf(spec.deny));
     const keyedBy = (part: KeyPart): boolean => this.limits.some(({ by }) => by.includes(part));
     const lists = (lead: string): boolean => [...this.allow, ...this.deny].some((entry) => entry.startsWith(lead));
     this.reads = {
-      ip: keyedBy('ip') || this.callers.listed,
+      ip: keyedBy('ip') || this.addresses.listed,
       user: keyedBy('user') || lists(USER),
       apiKey: keyedBy('apiKey') || lists(DIGEST),
     };
@@ -69,14 +69,14 @@ export class Policy {
   collect(view: RequestView, checks: PolicyCheck[], bans: Bans): GateAnswer | undefined {
     if (this.match && !this.match.holds(view)) return undefined;
     const sender = this.senderOf(view);
-    const { caller } = sender;
-    if (caller.denied || isListed(this.deny, sender)) return refuse(FORBIDDEN, undefined);
-    if (caller.allowed || isListed(this.allow, sender)) return undefined;
+    const { address } = sender;
+    if (address.denied || isListed(this.deny, sender)) return refuse(FORBIDDEN, undefined);
+    if (address.allowed || isListed(this.allow, sender)) return undefined;
     for (const limit of this.limits) {
       const { rule, wording } = limit;
       const applies = limit.match === undefined || limit.match.holds(view);
       // A ban covers all that the policy matches. It would shut out everyone behind a proxy.
-      const bannable = limit.bans && !((caller.trusted || caller === UNKNOWN) && limit.by.includes('ip'));
+      const bannable = limit.bans && !((address.trusted || address === UNKNOWN) && limit.by.includes('ip'));
       const key = applies || bannable ? this.keyOf(limit, view, sender) : undefined;
       if (key === undefined) continue;
       const bannedMs = bannable ? bans.leftMs(rule, key) : 0;
@@ -91,7 +91,7 @@ export class Policy {
   private senderOf(view: RequestView): Sender {
     const { reads } = this;
     return {
-      caller: reads.ip ? this.callers.of(view) : UNKNOWN,
+      address: reads.ip ? this.addresses.of(view) : UNKNOWN,
       user: reads.user ? this.userOf(view) : undefined,
       apiKey: reads.apiKey ? this.apiKeyOf(view) : undefined,
     };
@@ -116,7 +116,7 @@ export class Policy {
   }
 
   private partOf(part: KeyPart, { match }: PolicyLimit, view: RequestView, sender: Sender): string | undefined {
-    if (part === 'ip') return sender.caller.key;
+    if (part === 'ip') return sender.address.key;
     if (part === 'apiKey') return sender.apiKey;
     if (part === 'user') return sender.user && shortKey(sender.user);
     const path = match?.endpointOf(view) ?? this.match?.endpointOf(view) ?? `/${view.path.readings[0]!.join('/')}`;

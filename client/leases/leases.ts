@@ -1,24 +1,35 @@
 import { MAX_BATCH } from '../../core/input.js';
 import { Lease } from '../../core/leases/lease.js';
-import { MAX_LEASES, SYNC_MS, worthLeasing } from '../../core/leases/terms.js';
+import { type Grant, MAX_LEASES, SYNC_MS, worthLeasing } from '../../core/leases/terms.js';
 import type { Limit } from '../../core/limits/limit.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
+import { Outbox } from '../../runtime/outbox.js';
 import type { Upstream } from '../connection/upstream.js';
-import type { LocalRule } from '../limits/local-rule.js';
 
 /** Past this many renewals under way, no more are hurried. They would time out, and their grants be lost. */
 const MAX_RENEWING = 2 * MAX_BATCH;
-/** A message costs as much as a hundred renewals, so past this many leases, new ones wait a round for company. */
+/** A message costs as much as a hundred renewals, so past this many leases, new ones wait to share the next one. */
 const FEW_LEASES = 64;
 /** How long a limit whose lease was too slow goes without new ones. */
 const SLOW_PAUSE_MS = 10_000;
 
+/** One rule's leases. */
+type ByKey = Map<string, Lease>;
+
+export interface LeaseHooks {
+  /** The counts to send along with renewals. */
+  takeUsage(): Usage[];
+  granted(rule: string, key: string, grant: Grant): void;
+}
+
 /** Keeps this process's leases renewed. */
 export class Leases {
-  private readonly all = new Map<Lease, LocalRule>();
+  private readonly all = new Map<Lease, ByKey>();
   private readonly renewing = new Set<Lease>();
   private readonly waiting = new Map<Lease, (() => void)[]>();
+  /** Leases to renew at the end of this turn. The set keeps one from being in the outbox twice. */
+  private readonly outbox: Outbox<Lease>;
   private readonly urgent = new Set<Lease>();
   private readonly messages = new Set<Promise<void>>();
   private readonly pausedUntil = new WeakMap<Limit, number>();
@@ -30,26 +41,34 @@ export class Leases {
 
   constructor(
     private readonly upstream: Upstream,
-    private readonly takeUsage: () => Usage[],
     private readonly clock: Clock,
-  ) {}
+    private readonly hooks: LeaseHooks,
+  ) {
+    this.outbox = new Outbox(clock, (leases) => {
+      this.urgent.clear();
+      this.renew(
+        leases.filter((lease) => this.all.has(lease) && !this.renewing.has(lease)),
+        false,
+      );
+    });
+  }
 
   get size(): number {
     return this.all.size;
   }
 
   /** Asks for a lease on a key that has had this many calls of late, if one would pay. */
-  open(local: LocalRule, limit: Limit, key: string, cost: number, calls: number): void {
+  open(byKey: ByKey, limit: Limit, key: string, cost: number, calls: number): void {
     if (this.closed || this.upstream.down || this.all.size >= MAX_LEASES || this.crowded) return;
     if (!worthLeasing(limit, 1, cost)) return;
     const now = this.clock.now();
     const pausedUntil = this.pausedUntil.get(limit) ?? Number.NEGATIVE_INFINITY;
     if (now < pausedUntil) return;
-    const lease = new Lease(limit, key, now, local.prepaid);
+    const lease = new Lease(limit, key, now);
     if (now < pausedUntil + SLOW_PAUSE_MS) lease.expectSlow();
     lease.ask(cost * calls, calls);
-    local.leases.set(key, lease);
-    this.all.set(lease, local);
+    byKey.set(key, lease);
+    this.all.set(lease, byKey);
     if (this.all.size <= FEW_LEASES) {
       this.hurry(lease);
     } else {
@@ -75,8 +94,8 @@ export class Leases {
   }
 
   /** Applies a changed rule, or with no limit for a key any more, ends its lease. */
-  change(local: LocalRule, limitFor: (key: string) => Limit | undefined): void {
-    for (const lease of local.leases.values()) {
+  change(byKey: ByKey, limitFor: (key: string) => Limit | undefined): void {
+    for (const lease of byKey.values()) {
       const limit = limitFor(lease.key);
       if (JSON.stringify(limit) === JSON.stringify(lease.limit)) continue;
       lease.change(limit ?? { ...lease.limit, leased: false }, this.clock.now());
@@ -99,14 +118,9 @@ export class Leases {
   }
 
   private hurry(lease: Lease): void {
-    if (this.urgent.size === 0) {
-      this.clock.afterTurn(() => {
-        const leases = [...this.urgent].filter((due) => this.all.has(due) && !this.renewing.has(due));
-        this.urgent.clear();
-        this.renew(leases, false);
-      });
-    }
+    if (this.urgent.has(lease)) return;
     this.urgent.add(lease);
+    this.outbox.add(lease);
   }
 
   private schedule(at: number): void {
@@ -147,20 +161,20 @@ export class Leases {
     const renewals = leases.map((lease) => {
       if (lease.tooSlow) this.pausedUntil.set(lease.limit, sentAt + SLOW_PAUSE_MS);
       const renewal = lease.renewal(sentAt, release || !lease.limit.leased || lease.tooSlow);
-      this.all.get(lease)?.countLeased(lease.key, lease.takeUncounted());
       if (renewal.release) this.drop(lease);
       this.renewing.add(lease);
       return renewal;
     });
-    const usage = this.upstream.down ? [] : this.takeUsage();
+    const usage = this.upstream.down ? [] : this.hooks.takeUsage();
     const response = await this.upstream.report({ renewals, usage }).catch(() => undefined);
     const now = this.clock.now();
     leases.forEach((lease, i) => {
       const waiting = this.waiting.get(lease) ?? [];
       this.waiting.delete(lease);
       this.renewing.delete(lease);
+      const grant = response?.grants[i];
+      if (grant) this.hooks.granted(lease.limit.rule, lease.key, grant);
       if (this.all.has(lease)) {
-        const grant = response?.grants[i];
         if (grant) lease.accept(grant, sentAt, now);
         else lease.fail(now);
         // The rule changed while this grant was on its way.
@@ -172,10 +186,9 @@ export class Leases {
   }
 
   private drop(lease: Lease): void {
-    const local = this.all.get(lease);
-    if (local === undefined) return;
-    local.leases.delete(lease.key);
-    local.prepaid.close(lease.key);
+    const byKey = this.all.get(lease);
+    if (byKey === undefined) return;
+    byKey.delete(lease.key);
     this.all.delete(lease);
   }
 }

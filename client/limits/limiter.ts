@@ -1,52 +1,45 @@
-import { quote, unknownRule } from '../../core/error.js';
-import { checkCount, checkKey, checkLength, invalid, MAX_CHECKS } from '../../core/input.js';
-import { SYNC_MS } from '../../core/leases/terms.js';
-import { combine, type Decision, dated, decisionOf } from '../../core/limits/decision.js';
-import type { Limit, OnFailure } from '../../core/limits/limit.js';
-import type { Fleet } from '../../core/limits/outage-share.js';
-import { CHARGE, PEEK, refuses, type Step, step, type Verdict } from '../../core/limits/step.js';
-import type { Rules } from '../../core/rules/rules.js';
-import { WriteBackQueue } from '../../core/usage/write-back-queue.js';
-import { Batcher, type Waiter } from '../../runtime/batcher.js';
-import type { Clock, Timer } from '../../runtime/clock.js';
+import { unknownRule } from '../../core/error.js';
+import { combine, type Decision, Decisions } from '../../core/limits/decision.js';
+import { CHARGE, PEEK, refuses, step, type Verdict } from '../../core/limits/step.js';
+import type { Waiter } from '../../runtime/batcher.js';
+import type { Clock } from '../../runtime/clock.js';
 import { UNKNOWN_RULE } from '../../wire/columns.js';
-import type { Upstream } from '../connection/upstream.js';
-import { Leases } from '../leases/leases.js';
-import { BUSY_CALLS, RecentCalls } from '../leases/recent-calls.js';
-import { hearingGrants } from './hearing-grants.js';
-import { LocalRules } from './local-rules.js';
-import { MAX_OUTAGE_KEYS, Outage } from './outage.js';
-import { leaseVerdict, longestDelay, openSteps, type PendingCheck } from './pending-check.js';
-import { Refusals } from './refusals.js';
-import { SettlementQueue } from './settlement-queue.js';
+import { BUSY_CALLS } from '../leases/recent-calls.js';
+import { type AcquireMode, CHARGING, type Check } from './check.js';
+import type { LimitState } from './limit-state.js';
+import { leaseVerdict, openSteps, type PendingCheck, pendingChecks } from './pending-check.js';
 
-export interface Check {
-  rule: string;
-  key: string;
-  /** A whole number of tokens; 1 by default. */
-  cost?: number | undefined;
-}
+export type { Check };
 
-export interface AcquireMode {
-  readonly operation: typeof CHARGE | typeof PEEK;
-  /** The longest delay that a leaky bucket may impose. */
-  readonly maxDelayMs: number;
-  /** False for one of several tries at the same request. */
-  readonly counted: boolean;
-}
-
-export const CHARGING: AcquireMode = { operation: CHARGE, maxDelayMs: Number.POSITIVE_INFINITY, counted: true };
-export const PEEKING: AcquireMode = { operation: PEEK, maxDelayMs: Number.POSITIVE_INFINITY, counted: false };
-
-/** A request that is being decided. It is its own waiter, which saves the hot path two closures. */
+/** A request that is being decided. It is its own waiter in a batch, which saves the hot path two closures. */
 class Request implements Waiter {
+  /** Set if it was decided before anyone had to wait. */
+  decision: Decision | undefined = undefined;
+  private onDecision: ((decision: Decision) => void) | undefined = undefined;
+  private onError: ((error: unknown) => void) | undefined = undefined;
+
   constructor(
     private readonly limiter: Limiter,
     readonly parts: readonly PendingCheck[],
     readonly mode: AcquireMode,
-    readonly resolve: (decision: Decision) => void,
-    readonly reject: (error: unknown) => void,
   ) {}
+
+  promise(): Promise<Decision> {
+    return new Promise((resolve, reject) => {
+      this.onDecision = resolve;
+      this.onError = reject;
+    });
+  }
+
+  resolve(decision: Decision): void {
+    if (this.onDecision) this.onDecision(decision);
+    else this.decision = decision;
+  }
+
+  /** Only the cluster's answer rejects, and by then there is a promise. */
+  reject(error: unknown): void {
+    this.onError!(error);
+  }
 
   answer(verdicts: readonly Verdict[], offset: number, startedAt: number): void {
     this.limiter.answered(this, verdicts, offset, startedAt);
@@ -62,140 +55,50 @@ class Request implements Waiter {
  * or a remembered refusal if it can, asks the store about the rest, and follows `onFailure` if nobody answers.
  */
 export class Limiter {
-  readonly rules: LocalRules;
-  private readonly refusals: Refusals;
-  private readonly recent: RecentCalls;
-  private readonly writeBacks = new WriteBackQueue(MAX_OUTAGE_KEYS, {
-    now: () => this.clock.now(),
-    newId: () => this.clock.uniqueId(),
-    deliver: (writeBack) => this.upstream.report({ writeBack }),
-  });
-  private writingBack: Promise<void> | undefined;
-  readonly outage: Outage;
-  readonly settling: SettlementQueue;
-  private readonly leases: Leases;
-  private readonly batcher: Batcher;
-  private readonly ticker: Timer;
+  private readonly decisions: Decisions;
 
   constructor(
-    private readonly upstream: Upstream,
-    beforeContact: OnFailure | undefined,
+    readonly state: LimitState,
     private readonly clock: Clock,
   ) {
-    this.rules = new LocalRules(beforeContact, clock);
-    this.refusals = new Refusals(clock);
-    this.recent = new RecentCalls(clock);
-    this.outage = new Outage((s) => this.rules.get(s.limit.rule)?.leases.get(s.key), this.writeBacks.backlog, clock);
-    this.ticker = clock.every(SYNC_MS, () => this.tick());
-    this.leases = new Leases(
-      upstream.remote ? hearingGrants(upstream, this.rules, this.outage.levels, clock) : upstream,
-      () => this.rules.takeUsage(),
-      clock,
-    );
-    this.settling = new SettlementQueue(upstream, clock);
-    this.batcher = new Batcher((steps, startedAt) => {
-      // A check must not be refused for want of a permit that this process has just released.
-      this.settling.flush();
-      if (!this.writeBacks.empty) this.writeBackFirst(steps);
-      return upstream.apply(steps, startedAt);
-    }, clock);
+    this.decisions = new Decisions(clock);
   }
 
-  set fleet(fleet: Fleet) {
-    this.outage.fleet = fleet;
-  }
-
-  /** `final` is false for rules that stand in until the first contact. */
-  setRules(rules: Rules, final: boolean = true): void {
-    this.rules.set(rules, final, (local, rule) => {
-      local.refusals.clear();
-      if (rule) this.outage.levels.revise(rule, this.clock.now());
-      this.leases.change(local, (key) => rule?.limitFor(key));
-    });
-  }
-
-  /** The fast path: a decision if the key's lease has the tokens. Otherwise nothing has been counted. */
-  fromLease(rule: string, key: string, cost: number): Decision | undefined {
-    const local = this.rules.get(rule);
-    return (cost === 1 ? local?.prepaid.spend(key) : undefined) ?? local?.admit(key, cost);
-  }
-
-  /** A decision if one can be made without the cluster. A miss counts towards a lease for the key. */
-  tryLocal(rule: string, key: string, cost: number): Decision | undefined {
-    const part = this.partOf(rule, key, cost, CHARGE, 0);
-    this.consult(part, true);
-    if (part.verdict === undefined && this.upstream.down) part.verdict = this.outage.decide([part.step])[0];
-    if (part.verdict !== undefined) return this.conclude([part], CHARGING);
-    if (part.lease) this.leases.refill(part.lease);
-    return undefined;
-  }
-
-  decide(checks: readonly Check[], mode: AcquireMode): Promise<Decision> {
-    return new Promise((resolve, reject) => {
-      this.route(new Request(this, this.partsOf(checks, mode), mode, resolve, reject));
-    });
-  }
-
-  /** As `decide` when charging one check, with fewer objects. */
-  charge(rule: string, key: string, cost: number): Promise<Decision> {
-    return new Promise((resolve, reject) => {
-      const part = this.partOf(rule, key, cost, CHARGE, CHARGING.maxDelayMs);
-      this.route(new Request(this, [part], CHARGING, resolve, reject));
-    });
-  }
-
-  /** As `decide` when charging, but with no promise if this process has the answer. Throws if the request is malformed. */
-  decideAtOnce(checks: readonly Check[]): Decision | Promise<Decision> {
-    let decision: Decision | undefined;
-    const keep = (made: Decision): void => {
-      decision = made;
-    };
-    // Only an answer from the cluster rejects, and that comes in a later turn.
-    const request = new Request(this, this.partsOf(checks, CHARGING), CHARGING, keep, () => {});
+  /**
+   * Decides a request: at once if this process can, and otherwise by a promise, or not at all if the mode does not
+   * ask the cluster. Throws if the request is malformed.
+   */
+  decide(checks: readonly Check[], mode: AcquireMode<true>): Decision | Promise<Decision>;
+  decide(checks: readonly Check[], mode: AcquireMode<false>): Decision | undefined;
+  decide(checks: readonly Check[], mode: AcquireMode): Decision | Promise<Decision> | undefined {
+    const request = new Request(this, pendingChecks(this.state.rules, checks, mode), mode);
     this.route(request);
-    return decision ?? new Promise((resolve, reject) => Object.assign(request, { resolve, reject }));
+    return request.decision ?? (mode.asksCluster ? request.promise() : undefined);
+  }
+
+  /**
+   * What `decide` would give for one charge whose lease has the tokens, without building a request. If it gives
+   * nothing, nothing has been counted, and the caller goes on to `decide`.
+   */
+  fromLease(rule: string, key: string, cost: number): Decision | undefined {
+    const local = this.state.rules.get(rule);
+    const lease = local?.leases.get(key);
+    if (lease === undefined || !(Number.isInteger(cost) && cost > 0) || !lease.spend(cost, this.clock))
+      return undefined;
+    local!.countLeased(key, lease.degraded);
+    return this.decisions.leased(rule, key, cost, lease);
   }
 
   /** Whether waiting could ever help. Throws if the request is malformed. */
   canPass(checks: readonly Check[]): boolean {
-    return this.partsOf(checks, CHARGING).every(({ step: s }) => s.cost <= s.limit.capacity || s.limit.shadow);
-  }
-
-  /** Tokens have come back to this key, so a remembered refusal may no longer hold. */
-  forgetRefusal(rule: string, key: string): void {
-    this.rules.get(rule)?.refusals.delete(key);
-  }
-
-  /** An operator has reset this key. */
-  forgetUsage(rule: string, key: string): void {
-    this.outage.forget(rule, key);
-    this.writeBacks.forget(rule, key);
-  }
-
-  get down(): boolean {
-    return this.upstream.down;
-  }
-
-  limitFor(rule: string, key: string): Limit | undefined {
-    return this.rules.get(rule)?.rule.limitFor(key);
-  }
-
-  paces(rule: string, key: string): boolean {
-    return this.limitFor(rule, key)?.algorithm === 'leaky-bucket';
-  }
-
-  /** Sends what is waiting, hands back leased tokens and reports the last counts. */
-  async close(): Promise<void> {
-    this.ticker?.cancel();
-    this.settling.flush();
-    this.batcher.flush();
-    await Promise.all([this.leases.close(), this.reportUsage(), this.writeBack().then(() => this.writeBack())]);
+    const parts = pendingChecks(this.state.rules, checks, CHARGING);
+    return parts.every(({ step: s }) => s.cost <= s.limit.capacity || s.limit.shadow);
   }
 
   answered(request: Request, verdicts: readonly Verdict[], offset: number, startedAt: number): void {
     if (verdicts[offset] === UNKNOWN_RULE) {
       this.putBack(request.parts);
-      const missing = request.parts.find((part) => !this.rules.get(part.step.limit.rule)) ?? request.parts[0]!;
+      const missing = request.parts.find((part) => !this.state.rules.get(part.step.limit.rule)) ?? request.parts[0]!;
       request.reject(unknownRule(missing.step.limit.rule));
       return;
     }
@@ -212,7 +115,7 @@ export class Limiter {
   }
 
   unanswered(request: Request): void {
-    const verdicts = this.outage.decide(openSteps(request.parts));
+    const verdicts = this.state.outage.decide(openSteps(request.parts));
     for (const part of request.parts) part.verdict ??= verdicts.shift();
     this.finish(request);
   }
@@ -221,48 +124,16 @@ export class Limiter {
   private learn(part: PendingCheck, request: Request, passes: boolean, askedAt: number): void {
     const { local, step: s } = part;
     const v = part.verdict!;
-    if (this.upstream.remote) this.outage.levels.remember(s, v, askedAt);
+    this.state.rememberLevel(s, v, askedAt);
     if (passes && v.fits) {
       part.lease?.countDirect(s.cost);
       if (local.refusals.size > 0 && s.operation === CHARGE) local.refusals.delete(s.key);
-    } else if (this.speaksForKey(part, request)) {
-      this.refusals.remember(local, s, v, askedAt);
+    } else if (this.isWorthRemembering(part, request)) {
+      this.state.refusals.remember(local.refusals, s, v, askedAt);
     }
   }
 
-  private partsOf(checks: readonly Check[], { operation, maxDelayMs }: AcquireMode): PendingCheck[] {
-    if (!Array.isArray(checks) || checks.length === 0) throw invalid('a request needs at least one check');
-    checkLength(checks.length, 'checks', MAX_CHECKS);
-    return checks.map((check) => {
-      if (typeof check !== 'object' || check === null) throw invalid(`a check is { rule, key }, not ${quote(check)}`);
-      return this.partOf(check.rule, check.key, check.cost ?? 1, operation, maxDelayMs);
-    });
-  }
-
-  private partOf(
-    name: string,
-    key: string,
-    cost: number,
-    operation: AcquireMode['operation'],
-    maxDelayMs: number,
-  ): PendingCheck {
-    checkKey(key);
-    if (cost !== 1) checkCount(cost, 'cost');
-    const local = this.rules.get(name) ?? this.rules.standIn(name);
-    const limit = local.rule.limitFor(key);
-    const delayMs = limit.algorithm === 'leaky-bucket' ? longestDelay(limit, maxDelayMs) : Number.POSITIVE_INFINITY;
-    return {
-      local,
-      step: step(limit, key, operation, cost, delayMs),
-      verdict: undefined,
-      lease: undefined,
-      askedAt: 0,
-      leased: false,
-      asked: false,
-    };
-  }
-
-  /** Fills in the part's verdict if this process has one. `fresh` is false when a call tries again. */
+  /** Fills in the check's verdict if this process has one. `fresh` is false when a call tries again. */
   private consult(part: PendingCheck, fresh: boolean): void {
     const { limit, key, cost } = part.step;
     const leasable = limit.leased && cost <= limit.capacity;
@@ -275,10 +146,10 @@ export class Limiter {
       if (part.leased) part.verdict = leaseVerdict(lease, true, 0);
       else if (lease.limited) part.verdict = leaseVerdict(lease, false, lease.waitMs(cost, part.askedAt));
     } else if (leasable && fresh) {
-      const calls = this.recent.count(part.local, limit, key);
-      if (calls >= BUSY_CALLS) this.leases.open(part.local, limit, key, cost, calls);
+      const calls = this.state.recent.count(part.local.calls, limit, key);
+      if (calls >= BUSY_CALLS) this.state.leases.open(part.local.leases, limit, key, cost, calls);
     }
-    part.verdict ??= this.refusals.recall(part.local, part.step, false);
+    part.verdict ??= this.state.refusals.recall(part.local.refusals, part.step, false);
   }
 
   /** `startedAt` is set when the request comes back from waiting for a renewal. */
@@ -291,7 +162,7 @@ export class Limiter {
       if (part.verdict === undefined && request.mode.operation === CHARGE) this.consult(part, fresh);
       if (part.verdict === undefined) {
         open++;
-        if (part.lease && fresh && this.leases.refill(part.lease)) dry = part;
+        if (part.lease && fresh && this.state.leases.refill(part.lease)) dry = part;
       } else if (refuses(part.step, part.verdict)) {
         this.refuse(request, startedAt);
         return;
@@ -299,12 +170,11 @@ export class Limiter {
     }
     if (open === 0) {
       this.finish(request);
-    } else if (this.upstream.down) {
+    } else if (this.state.down) {
       this.unanswered(request);
-    } else if (dry) {
-      this.routeAfterRenewal(request, dry);
-    } else {
-      this.batcher.add(openSteps(parts), request, startedAt);
+    } else if (request.mode.asksCluster) {
+      if (dry) this.routeAfterRenewal(request, dry);
+      else this.state.batcher.add(openSteps(parts), request, startedAt);
     }
   }
 
@@ -313,7 +183,8 @@ export class Limiter {
     let open = 0;
     for (const part of request.parts) {
       const { local, step: s } = part;
-      part.verdict ??= this.refusals.recall(local, s, false) ?? this.refusals.recall(local, s, true);
+      part.verdict ??=
+        this.state.refusals.recall(local.refusals, s, false) ?? this.state.refusals.recall(local.refusals, s, true);
       const lease = part.verdict === undefined ? local.leases.get(s.key) : undefined;
       if (lease && lease.held >= s.cost) part.verdict = leaseVerdict(lease, true, 0);
       if (part.verdict !== undefined) continue;
@@ -321,30 +192,30 @@ export class Limiter {
       open++;
     }
     if (open === 0) this.finish(request);
-    else if (this.upstream.down) this.unanswered(request);
-    else this.batcher.add(openSteps(request.parts), request, startedAt);
+    else if (this.state.down) this.unanswered(request);
+    else if (request.mode.asksCluster) this.state.batcher.add(openSteps(request.parts), request, startedAt);
   }
 
   /** The store could refuse for want of the very tokens that are on their way here. */
   private routeAfterRenewal(request: Request, { lease, askedAt }: PendingCheck): void {
-    this.leases.afterRenewal(lease!, () => this.route(request, askedAt));
+    this.state.leases.afterRenewal(lease!, () => this.route(request, askedAt));
   }
 
   private finish(request: Request): void {
-    const { parts, mode, resolve } = request;
+    const { parts, mode } = request;
     const decision = this.conclude(parts, mode);
     let delayMs = 0;
     if (decision.allowed && mode.operation === CHARGE) {
       for (const part of parts) if (!part.step.limit.shadow) delayMs = Math.max(delayMs, part.verdict!.waitMs);
     }
     if (delayMs > 0) this.clock.after(Math.ceil(delayMs), () => request.resolve(decision));
-    else resolve(decision);
+    else request.resolve(decision);
   }
 
   private conclude(parts: readonly PendingCheck[], { operation, counted }: AcquireMode): Decision {
     if (parts.length === 1) {
       const part = parts[0]!;
-      const decision = dated(decisionOf(part.step, part.verdict!, operation === CHARGE), this.clock);
+      const decision = this.decisions.of(part.step, part.verdict!, operation === CHARGE);
       if (part.leased) part.local.leased++;
       if (counted) part.local.count(decision);
       return decision;
@@ -353,9 +224,9 @@ export class Limiter {
     if (!passes) this.putBack(parts);
     else for (const part of parts) if (part.leased) part.local.leased++;
     const decision = combine(
-      parts.map((part) => dated(decisionOf(part.step, part.verdict!, passes && operation === CHARGE), this.clock)),
+      parts.map((part) => this.decisions.of(part.step, part.verdict!, passes && operation === CHARGE)),
     );
-    if (counted) this.rules.count(decision);
+    if (counted) this.state.rules.count(decision);
     return decision;
   }
 
@@ -366,45 +237,11 @@ export class Limiter {
   }
 
   /** A refusal is worth remembering unless it was a peek, the rule has changed, or the request named the key twice. */
-  private speaksForKey({ local, step: s }: PendingCheck, { parts, mode }: Request): boolean {
+  private isWorthRemembering({ local, step: s }: PendingCheck, { parts, mode }: Request): boolean {
     return (
       mode.operation === CHARGE &&
       local.rule.limitFor(s.key) === s.limit &&
       parts.every((other) => other.step === s || other.local !== local || other.step.key !== s.key)
     );
-  }
-
-  private tick(): void {
-    const now = this.clock.now();
-    this.refusals.sweep(now);
-    this.recent.age(now);
-    this.outage.sweep(now);
-    this.writeBack();
-    // With leases, the counts travel with their renewals.
-    if (!this.upstream.down && this.leases.size === 0) this.reportUsage();
-  }
-
-  /** The store must hear what was admitted on these keys in an outage before it decides them. */
-  writeBackFirst(steps: readonly Pick<Step, 'limit' | 'key'>[]): void {
-    const { writeBacks } = this;
-    const owing = steps.filter(({ limit, key }) => writeBacks.backlog.has(limit.rule, key));
-    writeBacks.hurry(owing.map(({ limit, key }) => [limit.rule, key]));
-  }
-
-  /** What fails stays in the queue for the next tick. */
-  private async writeBack(): Promise<void> {
-    if (this.writeBacks.empty || this.upstream.down) return;
-    this.writingBack ??= this.writeBacks
-      .flush()
-      .catch(() => {})
-      .finally(() => {
-        this.writingBack = undefined;
-      });
-    await this.writingBack;
-  }
-
-  private async reportUsage(): Promise<void> {
-    // Counts that are lost with their stream are not sent again, which could count them twice.
-    if (this.rules.hasUsage) await this.upstream.report({ usage: this.rules.takeUsage() }).catch(() => {});
   }
 }

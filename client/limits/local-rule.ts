@@ -1,6 +1,5 @@
 import type { Lease } from '../../core/leases/lease.js';
-import { PrepaidTokens } from '../../core/leases/prepaid-tokens.js';
-import { type Decision, dated } from '../../core/limits/decision.js';
+import type { Decision } from '../../core/limits/decision.js';
 import type { Rule } from '../../core/rules/rules.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { Clock } from '../../runtime/clock.js';
@@ -10,7 +9,6 @@ import type { Refusal } from './refusals.js';
 /** What one process knows about a rule's keys. The maps are by key, so that a look-up builds no string. */
 export class LocalRule {
   readonly leases = new Map<string, Lease>();
-  readonly prepaid: PrepaidTokens;
   readonly refusals = new Map<string, Refusal>();
   /** Recent calls on keys that could be leased and are not. */
   readonly calls = new Map<string, number>();
@@ -26,9 +24,8 @@ export class LocalRule {
   constructor(
     public rule: Rule,
     private readonly active: Set<LocalRule>,
-    private readonly clock: Clock,
+    clock: Clock,
   ) {
-    this.prepaid = new PrepaidTokens(rule.base.rule, () => clock.now());
     this.allowed = new KeySample(clock);
     this.refused = new KeySample(clock);
   }
@@ -40,21 +37,12 @@ export class LocalRule {
     if (decision.degraded) this.degraded++;
   }
 
-  /** Admits and counts a call on a leased key, if the lease has the tokens. */
-  admit(key: string, cost: number): Decision | undefined {
-    if (!(Number.isInteger(cost) && cost > 0)) return undefined;
-    const decision = this.leases.get(key)?.admit(cost, this.clock.now());
-    if (decision) this.countLeased(key, 1);
-    if (decision?.degraded) this.degraded++;
-    return decision && dated(decision, this.clock);
-  }
-
-  /** As `count`, for admissions from a lease. */
-  countLeased(key: string, calls: number): void {
-    if (calls === 0) return;
+  /** As `count`, for an admission from a lease. */
+  countLeased(key: string, degraded: boolean): void {
     this.wake();
-    this.allowed.add(key, calls);
-    this.leased += calls;
+    this.allowed.add(key);
+    this.leased++;
+    if (degraded) this.degraded++;
   }
 
   takeUsage(): Usage {

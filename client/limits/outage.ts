@@ -89,7 +89,7 @@ export class Outage {
   /** The share comes first. */
   private limitsFor(s: Step): Limit[] {
     const { limit, key, cost } = s;
-    // Neither counts: one never fits, and as a shadow the other does not stop its request.
+    // `deny` and `allow` count nothing. With no capacity both never fit, and as a shadow `allow` stops no request.
     if (limit.onFailure !== 'local')
       return [{ ...limit, capacity: 0, shadow: limit.shadow || limit.onFailure === 'allow' }];
     const share = this.leaseOf(s)?.grant.share;
@@ -111,7 +111,9 @@ export class Outage {
     if (limit.onFailure === 'allow') return verdict(true, limit.capacity, 0, 0, 0, true);
     const fits = answers.every((v) => v.fits);
     const waitMs = Math.max(...answers.filter((v) => v.fits === fits).map((v) => v.waitMs));
-    const onlyHere = waitMs === Number.POSITIVE_INFINITY && limit.capacity > 0 && cost <= limit.capacity;
+    // It can never fit this client's share, but the store may admit it.
+    const onlyHere =
+      waitMs === Number.POSITIVE_INFINITY && (!limit.understood || (limit.capacity > 0 && cost <= limit.capacity));
     return verdict(
       fits,
       Math.min(...answers.map((v) => v.remaining)),

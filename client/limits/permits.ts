@@ -4,7 +4,7 @@ import type { Decision } from '../../core/limits/decision.js';
 import type { Limit } from '../../core/limits/limit.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
 import type { Upstream } from '../connection/upstream.js';
-import type { Limiter } from './limiter.js';
+import type { LimitState } from './limit-state.js';
 
 const TICK_MS = 100;
 /** One renewal can be lost, and the next still comes in time. */
@@ -41,13 +41,13 @@ export class Permits {
 
   constructor(
     private readonly upstream: Upstream,
-    private readonly limiter: Limiter,
+    private readonly limits: LimitState,
     private readonly refunded: (rule: string, key: string) => void,
     private readonly clock: Clock,
   ) {}
 
   take(rule: string, key: string, acquire: () => Promise<Decision>): Promise<Permit> {
-    if (this.limiter.limitFor(rule, key)?.concurrent === false) {
+    if (this.limits.limitFor(rule, key)?.concurrent === false) {
       return Promise.reject(invalid(`a permit needs a concurrency rule; ${quote(rule)} limits a rate`));
     }
     return this.track(acquire().then((decision) => this.hold(decision)));
@@ -133,17 +133,17 @@ export class Permits {
   }
 
   private settle({ rule, key, cost: charged, chargedAt }: Holding, cost: number): Promise<number | undefined> {
-    return this.limiter.settling.add({ rule, key, charged, chargedAt, cost, id: '', renew: cost > 0 });
+    return this.limits.settling.add({ rule, key, charged, chargedAt, cost, id: '', renew: cost > 0 });
   }
 
   private countLocally(holding: Holding, cost: number): void {
     const limit = this.limitOf(holding);
-    if (limit) holding.localAt = this.limiter.outage.recharge(limit, holding.key, holding.cost, holding.localAt, cost);
+    if (limit) holding.localAt = this.limits.outage.recharge(limit, holding.key, holding.cost, holding.localAt, cost);
   }
 
   /** Nothing before the rules arrive, or if they no longer have this concurrency rule. */
   private limitOf({ rule, key }: Holding | Decision): Limit | undefined {
-    const limit = this.limiter.limitFor(rule, key);
+    const limit = this.limits.limitFor(rule, key);
     return limit?.concurrent ? limit : undefined;
   }
 }

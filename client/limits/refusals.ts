@@ -1,6 +1,5 @@
 import { type Step, type Verdict, verdict } from '../../core/limits/step.js';
 import type { Clock } from '../../runtime/clock.js';
-import type { LocalRule } from './local-rule.js';
 
 const LONGEST_MS = 1000;
 /** For one made without the store, so that its return is soon noticed. */
@@ -18,29 +17,36 @@ export interface Refusal {
   readonly verdict: Verdict;
 }
 
+/** One rule's refusals. */
+type ByKey = Map<string, Refusal>;
+
 /** Recent refusals by the store, so that a flood on one key is answered here. */
 export class Refusals {
-  private readonly rules = new Set<LocalRule>();
+  private readonly rules = new Set<ByKey>();
   private size = 0;
 
   constructor(private readonly clock: Clock) {}
 
-  /** The store decided between `askedAt` and now. The refusal ends as if at the first, and its wait as if at the last. */
-  remember(local: LocalRule, s: Step, v: Verdict, askedAt: number): void {
+  /**
+   * The store decided at some time between `askedAt` and now. To err on the safe side, the refusal's life is counted
+   * from `askedAt`, and the wait that callers are told from now.
+   */
+  remember(byKey: ByKey, s: Step, v: Verdict, askedAt: number): void {
+    if (!s.limit.understood) return;
     // A permit may come back at any moment.
     if (s.limit.concurrent && !v.fits) return;
-    // A refusal for want of patience says nothing about a caller who will wait.
+    // A caller who would not wait its turn was refused, but the next one may be willing to.
     if (this.size >= MAX_REFUSALS || s.maxDelayMs !== Number.POSITIVE_INFINITY) return;
-    if (!local.refusals.has(s.key)) this.size += weightOf(s.key);
+    if (!byKey.has(s.key)) this.size += weightOf(s.key);
     const longestMs = v.degraded ? LONGEST_DEGRADED_MS : LONGEST_MS;
     const until = askedAt + Math.min(v.fits ? v.resetMs || longestMs : v.waitMs, longestMs);
-    local.refusals.set(s.key, { cost: s.cost, heardAt: this.clock.now(), until, verdict: v });
-    this.rules.add(local);
+    byKey.set(s.key, { cost: s.cost, heardAt: this.clock.now(), until, verdict: v });
+    this.rules.add(byKey);
   }
 
-  /** Only for the same cost, since the wait for another is unknown. One that `fits` is no leave to go ahead. */
-  recall(local: LocalRule, { key, cost }: Step, fits: boolean): Verdict | undefined {
-    const refusal = local.refusals.size === 0 ? undefined : local.refusals.get(key);
+  /** Only for the same cost, since the wait for another is unknown. A verdict that `fits` admits nothing: it only completes a refusal. */
+  recall(byKey: ByKey, { key, cost }: Step, fits: boolean): Verdict | undefined {
+    const refusal = byKey.size === 0 ? undefined : byKey.get(key);
     if (refusal?.cost !== cost || refusal.verdict.fits !== fits) return undefined;
     const now = this.clock.now();
     if (now >= refusal.until) return undefined;
@@ -51,12 +57,12 @@ export class Refusals {
 
   sweep(now: number): void {
     this.size = 0;
-    for (const local of this.rules) {
-      for (const [key, refusal] of local.refusals) {
-        if (refusal.until <= now) local.refusals.delete(key);
+    for (const byKey of this.rules) {
+      for (const [key, refusal] of byKey) {
+        if (refusal.until <= now) byKey.delete(key);
         else this.size += weightOf(key);
       }
-      if (local.refusals.size === 0) this.rules.delete(local);
+      if (byKey.size === 0) this.rules.delete(byKey);
     }
   }
 }

@@ -2,19 +2,19 @@ import { checkAmount, checkCount, checkKey, invalid } from '../../core/input.js'
 import type { Decision } from '../../core/limits/decision.js';
 import { SETTLE, step, verdict } from '../../core/limits/step.js';
 import type { Clock } from '../../runtime/clock.js';
-import type { Limiter } from './limiter.js';
+import type { LimitState } from './limit-state.js';
 
 const MAX_SETTLED_ALONE = 100_000;
 
 /** Corrects what admitted checks were charged. */
 export class Settlements {
   private readonly settled = new WeakSet<Decision>();
-  /** The ids of those that no store has heard of. */
+  /** The ids of decisions settled during an outage, which no store can recognise if they come again. */
   private readonly settledAlone = new Set<string>();
 
   /** `refunded` hears of each key that may have tokens again. */
   constructor(
-    private readonly limiter: Limiter,
+    private readonly limits: LimitState,
     private readonly refunded: (rule: string, key: string) => void,
     private readonly clock: Clock,
   ) {}
@@ -47,7 +47,7 @@ export class Settlements {
   undo(decision: Decision): void {
     for (const check of decision.checks ?? [decision]) {
       const charged = check.chargedAt > 0 || (decision.allowed && check.degraded);
-      if (charged && !this.limiter.paces(check.rule, check.key)) this.correct(check, 0, '');
+      if (charged && !this.limits.paces(check.rule, check.key)) this.correct(check, 0, '');
     }
   }
 
@@ -55,8 +55,8 @@ export class Settlements {
     const { rule, key, cost: charged, chargedAt, degraded, decidedAt, reason } = decision;
     // A shadow rule counts only what it would have admitted.
     if (cost === charged || reason === 'shadow') return true;
-    const { outage, settling, down } = this.limiter;
-    const limit = this.limiter.limitFor(rule, key);
+    const { outage, settling, down } = this.limits;
+    const limit = this.limits.limitFor(rule, key);
     if (limit === undefined || this.settledAlone.has(id)) return false;
     if (limit.concurrent && degraded && cost < charged) outage.recharge(limit, key, charged - cost, chargedAt, 0);
     // With no node, a higher cost joins the next write-back, and a lower one comes off it if it is there.
@@ -64,11 +64,12 @@ export class Settlements {
     let settled = alone && outage.settle(limit, key, cost - charged);
     if (settled) this.noteSettledAlone(id);
     if (!alone) {
-      if (degraded) this.limiter.writeBackFirst([{ limit, key }]);
+      if (degraded) this.limits.writeBacks.sendFor([{ limit, key }]);
       const ageMs = decidedAt === undefined ? undefined : Math.max(0, this.clock.wallNow() - decidedAt);
       settled = (await settling.add({ rule, key, charged, chargedAt, cost, id, renew: false, ageMs })) !== undefined;
       const charge = verdict(true, decision.remaining, 0, decision.resetMs, chargedAt, degraded);
-      if (settled) outage.levels.adjust(step(limit, key, SETTLE, cost - charged), charge, this.clock.now());
+      if (settled && limit.understood)
+        outage.levels.adjust(step(limit, key, SETTLE, cost - charged), charge, this.clock.now());
     }
     this.refunded(rule, key);
     return settled;

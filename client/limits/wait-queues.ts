@@ -3,7 +3,8 @@ import type { Decision } from '../../core/limits/decision.js';
 import { CHARGE, counterId } from '../../core/limits/step.js';
 import { onAbort } from '../../runtime/cancel.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
-import type { Check, Limiter } from './limiter.js';
+import type { Check } from './check.js';
+import type { Limiter } from './limiter.js';
 import type { Settlements } from './settlements.js';
 
 /** Beyond this many callers in line, a new one is refused instead of waiting. */
@@ -124,7 +125,12 @@ export class WaitQueues {
     const maxDelayMs = Math.max(0, waiter.latestTurn - this.clock.now());
     waiter.trying = true;
     try {
-      const decision = await this.limiter.decide(waiter.checks, { operation: CHARGE, maxDelayMs, counted: false });
+      const decision = await this.limiter.decide(waiter.checks, {
+        operation: CHARGE,
+        maxDelayMs,
+        counted: false,
+        asksCluster: true,
+      });
       waiter.trying = false;
       if (waiter.done) this.settlements.undo(decision);
       else if (decision.allowed) this.answer(waiter, decision);
@@ -192,7 +198,7 @@ export class WaitQueues {
     return front;
   }
 
-  /** A try that is under way has the last word. */
+  /** If a try is under way, its answer stands instead. */
   private giveUp(waiter: Waiter): void {
     const { queue } = waiter;
     if (waiter.trying || queue === undefined) return;
@@ -201,7 +207,7 @@ export class WaitQueues {
 
   private answer(waiter: Waiter, decision: Decision): void {
     this.leave(waiter);
-    this.limiter.rules.count(decision);
+    this.limiter.state.rules.count(decision);
     waiter.resolve(decision);
   }
 

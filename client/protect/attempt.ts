@@ -5,10 +5,25 @@ import type { Decision } from '../../core/limits/decision.js';
 import { onAbort, unlessAborted } from '../../runtime/cancel.js';
 import type { LocalBreaker, Pass } from '../breakers/local-breaker.js';
 import type { Permit } from '../limits/permits.js';
-import { failureOf } from './attempt-failure.js';
+import { type AttemptFailure, failureOf } from './attempt-failure.js';
 import type { Slot } from './bulkhead.js';
-import type { Call } from './call.js';
 import { Context, invoke } from './context.js';
+import type { Dependency } from './dependency.js';
+import type { CallContext, ProtectOptions } from './options.js';
+import type { Services } from './services.js';
+
+/** The call that an attempt belongs to. It is told how the attempt ended, and gives what the whole call comes to. */
+export interface AttemptOwner<T, F> {
+  readonly client: Services;
+  readonly dependency: Dependency;
+  readonly fn: (context: CallContext) => T | PromiseLike<T>;
+  readonly options: ProtectOptions<T, F>;
+  readonly attempts: number;
+  readonly limitKey: string;
+  succeeded(result: T): T;
+  failed(failure: AttemptFailure<T>, breaker: LocalBreaker | undefined): Promise<T | F>;
+  refused(reason: ProtectCode, retryAfterMs: number | undefined): Promise<T | F>;
+}
 
 /**
  * One try at a call, through its stages: limit, breaker, bulkhead, concurrency permit, timeout, call.
@@ -23,7 +38,7 @@ export class Attempt<T, F> {
 
   /** With no breaker, nothing is refused or counted. */
   constructor(
-    private readonly call: Call<T, F>,
+    private readonly call: AttemptOwner<T, F>,
     private readonly breaker: LocalBreaker | undefined,
     private readonly instance: string,
     private pass?: Pass | undefined,

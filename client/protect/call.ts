@@ -3,15 +3,15 @@ import { invalid } from '../../core/input.js';
 import { pause, unlessAborted } from '../../runtime/cancel.js';
 import { within } from '../../runtime/deadline.js';
 import type { LocalBreaker } from '../breakers/local-breaker.js';
-import type { Client } from '../weir.js';
-import { Attempt } from './attempt.js';
+import { Attempt, type AttemptOwner } from './attempt.js';
 import { type AttemptFailure, failureOf } from './attempt-failure.js';
 import type { Dependency } from './dependency.js';
 import { breakerKey, byHash, checkInstances } from './instances.js';
 import type { CallContext, ProtectOptions, Why } from './options.js';
+import type { Services } from './services.js';
 
 /** One `protect`: it chooses where each attempt goes, whether another follows, and what the caller gets. */
-export class Call<T, F> {
+export class Call<T, F> implements AttemptOwner<T, F> {
   attempts = 0;
   private readonly key: string;
   private lastFailure: AttemptFailure<T> | undefined;
@@ -20,7 +20,7 @@ export class Call<T, F> {
   private candidates: string[] | undefined;
 
   constructor(
-    readonly client: Client,
+    readonly client: Services,
     readonly dependency: Dependency,
     readonly fn: (context: CallContext) => T | PromiseLike<T>,
     readonly options: ProtectOptions<T, F>,

@@ -1,17 +1,17 @@
 import type { Pass } from '../breakers/local-breaker.js';
-import type { Client } from '../weir.js';
 import { Attempt } from './attempt.js';
 import { Call } from './call.js';
 import { Context, invoke } from './context.js';
 import type { Dependency } from './dependency.js';
 import type { CallContext, ProtectOptions } from './options.js';
+import type { Services } from './services.js';
 
 /**
  * Makes a call that has nothing before it but a closed breaker, and builds its `Call` only if it throws.
  * Undefined, with nothing done, for any other call.
  */
 export function shortcut<T, F>(
-  client: Client,
+  client: Services,
   dependency: Dependency,
   fn: (context: CallContext) => T | PromiseLike<T>,
   options: ProtectOptions<T, F>,

@@ -10,26 +10,26 @@ const DRAIN_GAIN = 0.7;
 const AGREEMENT = 0.17;
 /** Latency of this many times the unloaded one means a queue, or a slower dependency. */
 const CONGESTED = 2;
-/** So few calls in flight are never taken for a queue. */
+/** Up to this many extra calls in flight are never taken for a queue. */
 const SLACK = 10;
 
-// A round is one measurement of latency and rate. Noise is `Sample.noise`.
+// A sample is one measurement of latency and rate. Noise is how widely its latencies vary: see `Sample.noise`.
 const FEWEST_CALLS = 16;
 const MOST_CALLS = 1000;
-/** Calls in a round for each unit of noise. This puts its mean within about 7%. */
+/** Calls in a sample for each unit of noise. This puts its mean within about 7%. */
 const CALLS_PER_NOISE = 200;
 /** Noise is averaged over this many calls. */
 const MEMORY_CALLS = 2000;
 const WIDE_NOISE = 0.7;
 const STEADY_NOISE = 0.1;
-const SHORTEST_ROUND_MS = 10;
+const SHORTEST_SAMPLE_MS = 10;
 const LONG_SAMPLE_MS = 400;
-/** The capacity is the best of this many rounds. */
-const RATE_ROUNDS = 3;
-/** After this many rounds with room to spare, the limit goes. */
-const CALM_ROUNDS = 20;
-/** Calls in flight that grow for this many rounds are a queue. */
-const GROWTH_ROUNDS = 4;
+/** The capacity is the best of this many samples. */
+const RATE_SAMPLES = 3;
+/** After this many samples with room to spare, the limit goes. */
+const CALM_SAMPLES = 20;
+/** Calls in flight that grow for this many samples are a queue. */
+const GROWTH_SAMPLES = 4;
 
 // A drain cuts the limit until the dependency's queue is empty, to measure the unloaded latency again.
 const SHORTEST_DRAIN_MS = 100;
@@ -39,7 +39,7 @@ const MOST_DRAINS_IN_A_ROW = 5;
 
 /**
  * Finds how many calls a dependency serves at once: its best recent delivery rate times its unloaded latency.
- * There is no limit until a queue shows. The unloaded latency is the lowest mean of a round, not the fastest call,
+ * There is no limit until a queue shows. The unloaded latency is the lowest mean of a sample, not the fastest call,
  * so noise and cache hits do not shrink it. Times are milliseconds since the epoch.
  */
 export class AdaptiveLimit {
@@ -51,16 +51,16 @@ export class AdaptiveLimit {
   private unloadedMs: number = UNLIMITED;
   private calls = 0;
   private noise = 0;
-  /** Successes a millisecond, in the last rounds. */
+  /** Successes a millisecond, in the last samples. */
   private rates: number[] = [];
-  private lastRoundOverloaded = false;
+  private lastSampleOverloaded = false;
   /** Only a drain tells a queue from a slower dependency, so between drains the limit falls no further. */
   private floor = 0;
   private drains = 0;
   private periodMs = SHORTEST_PERIOD_MS;
   private nextDrain = 0;
-  private calmRounds = 0;
-  private growthRounds = 0;
+  private calmSamples = 0;
+  private growthSamples = 0;
   private mostInFlight = 0;
   /** Slow calls in a row. */
   private slowRun = 0;
@@ -94,15 +94,15 @@ export class AdaptiveLimit {
     );
     this.slowRun = now - startedAt > GAIN * this.unloadedMs ? this.slowRun + 1 : 0;
     if (this.limit === UNLIMITED && this.isPilingUp(now - startedAt, inFlight)) {
-      // With no limit, each moment that this waits for the round to end adds to the backlog.
+      // With no limit yet, the queue would keep growing until the sample ended, so drain now.
       this.noteRate(sample, now);
       this.drain(now);
       return;
     }
     if (now >= this.nextDrain && !this.draining) {
       this.scheduleDrain(now);
-      if (this.lastRoundOverloaded || sample.blocked > FEWEST_CALLS) {
-        // At once, not when this round ends, to keep in step with other clients.
+      if (this.lastSampleOverloaded || sample.blocked > FEWEST_CALLS) {
+        // At once, not when this sample ends, to keep in step with other clients.
         this.drain(now);
         return;
       }
@@ -130,13 +130,13 @@ export class AdaptiveLimit {
   }
 
   private noteRate(sample: Sample, now: number): void {
-    this.rates = [sample.successes / (now - sample.start), ...this.rates.slice(0, RATE_ROUNDS - 1)];
+    this.rates = [sample.successes / (now - sample.start), ...this.rates.slice(0, RATE_SAMPLES - 1)];
   }
 
   private isComplete(sample: Sample, now: number): boolean {
     if (sample.calls < FEWEST_CALLS) return false;
     const shortestMs = this.draining ? Math.max(SHORTEST_DRAIN_MS, 2 * sample.meanMs) : sample.meanMs;
-    if (now - sample.start < Math.max(shortestMs, SHORTEST_ROUND_MS)) return false;
+    if (now - sample.start < Math.max(shortestMs, SHORTEST_SAMPLE_MS)) return false;
     if (!this.draining && (this.unloadedMs === UNLIMITED || this.isAllSlow(sample))) return true;
     // A limit that is too low must not last until enough calls have trickled through it.
     const overdue =
@@ -144,7 +144,7 @@ export class AdaptiveLimit {
     return (overdue && sample.blocked > 0) || this.trust(sample) === 1;
   }
 
-  /** From 0 to 1: the part that a round has of the calls that a good mean needs. */
+  /** From 0 to 1: the part that a sample has of the calls that a good mean needs. */
   private trust(sample: Sample): number {
     return Math.min(1, sample.calls / Math.min(MOST_CALLS, CALLS_PER_NOISE * Math.max(this.noise, sample.noise)));
   }
@@ -173,24 +173,24 @@ export class AdaptiveLimit {
   /** While there is no limit. */
   private lookForQueue(sample: Sample, inFlight: number, now: number): void {
     if (sample.meanMs <= CONGESTED * this.unloadedMs) {
-      this.growthRounds = 0;
+      this.growthSamples = 0;
       this.mostInFlight = 0;
     } else if (inFlight > CONGESTED * this.capacity + SLACK) {
       // Where some calls skip the queue, it shows only as calls in flight that keep growing.
       if (inFlight > this.mostInFlight + 3 * Math.sqrt(inFlight)) {
-        this.growthRounds++;
+        this.growthSamples++;
         this.mostInFlight = inFlight;
       }
-      if (this.isAllSlow(sample) || this.growthRounds >= GROWTH_ROUNDS) this.drain(now);
+      if (this.isAllSlow(sample) || this.growthSamples >= GROWTH_SAMPLES) this.drain(now);
     }
   }
 
   /** While there is a limit. It goes once the overload is over. */
   private followCapacity(sample: Sample): void {
     const load = sample.meanMs / this.unloadedMs;
-    this.calmRounds = sample.blocked > 0 || load > CONGESTED ? 0 : this.calmRounds + 1;
-    this.lastRoundOverloaded = sample.blocked > sample.calls / 20 || load > CONGESTED;
-    if (this.calmRounds >= CALM_ROUNDS) this.limit = UNLIMITED;
+    this.calmSamples = sample.blocked > 0 || load > CONGESTED ? 0 : this.calmSamples + 1;
+    this.lastSampleOverloaded = sample.blocked > sample.calls / 20 || load > CONGESTED;
+    if (this.calmSamples >= CALM_SAMPLES) this.limit = UNLIMITED;
     else if (load > GAIN && this.isStarved(sample)) this.raiseUnloadedLatency(sample);
     else if (load > GAIN) this.limit = Math.min(this.limit, Math.max(this.floor, this.target()));
     else if (sample.blocked > 0) this.limit = Math.max(this.target(), Math.ceil(this.limit * Math.sqrt(GAIN / load)));
@@ -208,7 +208,7 @@ export class AdaptiveLimit {
     this.floor = Math.floor(this.limit / 2);
   }
 
-  /** Every client adds the same half call, which over time evens out their shares. */
+  /** The half call is a larger part of a small limit than of a large one, so over time clients' shares even out. */
   private target(): number {
     return Math.max(2, Math.ceil(GAIN * this.capacity + 0.5));
   }
@@ -217,14 +217,14 @@ export class AdaptiveLimit {
     this.sample = new Sample(now);
     this.draining = true;
     this.emptying = true;
-    this.growthRounds = 0;
+    this.growthSamples = 0;
     this.mostInFlight = 0;
     this.limit = Math.min(this.limit, Math.max(1, Math.floor(DRAIN_GAIN * this.rates[0]! * this.unloadedMs)));
   }
 
   private endDrain(sample: Sample, now: number): void {
-    // By chance a short round may hold no slow call. Too low a latency would starve the dependency; too high a one
-    // is corrected by the next rounds.
+    // By chance a short sample may hold no slow call. Too low a latency would starve the dependency; too high a one
+    // is corrected by the next samples.
     const change = Math.max(sample.meanMs / this.unloadedMs - 1, -1 / (1 + this.noise * 4));
     const changed = this.differs(sample);
     this.unloadedMs *= 1 + change * (changed ? 1 : Math.sqrt(this.trust(sample)));
@@ -236,8 +236,8 @@ export class AdaptiveLimit {
     this.draining = false;
     this.fastestMs = sample.fastestMs;
     this.drains = 0;
-    this.lastRoundOverloaded = false;
-    this.calmRounds = 0;
+    this.lastSampleOverloaded = false;
+    this.calmSamples = 0;
     this.rates = [Math.max(this.rates[0]!, sample.successes / (now - sample.start))];
     this.limit = this.target();
     this.floor = Math.floor(this.limit / 2);
@@ -245,7 +245,7 @@ export class AdaptiveLimit {
     this.scheduleDrain(now);
   }
 
-  /** A shared queue empties only if all clients drain together, so they do it at round times of the clock. */
+  /** A shared queue empties only if all clients drain together, so they do it at multiples of the period. */
   private scheduleDrain(now: number): void {
     this.nextDrain = (Math.floor(now / this.periodMs) + 1) * this.periodMs;
   }

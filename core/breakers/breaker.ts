@@ -5,7 +5,7 @@ import { CLOSED, datedAfter, type HalfOpen, openUntil, rampShare, type State } f
 /** A call is `ignored` if its caller cancelled it, or said that its error does not count. */
 export type Outcome = 'success' | 'failure' | 'ignored';
 
-/** A client whose probe failed stands back for others that were seen within this time, or within the open time. */
+/** A client whose probe failed leaves the next to any other seen within this time, or within the open time. */
 const STAND_BACK_MS = 2000;
 const MAX_SUSPECTS = 16;
 /** Ended probes are remembered so that none counts twice: the 1,000 that a rule allows, and as many ignored ones. */
@@ -71,7 +71,7 @@ export class Breaker {
     const date = this.dateOf(now);
     if (state.name === 'closed') {
       const cause = this.window.cause(now, unheardClients);
-      // A breaker that opens on its ramp has not recovered.
+      // A breaker that opens again while traffic ramps up has not recovered.
       const trips = rampShare(state, rule, date) < 1 ? state.trips + 1 : 1;
       if (cause) this.adopt({ name: 'open', ...datedAfter(state, date), trips, cause, suspects: [] });
     } else if (state.name === 'open' && date >= openUntil(state, rule)) {

@@ -2,7 +2,7 @@ import type { BreakerRule } from './rule.js';
 import { Streak } from './streak.js';
 import type { Counts, TripRule } from './trip.js';
 
-/** The longest that a client sits on an outcome before it reports it. */
+/** The longest that a client waits before it reports an outcome. */
 export const REPORT_MS = 100;
 /** By this time after a call, its report has arrived. */
 export const LAG_MS: number = 1.5 * REPORT_MS;
@@ -173,7 +173,7 @@ export class OutcomeWindow {
     return this.seenSince(now - Math.max(ACTIVE_MS, Number.isFinite(windowMs) ? windowMs : 0));
   }
 
-  /** A window of calls joins only like outcomes, so that it can drop exactly the oldest. */
+  /** In a window of N calls, only equal outcomes share an entry, so that exactly the oldest can be dropped. */
   private canJoin(entry: Entry, calls: number, { failures, slow }: Outcomes, now: number): boolean {
     if (Number.isFinite(this.rule.windowMs)) return now - entry.at < this.rule.windowMs / SLICES;
     const alike = entry.failures * calls === failures * entry.calls && entry.slow * calls === slow * entry.calls;

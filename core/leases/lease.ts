@@ -1,6 +1,4 @@
-import type { Decision } from '../limits/decision.js';
 import type { Limit } from '../limits/limit.js';
-import type { PrepaidTokens } from './prepaid-tokens.js';
 import { CALM_ROUND_MS, DECLINED, type Grant, type Renewal, roundMs, stockFor, tokensIn, tooSlowFor } from './terms.js';
 
 /** A key with fewer calls than this in a second gives its lease up. */
@@ -10,12 +8,17 @@ const PACED_PART = 0.8;
 /** Below a quarter of the shortest round, so that an early renewal still belongs to its own round. */
 const EARLY_MS = 1.5;
 const CALM_EARLY_MS = CALM_ROUND_MS / 8;
-/** The store has plenty for a calm key, and decides this many calls for less than an early renewal costs. */
+/** On a key far from its limit, sending this many calls to the store costs less than renewing early. */
 const CALM_MISSES = 16;
 /** After this many slow renewals in a row, calls that find no tokens go to the store. One may be a pause. */
 const SLOW_RENEWALS = 2;
 /** After this many, the lease is given up. */
 const MAX_SLOW_RENEWALS = 8;
+/**
+ * Reading the clock costs more than the rest of a decision, so one reading covers this many tokens, and at most a
+ * sixteenth of the stock. Only a process that stalls between two calls can spend them after they have expired.
+ */
+const TOKENS_A_READING = 64;
 
 /** The tokens of one grant: those before position `end` in the count of all tokens granted. */
 interface Lot {
@@ -25,24 +28,20 @@ interface Lot {
 
 /** A holder's local bucket for one key. Times are on the holder's monotonic clock. */
 export class Lease {
-  /** Its place in `prepaid`. */
-  private readonly slot: number;
-  /** The length of the run under way. The tokens spent are booked when it ends. */
-  private run = 0;
-  /** Calls admitted in runs, which nobody has counted yet. */
-  private uncounted = 0;
-
   // Tokens are spent oldest first, so two running totals describe the stock.
   private granted = 0;
   private gone = 0;
   private readonly lots: Lot[] = [];
   private nextExpiry = Number.POSITIVE_INFINITY;
   private lotGoneAt = 0;
+  /** Up to this position in the count of tokens granted, they may be from a node's memory. 0 if none are. */
   private degradedUntil = 0;
-  /** When the store's tokens last followed a node's. */
+  /** When the last tokens from a node's memory had been spent, and those from the store began. */
   private soundAt = 0;
   private pacedUntil = 0;
   private paceRate = 0;
+  /** Tokens that may be spent before the clock is read again. */
+  private covered = 0;
 
   // Since the last renewal.
   private asked = 0;
@@ -60,12 +59,12 @@ export class Lease {
 
   /** The last grant. */
   grant: Grant = DECLINED;
-  /** Out of tokens means refused. Otherwise it means that the cluster must be asked. */
+  /** If set, a call that finds no tokens here is refused. If not, it goes to the cluster. */
   limited = false;
   renewAt: number;
   /** The last renewal brought tokens, so another is worth trying ahead of time. */
   private canRenewEarly = false;
-  /** Calls that have found it dry since. */
+  /** Calls that have found no tokens since the last grant. */
   private misses = 0;
   /** Renewals in a row that took too long for the lease to carry the key's traffic. */
   private slowRenewals = 0;
@@ -74,9 +73,7 @@ export class Lease {
     public limit: Limit,
     readonly key: string,
     now: number,
-    private readonly prepaid: PrepaidTokens,
   ) {
-    this.slot = prepaid.open(key);
     this.round = roundMs(limit);
     this.reportedAt = now;
     this.renewAt = now;
@@ -84,7 +81,7 @@ export class Lease {
   }
 
   get held(): number {
-    return this.granted - this.gone - this.spentInRun;
+    return this.granted - this.gone;
   }
 
   /** Whether the tokens last taken may have come from a node's memory, not from the store. */
@@ -119,7 +116,7 @@ export class Lease {
   }
 
   take(cost: number, now: number): boolean {
-    this.endRun();
+    this.covered = 0;
     if (now >= this.nextExpiry) this.expire(now);
     const usable = now < this.pacedUntil ? this.held - (this.pacedUntil - now) * this.paceRate : this.held;
     if (usable < cost || usable === 0) return false;
@@ -129,18 +126,20 @@ export class Lease {
     return true;
   }
 
-  /** Counts a call, admits it and starts a run, if the tokens are here. If they are not, nothing is counted. */
-  admit(cost: number, now: number): Decision | undefined {
-    if (!this.take(cost, now)) return undefined;
-    this.ask(cost);
-    const { held, grant, degraded, prepaid, slot } = this;
-    prepaid.describe(slot, held + grant.remaining, Math.ceil(grant.resetMs), degraded ? 0 : grant.chargedAt);
-    const until = this.expiryOfNext - this.round;
-    if (!degraded && now >= this.pacedUntil && now < until) {
-      this.run = Math.floor(held);
-      prepaid.start(slot, this.run, until);
+  /** `ask` and `take` in one, which seldom reads the clock. If the tokens are not here, nothing is counted. */
+  spend(cost: number, clock: { now(): number }): boolean {
+    if (cost <= this.covered) {
+      this.covered -= cost;
+      this.gone += cost;
+      this.consumed += cost;
+    } else {
+      const now = clock.now();
+      if (!this.take(cost, now)) return false;
+      const timeMatters = this.degraded || now < this.pacedUntil || now >= this.expiryOfNext - this.round;
+      if (!timeMatters) this.covered = Math.min(TOKENS_A_READING, Math.floor(this.held / 16));
     }
-    return prepaid.admission(slot, this.key, cost, degraded);
+    this.ask(cost);
+    return true;
   }
 
   /**
@@ -158,7 +157,7 @@ export class Lease {
 
   /** Undoes a take whose request another check refused. */
   putBack(cost: number, takenAt: number, degraded: boolean = false): void {
-    this.endRun();
+    this.covered = 0;
     this.ask(-cost, -1);
     this.consumed -= cost;
     // Tokens from a node's memory must not come back among the store's.
@@ -176,7 +175,7 @@ export class Lease {
 
   /** A changed rule applies at once, so the tokens drawn under the old one go back. */
   change(limit: Limit, now: number): void {
-    this.endRun();
+    this.covered = 0;
     this.limit = limit;
     this.round = roundMs(limit);
     this.handBack(this.held);
@@ -188,7 +187,7 @@ export class Lease {
 
   /** What to tell the owner now. With `release` set in the result, the lease is over. */
   renewal(now: number, release: boolean): Renewal {
-    this.endRun();
+    this.covered = 0;
     this.expire(now);
     this.measure(now);
     if (now >= this.quietCheckAt) {
@@ -207,17 +206,10 @@ export class Lease {
     return { rule: this.limit.rule, key: this.key, demand, cost, held, consumed, returned, direct, release };
   }
 
-  /** The calls admitted in the runs that have ended since this was last asked. */
-  takeUncounted(): number {
-    const { uncounted } = this;
-    this.uncounted = 0;
-    return uncounted;
-  }
-
   /** `sentAt` is when the renewal left: counted from there, tokens never outlive their lifetime. */
   accept(grant: Grant, sentAt: number, now: number): void {
     this.grant = grant;
-    this.endRun();
+    this.covered = 0;
     this.judgeTrip(now - sentAt);
     this.limited = grant.limited && !this.slow;
     this.renewAt = now + grant.renewInMs;
@@ -276,21 +268,6 @@ export class Lease {
   private get expiryOfNext(): number {
     for (const lot of this.lots) if (lot.end > this.gone) return lot.expiresAt;
     return 0;
-  }
-
-  private get spentInRun(): number {
-    return this.run === 0 ? 0 : this.run - this.prepaid.left(this.slot);
-  }
-
-  private endRun(): void {
-    if (this.run === 0) return;
-    const spent = this.spentInRun;
-    this.run = 0;
-    this.prepaid.end(this.slot);
-    this.gone += spent;
-    this.consumed += spent;
-    this.uncounted += spent;
-    this.ask(spent, spent);
   }
 
   private handBack(tokens: number): void {

@@ -17,11 +17,11 @@ import {
   worthLeasing,
 } from './terms.js';
 
-/** A holder this silent draws nothing more, though it stays on the books for a lease lifetime. */
+/** Nothing is drawn for a holder that has been silent for this long. It is forgotten only after a lease lifetime. */
 const SILENT_MS = 3 * SYNC_MS;
-/** A holder that is this much time ahead of its fair rate gets half as much as the others. */
+/** A holder's lead is what it has had beyond its fair rate. With this much time's worth, it gets half a share. */
 const HALVING_LEAD_MS = 250;
-/** No more is held against it, so it always gets a fifth as much. */
+/** A longer lead counts as this much, so even the holder furthest ahead gets a fifth of another's share. */
 const LONGEST_LEAD_MS = 1000;
 
 interface Holder {
@@ -47,7 +47,7 @@ interface Holder {
 }
 
 /**
- * An owner's books for one leased key. Once a round it draws for all holders together, and splits what the
+ * What an owner records of one leased key. Once a round it draws for all holders together, and splits what the
  * store gave max-min fairly. It grants only tokens that the store has already issued, so two owners at once
  * can be unfair but cannot over-admit. `now` is near wall-clock time, which keeps all owners' rounds in step.
  */
@@ -72,7 +72,7 @@ export class LeasePlan {
   /** Callers with no lease go on in an outage too, so the holders' shares must leave out what those take. */
   private readonly leasedFraction = new LeasedFraction();
   private readonly refunds: Step[] = [];
-  /** Calm keys take turns, or the renewals of thousands would all come at once. */
+  /** Calm keys are spread over the calm round, or the renewals of thousands would all come at once. */
   private readonly calmOffset: number;
 
   constructor(
@@ -238,11 +238,11 @@ export class LeasePlan {
     while (this.refunds.length > 0) steps.push(this.refunds.shift()!);
   }
 
-  /** Takes what was fair since the last time off each lead. Those still ahead get less until the others catch up. */
+  /** Reduces each holder's lead by its fair share of the time that has passed. Those still ahead get less until the others catch up. */
   private weigh(fairPerMs: number, now: number): void {
     this.weighedAt ??= now;
     const elapsed = now - this.weighedAt;
-    // The first draws of a rush come before its demand is known, and would forgive the lead.
+    // When demand jumps, the first draws overstate the fair rate, which would wipe out every lead.
     if (elapsed < SYNC_MS) return;
     this.weighedAt = now;
     for (const holder of this.holders.values()) {

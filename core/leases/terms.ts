@@ -1,4 +1,5 @@
-// What the holder of a lease and the owner of its key agree on.
+// What the holder of a lease and the owner of its key agree on. A round is the time from one draw of tokens
+// from the store to the next, and a holder's stock is the tokens that it has in hand.
 import type { Limit } from '../limits/limit.js';
 
 /** Tokens expire this long after they left the store. */

@@ -36,20 +36,6 @@ export interface Decision {
   readonly checks?: readonly Decision[];
 }
 
-// A small integer, which costs a leased decision no allocation. Each process starts at a place of its own.
-const ID_MASK = 2 ** 30 - 1;
-const ids = Int32Array.of(Math.random() * ID_MASK);
-
-export function nextDecisionId(): number {
-  ids[0] = (ids[0]! + 1) & ID_MASK;
-  return ids[0]!;
-}
-
-/** Adds `decidedAt` to a degraded decision. */
-export function dated(decision: Decision, clock: { wallNow(): number }): Decision {
-  return decision.degraded ? Object.assign(decision, { decidedAt: clock.wallNow() }) : decision;
-}
-
 /** A permit may come back at any moment, so its expiry says little about when to ask again. */
 const PERMIT_RETRY_MS = 25;
 
@@ -68,25 +54,100 @@ function reasonFor({ limit }: Step, v: Verdict): Reason {
   return v.degraded && v.at === 0 && limit.onFailure === 'deny' ? 'unavailable' : 'over-limit';
 }
 
-/** One check's result. `charged` says that its request passed and was no peek. */
-export function decisionOf(s: Step, v: Verdict, charged: boolean): Decision {
-  const allowed = v.fits || s.limit.shadow;
-  const reason = reasonFor(s, v);
-  const decision: Decision = {
+/** Every decision is built here, so that V8 sees a single shape on the hot path. */
+function build(
+  rule: string,
+  key: string,
+  reason: Reason,
+  remaining: number,
+  retryAfterMs: number | undefined,
+  resetMs: number,
+  degraded: boolean,
+  cost: number,
+  chargedAt: number,
+  id: number,
+): Decision {
+  const allowed = reason === 'allowed' || reason === 'shadow';
+  return {
     allowed,
-    rule: s.limit.rule,
-    key: s.key,
+    rule,
+    key,
     reason,
-    remaining: v.remaining,
-    retryAfterMs: allowed ? 0 : retryAfter(s, v, reason),
-    resetMs: Math.ceil(v.resetMs),
-    degraded: v.degraded,
-    cost: s.cost,
-    chargedAt: charged && v.fits && (!v.degraded || s.limit.concurrent) ? v.at : 0,
-    id: nextDecisionId(),
+    remaining,
+    retryAfterMs,
+    resetMs: Math.ceil(resetMs),
+    degraded,
+    cost,
+    chargedAt,
+    id,
   };
+}
+
+// Once a field that has held only numbers gets a fraction, V8 allocates that field's number separately in every object
+// of the shape. Building one decision with no numbers first makes the fields general, and small integers stay inline.
+Object.assign(build('', '', 'allowed', undefined!, undefined, 0, false, undefined!, undefined!, 0), {
+  resetMs: undefined,
+});
+
+/** One check's result. `charged` says that its request passed and was no peek. */
+export function decisionOf(s: Step, v: Verdict, charged: boolean, id: number = 0): Decision {
+  const reason = reasonFor(s, v);
+  const retryAfterMs = v.fits || s.limit.shadow ? 0 : retryAfter(s, v, reason);
+  const chargedAt = charged && v.fits && (!v.degraded || s.limit.concurrent) ? v.at : 0;
+  const decision = build(
+    s.limit.rule,
+    s.key,
+    reason,
+    v.remaining,
+    retryAfterMs,
+    v.resetMs,
+    v.degraded,
+    s.cost,
+    chargedAt,
+    id,
+  );
   if (s.limit.shadow) ofShadowRules.add(decision);
   return decision;
+}
+
+interface LeaseView {
+  readonly held: number;
+  readonly degraded: boolean;
+  readonly grant: Pick<Decision, 'remaining' | 'resetMs' | 'chargedAt'>;
+}
+
+/** Keeps an id a small integer, which V8 stores without an allocation. */
+const ID_MASK = 2 ** 30 - 1;
+
+/** Makes one client's decisions, each with the id and date that a settlement needs. */
+export class Decisions {
+  private lastId: number;
+
+  constructor(private readonly clock: { random(): number; wallNow(): number }) {
+    // Each client starts at a place of its own, so that two rarely give the same id at the same time.
+    this.lastId = (clock.random() * ID_MASK) | 0;
+  }
+
+  of(s: Step, v: Verdict, charged: boolean): Decision {
+    return this.dated(decisionOf(s, v, charged, this.nextId()));
+  }
+
+  /** As `of`, for a lone check that a lease has paid for. */
+  leased(rule: string, key: string, cost: number, { held, grant, degraded }: LeaseView): Decision {
+    const chargedAt = degraded ? 0 : grant.chargedAt;
+    return this.dated(
+      build(rule, key, 'allowed', held + grant.remaining, 0, grant.resetMs, degraded, cost, chargedAt, this.nextId()),
+    );
+  }
+
+  private nextId(): number {
+    this.lastId = (this.lastId + 1) & ID_MASK;
+    return this.lastId;
+  }
+
+  private dated(decision: Decision): Decision {
+    return decision.degraded ? Object.assign(decision, { decidedAt: this.clock.wallNow() }) : decision;
+  }
 }
 
 /** Higher for the check that a caller most needs to hear about. */

@@ -1,4 +1,4 @@
-// IPv6 addresses that stand for an IPv4 caller. By their /56, many callers would share a key, or one would have many.
+// IPv6 addresses that stand for an IPv4 caller. Keyed by /56, many callers would share a key, or one would have many.
 import ipaddr from 'ipaddr.js';
 
 export interface Embedded {

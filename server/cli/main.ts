@@ -1,6 +1,4 @@
 #!/usr/bin/env node
-import '../../client/ticks.js';
-
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { assetPath } from '../support/assets.js';

@@ -6,6 +6,7 @@ import { HEADER_NAMES } from '../config/envoy/options.js';
 import type { NodeOptions } from '../options.js';
 import { parseAddress } from '../support/address.js';
 import { durationFlag, setting, switchFlag } from './flags.js';
+import './ticks.js';
 
 const DEFAULT_RULES = 'weir.yaml';
 

@@ -5,8 +5,9 @@ import type { Report } from '../../client/connection/upstream.js';
 import type { Weir } from '../../client/index.js';
 import { Leases } from '../../client/leases/leases.js';
 import { BUSY_CALLS, RecentCalls } from '../../client/leases/recent-calls.js';
+import { LOCAL_ONLY } from '../../client/limits/check.js';
+import { LimitState } from '../../client/limits/limit-state.js';
 import { Limiter } from '../../client/limits/limiter.js';
-import { LocalRule } from '../../client/limits/local-rule.js';
 import { Lease } from '../../core/leases/lease.js';
 import { DECLINED } from '../../core/leases/terms.js';
 import { Rule } from '../../core/rules/rules.js';
@@ -88,7 +89,7 @@ test('a lease whose renewals outlast the bucket is given up, though the key stay
 
 test('one slow renewal is taken for a pause, but after two a holder refuses nothing by itself', () => {
   const rule = new Rule('small', { limit: 500, per: '1s', burst: 25 });
-  const lease = new Lease(rule.limitFor('a'), 'a', 0, new LocalRule(rule, new Set(), systemClock).prepaid);
+  const lease = new Lease(rule.limitFor('a'), 'a', 0);
   const limitedAfter = (tripMs) => {
     lease.accept({ ...DECLINED, limited: true }, 0, tripMs);
     return lease.limited;
@@ -145,8 +146,11 @@ test('close hands back a grant that was still on its way', async () => {
     await arrived;
     return { grants: [{ ...DECLINED, tokens: 30, ttlMs: 1000 }] };
   };
-  const leases = new Leases({ down: false, apply: async () => [], report }, () => [], systemClock);
-  const local = new LocalRule(rule, new Set(), systemClock);
+  const leases = new Leases({ down: false, apply: async () => [], report }, systemClock, {
+    takeUsage: () => [],
+    granted: () => {},
+  });
+  const local = new Map();
   leases.open(local, rule.base, 'k', 1, 5);
   await until('the renewal has left', () => sent.length > 0);
   const closed = leases.close();
@@ -205,18 +209,18 @@ function declinedLimiter(limit) {
     renewals.push(...(sent.renewals ?? []));
     return { grants: sent.renewals?.map(() => DECLINED) };
   };
-  const limiter = stage.keep(new Limiter({ down: false, apply: async () => [], report }, undefined, systemClock));
-  limiter.setRules({ limits: new Map([['api', rule]]) });
-  return { limiter, renewals };
+  const state = stage.keep(new LimitState({ down: false, apply: async () => [], report }, undefined, systemClock));
+  state.setRules({ limits: new Map([['api', rule]]) });
+  return { limiter: new Limiter(state, systemClock), renewals };
 }
 
 test('a cost above the burst opens no lease, and no second one', async () => {
   const { limiter, renewals } = declinedLimiter({ limit: 1e6, per: '1s', burst: 20_000 });
   for (const key of ['busy', 'greedy']) {
-    for (let i = 0; i < 5; i++) limiter.tryLocal('api', key, key === 'busy' ? 1 : 30_000);
-    for (let i = 0; i < 100; i++) limiter.tryLocal('api', key, 30_000);
+    for (let i = 0; i < 5; i++) limiter.decide([{ rule: 'api', key, cost: key === 'busy' ? 1 : 30_000 }], LOCAL_ONLY);
+    for (let i = 0; i < 100; i++) limiter.decide([{ rule: 'api', key, cost: 30_000 }], LOCAL_ONLY);
   }
-  await limiter.close();
+  await limiter.state.close();
   expect(renewals.map(({ key }) => key)).toEqual(['busy']);
 });
 
@@ -227,7 +231,7 @@ test.each([
 ])('%s', (_, burst, otherCalls, earned) => {
   const rule = new Rule('api', { limit: 100, per: '1s', burst });
   const start = performance.now();
-  const [recent, local] = [new RecentCalls(systemClock), new LocalRule(rule, new Set(), systemClock)];
+  const [recent, local] = [new RecentCalls(systemClock), new Map()];
   let calls = 0;
   for (let ms = 0; ms < 500; ms += 100) {
     recent.age(start + ms);
@@ -242,7 +246,7 @@ test('every admission from a lease is counted by the time its client has closed'
   const before = await count();
   const client = await stage.client(node.address);
   let calls = 0;
-  await until('runs have been spent', () => {
+  await until('leased tokens have been spent', () => {
     for (let i = 0; i < 20; i++) if (client.tryLocal('deep', 'counted')?.allowed) calls++;
     return calls > 100;
   });

@@ -1,0 +1,36 @@
+import { checkOptionNames, isMapping } from '../../core/input.js';
+import { CHARGE, PEEK } from '../../core/limits/step.js';
+
+export interface Check {
+  rule: string;
+  key: string;
+  /** A whole number of tokens; 1 by default. */
+  cost?: number | undefined;
+}
+
+/** How a request is to be decided. */
+export interface AcquireMode<AsksCluster extends boolean = boolean> {
+  readonly operation: typeof CHARGE | typeof PEEK;
+  /** The longest delay that a leaky bucket may impose. */
+  readonly maxDelayMs: number;
+  /** False for one of several tries at the same request. */
+  readonly counted: boolean;
+  /** If false, a request that needs the cluster gets no decision. It still counts towards a lease for its key. */
+  readonly asksCluster: AsksCluster;
+}
+
+export const CHARGING: AcquireMode<true> = {
+  operation: CHARGE,
+  maxDelayMs: Number.POSITIVE_INFINITY,
+  counted: true,
+  asksCluster: true,
+};
+export const PEEKING: AcquireMode<true> = { ...CHARGING, operation: PEEK, counted: false };
+export const LOCAL_ONLY: AcquireMode<false> = { ...CHARGING, maxDelayMs: 0, asksCluster: false };
+
+const FIELDS: readonly (keyof Check)[] = ['rule', 'key', 'cost'];
+
+/** Throws on a misspelt field. What is no check at all is left to the limiter. */
+export function checkFieldNames(checks: readonly Check[]): void {
+  for (const check of checks) if (isMapping(check)) checkOptionNames(check, FIELDS, 'a field of a check');
+}

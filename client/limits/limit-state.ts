@@ -1,0 +1,119 @@
+import { type Grant, SYNC_MS } from '../../core/leases/terms.js';
+import type { Limit, OnFailure } from '../../core/limits/limit.js';
+import { DRAW, type Step, step, type Verdict, verdict } from '../../core/limits/step.js';
+import type { Rules } from '../../core/rules/rules.js';
+import { Batcher } from '../../runtime/batcher.js';
+import type { Clock, Timer } from '../../runtime/clock.js';
+import type { Upstream } from '../connection/upstream.js';
+import { Leases } from '../leases/leases.js';
+import { RecentCalls } from '../leases/recent-calls.js';
+import { LocalRules } from './local-rules.js';
+import { Outage } from './outage.js';
+import { Refusals } from './refusals.js';
+import { SettlementQueue } from './settlement-queue.js';
+import { WriteBacks } from './write-backs.js';
+
+/** All that one client holds for its limits, and its upkeep. `Limiter` decides with it. */
+export class LimitState {
+  readonly rules: LocalRules;
+  readonly leases: Leases;
+  readonly recent: RecentCalls;
+  readonly refusals: Refusals;
+  readonly outage: Outage;
+  readonly writeBacks: WriteBacks;
+  readonly settling: SettlementQueue;
+  /** Carries checks to the store. */
+  readonly batcher: Batcher;
+  private readonly ticker: Timer;
+
+  constructor(
+    private readonly upstream: Upstream,
+    beforeContact: OnFailure | undefined,
+    private readonly clock: Clock,
+  ) {
+    this.rules = new LocalRules(beforeContact, clock);
+    this.leases = new Leases(upstream, clock, {
+      takeUsage: () => this.rules.takeUsage(),
+      granted: (rule, key, grant) => this.rememberGrant(rule, key, grant),
+    });
+    this.recent = new RecentCalls(clock);
+    this.refusals = new Refusals(clock);
+    this.writeBacks = new WriteBacks(upstream, clock);
+    this.outage = new Outage((s) => this.rules.get(s.limit.rule)?.leases.get(s.key), this.writeBacks.backlog, clock);
+    this.settling = new SettlementQueue(upstream, clock);
+    this.batcher = new Batcher((steps, startedAt) => {
+      // A check must not be refused for want of a permit that this process has just released.
+      this.settling.flush();
+      this.writeBacks.sendFor(steps);
+      return upstream.apply(steps, startedAt);
+    }, clock);
+    this.ticker = clock.every(SYNC_MS, () => this.tick());
+  }
+
+  get down(): boolean {
+    return this.upstream.down;
+  }
+
+  /** `final` is false for rules that stand in until the first contact. */
+  setRules(rules: Rules, final: boolean = true): void {
+    this.rules.set(rules, final, (local, rule) => {
+      local.refusals.clear();
+      if (rule) this.outage.levels.revise(rule, this.clock.now());
+      this.leases.change(local.leases, (key) => rule?.limitFor(key));
+    });
+  }
+
+  limitFor(rule: string, key: string): Limit | undefined {
+    return this.rules.get(rule)?.rule.limitFor(key);
+  }
+
+  paces(rule: string, key: string): boolean {
+    return this.limitFor(rule, key)?.algorithm === 'leaky-bucket';
+  }
+
+  /** Keeps the usage that the store has told of a key, to count on from in an outage. */
+  rememberLevel(s: Step, v: Verdict, at: number): void {
+    if (this.upstream.remote && s.limit.understood) this.outage.levels.remember(s, v, at);
+  }
+
+  /** Tokens have come back to this key, so a remembered refusal may no longer hold. */
+  forgetRefusal(rule: string, key: string): void {
+    this.rules.get(rule)?.refusals.delete(key);
+  }
+
+  /** An operator has reset this key. */
+  forgetUsage(rule: string, key: string): void {
+    this.outage.forget(rule, key);
+    this.writeBacks.forget(rule, key);
+  }
+
+  /** Sends what is waiting, hands back leased tokens and reports the last counts. */
+  async close(): Promise<void> {
+    this.ticker.cancel();
+    this.settling.flush();
+    this.batcher.flush();
+    await Promise.all([this.leases.close(), this.reportUsage(), this.writeBacks.close()]);
+  }
+
+  /** Grants are a leased key's only news of the store. */
+  private rememberGrant(rule: string, key: string, { remaining, resetMs }: Grant): void {
+    const limit = resetMs > 0 && this.limitFor(rule, key);
+    if (!limit) return;
+    this.rememberLevel(step(limit, key, DRAW, 0), verdict(true, remaining, 0, resetMs, 0, false), this.clock.now());
+  }
+
+  private tick(): void {
+    const now = this.clock.now();
+    this.refusals.sweep(now);
+    this.recent.age(now);
+    this.outage.sweep(now);
+    this.writeBacks.sendAll();
+    // With leases, the counts travel with their renewals.
+    if (!this.upstream.down && this.leases.size === 0) this.reportUsage();
+  }
+
+  private async reportUsage(): Promise<void> {
+    // Counts that are lost with their stream are not sent again, which could count them twice.
+    if (this.rules.hasUsage) await this.upstream.report({ usage: this.rules.takeUsage() }).catch(() => {});
+  }
+}
