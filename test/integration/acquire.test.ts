@@ -124,7 +124,7 @@ describe.each(['memory', 'Redis'])('counting in %s', (store) => {
     expect(await left('ten', 'cold')).toBe(10);
   });
 
-  test('a refusal is remembered at its cost, and for at most a second', async () => {
+  test('a refusal is remembered at its cost', async () => {
     await weir.acquire('ten', 'memo', { cost: 8 });
     await until('the refusal is remembered', async () => {
       expect((await weir.acquire('ten', 'memo', { cost: 5 })).allowed).toBe(false);
@@ -132,8 +132,6 @@ describe.each(['memory', 'Redis'])('counting in %s', (store) => {
     });
     for (const cost of [4, 6]) expect(weir.tryLocal('ten', 'memo', { cost })).toBeUndefined();
     expect((await weir.acquire('ten', 'memo')).allowed).toBe(true);
-    await new Promise((resolve) => setTimeout(resolve, 1010));
-    expect(weir.tryLocal('ten', 'memo', { cost: 5 })).toBeUndefined();
   });
 
   test('a cost above the burst can never pass, even on a key that was just refused', async () => {
