@@ -1,4 +1,4 @@
-// To record again: npx vitest run test/conformance/record --update
+// To record again: npx vitest run test/conformance/record.test.ts --update
 import { expect, test } from 'vitest';
 import { record } from './player.js';
 import { format, NAMES, pathOf, read } from './transcript.js';
