@@ -3,6 +3,7 @@ import { quote } from '../../core/error.js';
 import { checkOptionNames, invalid } from '../../core/input.js';
 import type { Weir } from '../weir.js';
 import { ProtectedCall } from './grpc-call.js';
+import type { GrpcInterceptor } from './grpc-types.js';
 
 export interface ProtectCallsOptions {
   /** The methods, as `/package.Service/Method`, that are safe to send twice. No other is ever retried. */
@@ -22,7 +23,7 @@ const FAILURE_CODES: readonly status[] = [
 ];
 
 /** A grpc-js client interceptor that makes each call through `weir.protect(breaker, ...)`. */
-export function protectCalls(weir: Weir, breaker: string, options: ProtectCallsOptions = {}): Interceptor {
+export function protectCalls(weir: Weir, breaker: string, options: ProtectCallsOptions = {}): GrpcInterceptor {
   checkOptionNames(options, ['idempotent', 'failureCodes', 'key']);
   const { idempotent = [], failureCodes = FAILURE_CODES, key } = options;
   if (typeof weir?.protect !== 'function') throw invalid(`give a Weir client, awaited, not ${quote(weir)}`);
@@ -33,7 +34,7 @@ export function protectCalls(weir: Weir, breaker: string, options: ProtectCallsO
   if (typeof idempotent !== 'function' && !(Array.isArray(idempotent) && idempotent.every(isPath))) {
     throw invalid('idempotent must be a function, or a list of methods such as /package.Service/Method');
   }
-  return (callOptions, nextCall) => {
+  return (...[callOptions, nextCall]: Parameters<Interceptor>) => {
     const { path, requestStream } = callOptions.method_definition;
     const terms = {
       breaker,

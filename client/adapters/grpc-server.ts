@@ -2,6 +2,7 @@ import { Metadata, ServerInterceptingCall, type ServerInterceptor, type StatusOb
 import type { GateAnswer } from '../gateway/types.js';
 import type { Weir } from '../weir.js';
 import { plainStatus, refusalStatus } from './grpc-status.js';
+import type { GrpcInterceptor } from './grpc-types.js';
 import { type Framework, MiddlewareCore } from './middleware-core.js';
 import type { LimitOptions } from './options.js';
 
@@ -55,10 +56,10 @@ function statusOf({ status: http, message, retryAfterMs, headers, decision }: Ga
 }
 
 /** A grpc-js server interceptor. A call is one decision, however many messages it streams. */
-export function limit(weir: Weir, options: GrpcLimitOptions = {}): ServerInterceptor {
+export function limit(weir: Weir, options: GrpcLimitOptions = {}): GrpcInterceptor {
   const { onError = console.error } = options;
   const core = new MiddlewareCore(weir, GRPC, options, ['onError']);
-  return ({ path }, call) => {
+  return (...[{ path }, call]: Parameters<ServerInterceptor>) => {
     const progress: Progress = { over: false, listeners: [] };
     const fail = (error: unknown): void => {
       call.sendStatus(plainStatus(status.INTERNAL, 'the rate limiter failed'));

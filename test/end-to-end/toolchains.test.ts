@@ -32,7 +32,7 @@ test('embed, connect and startNode work in Jest as it comes', async () => {
 test("weir/grpc works with the application's own version of grpc-js", async () => {
   const version = (folder) => JSON.parse(readFileSync(join(app, folder, '@grpc/grpc-js/package.json'), 'utf8')).version;
   expect(version('node_modules/weir/node_modules')).not.toBe(version('node_modules'));
-  const flags = ['--strict', '--module', 'node16', '--target', 'es2022', '--types', 'node', '--noCheck'];
+  const flags = ['--strict', '--module', 'node16', '--target', 'es2022', '--types', 'node'];
   const nodeTypes = ['--typeRoots', resolve('node_modules/@types')];
   await run(app, resolve('node_modules/.bin/tsc'), ...flags, ...nodeTypes, 'own-grpc.mts');
   expect(await run(app, process.execPath, 'own-grpc.mjs')).toBe('ann,bob,RESOURCE_EXHAUSTED,UNAVAILABLE');
