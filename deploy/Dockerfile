@@ -8,7 +8,7 @@ COPY . .
 RUN npm pack --silent && tar -xzf weir-*.tgz && cp package-lock.json package
 WORKDIR /src/package
 RUN npm ci --omit=dev --ignore-scripts --no-audit --no-fund \
-  && rm -r dist/cjs \
+  && rm -r dist/cjs dist/bundle \
   && mkdir bin && ln -s ../dist/server/cli/main.js bin/weir
 
 FROM node:24-alpine

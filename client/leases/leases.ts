@@ -86,6 +86,14 @@ export class Leases {
     return true;
   }
 
+  /** Hands everything back at once. False if no renewal will leave. */
+  end(lease: Lease): boolean {
+    if (this.closed) return false;
+    lease.ending = true;
+    this.hurry(lease);
+    return true;
+  }
+
   /** Calls `resume` when the renewal that `refill` promised has an outcome. */
   afterRenewal(lease: Lease, resume: () => void): void {
     const waiting = this.waiting.get(lease);
@@ -160,7 +168,7 @@ export class Leases {
     const limits = leases.map((lease) => lease.limit);
     const renewals = leases.map((lease) => {
       if (lease.tooSlow) this.pausedUntil.set(lease.limit, sentAt + SLOW_PAUSE_MS);
-      const renewal = lease.renewal(sentAt, release || !lease.limit.leased || lease.tooSlow);
+      const renewal = lease.renewal(sentAt, release || lease.ending || !lease.limit.leased || lease.tooSlow);
       if (renewal.release) this.drop(lease);
       this.renewing.add(lease);
       return renewal;
@@ -179,6 +187,7 @@ export class Leases {
         else lease.fail(now);
         // The rule changed while this grant was on its way.
         if (lease.limit !== limits[i]) lease.change(lease.limit, now);
+        if (lease.ending && !this.closed) this.hurry(lease);
         this.schedule(lease.renewAt);
       }
       for (const resume of waiting) resume();

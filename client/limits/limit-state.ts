@@ -68,7 +68,7 @@ export class LimitState {
   }
 
   paces(rule: string, key: string): boolean {
-    return this.limitFor(rule, key)?.algorithm === 'leaky-bucket';
+    return this.limitFor(rule, key)?.traits.paces === true;
   }
 
   /** Keeps the usage that the store has told of a key, to count on from in an outage. */
@@ -92,7 +92,7 @@ export class LimitState {
     this.ticker.cancel();
     this.settling.flush();
     this.batcher.flush();
-    await Promise.all([this.leases.close(), this.reportUsage(), this.writeBacks.close()]);
+    await Promise.all([this.leases.close(), this.reportUsage(), this.writeBacks.close(), this.settling.sendHeld()]);
   }
 
   /** Grants are a leased key's only news of the store. */
@@ -108,6 +108,7 @@ export class LimitState {
     this.recent.age(now);
     this.outage.sweep(now);
     this.writeBacks.sendAll();
+    this.settling.sendHeld();
     // With leases, the counts travel with their renewals.
     if (!this.upstream.down && this.leases.size === 0) this.reportUsage();
   }

@@ -144,6 +144,7 @@ export class Limiter {
       if (fresh) lease.ask(cost);
       part.leased = lease.take(cost, part.askedAt);
       if (part.leased) part.verdict = leaseVerdict(lease, true, 0);
+      else if (lease.breaksRetryTime(part.askedAt) && this.state.leases.end(lease)) return;
       else if (lease.limited) part.verdict = leaseVerdict(lease, false, lease.waitMs(cost, part.askedAt));
     } else if (leasable && fresh) {
       const calls = this.state.recent.count(part.local.calls, limit, key);
@@ -162,7 +163,7 @@ export class Limiter {
       if (part.verdict === undefined && request.mode.operation === CHARGE) this.consult(part, fresh);
       if (part.verdict === undefined) {
         open++;
-        if (part.lease && fresh && this.state.leases.refill(part.lease)) dry = part;
+        if (part.lease?.ending || (part.lease && fresh && this.state.leases.refill(part.lease))) dry = part;
       } else if (refuses(part.step, part.verdict)) {
         this.refuse(request, startedAt);
         return;
@@ -208,6 +209,7 @@ export class Limiter {
     if (decision.allowed && mode.operation === CHARGE) {
       for (const part of parts) if (!part.step.limit.shadow) delayMs = Math.max(delayMs, part.verdict!.waitMs);
     }
+    if (!decision.allowed && mode.operation === CHARGE) this.noteRetryTimes(parts);
     if (delayMs > 0) this.clock.after(Math.ceil(delayMs), () => request.resolve(decision));
     else request.resolve(decision);
   }
@@ -228,6 +230,13 @@ export class Limiter {
     );
     if (counted) this.state.rules.count(decision);
     return decision;
+  }
+
+  private noteRetryTimes(parts: readonly PendingCheck[]): void {
+    for (const { local, step: s, verdict: v } of parts) {
+      const lease = v!.fits ? undefined : local.leases.get(s.key);
+      if (lease) lease.retryAt = this.clock.now() + v!.waitMs;
+    }
   }
 
   private putBack(parts: readonly PendingCheck[]): void {

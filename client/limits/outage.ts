@@ -61,8 +61,7 @@ export class Outage {
 
   /** Corrects the cost of a call while no node answers. False if it is less, and the call has been written back. */
   settle(limit: Limit, key: string, difference: number): boolean {
-    if (difference > 0) this.backlog.add(limit, key, difference, this.clock.now());
-    else if (!this.backlog.remove(limit.rule, key, -difference)) return false;
+    if (difference < 0 && !this.backlog.remove(limit.rule, key, -difference)) return false;
     const counted = limit.onFailure === 'local' ? this.limitsFor(step(limit, key, BACKDATE, Math.abs(difference))) : [];
     this.apply(counted.map((each) => step(each, key, BACKDATE, difference, 0)));
     return true;

@@ -61,10 +61,10 @@ function longestDelay({ algorithm, understood, shadow, capacity, limit, perMs }:
 }
 
 export function leaseVerdict(lease: Lease, fits: boolean, waitMs: number): Verdict {
-  const { remaining, resetMs, chargedAt } = lease.grant;
+  const { resetMs, chargedAt } = lease.grant;
   return verdict(
     fits,
-    fits ? lease.held + remaining : 0,
+    fits ? lease.remaining : 0,
     waitMs,
     resetMs,
     chargedAt,

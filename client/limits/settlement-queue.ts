@@ -1,22 +1,27 @@
+import type { WeirError } from '../../core/error.js';
 import type { ReportResponse, Settlement } from '../../proto/gen/weir/v1/limiter.js';
 import type { Clock } from '../../runtime/clock.js';
 import { Outbox } from '../../runtime/outbox.js';
 import type { Upstream } from '../connection/upstream.js';
 
 const LARGEST = 256;
+const MAX_HELD = 100_000;
 
 interface Queued {
   readonly settlement: Settlement;
   resolve(chargedAt: number | undefined): void;
 }
 
-/** Gathers the settlements of one turn of the event loop into one report. None is ever sent twice. */
+/** Gathers the settlements of one turn of the event loop into one report. Only one with an id is ever sent twice. */
 export class SettlementQueue {
   private readonly outbox: Outbox<Queued>;
+  /** Those that wait for a node, by id, each with the time that it was made. */
+  private readonly held = new Map<string, { settlement: Settlement; at: number }>();
+  private sendingHeld = false;
 
   constructor(
     private readonly upstream: Upstream,
-    clock: Clock,
+    private readonly clock: Clock,
   ) {
     this.outbox = new Outbox(clock, (queued) => this.send(queued), LARGEST);
   }
@@ -24,6 +29,34 @@ export class SettlementQueue {
   /** Resolves to a renewed permit's new time, to 0 for any other settlement, or to nothing if it was not confirmed. */
   add(settlement: Settlement): Promise<number | undefined> {
     return new Promise((resolve) => this.outbox.add({ settlement, resolve }));
+  }
+
+  holds(id: string): boolean {
+    return this.held.has(id);
+  }
+
+  /** Keeps a settlement until a node answers. False if there is no room. */
+  hold(settlement: Settlement): boolean {
+    if (this.held.size >= MAX_HELD) return false;
+    this.held.set(settlement.id, { settlement, at: this.clock.now() });
+    return true;
+  }
+
+  /** What fails stays for the next call. */
+  async sendHeld(): Promise<void> {
+    if (this.sendingHeld || this.held.size === 0 || this.upstream.down) return;
+    this.sendingHeld = true;
+    for (const all = [...this.held.values()]; all.length > 0; ) {
+      const now = this.clock.now();
+      const settlements = all
+        .splice(-LARGEST)
+        .map(({ settlement, at }) => ({ ...settlement, chargedAt: 0, ageMs: now - at }));
+      // Any other error is the node's last word on them, such as that their rule is gone.
+      const away = (error: WeirError): boolean => error.code === 'unavailable' || error.code === 'overloaded';
+      if (await this.upstream.report({ settlements }).then(() => false, away)) break;
+      for (const { id } of settlements) this.held.delete(id);
+    }
+    this.sendingHeld = false;
   }
 
   flush(): void {

@@ -1,16 +1,14 @@
 import { checkAmount, checkCount, checkKey, invalid } from '../../core/input.js';
 import type { Decision } from '../../core/limits/decision.js';
+import type { Limit } from '../../core/limits/limit.js';
 import { SETTLE, step, verdict } from '../../core/limits/step.js';
+import type { Settlement } from '../../proto/gen/weir/v1/limiter.js';
 import type { Clock } from '../../runtime/clock.js';
 import type { LimitState } from './limit-state.js';
-
-const MAX_SETTLED_ALONE = 100_000;
 
 /** Corrects what admitted checks were charged. */
 export class Settlements {
   private readonly settled = new WeakSet<Decision>();
-  /** The ids of decisions settled during an outage, which no store can recognise if they come again. */
-  private readonly settledAlone = new Set<string>();
 
   /** `refunded` hears of each key that may have tokens again. */
   constructor(
@@ -54,19 +52,19 @@ export class Settlements {
   private async correct(decision: Decision, cost: number, id: string): Promise<boolean> {
     const { rule, key, cost: charged, chargedAt, degraded, decidedAt, reason } = decision;
     // A shadow rule counts only what it would have admitted.
-    if (cost === charged || reason === 'shadow') return true;
+    if (reason === 'shadow' || (cost === charged && id === '')) return true;
     const { outage, settling, down } = this.limits;
     const limit = this.limits.limitFor(rule, key);
-    if (limit === undefined || this.settledAlone.has(id)) return false;
+    if (limit === undefined) return false;
     if (limit.concurrent && degraded && cost < charged) outage.recharge(limit, key, charged - cost, chargedAt, 0);
-    // With no node, a higher cost joins the next write-back, and a lower one comes off it if it is there.
-    const alone = down && !limit.concurrent && (cost > charged || degraded);
-    let settled = alone && outage.settle(limit, key, cost - charged);
-    if (settled) this.noteSettledAlone(id);
-    if (!alone) {
+    const settlement = { rule, key, charged, chargedAt, cost, id, renew: false };
+    let settled: boolean;
+    if (down && !limit.concurrent) {
+      settled = this.settleAlone(limit, settlement, degraded);
+    } else {
       if (degraded) this.limits.writeBacks.sendFor([{ limit, key }]);
       const ageMs = decidedAt === undefined ? undefined : Math.max(0, this.clock.wallNow() - decidedAt);
-      settled = (await settling.add({ rule, key, charged, chargedAt, cost, id, renew: false, ageMs })) !== undefined;
+      settled = (await settling.add({ ...settlement, ageMs })) !== undefined;
       const charge = verdict(true, decision.remaining, 0, decision.resetMs, chargedAt, degraded);
       if (settled && limit.understood)
         outage.levels.adjust(step(limit, key, SETTLE, cost - charged), charge, this.clock.now());
@@ -75,8 +73,16 @@ export class Settlements {
     return settled;
   }
 
-  private noteSettledAlone(id: string): void {
-    if (this.settledAlone.size >= MAX_SETTLED_ALONE) this.settledAlone.clear();
-    if (id !== '') this.settledAlone.add(id);
+  /** With no node, a higher cost waits for one. A lower one can only come off an admission that is yet to be written back. */
+  private settleAlone(limit: Limit, settlement: Settlement, degraded: boolean): boolean {
+    const { outage, settling } = this.limits;
+    const { key, charged, cost, id } = settlement;
+    if (settling.holds(id) || (cost < charged && !(degraded && outage.settle(limit, key, cost - charged))))
+      return false;
+    // A refund has been made here, and what waits only uses its id up.
+    if (cost < charged && id === '') return true;
+    if (!settling.hold({ ...settlement, cost: Math.max(cost, charged), id: id || this.clock.uniqueId() }))
+      return cost < charged;
+    return cost <= charged || outage.settle(limit, key, cost - charged);
   }
 }

@@ -20,6 +20,9 @@ const MAX_SLOW_RENEWALS = 8;
  */
 const TOKENS_A_READING = 64;
 
+/** A busy caller's next call comes sooner than this, and so is not taken for one that has waited. */
+const SHORTEST_WAIT_MS = 10;
+
 /** The tokens of one grant: those before position `end` in the count of all tokens granted. */
 interface Lot {
   readonly end: number;
@@ -68,6 +71,10 @@ export class Lease {
   private misses = 0;
   /** Renewals in a row that took too long for the lease to carry the key's traffic. */
   private slowRenewals = 0;
+  /** When the last call was told to come back, if it was refused. */
+  retryAt = Number.POSITIVE_INFINITY;
+  /** Its next renewal is its last. */
+  ending = false;
 
   constructor(
     public limit: Limit,
@@ -82,6 +89,11 @@ export class Lease {
 
   get held(): number {
     return this.granted - this.gone;
+  }
+
+  /** An estimate of what the key has left. The bucket may have refilled since the stock was drawn. */
+  get remaining(): number {
+    return Math.min(this.limit.capacity, this.held + this.grant.remaining);
   }
 
   /** Whether the tokens last taken may have come from a node's memory, not from the store. */
@@ -120,6 +132,7 @@ export class Lease {
     if (now >= this.nextExpiry) this.expire(now);
     const usable = now < this.pacedUntil ? this.held - (this.pacedUntil - now) * this.paceRate : this.held;
     if (usable < cost || usable === 0) return false;
+    this.retryAt = Number.POSITIVE_INFINITY;
     if (this.degraded && this.gone >= this.degradedUntil) [this.degradedUntil, this.soundAt] = [0, now];
     this.gone += cost;
     this.consumed += cost;
@@ -167,10 +180,19 @@ export class Lease {
     else this.returned += cost;
   }
 
+  /**
+   * A call has come at the time that a refusal gave, with no other traffic on the key, and finds too few tokens. They
+   * are spread over this stock, the owner's books and the store, so the lease must end for the store to have them all.
+   */
+  breaksRetryTime(now: number): boolean {
+    return now >= this.retryAt && !this.grant.shared;
+  }
+
   /** For a limited holder: about how long until `cost` can be taken. */
   waitMs(cost: number, now: number): number {
-    if (this.held >= cost) return this.pacedUntil - now - (this.held - cost) / this.paceRate;
-    return Math.max(1, this.renewAt - now, ((cost - this.held) * 1000) / (this.grant.share || 1000));
+    if (this.held >= cost)
+      return Math.max(SHORTEST_WAIT_MS, this.pacedUntil - now - (this.held - cost) / this.paceRate);
+    return Math.max(SHORTEST_WAIT_MS, this.renewAt - now, ((cost - this.held) * 1000) / (this.grant.share || 1000));
   }
 
   /** A changed rule applies at once, so the tokens drawn under the old one go back. */

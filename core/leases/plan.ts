@@ -218,6 +218,7 @@ export class LeasePlan {
       renewInMs: Math.max(1, this.nextRoundAt - now),
       calm: this.calm,
       limited: holder.limited,
+      shared: this.holders.size > 1,
       share: (Math.min(holder.demand, this.level) + this.spare) * this.leasedFraction.part,
       remaining: this.last.remaining,
       resetMs: this.last.resetMs,

@@ -31,6 +31,7 @@ export interface Grant {
   renewInMs: number;
   calm: boolean;
   limited: boolean;
+  shared: boolean;
   share: number;
   remaining: number;
   resetMs: number;
@@ -45,6 +46,7 @@ export const DECLINED: Grant = {
   renewInMs: LEASE_LIFETIME_MS / 2,
   calm: false,
   limited: false,
+  shared: false,
   share: 0,
   remaining: 0,
   resetMs: 0,

@@ -111,7 +111,7 @@ export function decisionOf(s: Step, v: Verdict, charged: boolean, id: number = 0
 }
 
 interface LeaseView {
-  readonly held: number;
+  readonly remaining: number;
   readonly degraded: boolean;
   readonly grant: Pick<Decision, 'remaining' | 'resetMs' | 'chargedAt'>;
 }
@@ -133,10 +133,10 @@ export class Decisions {
   }
 
   /** As `of`, for a lone check that a lease has paid for. */
-  leased(rule: string, key: string, cost: number, { held, grant, degraded }: LeaseView): Decision {
+  leased(rule: string, key: string, cost: number, { remaining, grant, degraded }: LeaseView): Decision {
     const chargedAt = degraded ? 0 : grant.chargedAt;
     return this.dated(
-      build(rule, key, 'allowed', held + grant.remaining, 0, grant.resetMs, degraded, cost, chargedAt, this.nextId()),
+      build(rule, key, 'allowed', remaining, 0, grant.resetMs, degraded, cost, chargedAt, this.nextId()),
     );
   }
 

@@ -30,9 +30,9 @@ export async function settle(settlement: Settlement, view: ClusterView, store: S
   if (fault) return notMade(fault.message);
   const { rule, key, charged, chargedAt, cost, id, renew, ageMs } = settlement;
   const limit = view.rules.limitFor(rule, key);
-  const undated = !renew && cost < charged && chargedAt === 0;
-  if (undated && (ageMs === undefined || limit.concurrent)) return notMade('the store did not make this charge');
-  if (undated ? !stillCounts(limit, charged, ageMs!, view.clock.now()) : !renew && cost === charged) return MADE;
+  // With no time of the store's, its age says when it happened.
+  const aged = !renew && chargedAt === 0 && ageMs !== undefined && !limit.concurrent;
+  if (!renew && cost < charged && chargedAt === 0 && !aged) return notMade('the store did not make this charge');
   if (id !== '') {
     const mark = createHash('sha256')
       .update(JSON.stringify([rule, key, id]))
@@ -41,6 +41,10 @@ export async function settle(settlement: Settlement, view: ClusterView, store: S
     if (!first!.fits) return notMade('this id has been settled already');
   }
   if (renew) return { ...MADE, chargedAt: (await store.apply(recharge(limit, key, charged, chargedAt, cost)))[1]!.at };
-  await store.apply([step(limit, key, undated ? BACKDATE : SETTLE, cost - charged, chargedAt)]);
+  if (cost === charged || (aged && cost < charged && !stillCounts(limit, charged, ageMs, view.clock.now())))
+    return MADE;
+  await store.apply([
+    aged ? step(limit, key, BACKDATE, cost - charged, ageMs) : step(limit, key, SETTLE, cost - charged, chargedAt),
+  ]);
   return MADE;
 }

@@ -37,6 +37,13 @@ describe.each(['memory', 'Redis'])('in %s', (store) => {
     }
   });
 
+  test('a settlement at the estimated cost uses the decision up', async () => {
+    const { weir, other, left } = await setUp(store);
+    const decision = await weir.acquire('window', 'a', { cost: 40 });
+    expect([await weir.settle({ ...decision }, 40), await other.settle({ ...decision }, 0)]).toEqual([true, false]);
+    expect(await left('window')).toBe(960);
+  });
+
   test('a refund after a reset leaves the new usage alone', async () => {
     const { node, weir, left } = await setUp(store);
     for (const rule of RULES) {
@@ -88,6 +95,28 @@ test('a settlement that no node heard says so, and can be made later', async () 
   expect(await left('window')).toBe(800);
   expect([await weir.settle(before, 1), await weir.settle(alone, 20)]).toEqual([true, true]);
   expect(await left('window')).toBe(979);
+});
+
+test('copies of a decision that are settled while no node answers are charged once', async () => {
+  const { redis, node, weir, other } = await setUp('Redis');
+  const [first, second] = [
+    await weir.acquire('window', 'a', { cost: 10 }),
+    await weir.acquire('window', 'a', { cost: 10 }),
+  ];
+  await weir.settle({ ...first }, 30);
+  await node.close();
+  for (const client of [weir, other]) {
+    await until('it is cut off', async () => (await client.peek('window', 'a')).degraded);
+    for (const decision of [first, second]) await client.settle({ ...decision }, 30);
+    expect(await client.settle({ ...second }, 30)).toBe(false);
+  }
+  const { address } = await stage.node({ rules: { limits }, redis: redis.url, listen: node.address });
+  for (const client of [weir, other]) {
+    await until('it is back', async () => !(await client.peek('window', 'a')).degraded);
+    await client.settle(await client.acquire('fixed', 'a'), 2);
+    await client.close();
+  }
+  expect((await (await stage.client(address)).peek('window', 'a')).remaining).toBe(940);
 });
 
 test('requests that another check refuses in an outage cost nothing, then or later', async () => {

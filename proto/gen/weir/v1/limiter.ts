@@ -157,6 +157,8 @@ export interface Grant {
   degraded: boolean;
   /** The key is far from its limit, so the round is long and the tokens are more. */
   calm: boolean;
+  /** The key has other holders. */
+  shared: boolean;
 }
 
 /** Decisions that a client made since its last report, for metrics. */
@@ -1124,6 +1126,7 @@ function createBaseGrant(): Grant {
     chargedAt: 0,
     degraded: false,
     calm: false,
+    shared: false,
   };
 }
 
@@ -1158,6 +1161,9 @@ export const Grant: MessageFns<Grant> = {
     }
     if (message.calm !== false) {
       writer.uint32(80).bool(message.calm);
+    }
+    if (message.shared !== false) {
+      writer.uint32(88).bool(message.shared);
     }
     return writer;
   },
@@ -1255,6 +1261,14 @@ export const Grant: MessageFns<Grant> = {
             message.calm = reader.bool();
             continue;
           }
+          case 11: {
+            if (tag !== 88) {
+              break;
+            }
+
+            message.shared = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1282,6 +1296,7 @@ export const Grant: MessageFns<Grant> = {
     message.chargedAt = object.chargedAt ?? 0;
     message.degraded = object.degraded ?? false;
     message.calm = object.calm ?? false;
+    message.shared = object.shared ?? false;
     return message;
   },
 };
