@@ -101,8 +101,6 @@ export class Client implements Weir {
   /** The last rules that were pushed, as they came. */
   private pushedRules = '';
   private closing: Promise<void> | undefined;
-  /** In a node, whose own code makes the checks and may add fields to them. */
-  trustsChecks = false;
 
   constructor(
     upstream: Upstream,
@@ -269,7 +267,7 @@ export class Client implements Weir {
     mode: AcquireMode<true>,
   ): Promise<Decision> {
     try {
-      if (!this.trustsChecks && !this.closing && Array.isArray(checks)) checkFieldNames(checks);
+      if (!this.closing && Array.isArray(checks)) checkFieldNames(checks);
     } catch (error) {
       return Promise.reject(error);
     }

@@ -141,16 +141,19 @@ export class Lease {
 
   /** `ask` and `take` in one, which seldom reads the clock. If the tokens are not here, nothing is counted. */
   spend(cost: number, clock: { now(): number }): boolean {
-    if (cost <= this.covered) {
-      this.covered -= cost;
-      this.gone += cost;
-      this.consumed += cost;
-    } else {
-      const now = clock.now();
-      if (!this.take(cost, now)) return false;
-      const timeMatters = this.degraded || now < this.pacedUntil || now >= this.expiryOfNext - this.round;
-      if (!timeMatters) this.covered = Math.min(TOKENS_A_READING, Math.floor(this.held / 16));
-    }
+    if (cost > this.covered) return this.spendAt(cost, clock.now());
+    this.covered -= cost;
+    this.gone += cost;
+    this.consumed += cost;
+    this.ask(cost);
+    return true;
+  }
+
+  /** Apart from `spend`, which must stay small for V8 to inline it. */
+  private spendAt(cost: number, now: number): boolean {
+    if (!this.take(cost, now)) return false;
+    const timeMatters = this.degraded || now < this.pacedUntil || now >= this.expiryOfNext - this.round;
+    if (!timeMatters) this.covered = Math.min(TOKENS_A_READING, Math.floor(this.held / 16));
     this.ask(cost);
     return true;
   }

@@ -79,7 +79,6 @@ export class Engine implements ProblemSource {
       failover?.close();
     };
     this.client = new Client(upstream, undefined, disconnect, view.localClock);
-    this.client.trustsChecks = true;
     bans.on('change', (record) => this.client.follow({ bans: [bans.describe(record)] }));
     // Not as a push, whose text lacks the rules of an Envoy config.
     this.client.setRules(view.rules);

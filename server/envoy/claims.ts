@@ -32,9 +32,10 @@ export async function decideClaims(
   withinMs: number | undefined,
 ): Promise<boolean> {
   for (let open = claims; open.length > 0; ) {
+    const checks = open.map(({ rule, key, cost }) => ({ rule, key, cost }));
     const decision = await (withinMs === undefined
-      ? client.acquireAll(open)
-      : client.acquireWithin(withinMs, open, {}));
+      ? client.acquireAll(checks)
+      : client.acquireWithin(withinMs, checks, {}));
     record(open, decision);
     if (decision.allowed) return true;
     if (open.some((claim) => isOver(claim) && !claim.quota)) return false;
