@@ -1,10 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { loadavg } from 'node:os';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { checkRules } from '../../core/rules/schema/document.js';
 import { rulesFile, until } from '../rig/servers.js';
 import { Stage } from '../rig/stage.js';
+import { elapse } from '../rig/time.js';
 
 vi.mock('node:os', { spy: true });
 
@@ -79,8 +79,9 @@ describe('a bulkhead', () => {
     const refusals: string[] = [];
     await until('a call is refused', () => {
       for (let i = 0; i < 30; i++) {
+        // Stands for a dependency that takes 2 ms a call.
         const oneAtATime = () => {
-          line = line.then(() => (refusals.length > 0 ? undefined : sleep(2)));
+          line = line.then(() => (refusals.length > 0 ? undefined : elapse(2)));
           return line;
         };
         weir.protect('db', oneAtATime).catch((error) => refusals.push(error.code));
@@ -126,7 +127,7 @@ describe('admit', () => {
   };
   const respondSlowly = async (weir) => {
     const admissions = Array.from({ length: 10 }, () => weir.admit());
-    await sleep(300);
+    await elapse(300); // The slow response that the rule is about.
     for (const admission of admissions) admission.done?.();
   };
 

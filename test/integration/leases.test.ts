@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import type { Report } from '../../client/connection/upstream.js';
 import type { Weir } from '../../client/index.js';
@@ -17,6 +16,7 @@ import type { PlainClient } from '../rig/grpc.js';
 import { TcpProxy } from '../rig/proxy.js';
 import { metric, startRedis, until } from '../rig/servers.js';
 import { admitted, leased, Stage } from '../rig/stage.js';
+import { elapse } from '../rig/time.js';
 
 const limits = {
   api: { limit: 1000, per: '1s', burst: 200 },
@@ -109,7 +109,7 @@ test('clients and plain callers together stay within the bound', async () => {
       let [allowed, offered] = [0, 0];
       for (; offered < 1000 || performance.now() - start < 1500; offered += 40) {
         allowed += await admitted(40, call);
-        await sleep(5);
+        await elapse(5); // Paces the offered load.
       }
       return allowed;
     }),

@@ -49,7 +49,7 @@ test.each([
   expect(lint(part, source)).toEqual({ status: 0, restricted: false });
 });
 
-test.each(['core', 'server'])('the lint refuses a cycle in %s, even of types', (part) => {
+test.each(['core', 'client', 'server'])('the lint refuses a cycle in %s, even of types', (part) => {
   const [a, b] = [
     "import type { B } from './other.js';\nexport type A = B[];",
     "import type { A } from './sample.js';\nexport type B = A[];",
