@@ -16,5 +16,5 @@ export const PATCH = 1;
 export const WITHIN_BURST = 2;
 /** The id of a counter that is gone, as text. */
 export const DELETION = 4;
-/** A rule's name as text, and its `Partition.overflow` as a number. */
+/** A rule's name as text, and its `TablePartition.overflow` as a number. */
 export const OVERFLOW = 5;

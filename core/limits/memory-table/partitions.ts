@@ -4,7 +4,7 @@ import { BYTES, POSITION, type Rows } from './rows.js';
 const LEAST_SHARE = 0.01;
 
 /** The rows of one rule. */
-export interface Partition {
+export interface TablePartition {
   readonly rule: string;
   readonly rows: number[];
   /** Where the next search for a row to evict begins. */
@@ -18,9 +18,9 @@ export interface Partition {
 
 /** A table's rows by rule, and the choice of which rule gives up a key when the table is full. */
 export class Partitions {
-  private readonly byRule = new Map<string, Partition>();
-  private readonly byRow: (Partition | undefined)[] = [];
-  readonly overflowing: Set<Partition> = new Set();
+  private readonly byRule = new Map<string, TablePartition>();
+  private readonly byRow: (TablePartition | undefined)[] = [];
+  readonly overflowing: Set<TablePartition> = new Set();
 
   constructor(
     private readonly rows: Rows,
@@ -32,7 +32,7 @@ export class Partitions {
     return this.byRule.size;
   }
 
-  of(row: number): Partition {
+  of(row: number): TablePartition {
     return this.byRow[row]!;
   }
 
@@ -75,7 +75,7 @@ export class Partitions {
    * The rule that loses a key to make room for one of `needy`. That is `needy` itself, unless another has overflowed by
    * more than `needy` has ever evicted. So a flooded rule evicts its own keys, and a quiet rule evicts the flooded one's.
    */
-  victimFor(needy: Partition): Partition {
+  victimFor(needy: TablePartition): TablePartition {
     const worst = this.worst(needy);
     if (worst && worst.overflow > needy.overflow + needy.taken) return worst;
     const { rows, bytes } = needy;
@@ -84,20 +84,20 @@ export class Partitions {
   }
 
   /** The rule that loses a key when no rule is adding keys, as when saved rows do not all fit. */
-  victimAmongAll(needy: Partition): Partition {
+  victimAmongAll(needy: TablePartition): TablePartition {
     const worst = this.worst(needy);
     if (needy.rows.length > 1 && needy.overflow > (worst?.overflow ?? 0)) return needy;
     return worst ?? this.largest(needy);
   }
 
-  noteEviction(needy: Partition, victim: Partition): void {
+  noteEviction(needy: TablePartition, victim: TablePartition): void {
     if (victim !== needy) needy.taken++;
     else if (needy.overflow++ === 0) this.overflowing.add(needy);
   }
 
   /** The rule that has overflowed most, other than `needy`. */
-  private worst(needy: Partition): Partition | undefined {
-    let worst: Partition | undefined;
+  private worst(needy: TablePartition): TablePartition | undefined {
+    let worst: TablePartition | undefined;
     for (const each of this.overflowing) {
       if (each !== needy && each.rows.length > 0 && each.overflow > (worst?.overflow ?? 0)) worst = each;
     }
@@ -105,7 +105,7 @@ export class Partitions {
   }
 
   /** The rule that uses the most memory. `needy` counts only if it has a row besides the one that needs room. */
-  private largest(needy: Partition): Partition {
+  private largest(needy: TablePartition): TablePartition {
     let [largest, most] = [needy, needy.rows.length > 1 ? needy.bytes : 0];
     for (const each of this.byRule.values()) {
       if (each !== needy && each.bytes > most) [largest, most] = [each, each.bytes];
@@ -113,7 +113,7 @@ export class Partitions {
     return largest;
   }
 
-  private named(rule: string): Partition {
+  private named(rule: string): TablePartition {
     let partition = this.byRule.get(rule);
     if (partition === undefined) {
       partition = { rule, rows: [], cursor: 0, bytes: 0, overflow: 0, taken: 0 };

@@ -1,6 +1,6 @@
 import type { Counter } from '../counter.js';
 import type { CounterTable } from '../draft.js';
-import { type Partition, Partitions } from './partitions.js';
+import { Partitions, type TablePartition } from './partitions.js';
 import { BYTES, EXPIRES_AT, REVISION, Rows, WORTH } from './rows.js';
 
 /** The memory that a table may use for each of its `maxKeys`. */
@@ -185,7 +185,7 @@ export class BoundedTable implements CounterTable {
    * Drops a row other than `needy`: an expired one, or else the cheapest in a sample of `victim`'s. It samples on while
    * that is worth more than `worth` and there are spare samples. Says whether usage was lost.
    */
-  private makeRoom(victim: Partition, needy: number, now: number, worth: number): boolean {
+  private makeRoom(victim: TablePartition, needy: number, now: number, worth: number): boolean {
     const { rows, size } = this;
     if (this.partitions.count > 1) this.dropExpired(now, ROWS_SAMPLED, needy);
     if (this.size < size) return false;
