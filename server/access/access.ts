@@ -66,11 +66,6 @@ export class Access implements ProblemSource {
     return caller;
   }
 
-  /** As `admit`, for the caller's name alone. */
-  check(role: Role, proof: Proof): string {
-    return this.admit(role, proof).name;
-  }
-
   private identify(role: Role, { authorization, certified, address }: Proof): Caller {
     if (this.anyone[role]) return { name: 'anonymous', role, address };
     const { mutual, tokens } = this.settings;

@@ -6,7 +6,7 @@ import { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
 import type { Access } from '../access/access.js';
 import type { AdminMethod, AdminMethods } from '../admin/service.js';
 import { readAsset } from '../support/assets.js';
-import { callerOf, only, ownNameOnly } from '../transport/http/guards.js';
+import { only, ownNameOnly } from '../transport/http/guards.js';
 import { type Env, jsonError, jsonService, type Method } from '../transport/http/json.js';
 import type { Routes } from '../transport/http/server.js';
 
@@ -61,10 +61,9 @@ export function dashboardRoutes(methods: AdminMethods, access: Access, log: Logg
   );
   const serve = jsonService(api, 'weir.v1.AdminService', { alwaysEmitImplicit: true });
   for (const [name, { handle }] of Object.entries<AdminMethod<never, unknown>>(methods)) {
-    serve(name, AdminServiceService[name as keyof AdminMethods] as Method<unknown, unknown>, async (request, c) => {
-      const address = c.env.incoming.socket.remoteAddress ?? '';
-      return handle(request as never, { name: access.check('admin', callerOf(c)), address });
-    });
+    serve(name, AdminServiceService[name as keyof AdminMethods] as Method<unknown, unknown>, async (request, c) =>
+      handle(request as never, c.get('caller')),
+    );
   }
   return (root) => {
     root.route('/v1/admin', api);

@@ -7,7 +7,7 @@ export const AUDIT = 'audit';
 const MAX_USER_LENGTH = 64;
 
 export interface AdminCaller {
-  /** From `Access.check`. */
+  /** As in `Caller`. */
   readonly name: string;
   readonly address: string;
   /** The caller's own word, which nothing checks. */

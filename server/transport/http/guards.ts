@@ -16,7 +16,7 @@ declare module 'hono' {
   }
 }
 
-export function callerOf({ env, req }: Context<{ Bindings: HttpBindings }>): Proof {
+function proofOf({ env, req }: Context<{ Bindings: HttpBindings }>): Proof {
   return {
     address: env.incoming.socket.remoteAddress ?? '',
     // A proxy leaves Authorization to its own caller.
@@ -29,7 +29,7 @@ export function callerOf({ env, req }: Context<{ Bindings: HttpBindings }>): Pro
 export function only(role: Role, access: Access): MiddlewareHandler<{ Bindings: HttpBindings }> {
   return async (c, next) => {
     try {
-      c.set('caller', access.admit(role, callerOf(c)));
+      c.set('caller', access.admit(role, proofOf(c)));
     } catch (error) {
       const { code, message } = error as WeirError;
       return c.text(`${message}\n`, code === 'unauthenticated' ? 401 : 403, { 'www-authenticate': 'Bearer' });
