@@ -8,7 +8,10 @@ export interface Waiter {
   fail(error: unknown): void;
 }
 
-/** A smaller batch is not worth a message of its own; a larger one holds Redis for over a millisecond. */
+/**
+ * Bounds on the size, in steps, at which a batch leaves before the turn ends. A smaller one is not worth a message of its
+ * own; a larger one holds Redis for over a millisecond.
+ */
 const SMALLEST = 64;
 const LARGEST = 256;
 /** A store in memory answers at once, so callers in a loop would starve all else. One answer in so many waits a turn. */
@@ -25,8 +28,10 @@ async function afterTurn<T>(work: Promise<T>, clock: Clock): Promise<T> {
 export class Batcher implements Store {
   private steps: Step[] = [];
   private readonly waiters: Outbox<Waiter>;
+  /** Where each waiter's steps start. */
   private offsets: number[] = [];
   private startedAt = 0;
+  /** Steps that have been sent and not answered. */
   private inFlight = 0;
   private batches = 0;
   /** The last batch held one call. */

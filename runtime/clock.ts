@@ -6,7 +6,7 @@ export interface Timer {
   keepAlive(keep: boolean): Timer;
 }
 
-/** Time and chance, as a client or a node gets them. Tests and the simulation give their own. */
+/** Time, timers and random numbers, as a client or a node gets them. Tests and the simulation give their own. */
 export interface Clock {
   /** Milliseconds from any start. It never steps. */
   now(): number;

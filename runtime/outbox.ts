@@ -16,7 +16,7 @@ export class Outbox<T> {
     return this.items.length;
   }
 
-  /** `soon` is for a caller who expects no company, and need not wait out the turn. */
+  /** `soon` sends as soon as the running code returns, for a caller who expects no other item in this turn. */
   add(item: T, soon: boolean = false): void {
     if (this.items.push(item) >= this.most) {
       this.flush();

@@ -26,6 +26,7 @@ export function encodeBatch(steps: readonly Step[]): Batch {
     keys.push(s.key);
     plain &&= s.cost === 1 && s.operation === CHARGE && !s.joined && s.maxDelayMs === Number.POSITIVE_INFINITY;
   }
+  // A batch of plain charges of 1, which is the usual one, leaves the other columns empty.
   const rest = plain ? [] : steps;
   return {
     rules: [...indexes.keys()],
@@ -43,6 +44,7 @@ export function encodeVerdicts(verdicts: readonly Verdict[]): Verdicts {
   return {
     flags: verdicts.map((v) => (v === UNKNOWN_RULE ? UNKNOWN : (v.fits ? FITS : 0) | (v.degraded ? DEGRADED : 0))),
     remaining: verdicts.map((v) => v.remaining),
+    // A draw has no wait, so its tokens travel in this column; see `withDraws`.
     waitMs: verdicts.every((v) => v.waitMs + v.drawn === 0) ? [] : verdicts.map((v) => v.waitMs + v.drawn),
     resetMs: verdicts.map((v) => v.resetMs),
     at: verdicts.every((v) => v.at === first) ? [first] : verdicts.map((v) => v.at),

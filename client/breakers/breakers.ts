@@ -51,7 +51,7 @@ export class Breakers {
       const breaker = this.get(name, key);
       told.add(breaker);
       const news = breaker.follow(state, complete);
-      // A state with no key and no trips is an operator's, and is meant for every key.
+      // Only an operator's command gives a state with no key and no trips, and it applies to every key.
       if (news && key === '' && state.trips === 0) this.restartKeys(name);
     }
     if (!complete) return;
@@ -97,7 +97,7 @@ export class Breakers {
     return breaker;
   }
 
-  /** The breakers with most keys give way, and their healthy keys first, so that a flood of new ones closes none. */
+  /** Forgets keys of the breakers that have most, healthy keys first, so that a flood of new keys closes no open breaker. */
   private makeRoom(): void {
     const groups = [...this.families.values()].map(({ keys }) => [...keys.values()].filter((key) => !key.heldByFleet));
     const spare = new Set(surplus(groups, 0.75 * MAX_BREAKER_KEYS, (breaker) => breaker.healthy));

@@ -36,7 +36,7 @@ export interface Family {
 
 /** Steps of this size spread any run of calls evenly from 0 to 1, so a ramp passes its share without clumps. */
 const GOLDEN_RATIO_STEP = 0.6180339887;
-/** The one client in this client's own window. */
+/** An outcome window counts by client. In this client's own, every call has this name. */
 const SELF = '';
 
 function localState({ state: name, ageMs, trips, cause }: BreakerState, now: number): State {
@@ -58,18 +58,21 @@ export class LocalBreaker {
   private version = 0;
   /** The state machine, run on this client's calls alone. */
   private readonly own: Breaker;
+  /** The state that listeners were last told. */
   private announced: StateName = 'closed';
   /** Shared by every ordinary call until the next transition. */
   private pass: Pass;
   /** Closed with no ramp, so a call passes without a look at the clock. */
   passesAll = true;
-  /** Successes that `own` gets later, together, which saves each a look at the clock. */
+  /** Successes not yet recorded in `own`. Recording them together saves reading the clock for each. */
   private unrecorded = 0;
-  /** The window has failures but too few calls to judge, so no success may wait. */
+  /** The window has failures but is under `minCalls`. One more success may then trip it, so each is recorded at once. */
   private successMayTrip = false;
+  /** From 0 to 1, moved on by each call. During a ramp, the call passes if this is under the ramp's share. */
   private chance: number;
   private ownProbes = 0;
   private probesAsked = 0;
+  /** The owner had no probe to give, so it is not asked until then. */
   private askAgainAt = 0;
 
   constructor(
@@ -115,7 +118,7 @@ export class LocalBreaker {
     return waits ? blocked(this.askAgainAt - now) : blockOf(state, this.rule, now);
   }
 
-  /** A promise only where the cluster must be asked for a probe. It never rejects. */
+  /** Asks to make a call. The answer is a promise only where the cluster must be asked for a probe. It never rejects. */
   enter(): Pass | Block | Promise<Pass | Block> {
     this.used = true;
     if (this.passesAll) return this.pass;
@@ -138,7 +141,7 @@ export class LocalBreaker {
     return block;
   }
 
-  /** Takes the fleet's state, which is undefined if the fleet has none. True if that restarted this client's own. */
+  /** Takes the fleet's state, which is undefined if the fleet has none. True if that reset this client's own state machine. */
   follow(told: BreakerState | undefined, evenIfOlder: boolean): boolean {
     const version = told?.since ?? 0;
     if (version === this.version || (version < this.version && !evenIfOlder)) return false;
@@ -155,7 +158,7 @@ export class LocalBreaker {
     return !lost;
   }
 
-  /** Forgets this client's own view. */
+  /** Resets this client's own state machine to the fleet's state, with an empty window. */
   restart(now: number): void {
     this.own.adopt(this.fleet);
     this.own.window.clear();
@@ -199,6 +202,7 @@ export class LocalBreaker {
     const { own } = this;
     const before = own.state;
     own.rule = this.rule;
+    // Dated just before this outcome, so that they do not end a run of failures that it starts.
     own.record(SELF, { successes: this.unrecorded, failures: 0, slow: 0, successAgeMs: 0.001 }, now);
     own.record(SELF, { successes, failures, slow, successAgeMs: 0 }, now);
     this.unrecorded = 0;

@@ -25,6 +25,7 @@ export class Reporter {
   /** Holds one item while a report is to leave at the end of this turn. */
   private readonly outbox: Outbox<void>;
   private sentAt = Number.NEGATIVE_INFINITY;
+  /** When the next urgent report may leave. */
   private earlyFrom = Number.NEGATIVE_INFINITY;
 
   constructor(
@@ -54,6 +55,7 @@ export class Reporter {
     }
   }
 
+  /** Sends all that is due at the end of this turn. */
   hurry(): void {
     if (this.outbox.size === 0) this.outbox.add();
   }

@@ -15,7 +15,7 @@ export class Unreported {
 
   constructor(private readonly clock: Clock) {}
 
-  /** True if the owner should hear of it at once: it is bad news, or the first that this client calls here. */
+  /** True if the owner should hear of it at once: it is a failure, a slow call, or this client's first call on the key. */
   add(success: boolean, slow: boolean): boolean {
     if (success) {
       // The clock is costly, and where calls are this frequent the time of a recent one will do.

@@ -8,7 +8,7 @@ import type { Transport } from '../../wire/transport.js';
 import { type Request, Stream, type StreamEvents } from './stream.js';
 import { type Report, reportSigner, type Upstream } from './upstream.js';
 
-/** An attempt this slow does not hold up the next address. */
+/** After this long, the next address is tried beside one that has not answered. */
 const STAGGER_MS = 100;
 const ATTEMPT_MS = 2000;
 const FIRST_RETRY_MS = 50;
@@ -17,7 +17,7 @@ const LONGEST_RETRY_MS = 1000;
 const REBALANCE_TRIES = 6;
 /** How long a stream that has been left stays open for answers that are overdue. */
 const LINGER_MS = 10_000;
-/** Timers run late, and a degraded decision must still arrive within the deadline. */
+/** The part of `deadlineMs` that a request may take. Timers run late, and a degraded decision must still arrive in time. */
 const USABLE_PART = 0.9;
 
 export interface LinkEvents {
@@ -26,7 +26,7 @@ export interface LinkEvents {
   denied(error: WeirError): void;
 }
 
-/** One pass over the addresses. The first node to speak wins. */
+/** One pass over the addresses. The first node to send a message wins. */
 interface Search {
   /** Each with the function that cancels its deadline. */
   readonly attempts: Map<Stream, () => void>;
@@ -44,11 +44,14 @@ interface Search {
 export class Link implements Upstream {
   private stream: Stream | undefined;
   private search: Search | undefined;
+  /** The index of the address last tried. */
   private next: number;
   private failures = 0;
   private retry: Timer | undefined;
+  /** The present node has gone silent. It is dropped even if the search finds no other. */
   private suspect = false;
   private closed = false;
+  /** The rules last pushed, so that a node with older ones is passed over. */
   private known = { rules: '', rulesRevision: 0 };
   private readonly deadlines: Deadlines;
   private readonly attemptDeadlines: Deadlines;
@@ -132,7 +135,7 @@ export class Link implements Upstream {
     this.stream = undefined;
   }
 
-  /** Refunds a batch whose answer came too late. Its checks were decided here instead, and are written back. */
+  /** Refunds a batch whose answer came too late. This client has decided its checks alone, and will charge those it admitted. */
   private undo(stream: Stream, steps: readonly Step[], verdicts: readonly Verdict[]): void {
     const settlements: Settlement[] = [];
     forEachCharge(steps, verdicts, ({ limit: { rule }, key }, charged, { at, degraded }) => {

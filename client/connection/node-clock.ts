@@ -1,4 +1,4 @@
-/** Two steady clocks drift apart by less than this. */
+/** Two steady clocks drift apart by less than this part of the time that passes. */
 const DRIFT = 0.001;
 
 /** Tells the time on a node's clock, so that a request can carry its deadline. It errs late, never early. */

@@ -5,9 +5,9 @@ const WIDEST = 8192;
 const NARROWEST = 512;
 /** A node reads all that it is sent before it answers any, so a slow one is found out only if the window starts small. */
 const FIRST = 1024;
-/** What a message costs a node, in checks. */
+/** What a message itself costs a node, as a number of checks. */
 const MESSAGE = 8;
-/** A trickle of calls behind a burst adds less than this to the queue. */
+/** The queue counts as growing only past this multiple of its peak, which a trickle of calls behind a burst does not reach. */
 const GROWTH = 1.03;
 
 /**

@@ -18,7 +18,7 @@ export interface StreamEvents {
   ended(stream: Stream, error: WeirError): void;
 }
 
-/** Its times are on the clock of `Deadlines`. */
+/** A request with no answer yet. Its times are on the clock of `Deadlines`, which stops while this process is stalled. */
 interface Pending {
   readonly id: number;
   readonly checks: number;
@@ -32,12 +32,12 @@ interface Pending {
   dueAt: number;
   /** It is in the window's queue. */
   waiting: boolean;
-  /** How many messages had come when its time began. */
+  /** The stream's count of messages when its deadline began. If that has not grown by the end, the node is silent. */
   received: number;
 }
 
 const MAX_UNSENT = 1024;
-/** A caller that overloads its node is busy, so its timers run far later than usual. Its batches get less of their time. */
+/** In an overload a batch is given up after this part of its time, since the busy caller's timers then run very late. */
 const OVERLOADED_PART = 0.75;
 
 /**
@@ -134,16 +134,17 @@ export class Stream {
     }
     const pending = this.pending.get(id);
     const now = this.deadlines.now();
-    // After either fault nothing was charged, so the batch may go again.
-    const again = sent && pending && !this.window.overloaded && now < pending.dueAt ? fault?.code : undefined;
-    const ownBurst = again === 'overloaded' && (this.window.heavy || this.progressAt > pending!.askedAt);
+    // A batch that the node calls `late` or `overloaded` was not charged, so it may go again.
+    const retryable = sent && pending && !this.window.overloaded && now < pending.dueAt ? fault?.code : undefined;
+    // If this client's own burst is what overloaded the node, the batch goes back in the queue and does not fail.
+    const ownBurst = retryable === 'overloaded' && (this.window.heavy || this.progressAt > pending!.askedAt);
     if (sent) {
       this.sent.delete(id);
       this.window.answered(sent.batch.checks, fault?.code === 'overloaded' ? this.timeoutMs : now - sent.at);
       if (pending && !fault) this.progressAt = now;
     }
-    if (again === 'late') {
-      // It has time left, so this process stalled with the batch unsent, and may do so again.
+    if (retryable === 'late') {
+      // Late for the node but not for us: this process stalled before the batch left. Allow for another such stall.
       this.send(pending!, 2 * (this.clock.now() - sent!.realAt));
     } else if (ownBurst) {
       pending!.waiting = true;
@@ -179,7 +180,7 @@ export class Stream {
     }
   }
 
-  /** The time of a batch in the queue begins anew whenever the node answers one before it. */
+  /** The deadline of a batch in the queue begins anew whenever the node answers one before it. */
   private prolong(batch: Pending): void {
     if (this.progressAt < batch.askedAt || this.progressAt + this.timeoutMs <= batch.dueAt) return;
     batch.dueAt = this.progressAt + this.timeoutMs;

@@ -1,9 +1,11 @@
 import { MAX_BATCH } from '../../core/input.js';
-import { SYNC_MS } from '../../core/leases/terms.js';
 import { counterId } from '../../core/limits/step.js';
 import type { Ban, Strikes } from '../../proto/gen/weir/v1/limiter.js';
 import { type Clock, systemClock, type Timer } from '../../runtime/clock.js';
 import type { Upstream } from '../connection/upstream.js';
+
+/** Strikes wait this long, so that a flood of them makes few reports. */
+const SEND_AFTER_MS = 100;
 
 /** Keys whose strikes wait for one report. Past this, a rule can still have its even part of as many. */
 const MAX_UNREPORTED = 8 * MAX_BATCH;
@@ -54,7 +56,7 @@ export class Bans {
     const known = this.strikes.get(id);
     if (known) known.count++;
     else if (this.takePlace(rule)) this.strikes.set(id, { rule, key, count: 1 });
-    this.timer ??= this.clock.after(SYNC_MS, () => this.flush()).keepAlive(false);
+    this.timer ??= this.clock.after(SEND_AFTER_MS, () => this.flush()).keepAlive(false);
   }
 
   /** Strikes that are lost are not sent again, which could count them twice. */

@@ -1,13 +1,13 @@
 import { MAX_BATCH } from '../../core/input.js';
 import { Lease } from '../../core/leases/lease.js';
-import { type Grant, MAX_LEASES, SYNC_MS, worthLeasing } from '../../core/leases/terms.js';
+import { type Grant, MAX_LEASES, ROUND_MS, worthLeasing } from '../../core/leases/terms.js';
 import type { Limit } from '../../core/limits/limit.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
 import { Outbox } from '../../runtime/outbox.js';
 import type { Upstream } from '../connection/upstream.js';
 
-/** Past this many renewals under way, no more are hurried. They would time out, and their grants be lost. */
+/** Past this many renewals under way, no lease is opened or renewed early. They would time out, and their grants be lost. */
 const MAX_RENEWING = 2 * MAX_BATCH;
 /** A message costs as much as a hundred renewals, so past this many leases, new ones wait to share the next one. */
 const FEW_LEASES = 64;
@@ -25,8 +25,10 @@ export interface LeaseHooks {
 
 /** Keeps this process's leases renewed. */
 export class Leases {
+  /** Each lease, with its rule's map, from which it must be removed when it ends. */
   private readonly all = new Map<Lease, ByKey>();
   private readonly renewing = new Set<Lease>();
+  /** The calls that wait for each lease's renewal. */
   private readonly waiting = new Map<Lease, (() => void)[]>();
   /** Leases to renew at the end of this turn. The set keeps one from being in the outbox twice. */
   private readonly outbox: Outbox<Lease>;
@@ -57,9 +59,9 @@ export class Leases {
     return this.all.size;
   }
 
-  /** Asks for a lease on a key that has had this many calls of late, if one would pay. */
+  /** Asks for a lease on a key that has had this many calls of late, if it would be worth its renewals. */
   open(byKey: ByKey, limit: Limit, key: string, cost: number, calls: number): void {
-    if (this.closed || this.upstream.down || this.all.size >= MAX_LEASES || this.crowded) return;
+    if (this.closed || this.upstream.down || this.all.size >= MAX_LEASES || this.backlogged) return;
     if (!worthLeasing(limit, 1, cost)) return;
     const now = this.clock.now();
     const pausedUntil = this.pausedUntil.get(limit) ?? Number.NEGATIVE_INFINITY;
@@ -73,7 +75,7 @@ export class Leases {
       this.hurry(lease);
     } else {
       this.opening++;
-      this.schedule(lease.renewAt + SYNC_MS);
+      this.schedule(lease.renewAt + ROUND_MS);
     }
   }
 
@@ -81,12 +83,12 @@ export class Leases {
   refill(lease: Lease): boolean {
     if (lease.slow) return false;
     if (this.renewing.has(lease)) return true;
-    if (this.closed || this.crowded || !lease.miss()) return false;
+    if (this.closed || this.backlogged || !lease.miss()) return false;
     this.hurry(lease);
     return true;
   }
 
-  /** Hands everything back at once. False if no renewal will leave. */
+  /** Gives the lease up, with a last renewal that hands its tokens back. False if the client is closing, which does that itself. */
   end(lease: Lease): boolean {
     if (this.closed) return false;
     lease.ending = true;
@@ -121,16 +123,18 @@ export class Leases {
     await Promise.all(this.messages);
   }
 
-  private get crowded(): boolean {
+  private get backlogged(): boolean {
     return this.renewing.size + this.urgent.size + this.opening >= MAX_RENEWING;
   }
 
+  /** Renews it at the end of this turn, and not at its `renewAt`. */
   private hurry(lease: Lease): void {
     if (this.urgent.has(lease)) return;
     this.urgent.add(lease);
     this.outbox.add(lease);
   }
 
+  /** One timer serves all leases. This moves it up to `at`, if that is sooner. */
   private schedule(at: number): void {
     if (this.closed || at >= this.timerAt) return;
     this.timer?.cancel();

@@ -2,7 +2,7 @@ import { tokensIn } from '../../core/leases/terms.js';
 import type { Limit } from '../../core/limits/limit.js';
 import type { Clock } from '../../runtime/clock.js';
 
-/** This many calls in one sampling window make a key busy. */
+/** A key with this many calls in one sampling window is worth a lease. */
 export const BUSY_CALLS = 5;
 const LONGEST_WINDOW_MS = 500;
 const MANY_CALLS = 10_000;

@@ -13,7 +13,7 @@ export interface AcquireMode<AsksCluster extends boolean = boolean> {
   readonly operation: typeof CHARGE | typeof PEEK;
   /** The longest delay that a leaky bucket may impose. */
   readonly maxDelayMs: number;
-  /** False for one of several tries at the same request. */
+  /** Whether the decision goes into the usage statistics. A peek does not, nor each of several tries at one request. */
   readonly counted: boolean;
   /** If false, a request that needs the cluster gets no decision. It still counts towards a lease for its key. */
   readonly asksCluster: AsksCluster;

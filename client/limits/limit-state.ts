@@ -1,4 +1,4 @@
-import { type Grant, SYNC_MS } from '../../core/leases/terms.js';
+import { type Grant, ROUND_MS } from '../../core/leases/terms.js';
 import type { Limit, OnFailure } from '../../core/limits/limit.js';
 import { DRAW, type Step, step, type Verdict, verdict } from '../../core/limits/step.js';
 import type { Rules } from '../../core/rules/rules.js';
@@ -47,7 +47,7 @@ export class LimitState {
       this.writeBacks.sendFor(steps);
       return upstream.apply(steps, startedAt);
     }, clock);
-    this.ticker = clock.every(SYNC_MS, () => this.tick());
+    this.ticker = clock.every(ROUND_MS, () => this.tick());
   }
 
   get down(): boolean {

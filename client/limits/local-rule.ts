@@ -31,7 +31,7 @@ export class LocalRule {
   }
 
   count(decision: Decision): void {
-    this.wake();
+    this.markActive();
     (decision.allowed ? this.allowed : this.refused).add(decision.key);
     if (decision.reason === 'shadow') this.shadowed++;
     if (decision.degraded) this.degraded++;
@@ -39,7 +39,7 @@ export class LocalRule {
 
   /** As `count`, for an admission from a lease. */
   countLeased(key: string, degraded: boolean): void {
-    this.wake();
+    this.markActive();
     this.allowed.add(key);
     this.leased++;
     if (degraded) this.degraded++;
@@ -55,7 +55,7 @@ export class LocalRule {
     return { rule: this.rule.base.rule, allowed, refused, shadowed, degraded, leased, allowedKeys, refusedKeys };
   }
 
-  private wake(): void {
+  private markActive(): void {
     if (this.reporting) return;
     this.reporting = true;
     this.active.add(this);

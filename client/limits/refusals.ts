@@ -1,8 +1,9 @@
 import { type Step, type Verdict, verdict } from '../../core/limits/step.js';
 import type { Clock } from '../../runtime/clock.js';
 
+/** The longest that a refusal is remembered. */
 const LONGEST_MS = 1000;
-/** For one made without the store, so that its return is soon noticed. */
+/** For a refusal made without the store, so that the store's return is soon noticed. */
 const LONGEST_DEGRADED_MS = 250;
 const MAX_REFUSALS = 50_000;
 
@@ -44,7 +45,10 @@ export class Refusals {
     this.rules.add(byKey);
   }
 
-  /** Only for the same cost, since the wait for another is unknown. A verdict that `fits` admits nothing: it only completes a refusal. */
+  /**
+   * The remembered verdict, if it was for the same cost: the wait for another is unknown. With `fits`, it looks for a
+   * check that fitted in a request which another check refused. That only fills in a refusal's details, and admits nothing.
+   */
   recall(byKey: ByKey, { key, cost }: Step, fits: boolean): Verdict | undefined {
     const refusal = byKey.size === 0 ? undefined : byKey.get(key);
     if (refusal?.cost !== cost || refusal.verdict.fits !== fits) return undefined;

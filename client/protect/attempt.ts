@@ -12,7 +12,7 @@ import type { Dependency } from './dependency.js';
 import type { CallContext, ProtectOptions } from './options.js';
 import type { Services } from './services.js';
 
-/** The call that an attempt belongs to. It is told how the attempt ended, and gives what the whole call comes to. */
+/** The call that an attempt belongs to. It is told how the attempt ended, and returns the result of the whole call. */
 export interface AttemptOwner<T, F> {
   readonly client: Services;
   readonly dependency: Dependency;
@@ -27,7 +27,7 @@ export interface AttemptOwner<T, F> {
 
 /**
  * One try at a call, through its stages: limit, breaker, bulkhead, concurrency permit, timeout, call.
- * A stage that can answer at once makes no promise. Each returns what the whole call comes to.
+ * A stage that can answer at once makes no promise. Each returns the result of the whole call, after any retry or fallback.
  */
 export class Attempt<T, F> {
   private decision: Decision | undefined = undefined;
@@ -125,7 +125,7 @@ export class Attempt<T, F> {
     return invoke(this.call.fn, context).then<T | F, T | F>(this.returned.bind(this), this.threw.bind(this));
   }
 
-  /** The caller is answered at the timeout or the cancel, but the call keeps its place until it really ends. */
+  /** The caller is answered at the timeout or the cancel, but the call keeps its slot and permit until it really ends. */
   private race(context: Context, signal: AbortSignal | undefined): Promise<T | F> {
     const { name, timeoutMs } = this.call.dependency;
     return new Promise((resolve, reject) => {

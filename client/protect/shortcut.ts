@@ -7,8 +7,8 @@ import type { CallContext, ProtectOptions } from './options.js';
 import type { Services } from './services.js';
 
 /**
- * Makes a call that has nothing before it but a closed breaker, and builds its `Call` only if it throws.
- * Undefined, with nothing done, for any other call.
+ * The fast path of `protect`, for a rule that has only a breaker, which is closed. It calls `fn` directly, and builds
+ * a `Call` only if that throws. Undefined, with nothing done, for any other call.
  */
 export function shortcut<T, F>(
   client: Services,

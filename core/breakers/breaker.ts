@@ -5,8 +5,8 @@ import { CLOSED, datedAfter, type HalfOpen, openUntil, rampShare, type State } f
 /** A call is `ignored` if its caller cancelled it, or said that its error does not count. */
 export type Outcome = 'success' | 'failure' | 'ignored';
 
-/** A client whose probe failed leaves the next to any other seen within this time, or within the open time. */
-const STAND_BACK_MS = 2000;
+/** A client whose probe failed leaves the next probe to other clients, if any called within this time or the open time. */
+const YIELD_PROBE_MS = 2000;
 const MAX_SUSPECTS = 16;
 /** Ended probes are remembered so that none counts twice: the 1,000 that a rule allows, and as many ignored ones. */
 const ENDED_KEPT = 2000;
@@ -34,7 +34,7 @@ export class Breaker {
   readonly window: OutcomeWindow;
   private period: Period | undefined;
 
-  /** Windows and probes go by the `now` that they are given. States are dated by what `dateOf` makes of it. */
+  /** Windows and probes use the caller's `now`. States are shared, so `dateOf` turns that into the cluster's time for them. */
   constructor(
     rule: BreakerRule,
     private readonly dateOf: (now: number) => number = sameTime,
@@ -95,7 +95,7 @@ export class Breaker {
       probes.silent = withSuspect(probes.silent, holder);
     }
     if (state.passed + state.failed + probes.inFlight.size >= rule.probes) return false;
-    if (this.standsBack(client, probes.silent.reduce(withSuspect, state.suspects), now)) return false;
+    if (this.yieldsProbe(client, probes.silent.reduce(withSuspect, state.suspects), now)) return false;
     probes.inFlight.set(probe, { client, expiresAt: now + rule.probeTimeoutMs });
     return true;
   }
@@ -128,6 +128,7 @@ export class Breaker {
     return this.period;
   }
 
+  /** Closes or opens again, once enough probes have ended to tell. */
   private conclude(state: HalfOpen, now: number): void {
     const { probes, probesToClose } = this.rule;
     const { trips, suspects } = state;
@@ -138,10 +139,10 @@ export class Breaker {
     }
   }
 
-  /** So that a sick client cannot keep the others open, those that failed last leave the probes to the rest. */
-  private standsBack(client: string, suspects: readonly string[], now: number): boolean {
+  /** Those whose probes failed last leave the next to the rest, so that one faulty client cannot keep the breaker open for all. */
+  private yieldsProbe(client: string, suspects: readonly string[], now: number): boolean {
     if (!suspects.includes(client)) return false;
-    const seen = this.window.seenSince(now - Math.max(STAND_BACK_MS, this.rule.openMs));
+    const seen = this.window.seenSince(now - Math.max(YIELD_PROBE_MS, this.rule.openMs));
     return seen.length >= 2 && suspects.slice(-Math.floor(seen.length / 2)).includes(client);
   }
 }

@@ -10,7 +10,7 @@ export const LAG_MS: number = 1.5 * REPORT_MS;
 const ACTIVE_MS = 10_000;
 /** A client or key that has been silent for this long is forgotten. */
 export const FORGET_MS = 600_000;
-/** A time window forgets in this many steps. */
+/** A time window is kept in this many slices, and its calls leave it a slice at a time. */
 const SLICES = 20;
 /** Further clients are counted as one. */
 const MAX_CLIENTS = 10_000;
@@ -32,6 +32,7 @@ interface Source extends Counts {
   seenAt: number;
   /** Its own breaker was open at its last report. */
   open: boolean;
+  /** Its failures since its last success. */
   readonly run: Streak;
   newest: Entry | undefined;
   readonly sequences: number[];

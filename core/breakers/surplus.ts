@@ -1,5 +1,5 @@
 /**
- * What a full table must forget so that at most `most` entries stay. The largest groups give way first, so a flood of
+ * What a full table must forget so that at most `most` entries stay. The largest groups lose entries first, so a flood of
  * one breaker's keys costs the others nothing. Within a group the `expendable` go first, each kind in the given order.
  */
 export function surplus<T>(groups: readonly (readonly T[])[], most: number, expendable: (entry: T) => boolean): T[] {

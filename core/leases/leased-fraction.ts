@@ -1,6 +1,7 @@
 import type { Limit } from '../limits/limit.js';
 import { tokensIn } from './terms.js';
 
+/** The time constant of the moving average. */
 const MEMORY_MS = 500;
 
 /** How much of a key's rate reaches its holders. Under overload, the rest has gone to callers with no lease. */
@@ -18,6 +19,7 @@ export class LeasedFraction {
     this.tokens += tokens;
   }
 
+  /** Notes a draw: what holders have had since the last, against what accrued in that time. */
   drew(limit: Limit, tokens: number, overloaded: boolean, now: number): void {
     this.count(tokens);
     // After a stall, what overflowed the bucket went to nobody.

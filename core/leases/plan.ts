@@ -10,24 +10,27 @@ import {
   LEASE_LIFETIME_MS,
   overloadRoundMs,
   type Renewal,
+  ROUND_MS,
   roundMs,
-  SYNC_MS,
   stockFor,
   tokensIn,
   worthLeasing,
 } from './terms.js';
 
 /** Nothing is drawn for a holder that has been silent for this long. It is forgotten only after a lease lifetime. */
-const SILENT_MS = 3 * SYNC_MS;
+const SILENT_MS = 3 * ROUND_MS;
 /** A holder's lead is what it has had beyond its fair rate. With this much time's worth, it gets half a share. */
 const HALVING_LEAD_MS = 250;
 /** A longer lead counts as this much, so even the holder furthest ahead gets a fifth of another's share. */
 const LONGEST_LEAD_MS = 1000;
 
 interface Holder {
+  /** Of its last report, so that a repeat is ignored. */
   sequence: number;
   seenAt: number;
+  /** In tokens a second. */
   demand: number;
+  /** Of its mean call. */
   cost: number;
   /** Tokens granted and not yet reported spent or returned. It cannot hand back more. */
   held: number;
@@ -40,9 +43,11 @@ interface Holder {
   lead: number;
   /** Its claim in the draw under way. */
   need: number;
+  /** Its share of a short draw against the others': 1, or less while it has a lead. */
   weight: number;
   /** Its last grant told it to take a calm round. */
   calm: boolean;
+  /** The key is overloaded and it got less than its claim, so it refuses the calls that find no tokens. */
   limited: boolean;
 }
 
@@ -58,18 +63,21 @@ export class LeasePlan {
   private weighedAt: number | undefined;
   /** When a draw last came from a node's memory. */
   private degradedAt = Number.NEGATIVE_INFINITY;
+  /** The tokens that the last draw asked for. */
   private wanted = 0;
   /** The store gave less than the last draw asked. */
   private contended = false;
+  /** It did so twice in a row. */
   private overloaded = false;
   /** Since when demand has been far below the limit. */
   private calmSince = Number.POSITIVE_INFINITY;
   private calm = false;
+  /** The store's answer to the last draw. */
   private last: Verdict = verdict(true, 0, 0, 0, 0, false);
   /** The fair rate of a holder is its demand up to `level`, and `spare` more. */
   private level = 0;
   private spare = 0;
-  /** Callers with no lease go on in an outage too, so the holders' shares must leave out what those take. */
+  /** Scales a grant's `share`, the rate that a holder follows in an outage, to leave room for callers with no lease. */
   private readonly leasedFraction = new LeasedFraction();
   private readonly refunds: Step[] = [];
   /** Calm keys are spread over the calm round, or the renewals of thousands would all come at once. */
@@ -79,7 +87,7 @@ export class LeasePlan {
     public limit: Limit,
     readonly key: string,
   ) {
-    this.calmOffset = (hash(key) % (CALM_ROUND_MS / SYNC_MS)) * SYNC_MS;
+    this.calmOffset = (hash(key) % (CALM_ROUND_MS / ROUND_MS)) * ROUND_MS;
   }
 
   get size(): number {
@@ -170,6 +178,7 @@ export class LeasePlan {
     return step(limit, this.key, DRAW, this.wanted, keep);
   }
 
+  /** Splits what the store gave into the holders' credits. Each then `collect`s its own. */
   distribute(v: Verdict): void {
     const tokens = v.drawn;
     const holders = [...this.holders.values()];
@@ -189,7 +198,7 @@ export class LeasePlan {
     this.leasedFraction.drew(this.limit, tokens, this.overloaded, this.drawnAt);
     for (const holder of holders) {
       if (holder.credit < 1) {
-        // Part of a token from a node's memory must not pass as the store's.
+        // A fraction left from a draw during an outage was never issued by the store, so it is dropped.
         if (!v.degraded && this.degradedAt >= holder.creditAt) holder.credit = 0;
         holder.creditAt = this.drawnAt;
       }
@@ -244,7 +253,7 @@ export class LeasePlan {
     this.weighedAt ??= now;
     const elapsed = now - this.weighedAt;
     // When demand jumps, the first draws overstate the fair rate, which would wipe out every lead.
-    if (elapsed < SYNC_MS) return;
+    if (elapsed < ROUND_MS) return;
     this.weighedAt = now;
     for (const holder of this.holders.values()) {
       holder.lead = Math.min(Math.max(0, holder.lead - fairPerMs * elapsed), fairPerMs * LONGEST_LEAD_MS);
@@ -283,7 +292,7 @@ export class LeasePlan {
     return stockFor(holder.demand, holder.cost, this.round);
   }
 
-  /** A renewal that comes a little early belongs to the round that it was meant for. */
+  /** When the round that `now` is in ends. A renewal up to a quarter of a round early belongs to the next, as it meant to. */
   private roundEnd(now: number): number {
     const { round } = this;
     const offset = this.calm ? this.calmOffset : 0;

@@ -6,10 +6,11 @@ import type { Limit } from '../limits/limit.js';
 export const LEASE_LIFETIME_MS = 1000;
 /** The most leases that one holder may have. */
 export const MAX_LEASES = 10_000;
-export const SYNC_MS = 100;
+/** The usual round. `roundMs` shortens it for a small bucket. */
+export const ROUND_MS = 100;
 /** The round of a key that is far from its limit. Nobody there is short of tokens, so it can save on renewals. */
-export const CALM_ROUND_MS = 4 * SYNC_MS;
-const SHORTEST_ROUND_MS = SYNC_MS / 16;
+export const CALM_ROUND_MS = 4 * ROUND_MS;
+const SHORTEST_ROUND_MS = ROUND_MS / 16;
 
 /** See `Renewal` in limiter.proto. */
 export interface Renewal {
@@ -54,6 +55,7 @@ export const DECLINED: Grant = {
   degraded: false,
 };
 
+/** The tokens that accrue in `ms`. */
 export function tokensIn(limit: Limit, ms: number): number {
   return (limit.limit * ms) / limit.perMs;
 }
@@ -63,21 +65,21 @@ export function tokensIn(limit: Limit, ms: number): number {
  * is half full. Halving keeps the rounds of all keys in step, and one message renews them all.
  */
 export function roundMs(limit: Limit): number {
-  let ms = SYNC_MS;
+  let ms = ROUND_MS;
   while (ms > SHORTEST_ROUND_MS && tokensIn(limit, 2 * ms) > limit.capacity) ms /= 2;
   return ms;
 }
 
-/** Under overload, tokens that wait for a draw or in a holder's stock are calls refused, so fewer may wait. */
+/** Under overload, each token that lies unspent in the bucket or in a stock means a refused call. Short rounds leave fewer. */
 export function overloadRoundMs(limit: Limit): number {
   return Math.max(SHORTEST_ROUND_MS, roundMs(limit) / 2);
 }
 
-/** A lease pays only if each holder's share is a call or more a sync, and the bucket holds two rounds. */
+/** A lease pays only if each holder's share is a call or more in `ROUND_MS`, and the bucket holds two of the shortest rounds. */
 export function worthLeasing(limit: Limit, holders: number, cost: number): boolean {
   return (
     limit.leased &&
-    tokensIn(limit, SYNC_MS) >= holders * Math.max(1, cost) &&
+    tokensIn(limit, ROUND_MS) >= holders * Math.max(1, cost) &&
     tokensIn(limit, 2 * SHORTEST_ROUND_MS) <= limit.capacity
   );
 }
@@ -90,7 +92,10 @@ export function tooSlowFor(limit: Limit, rate: number, tripMs: number): boolean 
   return (rate * tripMs) / 1000 > 0.6 * limit.capacity;
 }
 
-/** What a holder should start a round with: its demand for that round and the next, and room for random arrivals. */
+/**
+ * What a holder should start a round with: its demand for that round and the next, and four standard deviations more
+ * for random arrivals. `demand` is in tokens a second, `cost` is that of a mean call, and `round` is in milliseconds.
+ */
 export function stockFor(demand: number, cost: number, round: number): number {
   const expected = (demand * round) / 1000;
   // Two calm rounds would outlast the tokens.

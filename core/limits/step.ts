@@ -52,7 +52,7 @@ export interface Store {
   apply(steps: readonly Step[]): Promise<Verdict[]>;
 }
 
-// One place builds each shape, so that the engine sees a single hidden class on the hot path.
+// One place builds each shape, so that V8 sees a single hidden class on the hot path.
 /** `argument` is the one of `maxDelayMs`, `reserve`, `chargedAt` and `ageMs` that the operation reads. */
 export function step(
   limit: Limit,

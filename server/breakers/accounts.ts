@@ -56,7 +56,7 @@ export class Accounts {
     }
     account.breaker.rule = rule;
     account.breaker.adopt(this.breakerStates.stateOf(id));
-    // A state with no key and no trips is an operator's, and empties the window of every key.
+    // Only an operator's command gives a state with no key and no trips. It empties the window of every key.
     const unkeyed = this.breakerStates.ownStateOf({ name: id.name, key: '' });
     if (unkeyed.trips === 0 && unkeyed.since > account.resetAt) {
       account.resetAt = unkeyed.since;

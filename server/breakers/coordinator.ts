@@ -65,8 +65,8 @@ export class BreakerCoordinator {
   }
 
   /**
-   * Answers a client that asks to send a probe. While the fleet's breaker is closed, the client's own answers:
-   * with a permit, or with the reason of a refusal as the state's `cause`.
+   * Answers a client that asks to send a probe. While the fleet's breaker is closed, the answer is that of the breaker
+   * kept here on that client's calls alone (`CallerBreakers`): a permit, or a refusal with its reason as the state's `cause`.
    */
   async probe(client: string, id: BreakerId): Promise<Probe> {
     const now = this.view.localClock.steadyNow();
@@ -99,7 +99,7 @@ export class BreakerCoordinator {
     account.breaker.record(client, callers.isOpen(account, client, now) ? { ...outcomes, open: true } : outcomes, now);
   }
 
-  /** Empty if there is none. The store has the last word, so that two owners at once send no more probes than one. */
+  /** Empty if no probe is free. Each is also charged in the store, so that two owners at once send no more probes than one. */
   private async drawProbePermit({ id, breaker }: Account, client: string, now: number): Promise<string> {
     const period = breaker.state.since;
     const probe = this.view.localClock.uniqueId().slice(0, 8);

@@ -46,7 +46,7 @@ export class BreakerGate {
     this.refusals.set(client, entries.set(id, { breaker, refused: (entries.get(id)?.refused ?? 0) + 1 }));
   }
 
-  /** Asks the breaker that its owner keeps on this caller's own calls. That counts only while the fleet's is closed. */
+  /** The owner also keeps a breaker on each caller's calls alone, as an SDK does for itself. Asks it, if the fleet's is closed. */
   async enterOwn(id: BreakerId, client: string): Promise<Block | Pass> {
     if (client === '' || this.breakerStates.stateOf(id).name !== 'closed') return PASS;
     if (this.view.localClock.steadyNow() >= this.passedUntil || this.passed.size >= MAX_PASSED) {

@@ -56,7 +56,7 @@ export abstract class ReplicatedMap<R extends { readonly key: string }> extends 
   protected abstract isNews(record: R, known: R): boolean;
   /** Whether one more row may be added for it. */
   protected abstract hasRoom(record: R): boolean;
-  /** Whether it can be removed. */
+  /** Whether the record no longer matters, and can be removed. */
   protected abstract isSpent(record: R, now: number): boolean;
 
   get records(): R[] {

@@ -24,7 +24,7 @@ export interface Surroundings {
   /** How long to wait for another node, and how to reach it. A lone node needs neither. */
   readonly peerTimeoutMs?: number;
   readonly peerTransport?: PeerTransport;
-  /** All time, timers and chance come from it. Give `memory` the same. */
+  /** All time, timers and random numbers come from it. Give `memory` the same. */
   readonly clock?: Clock;
   readonly observer?: Observer;
   readonly log: Logger;

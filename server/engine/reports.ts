@@ -65,8 +65,8 @@ export class Reports {
   }
 
   /**
-   * For an owner that did not answer. It may have had the report after all, so returned tokens are not refunded here.
-   * One that is only late will count the outcomes in its own metrics.
+   * Serves a report here, since its owner did not answer. The owner may have had it after all, so returned tokens are not
+   * refunded here. An owner that is only late counts the outcomes in its metrics, so this node does not.
    */
   private standIn(report: ReportRequest, fault: unknown): Promise<ReportResponse> {
     const renewals = report.renewals.map((renewal) => ({ ...renewal, returned: 0 }));

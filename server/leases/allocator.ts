@@ -8,20 +8,21 @@ import { LeaseQuota } from './quota.js';
 /** Past this, busy keys are decided in the store. */
 const MAX_LEASED_KEYS = 100_000;
 /** Renewals that share one call to the store. Each may bring a refund as well as a draw. */
-const TOGETHER = 128;
+const RENEWALS_A_BATCH = 128;
 
-interface Account {
+interface LeasedKey {
   readonly plan: LeasePlan;
+  /** The draw under way. A key has one at a time. */
   drawing: Promise<void> | undefined;
 }
 
-function drawsOf(accounts: readonly Account[]): Promise<unknown> {
-  return Promise.all(new Set(accounts.map((account) => account.drawing)));
+function drawsOf(keys: readonly LeasedKey[]): Promise<unknown> {
+  return Promise.all(new Set(keys.map((leased) => leased.drawing)));
 }
 
 /** Serves the renewals of the keys that this node owns: it runs each key's plan against the store. */
 export class LeaseAllocator {
-  private readonly accounts = new Map<string, Account>();
+  private readonly keys = new Map<string, LeasedKey>();
   private readonly quota = new LeaseQuota();
   private readonly sweeper: Timer;
 
@@ -33,7 +34,7 @@ export class LeaseAllocator {
   }
 
   get size(): number {
-    return this.accounts.size;
+    return this.keys.size;
   }
 
   /** One grant for each renewal of a report. */
@@ -44,20 +45,21 @@ export class LeaseAllocator {
     limits: Rules['limits'],
   ): Promise<Grant[]> {
     const served: Promise<Grant[]>[] = [];
-    for (let i = 0; i < renewals.length; i += TOGETHER) {
-      served.push(this.serve(client, sequence, renewals.slice(i, i + TOGETHER), limits));
+    for (let i = 0; i < renewals.length; i += RENEWALS_A_BATCH) {
+      served.push(this.serve(client, sequence, renewals.slice(i, i + RENEWALS_A_BATCH), limits));
     }
     return ([] as Grant[]).concat(...(await Promise.all(served)));
   }
 
   leasesOf(rule: string, key: string): ReturnType<LeasePlan['leases']> {
-    return this.accounts.get(counterId(rule, key))?.plan.leases(this.clock.steadyNow()) ?? [];
+    return this.keys.get(counterId(rule, key))?.plan.leases(this.clock.steadyNow()) ?? [];
   }
 
   close(): void {
     this.sweeper.cancel();
   }
 
+  /** Records the renewals, refunds what they hand back, draws for the keys that need it, and collects each grant. */
   private async serve(
     client: string,
     sequence: number,
@@ -66,15 +68,16 @@ export class LeaseAllocator {
   ): Promise<Grant[]> {
     let now = this.clock.steadyNow();
     const refunds: Step[] = [];
-    const accounts = renewals.map((renewal) => {
-      const account = this.accountFor(client, renewal, limits, now);
-      const due = account?.plan.report(client, sequence, renewal, now);
-      account?.plan.moveRefunds(refunds);
-      return due ? account : undefined;
+    const keys = renewals.map((renewal) => {
+      const leased = this.leasedKeyFor(client, renewal, limits, now);
+      const due = leased?.plan.report(client, sequence, renewal, now);
+      leased?.plan.moveRefunds(refunds);
+      return due ? leased : undefined;
     });
     const refunded = this.refund(refunds);
-    const due = accounts.filter((account) => account !== undefined);
-    if (due.some((account) => account.drawing)) {
+    const due = keys.filter((leased) => leased !== undefined);
+    // Another holder's draw may bring enough for this one too.
+    if (due.some((leased) => leased.drawing)) {
       await drawsOf(due);
       now = this.clock.steadyNow();
     }
@@ -84,39 +87,39 @@ export class LeaseAllocator {
     );
     await Promise.all([refunded, drawsOf(due)]);
     now = this.clock.steadyNow();
-    return accounts.map((account) => account?.plan.collect(client, now) ?? DECLINED);
+    return keys.map((leased) => leased?.plan.collect(client, now) ?? DECLINED);
   }
 
-  private accountFor(
+  private leasedKeyFor(
     client: string,
     { rule, key, release }: Renewal,
     limits: Rules['limits'],
     now: number,
-  ): Account | undefined {
+  ): LeasedKey | undefined {
     const id = counterId(rule, key);
     const limit = limits.get(rule)?.limitFor(key);
     if (limit === undefined || (limit.leased && !this.quota.admits(client, id, release, now))) return undefined;
-    let account = this.accounts.get(id);
-    if (account) {
-      account.plan.limit = limit;
-    } else if (limit.leased && !release && this.accounts.size < MAX_LEASED_KEYS) {
-      account = { plan: new LeasePlan(limit, key), drawing: undefined };
-      this.accounts.set(id, account);
+    let leased = this.keys.get(id);
+    if (leased) {
+      leased.plan.limit = limit;
+    } else if (limit.leased && !release && this.keys.size < MAX_LEASED_KEYS) {
+      leased = { plan: new LeasePlan(limit, key), drawing: undefined };
+      this.keys.set(id, leased);
     }
-    return account;
+    return leased;
   }
 
-  private draw(accounts: readonly Account[], now: number): void {
-    if (accounts.length === 0) return;
+  private draw(keys: readonly LeasedKey[], now: number): void {
+    if (keys.length === 0) return;
     const drawing = this.store
-      .apply(accounts.map(({ plan }) => plan.draw(now)))
+      .apply(keys.map(({ plan }) => plan.draw(now)))
       .then((drawn) => {
-        for (let i = 0; i < accounts.length; i++) accounts[i]!.plan.distribute(drawn[i]!);
+        for (let i = 0; i < keys.length; i++) keys[i]!.plan.distribute(drawn[i]!);
       })
       .finally(() => {
-        for (const account of accounts) account.drawing = undefined;
+        for (const leased of keys) leased.drawing = undefined;
       });
-    for (const account of accounts) account.drawing = drawing;
+    for (const leased of keys) leased.drawing = drawing;
   }
 
   private refund(refunds: readonly Step[]): Promise<unknown> | undefined {
@@ -127,11 +130,11 @@ export class LeaseAllocator {
     const now = this.clock.steadyNow();
     this.quota.expire(now);
     const refunds: Step[] = [];
-    for (const [id, { plan }] of this.accounts) {
+    for (const [id, { plan }] of this.keys) {
       plan.expire(now);
       plan.moveRefunds(refunds);
-      if (refunds.length >= TOGETHER) this.refund(refunds.splice(0));
-      if (plan.size === 0) this.accounts.delete(id);
+      if (refunds.length >= RENEWALS_A_BATCH) this.refund(refunds.splice(0));
+      if (plan.size === 0) this.keys.delete(id);
     }
     this.refund(refunds);
   }

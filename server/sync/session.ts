@@ -14,11 +14,11 @@ export type Fields = Partial<SyncResponse>;
 export interface Host {
   /** Never rejects. */
   answer(request: SyncRequest, caller: Caller): Promise<Fields>;
-  /** All that pushes tell, as it stands now. */
+  /** The whole pushed state as it stands now: rules, breakers and bans. */
   state(): Fields;
 }
 
-/** A stream with this many messages unmade or unread is not read until it catches up. */
+/** The node stops reading a stream that has this many requests being served or messages not yet taken by the client. */
 const MAX_BACKLOG = 64;
 /** Past this many unread pushes, the rest are skipped, and the client gets the whole state when it reads again. */
 const MAX_UNREAD = 16;
@@ -29,11 +29,13 @@ const LONGEST_NUDGE_MS = 300_000;
 export class Session {
   private backlog = 0;
   private unread = 0;
+  /** Pushes have been skipped; see `MAX_UNREAD`. */
   private behind = false;
   private open = true;
   private ending = false;
   private nudges = 0;
   private nudgeAt = 0;
+  /** The client's place in the fleet as last pushed, so that only a change is. */
   fleet = '';
 
   constructor(

@@ -129,6 +129,7 @@ export class Streams implements Host {
     for (const session of this.sessions) session.end();
   }
 
+  /** The clients that each node would have if they were spread evenly. */
   private get share(): number {
     return this.view.fleet().size / Math.max(1, this.view.members.size);
   }
