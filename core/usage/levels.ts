@@ -12,7 +12,7 @@ const PAGE = 512;
 /** Keeps rounding from costing a bucket a whole token. */
 const A_HAIR_LESS = 1 - 1e-12;
 
-/** A key's usage. See `Level` in peer.proto. */
+/** A key's usage. See `LevelUsage` in peer.proto. */
 export interface Level {
   rule: string;
   key: string;

@@ -2,15 +2,17 @@ import type { MethodDefinition } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
 import { WeirError } from '../../core/error.js';
 import { MAX_BATCH } from '../../core/input.js';
-import { type Step, type Verdict, withDraws } from '../../core/limits/step.js';
+import { counterId, type Step, type Verdict, withDraws } from '../../core/limits/step.js';
+import type { Level } from '../../core/usage/levels.js';
 import type { Check, ReportRequest, ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
-import type { CatchUp, ForwardRequest, ForwardResponse, Level } from '../../proto/gen/weir/v1/peer.js';
+import type { CatchUp, ForwardRequest, ForwardResponse } from '../../proto/gen/weir/v1/peer.js';
 import type { Clock } from '../../runtime/clock.js';
 import { within } from '../../runtime/deadline.js';
 import { Outbox } from '../../runtime/outbox.js';
 import { decodeVerdicts, encodeBatch, UNKNOWN_RULE } from '../../wire/columns.js';
 import type { PeerConnection, PeerTransport } from './peer-transport.js';
 import type { ClusterView } from './view.js';
+import { decodeLevels, encodeLevel } from './wire-levels.js';
 
 /** After a call times out, others do not wait for this peer for so long. */
 const SHUN_MS = 500;
@@ -21,7 +23,7 @@ const ASK_MS = 1000;
 /** The kinds of record that nodes tell each other of. */
 export type Topic = 'breakers' | 'bans';
 
-export type HandedLevels = Pick<ForwardRequest, 'storedLevels' | 'standbyLevels'>;
+export type HandedLevels = Record<'storedLevels' | 'standbyLevels', Level[]>;
 
 interface PendingReport {
   readonly report: ReportRequest;
@@ -60,7 +62,11 @@ export class Peer {
 
   /** Decides steps in the peer's memory. */
   async apply(steps: readonly Step[], levels: Level[]): Promise<Verdict[]> {
-    const response = await this.forward({ batch: encodeBatch(steps), levels }, this.timeoutMs);
+    const limits = new Map(
+      levels.length === 0 ? [] : steps.map(({ limit, key }) => [counterId(limit.rule, key), limit]),
+    );
+    const encoded = levels.map((level) => encodeLevel(level, limits.get(counterId(level.rule, level.key))));
+    const response = await this.forward({ batch: encodeBatch(steps), levels: encoded }, this.timeoutMs);
     const verdicts = decodeVerdicts(response.verdicts!);
     if (verdicts.includes(UNKNOWN_RULE)) throw new WeirError('unknown-rule', `${this.address} has other rules`);
     return withDraws(steps, verdicts);
@@ -68,11 +74,17 @@ export class Peer {
 
   /** Empty if it does not answer. */
   async recall(keys: Check[]): Promise<Level[]> {
-    return (await this.forward({ recall: keys }, this.timeoutMs).catch(() => undefined))?.levels ?? [];
+    const response = await this.forward({ recall: keys }, this.timeoutMs).catch(() => undefined);
+    return decodeLevels(response?.levels ?? []);
   }
 
-  async handOver(levels: Partial<HandedLevels>): Promise<void> {
-    await this.forward(levels, ASK_MS);
+  /** False unless it says that it took them. */
+  async handOver({ storedLevels = [], standbyLevels = [] }: Partial<HandedLevels>): Promise<boolean> {
+    const parts = {
+      storedLevels: storedLevels.map((level) => encodeLevel(level)),
+      standbyLevels: standbyLevels.map((level) => encodeLevel(level)),
+    };
+    return (await this.forward(parts, ASK_MS).catch(() => undefined))?.tookLevels ?? false;
   }
 
   catchUp(catchUp: CatchUp, withinMs: number): Promise<boolean> {
@@ -205,10 +217,7 @@ export class Peers {
     const all = [...this.peers.values()];
     const first = Math.floor(this.view.localClock.random() * all.length);
     for (const peer of [...all.slice(first), ...all.slice(0, first)]) {
-      try {
-        await peer.handOver(levels);
-        return true;
-      } catch {}
+      if (await peer.handOver(levels)) return true;
     }
     return false;
   }

@@ -37,7 +37,8 @@ export function checkForward(
   checkLength(reports.length, 'reports', MAX_BATCH);
   for (const report of reports) checkReport(report, rules);
   for (const level of [...levels, ...storedLevels, ...standbyLevels]) {
-    for (const name of ['tokens', 'ageMs', 'leftMs'] as const) checkAmount(level[name], name);
+    for (const name of ['remaining', 'resetMs', 'ageMs'] as const) checkAmount(level[name], name);
+    for (const name of ['tokens', 'ageMs', 'leftMs'] as const) checkAmount(level.usage?.[name] ?? 0, name);
   }
   checkRecords(breakers, 'breaker', breakerRecord);
   checkRecords(bans, 'ban', banRecord);

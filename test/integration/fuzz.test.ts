@@ -103,7 +103,9 @@ test.each([
       reports: few(report),
       batch,
       breakers: few(mostly(record.map(JSON.stringify), odd)),
-      levels: few(keyed(numbers('remaining', 'resetMs', 'ageMs'))),
+      levels: few(
+        keyed({ ...numbers('remaining', 'resetMs', 'ageMs'), usage: some(numbers('tokens', 'ageMs', 'leftMs')) }),
+      ),
     }),
   ],
   ['setBreaker', some({ breaker, state: stateName })],

@@ -90,6 +90,10 @@ export class Failover implements ProblemSource {
     return this.storeOf(rule, key).standby.levelOf(rule, key);
   }
 
+  takeStoredLevel(rule: string, key: string): Level | undefined {
+    return this.storeOf(rule, key).standby.takeStored(rule, key);
+  }
+
   async catchUp({ partition, writeBack }: CatchUp): Promise<boolean> {
     return (await this.recoveries[partition]?.catchUp(writeBack)) ?? false;
   }

@@ -14,6 +14,8 @@ export type DecideHere = (steps: readonly Step[], levels: readonly Level[]) => P
 export class Standby {
   /** What owners have said in this outage. A new owner goes on from it. */
   heard: Levels;
+  /** Marks the stored levels that have been taken in this outage. */
+  private outage = {};
 
   /** `stored` is what Redis last said. */
   constructor(
@@ -50,9 +52,18 @@ export class Standby {
     return heard && (!asker || heard.takenBy !== asker) ? levelOf(key, heard, this.clock.now()) : undefined;
   }
 
+  /** What Redis last told this node of a key that it owns. Given once, because raising to it again would undo a refund. */
+  takeStored(rule: string, key: string): Level | undefined {
+    const stored = this.stored.get(rule, key);
+    if (!stored || stored.takenBy === this.outage || this.heard.get(rule, key)) return undefined;
+    stored.takenBy = this.outage;
+    return levelOf(key, stored, this.clock.now());
+  }
+
   /** Call when Redis has all the usage again. */
   rest(): void {
     this.heard = new Levels(this.maxKeys);
+    this.outage = {};
   }
 
   private async applyAt(

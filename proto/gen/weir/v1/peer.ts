@@ -30,10 +30,10 @@ export interface ForwardRequest {
     | undefined;
   /** Breaker records, as etcd stores them. They also travel this way, so that they arrive while etcd is down. */
   breakers: string[];
-  /** Ban records, which travel as breaker records do. */
-  bans: string[];
   /** What nodes last heard of the batch's keys. */
   levels: Level[];
+  /** Ban records, which travel as breaker records do. */
+  bans: string[];
   /** Asks what the receiver last heard of these keys. */
   recall: Check[];
   catchUp?:
@@ -48,9 +48,18 @@ export interface ForwardRequest {
 export interface Level {
   rule: string;
   key: string;
+  /** The key's state as it was `age_ms` ago. A level that travels with a batch always has it. */
+  remaining: number;
+  resetMs: number;
+  ageMs: number;
+  /** Wins over the three above, which hold only under one version of the rule. */
+  usage?: LevelUsage | undefined;
+}
+
+export interface LevelUsage {
+  tokens: number;
   /** How long ago the newest of the tokens was charged. */
   ageMs: number;
-  tokens: number;
   /** Until all of them have run out. */
   leftMs: number;
 }
@@ -72,6 +81,8 @@ export interface ForwardResponse {
   levels: Level[];
   /** For `catch_up`: the receiver did it in time. */
   caughtUp: boolean;
+  /** The receiver knows `stored_levels` and `standby_levels`, and has taken them. */
+  tookLevels: boolean;
 }
 
 export interface DescribeRequest {
@@ -103,8 +114,8 @@ function createBaseForwardRequest(): ForwardRequest {
     reports: [],
     batch: undefined,
     breakers: [],
-    bans: [],
     levels: [],
+    bans: [],
     recall: [],
     catchUp: undefined,
     storedLevels: [],
@@ -123,11 +134,11 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
     for (const v of message.breakers) {
       writer.uint32(26).string(v!);
     }
+    for (const v of message.levels) {
+      Level.encode(v!, writer.uint32(34).fork()).join();
+    }
     for (const v of message.bans) {
       writer.uint32(82).string(v!);
-    }
-    for (const v of message.levels) {
-      Level.encode(v!, writer.uint32(90).fork()).join();
     }
     for (const v of message.recall) {
       Check.encode(v!, writer.uint32(98).fork()).join();
@@ -181,20 +192,20 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
             message.breakers.push(reader.string());
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.levels.push(Level.decode(reader, reader.uint32()));
+            continue;
+          }
           case 10: {
             if (tag !== 82) {
               break;
             }
 
             message.bans.push(reader.string());
-            continue;
-          }
-          case 11: {
-            if (tag !== 90) {
-              break;
-            }
-
-            message.levels.push(Level.decode(reader, reader.uint32()));
             continue;
           }
           case 12: {
@@ -249,8 +260,8 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
     message.reports = object.reports?.map((e) => ReportRequest.fromPartial(e)) || [];
     message.batch = (object.batch !== undefined && object.batch !== null) ? Batch.fromPartial(object.batch) : undefined;
     message.breakers = object.breakers?.map((e) => e) || [];
-    message.bans = object.bans?.map((e) => e) || [];
     message.levels = object.levels?.map((e) => Level.fromPartial(e)) || [];
+    message.bans = object.bans?.map((e) => e) || [];
     message.recall = object.recall?.map((e) => Check.fromPartial(e)) || [];
     message.catchUp = (object.catchUp !== undefined && object.catchUp !== null)
       ? CatchUp.fromPartial(object.catchUp)
@@ -262,7 +273,7 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
 };
 
 function createBaseLevel(): Level {
-  return { rule: "", key: "", ageMs: 0, tokens: 0, leftMs: 0 };
+  return { rule: "", key: "", remaining: 0, resetMs: 0, ageMs: 0, usage: undefined };
 }
 
 export const Level: MessageFns<Level> = {
@@ -273,14 +284,17 @@ export const Level: MessageFns<Level> = {
     if (message.key !== "") {
       writer.uint32(18).string(message.key);
     }
+    if (message.remaining !== 0) {
+      writer.uint32(25).double(message.remaining);
+    }
+    if (message.resetMs !== 0) {
+      writer.uint32(33).double(message.resetMs);
+    }
     if (message.ageMs !== 0) {
       writer.uint32(41).double(message.ageMs);
     }
-    if (message.tokens !== 0) {
-      writer.uint32(49).double(message.tokens);
-    }
-    if (message.leftMs !== 0) {
-      writer.uint32(57).double(message.leftMs);
+    if (message.usage !== undefined) {
+      LevelUsage.encode(message.usage, writer.uint32(50).fork()).join();
     }
     return writer;
   },
@@ -314,6 +328,22 @@ export const Level: MessageFns<Level> = {
             message.key = reader.string();
             continue;
           }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.remaining = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.resetMs = reader.double();
+            continue;
+          }
           case 5: {
             if (tag !== 41) {
               break;
@@ -323,19 +353,11 @@ export const Level: MessageFns<Level> = {
             continue;
           }
           case 6: {
-            if (tag !== 49) {
+            if (tag !== 50) {
               break;
             }
 
-            message.tokens = reader.double();
-            continue;
-          }
-          case 7: {
-            if (tag !== 57) {
-              break;
-            }
-
-            message.leftMs = reader.double();
+            message.usage = LevelUsage.decode(reader, reader.uint32());
             continue;
           }
         }
@@ -357,8 +379,90 @@ export const Level: MessageFns<Level> = {
     const message = createBaseLevel();
     message.rule = object.rule ?? "";
     message.key = object.key ?? "";
+    message.remaining = object.remaining ?? 0;
+    message.resetMs = object.resetMs ?? 0;
     message.ageMs = object.ageMs ?? 0;
+    message.usage = (object.usage !== undefined && object.usage !== null)
+      ? LevelUsage.fromPartial(object.usage)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseLevelUsage(): LevelUsage {
+  return { tokens: 0, ageMs: 0, leftMs: 0 };
+}
+
+export const LevelUsage: MessageFns<LevelUsage> = {
+  encode(message: LevelUsage, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.tokens !== 0) {
+      writer.uint32(9).double(message.tokens);
+    }
+    if (message.ageMs !== 0) {
+      writer.uint32(17).double(message.ageMs);
+    }
+    if (message.leftMs !== 0) {
+      writer.uint32(25).double(message.leftMs);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): LevelUsage {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseLevelUsage();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.tokens = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.ageMs = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.leftMs = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<LevelUsage>): LevelUsage {
+    return LevelUsage.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<LevelUsage>): LevelUsage {
+    const message = createBaseLevelUsage();
     message.tokens = object.tokens ?? 0;
+    message.ageMs = object.ageMs ?? 0;
     message.leftMs = object.leftMs ?? 0;
     return message;
   },
@@ -432,7 +536,7 @@ export const CatchUp: MessageFns<CatchUp> = {
 };
 
 function createBaseForwardResponse(): ForwardResponse {
-  return { reports: [], verdicts: undefined, levels: [], caughtUp: false };
+  return { reports: [], verdicts: undefined, levels: [], caughtUp: false, tookLevels: false };
 }
 
 export const ForwardResponse: MessageFns<ForwardResponse> = {
@@ -448,6 +552,9 @@ export const ForwardResponse: MessageFns<ForwardResponse> = {
     }
     if (message.caughtUp !== false) {
       writer.uint32(32).bool(message.caughtUp);
+    }
+    if (message.tookLevels !== false) {
+      writer.uint32(40).bool(message.tookLevels);
     }
     return writer;
   },
@@ -497,6 +604,14 @@ export const ForwardResponse: MessageFns<ForwardResponse> = {
             message.caughtUp = reader.bool();
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.tookLevels = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -520,6 +635,7 @@ export const ForwardResponse: MessageFns<ForwardResponse> = {
       : undefined;
     message.levels = object.levels?.map((e) => Level.fromPartial(e)) || [];
     message.caughtUp = object.caughtUp ?? false;
+    message.tookLevels = object.tookLevels ?? false;
     return message;
   },
 };
