@@ -88,9 +88,9 @@ export class Leases {
     return true;
   }
 
-  /** Gives the lease up, with a last renewal that hands its tokens back. False if the client is closing, which does that itself. */
+  /** Gives the lease up, with a last renewal that hands its tokens back. False if that renewal cannot leave now. */
   end(lease: Lease): boolean {
-    if (this.closed) return false;
+    if (this.closed || this.renewing.has(lease)) return false;
     lease.ending = true;
     this.hurry(lease);
     return true;
@@ -191,7 +191,6 @@ export class Leases {
         else lease.fail(now);
         // The rule changed while this grant was on its way.
         if (lease.limit !== limits[i]) lease.change(lease.limit, now);
-        if (lease.ending && !this.closed) this.hurry(lease);
         this.schedule(lease.renewAt);
       }
       for (const resume of waiting) resume();

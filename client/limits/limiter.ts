@@ -144,7 +144,7 @@ export class Limiter {
       if (fresh) lease.ask(cost);
       part.leased = lease.take(cost, part.askedAt);
       if (part.leased) part.verdict = leaseVerdict(lease, true, 0);
-      else if (lease.breaksRetryTime(part.askedAt) && this.state.leases.end(lease)) return;
+      else if (fresh && lease.breaksRetryTime(part.askedAt) && this.state.leases.end(lease)) return;
       else if (lease.limited) part.verdict = leaseVerdict(lease, false, lease.waitMs(cost, part.askedAt));
     } else if (leasable && fresh) {
       const calls = this.state.recent.count(part.local.calls, limit, key);
@@ -163,7 +163,8 @@ export class Limiter {
       if (part.verdict === undefined && request.mode.operation === CHARGE) this.consult(part, fresh);
       if (part.verdict === undefined) {
         open++;
-        if (part.lease?.ending || (part.lease && fresh && this.state.leases.refill(part.lease))) dry = part;
+        // A request waits for one renewal at most, or it could miss its deadline.
+        if (fresh && part.lease && (part.lease.ending || this.state.leases.refill(part.lease))) dry = part;
       } else if (refuses(part.step, part.verdict)) {
         this.refuse(request, startedAt);
         return;

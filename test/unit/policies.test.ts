@@ -53,7 +53,7 @@ describe('the reference case', () => {
       expect((await many(weir, 220, () => request('/', { address }))).filter((a) => a.allowed)).toHaveLength(200);
     }
     const other = weir.connect();
-    await until('it is banned', () => weir.connect().gate(request('/')).retryAfterMs > 500_000);
+    await until('it is banned', () => other.gate(request('/')).retryAfterMs > 500_000);
     const viaProxy = request('/', { address: '10.0.0.1', headers: { 'x-forwarded-for': '192.0.2.1' } });
     expect(other.gate(viaProxy)).toMatchObject({ status: 429, decision: undefined });
     expect(await other.gate(request('/', { address: '10.0.0.1' }))).toMatchObject({ decision: { rule: 'per-ip' } });
