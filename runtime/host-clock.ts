@@ -6,6 +6,14 @@ export function nextTurn(): Promise<void> {
   return scheduler.yield();
 }
 
+/**
+ * node:test marks its fake `Date` with `isMock`, and Jest and Vitest theirs with `clock`. A fake one is read in place of
+ * `performance`, which not all of them fake, and which `setSystemTime` does not move.
+ */
+function isFake(date: DateConstructor): boolean {
+  return 'isMock' in date || 'clock' in date;
+}
+
 /** `clear` is taken when the timer is set, since fake timers may come or go before it is cancelled. */
 function timerOf(timeout: NodeJS.Timeout, clear: typeof clearTimeout): Timer {
   const timer: Timer = {
@@ -32,8 +40,7 @@ export class HostClock implements Clock {
 
   /** It goes on from where it was when fake timers are installed or removed. */
   now(): number {
-    // node:test fakes Date, and not performance.
-    const source: { now(): number } = 'isMock' in Date ? Date : performance;
+    const source: { now(): number } = isFake(Date) ? Date : performance;
     const reading = source.now();
     if (source === this.source && reading > this.reading) this.elapsedMs += reading - this.reading;
     this.source = source;

@@ -128,6 +128,23 @@ test.each(['before', 'after'])("it follows Vitest's fake timers, installed %s em
   await weir.close();
 });
 
+test.each([[undefined], [['Date']], [['Date', 'setTimeout', 'clearTimeout', 'setInterval', 'clearInterval']]])(
+  'it follows a fake date that is set forward, and never back, with %j faked',
+  async (toFake) => {
+    onTestFinished(() => void vi.useRealTimers());
+    vi.useFakeTimers(toFake && ({ toFake } as never));
+    const weir = await embed({ limits: { a: { limit: 1, per: '30d' } } });
+    const allowedAfter = async (days) => {
+      vi.setSystemTime(Date.now() + days * 86_400_000);
+      return (await weir.acquire('a')).allowed;
+    };
+    const allowed: boolean[] = [];
+    for (const days of [0, 29, 2, -100, 29, 2]) allowed.push(await allowedAfter(days));
+    expect(allowed).toEqual([true, false, true, false, false, true]);
+    await weir.close();
+  },
+);
+
 test.each(['before', 'after'])("it follows node:test's fake timers, installed %s the import", async (when) => {
   const script = `(async () => {
     const { mock } = require('node:test');
