@@ -1,3 +1,4 @@
+import { fileURLToPath } from 'node:url';
 import type { Weir } from '../client/weir.js';
 import { quote } from '../core/error.js';
 import { checkOptionNames, invalid } from '../core/input.js';
@@ -34,18 +35,29 @@ function millisecondsOf(duration: unknown): number {
   throw invalid(`advance takes milliseconds or a duration such as '31d', from 0 to 100 years, not ${quote(duration)}`);
 }
 
+/** Throws on what would pass for empty rules, such as a promise that was not awaited. */
+function pathOrRules(rules: string | URL | RulesDocument): string | RulesDocument {
+  // Not `instanceof`, which fails across Jest's realms.
+  const kind = Object.prototype.toString.call(rules).slice('[object '.length, -1);
+  if (kind === 'URL' && (rules as URL).protocol === 'file:') return fileURLToPath(rules as URL);
+  if (['String', 'Object', 'Module'].includes(kind)) return rules as string | RulesDocument;
+  throw invalid(`embed takes rules, or the path or file: URL of a rules file, not ${kind === 'URL' ? rules : kind}`);
+}
+
 /**
  * Runs a node inside this process, on a rules file, which is watched, or on rules in its shape.
  * It opens no socket, counts in memory and does not keep the process alive.
  */
-export async function embed(rules: string | RulesDocument, options: EmbedOptions = {}): Promise<EmbeddedWeir> {
+export async function embed(rules: string | URL | RulesDocument, options: EmbedOptions = {}): Promise<EmbeddedWeir> {
+  const given = pathOrRules(rules);
   checkOptionNames(options, OPTIONS);
-  if (options.clock !== undefined && options.clock !== 'manual') {
-    throw invalid(`clock must be 'manual' or left out, not ${quote(options.clock)}`);
+  const { clock, ...nodeOptions } = options ?? {};
+  if (clock !== undefined && clock !== 'manual') {
+    throw invalid(`clock must be 'manual' or left out, not ${quote(clock)}`);
   }
-  const { maxKeys, log } = settingsOf({ rules, maxKeys: options.maxKeys, log: options.log });
-  const source = await openRules(rules);
-  const manual = options.clock && new ManualClock();
+  const { maxKeys, log } = settingsOf({ ...nodeOptions, rules: given });
+  const source = await openRules(given);
+  const manual = clock && new ManualClock();
   const node = new EmbeddedNode(maxKeys, manual ?? new HostClock(), log);
   await node.start(source);
   let closing: Promise<void> | undefined;

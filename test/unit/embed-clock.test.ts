@@ -1,4 +1,8 @@
 import { execFile } from 'node:child_process';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ALGORITHMS } from '../../core/limits/limit.js';
@@ -114,6 +118,17 @@ test('bad options and durations are refused by name', async () => {
   const real = await embed({});
   await expect(real.advance('1s')).rejects.toThrow(/needs a manual clock/);
   await real.close();
+});
+
+test('rules may come from a file URL, and what is neither rules nor a file is refused', async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'weir-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  writeFileSync(join(folder, 'weir.yaml'), 'limits: { a: { limit: 2, per: 1h } }');
+  const weir = await embed(pathToFileURL(join(folder, 'weir.yaml')), null as never);
+  onTestFinished(() => weir.close());
+  expect((await weir.acquire('a')).remaining).toBe(1);
+  for (const bad of [undefined, Promise.resolve({}), new Map(), new URL('https://example.invalid/weir.yaml')])
+    await expect(embed(bad as never)).rejects.toThrow(/embed takes rules, or the path/);
 });
 
 test.each(['before', 'after'])("it follows Vitest's fake timers, installed %s embed", async (when) => {
