@@ -61,7 +61,7 @@ function longestDelay({ algorithm, understood, shadow, capacity, limit, perMs }:
 }
 
 export function leaseVerdict(lease: Lease, fits: boolean, waitMs: number): Verdict {
-  const { resetMs, chargedAt } = lease.grant;
+  const { resetMs, chargedAt } = lease;
   return verdict(
     fits,
     fits ? lease.remaining : 0,

@@ -62,6 +62,9 @@ export class Lease {
 
   /** The last grant. */
   grant: Grant = DECLINED;
+  /** What a decision that this lease pays for says. */
+  resetMs = 0;
+  chargedAt = 0;
   /** If set, a call that finds no tokens here is refused. If not, it goes to the cluster. */
   limited = false;
   renewAt: number;
@@ -234,6 +237,8 @@ export class Lease {
   /** `sentAt` is when the renewal left: counted from there, tokens never outlive their lifetime. */
   accept(grant: Grant, sentAt: number, now: number): void {
     this.grant = grant;
+    this.resetMs = Math.ceil(grant.resetMs);
+    this.chargedAt = grant.chargedAt;
     this.covered = 0;
     this.judgeTrip(now - sentAt);
     this.limited = grant.limited && !this.slow;

@@ -54,7 +54,7 @@ function reasonFor({ limit }: Step, v: Verdict): Reason {
   return v.degraded && v.at === 0 && limit.onFailure === 'deny' ? 'unavailable' : 'over-limit';
 }
 
-/** Every decision is built here, so that V8 sees a single shape on the hot path. */
+/** Decisions are built here, so that V8 sees a single shape on the hot path. */
 function build(
   rule: string,
   key: string,
@@ -110,11 +110,7 @@ export function decisionOf(s: Step, v: Verdict, charged: boolean, id: number = 0
   return decision;
 }
 
-interface LeaseView {
-  readonly remaining: number;
-  readonly degraded: boolean;
-  readonly grant: Pick<Decision, 'remaining' | 'resetMs' | 'chargedAt'>;
-}
+type LeaseView = Pick<Decision, 'remaining' | 'resetMs' | 'chargedAt' | 'degraded'>;
 
 /** Keeps an id a small integer, which V8 stores without an allocation. */
 const ID_MASK = 2 ** 30 - 1;
@@ -132,12 +128,26 @@ export class Decisions {
     return this.dated(decisionOf(s, v, charged, this.nextId()));
   }
 
-  /** As `of`, for a lone check that a lease has paid for. */
-  leased(rule: string, key: string, cost: number, { remaining, grant, degraded }: LeaseView): Decision {
-    const chargedAt = degraded ? 0 : grant.chargedAt;
-    return this.dated(
-      build(rule, key, 'allowed', remaining, 0, grant.resetMs, degraded, cost, chargedAt, this.nextId()),
-    );
+  /**
+   * As `of`, for a lone check that a lease has paid for. It gives the shape that `build` does, in little enough code
+   * for V8 to inline it with the rest of the leased path.
+   */
+  leased(rule: string, key: string, cost: number, lease: LeaseView): Decision {
+    const { remaining, resetMs, chargedAt, degraded } = lease;
+    const decision: Decision = {
+      allowed: true,
+      rule,
+      key,
+      reason: 'allowed',
+      remaining,
+      retryAfterMs: 0,
+      resetMs,
+      degraded,
+      cost,
+      chargedAt: degraded ? 0 : chargedAt,
+      id: this.nextId(),
+    };
+    return degraded ? this.dated(decision) : decision;
   }
 
   private nextId(): number {
