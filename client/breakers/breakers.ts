@@ -85,9 +85,9 @@ export class Breakers {
       forced: undefined,
       reporter: this.reporter,
       keys: new Map<string, LocalBreaker>(),
-      // A listener that throws must not leave a breaker half changed.
+      // A listener that throws must not leave a breaker half changed. Not `queueMicrotask`, which Jest fakes.
       announce: (transition) => {
-        for (const listener of this.listeners) queueMicrotask(() => listener(transition));
+        for (const listener of this.listeners) Promise.resolve(transition).then(listener);
       },
     };
     this.families.set(name, family);

@@ -15,6 +15,6 @@ export function tokenAlarm(
     const text = `the Weir nodes refuse this client's token, so every decision follows onFailure: ${error.message}`;
     process.emitWarning(text, 'WeirWarning', 'WEIR_UNAUTHENTICATED');
     // What it throws is the application's own uncaught error, and must not break the search for a node.
-    if (onError) queueMicrotask(() => onError(error));
+    if (onError) clock.afterTick(() => onError(error));
   };
 }

@@ -1,6 +1,6 @@
 import type { Decision } from '../../core/limits/decision.js';
 import type { Limit } from '../../core/limits/limit.js';
-import type { Check } from '../limits/limiter.js';
+import type { Check } from '../limits/check.js';
 
 /** An inbound request. A field is read only if a policy needs it, so it may be a getter. */
 export interface GateRequest {

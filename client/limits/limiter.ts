@@ -9,8 +9,6 @@ import { type AcquireMode, CHARGING, type Check } from './check.js';
 import type { LimitState } from './limit-state.js';
 import { leaseVerdict, openSteps, type PendingCheck, pendingChecks } from './pending-check.js';
 
-export type { Check };
-
 /** A request that is being decided. It is its own waiter in a batch, which saves the hot path two closures. */
 class Request implements Waiter {
   /** Set if it was decided before anyone had to wait. */
@@ -95,6 +93,7 @@ export class Limiter {
     return parts.every(({ step: s }) => s.cost <= s.limit.capacity || s.limit.shadow);
   }
 
+  /** The store has answered the checks that were open. Theirs are the verdicts from `offset` on. */
   answered(request: Request, verdicts: readonly Verdict[], offset: number, startedAt: number): void {
     if (verdicts[offset] === UNKNOWN_RULE) {
       this.putBack(request.parts);
@@ -114,6 +113,7 @@ export class Limiter {
     this.finish(request);
   }
 
+  /** No node has answered, so `onFailure` decides the checks that are open. */
   unanswered(request: Request): void {
     const verdicts = this.state.outage.decide(openSteps(request.parts));
     for (const part of request.parts) part.verdict ??= verdicts.shift();
@@ -158,13 +158,13 @@ export class Limiter {
     const { parts } = request;
     const fresh = startedAt === undefined;
     let open = 0;
-    let dry: PendingCheck | undefined;
+    let awaitingRenewal: PendingCheck | undefined;
     for (const part of parts) {
       if (part.verdict === undefined && request.mode.operation === CHARGE) this.consult(part, fresh);
       if (part.verdict === undefined) {
         open++;
         // A request waits for one renewal at most, or it could miss its deadline.
-        if (fresh && part.lease && (part.lease.ending || this.state.leases.refill(part.lease))) dry = part;
+        if (fresh && part.lease && (part.lease.ending || this.state.leases.refill(part.lease))) awaitingRenewal = part;
       } else if (refuses(part.step, part.verdict)) {
         this.refuse(request, startedAt);
         return;
@@ -175,7 +175,7 @@ export class Limiter {
     } else if (this.state.down) {
       this.unanswered(request);
     } else if (request.mode.asksCluster) {
-      if (dry) this.routeAfterRenewal(request, dry);
+      if (awaitingRenewal) this.routeAfterRenewal(request, awaitingRenewal);
       else this.state.batcher.add(openSteps(parts), request, startedAt);
     }
   }

@@ -54,9 +54,9 @@ export function openSteps(parts: readonly PendingCheck[]): Step[] {
 }
 
 /** How long the store may make a call wait its turn. No wait may be longer than a timer can hold. */
-function longestDelay({ algorithm, understood, shadow, capacity, limit, perMs }: Limit, maxDelayMs: number): number {
+function longestDelay({ traits, understood, shadow, capacity, limit, perMs }: Limit, maxDelayMs: number): number {
   // A rule from a newer node may pace calls, whatever it looks like here.
-  if (shadow || (understood && algorithm !== 'leaky-bucket')) return Number.POSITIVE_INFINITY;
+  if (shadow || (understood && !traits.paces)) return Number.POSITIVE_INFINITY;
   return !understood || capacity * perMs > limit * MAX_WAIT_MS ? Math.min(maxDelayMs, MAX_WAIT_MS) : maxDelayMs;
 }
 

@@ -38,7 +38,7 @@ export class Engine implements ProblemSource {
   readonly gate: BreakerGate;
   /** Undefined without Redis. */
   readonly failover: Failover | undefined;
-  /** Past any lease or remembered refusal. */
+  /** Bypasses leases and remembered refusals. */
   readonly store: Store;
   private readonly reports: Reports;
 

@@ -1,5 +1,5 @@
 // Decides the descriptors of one request that met a limit.
-import type { Check } from '../../client/limits/limiter.js';
+import type { Check } from '../../client/limits/check.js';
 import type { Client } from '../../client/weir.js';
 import type { Decision } from '../../core/limits/decision.js';
 import type { Target } from '../config/envoy/domains.js';

@@ -1,4 +1,4 @@
-import type { Check } from '../../client/limits/limiter.js';
+import type { Check } from '../../client/limits/check.js';
 import type { Weir } from '../../client/weir.js';
 import { connect, spawn } from './cluster.js';
 import type { Judge } from './judge.js';

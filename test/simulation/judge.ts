@@ -1,5 +1,5 @@
 import type { Transition } from '../../client/breakers/local-breaker.js';
-import type { Check } from '../../client/limits/limiter.js';
+import type { Check } from '../../client/limits/check.js';
 import type { Decision } from '../../core/limits/decision.js';
 import { counterId } from '../../core/limits/step.js';
 import type { Caller } from './caller.js';

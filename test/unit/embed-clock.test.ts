@@ -175,3 +175,19 @@ test.each(['before', 'after'])("it follows node:test's fake timers, installed %s
   })()`;
   expect((await promisify(execFile)(process.execPath, ['-e', script])).stdout).toBe('false true\n');
 });
+
+test('a change to what is no plain object is refused, and the rules stay', async () => {
+  const weir = await manual({ limits: { a: { limit: 2, per: '1h' } } });
+  for (const bad of [Promise.resolve({}), new Map(), new URL('file:///weir.yaml')])
+    await expect(weir.changeRules(bad as never)).rejects.toThrow(/must be a plain object, not a (Promise|Map|URL)/);
+  expect((await weir.acquire('a')).allowed).toBe(true);
+});
+
+test('a listener hears of a trip while queueMicrotask is faked, as Jest fakes it', async () => {
+  const weir = await manual({ breakers: { db: { consecutiveFailures: 1 } } });
+  onTestFinished(() => void vi.useRealTimers());
+  vi.useFakeTimers({ toFake: ['queueMicrotask'] });
+  const opened = new Promise((resolve) => weir.onTransition(({ to }) => resolve(to)));
+  await weir.protect('db', () => Promise.reject(new Error('down')), { fallback: () => {} });
+  expect(await opened).toBe('open');
+});

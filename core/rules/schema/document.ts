@@ -30,6 +30,10 @@ const documentSchema: z.ZodType<RulesDocument> = fields({
  * `locate` gives the text that leads the message about a path, such as a file and line.
  */
 export function checkRules(input: unknown, locate: (path: string[]) => string = () => ''): RulesDocument {
+  // A promise that was not awaited, a URL or a Map has no fields, and would pass for empty rules.
+  const kind = Object.prototype.toString.call(input).slice('[object '.length, -1);
+  if (typeof input === 'object' && !['Object', 'Module', 'Array', 'Null'].includes(kind))
+    throw new WeirError('invalid-rules', `the rules must be a plain object, not a ${kind}`);
   return checkAgainst(documentSchema, input, locate);
 }
 
