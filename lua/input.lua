@@ -23,8 +23,8 @@ local key_count = sequence > 0 and #keys - 2 or #keys
 local limits, has_windows = {}, false
 for i = 1, limit_count do
   -- `use_limit` in step.lua names the fields.
-  local fields = { unpack_bytes('<BBdddddBB', input, position) }
-  limits[i], position = fields, fields[10]
+  local fields = { unpack_bytes('<BBdddddBBd', input, position) }
+  limits[i], position = fields, fields[11]
   has_windows = has_windows or not bucket_by_algorithm[fields[1]]
 end
 

@@ -9,7 +9,7 @@ local EPSILON_MS = 1e-3
 local WAIT_PRECISION = 0.0078125
 
 -- The rest of the current limit.
-local shadow, is_bucket, paces
+local shadow, is_bucket, paces, postdate
 -- The step's verdict: whether it fits, its wait in ms, and the tokens that a DRAW takes.
 local fits, wait, drawn = true, 0, 0
 -- The tokens that earlier steps of its request will take from the key, and whether that request passes so far.
@@ -17,7 +17,7 @@ local pending, passes = 0, true
 
 local function use_limit()
   wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5]
-  warm_up, paces = limit[6] > 0 and limit[6], limit[8] == 1
+  warm_up, paces, postdate = limit[6] > 0 and limit[6], limit[8] == 1, limit[10]
   arithmetic, is_bucket = arithmetic_by_algorithm[wanted], bucket_by_algorithm[wanted]
   arithmetic_use()
 end
@@ -32,7 +32,8 @@ local function open()
     end
     algorithm, expires = wanted, 0
   end
-  now = clock > at and clock or at
+  now = at - postdate
+  if clock > now then now = clock end
   local idle = now - at
   arithmetic_advance()
   if used == 0 and idle >= per + (warm_up or 0) then since = now end
@@ -87,17 +88,18 @@ local function commit()
     if charged_at >= since then
       arithmetic_refund()
     end
-  elseif amount > 0 and operation >= BACKDATE then
-    local age, used_before = argument, used
-    charged_at = now - age
-    arithmetic_backdate()
-    if used > used_before then
-      since = math.min(since, now - age)
+  elseif amount > 0 then
+    local past, used_before = operation >= BACKDATE, used
+    charged_at = past and now - argument or operation == DRAW and now + postdate or now
+    if past or charged_at < at then
+      arithmetic_backdate()
+    else
+      arithmetic_charge()
+    end
+    if past and used > used_before then
+      since = math.min(since, now - argument)
       if warm_up then capacity = full * warmth(now) end
     end
-  elseif amount > 0 then
-    charged_at = now
-    arithmetic_charge()
   end
   local reset = used > 0 and time_to_free(used) or 0
   if amount ~= 0 then

@@ -172,7 +172,7 @@ export class Leases {
     const limits = leases.map((lease) => lease.limit);
     const renewals = leases.map((lease) => {
       if (lease.tooSlow) this.pausedUntil.set(lease.limit, sentAt + SLOW_PAUSE_MS);
-      const renewal = lease.renewal(sentAt, release || lease.ending || !lease.limit.leased || lease.tooSlow);
+      const renewal = lease.renewal(sentAt, release || lease.ending || lease.obsolete || lease.tooSlow);
       if (renewal.release) this.drop(lease);
       this.renewing.add(lease);
       return renewal;

@@ -144,7 +144,7 @@ export class Limiter {
       if (fresh) lease.ask(cost);
       part.leased = lease.take(cost, part.askedAt);
       if (part.leased) part.verdict = leaseVerdict(lease, true, 0);
-      else if (fresh && lease.breaksRetryTime(part.askedAt) && this.state.leases.end(lease)) return;
+      else if (fresh && lease.standsInTheWay(cost, part.askedAt) && this.state.leases.end(lease)) return;
       else if (lease.limited) part.verdict = leaseVerdict(lease, false, lease.waitMs(cost, part.askedAt));
     } else if (leasable && fresh) {
       const calls = this.state.recent.count(part.local.calls, limit, key);
@@ -242,7 +242,7 @@ export class Limiter {
 
   private putBack(parts: readonly PendingCheck[]): void {
     for (const part of parts) {
-      if (part.leased) part.lease!.putBack(part.step.cost, part.askedAt, part.verdict!.degraded);
+      if (part.leased) part.lease!.putBack(part.step.cost, part.askedAt, part.verdict!.degraded, part.verdict!.at);
     }
   }
 

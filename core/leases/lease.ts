@@ -1,5 +1,16 @@
 import type { Limit } from '../limits/limit.js';
-import { CALM_ROUND_MS, DECLINED, type Grant, type Renewal, roundMs, stockFor, tokensIn, tooSlowFor } from './terms.js';
+import {
+  CALM_ROUND_MS,
+  DECLINED,
+  type Grant,
+  MAX_RETURNED_LOTS,
+  type Renewal,
+  type ReturnedLot,
+  roundMs,
+  stockFor,
+  tokensIn,
+  tooSlowFor,
+} from './terms.js';
 
 /** A key with fewer calls than this in a second gives its lease up. */
 const QUIET_CALLS = 5;
@@ -26,7 +37,8 @@ const SHORTEST_WAIT_MS = 10;
 /** The tokens of one grant: those before position `end` in the count of all tokens granted. */
 interface Lot {
   readonly end: number;
-  readonly expiresAt: number;
+  expiresAt: number;
+  readonly chargedAt: number;
 }
 
 /** A holder's local bucket for one key. Times are on the holder's monotonic clock. */
@@ -51,6 +63,7 @@ export class Lease {
   private calls = 0;
   private consumed = 0;
   private returned = 0;
+  private readonly returnedLots: ReturnedLot[] = [];
   private direct = 0;
   private reportedAt: number;
 
@@ -60,6 +73,8 @@ export class Lease {
   private quietCalls = 0;
   private round: number;
 
+  /** It is on a window, whose tokens are each tied to the charge that they came from. */
+  private readonly window: boolean;
   /** The last grant. */
   grant: Grant = DECLINED;
   /** What a decision that this lease pays for says. */
@@ -84,6 +99,7 @@ export class Lease {
     readonly key: string,
     now: number,
   ) {
+    this.window = !limit.traits.bucket;
     this.round = roundMs(limit);
     this.reportedAt = now;
     this.renewAt = now;
@@ -114,6 +130,11 @@ export class Lease {
     return this.slowRenewals >= MAX_SLOW_RENEWALS;
   }
 
+  /** Its rule no longer has leases of this kind. */
+  get obsolete(): boolean {
+    return !this.limit.leased || this.window === this.limit.traits.bucket;
+  }
+
   /** For a limit whose last lease was too slow: one more slow renewal ends this one. */
   expectSlow(): void {
     this.slowRenewals = MAX_SLOW_RENEWALS - 1;
@@ -137,6 +158,7 @@ export class Lease {
     if (usable < cost || usable === 0) return false;
     this.retryAt = Number.POSITIVE_INFINITY;
     if (this.degraded && this.gone >= this.degradedUntil) [this.degradedUntil, this.soundAt] = [0, now];
+    if (this.window) this.chargedAt = this.nextLot!.chargedAt;
     this.gone += cost;
     this.consumed += cost;
     return true;
@@ -155,7 +177,9 @@ export class Lease {
   /** Apart from `spend`, which must stay small for V8 to inline it. */
   private spendAt(cost: number, now: number): boolean {
     if (!this.take(cost, now)) return false;
-    const timeMatters = this.degraded || now < this.pacedUntil || now >= this.expiryOfNext - this.round;
+    // A window's bound has no slack for a token that is spent late.
+    const timeMatters =
+      this.window || this.degraded || now < this.pacedUntil || now >= (this.nextLot?.expiresAt ?? 0) - this.round;
     if (!timeMatters) this.covered = Math.min(TOKENS_A_READING, Math.floor(this.held / 16));
     this.ask(cost);
     return true;
@@ -175,23 +199,24 @@ export class Lease {
   }
 
   /** Undoes a take whose request another check refused. */
-  putBack(cost: number, takenAt: number, degraded: boolean = false): void {
+  putBack(cost: number, takenAt: number, degraded: boolean = false, chargedAt: number = 0): void {
     this.covered = 0;
     this.ask(-cost, -1);
     this.consumed -= cost;
     // Tokens from a node's memory must not come back among the store's.
     if (degraded && (!this.degraded || takenAt < Math.max(this.lotGoneAt, this.soundAt))) return;
     // If a lot has gone since, these tokens may be as old as it was.
-    if (takenAt >= this.lotGoneAt) this.gone -= cost;
-    else this.returned += cost;
+    if (this.window ? chargedAt === this.nextLot?.chargedAt : takenAt >= this.lotGoneAt) this.gone -= cost;
+    else this.noteReturn(cost, chargedAt);
   }
 
   /**
-   * A call has come at the time that a refusal gave, with no other traffic on the key, and finds too few tokens. They
-   * are spread over this stock, the owner's books and the store, so the lease must end for the store to have them all.
+   * For a call that finds too few tokens here: whether it could be refused only because the key's tokens are split
+   * between this stock and the store. If so, the lease must end first. On a window, that is a call larger than what the
+   * store has left. On a bucket, it is one that comes at the time that a refusal gave, with no other holder.
    */
-  breaksRetryTime(now: number): boolean {
-    return now >= this.retryAt && !this.grant.shared;
+  standsInTheWay(cost: number, now: number): boolean {
+    return this.window ? this.held > 0 && cost > this.grant.remaining : now >= this.retryAt && !this.grant.shared;
   }
 
   /** For a limited holder: about how long until `cost` can be taken. */
@@ -231,7 +256,21 @@ export class Lease {
     this.consumed -= consumed;
     this.returned = 0;
     this.direct = 0;
-    return { rule: this.limit.rule, key: this.key, demand, cost, held, consumed, returned, direct, release };
+    const returnedLots = this.returnedLots.splice(0, MAX_RETURNED_LOTS);
+    const { key, window } = this;
+    return {
+      rule: this.limit.rule,
+      key,
+      demand,
+      cost,
+      held,
+      consumed,
+      returned,
+      direct,
+      release,
+      window,
+      returnedLots,
+    };
   }
 
   /** `sentAt` is when the renewal left: counted from there, tokens never outlive their lifetime. */
@@ -246,13 +285,16 @@ export class Lease {
     this.canRenewEarly = grant.tokens > 0 && !grant.limited;
     this.misses = 0;
     this.pacedUntil = 0;
+    // This owner does not know of the stock, and tells nothing of the key for its decisions to say.
+    if (this.window && grant.chargedAt === 0 && !grant.degraded) this.handBack(this.held);
     if (grant.tokens === 0) return;
     this.granted += grant.tokens;
     if (grant.degraded) this.degradedUntil = this.granted;
     const expiresAt = sentAt + grant.ttlMs;
     // Lots leave in order, so an older one may not outlast this one.
-    while (this.lots.length > 0 && this.lots.at(-1)!.expiresAt > expiresAt) this.lots.pop();
-    this.lots.push({ end: this.granted, expiresAt });
+    for (let i = this.lots.length - 1; i >= 0 && this.lots[i]!.expiresAt > expiresAt; i--)
+      this.lots[i]!.expiresAt = expiresAt;
+    this.lots.push({ end: this.granted, expiresAt, chargedAt: grant.chargedAt });
     this.nextExpiry = this.lots[0]!.expiresAt;
     if (grant.limited && grant.renewInMs > 0) {
       this.pacedUntil = now + grant.renewInMs * PACED_PART;
@@ -288,21 +330,33 @@ export class Lease {
 
   private expire(now: number): void {
     while (this.lots.length > 0 && this.lots[0]!.expiresAt <= now) {
-      const { end } = this.lots.shift()!;
-      if (end > this.gone) this.handBack(end - this.gone);
+      this.handBack(this.lots[0]!.end - this.gone);
+      this.lots.shift();
       this.lotGoneAt = now;
     }
     this.nextExpiry = this.lots[0]?.expiresAt ?? Number.POSITIVE_INFINITY;
   }
 
-  private get expiryOfNext(): number {
-    for (const lot of this.lots) if (lot.end > this.gone) return lot.expiresAt;
-    return 0;
+  /** The lot that the next token comes from. */
+  private get nextLot(): Lot | undefined {
+    for (const lot of this.lots) if (lot.end > this.gone) return lot;
+    return undefined;
   }
 
   private handBack(tokens: number): void {
-    // The store never issued what came from a node's memory, so it must not get that back.
-    this.returned += tokens - Math.min(tokens, Math.max(0, this.degradedUntil - this.gone));
-    this.gone += tokens;
+    for (const end = this.gone + tokens; this.gone < end; ) {
+      const lot = this.nextLot ?? { end, chargedAt: 0 };
+      const part = Math.min(end, lot.end) - this.gone;
+      // The store never issued what came from a node's memory, so it must not get that back.
+      this.noteReturn(part - Math.min(part, Math.max(0, this.degradedUntil - this.gone)), lot.chargedAt);
+      this.gone += part;
+    }
+  }
+
+  private noteReturn(tokens: number, chargedAt: number): void {
+    const last = this.returnedLots.at(-1);
+    if (!this.window) this.returned += tokens;
+    else if (last?.chargedAt === chargedAt) last.tokens += tokens;
+    else if (tokens > 0) this.returnedLots.push({ tokens, chargedAt });
   }
 }

@@ -1,7 +1,6 @@
-import type { Limit } from '../limits/limit.js';
-import { DRAW, SETTLE, type Step, step, type Verdict, verdict } from '../limits/step.js';
-import { hash } from '../sharding/hash.js';
+import { DRAW, type Step, step, type Verdict, verdict } from '../limits/step.js';
 import { fairLevel } from './fair-share.js';
+import { type Holder, KeyPlan } from './key-plan.js';
 import { LeasedFraction } from './leased-fraction.js';
 import {
   CALM_ROUND_MS,
@@ -24,17 +23,8 @@ const HALVING_LEAD_MS = 250;
 /** A longer lead counts as this much, so even the holder furthest ahead gets a fifth of another's share. */
 const LONGEST_LEAD_MS = 1000;
 
-interface Holder {
-  /** Of its last report, so that a repeat is ignored. */
-  sequence: number;
-  seenAt: number;
-  /** In tokens a second. */
-  demand: number;
-  /** Of its mean call. */
-  cost: number;
-  /** Tokens granted and not yet reported spent or returned. It cannot hand back more. */
-  held: number;
-  /** When the store gave the last of them. */
+interface BucketHolder extends Holder {
+  /** When the store gave the last of its tokens. */
   chargedAt: number;
   /** Tokens drawn for it and not yet collected, and when the oldest were drawn. */
   credit: number;
@@ -52,12 +42,11 @@ interface Holder {
 }
 
 /**
- * What an owner records of one leased key. Once a round it draws for all holders together, and splits what the
- * store gave max-min fairly. It grants only tokens that the store has already issued, so two owners at once
- * can be unfair but cannot over-admit. `now` is near wall-clock time, which keeps all owners' rounds in step.
+ * Leases a key of a token bucket. Once a round it draws for all holders together, and splits what the store gave
+ * max-min fairly. It grants only tokens that the store has already issued, so two owners at once can be unfair but
+ * cannot over-admit.
  */
-export class LeasePlan {
-  private readonly holders = new Map<string, Holder>();
+export class LeasePlan extends KeyPlan<BucketHolder> {
   private nextRoundAt = 0;
   private drawnAt = 0;
   private weighedAt: number | undefined;
@@ -79,67 +68,8 @@ export class LeasePlan {
   private spare = 0;
   /** Scales a grant's `share`, the rate that a holder follows in an outage, to leave room for callers with no lease. */
   private readonly leasedFraction = new LeasedFraction();
-  private readonly refunds: Step[] = [];
-  /** Calm keys are spread over the calm round, or the renewals of thousands would all come at once. */
-  private readonly calmOffset: number;
 
-  constructor(
-    public limit: Limit,
-    readonly key: string,
-  ) {
-    this.calmOffset = (hash(key) % (CALM_ROUND_MS / ROUND_MS)) * ROUND_MS;
-  }
-
-  get size(): number {
-    return this.holders.size;
-  }
-
-  leases(now: number): { client: string; held: number; demand: number; ageMs: number }[] {
-    return [...this.holders].map(([client, { held, demand, seenAt }]) => ({
-      client,
-      held,
-      demand,
-      ageMs: now - seenAt,
-    }));
-  }
-
-  /** Records a renewal. False if no grant is due: it was a repeat or a release. */
-  report(id: string, sequence: number, renewal: Renewal, now: number): boolean {
-    let holder = this.holders.get(id);
-    if (holder === undefined) {
-      holder = {
-        sequence: -1,
-        seenAt: now,
-        demand: 0,
-        cost: 1,
-        held: 0,
-        chargedAt: 0,
-        credit: 0,
-        creditAt: 0,
-        lead: 0,
-        need: 0,
-        weight: 1,
-        calm: false,
-        limited: false,
-      };
-      this.holders.set(id, holder);
-    }
-    if (sequence <= holder.sequence) return false;
-    const unspent = Math.max(0, holder.held - renewal.consumed);
-    const returned = Math.min(renewal.returned, unspent);
-    this.refund(returned, holder.chargedAt);
-    holder.held = Math.min(unspent - returned, renewal.held);
-    holder.lead += renewal.consumed + renewal.direct;
-    this.leasedFraction.count(renewal.direct - returned);
-    holder.sequence = sequence;
-    holder.seenAt = now;
-    holder.demand = renewal.demand;
-    holder.cost = Math.max(1, renewal.cost);
-    if (renewal.release) this.dismiss(id, holder);
-    return !renewal.release;
-  }
-
-  /** Whether this holder's renewal calls for a draw: a round has begun, or it is short and there is plenty. */
+  /** A round has begun, or this holder is short and there is plenty. */
   wantsDraw(id: string, now: number): boolean {
     const holder = this.holders.get(id);
     if (holder === undefined || !worthLeasing(this.limit, this.holders.size, holder.cost)) return false;
@@ -147,7 +77,7 @@ export class LeasePlan {
     return !this.contended && holder.held + holder.credit < this.stockOf(holder) / 2;
   }
 
-  /** The step that draws for everyone. Pass its verdict to `distribute` before drawing again. */
+  /** Draws for everyone. */
   draw(now: number): Step {
     const { limit } = this;
     this.judgeCalm(now);
@@ -210,7 +140,6 @@ export class LeasePlan {
     if (v.degraded) this.degradedAt = this.drawnAt;
   }
 
-  /** Hands a holder what has been drawn for it. */
   collect(id: string, now: number): Grant {
     const holder = this.holders.get(id);
     if (holder === undefined || !worthLeasing(this.limit, this.holders.size, holder.cost)) return DECLINED;
@@ -236,16 +165,34 @@ export class LeasePlan {
     };
   }
 
-  /** Forgets holders that have died. Their tokens have expired by now. */
-  expire(now: number): void {
-    for (const [id, holder] of this.holders) {
-      if (now - holder.seenAt > LEASE_LIFETIME_MS) this.dismiss(id, holder);
-    }
+  protected newHolder(): BucketHolder {
+    return {
+      sequence: -1,
+      seenAt: 0,
+      demand: 0,
+      cost: 1,
+      held: 0,
+      chargedAt: 0,
+      credit: 0,
+      creditAt: 0,
+      lead: 0,
+      need: 0,
+      weight: 1,
+      calm: false,
+      limited: false,
+    };
   }
 
-  /** Adds to `steps` those that return to the store what holders have handed back since the last call. */
-  moveRefunds(steps: Step[]): void {
-    while (this.refunds.length > 0) steps.push(this.refunds.shift()!);
+  protected record(holder: BucketHolder, renewal: Renewal, unspent: number): number {
+    const returned = Math.min(renewal.returned, unspent);
+    this.refund(returned, holder.chargedAt);
+    holder.lead += renewal.consumed + renewal.direct;
+    this.leasedFraction.count(renewal.direct - returned);
+    return returned;
+  }
+
+  protected refundUncollected(holder: BucketHolder): void {
+    if (this.degradedAt < holder.creditAt) this.refund(Math.floor(holder.credit), this.last.at);
   }
 
   /** Reduces each holder's lead by its fair share of the time that has passed. Those still ahead get less until the others catch up. */
@@ -279,23 +226,11 @@ export class LeasePlan {
     return this.overloaded ? overloadRoundMs(this.limit) : roundMs(this.limit);
   }
 
-  private dismiss(id: string, holder: Holder): void {
-    if (this.degradedAt < holder.creditAt) this.refund(Math.floor(holder.credit), this.last.at);
-    this.holders.delete(id);
-  }
-
-  private refund(tokens: number, chargedAt: number): void {
-    if (tokens > 0 && chargedAt > 0) this.refunds.push(step(this.limit, this.key, SETTLE, -tokens, chargedAt));
-  }
-
   private stockOf(holder: Holder): number {
     return stockFor(holder.demand, holder.cost, this.round);
   }
 
-  /** When the round that `now` is in ends. A renewal up to a quarter of a round early belongs to the next, as it meant to. */
   private roundEnd(now: number): number {
-    const { round } = this;
-    const offset = this.calm ? this.calmOffset : 0;
-    return Math.floor((now - offset) / round + 1.25) * round + offset;
+    return this.endOfRound(now, this.round);
   }
 }

@@ -1,11 +1,14 @@
 // What the holder of a lease and the owner of its key agree on. A round is the time from one draw of tokens
 // from the store to the next, and a holder's stock is the tokens that it has in hand.
+import { LEASE_LIFETIME_MS, windowLeaseMs } from '../limits/counter.js';
 import type { Limit } from '../limits/limit.js';
 
-/** Tokens expire this long after they left the store. */
-export const LEASE_LIFETIME_MS = 1000;
+export { LEASE_LIFETIME_MS };
+
 /** The most leases that one holder may have. */
 export const MAX_LEASES = 10_000;
+/** The most lots that one renewal may hand back. */
+export const MAX_RETURNED_LOTS = 16;
 /** The usual round. `roundMs` shortens it for a small bucket. */
 export const ROUND_MS = 100;
 /** The round of a key that is far from its limit. Nobody there is short of tokens, so it can save on renewals. */
@@ -23,6 +26,13 @@ export interface Renewal {
   returned: number;
   direct: number;
   release: boolean;
+  window: boolean;
+  returnedLots: ReturnedLot[];
+}
+
+export interface ReturnedLot {
+  tokens: number;
+  chargedAt: number;
 }
 
 /** See `Grant` in limiter.proto. */
@@ -60,13 +70,19 @@ export function tokensIn(limit: Limit, ms: number): number {
   return (limit.limit * ms) / limit.perMs;
 }
 
+/** Tokens expire this long after they left the store. */
+export function lifetimeMs(limit: Limit): number {
+  return limit.traits.bucket ? LEASE_LIFETIME_MS : windowLeaseMs(limit);
+}
+
 /**
  * The time between draws. Only accrued tokens are leased, so a small bucket is drawn more often, before it
- * is half full. Halving keeps the rounds of all keys in step, and one message renews them all.
+ * is half full. So is a short window, whose tokens must last for a stock's two rounds and a little more.
+ * Halving keeps the rounds of all keys in step, and one message renews them all.
  */
 export function roundMs(limit: Limit): number {
   let ms = ROUND_MS;
-  while (ms > SHORTEST_ROUND_MS && tokensIn(limit, 2 * ms) > limit.capacity) ms /= 2;
+  while (ms > SHORTEST_ROUND_MS && (tokensIn(limit, 2 * ms) > limit.capacity || 2.5 * ms > lifetimeMs(limit))) ms /= 2;
   return ms;
 }
 

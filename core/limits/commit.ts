@@ -1,4 +1,4 @@
-import { type Counter, warmth } from './counter.js';
+import { type Counter, postdateMs, warmth } from './counter.js';
 import { type CounterTable, type Draft, EPSILON } from './draft.js';
 import { BACKDATE, DRAW, PEEK, RAISE, type Step, type Verdict } from './step.js';
 
@@ -20,7 +20,11 @@ export function commit(table: CounterTable, s: Step, draft: Draft, v: Verdict, p
   // A charge that is older than the counter, such as one from before a reset, cannot be refunded from it.
   if (amount < 0 && chargedAt >= counter.since) arithmetic.refund(counter, limit, now, -amount, chargedAt);
   else if (amount > 0 && past) arithmetic.backdate(counter, limit, now, amount, now - ageMs);
-  else if (amount > 0) arithmetic.charge(counter, limit, now, amount);
+  else if (amount > 0) {
+    const time = s.operation === DRAW ? now + postdateMs(limit) : now;
+    if (time >= counter.at) arithmetic.charge(counter, limit, time, amount);
+    else arithmetic.backdate(counter, limit, now, amount, time);
+  }
   if (past && counter.used > usedBefore) {
     counter.since = Math.min(counter.since, now - ageMs);
     draft.capacity = limit.capacity * warmth(counter, limit, now);

@@ -6,7 +6,7 @@ export interface Counter {
   /** The one that last counted it. */
   algorithm: Traits;
   used: number;
-  /** A bucket's `used` is as of this time. In a window it is the time of the newest entry. */
+  /** A bucket's `used` is as of this time. In a window it is the time of the newest entry, which may be postdated. */
   at: number;
   /** When the key's warm-up began: its first use, or its first after it had been idle. */
   since: number;
@@ -32,7 +32,7 @@ export interface Rate {
   readonly warmUpMs: number;
 }
 
-/** How usage is added and freed. Several algorithms may share one. `now` is never before `counter.at`. */
+/** How usage is added and freed. Several algorithms may share one. `now` is never before `counter.at`, less `postdateMs`. */
 export interface Arithmetic {
   /** Its Lua is in lua/NAME.lua, in functions whose names start with NAME_. */
   readonly name: string;
@@ -60,6 +60,8 @@ export interface Traits {
   readonly paces: boolean;
   /** Its tokens may be leased to clients. */
   readonly leasable: boolean;
+  /** A leased token is charged as of the end of its life, since its usage runs out a period after it is spent. */
+  readonly postdates: boolean;
   /** All usage ends together, at each multiple of the period on the store's clock. */
   readonly aligned: boolean;
   /** A window keeps one entry for each of this many slots of its period. Infinity is one for each instant. */
@@ -109,4 +111,17 @@ export function storedCounter(
 export function warmth(counter: Counter, limit: Rate, now: number): number {
   if (limit.warmUpMs === 0) return 1;
   return Math.min(1, (1 + (2 * (now - counter.since)) / limit.warmUpMs) / 3);
+}
+
+/** The longest that a leased token lives. */
+export const LEASE_LIFETIME_MS = 1000;
+
+/** The life of a window's leased token. It is short beside the period, since the token may count that much longer. */
+export function windowLeaseMs({ perMs }: Rate): number {
+  return Math.min(LEASE_LIFETIME_MS, perMs / 4);
+}
+
+/** How far ahead of the clock the tokens of a DRAW are charged. */
+export function postdateMs(limit: Rate): number {
+  return limit.traits.postdates ? windowLeaseMs(limit) : 0;
 }

@@ -1,4 +1,4 @@
-import { type Arithmetic, type Counter, freshCounter, warmth } from './counter.js';
+import { type Arithmetic, type Counter, freshCounter, postdateMs, warmth } from './counter.js';
 import type { Limit } from './limit.js';
 
 /** Absorbs rounding in a bucket's refill, so that a call made right at its retry time passes. */
@@ -37,7 +37,7 @@ export function open(table: CounterTable, id: string, limit: Limit, clock: numbe
   }
   counter.algorithm = traits;
   // A clock that steps back stands still for this key, so no interval refills twice.
-  const now = Math.max(clock, counter.at);
+  const now = Math.max(clock, counter.at - postdateMs(limit));
   const cold = now - counter.at >= limit.perMs + limit.warmUpMs;
   arithmetic.advance(counter, limit, now);
   if (cold && counter.used === 0) counter.since = now;

@@ -33,7 +33,7 @@ export const FIELDS = {
     kind: 'choice',
     of: ['leased', 'exact'],
     only: 'rate',
-    description: 'Whether a token bucket may lease busy keys to clients.',
+    description: 'Whether busy keys may be leased to clients. `leased` with no algorithm makes a token bucket.',
   },
   onFailure: {
     kind: 'choice',

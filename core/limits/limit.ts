@@ -23,6 +23,19 @@ export interface Limit extends Rate, Settings {
   readonly understood: boolean;
 }
 
+/** People bill by longer periods, so those stay exact. */
+export const LONGEST_LEASED_WINDOW_MS = 3_600_000;
+/** A shorter window's tokens would expire within a few round trips. */
+const SHORTEST_LEASED_WINDOW_MS = 100;
+/** In tokens a millisecond. On a slower window, a key that is busy enough for a lease is not far below its limit. */
+const SLOWEST_LEASED_WINDOW = 40 / 1000;
+
+function isWorthLeasingWindow(limit: number, perMs: number): boolean {
+  return (
+    perMs >= SHORTEST_LEASED_WINDOW_MS && perMs <= LONGEST_LEASED_WINDOW_MS && limit / perMs >= SLOWEST_LEASED_WINDOW
+  );
+}
+
 export function algorithmOf(spec: Partial<LimitSpec>): Algorithm {
   if (spec.concurrency !== undefined) return 'sliding-log';
   return spec.algorithm ?? (spec.burst !== undefined || spec.mode === 'leased' ? 'token-bucket' : 'sliding-window');
@@ -49,14 +62,16 @@ export function compileLimit(rule: string, written: LimitSpec): Limit {
   const traits = TRAITS[algorithm];
   // Only a rule that is not understood can lack both.
   const limit = spec.concurrency ?? spec.limit ?? MAX_COUNT;
+  const perMs = parseDuration(spec.per ?? spec.expiresAfter ?? '10s');
+  const leasable = traits.leasable && (traits.bucket || isWorthLeasingWindow(limit, perMs));
   return {
     rule,
     algorithm,
     traits,
     limit,
-    perMs: parseDuration(spec.per ?? spec.expiresAfter ?? '10s'),
+    perMs,
     capacity: traits.bucket && limit > 0 ? (spec.burst ?? limit) : limit,
-    leased: understood && traits.leasable && spec.mode !== 'exact',
+    leased: understood && leasable && spec.mode !== 'exact',
     concurrent: written.concurrency !== undefined,
     understood,
     ...settingsOf(spec),

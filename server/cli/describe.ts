@@ -54,9 +54,10 @@ function describeLimit(name: string, limit: Limit): string {
     limit.warmUpMs > 0 && `warm-up ${prettyMs(limit.warmUpMs)}`,
     limit.shadow && 'shadow',
   ];
-  const leased = worthLeasing(limit, 1, 1)
-    ? ` (${most + Math.ceil(tokensIn(limit, LEASE_LIFETIME_MS))} on a leased key)`
-    : '';
+  const leased =
+    limit.traits.bucket && worthLeasing(limit, 1, 1)
+      ? ` (${most + Math.ceil(tokensIn(limit, LEASE_LIFETIME_MS))} on a leased key)`
+      : '';
   const paced =
     limit.traits.paces && limit.warmUpMs === 0 && most > limit.limit ? ` (${limit.limit} if each call costs 1)` : '';
   const bound = limit.shadow ? `refuses nothing; would admit at most ${most}` : `admits at most ${most}`;

@@ -81,6 +81,12 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     return this.coordination instanceof InProcessCoordination && this.members.size <= 1;
   }
 
+  /** A node of release 0.1 is a member. */
+  get hasFirstRelease(): boolean {
+    for (const { id, files } of this.members.values()) if (id !== this.id && files === undefined) return true;
+    return false;
+  }
+
   /** Every member but this node. */
   get others(): Member[] {
     return [...this.members.values()].filter(({ id }) => id !== this.id);

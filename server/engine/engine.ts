@@ -60,7 +60,7 @@ export class Engine implements ProblemSource {
     this.failover = failover;
     const direct = failover?.store ?? memory;
     this.store = redis ? new Batcher((steps) => direct.apply(steps), view.localClock) : memory;
-    this.leases = new LeaseAllocator(this.store, view.localClock);
+    this.leases = new LeaseAllocator(this.store, view.localClock, () => !view.hasFirstRelease);
     this.breakers = new BreakerCoordinator(view, breakerStates, this.store, observer);
     this.reports = new Reports(view, this.store, peers, this.leases, this.breakers, bans, observer, (writeBack) =>
       failover ? failover.writeBack(writeBack) : memory.apply(writeBackRequest(view.rules, writeBack)),

@@ -1,5 +1,6 @@
 import { quote, unknownRule } from '../../core/error.js';
 import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH } from '../../core/input.js';
+import { MAX_RETURNED_LOTS } from '../../core/leases/terms.js';
 import { MAX_POLICY_KEY_LENGTH } from '../../core/policies/spec.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { SAMPLED_KEYS } from '../../core/usage/sampled-keys.js';
@@ -61,6 +62,11 @@ export function checkReport(report: ReportRequest, rules: Rules): void {
     checkKey(renewal.key);
     for (const name of ['demand', 'cost', 'held', 'consumed', 'returned', 'direct'] as const)
       checkAmount(renewal[name], name);
+    checkLength(renewal.returnedLots.length, 'returned lots for one key', MAX_RETURNED_LOTS);
+    for (const { tokens, chargedAt } of renewal.returnedLots) {
+      checkAmount(tokens, 'tokens');
+      checkAmount(chargedAt, 'chargedAt');
+    }
   }
   for (const entry of usage) {
     for (const name of ['allowed', 'refused', 'shadowed', 'degraded', 'leased'] as const) checkCount(entry[name], name);

@@ -69,7 +69,7 @@ export class Reports {
    * refunded here. An owner that is only late counts the outcomes in its metrics, so this node does not.
    */
   private standIn(report: ReportRequest, fault: unknown): Promise<ReportResponse> {
-    const renewals = report.renewals.map((renewal) => ({ ...renewal, returned: 0 }));
+    const renewals = report.renewals.map((renewal) => ({ ...renewal, returned: 0, returnedLots: [] }));
     return this.asOwner({ ...report, renewals }, !(fault instanceof LateAnswer));
   }
 

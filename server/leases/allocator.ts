@@ -1,5 +1,7 @@
+import type { KeyPlan } from '../../core/leases/key-plan.js';
 import { LeasePlan } from '../../core/leases/plan.js';
 import { DECLINED, type Grant, LEASE_LIFETIME_MS, type Renewal } from '../../core/leases/terms.js';
+import { WindowPlan } from '../../core/leases/window-plan.js';
 import { counterId, type Step, type Store } from '../../core/limits/step.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { type Clock, systemClock, type Timer } from '../../runtime/clock.js';
@@ -11,7 +13,7 @@ const MAX_LEASED_KEYS = 100_000;
 const RENEWALS_A_BATCH = 128;
 
 interface LeasedKey {
-  readonly plan: LeasePlan;
+  readonly plan: KeyPlan;
   /** The draw under way. A key has one at a time. */
   drawing: Promise<void> | undefined;
 }
@@ -20,15 +22,22 @@ function drawsOf(keys: readonly LeasedKey[]): Promise<unknown> {
   return Promise.all(new Set(keys.map((leased) => leased.drawing)));
 }
 
+/** When a rule's algorithm changes, a key has leases of both kinds for a moment. No counter's id starts with a colon. */
+function leasedKeyId(rule: string, key: string, window: boolean): string {
+  return `${window ? ':' : ''}${counterId(rule, key)}`;
+}
+
 /** Serves the renewals of the keys that this node owns: it runs each key's plan against the store. */
 export class LeaseAllocator {
   private readonly keys = new Map<string, LeasedKey>();
   private readonly quota = new LeaseQuota();
   private readonly sweeper: Timer;
 
+  /** `mayPostdate` says whether every node that shares the store can read a charge that is dated ahead. */
   constructor(
     private readonly store: Store,
     private readonly clock: Clock = systemClock,
+    private readonly mayPostdate: () => boolean = () => true,
   ) {
     this.sweeper = clock.every(LEASE_LIFETIME_MS / 2, () => this.sweep());
   }
@@ -51,8 +60,9 @@ export class LeaseAllocator {
     return ([] as Grant[]).concat(...(await Promise.all(served)));
   }
 
-  leasesOf(rule: string, key: string): ReturnType<LeasePlan['leases']> {
-    return this.keys.get(counterId(rule, key))?.plan.leases(this.clock.steadyNow()) ?? [];
+  leasesOf(rule: string, key: string): ReturnType<KeyPlan['leases']> {
+    const now = this.clock.steadyNow();
+    return [false, true].flatMap((window) => this.keys.get(leasedKeyId(rule, key, window))?.plan.leases(now) ?? []);
   }
 
   close(): void {
@@ -92,18 +102,20 @@ export class LeaseAllocator {
 
   private leasedKeyFor(
     client: string,
-    { rule, key, release }: Renewal,
+    { rule, key, release, window }: Renewal,
     limits: Rules['limits'],
     now: number,
   ): LeasedKey | undefined {
-    const id = counterId(rule, key);
+    const id = leasedKeyId(rule, key, window);
     const limit = limits.get(rule)?.limitFor(key);
-    if (limit === undefined || (limit.leased && !this.quota.admits(client, id, release, now))) return undefined;
+    if (limit === undefined) return undefined;
+    const lends = limit.leased && window !== limit.traits.bucket && (!limit.traits.postdates || this.mayPostdate());
+    if (lends && !this.quota.admits(client, id, release, now)) return undefined;
     let leased = this.keys.get(id);
     if (leased) {
-      leased.plan.limit = limit;
-    } else if (limit.leased && !release && this.keys.size < MAX_LEASED_KEYS) {
-      leased = { plan: new LeasePlan(limit, key), drawing: undefined };
+      leased.plan.limit = lends ? limit : { ...limit, leased: false };
+    } else if (lends && !release && this.keys.size < MAX_LEASED_KEYS) {
+      leased = { plan: window ? new WindowPlan(limit, key) : new LeasePlan(limit, key), drawing: undefined };
       this.keys.set(id, leased);
     }
     return leased;

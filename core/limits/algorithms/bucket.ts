@@ -57,6 +57,7 @@ export const tokenBucket: Traits = {
   bucket: true,
   paces: false,
   leasable: true,
+  postdates: false,
   aligned: false,
   slots: 1,
   paged: false,

@@ -137,7 +137,8 @@ export const slidingWindow: Traits = {
   arithmetic: window,
   bucket: false,
   paces: false,
-  leasable: false,
+  leasable: true,
+  postdates: true,
   aligned: false,
   // A token comes free at most one slot late, so the window delivers 128/129 of its limit or more.
   slots: 128,
@@ -145,11 +146,18 @@ export const slidingWindow: Traits = {
   mostPerPeriod: ({ limit }) => limit,
 };
 
-export const slidingLog: Traits = { ...slidingWindow, number: 4, slots: Number.POSITIVE_INFINITY };
+export const slidingLog: Traits = {
+  ...slidingWindow,
+  number: 4,
+  leasable: false,
+  postdates: false,
+  slots: Number.POSITIVE_INFINITY,
+};
 
 export const fixedWindow: Traits = {
   ...slidingWindow,
   number: 2,
+  postdates: false,
   aligned: true,
   slots: 1,
   paged: false,

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { MAX_COUNT, MAX_KEY_LENGTH } from '../../input.js';
 import { ALGORITHMS, TRAITS } from '../../limits/algorithms/table.js';
 import { FIELD_LIST, type Field, type FieldName } from '../../limits/fields.js';
-import { algorithmOf, type LimitSpec } from '../../limits/limit.js';
+import { algorithmOf, type LimitSpec, LONGEST_LEASED_WINDOW_MS } from '../../limits/limit.js';
 import { parseDuration } from '../../text/duration.js';
 import type { RuleSpec } from '../rules.js';
 import { choice, count, duration, fields, flag, named } from './fields.js';
@@ -45,7 +45,7 @@ function concurrencyFault(spec: LimitSpec): FieldFault | undefined {
 }
 
 function namesOf(trait: 'bucket' | 'leasable'): string {
-  return ALGORITHMS.filter((name) => TRAITS[name][trait]).join(' and ');
+  return new Intl.ListFormat('en-GB').format(ALGORITHMS.filter((name) => TRAITS[name][trait]));
 }
 
 function rateFault(spec: LimitSpec): FieldFault | undefined {
@@ -57,6 +57,9 @@ function rateFault(spec: LimitSpec): FieldFault | undefined {
   }
   if (spec.mode === 'leased' && !TRAITS[algorithm].leasable) {
     return ['mode', `leased applies to ${namesOf('leasable')}, not to ${algorithm}`];
+  }
+  if (spec.mode === 'leased' && !TRAITS[algorithm].bucket && parseDuration(spec.per ?? '') > LONGEST_LEASED_WINDOW_MS) {
+    return ['mode', 'leased applies to a window of up to 1h; a longer one is always exact'];
   }
   return undefined;
 }

@@ -1,11 +1,12 @@
 // The packed argument and reply of the script in lua/.
+import { postdateMs } from '../../../core/limits/counter.js';
 import type { Limit } from '../../../core/limits/limit.js';
 import { argumentOf, counterId, DRAW, type Step, type Verdict, verdict } from '../../../core/limits/step.js';
 import type { StoreClock } from '../memory.js';
 import type { Probe, Stamp } from '../partition.js';
 
 const HEADER_SIZE = 46;
-const LIMIT_SIZE = 44;
+const LIMIT_SIZE = 52;
 const SERIES_SIZE = 23;
 // Added to an operation. The first marks a step that shares its key or its request with another.
 const SHARED = 8;
@@ -108,6 +109,7 @@ export function packBatch(
     view.setFloat64(at + 34, limit.perMs / traits.slots, true);
     view.setUint8(at + 42, traits.paces ? 1 : 0);
     view.setUint8(at + 43, traits.aligned ? 1 : 0);
+    view.setFloat64(at + 44, postdateMs(limit), true);
     at += LIMIT_SIZE;
   }
   for (let i = 0; i < steps.length; i++) {

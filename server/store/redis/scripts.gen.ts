@@ -8,8 +8,8 @@ local clock, grace, sequence, confirmed, not_after, limit_count, plain_count, st
 local key_count = sequence > 0 and #keys - 2 or #keys -- lua/input.lua:21
 local limits, has_windows = {}, false -- lua/input.lua:23
 for i = 1, limit_count do -- lua/input.lua:24
-  local fields = { unpack_bytes('<BBdddddBB', input, position) } -- lua/input.lua:26
-  limits[i], position = fields, fields[10] -- lua/input.lua:27
+  local fields = { unpack_bytes('<BBdddddBBd', input, position) } -- lua/input.lua:26
+  limits[i], position = fields, fields[11] -- lua/input.lua:27
   has_windows = has_windows or not bucket_by_algorithm[fields[1]] -- lua/input.lua:28
 end -- lua/input.lua:29
 local values = plain_count > 0 and call('MGET', unpack(keys, 1, plain_count)) or {} -- lua/input.lua:32
@@ -125,11 +125,11 @@ if has_windows then -- lua/window.lua:20
   end -- lua/window.lua:55
 end -- lua/window.lua:56
 local place_found, time_found, count_found -- lua/window.lua:101
-local shadow, is_bucket, paces -- lua/step.lua:12
+local shadow, is_bucket, paces, postdate -- lua/step.lua:12
 local fits, wait, drawn = true, 0, 0 -- lua/step.lua:14
 local pending, passes = 0, true -- lua/step.lua:16
-local reply, place, reply_size = { 0, 0, 0 }, 0, 2 * step_count + 1 -- lua/step.lua:79
-reply[reply_size] = clock -- lua/step.lua:80
+local reply, place, reply_size = { 0, 0, 0 }, 0, 2 * step_count + 1 -- lua/step.lua:80
+reply[reply_size] = clock -- lua/step.lua:81
 local joined, next_use -- lua/shared.lua:9
 local current, opened_under = false, false -- lua/shared.lua:11
 local parked = {} -- lua/shared.lua:12
@@ -142,7 +142,7 @@ while position < #input do -- lua/batch.lua:10
     limit = limits[limit_index] -- lua/batch.lua:15
     do -- lua/batch.lua:16
 wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5] -- lua/step.lua:19
-warm_up, paces = limit[6] > 0 and limit[6], limit[8] == 1 -- lua/step.lua:20
+warm_up, paces, postdate = limit[6] > 0 and limit[6], limit[8] == 1, limit[10] -- lua/step.lua:20
 arithmetic, is_bucket = arithmetic_by_algorithm[wanted], bucket_by_algorithm[wanted] -- lua/step.lua:21
 do -- lua/step.lua:22
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):1
@@ -195,9 +195,10 @@ end -- lua/step.lua:31
     end -- lua/step.lua:32
     algorithm, expires = wanted, 0 -- lua/step.lua:33
   end -- lua/step.lua:34
-now = clock > at and clock or at -- lua/step.lua:35
-local idle = now - at -- lua/step.lua:36
-do -- lua/step.lua:37
+now = at - postdate -- lua/step.lua:35
+if clock > now then now = clock end -- lua/step.lua:36
+local idle = now - at -- lua/step.lua:37
+do -- lua/step.lua:38
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):3
 if within_burst and used > full and full > 0 then used = full end -- lua/bucket.lua:14
 local drained = (now - at) * rate -- lua/bucket.lua:15
@@ -225,48 +226,48 @@ while head < size do -- lua/window.lua:68
 end -- lua/window.lua:82
   end -- lua/window.lua:83
 end end -- scripts/lua/build.ts(dispatch):3
-end -- lua/step.lua:37
-if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:38
-capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:39
+end -- lua/step.lua:38
+if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:39
+capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:40
 end -- lua/batch.lua:22
       do -- lua/batch.lua:23
-local taken = used + pending -- lua/step.lua:57
-local excess = taken + cost - capacity -- lua/step.lua:58
-fits, wait = true, 0 -- lua/step.lua:59
-if operation >= 2 then -- lua/step.lua:60
-    local reserve = argument -- lua/step.lua:61
-    if operation == 2 then drawn = math.max(0, math.min(cost, math.floor(capacity - taken - reserve + 1e-9))) end -- lua/step.lua:62
-  elseif pending + cost > full or full == 0 then -- lua/step.lua:63
-    fits, wait = false, math.huge -- lua/step.lua:64
-  else -- lua/step.lua:65
-    fits = excess <= 1e-9 or used == 0 -- lua/step.lua:66
-    if fits and paces then -- lua/step.lua:67
-      local max_delay = argument -- lua/step.lua:68
-      wait = time_to_free(taken) -- lua/step.lua:69
-      fits = wait <= max_delay + 1e-3 -- lua/step.lua:70
-    end -- lua/step.lua:71
-    if not fits then do -- lua/step.lua:72
-local max_delay = argument -- lua/step.lua:43
-local queue = paces and (max_delay * rate) / per or math.huge -- lua/step.lua:44
-local early, middle = 0, 0 -- lua/step.lua:45
-repeat -- lua/step.lua:46
-    local later = now + middle -- lua/step.lua:47
-    local part = warm_up and (math.min(1, (1 + (2 * (later - since)) / warm_up) / 3)) or 1 -- lua/step.lua:48
-    local lacking = used + pending - math.min(full * part - cost, queue * part) -- lua/step.lua:49
-    local needed = lacking > 0 and time_to_free(math.min(lacking, used), later) or 0 -- lua/step.lua:50
-    if middle == 0 then wait = needed elseif needed <= middle then wait = middle else early = middle end -- lua/step.lua:51
-    middle = (early + wait) / 2 -- lua/step.lua:52
-  until capacity >= full or wait - early <= math.max(1, wait * 0.0078125) -- lua/step.lua:53
-end end -- lua/step.lua:72
-  end -- lua/step.lua:73
+local taken = used + pending -- lua/step.lua:58
+local excess = taken + cost - capacity -- lua/step.lua:59
+fits, wait = true, 0 -- lua/step.lua:60
+if operation >= 2 then -- lua/step.lua:61
+    local reserve = argument -- lua/step.lua:62
+    if operation == 2 then drawn = math.max(0, math.min(cost, math.floor(capacity - taken - reserve + 1e-9))) end -- lua/step.lua:63
+  elseif pending + cost > full or full == 0 then -- lua/step.lua:64
+    fits, wait = false, math.huge -- lua/step.lua:65
+  else -- lua/step.lua:66
+    fits = excess <= 1e-9 or used == 0 -- lua/step.lua:67
+    if fits and paces then -- lua/step.lua:68
+      local max_delay = argument -- lua/step.lua:69
+      wait = time_to_free(taken) -- lua/step.lua:70
+      fits = wait <= max_delay + 1e-3 -- lua/step.lua:71
+    end -- lua/step.lua:72
+    if not fits then do -- lua/step.lua:73
+local max_delay = argument -- lua/step.lua:44
+local queue = paces and (max_delay * rate) / per or math.huge -- lua/step.lua:45
+local early, middle = 0, 0 -- lua/step.lua:46
+repeat -- lua/step.lua:47
+    local later = now + middle -- lua/step.lua:48
+    local part = warm_up and (math.min(1, (1 + (2 * (later - since)) / warm_up) / 3)) or 1 -- lua/step.lua:49
+    local lacking = used + pending - math.min(full * part - cost, queue * part) -- lua/step.lua:50
+    local needed = lacking > 0 and time_to_free(math.min(lacking, used), later) or 0 -- lua/step.lua:51
+    if middle == 0 then wait = needed elseif needed <= middle then wait = middle else early = middle end -- lua/step.lua:52
+    middle = (early + wait) / 2 -- lua/step.lua:53
+  until capacity >= full or wait - early <= math.max(1, wait * 0.0078125) -- lua/step.lua:54
+end end -- lua/step.lua:73
+  end -- lua/step.lua:74
 end -- lua/batch.lua:23
       do -- lua/batch.lua:24
-amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:83
-if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:84
-if amount < 0 then -- lua/step.lua:85
-    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:86
-    if charged_at >= since then -- lua/step.lua:87
-      do -- lua/step.lua:88
+amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:84
+if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:85
+if amount < 0 then -- lua/step.lua:86
+    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:87
+    if charged_at >= since then -- lua/step.lua:88
+      do -- lua/step.lua:89
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
 if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:44
 if used == 0 then full_at = at end -- lua/bucket.lua:45
@@ -333,12 +334,13 @@ end end -- lua/window.lua:189
     end -- lua/window.lua:190
   end -- lua/window.lua:191
 end end -- scripts/lua/build.ts(dispatch):6
-end -- lua/step.lua:88
-    end -- lua/step.lua:89
-  elseif amount > 0 and operation >= 4 then -- lua/step.lua:90
-    local age, used_before = argument, used -- lua/step.lua:91
-    charged_at = now - age -- lua/step.lua:92
-    do -- lua/step.lua:93
+end -- lua/step.lua:89
+    end -- lua/step.lua:90
+  elseif amount > 0 then -- lua/step.lua:91
+    local past, used_before = operation >= 4, used -- lua/step.lua:92
+    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:93
+    if past or charged_at < at then -- lua/step.lua:94
+      do -- lua/step.lua:95
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
 local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
 if left > 0 and used < full then -- lua/bucket.lua:37
@@ -402,14 +404,9 @@ end -- lua/window.lua:149
     end -- lua/window.lua:153
   end -- lua/window.lua:154
 end end -- scripts/lua/build.ts(dispatch):5
-end -- lua/step.lua:93
-    if used > used_before then -- lua/step.lua:94
-      since = math.min(since, now - age) -- lua/step.lua:95
-      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:96
-    end -- lua/step.lua:97
-  elseif amount > 0 then -- lua/step.lua:98
-    charged_at = now -- lua/step.lua:99
-    do -- lua/step.lua:100
+end -- lua/step.lua:95
+    else -- lua/step.lua:96
+      do -- lua/step.lua:97
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
 used = used + amount -- lua/bucket.lua:32
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
@@ -424,26 +421,31 @@ if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms 
   end -- lua/window.lua:95
 at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
 end end -- scripts/lua/build.ts(dispatch):4
-end -- lua/step.lua:100
-  end -- lua/step.lua:101
-local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:102
-if amount ~= 0 then -- lua/step.lua:103
-    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:104
-    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:105
-  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:106
-    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:109
-    if now + reset > stored_expiry * 1000 then -- lua/step.lua:110
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:111
-    end -- lua/step.lua:112
-  end -- lua/step.lua:113
-place = place + 2 -- lua/step.lua:114
-reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:115
-reply[place] = reset -- lua/step.lua:116
-if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:117
-    reply_size = reply_size + 3 -- lua/step.lua:118
-    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:119
-    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:120
-  end -- lua/step.lua:121
+end -- lua/step.lua:97
+    end -- lua/step.lua:98
+    if past and used > used_before then -- lua/step.lua:99
+      since = math.min(since, now - argument) -- lua/step.lua:100
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:101
+    end -- lua/step.lua:102
+  end -- lua/step.lua:103
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:104
+if amount ~= 0 then -- lua/step.lua:105
+    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:106
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:107
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:108
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:111
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:112
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:113
+    end -- lua/step.lua:114
+  end -- lua/step.lua:115
+place = place + 2 -- lua/step.lua:116
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:117
+reply[place] = reset -- lua/step.lua:118
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:119
+    reply_size = reply_size + 3 -- lua/step.lua:120
+    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:121
+    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:122
+  end -- lua/step.lua:123
 end -- lua/batch.lua:24
       if keep_until then do -- lua/batch.lua:25
 local lasts = keep_until <= expires * 1000 -- lua/counter.lua:94
@@ -602,9 +604,10 @@ end -- lua/step.lua:31
     end -- lua/step.lua:32
     algorithm, expires = wanted, 0 -- lua/step.lua:33
   end -- lua/step.lua:34
-now = clock > at and clock or at -- lua/step.lua:35
-local idle = now - at -- lua/step.lua:36
-do -- lua/step.lua:37
+now = at - postdate -- lua/step.lua:35
+if clock > now then now = clock end -- lua/step.lua:36
+local idle = now - at -- lua/step.lua:37
+do -- lua/step.lua:38
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):3
 if within_burst and used > full and full > 0 then used = full end -- lua/bucket.lua:14
 local drained = (now - at) * rate -- lua/bucket.lua:15
@@ -632,43 +635,43 @@ while head < size do -- lua/window.lua:68
 end -- lua/window.lua:82
   end -- lua/window.lua:83
 end end -- scripts/lua/build.ts(dispatch):3
-end -- lua/step.lua:37
-if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:38
-capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:39
+end -- lua/step.lua:38
+if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:39
+capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:40
 end -- lua/shared.lua:46
     opened_under = limit -- lua/shared.lua:47
   end -- lua/shared.lua:48
 end -- lua/shared.lua:78
 do -- lua/shared.lua:79
-local taken = used + pending -- lua/step.lua:57
-local excess = taken + cost - capacity -- lua/step.lua:58
-fits, wait = true, 0 -- lua/step.lua:59
-if operation >= 2 then -- lua/step.lua:60
-    local reserve = argument -- lua/step.lua:61
-    if operation == 2 then drawn = math.max(0, math.min(cost, math.floor(capacity - taken - reserve + 1e-9))) end -- lua/step.lua:62
-  elseif pending + cost > full or full == 0 then -- lua/step.lua:63
-    fits, wait = false, math.huge -- lua/step.lua:64
-  else -- lua/step.lua:65
-    fits = excess <= 1e-9 or used == 0 -- lua/step.lua:66
-    if fits and paces then -- lua/step.lua:67
-      local max_delay = argument -- lua/step.lua:68
-      wait = time_to_free(taken) -- lua/step.lua:69
-      fits = wait <= max_delay + 1e-3 -- lua/step.lua:70
-    end -- lua/step.lua:71
-    if not fits then do -- lua/step.lua:72
-local max_delay = argument -- lua/step.lua:43
-local queue = paces and (max_delay * rate) / per or math.huge -- lua/step.lua:44
-local early, middle = 0, 0 -- lua/step.lua:45
-repeat -- lua/step.lua:46
-    local later = now + middle -- lua/step.lua:47
-    local part = warm_up and (math.min(1, (1 + (2 * (later - since)) / warm_up) / 3)) or 1 -- lua/step.lua:48
-    local lacking = used + pending - math.min(full * part - cost, queue * part) -- lua/step.lua:49
-    local needed = lacking > 0 and time_to_free(math.min(lacking, used), later) or 0 -- lua/step.lua:50
-    if middle == 0 then wait = needed elseif needed <= middle then wait = middle else early = middle end -- lua/step.lua:51
-    middle = (early + wait) / 2 -- lua/step.lua:52
-  until capacity >= full or wait - early <= math.max(1, wait * 0.0078125) -- lua/step.lua:53
-end end -- lua/step.lua:72
-  end -- lua/step.lua:73
+local taken = used + pending -- lua/step.lua:58
+local excess = taken + cost - capacity -- lua/step.lua:59
+fits, wait = true, 0 -- lua/step.lua:60
+if operation >= 2 then -- lua/step.lua:61
+    local reserve = argument -- lua/step.lua:62
+    if operation == 2 then drawn = math.max(0, math.min(cost, math.floor(capacity - taken - reserve + 1e-9))) end -- lua/step.lua:63
+  elseif pending + cost > full or full == 0 then -- lua/step.lua:64
+    fits, wait = false, math.huge -- lua/step.lua:65
+  else -- lua/step.lua:66
+    fits = excess <= 1e-9 or used == 0 -- lua/step.lua:67
+    if fits and paces then -- lua/step.lua:68
+      local max_delay = argument -- lua/step.lua:69
+      wait = time_to_free(taken) -- lua/step.lua:70
+      fits = wait <= max_delay + 1e-3 -- lua/step.lua:71
+    end -- lua/step.lua:72
+    if not fits then do -- lua/step.lua:73
+local max_delay = argument -- lua/step.lua:44
+local queue = paces and (max_delay * rate) / per or math.huge -- lua/step.lua:45
+local early, middle = 0, 0 -- lua/step.lua:46
+repeat -- lua/step.lua:47
+    local later = now + middle -- lua/step.lua:48
+    local part = warm_up and (math.min(1, (1 + (2 * (later - since)) / warm_up) / 3)) or 1 -- lua/step.lua:49
+    local lacking = used + pending - math.min(full * part - cost, queue * part) -- lua/step.lua:50
+    local needed = lacking > 0 and time_to_free(math.min(lacking, used), later) or 0 -- lua/step.lua:51
+    if middle == 0 then wait = needed elseif needed <= middle then wait = middle else early = middle end -- lua/step.lua:52
+    middle = (early + wait) / 2 -- lua/step.lua:53
+  until capacity >= full or wait - early <= math.max(1, wait * 0.0078125) -- lua/step.lua:54
+end end -- lua/step.lua:73
+  end -- lua/step.lua:74
 end -- lua/shared.lua:79
 if joined then -- lua/shared.lua:80
     do -- lua/shared.lua:81
@@ -681,12 +684,12 @@ end -- lua/shared.lua:81
     if held_count == 0 then -- lua/shared.lua:83
       do -- lua/shared.lua:84
 do -- lua/shared.lua:52
-amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:83
-if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:84
-if amount < 0 then -- lua/step.lua:85
-    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:86
-    if charged_at >= since then -- lua/step.lua:87
-      do -- lua/step.lua:88
+amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:84
+if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:85
+if amount < 0 then -- lua/step.lua:86
+    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:87
+    if charged_at >= since then -- lua/step.lua:88
+      do -- lua/step.lua:89
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
 if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:44
 if used == 0 then full_at = at end -- lua/bucket.lua:45
@@ -753,12 +756,13 @@ end end -- lua/window.lua:189
     end -- lua/window.lua:190
   end -- lua/window.lua:191
 end end -- scripts/lua/build.ts(dispatch):6
-end -- lua/step.lua:88
-    end -- lua/step.lua:89
-  elseif amount > 0 and operation >= 4 then -- lua/step.lua:90
-    local age, used_before = argument, used -- lua/step.lua:91
-    charged_at = now - age -- lua/step.lua:92
-    do -- lua/step.lua:93
+end -- lua/step.lua:89
+    end -- lua/step.lua:90
+  elseif amount > 0 then -- lua/step.lua:91
+    local past, used_before = operation >= 4, used -- lua/step.lua:92
+    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:93
+    if past or charged_at < at then -- lua/step.lua:94
+      do -- lua/step.lua:95
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
 local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
 if left > 0 and used < full then -- lua/bucket.lua:37
@@ -822,14 +826,9 @@ end -- lua/window.lua:149
     end -- lua/window.lua:153
   end -- lua/window.lua:154
 end end -- scripts/lua/build.ts(dispatch):5
-end -- lua/step.lua:93
-    if used > used_before then -- lua/step.lua:94
-      since = math.min(since, now - age) -- lua/step.lua:95
-      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:96
-    end -- lua/step.lua:97
-  elseif amount > 0 then -- lua/step.lua:98
-    charged_at = now -- lua/step.lua:99
-    do -- lua/step.lua:100
+end -- lua/step.lua:95
+    else -- lua/step.lua:96
+      do -- lua/step.lua:97
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
 used = used + amount -- lua/bucket.lua:32
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
@@ -844,26 +843,31 @@ if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms 
   end -- lua/window.lua:95
 at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
 end end -- scripts/lua/build.ts(dispatch):4
-end -- lua/step.lua:100
-  end -- lua/step.lua:101
-local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:102
-if amount ~= 0 then -- lua/step.lua:103
-    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:104
-    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:105
-  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:106
-    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:109
-    if now + reset > stored_expiry * 1000 then -- lua/step.lua:110
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:111
-    end -- lua/step.lua:112
-  end -- lua/step.lua:113
-place = place + 2 -- lua/step.lua:114
-reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:115
-reply[place] = reset -- lua/step.lua:116
-if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:117
-    reply_size = reply_size + 3 -- lua/step.lua:118
-    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:119
-    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:120
-  end -- lua/step.lua:121
+end -- lua/step.lua:97
+    end -- lua/step.lua:98
+    if past and used > used_before then -- lua/step.lua:99
+      since = math.min(since, now - argument) -- lua/step.lua:100
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:101
+    end -- lua/step.lua:102
+  end -- lua/step.lua:103
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:104
+if amount ~= 0 then -- lua/step.lua:105
+    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:106
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:107
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:108
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:111
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:112
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:113
+    end -- lua/step.lua:114
+  end -- lua/step.lua:115
+place = place + 2 -- lua/step.lua:116
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:117
+reply[place] = reset -- lua/step.lua:118
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:119
+    reply_size = reply_size + 3 -- lua/step.lua:120
+    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:121
+    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:122
+  end -- lua/step.lua:123
 end -- lua/shared.lua:52
 pending = 0 -- lua/shared.lua:53
 if next_use == 0 then -- lua/shared.lua:54
@@ -918,7 +922,7 @@ for i = 1, held_count do -- lua/shared.lua:68
     index, limit, operation, cost, argument, next_use, fits, wait, drawn = unpack(held[i]) -- lua/shared.lua:69
     do -- lua/shared.lua:70
 wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5] -- lua/step.lua:19
-warm_up, paces = limit[6] > 0 and limit[6], limit[8] == 1 -- lua/step.lua:20
+warm_up, paces, postdate = limit[6] > 0 and limit[6], limit[8] == 1, limit[10] -- lua/step.lua:20
 arithmetic, is_bucket = arithmetic_by_algorithm[wanted], bucket_by_algorithm[wanted] -- lua/step.lua:21
 do -- lua/step.lua:22
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):1
@@ -1044,9 +1048,10 @@ end -- lua/step.lua:31
     end -- lua/step.lua:32
     algorithm, expires = wanted, 0 -- lua/step.lua:33
   end -- lua/step.lua:34
-now = clock > at and clock or at -- lua/step.lua:35
-local idle = now - at -- lua/step.lua:36
-do -- lua/step.lua:37
+now = at - postdate -- lua/step.lua:35
+if clock > now then now = clock end -- lua/step.lua:36
+local idle = now - at -- lua/step.lua:37
+do -- lua/step.lua:38
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):3
 if within_burst and used > full and full > 0 then used = full end -- lua/bucket.lua:14
 local drained = (now - at) * rate -- lua/bucket.lua:15
@@ -1074,21 +1079,21 @@ while head < size do -- lua/window.lua:68
 end -- lua/window.lua:82
   end -- lua/window.lua:83
 end end -- scripts/lua/build.ts(dispatch):3
-end -- lua/step.lua:37
-if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:38
-capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:39
+end -- lua/step.lua:38
+if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:39
+capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:40
 end -- lua/shared.lua:46
     opened_under = limit -- lua/shared.lua:47
   end -- lua/shared.lua:48
 end -- lua/shared.lua:71
     do -- lua/shared.lua:72
 do -- lua/shared.lua:52
-amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:83
-if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:84
-if amount < 0 then -- lua/step.lua:85
-    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:86
-    if charged_at >= since then -- lua/step.lua:87
-      do -- lua/step.lua:88
+amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:84
+if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:85
+if amount < 0 then -- lua/step.lua:86
+    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:87
+    if charged_at >= since then -- lua/step.lua:88
+      do -- lua/step.lua:89
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
 if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:44
 if used == 0 then full_at = at end -- lua/bucket.lua:45
@@ -1155,12 +1160,13 @@ end end -- lua/window.lua:189
     end -- lua/window.lua:190
   end -- lua/window.lua:191
 end end -- scripts/lua/build.ts(dispatch):6
-end -- lua/step.lua:88
-    end -- lua/step.lua:89
-  elseif amount > 0 and operation >= 4 then -- lua/step.lua:90
-    local age, used_before = argument, used -- lua/step.lua:91
-    charged_at = now - age -- lua/step.lua:92
-    do -- lua/step.lua:93
+end -- lua/step.lua:89
+    end -- lua/step.lua:90
+  elseif amount > 0 then -- lua/step.lua:91
+    local past, used_before = operation >= 4, used -- lua/step.lua:92
+    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:93
+    if past or charged_at < at then -- lua/step.lua:94
+      do -- lua/step.lua:95
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
 local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
 if left > 0 and used < full then -- lua/bucket.lua:37
@@ -1224,14 +1230,9 @@ end -- lua/window.lua:149
     end -- lua/window.lua:153
   end -- lua/window.lua:154
 end end -- scripts/lua/build.ts(dispatch):5
-end -- lua/step.lua:93
-    if used > used_before then -- lua/step.lua:94
-      since = math.min(since, now - age) -- lua/step.lua:95
-      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:96
-    end -- lua/step.lua:97
-  elseif amount > 0 then -- lua/step.lua:98
-    charged_at = now -- lua/step.lua:99
-    do -- lua/step.lua:100
+end -- lua/step.lua:95
+    else -- lua/step.lua:96
+      do -- lua/step.lua:97
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
 used = used + amount -- lua/bucket.lua:32
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
@@ -1246,26 +1247,31 @@ if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms 
   end -- lua/window.lua:95
 at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
 end end -- scripts/lua/build.ts(dispatch):4
-end -- lua/step.lua:100
-  end -- lua/step.lua:101
-local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:102
-if amount ~= 0 then -- lua/step.lua:103
-    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:104
-    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:105
-  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:106
-    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:109
-    if now + reset > stored_expiry * 1000 then -- lua/step.lua:110
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:111
-    end -- lua/step.lua:112
-  end -- lua/step.lua:113
-place = place + 2 -- lua/step.lua:114
-reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:115
-reply[place] = reset -- lua/step.lua:116
-if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:117
-    reply_size = reply_size + 3 -- lua/step.lua:118
-    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:119
-    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:120
-  end -- lua/step.lua:121
+end -- lua/step.lua:97
+    end -- lua/step.lua:98
+    if past and used > used_before then -- lua/step.lua:99
+      since = math.min(since, now - argument) -- lua/step.lua:100
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:101
+    end -- lua/step.lua:102
+  end -- lua/step.lua:103
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:104
+if amount ~= 0 then -- lua/step.lua:105
+    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:106
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:107
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:108
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:111
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:112
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:113
+    end -- lua/step.lua:114
+  end -- lua/step.lua:115
+place = place + 2 -- lua/step.lua:116
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:117
+reply[place] = reset -- lua/step.lua:118
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:119
+    reply_size = reply_size + 3 -- lua/step.lua:120
+    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:121
+    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:122
+  end -- lua/step.lua:123
 end -- lua/shared.lua:52
 pending = 0 -- lua/shared.lua:53
 if next_use == 0 then -- lua/shared.lua:54

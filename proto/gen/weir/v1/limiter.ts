@@ -120,7 +120,7 @@ export interface Settlement {
   ageMs?: number | undefined;
 }
 
-/** Takes, renews or ends a lease on a token-bucket key. */
+/** Takes, renews or ends a lease on a key. */
 export interface Renewal {
   rule: string;
   key: string;
@@ -136,6 +136,16 @@ export interface Renewal {
   release: boolean;
   /** Tokens that it got for this key from Acquire since its last renewal. They count towards its fair share. */
   direct: number;
+  /** The key is of a fixed or sliding window, and not of a token bucket. Only a renewal that says so is granted such tokens. */
+  window: boolean;
+  /** For a window, in place of `returned`: the tokens handed back, by the grant that they came from. At most 16. */
+  returnedLots: ReturnedLot[];
+}
+
+export interface ReturnedLot {
+  tokens: number;
+  /** The grant's. */
+  chargedAt: number;
 }
 
 export interface Grant {
@@ -964,7 +974,19 @@ export const Settlement: MessageFns<Settlement> = {
 };
 
 function createBaseRenewal(): Renewal {
-  return { rule: "", key: "", demand: 0, cost: 0, held: 0, consumed: 0, returned: 0, release: false, direct: 0 };
+  return {
+    rule: "",
+    key: "",
+    demand: 0,
+    cost: 0,
+    held: 0,
+    consumed: 0,
+    returned: 0,
+    release: false,
+    direct: 0,
+    window: false,
+    returnedLots: [],
+  };
 }
 
 export const Renewal: MessageFns<Renewal> = {
@@ -995,6 +1017,12 @@ export const Renewal: MessageFns<Renewal> = {
     }
     if (message.direct !== 0) {
       writer.uint32(73).double(message.direct);
+    }
+    if (message.window !== false) {
+      writer.uint32(80).bool(message.window);
+    }
+    for (const v of message.returnedLots) {
+      ReturnedLot.encode(v!, writer.uint32(90).fork()).join();
     }
     return writer;
   },
@@ -1084,6 +1112,22 @@ export const Renewal: MessageFns<Renewal> = {
             message.direct = reader.double();
             continue;
           }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.window = reader.bool();
+            continue;
+          }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.returnedLots.push(ReturnedLot.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1110,6 +1154,75 @@ export const Renewal: MessageFns<Renewal> = {
     message.returned = object.returned ?? 0;
     message.release = object.release ?? false;
     message.direct = object.direct ?? 0;
+    message.window = object.window ?? false;
+    message.returnedLots = object.returnedLots?.map((e) => ReturnedLot.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseReturnedLot(): ReturnedLot {
+  return { tokens: 0, chargedAt: 0 };
+}
+
+export const ReturnedLot: MessageFns<ReturnedLot> = {
+  encode(message: ReturnedLot, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.tokens !== 0) {
+      writer.uint32(9).double(message.tokens);
+    }
+    if (message.chargedAt !== 0) {
+      writer.uint32(17).double(message.chargedAt);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ReturnedLot {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseReturnedLot();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.tokens = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.chargedAt = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ReturnedLot>): ReturnedLot {
+    return ReturnedLot.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ReturnedLot>): ReturnedLot {
+    const message = createBaseReturnedLot();
+    message.tokens = object.tokens ?? 0;
+    message.chargedAt = object.chargedAt ?? 0;
     return message;
   },
 };
