@@ -80,9 +80,10 @@ chart: build
 chaos: build servers
 	node dist/test/chaos/main.js $(ONLY)
 
-# make simulate SEEDS=10000; to replay one: make simulate FROM=42 SEEDS=1
+# make simulate SEEDS=10000; to replay one: make simulate FROM=42 SEEDS=1; for leased windows, add WINDOWS=1
 simulate: build
-	node dist/test/simulation/main.js --from $(or $(FROM),1) --seeds $(or $(SEEDS),1000) $(if $(PLANT),--plant $(PLANT))
+	node dist/test/simulation/main.js --from $(or $(FROM),1) --seeds $(or $(SEEDS),1000) $(if $(PLANT),--plant $(PLANT)) \
+	  $(if $(WINDOWS),--windows)
 
 build: $(DEPS)
 	npm run --silent build

@@ -14,6 +14,9 @@ import {
   worthLeasing,
 } from './terms.js';
 
+/** A holder's clock may run a little slower than the store's. */
+const CLOCK_MARGIN = 0.99;
+
 /** One holder's part of a draw. */
 interface Part {
   readonly tokens: number;
@@ -67,7 +70,7 @@ export class WindowPlan extends KeyPlan<WindowHolder> {
   distribute(v: Verdict): void {
     const { claims, at, lifetimeMs, postdateMs } = this.drawing;
     // A fixed window's usage resets at its end, and its tokens must not outlive it.
-    const expiresAt = at + Math.min(lifetimeMs, v.resetMs);
+    const expiresAt = at + CLOCK_MARGIN * Math.min(lifetimeMs, v.resetMs);
     const chargedAt = v.degraded ? 0 : v.at + postdateMs;
     this.degraded = v.degraded;
     let left = v.drawn;

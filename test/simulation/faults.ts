@@ -1,4 +1,3 @@
-import type { Caller } from './caller.js';
 import type { Cluster } from './cluster.js';
 import { kill } from './network.js';
 import { STORM_FROM, STORM_UNTIL } from './plot.js';
@@ -8,7 +7,11 @@ import { world } from './world.js';
 type Condition = 'lossy' | 'slow' | 'repeating' | 'cutOff' | 'cutFromEtcd' | 'cutFromPeers';
 
 /** Schedules a seed's faults, and writes each in `story` as it begins. */
-export function storm(cluster: Cluster, callers: readonly Caller[], story: string[]): void {
+export function storm(
+  cluster: Cluster,
+  callers: readonly { process: Process; restart(): string }[],
+  story: string[],
+): void {
   const { nodes, etcd, redis } = cluster;
   const node = () => world.pick(nodes).process;
   const anyone = () => world.pick([...nodes, ...callers, etcd, redis]).process;

@@ -3,6 +3,7 @@ import { plant } from './plants.js';
 import { runSeed } from './seed.js';
 import { measureFleet } from './sizing.js';
 import { runUsageSeed } from './usage/seed.js';
+import { runWindowSeed } from './windows.js';
 import { world } from './world.js';
 
 // A client warns of each outage that it starts in.
@@ -15,6 +16,7 @@ const { values } = parseArgs({
     seeds: { type: 'string', default: '1000' },
     plant: { type: 'string' },
     trace: { type: 'boolean' },
+    windows: { type: 'boolean' },
     sizing: { type: 'boolean' },
   },
 });
@@ -28,12 +30,12 @@ if (values.sizing) {
   const checkUsed = values.plant === undefined ? undefined : plant(values.plant);
   let failed = 0;
   for (let seed = from; seed < from + seeds && !(values.plant && failed); seed++) {
-    const storm = await runSeed(seed);
-    const { failure, trace, story } = storm.failure ? storm : await runUsageSeed(seed);
+    const storm = await (values.windows ? runWindowSeed : runSeed)(seed);
+    const { failure, trace, story } = storm.failure || values.windows ? storm : await runUsageSeed(seed);
     if (values.trace) console.log(`seed ${seed}: ${storm.trace} ${trace}`);
     if (failure === undefined) continue;
     failed++;
-    const replay = `replay: make simulate FROM=${seed} SEEDS=1${values.plant ? ` PLANT=${values.plant}` : ''}`;
+    const replay = `replay: make simulate FROM=${seed} SEEDS=1${values.plant ? ` PLANT=${values.plant}` : ''}${values.windows ? ' WINDOWS=1' : ''}`;
     console.log([`seed ${seed} failed: ${failure}`, ...story, replay].join('\n  '));
   }
   checkUsed?.();

@@ -8,6 +8,8 @@ import { Outage } from '../../client/limits/outage.js';
 import { OutcomeWindow } from '../../core/breakers/outcome-window.js';
 import { Lease } from '../../core/leases/lease.js';
 import { LeasePlan } from '../../core/leases/plan.js';
+import { WindowPlan } from '../../core/leases/window-plan.js';
+import { slidingWindow } from '../../core/limits/algorithms/window.js';
 import { Backlog } from '../../core/usage/backlog.js';
 import { Rollout } from '../../server/rules/rollout.js';
 import { ExpiryKeeper } from '../../server/store/failover/expiry-keeper.js';
@@ -43,6 +45,10 @@ const PLANTS: Record<string, () => void> = {
       const grant = collect(id, now);
       return grant.tokens > 0 ? { ...grant, tokens: grant.tokens + 1 } : grant;
     }),
+  // A leased token counts from its draw, and not from the end of its life.
+  'undated-draw': () => void Object.assign(slidingWindow, { postdates: false }),
+  'outlives-window': () =>
+    override(WindowPlan, 'distribute', (distribute, v) => distribute({ ...v, resetMs: Number.POSITIVE_INFINITY })),
   'unmarked-grant': () =>
     override(Lease, 'accept', (accept, grant, ...times) => accept({ ...grant, degraded: false }, ...times)),
   'dropped-tokens': () =>

@@ -46,3 +46,12 @@ test.concurrent.for([
   expect(output).toContain('planted fault caught');
   expect(output).toMatch(new RegExp(`replay: make simulate FROM=\\d+ SEEDS=1 PLANT=${plant}`));
 });
+
+test.concurrent('leased windows keep their bound, and deliver, for 40 seeds', { timeout: 300_000 }, async () => {
+  expect(await simulate('--windows', '--seeds', '40')).toEqual({ ok: true, output: '40 seeds, 0 failed\n' });
+});
+
+test.concurrent.for(['undated-draw', 'outlives-window'])('the planted fault %s breaks the bound', async (plant) => {
+  const { output } = await simulate('--windows', '--plant', plant, '--seeds', '40');
+  expect(output).toContain('failed: promise 1');
+});
