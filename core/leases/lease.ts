@@ -155,10 +155,9 @@ export class Lease {
     this.covered = 0;
     if (now >= this.nextExpiry) this.expire(now);
     const usable = now < this.pacedUntil ? this.held - (this.pacedUntil - now) * this.paceRate : this.held;
-    if (usable < cost || usable === 0) return false;
+    if (usable < cost || usable === 0 || (this.window && !this.turnToLotOf(cost))) return false;
     this.retryAt = Number.POSITIVE_INFINITY;
     if (this.degraded && this.gone >= this.degradedUntil) [this.degradedUntil, this.soundAt] = [0, now];
-    if (this.window) this.chargedAt = this.nextLot!.chargedAt;
     this.gone += cost;
     this.consumed += cost;
     return true;
@@ -341,6 +340,23 @@ export class Lease {
   private get nextLot(): Lot | undefined {
     for (const lot of this.lots) if (lot.end > this.gone) return lot;
     return undefined;
+  }
+
+  /**
+   * A window's call is paid from one lot, so that a refund finds all its tokens in one charge. This hands back what is
+   * left of earlier lots that are too small. False if every lot is.
+   */
+  private turnToLotOf(cost: number): boolean {
+    let start = this.gone;
+    for (const lot of this.lots) {
+      if (lot.end > start && lot.end - start >= cost) {
+        this.handBack(start - this.gone);
+        this.chargedAt = lot.chargedAt;
+        return true;
+      }
+      start = Math.max(start, lot.end);
+    }
+    return false;
   }
 
   private handBack(tokens: number): void {

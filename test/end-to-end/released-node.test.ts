@@ -9,9 +9,12 @@ import { admitted, PATIENCE_MS, Stage } from '../rig/stage.js';
 
 const ALGORITHMS = ['token-bucket', 'fixed-window', 'sliding-window', 'sliding-log'] as const;
 const RULES = {
-  limits: Object.fromEntries(
-    ALGORITHMS.map((algorithm) => [algorithm, { limit: 10, per: '30d', algorithm, mode: 'exact' as const }]),
-  ),
+  limits: {
+    ...Object.fromEntries(
+      ALGORITHMS.map((algorithm) => [algorithm, { limit: 10, per: '30d', algorithm, mode: 'exact' as const }]),
+    ),
+    plain: { limit: 1e9, per: '1m' },
+  },
 };
 const PATIENT = ['--store-timeout', `${PATIENCE_MS}ms`];
 
@@ -104,4 +107,18 @@ test('a node that leaves gives its levels to one that can take them', async () =
   expect(await nodes[1].stop('SIGTERM')).toBe(0);
   await redis.stop();
   expect(await spend(nodes[0], checks, 12)).toEqual(each(6));
+});
+
+test('a sliding window is leased only once the released node has gone, since it misreads a charge dated ahead', async () => {
+  const { old, nodes } = await mixedCluster(1);
+  const plain = stage.plain(nodes[0].address);
+  const renewals = Array.from({ length: 30 }, (_, i) => ({ rule: 'plain', key: `${i}`, demand: 100, window: true }));
+  let sequence = 0;
+  const granted = async () =>
+    (await plain.report({ client: 'holder', sequence: ++sequence, renewals })).grants.filter(
+      ({ tokens }) => tokens > 0,
+    );
+  expect(await granted()).toEqual([]);
+  await old.stop();
+  await until('every key is leased', async () => (await granted()).length === renewals.length);
 });

@@ -23,7 +23,7 @@ const limits = {
   // Deep enough to stay far from full, so that what is charged can be read back.
   deep: { limit: 100, per: '1s', burst: 1_000_000 },
   exact: { limit: 1000, per: '1s', burst: 1000, mode: 'exact' },
-  window: { limit: 1000, per: '1s' },
+  log: { limit: 1000, per: '1s', algorithm: 'sliding-log' },
 };
 const stage = new Stage();
 let node: WeirNode;
@@ -39,7 +39,7 @@ afterAll(() => stage.close());
 
 /** Reads a key's level with the refill taken out, on the store's own clock: one batch, so one instant. */
 async function level(key) {
-  const [{ remaining }, { chargedAt }] = await Promise.all([weir.peek('deep', key), weir.acquire('window', key)]);
+  const [{ remaining }, { chargedAt }] = await Promise.all([weir.peek('deep', key), weir.acquire('log', key)]);
   return remaining - chargedAt / 10;
 }
 
@@ -53,8 +53,8 @@ function renew(key, sequence, renewal) {
   return plain.report({ client: 'holder', sequence, renewals }).then(({ grants }) => grants[0]);
 }
 
-test('exact mode and windows never lease', async () => {
-  for (const rule of ['exact', 'window']) {
+test('exact mode and logs never lease', async () => {
+  for (const rule of ['exact', 'log']) {
     for (let round = 0; round < 10; round++) {
       expect(await admitted(20, () => weir.acquire(rule, 'a'))).toBe(20);
       expect(weir.tryLocal(rule, 'a')).toBeUndefined();
