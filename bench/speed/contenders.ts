@@ -63,7 +63,8 @@ export async function weir(addresses: string, account: Account, shape: Shape, at
   const keys = keysOf(shape.keys);
   const [sequence, sample] = [sequenceOf(keys, shape), capacity ? sampleOf(keys) : []];
   const auditor = await connect(addresses, { deadlineMs: 10_000 });
-  const before = await chargeAll(auditor, rule, sample, (capacity ?? 0) / 2);
+  // A window that is half used is not leased.
+  const before = await chargeAll(auditor, rule, sample, rule === 'plain' ? 1 : (capacity ?? 0) / 2);
   const client = await connect(addresses);
   const spent = rule === 'leased' && shape.inFlight === 1 ? await leaseAll(client, rule, keys) : 0;
   const run = await (atOnce

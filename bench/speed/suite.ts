@@ -13,13 +13,15 @@ type Side = readonly string[];
 const LIMITS = {
   leased: { limit: 1e8, per: '1s', burst: 1e11 },
   exact: { limit: 1000, per: '1s', burst: 1e6, mode: 'exact' },
-  minute: { limit: 1e6, per: '1m' },
-  second: { limit: 1e6, per: '1s' },
-  five: { limit: 1e6, per: '5s' },
+  minute: { limit: 1e6, per: '1m', mode: 'exact' },
+  second: { limit: 1e6, per: '1s', mode: 'exact' },
+  five: { limit: 1e6, per: '5s', mode: 'exact' },
+  plain: { limit: 1e10, per: '1m' },
 } as const;
 const LEASED: contenders.Account = { rule: 'leased', perSecond: LIMITS.leased.limit, capacity: LIMITS.leased.burst };
 const EXACT: contenders.Account = { rule: 'exact', perSecond: LIMITS.exact.limit, capacity: LIMITS.exact.burst };
 const MINUTE: contenders.Account = { rule: 'minute', perSecond: 0, capacity: LIMITS.minute.limit };
+const PLAIN: contenders.Account = { rule: 'plain', perSecond: 0, capacity: LIMITS.plain.limit };
 
 /** A window that has turned over by the end of the warm-up has no count to compare. */
 const turnedOver = (rule: keyof typeof LIMITS): contenders.Account => ({ rule, perSecond: 0, capacity: undefined });
@@ -53,6 +55,15 @@ const FLEXIBLE = 'rate-limiter-flexible';
 
 /** `most` makes the target a ceiling on the cost. */
 const CONTESTS: readonly { what: string; ours: Side; theirs: Side; target: number; most?: 'latency' | 'cost' }[] = [
+  ...[
+    { inFlight: 1, target: 100 },
+    { inFlight: 512, target: 40 },
+  ].map(({ inFlight, target }) => ({
+    what: `Plain rule, 20 busy keys, ${inFlight} in flight, against ${FLEXIBLE} on Redis`,
+    ours: weir(PLAIN, { keys: 20, inFlight }),
+    theirs: onRedis({ keys: 20, inFlight }),
+    target,
+  })),
   ...[100, 10_000].flatMap((keys) => [
     {
       what: `tryLocal, ${whole(keys)} leased keys, against limiter`,
@@ -94,7 +105,7 @@ const CONTESTS: readonly { what: string; ours: Side; theirs: Side; target: numbe
     '1s': weir(turnedOver('second'), WIDE),
     '5s': weir(turnedOver('five'), WIDE),
   }).map(([window, ours]) => ({
-    what: `Sliding window of ${window}: cost, against the token bucket`,
+    what: `Exact sliding window of ${window}: cost, against the token bucket`,
     ours,
     theirs: weir(EXACT, WIDE),
     target: 1.5,

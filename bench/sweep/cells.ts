@@ -24,9 +24,9 @@ export interface Axis {
 
 export const MANY_RULES = 10_000;
 export const LIMITS = {
-  minute: { limit: 1e9, per: '1m' },
-  second: { limit: 1e9, per: '1s' },
-  fixed: { limit: 1e9, per: '1m', algorithm: 'fixed-window' },
+  minute: { limit: 1e9, per: '1m', mode: 'exact' },
+  second: { limit: 1e9, per: '1s', mode: 'exact' },
+  fixed: { limit: 1e9, per: '1m', algorithm: 'fixed-window', mode: 'exact' },
   log: { limit: 1e12, per: '1m', algorithm: 'sliding-log' },
   leaky: { limit: 1e9, per: '1s', algorithm: 'leaky-bucket' },
   exact: { limit: 1000, per: '1s', burst: 1e9, mode: 'exact' },

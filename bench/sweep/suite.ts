@@ -11,7 +11,7 @@ import type * as load from './load.js';
 
 const ENVOY = {
   domain: 'bench',
-  descriptors: [{ key: 'user', rate_limit: { unit: 'minute', requests_per_unit: 1e9 } }],
+  descriptors: [{ key: 'user', rate_limit: { unit: 'minute', requests_per_unit: 1e9, weir: { mode: 'exact' } } }],
 };
 
 function rulesWith(copies: number): string[] {
