@@ -1,5 +1,6 @@
 import { Redis } from 'ioredis';
 import { type Cluster, startCluster } from '../../test/rig/servers.js';
+import { clearCounters } from '../clear-counters.js';
 import { redisCommands } from '../redis-commands.js';
 import { chosen, inTurns, median, type Row, ratioRow, whole } from '../rows.js';
 import { startWorker, type Worker } from '../worker.js';
@@ -128,7 +129,7 @@ export async function* speed(): AsyncIterable<Row> {
   const runs = await inTurns(
     [...new Set(contests.flatMap(({ ours, theirs }) => [...ours, ...theirs]))],
     async (name) => {
-      await redis.flushall();
+      await clearCounters(redis);
       const before = await redisCommands(redis);
       const worker = startWorker<typeof contenders>(new URL('contenders.js', import.meta.url));
       const run = checked(name, await FIELD.get(name)!(worker, cluster));

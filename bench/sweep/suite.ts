@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { scratchFolder } from '../../test/rig/processes.js';
 import { metric, rulesFile, spawnNode, startRedis } from '../../test/rig/servers.js';
+import { clearCounters } from '../clear-counters.js';
 import { chosen, type Row, sum } from '../rows.js';
 import { startWorker } from '../worker.js';
 import { AXES, BASE, type Cell, LIMITS, MANY_RULES } from './cells.js';
@@ -34,7 +35,7 @@ export async function* sweep(): AsyncIterable<Row> {
   const worker = startWorker<typeof load>(new URL('load.js', import.meta.url));
   const run = async (cell: Cell): Promise<number[]> => {
     const { address, http, pid } = nodes[cell.rules === MANY_RULES ? 'manyRules' : cell.store];
-    if (cell.rule !== 'full-log') await redis.flushall();
+    if (cell.rule !== 'full-log') await clearCounters(redis);
     const parts = await worker.run('measure', { address, http }, [pid!, server.pid!], cell);
     if ((await metric(http, 'weir_degraded_decisions_total')) > 0) throw new Error('decisions were degraded');
     return parts;
