@@ -66,7 +66,7 @@ export async function weir(addresses: string, account: Account, shape: Shape, at
   // A window that is half used is not leased.
   const before = await chargeAll(auditor, rule, sample, rule === 'plain' ? 1 : (capacity ?? 0) / 2);
   const client = await connect(addresses);
-  const spent = rule === 'leased' && shape.inFlight === 1 ? await leaseAll(client, rule, keys) : 0;
+  const spent = rule === 'leased' && shape.inFlight === 1 && !shape.spellMs ? await leaseAll(client, rule, keys) : 0;
   const run = await (atOnce
     ? driveAtOnce((key) => client.tryLocal(rule, key), sequence)
     : drive((key) => client.acquire(rule, key), sequence, shape));

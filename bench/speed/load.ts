@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { median } from '../rows.js';
 
 export const WARM_UP_MS = 5000;
@@ -13,6 +13,8 @@ export interface Shape {
   readonly inFlight: number;
   readonly timed?: boolean;
   readonly warmUpMs?: number;
+  /** Calls for this long and rests for as long, in turn. The rate is over the time of the calls. */
+  readonly spellMs?: number;
 }
 
 export interface Run {
@@ -55,16 +57,21 @@ export function sequenceOf(keys: readonly string[], { zipf }: Shape): readonly s
 
 /** Runs `caller` for the warm-up and then for the run. The counts include the warm-up; the rate does not. */
 async function measure(
-  { inFlight, warmUpMs = WARM_UP_MS }: Shape,
+  { inFlight, warmUpMs = WARM_UP_MS, spellMs }: Shape,
   caller: (run: Run, phase: { on: boolean }) => Promise<void>,
 ): Promise<Run> {
   const run: Run = { calls: 0, decided: 0, admitted: 0, degraded: 0, perSecond: 0, medianUs: 0 };
   for (const ms of [warmUpMs, RUN_MS]) {
-    const phase = { on: true };
-    const [before, startedAt] = [run.decided, performance.now()];
-    setTimeout(() => (phase.on = false), ms);
-    await Promise.all(Array.from({ length: inFlight }, () => caller(run, phase)));
-    run.perSecond = ((run.decided - before) * 1000) / (performance.now() - startedAt);
+    const before = run.decided;
+    let busyMs = 0;
+    for (let left = ms; left > 0; left -= 2 * (spellMs ?? ms)) {
+      if (spellMs) await sleep(spellMs);
+      const [phase, startedAt] = [{ on: true }, performance.now()];
+      setTimeout(() => (phase.on = false), spellMs ?? ms);
+      await Promise.all(Array.from({ length: inFlight }, () => caller(run, phase)));
+      busyMs += performance.now() - startedAt;
+    }
+    run.perSecond = ((run.decided - before) * 1000) / busyMs;
   }
   return run;
 }

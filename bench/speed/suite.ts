@@ -51,6 +51,7 @@ const WIDE: Shape = { keys: 10_000, inFlight: 512 };
 const NARROW: Shape = { keys: 10_000, inFlight: 64 };
 const SINGLE: Shape = { keys: 10_000, inFlight: 1, timed: true };
 const ZIPF: Shape = { keys: 1_000_000, zipf: true, inFlight: 512 };
+const PAUSING: Shape = { keys: 50, inFlight: 1, spellMs: 1000 };
 const HOT = weir(LEASED, alone(100));
 const FLEXIBLE = 'rate-limiter-flexible';
 
@@ -65,6 +66,12 @@ const CONTESTS: readonly { what: string; ours: Side; theirs: Side; target: numbe
     theirs: onRedis({ keys: 20, inFlight }),
     target,
   })),
+  {
+    what: `await acquire, a token bucket with pauses, against ${FLEXIBLE} in memory`,
+    ours: weir(LEASED, PAUSING),
+    theirs: inMemory('flexibleInMemory', PAUSING),
+    target: 2,
+  },
   ...[100, 10_000].flatMap((keys) => [
     {
       what: `tryLocal, ${whole(keys)} leased keys, against limiter`,
