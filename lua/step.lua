@@ -4,6 +4,7 @@ local PEEK = 1
 local DRAW = 2
 local BACKDATE = 4
 local RAISE = 5
+local LEASE_LIFETIME_MS = 1000
 local EPSILON = 1e-9
 local EPSILON_MS = 1e-3
 local WAIT_PRECISION = 0.0078125
@@ -24,6 +25,11 @@ end
 
 -- Brings the counter up to the clock.
 local function open()
+  now = clock
+  if at > clock then
+    now = is_bucket and bucket_by_algorithm[algorithm] and at or math.max(clock, at - LEASE_LIFETIME_MS)
+    if is_bucket then at = now end
+  end
   if algorithm ~= wanted then
     if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then
       full_at, newest = 0, 0
@@ -32,8 +38,6 @@ local function open()
     end
     algorithm, expires = wanted, 0
   end
-  now = at - postdate
-  if clock > now then now = clock end
   local idle = now - at
   arithmetic_advance()
   if used == 0 and idle >= per + (warm_up or 0) then since = now end

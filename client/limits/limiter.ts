@@ -125,6 +125,7 @@ export class Limiter {
     const { local, step: s } = part;
     const v = part.verdict!;
     this.state.rememberLevel(s, v, askedAt);
+    part.lease?.hear(v.remaining);
     if (passes && v.fits) {
       part.lease?.countDirect(s.cost);
       if (local.refusals.size > 0 && s.operation === CHARGE) local.refusals.delete(s.key);
@@ -241,8 +242,10 @@ export class Limiter {
   }
 
   private putBack(parts: readonly PendingCheck[]): void {
-    for (const part of parts) {
-      if (part.leased) part.lease!.putBack(part.step.cost, part.askedAt, part.verdict!.degraded, part.verdict!.at);
+    for (const { leased, lease, step: s, askedAt, verdict: v } of parts) {
+      if (!leased || lease!.putBack(s.cost, askedAt, v!.degraded, v!.at)) continue;
+      const { rule } = s.limit;
+      this.state.settling.add({ rule, key: s.key, charged: s.cost, chargedAt: v!.at, cost: 0, id: '', renew: false });
     }
   }
 

@@ -54,7 +54,7 @@ export abstract class KeyPlan<H extends Holder = Holder> {
     }
     if (sequence <= holder.sequence) return false;
     const unspent = Math.max(0, holder.held - renewal.consumed);
-    holder.held = Math.min(unspent - this.record(holder, renewal, unspent), renewal.held);
+    holder.held = Math.max(0, Math.min(unspent - this.record(holder, renewal, unspent), renewal.held));
     holder.sequence = sequence;
     holder.seenAt = now;
     holder.demand = renewal.demand;
@@ -77,9 +77,12 @@ export abstract class KeyPlan<H extends Holder = Holder> {
   /** Forgets holders that have died. Their tokens have expired by now. */
   expire(now: number): void {
     for (const [id, holder] of this.holders) {
-      if (now - holder.seenAt > LEASE_LIFETIME_MS) this.dismiss(id, holder);
+      if (now - holder.seenAt > LEASE_LIFETIME_MS && !this.waitsFor(holder, now)) this.dismiss(id, holder);
     }
   }
+
+  /** The key has been reset, so its counter has none of the tokens that are out. */
+  reset(): void {}
 
   /** Adds to `steps` those that return to the store what holders have handed back since the last call. */
   moveRefunds(steps: Step[]): void {
@@ -89,11 +92,16 @@ export abstract class KeyPlan<H extends Holder = Holder> {
   /** Its `sequence` must be below that of any report. */
   protected abstract newHolder(): H;
 
-  /** Takes in the rest of a renewal. Refunds up to `unspent` of the tokens that it hands back, and returns how many. */
+  /** Takes in the rest of a renewal. Refunds what it hands back of the `unspent` tokens, and returns how many. */
   protected abstract record(holder: H, renewal: Renewal, unspent: number): number;
 
   /** Refunds what was drawn for a holder and never collected. */
   protected abstract refundUncollected(holder: H): void;
+
+  /** Whether to remember a holder that has gone silent. */
+  protected waitsFor(_holder: H, _now: number): boolean {
+    return false;
+  }
 
   protected refund(tokens: number, chargedAt: number): void {
     if (tokens > 0 && chargedAt > 0) this.refunds.push(step(this.limit, this.key, SETTLE, -tokens, chargedAt));

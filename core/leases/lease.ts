@@ -75,6 +75,9 @@ export class Lease {
 
   /** It is on a window, whose tokens are each tied to the charge that they came from. */
   private readonly window: boolean;
+  /** What the store last said is left there, and when its usage ends. */
+  private inStore = 0;
+  private resetAt = 0;
   /** The last grant. */
   grant: Grant = DECLINED;
   /** What a decision that this lease pays for says. */
@@ -112,7 +115,7 @@ export class Lease {
 
   /** An estimate of what the key has left. The bucket may have refilled since the stock was drawn. */
   get remaining(): number {
-    return Math.min(this.limit.capacity, this.held + this.grant.remaining);
+    return Math.min(this.limit.capacity, this.held + this.inStore);
   }
 
   /** Whether the tokens last taken may have come from a node's memory, not from the store. */
@@ -156,6 +159,7 @@ export class Lease {
     if (now >= this.nextExpiry) this.expire(now);
     const usable = now < this.pacedUntil ? this.held - (this.pacedUntil - now) * this.paceRate : this.held;
     if (usable < cost || usable === 0 || (this.window && !this.turnToLotOf(cost))) return false;
+    if (this.window) this.resetMs = Math.ceil(Math.max(0, Math.min(this.limit.perMs, this.resetAt - now)));
     this.retryAt = Number.POSITIVE_INFINITY;
     if (this.degraded && this.gone >= this.degradedUntil) [this.degradedUntil, this.soundAt] = [0, now];
     this.gone += cost;
@@ -197,16 +201,23 @@ export class Lease {
     this.direct += cost;
   }
 
-  /** Undoes a take whose request another check refused. */
-  putBack(cost: number, takenAt: number, degraded: boolean = false, chargedAt: number = 0): void {
+  /** The store has answered a call itself. A window does not refill, so that level is newer than the grant's. */
+  hear(remaining: number): void {
+    if (this.window) this.inStore = remaining;
+  }
+
+  /** Undoes a take whose request another check refused. False if the tokens must be refunded in the store instead. */
+  putBack(cost: number, takenAt: number, degraded: boolean = false, chargedAt: number = 0): boolean {
     this.covered = 0;
     this.ask(-cost, -1);
+    if (this.window && !degraded && chargedAt !== this.nextLot?.chargedAt) return false;
     this.consumed -= cost;
     // Tokens from a node's memory must not come back among the store's.
-    if (degraded && (!this.degraded || takenAt < Math.max(this.lotGoneAt, this.soundAt))) return;
+    if (degraded && (!this.degraded || takenAt < Math.max(this.lotGoneAt, this.soundAt))) return true;
     // If a lot has gone since, these tokens may be as old as it was.
     if (this.window ? chargedAt === this.nextLot?.chargedAt : takenAt >= this.lotGoneAt) this.gone -= cost;
-    else this.noteReturn(cost, chargedAt);
+    else if (!this.window) this.returned += cost;
+    return true;
   }
 
   /**
@@ -215,7 +226,7 @@ export class Lease {
    * store has left. On a bucket, it is one that comes at the time that a refusal gave, with no other holder.
    */
   standsInTheWay(cost: number, now: number): boolean {
-    return this.window ? this.held > 0 && cost > this.grant.remaining : now >= this.retryAt && !this.grant.shared;
+    return this.window ? this.held > 0 && cost > this.inStore : now >= this.retryAt && !this.grant.shared;
   }
 
   /** For a limited holder: about how long until `cost` can be taken. */
@@ -275,7 +286,9 @@ export class Lease {
   /** `sentAt` is when the renewal left: counted from there, tokens never outlive their lifetime. */
   accept(grant: Grant, sentAt: number, now: number): void {
     this.grant = grant;
+    this.inStore = grant.remaining;
     this.resetMs = Math.ceil(grant.resetMs);
+    this.resetAt = now + grant.resetMs;
     this.chargedAt = grant.chargedAt;
     this.covered = 0;
     this.judgeTrip(now - sentAt);

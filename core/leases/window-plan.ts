@@ -17,6 +17,9 @@ import {
 /** A holder's clock may run a little slower than the store's. */
 const CLOCK_MARGIN = 0.99;
 
+/** A holder that has only stalled may hand its stock back for this long. Otherwise the stock counts for the whole period. */
+const LONGEST_STALL_MS = 10_000;
+
 /** One holder's part of a draw. */
 interface Part {
   readonly tokens: number;
@@ -29,6 +32,8 @@ interface WindowHolder extends Holder {
   /** Its renewal waits for the next draw. */
   asking: boolean;
   uncollected: Part | undefined;
+  /** Tokens granted and not handed back. One that was reported spent may still come back, if its request was refused. */
+  lent: number;
 }
 
 /**
@@ -37,8 +42,11 @@ interface WindowHolder extends Holder {
  * the store decides each call.
  */
 export class WindowPlan extends KeyPlan<WindowHolder> {
-  /** The draw under way. The rule may change before its verdict comes, so it keeps what it needs of the limit. */
-  private drawing = { claims: new Map<WindowHolder, number>(), at: 0, lifetimeMs: 0, postdateMs: 0 };
+  /** The draw under way. The rule may change before its verdict comes, so it keeps its own limit. */
+  private drawing = { claims: new Map<WindowHolder, number>(), at: 0, limit: this.limit };
+  /** The date of the latest charge, and of the latest that a reset has wiped out. */
+  private chargedAt = 0;
+  private voidUntil = 0;
   /** The last draw came from a node's memory. Such tokens cannot be refunded, so none are drawn until the store is back. */
   private degraded = false;
 
@@ -63,15 +71,16 @@ export class WindowPlan extends KeyPlan<WindowHolder> {
       claims.set(holder, claim);
       wanted += claim;
     }
-    this.drawing = { claims, at: now, lifetimeMs: lifetimeMs(limit), postdateMs: postdateMs(limit) };
+    this.drawing = { claims, at: now, limit };
     return step(limit, this.key, DRAW, wanted, Math.ceil(limit.capacity / 2));
   }
 
   distribute(v: Verdict): void {
-    const { claims, at, lifetimeMs, postdateMs } = this.drawing;
-    // A fixed window's usage resets at its end, and its tokens must not outlive it.
-    const expiresAt = at + CLOCK_MARGIN * Math.min(lifetimeMs, v.resetMs);
-    const chargedAt = v.degraded ? 0 : v.at + postdateMs;
+    const { claims, at, limit } = this.drawing;
+    const windowLeftMs = limit.traits.aligned ? limit.perMs - (v.at % limit.perMs) : Number.POSITIVE_INFINITY;
+    const expiresAt = at + CLOCK_MARGIN * Math.min(lifetimeMs(limit), windowLeftMs);
+    const chargedAt = v.degraded ? 0 : v.at + postdateMs(limit);
+    this.chargedAt = Math.max(this.chargedAt, chargedAt);
     this.degraded = v.degraded;
     let left = v.drawn;
     for (const [holder, claim] of claims) {
@@ -89,6 +98,7 @@ export class WindowPlan extends KeyPlan<WindowHolder> {
     const { round } = this;
     holder.uncollected = undefined;
     holder.held += tokens;
+    holder.lent += tokens;
     return {
       tokens,
       ttlMs: Math.max(0, expiresAt - now),
@@ -105,16 +115,21 @@ export class WindowPlan extends KeyPlan<WindowHolder> {
     };
   }
 
+  override reset(): void {
+    this.voidUntil = this.chargedAt;
+  }
+
   protected newHolder(): WindowHolder {
-    return { sequence: -1, seenAt: 0, demand: 0, cost: 1, held: 0, asking: false, uncollected: undefined };
+    return { sequence: -1, seenAt: 0, demand: 0, cost: 1, held: 0, asking: false, uncollected: undefined, lent: 0 };
   }
 
   /** Each token goes back to the charge that it came from. Taken off a later one, it would free a spent token early. */
-  protected record(holder: WindowHolder, { returnedLots, release }: Renewal, unspent: number): number {
+  protected record(holder: WindowHolder, { returnedLots, release }: Renewal): number {
     holder.asking = !release;
     let returned = 0;
     for (const lot of returnedLots) {
-      const tokens = Math.floor(Math.min(lot.tokens, unspent - returned));
+      const tokens = Math.floor(Math.min(lot.tokens, holder.lent));
+      holder.lent -= tokens;
       this.refund(tokens, lot.chargedAt);
       returned += tokens;
     }
@@ -123,6 +138,16 @@ export class WindowPlan extends KeyPlan<WindowHolder> {
 
   protected refundUncollected({ uncollected }: WindowHolder): void {
     if (uncollected) this.refund(uncollected.tokens, uncollected.chargedAt);
+  }
+
+  /** The store cannot tell a date ahead that is from before a reset. */
+  protected override refund(tokens: number, chargedAt: number): void {
+    if (chargedAt > this.voidUntil) super.refund(tokens, chargedAt);
+  }
+
+  protected override waitsFor(holder: WindowHolder, now: number): boolean {
+    holder.demand = holder.held = 0;
+    return holder.lent > 0 && now - holder.seenAt < LONGEST_STALL_MS;
   }
 
   private get round(): number {

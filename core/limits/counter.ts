@@ -32,7 +32,7 @@ export interface Rate {
   readonly warmUpMs: number;
 }
 
-/** How usage is added and freed. Several algorithms may share one. `now` is never before `counter.at`, less `postdateMs`. */
+/** How usage is added and freed. Several algorithms may share one. In a bucket, `now` is never before `counter.at`. */
 export interface Arithmetic {
   /** Its Lua is in lua/NAME.lua, in functions whose names start with NAME_. */
   readonly name: string;

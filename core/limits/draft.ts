@@ -1,4 +1,4 @@
-import { type Arithmetic, type Counter, freshCounter, postdateMs, warmth } from './counter.js';
+import { type Arithmetic, type Counter, freshCounter, LEASE_LIFETIME_MS, warmth } from './counter.js';
 import type { Limit } from './limit.js';
 
 /** Absorbs rounding in a bucket's refill, so that a call made right at its retry time passes. */
@@ -31,13 +31,15 @@ export function open(table: CounterTable, id: string, limit: Limit, clock: numbe
   const { traits } = limit;
   const { arithmetic } = traits;
   const counter = table.get(id) ?? freshCounter(traits, clock);
+  // A clock that steps back stands still for this key, so no interval refills twice. But a window's newest entry may
+  // be ahead of the clock by right, if it is of leased tokens, and stays so through a change of rule.
+  const now = Math.max(clock, counter.algorithm.bucket && traits.bucket ? counter.at : counter.at - LEASE_LIFETIME_MS);
+  if (traits.bucket) counter.at = Math.min(counter.at, now);
   if (counter.algorithm.arithmetic !== arithmetic) {
     Object.assign(counter, { fullAt: 0, newest: 0, entries: undefined, head: 0 });
     arithmetic.adopt(counter);
   }
   counter.algorithm = traits;
-  // A clock that steps back stands still for this key, so no interval refills twice.
-  const now = Math.max(clock, counter.at - postdateMs(limit));
   const cold = now - counter.at >= limit.perMs + limit.warmUpMs;
   arithmetic.advance(counter, limit, now);
   if (cold && counter.used === 0) counter.since = now;

@@ -145,6 +145,7 @@ export class Engine implements ProblemSource {
   forget(rule: string, key: string): void {
     this.memory.table.delete(counterId(rule, key));
     this.failover?.forget(rule, key);
+    this.leases.reset(rule, key);
     this.client.refunded(rule, key);
   }
 

@@ -65,6 +65,11 @@ export class LeaseAllocator {
     return [false, true].flatMap((window) => this.keys.get(leasedKeyId(rule, key, window))?.plan.leases(now) ?? []);
   }
 
+  /** An operator has reset this key. */
+  reset(rule: string, key: string): void {
+    this.keys.get(leasedKeyId(rule, key, true))?.plan.reset();
+  }
+
   close(): void {
     this.sweeper.cancel();
   }

@@ -7,7 +7,7 @@ const stage = new Stage();
 let cluster: Awaited<ReturnType<typeof startCluster>>;
 
 beforeAll(async () => {
-  const limits = { plain: { limit: LIMIT, per: '1h' } };
+  const limits = { plain: { limit: LIMIT, per: '1h' }, shut: { limit: 1, per: '1h' } };
   cluster = await startCluster({ limits }, 2, '--store-timeout', `${PATIENCE_MS}ms`);
 });
 afterAll(() => stage.close());
@@ -20,6 +20,22 @@ test('the SDK leases a busy key of a plain rule, and Redis is charged ahead for 
   const other = await stage.client(cluster.addresses);
   await weir.close();
   await until('the stock is back', async () => (await other.peek('plain', 'sdk', { cost: 0 })).remaining === LIMIT - 1);
+});
+
+test('requests that another check refuses cost a leased window nothing', async () => {
+  const weir = await stage.client(cluster.addresses);
+  await leased(weir, 'plain', 'pair');
+  let charged = 1;
+  for (let round = 0; round < 100; round++) {
+    // Each second key is asked twice, so half of the requests are refused, by the store.
+    const pair = (i) => [
+      { rule: 'plain', key: 'pair' },
+      { rule: 'shut', key: `${round}/${i >> 1}` },
+    ];
+    charged += await admitted(50, (i) => weir.acquireAll(pair(i)));
+  }
+  expect(charged).toBe(2501);
+  await until('the stock is back', async () => (await weir.peek('plain', 'pair')).remaining === LIMIT - charged);
 });
 
 test('a node leases such a key for its unary callers, and charges each call once', async () => {

@@ -48,7 +48,7 @@ const PLANTS: Record<string, () => void> = {
   // A leased token counts from its draw, and not from the end of its life.
   'undated-draw': () => void Object.assign(slidingWindow, { postdates: false }),
   'outlives-window': () =>
-    override(WindowPlan, 'distribute', (distribute, v) => distribute({ ...v, resetMs: Number.POSITIVE_INFINITY })),
+    override(WindowPlan, 'distribute', (distribute, v) => distribute({ ...v, at: v.at - (v.at % 1000) })),
   'unmarked-grant': () =>
     override(Lease, 'accept', (accept, grant, ...times) => accept({ ...grant, degraded: false }, ...times)),
   'dropped-tokens': () =>

@@ -1,5 +1,10 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
+import { WindowPlan } from '../../core/leases/window-plan.js';
+import { applySteps } from '../../core/limits/apply-steps.js';
+import { compileLimit } from '../../core/limits/limit.js';
+import { BoundedTable } from '../../core/limits/memory-table/table.js';
+import { Renewal } from '../../proto/gen/weir/v1/limiter.js';
 import { embed } from '../../server/index.js';
 import { admitted } from '../rig/stage.js';
 
@@ -73,6 +78,49 @@ test.each([
   await weir.changeRules({ limits: { api: { limit: 60_000, per: '1m', ...change } } });
   await weir.advance('3s');
   expect(await remaining(weir)).toBe(60_000 - 100);
+});
+
+test("what the store says of a costly call corrects `remaining`, and the caller's own stock refuses nothing", async () => {
+  const weir = await manual({ limit: 30_000, per: '1m' });
+  await steady(weir, 100);
+  await weir.acquire('api', 'a', { cost: 20_000 });
+  expect((await weir.acquire('api', 'a')).remaining).toBe(9899);
+  expect((await weir.acquire('api', 'a', { cost: 9899 })).allowed).toBe(true);
+});
+
+test.each([
+  ['sliding-window', 60_000],
+  ['fixed-window', 58_770],
+])('a leased decision on a %s tells when its usage ends', async (algorithm, resetMs) => {
+  const weir = await manual({ limit: 60_000, per: '1m', algorithm });
+  await steady(weir, 123);
+  expect(Math.abs(weir.tryLocal('api', 'a').resetMs - resetMs)).toBeLessThanOrEqual(1);
+});
+
+test("a charge that is dated ahead does not move the key's clock when its rule changes", async () => {
+  const weir = await manual({ limit: 30_000, per: '1m' });
+  await weir.advance(58_500);
+  await steady(weir, 90);
+  await weir.acquire('api', 'a', { cost: 29_000 });
+  await weir.changeRules({ limits: { api: { limit: 30_000, per: '1m', algorithm: 'fixed-window' } } });
+  expect((await weir.acquire('api', 'a', { cost: 29_000 })).allowed).toBe(false);
+});
+
+test('an owner takes back the stock of a holder that stalled, but none from before a reset', () => {
+  const limit = compileLimit('api', { limit: 3e6, per: '1h' });
+  const refundAfter = (event) => {
+    const [plan, refunds] = [new WindowPlan(limit, 'a'), []];
+    plan.report('holder', 1, Renewal.fromPartial({ demand: 100 }), 5000);
+    const draw = plan.draw(5000);
+    plan.distribute(applySteps(new BoundedTable(10), [draw], 5000)[0]);
+    const { tokens, chargedAt } = plan.collect('holder', 5000);
+    event(plan);
+    plan.report('holder', 2, Renewal.fromPartial({ returnedLots: [{ tokens, chargedAt }] }), 9000);
+    plan.moveRefunds(refunds);
+    return refunds.map(({ cost }) => -cost / tokens);
+  };
+  expect(refundAfter((plan) => plan.expire(9000))).toEqual([1]);
+  expect(refundAfter((plan) => plan.reset())).toEqual([]);
 });
 
 test('a key stays leased through a change to a token bucket and back', async () => {

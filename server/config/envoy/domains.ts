@@ -108,7 +108,9 @@ export class Domains {
   private targetOf(name: string, spec: DescriptorSpec): Target | undefined {
     if (spec.limit === undefined) return undefined;
     if (spec.limit === 'unlimited') return { spec, limit: undefined, reported: undefined };
-    const rule = new Rule(name, { algorithm: 'fixed-window', ...spec.limit });
+    // Negative hits come off a sliding window's newest usage, where they would take the place of a lease's refund.
+    const mode = spec.limit.algorithm === 'sliding-window' ? { mode: 'exact' as const } : {};
+    const rule = new Rule(name, { algorithm: 'fixed-window', ...mode, ...spec.limit });
     this.rules.push(rule);
     const { limit, perMs } = rule.base;
     const unit = UNIT_BY_MS.get(perMs) ?? RateLimit_Unit.UNKNOWN;

@@ -125,11 +125,11 @@ if has_windows then -- lua/window.lua:20
   end -- lua/window.lua:55
 end -- lua/window.lua:56
 local place_found, time_found, count_found -- lua/window.lua:101
-local shadow, is_bucket, paces, postdate -- lua/step.lua:12
-local fits, wait, drawn = true, 0, 0 -- lua/step.lua:14
-local pending, passes = 0, true -- lua/step.lua:16
-local reply, place, reply_size = { 0, 0, 0 }, 0, 2 * step_count + 1 -- lua/step.lua:80
-reply[reply_size] = clock -- lua/step.lua:81
+local shadow, is_bucket, paces, postdate -- lua/step.lua:13
+local fits, wait, drawn = true, 0, 0 -- lua/step.lua:15
+local pending, passes = 0, true -- lua/step.lua:17
+local reply, place, reply_size = { 0, 0, 0 }, 0, 2 * step_count + 1 -- lua/step.lua:84
+reply[reply_size] = clock -- lua/step.lua:85
 local joined, next_use -- lua/shared.lua:9
 local current, opened_under = false, false -- lua/shared.lua:11
 local parked = {} -- lua/shared.lua:12
@@ -141,16 +141,16 @@ while position < #input do -- lua/batch.lua:10
   if limit ~= limits[limit_index] then -- lua/batch.lua:14
     limit = limits[limit_index] -- lua/batch.lua:15
     do -- lua/batch.lua:16
-wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5] -- lua/step.lua:19
-warm_up, paces, postdate = limit[6] > 0 and limit[6], limit[8] == 1, limit[10] -- lua/step.lua:20
-arithmetic, is_bucket = arithmetic_by_algorithm[wanted], bucket_by_algorithm[wanted] -- lua/step.lua:21
-do -- lua/step.lua:22
+wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5] -- lua/step.lua:20
+warm_up, paces, postdate = limit[6] > 0 and limit[6], limit[8] == 1, limit[10] -- lua/step.lua:21
+arithmetic, is_bucket = arithmetic_by_algorithm[wanted], bucket_by_algorithm[wanted] -- lua/step.lua:22
+do -- lua/step.lua:23
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):1
 time_to_free = bucket_time_to_free -- lua/bucket.lua:28
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):1
 slot_ms, aligned, time_to_free = limit[7] > 0 and limit[7], limit[9] == 1, window_time_to_free -- lua/window.lua:59
 end end -- scripts/lua/build.ts(dispatch):1
-end -- lua/step.lua:22
+end -- lua/step.lua:23
 end -- lua/batch.lua:16
   end -- lua/batch.lua:17
   if code < 8 then -- lua/batch.lua:18
@@ -176,29 +176,32 @@ within_burst = since < 0 -- lua/counter.lua:58
 if within_burst then since = -since end -- lua/counter.lua:59
 end -- lua/batch.lua:21
       do -- lua/batch.lua:22
-if algorithm ~= wanted then -- lua/step.lua:27
-    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then -- lua/step.lua:28
-      full_at, newest = 0, 0 -- lua/step.lua:29
-      do -- lua/step.lua:30
+now = clock -- lua/step.lua:28
+if at > clock then -- lua/step.lua:29
+    now = is_bucket and bucket_by_algorithm[algorithm] and at or math.max(clock, at - 1000) -- lua/step.lua:30
+    if is_bucket then at = now end -- lua/step.lua:31
+  end -- lua/step.lua:32
+if algorithm ~= wanted then -- lua/step.lua:33
+    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then -- lua/step.lua:34
+      full_at, newest = 0, 0 -- lua/step.lua:35
+      do -- lua/step.lua:36
 if size > 42 then -- lua/counter.lua:64
     bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
   end -- lua/counter.lua:66
-end -- lua/step.lua:30
-      do -- lua/step.lua:31
+end -- lua/step.lua:36
+      do -- lua/step.lua:37
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):2
 full_at = at -- lua/bucket.lua:10
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):2
 used = math.ceil(used) -- lua/window.lua:63
 newest = used -- lua/window.lua:64
 end end -- scripts/lua/build.ts(dispatch):2
-end -- lua/step.lua:31
-    end -- lua/step.lua:32
-    algorithm, expires = wanted, 0 -- lua/step.lua:33
-  end -- lua/step.lua:34
-now = at - postdate -- lua/step.lua:35
-if clock > now then now = clock end -- lua/step.lua:36
-local idle = now - at -- lua/step.lua:37
-do -- lua/step.lua:38
+end -- lua/step.lua:37
+    end -- lua/step.lua:38
+    algorithm, expires = wanted, 0 -- lua/step.lua:39
+  end -- lua/step.lua:40
+local idle = now - at -- lua/step.lua:41
+do -- lua/step.lua:42
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):3
 if within_burst and used > full and full > 0 then used = full end -- lua/bucket.lua:14
 local drained = (now - at) * rate -- lua/bucket.lua:15
@@ -226,48 +229,48 @@ while head < size do -- lua/window.lua:68
 end -- lua/window.lua:82
   end -- lua/window.lua:83
 end end -- scripts/lua/build.ts(dispatch):3
-end -- lua/step.lua:38
-if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:39
-capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:40
+end -- lua/step.lua:42
+if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:43
+capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:44
 end -- lua/batch.lua:22
       do -- lua/batch.lua:23
-local taken = used + pending -- lua/step.lua:58
-local excess = taken + cost - capacity -- lua/step.lua:59
-fits, wait = true, 0 -- lua/step.lua:60
-if operation >= 2 then -- lua/step.lua:61
-    local reserve = argument -- lua/step.lua:62
-    if operation == 2 then drawn = math.max(0, math.min(cost, math.floor(capacity - taken - reserve + 1e-9))) end -- lua/step.lua:63
-  elseif pending + cost > full or full == 0 then -- lua/step.lua:64
-    fits, wait = false, math.huge -- lua/step.lua:65
-  else -- lua/step.lua:66
-    fits = excess <= 1e-9 or used == 0 -- lua/step.lua:67
-    if fits and paces then -- lua/step.lua:68
-      local max_delay = argument -- lua/step.lua:69
-      wait = time_to_free(taken) -- lua/step.lua:70
-      fits = wait <= max_delay + 1e-3 -- lua/step.lua:71
-    end -- lua/step.lua:72
-    if not fits then do -- lua/step.lua:73
-local max_delay = argument -- lua/step.lua:44
-local queue = paces and (max_delay * rate) / per or math.huge -- lua/step.lua:45
-local early, middle = 0, 0 -- lua/step.lua:46
-repeat -- lua/step.lua:47
-    local later = now + middle -- lua/step.lua:48
-    local part = warm_up and (math.min(1, (1 + (2 * (later - since)) / warm_up) / 3)) or 1 -- lua/step.lua:49
-    local lacking = used + pending - math.min(full * part - cost, queue * part) -- lua/step.lua:50
-    local needed = lacking > 0 and time_to_free(math.min(lacking, used), later) or 0 -- lua/step.lua:51
-    if middle == 0 then wait = needed elseif needed <= middle then wait = middle else early = middle end -- lua/step.lua:52
-    middle = (early + wait) / 2 -- lua/step.lua:53
-  until capacity >= full or wait - early <= math.max(1, wait * 0.0078125) -- lua/step.lua:54
-end end -- lua/step.lua:73
-  end -- lua/step.lua:74
+local taken = used + pending -- lua/step.lua:62
+local excess = taken + cost - capacity -- lua/step.lua:63
+fits, wait = true, 0 -- lua/step.lua:64
+if operation >= 2 then -- lua/step.lua:65
+    local reserve = argument -- lua/step.lua:66
+    if operation == 2 then drawn = math.max(0, math.min(cost, math.floor(capacity - taken - reserve + 1e-9))) end -- lua/step.lua:67
+  elseif pending + cost > full or full == 0 then -- lua/step.lua:68
+    fits, wait = false, math.huge -- lua/step.lua:69
+  else -- lua/step.lua:70
+    fits = excess <= 1e-9 or used == 0 -- lua/step.lua:71
+    if fits and paces then -- lua/step.lua:72
+      local max_delay = argument -- lua/step.lua:73
+      wait = time_to_free(taken) -- lua/step.lua:74
+      fits = wait <= max_delay + 1e-3 -- lua/step.lua:75
+    end -- lua/step.lua:76
+    if not fits then do -- lua/step.lua:77
+local max_delay = argument -- lua/step.lua:48
+local queue = paces and (max_delay * rate) / per or math.huge -- lua/step.lua:49
+local early, middle = 0, 0 -- lua/step.lua:50
+repeat -- lua/step.lua:51
+    local later = now + middle -- lua/step.lua:52
+    local part = warm_up and (math.min(1, (1 + (2 * (later - since)) / warm_up) / 3)) or 1 -- lua/step.lua:53
+    local lacking = used + pending - math.min(full * part - cost, queue * part) -- lua/step.lua:54
+    local needed = lacking > 0 and time_to_free(math.min(lacking, used), later) or 0 -- lua/step.lua:55
+    if middle == 0 then wait = needed elseif needed <= middle then wait = middle else early = middle end -- lua/step.lua:56
+    middle = (early + wait) / 2 -- lua/step.lua:57
+  until capacity >= full or wait - early <= math.max(1, wait * 0.0078125) -- lua/step.lua:58
+end end -- lua/step.lua:77
+  end -- lua/step.lua:78
 end -- lua/batch.lua:23
       do -- lua/batch.lua:24
-amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:84
-if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:85
-if amount < 0 then -- lua/step.lua:86
-    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:87
-    if charged_at >= since then -- lua/step.lua:88
-      do -- lua/step.lua:89
+amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:88
+if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:89
+if amount < 0 then -- lua/step.lua:90
+    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:91
+    if charged_at >= since then -- lua/step.lua:92
+      do -- lua/step.lua:93
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
 if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:44
 if used == 0 then full_at = at end -- lua/bucket.lua:45
@@ -334,13 +337,13 @@ end end -- lua/window.lua:189
     end -- lua/window.lua:190
   end -- lua/window.lua:191
 end end -- scripts/lua/build.ts(dispatch):6
-end -- lua/step.lua:89
-    end -- lua/step.lua:90
-  elseif amount > 0 then -- lua/step.lua:91
-    local past, used_before = operation >= 4, used -- lua/step.lua:92
-    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:93
-    if past or charged_at < at then -- lua/step.lua:94
-      do -- lua/step.lua:95
+end -- lua/step.lua:93
+    end -- lua/step.lua:94
+  elseif amount > 0 then -- lua/step.lua:95
+    local past, used_before = operation >= 4, used -- lua/step.lua:96
+    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:97
+    if past or charged_at < at then -- lua/step.lua:98
+      do -- lua/step.lua:99
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
 local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
 if left > 0 and used < full then -- lua/bucket.lua:37
@@ -404,9 +407,9 @@ end -- lua/window.lua:149
     end -- lua/window.lua:153
   end -- lua/window.lua:154
 end end -- scripts/lua/build.ts(dispatch):5
-end -- lua/step.lua:95
-    else -- lua/step.lua:96
-      do -- lua/step.lua:97
+end -- lua/step.lua:99
+    else -- lua/step.lua:100
+      do -- lua/step.lua:101
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
 used = used + amount -- lua/bucket.lua:32
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
@@ -421,31 +424,31 @@ if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms 
   end -- lua/window.lua:95
 at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
 end end -- scripts/lua/build.ts(dispatch):4
-end -- lua/step.lua:97
-    end -- lua/step.lua:98
-    if past and used > used_before then -- lua/step.lua:99
-      since = math.min(since, now - argument) -- lua/step.lua:100
-      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:101
+end -- lua/step.lua:101
     end -- lua/step.lua:102
-  end -- lua/step.lua:103
-local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:104
-if amount ~= 0 then -- lua/step.lua:105
-    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:106
-    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:107
-  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:108
-    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:111
-    if now + reset > stored_expiry * 1000 then -- lua/step.lua:112
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:113
-    end -- lua/step.lua:114
-  end -- lua/step.lua:115
-place = place + 2 -- lua/step.lua:116
-reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:117
-reply[place] = reset -- lua/step.lua:118
-if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:119
-    reply_size = reply_size + 3 -- lua/step.lua:120
-    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:121
-    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:122
-  end -- lua/step.lua:123
+    if past and used > used_before then -- lua/step.lua:103
+      since = math.min(since, now - argument) -- lua/step.lua:104
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:105
+    end -- lua/step.lua:106
+  end -- lua/step.lua:107
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:108
+if amount ~= 0 then -- lua/step.lua:109
+    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:110
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:111
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:112
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:115
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:116
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:117
+    end -- lua/step.lua:118
+  end -- lua/step.lua:119
+place = place + 2 -- lua/step.lua:120
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:121
+reply[place] = reset -- lua/step.lua:122
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:123
+    reply_size = reply_size + 3 -- lua/step.lua:124
+    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:125
+    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:126
+  end -- lua/step.lua:127
 end -- lua/batch.lua:24
       if keep_until then do -- lua/batch.lua:25
 local lasts = keep_until <= expires * 1000 -- lua/counter.lua:94
@@ -585,29 +588,32 @@ if within_burst then since = -since end -- lua/counter.lua:59
 end -- lua/shared.lua:44
     end -- lua/shared.lua:45
     do -- lua/shared.lua:46
-if algorithm ~= wanted then -- lua/step.lua:27
-    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then -- lua/step.lua:28
-      full_at, newest = 0, 0 -- lua/step.lua:29
-      do -- lua/step.lua:30
+now = clock -- lua/step.lua:28
+if at > clock then -- lua/step.lua:29
+    now = is_bucket and bucket_by_algorithm[algorithm] and at or math.max(clock, at - 1000) -- lua/step.lua:30
+    if is_bucket then at = now end -- lua/step.lua:31
+  end -- lua/step.lua:32
+if algorithm ~= wanted then -- lua/step.lua:33
+    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then -- lua/step.lua:34
+      full_at, newest = 0, 0 -- lua/step.lua:35
+      do -- lua/step.lua:36
 if size > 42 then -- lua/counter.lua:64
     bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
   end -- lua/counter.lua:66
-end -- lua/step.lua:30
-      do -- lua/step.lua:31
+end -- lua/step.lua:36
+      do -- lua/step.lua:37
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):2
 full_at = at -- lua/bucket.lua:10
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):2
 used = math.ceil(used) -- lua/window.lua:63
 newest = used -- lua/window.lua:64
 end end -- scripts/lua/build.ts(dispatch):2
-end -- lua/step.lua:31
-    end -- lua/step.lua:32
-    algorithm, expires = wanted, 0 -- lua/step.lua:33
-  end -- lua/step.lua:34
-now = at - postdate -- lua/step.lua:35
-if clock > now then now = clock end -- lua/step.lua:36
-local idle = now - at -- lua/step.lua:37
-do -- lua/step.lua:38
+end -- lua/step.lua:37
+    end -- lua/step.lua:38
+    algorithm, expires = wanted, 0 -- lua/step.lua:39
+  end -- lua/step.lua:40
+local idle = now - at -- lua/step.lua:41
+do -- lua/step.lua:42
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):3
 if within_burst and used > full and full > 0 then used = full end -- lua/bucket.lua:14
 local drained = (now - at) * rate -- lua/bucket.lua:15
@@ -635,43 +641,43 @@ while head < size do -- lua/window.lua:68
 end -- lua/window.lua:82
   end -- lua/window.lua:83
 end end -- scripts/lua/build.ts(dispatch):3
-end -- lua/step.lua:38
-if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:39
-capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:40
+end -- lua/step.lua:42
+if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:43
+capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:44
 end -- lua/shared.lua:46
     opened_under = limit -- lua/shared.lua:47
   end -- lua/shared.lua:48
 end -- lua/shared.lua:78
 do -- lua/shared.lua:79
-local taken = used + pending -- lua/step.lua:58
-local excess = taken + cost - capacity -- lua/step.lua:59
-fits, wait = true, 0 -- lua/step.lua:60
-if operation >= 2 then -- lua/step.lua:61
-    local reserve = argument -- lua/step.lua:62
-    if operation == 2 then drawn = math.max(0, math.min(cost, math.floor(capacity - taken - reserve + 1e-9))) end -- lua/step.lua:63
-  elseif pending + cost > full or full == 0 then -- lua/step.lua:64
-    fits, wait = false, math.huge -- lua/step.lua:65
-  else -- lua/step.lua:66
-    fits = excess <= 1e-9 or used == 0 -- lua/step.lua:67
-    if fits and paces then -- lua/step.lua:68
-      local max_delay = argument -- lua/step.lua:69
-      wait = time_to_free(taken) -- lua/step.lua:70
-      fits = wait <= max_delay + 1e-3 -- lua/step.lua:71
-    end -- lua/step.lua:72
-    if not fits then do -- lua/step.lua:73
-local max_delay = argument -- lua/step.lua:44
-local queue = paces and (max_delay * rate) / per or math.huge -- lua/step.lua:45
-local early, middle = 0, 0 -- lua/step.lua:46
-repeat -- lua/step.lua:47
-    local later = now + middle -- lua/step.lua:48
-    local part = warm_up and (math.min(1, (1 + (2 * (later - since)) / warm_up) / 3)) or 1 -- lua/step.lua:49
-    local lacking = used + pending - math.min(full * part - cost, queue * part) -- lua/step.lua:50
-    local needed = lacking > 0 and time_to_free(math.min(lacking, used), later) or 0 -- lua/step.lua:51
-    if middle == 0 then wait = needed elseif needed <= middle then wait = middle else early = middle end -- lua/step.lua:52
-    middle = (early + wait) / 2 -- lua/step.lua:53
-  until capacity >= full or wait - early <= math.max(1, wait * 0.0078125) -- lua/step.lua:54
-end end -- lua/step.lua:73
-  end -- lua/step.lua:74
+local taken = used + pending -- lua/step.lua:62
+local excess = taken + cost - capacity -- lua/step.lua:63
+fits, wait = true, 0 -- lua/step.lua:64
+if operation >= 2 then -- lua/step.lua:65
+    local reserve = argument -- lua/step.lua:66
+    if operation == 2 then drawn = math.max(0, math.min(cost, math.floor(capacity - taken - reserve + 1e-9))) end -- lua/step.lua:67
+  elseif pending + cost > full or full == 0 then -- lua/step.lua:68
+    fits, wait = false, math.huge -- lua/step.lua:69
+  else -- lua/step.lua:70
+    fits = excess <= 1e-9 or used == 0 -- lua/step.lua:71
+    if fits and paces then -- lua/step.lua:72
+      local max_delay = argument -- lua/step.lua:73
+      wait = time_to_free(taken) -- lua/step.lua:74
+      fits = wait <= max_delay + 1e-3 -- lua/step.lua:75
+    end -- lua/step.lua:76
+    if not fits then do -- lua/step.lua:77
+local max_delay = argument -- lua/step.lua:48
+local queue = paces and (max_delay * rate) / per or math.huge -- lua/step.lua:49
+local early, middle = 0, 0 -- lua/step.lua:50
+repeat -- lua/step.lua:51
+    local later = now + middle -- lua/step.lua:52
+    local part = warm_up and (math.min(1, (1 + (2 * (later - since)) / warm_up) / 3)) or 1 -- lua/step.lua:53
+    local lacking = used + pending - math.min(full * part - cost, queue * part) -- lua/step.lua:54
+    local needed = lacking > 0 and time_to_free(math.min(lacking, used), later) or 0 -- lua/step.lua:55
+    if middle == 0 then wait = needed elseif needed <= middle then wait = middle else early = middle end -- lua/step.lua:56
+    middle = (early + wait) / 2 -- lua/step.lua:57
+  until capacity >= full or wait - early <= math.max(1, wait * 0.0078125) -- lua/step.lua:58
+end end -- lua/step.lua:77
+  end -- lua/step.lua:78
 end -- lua/shared.lua:79
 if joined then -- lua/shared.lua:80
     do -- lua/shared.lua:81
@@ -684,12 +690,12 @@ end -- lua/shared.lua:81
     if held_count == 0 then -- lua/shared.lua:83
       do -- lua/shared.lua:84
 do -- lua/shared.lua:52
-amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:84
-if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:85
-if amount < 0 then -- lua/step.lua:86
-    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:87
-    if charged_at >= since then -- lua/step.lua:88
-      do -- lua/step.lua:89
+amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:88
+if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:89
+if amount < 0 then -- lua/step.lua:90
+    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:91
+    if charged_at >= since then -- lua/step.lua:92
+      do -- lua/step.lua:93
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
 if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:44
 if used == 0 then full_at = at end -- lua/bucket.lua:45
@@ -756,13 +762,13 @@ end end -- lua/window.lua:189
     end -- lua/window.lua:190
   end -- lua/window.lua:191
 end end -- scripts/lua/build.ts(dispatch):6
-end -- lua/step.lua:89
-    end -- lua/step.lua:90
-  elseif amount > 0 then -- lua/step.lua:91
-    local past, used_before = operation >= 4, used -- lua/step.lua:92
-    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:93
-    if past or charged_at < at then -- lua/step.lua:94
-      do -- lua/step.lua:95
+end -- lua/step.lua:93
+    end -- lua/step.lua:94
+  elseif amount > 0 then -- lua/step.lua:95
+    local past, used_before = operation >= 4, used -- lua/step.lua:96
+    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:97
+    if past or charged_at < at then -- lua/step.lua:98
+      do -- lua/step.lua:99
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
 local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
 if left > 0 and used < full then -- lua/bucket.lua:37
@@ -826,9 +832,9 @@ end -- lua/window.lua:149
     end -- lua/window.lua:153
   end -- lua/window.lua:154
 end end -- scripts/lua/build.ts(dispatch):5
-end -- lua/step.lua:95
-    else -- lua/step.lua:96
-      do -- lua/step.lua:97
+end -- lua/step.lua:99
+    else -- lua/step.lua:100
+      do -- lua/step.lua:101
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
 used = used + amount -- lua/bucket.lua:32
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
@@ -843,31 +849,31 @@ if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms 
   end -- lua/window.lua:95
 at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
 end end -- scripts/lua/build.ts(dispatch):4
-end -- lua/step.lua:97
-    end -- lua/step.lua:98
-    if past and used > used_before then -- lua/step.lua:99
-      since = math.min(since, now - argument) -- lua/step.lua:100
-      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:101
+end -- lua/step.lua:101
     end -- lua/step.lua:102
-  end -- lua/step.lua:103
-local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:104
-if amount ~= 0 then -- lua/step.lua:105
-    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:106
-    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:107
-  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:108
-    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:111
-    if now + reset > stored_expiry * 1000 then -- lua/step.lua:112
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:113
-    end -- lua/step.lua:114
-  end -- lua/step.lua:115
-place = place + 2 -- lua/step.lua:116
-reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:117
-reply[place] = reset -- lua/step.lua:118
-if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:119
-    reply_size = reply_size + 3 -- lua/step.lua:120
-    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:121
-    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:122
-  end -- lua/step.lua:123
+    if past and used > used_before then -- lua/step.lua:103
+      since = math.min(since, now - argument) -- lua/step.lua:104
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:105
+    end -- lua/step.lua:106
+  end -- lua/step.lua:107
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:108
+if amount ~= 0 then -- lua/step.lua:109
+    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:110
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:111
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:112
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:115
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:116
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:117
+    end -- lua/step.lua:118
+  end -- lua/step.lua:119
+place = place + 2 -- lua/step.lua:120
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:121
+reply[place] = reset -- lua/step.lua:122
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:123
+    reply_size = reply_size + 3 -- lua/step.lua:124
+    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:125
+    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:126
+  end -- lua/step.lua:127
 end -- lua/shared.lua:52
 pending = 0 -- lua/shared.lua:53
 if next_use == 0 then -- lua/shared.lua:54
@@ -921,16 +927,16 @@ end -- lua/shared.lua:86
 for i = 1, held_count do -- lua/shared.lua:68
     index, limit, operation, cost, argument, next_use, fits, wait, drawn = unpack(held[i]) -- lua/shared.lua:69
     do -- lua/shared.lua:70
-wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5] -- lua/step.lua:19
-warm_up, paces, postdate = limit[6] > 0 and limit[6], limit[8] == 1, limit[10] -- lua/step.lua:20
-arithmetic, is_bucket = arithmetic_by_algorithm[wanted], bucket_by_algorithm[wanted] -- lua/step.lua:21
-do -- lua/step.lua:22
+wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5] -- lua/step.lua:20
+warm_up, paces, postdate = limit[6] > 0 and limit[6], limit[8] == 1, limit[10] -- lua/step.lua:21
+arithmetic, is_bucket = arithmetic_by_algorithm[wanted], bucket_by_algorithm[wanted] -- lua/step.lua:22
+do -- lua/step.lua:23
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):1
 time_to_free = bucket_time_to_free -- lua/bucket.lua:28
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):1
 slot_ms, aligned, time_to_free = limit[7] > 0 and limit[7], limit[9] == 1, window_time_to_free -- lua/window.lua:59
 end end -- scripts/lua/build.ts(dispatch):1
-end -- lua/step.lua:22
+end -- lua/step.lua:23
 end -- lua/shared.lua:70
     do -- lua/shared.lua:71
 if index ~= current then -- lua/shared.lua:27
@@ -1029,29 +1035,32 @@ if within_burst then since = -since end -- lua/counter.lua:59
 end -- lua/shared.lua:44
     end -- lua/shared.lua:45
     do -- lua/shared.lua:46
-if algorithm ~= wanted then -- lua/step.lua:27
-    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then -- lua/step.lua:28
-      full_at, newest = 0, 0 -- lua/step.lua:29
-      do -- lua/step.lua:30
+now = clock -- lua/step.lua:28
+if at > clock then -- lua/step.lua:29
+    now = is_bucket and bucket_by_algorithm[algorithm] and at or math.max(clock, at - 1000) -- lua/step.lua:30
+    if is_bucket then at = now end -- lua/step.lua:31
+  end -- lua/step.lua:32
+if algorithm ~= wanted then -- lua/step.lua:33
+    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then -- lua/step.lua:34
+      full_at, newest = 0, 0 -- lua/step.lua:35
+      do -- lua/step.lua:36
 if size > 42 then -- lua/counter.lua:64
     bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
   end -- lua/counter.lua:66
-end -- lua/step.lua:30
-      do -- lua/step.lua:31
+end -- lua/step.lua:36
+      do -- lua/step.lua:37
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):2
 full_at = at -- lua/bucket.lua:10
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):2
 used = math.ceil(used) -- lua/window.lua:63
 newest = used -- lua/window.lua:64
 end end -- scripts/lua/build.ts(dispatch):2
-end -- lua/step.lua:31
-    end -- lua/step.lua:32
-    algorithm, expires = wanted, 0 -- lua/step.lua:33
-  end -- lua/step.lua:34
-now = at - postdate -- lua/step.lua:35
-if clock > now then now = clock end -- lua/step.lua:36
-local idle = now - at -- lua/step.lua:37
-do -- lua/step.lua:38
+end -- lua/step.lua:37
+    end -- lua/step.lua:38
+    algorithm, expires = wanted, 0 -- lua/step.lua:39
+  end -- lua/step.lua:40
+local idle = now - at -- lua/step.lua:41
+do -- lua/step.lua:42
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):3
 if within_burst and used > full and full > 0 then used = full end -- lua/bucket.lua:14
 local drained = (now - at) * rate -- lua/bucket.lua:15
@@ -1079,21 +1088,21 @@ while head < size do -- lua/window.lua:68
 end -- lua/window.lua:82
   end -- lua/window.lua:83
 end end -- scripts/lua/build.ts(dispatch):3
-end -- lua/step.lua:38
-if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:39
-capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:40
+end -- lua/step.lua:42
+if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:43
+capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:44
 end -- lua/shared.lua:46
     opened_under = limit -- lua/shared.lua:47
   end -- lua/shared.lua:48
 end -- lua/shared.lua:71
     do -- lua/shared.lua:72
 do -- lua/shared.lua:52
-amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:84
-if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:85
-if amount < 0 then -- lua/step.lua:86
-    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:87
-    if charged_at >= since then -- lua/step.lua:88
-      do -- lua/step.lua:89
+amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:88
+if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:89
+if amount < 0 then -- lua/step.lua:90
+    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:91
+    if charged_at >= since then -- lua/step.lua:92
+      do -- lua/step.lua:93
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
 if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:44
 if used == 0 then full_at = at end -- lua/bucket.lua:45
@@ -1160,13 +1169,13 @@ end end -- lua/window.lua:189
     end -- lua/window.lua:190
   end -- lua/window.lua:191
 end end -- scripts/lua/build.ts(dispatch):6
-end -- lua/step.lua:89
-    end -- lua/step.lua:90
-  elseif amount > 0 then -- lua/step.lua:91
-    local past, used_before = operation >= 4, used -- lua/step.lua:92
-    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:93
-    if past or charged_at < at then -- lua/step.lua:94
-      do -- lua/step.lua:95
+end -- lua/step.lua:93
+    end -- lua/step.lua:94
+  elseif amount > 0 then -- lua/step.lua:95
+    local past, used_before = operation >= 4, used -- lua/step.lua:96
+    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:97
+    if past or charged_at < at then -- lua/step.lua:98
+      do -- lua/step.lua:99
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
 local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
 if left > 0 and used < full then -- lua/bucket.lua:37
@@ -1230,9 +1239,9 @@ end -- lua/window.lua:149
     end -- lua/window.lua:153
   end -- lua/window.lua:154
 end end -- scripts/lua/build.ts(dispatch):5
-end -- lua/step.lua:95
-    else -- lua/step.lua:96
-      do -- lua/step.lua:97
+end -- lua/step.lua:99
+    else -- lua/step.lua:100
+      do -- lua/step.lua:101
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
 used = used + amount -- lua/bucket.lua:32
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
@@ -1247,31 +1256,31 @@ if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms 
   end -- lua/window.lua:95
 at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
 end end -- scripts/lua/build.ts(dispatch):4
-end -- lua/step.lua:97
-    end -- lua/step.lua:98
-    if past and used > used_before then -- lua/step.lua:99
-      since = math.min(since, now - argument) -- lua/step.lua:100
-      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:101
+end -- lua/step.lua:101
     end -- lua/step.lua:102
-  end -- lua/step.lua:103
-local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:104
-if amount ~= 0 then -- lua/step.lua:105
-    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:106
-    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:107
-  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:108
-    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:111
-    if now + reset > stored_expiry * 1000 then -- lua/step.lua:112
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:113
-    end -- lua/step.lua:114
-  end -- lua/step.lua:115
-place = place + 2 -- lua/step.lua:116
-reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:117
-reply[place] = reset -- lua/step.lua:118
-if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:119
-    reply_size = reply_size + 3 -- lua/step.lua:120
-    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:121
-    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:122
-  end -- lua/step.lua:123
+    if past and used > used_before then -- lua/step.lua:103
+      since = math.min(since, now - argument) -- lua/step.lua:104
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:105
+    end -- lua/step.lua:106
+  end -- lua/step.lua:107
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:108
+if amount ~= 0 then -- lua/step.lua:109
+    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:110
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:111
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:112
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:115
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:116
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:117
+    end -- lua/step.lua:118
+  end -- lua/step.lua:119
+place = place + 2 -- lua/step.lua:120
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:121
+reply[place] = reset -- lua/step.lua:122
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:123
+    reply_size = reply_size + 3 -- lua/step.lua:124
+    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:125
+    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:126
+  end -- lua/step.lua:127
 end -- lua/shared.lua:52
 pending = 0 -- lua/shared.lua:53
 if next_use == 0 then -- lua/shared.lua:54
