@@ -83,7 +83,7 @@ export class Leases {
   refill(lease: Lease): boolean {
     if (lease.slow) return false;
     if (this.renewing.has(lease)) return true;
-    if (this.closed || this.backlogged || !lease.miss()) return false;
+    if (this.closed || this.backlogged || !lease.miss(this.all.size > FEW_LEASES)) return false;
     this.hurry(lease);
     return true;
   }

@@ -19,8 +19,14 @@ const PACED_PART = 0.8;
 /** Below a quarter of the shortest round, so that an early renewal still belongs to its own round. */
 const EARLY_MS = 1.5;
 const CALM_EARLY_MS = CALM_ROUND_MS / 8;
-/** On a key far from its limit, sending this many calls to the store costs less than renewing early. */
+/** With many leases, on a key far from its limit, sending this many calls to the store costs less than renewing early. */
 const CALM_MISSES = 16;
+/**
+ * A caller that waits for each answer asks only as fast as it is served, so running dry says little of what it would
+ * take. Its demand then counts this many times over, but only up to a small part of the key's rate.
+ */
+const DRY_GROWTH = 8;
+const DRY_MOST = 1 / 16;
 /** After this many slow renewals in a row, calls that find no tokens go to the store. One may be a pause. */
 const SLOW_RENEWALS = 2;
 /** After this many, the lease is given up. */
@@ -86,7 +92,7 @@ export class Lease {
   /** If set, a call that finds no tokens here is refused. If not, it goes to the cluster. */
   limited = false;
   renewAt: number;
-  /** The last renewal brought tokens, so another is worth trying ahead of time. */
+  /** The last renewal brought tokens, or none were needed, so another is worth trying ahead of time. */
   private canRenewEarly = false;
   /** Calls that have found no tokens since the last grant. */
   private misses = 0;
@@ -192,8 +198,8 @@ export class Lease {
    * Counts a call that found no tokens here, and says whether to renew at once. Until the first grant the answer
    * is no: calls go on to the store, so that those of one turn stay in order.
    */
-  miss(): boolean {
-    return this.canRenewEarly && (!this.grant.calm || ++this.misses > CALM_MISSES);
+  miss(amongMany: boolean): boolean {
+    return this.canRenewEarly && (++this.misses > CALM_MISSES || !(this.grant.calm && amongMany));
   }
 
   /** Counts tokens that a call got from the store because the lease had none. */
@@ -294,7 +300,7 @@ export class Lease {
     this.judgeTrip(now - sentAt);
     this.limited = grant.limited && !this.slow;
     this.renewAt = now + grant.renewInMs;
-    this.canRenewEarly = grant.tokens > 0 && !grant.limited;
+    this.canRenewEarly = (grant.tokens > 0 || (grant.calm && this.held > 0)) && !grant.limited;
     this.misses = 0;
     this.pacedUntil = 0;
     // This owner does not know of the stock, and tells nothing of the key for its decisions to say.
@@ -318,6 +324,7 @@ export class Lease {
   fail(now: number): void {
     this.limited = false;
     this.canRenewEarly = false;
+    this.misses = 0;
     this.renewAt = now + this.round;
   }
 
@@ -333,6 +340,8 @@ export class Lease {
     const kept = Math.exp(-rounds);
     const rate = (Math.max(0, this.asked) * 1000) / (rounds * this.round);
     this.demand = this.demand * kept + rate * (1 - kept);
+    if (this.misses > 0)
+      this.demand = Math.max(this.demand, Math.min(DRY_GROWTH * this.demand, DRY_MOST * tokensIn(this.limit, 1000)));
     if (this.calls > 0) this.cost = Math.max(1, this.asked / this.calls);
     this.quietCalls += this.calls;
     this.asked = 0;
