@@ -49,25 +49,34 @@ interface Lot {
 
 /** A holder's local bucket for one key. Times are on the holder's monotonic clock. */
 export class Lease {
-  // Tokens are spent oldest first, so two running totals describe the stock.
-  private granted = 0;
-  private gone = 0;
-  private readonly lots: Lot[] = [];
-  private nextExpiry = Number.POSITIVE_INFINITY;
-  private lotGoneAt = 0;
-  /** Up to this position in the count of tokens granted, they may be from a node's memory. 0 if none are. */
-  private degradedUntil = 0;
-  /** When the last tokens from a node's memory had been spent, and those from the store began. */
-  private soundAt = 0;
-  private pacedUntil = 0;
-  private paceRate = 0;
+  // What each decision reads and writes.
   /** Tokens that may be spent before the clock is read again. */
   private covered = 0;
-
-  // Since the last renewal.
+  /** Tokens are spent oldest first, so two running totals describe the stock: those granted, and those spent or handed back. */
+  private granted = 0;
+  private gone = 0;
+  /** Since the last renewal. */
   private asked = 0;
   private calls = 0;
   private consumed = 0;
+  /** Up to this position in the count of tokens granted, they may be from a node's memory. 0 if none are. */
+  private degradedUntil = 0;
+  /** What the store last said is left there. */
+  private inStore = 0;
+  /** What a decision that this lease pays for says. */
+  resetMs = 0;
+  chargedAt = 0;
+
+  private readonly lots: Lot[] = [];
+  private nextExpiry = Number.POSITIVE_INFINITY;
+  /** When a lot last expired or was handed back. */
+  private lotEndedAt = 0;
+  /** When the last tokens from a node's memory had been spent, and those from the store began. */
+  private degradedEndedAt = 0;
+  private pacedUntil = 0;
+  private paceRate = 0;
+
+  // Since the last renewal.
   private returned = 0;
   private readonly returnedLots: ReturnedLot[] = [];
   private direct = 0;
@@ -81,14 +90,10 @@ export class Lease {
 
   /** It is on a window, whose tokens are each tied to the charge that they came from. */
   private readonly window: boolean;
-  /** What the store last said is left there, and when its usage ends. */
-  private inStore = 0;
+  /** When the key's usage ends, by the last grant. */
   private resetAt = 0;
   /** The last grant. */
   grant: Grant = DECLINED;
-  /** What a decision that this lease pays for says. */
-  resetMs = 0;
-  chargedAt = 0;
   /** If set, a call that finds no tokens here is refused. If not, it goes to the cluster. */
   limited = false;
   renewAt: number;
@@ -167,7 +172,7 @@ export class Lease {
     if (usable < cost || usable === 0 || (this.window && !this.turnToLotOf(cost))) return false;
     if (this.window) this.resetMs = Math.ceil(Math.max(0, Math.min(this.limit.perMs, this.resetAt - now)));
     this.retryAt = Number.POSITIVE_INFINITY;
-    if (this.degraded && this.gone >= this.degradedUntil) [this.degradedUntil, this.soundAt] = [0, now];
+    if (this.degraded && this.gone >= this.degradedUntil) [this.degradedUntil, this.degradedEndedAt] = [0, now];
     this.gone += cost;
     this.consumed += cost;
     return true;
@@ -219,9 +224,9 @@ export class Lease {
     if (this.window && !degraded && chargedAt !== this.nextLot?.chargedAt) return false;
     this.consumed -= cost;
     // Tokens from a node's memory must not come back among the store's.
-    if (degraded && (!this.degraded || takenAt < Math.max(this.lotGoneAt, this.soundAt))) return true;
+    if (degraded && (!this.degraded || takenAt < Math.max(this.lotEndedAt, this.degradedEndedAt))) return true;
     // If a lot has gone since, these tokens may be as old as it was.
-    if (this.window ? chargedAt === this.nextLot?.chargedAt : takenAt >= this.lotGoneAt) this.gone -= cost;
+    if (this.window ? chargedAt === this.nextLot?.chargedAt : takenAt >= this.lotEndedAt) this.gone -= cost;
     else if (!this.window) this.returned += cost;
     return true;
   }
@@ -248,7 +253,7 @@ export class Lease {
     this.limit = limit;
     this.round = roundMs(limit);
     this.handBack(this.held);
-    this.lotGoneAt = now;
+    this.lotEndedAt = now;
     this.limited = false;
     this.grant = DECLINED;
     this.renewAt = now;
@@ -353,7 +358,7 @@ export class Lease {
     while (this.lots.length > 0 && this.lots[0]!.expiresAt <= now) {
       this.handBack(this.lots[0]!.end - this.gone);
       this.lots.shift();
-      this.lotGoneAt = now;
+      this.lotEndedAt = now;
     }
     this.nextExpiry = this.lots[0]?.expiresAt ?? Number.POSITIVE_INFINITY;
   }
