@@ -18,7 +18,8 @@ const MIB = 2 ** 20;
 const MOST_BYTES = 400 * MIB;
 const PER_SECOND = 1_000_000;
 const FLOOD_RULES = {
-  limits: { flood: { limit: PER_SECOND, per: '1s', algorithm: 'sliding-window', onFailure: 'deny' } },
+  // Exact, or the SDK would lease the keys and the load would not reach the node.
+  limits: { flood: { limit: PER_SECOND, per: '1s', mode: 'exact', onFailure: 'deny' } },
 } as const;
 const ENVOY_CONFIG = `{ domain: flood, descriptors: [{ key: user, rate_limit: { unit: second, requests_per_unit: ${PER_SECOND} } }] }`;
 const WAYS: Record<callers.Way, string> = { sdk: 'the SDK', unary: 'unary gRPC', envoy: 'ShouldRateLimit' };
