@@ -27,7 +27,7 @@ end
 local function open()
   now = clock
   if at > clock then
-    now = is_bucket and bucket_by_algorithm[algorithm] and at or math.max(clock, at - LEASE_LIFETIME_MS)
+    if is_bucket and bucket_by_algorithm[algorithm] or at > clock + LEASE_LIFETIME_MS then now = at end
     if is_bucket then at = now end
   end
   if algorithm ~= wanted then

@@ -33,7 +33,8 @@ export function open(table: CounterTable, id: string, limit: Limit, clock: numbe
   const counter = table.get(id) ?? freshCounter(traits, clock);
   // A clock that steps back stands still for this key, so no interval refills twice. But a window's newest entry may
   // be ahead of the clock by right, if it is of leased tokens, and stays so through a change of rule.
-  const now = Math.max(clock, counter.algorithm.bucket && traits.bucket ? counter.at : counter.at - LEASE_LIFETIME_MS);
+  const postdated = !(counter.algorithm.bucket && traits.bucket) && counter.at <= clock + LEASE_LIFETIME_MS;
+  const now = postdated ? clock : Math.max(clock, counter.at);
   if (traits.bucket) counter.at = Math.min(counter.at, now);
   if (counter.algorithm.arithmetic !== arithmetic) {
     Object.assign(counter, { fullAt: 0, newest: 0, entries: undefined, head: 0 });
