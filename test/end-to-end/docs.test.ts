@@ -157,7 +157,9 @@ test('the README lists every page', () => {
 
 // The recipe runs apart from make, so that its ports can be swapped and no build rewrites dist/ under other tests.
 test('the node of make run admits five logins', async () => {
-  const recipe = execFileSync('make', ['--silent', '--dry-run', '--old-file=build', 'run'], { encoding: 'utf8' });
+  const recipe = execFileSync('make', ['--silent', '--no-print-directory', '--dry-run', '--old-file=build', 'run'], {
+    encoding: 'utf8',
+  });
   const reader = await Reader.open('', {});
   onTestFinished(() => reader.close());
   await reader.shell(`cd '${process.cwd()}'\n${recipe.replace('node dist/server/cli/main.js', 'weir')}`);

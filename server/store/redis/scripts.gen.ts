@@ -178,7 +178,7 @@ end -- lua/batch.lua:21
       do -- lua/batch.lua:22
 now = clock -- lua/step.lua:28
 if at > clock then -- lua/step.lua:29
-    now = is_bucket and bucket_by_algorithm[algorithm] and at or math.max(clock, at - 1000) -- lua/step.lua:30
+    if is_bucket and bucket_by_algorithm[algorithm] or at > clock + 1000 then now = at end -- lua/step.lua:30
     if is_bucket then at = now end -- lua/step.lua:31
   end -- lua/step.lua:32
 if algorithm ~= wanted then -- lua/step.lua:33
@@ -590,7 +590,7 @@ end -- lua/shared.lua:44
     do -- lua/shared.lua:46
 now = clock -- lua/step.lua:28
 if at > clock then -- lua/step.lua:29
-    now = is_bucket and bucket_by_algorithm[algorithm] and at or math.max(clock, at - 1000) -- lua/step.lua:30
+    if is_bucket and bucket_by_algorithm[algorithm] or at > clock + 1000 then now = at end -- lua/step.lua:30
     if is_bucket then at = now end -- lua/step.lua:31
   end -- lua/step.lua:32
 if algorithm ~= wanted then -- lua/step.lua:33
@@ -1037,7 +1037,7 @@ end -- lua/shared.lua:44
     do -- lua/shared.lua:46
 now = clock -- lua/step.lua:28
 if at > clock then -- lua/step.lua:29
-    now = is_bucket and bucket_by_algorithm[algorithm] and at or math.max(clock, at - 1000) -- lua/step.lua:30
+    if is_bucket and bucket_by_algorithm[algorithm] or at > clock + 1000 then now = at end -- lua/step.lua:30
     if is_bucket then at = now end -- lua/step.lua:31
   end -- lua/step.lua:32
 if algorithm ~= wanted then -- lua/step.lua:33
