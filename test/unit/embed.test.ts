@@ -25,7 +25,8 @@ test('clients of one node share its limits, and two nodes share nothing', async 
 });
 
 test.each([1, 64, 500])('%i callers that await one call after another let the event loop turn', async (callers) => {
-  const weir = await embedded({ limits: { api: { limit: 1e9, per: '1m' } } });
+  // Exact, since a call that a lease pays for waits for nothing.
+  const weir = await embedded({ limits: { api: { limit: 1e9, per: '1m', mode: 'exact' } } });
   for (let turns = 0; turns < 3; turns++) {
     let turned = false;
     setImmediate(() => {

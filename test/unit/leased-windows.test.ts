@@ -47,7 +47,8 @@ test.each([
   ['a key that is asked at over half its rate', { limit: 9000, per: '1m' }],
 ])('%s is left to the store', async (_, rule) => {
   const weir = await manual(rule);
-  await steady(weir, 60);
+  // Until its demand is known, and any first tokens have expired.
+  await steady(weir, 150);
   expect(await steady(weir, 200)).toBe(0);
 });
 
