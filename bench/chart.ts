@@ -18,8 +18,8 @@ const values: object[] = table
 const y = { field: 'row', sort: null, title: null, axis: { labelLimit: 520, ticks: false, domain: false } };
 const x = {
   type: 'quantitative',
-  scale: { type: 'log', domain: [0.1, 100] },
-  axis: { values: [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100], labelExpr: 'datum.value + "×"' },
+  scale: { type: 'log', domain: [0.1, 500] },
+  axis: { values: [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500], labelExpr: 'datum.value + "×"' },
   title: 'Times better than the other side; a tick marks the target',
 };
 const color = { field: 'result', title: null, scale: { domain: ['met', 'missed'], range: ['#2f7fb8', '#d98a2b'] } };
