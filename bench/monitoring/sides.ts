@@ -20,8 +20,8 @@ const { timed } = Monitor.prototype;
 LocalRule.prototype.count = function (decision): void {
   if (on) count.call(this, decision);
 };
-LocalRule.prototype.countLeased = function (key, degraded): void {
-  if (on) countLeased.call(this, key, degraded);
+LocalRule.prototype.countLeased = function (key, calls, degraded): void {
+  if (on) countLeased.call(this, key, calls, degraded);
 };
 Monitor.prototype.timed = function (this: Monitor, kind, work) {
   return (on ? timed : UNOBSERVED.timed).call(this, kind, work);

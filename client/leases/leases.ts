@@ -1,23 +1,32 @@
 import { MAX_BATCH } from '../../core/input.js';
-import { Lease } from '../../core/leases/lease.js';
+import type { Lease } from '../../core/leases/lease.js';
 import { type Grant, MAX_LEASES, ROUND_MS, worthLeasing } from '../../core/leases/terms.js';
 import type { Limit } from '../../core/limits/limit.js';
+import { CHARGE, type Step } from '../../core/limits/step.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
 import { Outbox } from '../../runtime/outbox.js';
 import type { Upstream } from '../connection/upstream.js';
+import type { LeaseTable } from './lease-table.js';
+import { BUSY_CALLS, isSmallBucket, RecentCalls } from './recent-calls.js';
+import { LONG_WINDOW_MS, RoundTrips } from './round-trips.js';
 
 /** Past this many renewals under way, no lease is opened or renewed early. They would time out, and their grants be lost. */
 const MAX_RENEWING = 2 * MAX_BATCH;
 /** A message costs as much as a hundred renewals, so past this many leases, new ones wait to share the next one. */
 const FEW_LEASES = 64;
+/** In a larger batch, a check has too small a part of the message to count. */
+const SMALL_BATCH = 16;
+/** A key that is not busy gets a lease only if its limit has room for this many holders, so that its stock is not missed. */
+const ROOM_FOR_HOLDERS = 10;
+/** Past this many calls that wait for renewals, others go to the store, whose queue sheds a flood. */
+const MAX_WAITING = 8 * MAX_BATCH;
 /** How long a limit whose lease was too slow goes without new ones. */
 const SLOW_PAUSE_MS = 10_000;
 
-/** One rule's leases. */
-type ByKey = Map<string, Lease>;
-
 export interface LeaseHooks {
+  /** Undefined if the key no longer has this limit. */
+  tableOf(limit: Limit, key: string): LeaseTable | undefined;
   /** The counts to send along with renewals. */
   takeUsage(): Usage[];
   granted(rule: string, key: string, grant: Grant): void;
@@ -25,11 +34,14 @@ export interface LeaseHooks {
 
 /** Keeps this process's leases renewed. */
 export class Leases {
-  /** Each lease, with its rule's map, from which it must be removed when it ends. */
-  private readonly all = new Map<Lease, ByKey>();
+  private readonly recent: RecentCalls;
+  private readonly roundTrips: RoundTrips;
+  /** Each lease, with its rule's table, from which it must be removed when it ends. */
+  private readonly all = new Map<Lease, LeaseTable>();
   private readonly renewing = new Set<Lease>();
   /** The calls that wait for each lease's renewal. */
   private readonly waiting = new Map<Lease, (() => void)[]>();
+  private waitingCalls = 0;
   /** Leases to renew at the end of this turn. The set keeps one from being in the outbox twice. */
   private readonly outbox: Outbox<Lease>;
   private readonly urgent = new Set<Lease>();
@@ -46,6 +58,8 @@ export class Leases {
     private readonly clock: Clock,
     private readonly hooks: LeaseHooks,
   ) {
+    this.recent = new RecentCalls(clock);
+    this.roundTrips = new RoundTrips(clock);
     this.outbox = new Outbox(clock, (leases) => {
       this.urgent.clear();
       this.renew(
@@ -59,28 +73,37 @@ export class Leases {
     return this.all.size;
   }
 
-  /** Asks for a lease on a key that has had this many calls of late, if it would be worth its renewals. */
-  open(byKey: ByKey, limit: Limit, key: string, cost: number, calls: number): void {
-    if (this.closed || this.upstream.down || this.all.size >= MAX_LEASES || this.backlogged) return;
-    if (!worthLeasing(limit, 1, cost)) return;
-    const now = this.clock.now();
-    const pausedUntil = this.pausedUntil.get(limit) ?? Number.NEGATIVE_INFINITY;
-    if (now < pausedUntil) return;
-    const lease = new Lease(limit, key, now);
-    if (now < pausedUntil + SLOW_PAUSE_MS) lease.expectSlow();
-    lease.ask(cost * calls, calls);
-    byKey.set(key, lease);
-    this.all.set(lease, byKey);
-    if (this.all.size <= FEW_LEASES) {
-      this.hurry(lease);
-    } else {
-      this.opening++;
-      this.schedule(lease.renewAt + ROUND_MS);
+  /** Counts a call on a key that has no lease, and asks for one if it would be worth its renewals. */
+  countCall(table: LeaseTable, limit: Limit, key: string, cost: number): void {
+    const calls = this.recent.count(table.calls, limit, key);
+    if (calls >= BUSY_CALLS && worthLeasing(limit, 1, cost)) this.open(table, limit, key)?.ask(cost * calls, calls);
+  }
+
+  /** Counts a batch that goes to the store, and asks for leases on the keys that keep costing a round trip. */
+  countBatch(steps: readonly Step[]): void {
+    this.recent.countSent(steps.length);
+    if (steps.length > SMALL_BATCH) return;
+    for (const { limit, key, operation, cost } of steps) {
+      if (operation !== CHARGE || !worthLeasing(limit, ROOM_FOR_HOLDERS, cost) || isSmallBucket(limit)) continue;
+      const table = this.hooks.tableOf(limit, key);
+      if (table === undefined || table.get(key) || !this.roundTrips.count(table, key, 1 / steps.length)) continue;
+      const lease = this.open(table, limit, key);
+      lease?.ask(cost);
+      // The key becomes busy only once its caller's other keys are leased too.
+      lease?.keepUntil(this.clock.now() + LONG_WINDOW_MS);
     }
   }
 
-  /** For a lease that has run dry: renews it if that may help. True if a renewal is on its way. */
+  /** Ends the sampling windows that are over. */
+  age(now: number): void {
+    this.recent.age(now);
+    this.roundTrips.age(now);
+  }
+
+  /** For a lease that has run dry: renews it if that may help. True if the call is to wait for a renewal. */
   refill(lease: Lease): boolean {
+    if (this.waitingCalls >= MAX_WAITING) return false;
+    if (lease.ending) return true;
     if (lease.slow) return false;
     if (this.renewing.has(lease)) return true;
     if (this.closed || this.backlogged || !lease.miss(this.all.size > FEW_LEASES)) return false;
@@ -98,14 +121,15 @@ export class Leases {
 
   /** Calls `resume` when the renewal that `refill` promised has an outcome. */
   afterRenewal(lease: Lease, resume: () => void): void {
+    this.waitingCalls++;
     const waiting = this.waiting.get(lease);
     if (waiting) waiting.push(resume);
     else this.waiting.set(lease, [resume]);
   }
 
   /** Applies a changed rule, or with no limit for a key any more, ends its lease. */
-  change(byKey: ByKey, limitFor: (key: string) => Limit | undefined): void {
-    for (const lease of byKey.values()) {
+  change(table: LeaseTable, limitFor: (key: string) => Limit | undefined): void {
+    for (const lease of table.values()) {
       const limit = limitFor(lease.key);
       if (JSON.stringify(limit) === JSON.stringify(lease.limit)) continue;
       lease.change(limit ?? { ...lease.limit, leased: false }, this.clock.now());
@@ -121,6 +145,23 @@ export class Leases {
     await Promise.all(this.messages);
     this.renew([...this.all.keys()], true);
     await Promise.all(this.messages);
+  }
+
+  private open(table: LeaseTable, limit: Limit, key: string): Lease | undefined {
+    if (this.closed || this.upstream.down || this.all.size >= MAX_LEASES || this.backlogged) return undefined;
+    const now = this.clock.now();
+    const pausedUntil = this.pausedUntil.get(limit) ?? Number.NEGATIVE_INFINITY;
+    if (now < pausedUntil) return undefined;
+    const lease = table.open(limit, key, now);
+    if (now < pausedUntil + SLOW_PAUSE_MS) lease.expectSlow();
+    this.all.set(lease, table);
+    if (this.all.size <= FEW_LEASES) {
+      this.hurry(lease);
+    } else {
+      this.opening++;
+      this.schedule(lease.renewAt + ROUND_MS);
+    }
+    return lease;
   }
 
   private get backlogged(): boolean {
@@ -183,6 +224,7 @@ export class Leases {
     leases.forEach((lease, i) => {
       const waiting = this.waiting.get(lease) ?? [];
       this.waiting.delete(lease);
+      this.waitingCalls -= waiting.length;
       this.renewing.delete(lease);
       const grant = response?.grants[i];
       if (grant) this.hooks.granted(lease.limit.rule, lease.key, grant);
@@ -198,9 +240,9 @@ export class Leases {
   }
 
   private drop(lease: Lease): void {
-    const byKey = this.all.get(lease);
-    if (byKey === undefined) return;
-    byKey.delete(lease.key);
+    const table = this.all.get(lease);
+    if (table === undefined) return;
+    table.delete(lease.key);
     this.all.delete(lease);
   }
 }

@@ -5,14 +5,19 @@ import type { Clock } from '../../runtime/clock.js';
 /** A key with this many calls in one sampling window is worth a lease. */
 export const BUSY_CALLS = 5;
 const LONGEST_WINDOW_MS = 500;
-const MANY_CALLS = 10_000;
+const MANY_CHECKS = 10_000;
 const MAX_KEYS = 50_000;
+
+/** The stocks of many light holders would empty it. */
+export function isSmallBucket(limit: Limit): boolean {
+  return limit.capacity < tokensIn(limit, 1000);
+}
 
 /** Counts the calls on keys that could be leased and are not. */
 export class RecentCalls {
   private readonly rules = new Set<Map<string, number>>();
   private keys = 0;
-  private calls = 0;
+  private sent = 0;
   /** The window ends at the next `age`, so only busier keys are leased. */
   private brief = false;
   private since: number;
@@ -29,11 +34,15 @@ export class RecentCalls {
       if (byKey.size === 0) this.rules.add(byKey);
       this.keys++;
     }
-    // A lease is worth less to a very busy client, whose calls share large batches. It is also harmful on a small
-    // bucket, which the stocks of many light holders would empty.
-    if (++this.calls >= MANY_CALLS || limit.capacity < tokensIn(limit, 1000)) this.brief = true;
+    if (isSmallBucket(limit)) this.brief = true;
     byKey.set(key, calls);
     return calls;
+  }
+
+  /** Counts checks that go to the store. A lease is worth less to a client that sends very many, in large batches. */
+  countSent(checks: number): void {
+    this.sent += checks;
+    if (this.sent >= MANY_CHECKS) this.brief = true;
   }
 
   /** Starts a new sampling window if this one is over. */
@@ -44,7 +53,7 @@ export class RecentCalls {
   private restart(now: number): void {
     for (const byKey of this.rules) byKey.clear();
     this.rules.clear();
-    this.keys = this.calls = 0;
+    this.keys = this.sent = 0;
     this.brief = false;
     this.since = now;
   }

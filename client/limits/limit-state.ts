@@ -6,7 +6,6 @@ import { Batcher } from '../../runtime/batcher.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
 import type { Upstream } from '../connection/upstream.js';
 import { Leases } from '../leases/leases.js';
-import { RecentCalls } from '../leases/recent-calls.js';
 import { LocalRules } from './local-rules.js';
 import { Outage } from './outage.js';
 import { Refusals } from './refusals.js';
@@ -17,7 +16,6 @@ import { WriteBacks } from './write-backs.js';
 export class LimitState {
   readonly rules: LocalRules;
   readonly leases: Leases;
-  readonly recent: RecentCalls;
   readonly refusals: Refusals;
   readonly outage: Outage;
   readonly writeBacks: WriteBacks;
@@ -33,10 +31,11 @@ export class LimitState {
   ) {
     this.rules = new LocalRules(beforeContact, clock);
     this.leases = new Leases(upstream, clock, {
+      tableOf: (limit, key) =>
+        this.limitFor(limit.rule, key) === limit ? this.rules.get(limit.rule)!.leases : undefined,
       takeUsage: () => this.rules.takeUsage(),
       granted: (rule, key, grant) => this.rememberGrant(rule, key, grant),
     });
-    this.recent = new RecentCalls(clock);
     this.refusals = new Refusals(clock);
     this.writeBacks = new WriteBacks(upstream, clock);
     this.outage = new Outage((s) => this.rules.get(s.limit.rule)?.leases.get(s.key), this.writeBacks.backlog, clock);
@@ -45,6 +44,7 @@ export class LimitState {
       // A check must not be refused for want of a permit that this process has just released.
       this.settling.flush();
       this.writeBacks.sendFor(steps);
+      this.leases.countBatch(steps);
       return upstream.apply(steps, startedAt);
     }, clock);
     this.ticker = clock.every(ROUND_MS, () => this.tick());
@@ -105,7 +105,7 @@ export class LimitState {
   private tick(): void {
     const now = this.clock.now();
     this.refusals.sweep(now);
-    this.recent.age(now);
+    this.leases.age(now);
     this.outage.sweep(now);
     this.writeBacks.sendAll();
     this.settling.sendHeld();

@@ -4,7 +4,6 @@ import { CHARGE, PEEK, refuses, step, type Verdict } from '../../core/limits/ste
 import type { Waiter } from '../../runtime/batcher.js';
 import type { Clock } from '../../runtime/clock.js';
 import { UNKNOWN_RULE } from '../../wire/columns.js';
-import { BUSY_CALLS } from '../leases/recent-calls.js';
 import { type AcquireMode, CHARGING, type Check } from './check.js';
 import type { LimitState } from './limit-state.js';
 import { leaseVerdict, openSteps, type PendingCheck, pendingChecks } from './pending-check.js';
@@ -79,12 +78,7 @@ export class Limiter {
    * nothing, nothing has been counted, and the caller goes on to `decide`.
    */
   fromLease(rule: string, key: string, cost: number): Decision | undefined {
-    const local = this.state.rules.get(rule);
-    const lease = local?.leases.get(key);
-    if (lease === undefined || !(Number.isInteger(cost) && cost > 0) || !lease.spend(cost, this.clock))
-      return undefined;
-    local!.countLeased(key, lease.degraded);
-    return this.decisions.leased(rule, key, cost, lease);
+    return this.state.rules.get(rule)?.leases.admit(rule, key, cost, this.decisions);
   }
 
   /** Whether waiting could ever help. Throws if the request is malformed. */
@@ -148,8 +142,7 @@ export class Limiter {
       else if (fresh && lease.standsInTheWay(cost, part.askedAt) && this.state.leases.end(lease)) return;
       else if (lease.limited) part.verdict = leaseVerdict(lease, false, lease.waitMs(cost, part.askedAt));
     } else if (leasable && fresh) {
-      const calls = this.state.recent.count(part.local.calls, limit, key);
-      if (calls >= BUSY_CALLS) this.state.leases.open(part.local.leases, limit, key, cost, calls);
+      this.state.leases.countCall(part.local.leases, limit, key, cost);
     }
     part.verdict ??= this.state.refusals.recall(part.local.refusals, part.step, false);
   }
@@ -165,7 +158,7 @@ export class Limiter {
       if (part.verdict === undefined) {
         open++;
         // A request waits for one renewal at most, or it could miss its deadline.
-        if (fresh && part.lease && (part.lease.ending || this.state.leases.refill(part.lease))) awaitingRenewal = part;
+        if (fresh && part.lease && this.state.leases.refill(part.lease)) awaitingRenewal = part;
       } else if (refuses(part.step, part.verdict)) {
         this.refuse(request, startedAt);
         return;

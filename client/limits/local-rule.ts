@@ -1,17 +1,15 @@
-import type { Lease } from '../../core/leases/lease.js';
 import type { Decision } from '../../core/limits/decision.js';
 import type { Rule } from '../../core/rules/rules.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { Clock } from '../../runtime/clock.js';
+import { LeaseTable } from '../leases/lease-table.js';
 import { KeySample } from './key-sample.js';
 import type { Refusal } from './refusals.js';
 
 /** What one process knows about a rule's keys. The maps are by key, so that a look-up builds no string. */
 export class LocalRule {
-  readonly leases = new Map<string, Lease>();
+  readonly leases: LeaseTable;
   readonly refusals = new Map<string, Refusal>();
-  /** Recent calls on keys that could be leased and are not. */
-  readonly calls = new Map<string, number>();
   /** Checks paid from a lease since the last report. */
   leased = 0;
   private readonly allowed: KeySample;
@@ -26,6 +24,7 @@ export class LocalRule {
     private readonly active: Set<LocalRule>,
     clock: Clock,
   ) {
+    this.leases = new LeaseTable(clock, this.countLeased.bind(this));
     this.allowed = new KeySample(clock);
     this.refused = new KeySample(clock);
   }
@@ -37,14 +36,6 @@ export class LocalRule {
     if (decision.degraded) this.degraded++;
   }
 
-  /** As `count`, for an admission from a lease. */
-  countLeased(key: string, degraded: boolean): void {
-    this.markActive();
-    this.allowed.add(key);
-    this.leased++;
-    if (degraded) this.degraded++;
-  }
-
   takeUsage(): Usage {
     const { shadowed, degraded, leased } = this;
     const [allowed, refused] = [this.allowed.calls, this.refused.calls];
@@ -53,6 +44,14 @@ export class LocalRule {
     this.reporting = false;
     this.active.delete(this);
     return { rule: this.rule.base.rule, allowed, refused, shadowed, degraded, leased, allowedKeys, refusedKeys };
+  }
+
+  /** As `count`, for admissions from a lease. */
+  countLeased(key: string, calls: number, degraded: boolean): void {
+    this.markActive();
+    this.allowed.add(key, calls);
+    this.leased += calls;
+    if (degraded) this.degraded += calls;
   }
 
   private markActive(): void {

@@ -110,8 +110,6 @@ export function decisionOf(s: Step, v: Verdict, charged: boolean, id: number = 0
   return decision;
 }
 
-type LeaseView = Pick<Decision, 'remaining' | 'resetMs' | 'chargedAt' | 'degraded'>;
-
 /** Keeps an id a small integer, which V8 stores without an allocation. */
 const ID_MASK = 2 ** 30 - 1;
 
@@ -132,9 +130,8 @@ export class Decisions {
    * As `of`, for a lone check that a lease has paid for. It gives the shape that `build` does, in little enough code
    * for V8 to inline it with the rest of the leased path.
    */
-  leased(rule: string, key: string, cost: number, lease: LeaseView): Decision {
-    const { remaining, resetMs, chargedAt, degraded } = lease;
-    const decision: Decision = {
+  leased(rule: string, key: string, cost: number, remaining: number, resetMs: number, chargedAt: number): Decision {
+    return {
       allowed: true,
       rule,
       key,
@@ -142,12 +139,16 @@ export class Decisions {
       remaining,
       retryAfterMs: 0,
       resetMs,
-      degraded,
+      degraded: false,
       cost,
-      chargedAt: degraded ? 0 : chargedAt,
+      chargedAt,
       id: this.nextId(),
     };
-    return degraded ? this.dated(decision) : decision;
+  }
+
+  /** For a decision of `leased` whose tokens came from a node's memory. */
+  degrade(decision: Decision): Decision {
+    return this.dated({ ...decision, degraded: true, chargedAt: 0 });
   }
 
   private nextId(): number {

@@ -2,12 +2,12 @@ import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import type { Report } from '../../client/connection/upstream.js';
 import type { Weir } from '../../client/index.js';
+import { LeaseTable } from '../../client/leases/lease-table.js';
 import { Leases } from '../../client/leases/leases.js';
 import { BUSY_CALLS, RecentCalls } from '../../client/leases/recent-calls.js';
 import { LOCAL_ONLY } from '../../client/limits/check.js';
 import { LimitState } from '../../client/limits/limit-state.js';
 import { Limiter } from '../../client/limits/limiter.js';
-import { Lease } from '../../core/leases/lease.js';
 import { DECLINED } from '../../core/leases/terms.js';
 import { Rule } from '../../core/rules/rules.js';
 import { systemClock } from '../../runtime/clock.js';
@@ -89,7 +89,7 @@ test('a lease whose renewals outlast the bucket is given up, though the key stay
 
 test('one slow renewal is taken for a pause, but after two a holder refuses nothing by itself', () => {
   const rule = new Rule('small', { limit: 500, per: '1s', burst: 25 });
-  const lease = new Lease(rule.limitFor('a'), 'a', 0);
+  const lease = new LeaseTable(systemClock, () => {}).open(rule.limitFor('a'), 'a', 0);
   const limitedAfter = (tripMs) => {
     lease.accept({ ...DECLINED, limited: true }, 0, tripMs);
     return lease.limited;
@@ -150,8 +150,8 @@ test('close hands back a grant that was still on its way', async () => {
     takeUsage: () => [],
     granted: () => {},
   });
-  const local = new Map();
-  leases.open(local, rule.base, 'k', 1, 5);
+  const table = new LeaseTable(systemClock, () => {});
+  for (let i = 0; i < BUSY_CALLS; i++) leases.countCall(table, rule.base, 'k', 1);
   await until('the renewal has left', () => sent.length > 0);
   const closed = leases.close();
   arrive();
@@ -235,7 +235,7 @@ test.each([
   let calls = 0;
   for (let ms = 0; ms < 500; ms += 100) {
     recent.age(start + ms);
-    for (let i = 0; i < otherCalls; i++) recent.count(local, rule.base, 'other');
+    recent.countSent(otherCalls);
     calls = recent.count(local, rule.base, 'k');
   }
   expect(calls >= BUSY_CALLS).toBe(earned);

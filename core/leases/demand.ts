@@ -1,0 +1,73 @@
+import type { Limit } from '../limits/limit.js';
+import { tokensIn } from './terms.js';
+
+/** A key with fewer calls than this in a second gives its lease up. */
+const QUIET_CALLS = 5;
+/**
+ * A caller that waits for each answer asks only as fast as it is served, so running dry says little of what it would
+ * take. Its demand then counts this many times over, but only up to a small part of the key's rate.
+ */
+const DRY_GROWTH = 8;
+const DRY_MOST = 1 / 16;
+/** Such a caller is slow on all its keys until the last has enough, so the others keep their stocks for this long. */
+const DRY_HOLD_MS = 1000;
+
+/** What a holder's callers ask of one key. */
+export class Demand {
+  /** In tokens a second. */
+  rate = 0;
+  /** Of a mean call. */
+  cost = 1;
+  // Since the last measurement.
+  private asked = 0;
+  private calls = 0;
+  private measuredAt: number;
+  private grownRate = 0;
+  private grownUntil = 0;
+  quietCheckAt: number;
+  private quietCalls = 0;
+
+  constructor(now: number) {
+    this.measuredAt = now;
+    this.quietCheckAt = now + 1000;
+  }
+
+  count(tokens: number, calls: number): void {
+    this.asked += tokens;
+    this.calls += calls;
+  }
+
+  /** An average that forgets within about a `round`, whether renewals are a round or a moment apart. */
+  measure(now: number, round: number): void {
+    const rounds = Math.max(1e-6, (now - this.measuredAt) / round);
+    const kept = Math.exp(-rounds);
+    const rate = (Math.max(0, this.asked) * 1000) / (rounds * round);
+    this.rate = this.rate * kept + rate * (1 - kept);
+    if (this.calls > 0) this.cost = Math.max(1, this.asked / this.calls);
+    this.quietCalls += this.calls;
+    this.asked = 0;
+    this.calls = 0;
+    this.measuredAt = now;
+  }
+
+  /** For a holder that has run dry. */
+  grow(limit: Limit, now: number): void {
+    this.grownRate = Math.min(DRY_GROWTH * this.rate, DRY_MOST * tokensIn(limit, 1000));
+    this.grownUntil = now + DRY_HOLD_MS;
+    this.holdGrowth(now);
+  }
+
+  /** Keeps the rate from falling soon after it has grown. */
+  holdGrowth(now: number): void {
+    if (now < this.grownUntil) this.rate = Math.max(this.rate, this.grownRate);
+  }
+
+  /** Once a second, tells whether the key has had too few calls to keep its lease. */
+  checkQuiet(now: number): boolean {
+    if (now < this.quietCheckAt) return false;
+    const quiet = this.quietCalls < QUIET_CALLS;
+    this.quietCalls = 0;
+    this.quietCheckAt = now + 1000;
+    return quiet;
+  }
+}
