@@ -69,7 +69,7 @@ demo: build
 
 # For some rows only: make bench ONLY="speed fleet"
 bench: build servers
-	@scripts/install-tools.sh h2load
+	@scripts/install-tools.sh wrk
 	node dist/bench/main.js $(ONLY)
 
 # Redraws the chart of docs/performance.md from its first table.
@@ -83,7 +83,7 @@ chaos: build servers
 # make simulate SEEDS=10000; to replay one: make simulate FROM=42 SEEDS=1; for leased windows, add WINDOWS=1
 simulate: build
 	node dist/test/simulation/main.js --from $(or $(FROM),1) --seeds $(or $(SEEDS),1000) $(if $(PLANT),--plant $(PLANT)) \
-	  $(if $(WINDOWS),--windows)
+	  $(if $(SCENARIO),--scenario $(SCENARIO))
 
 build: $(DEPS)
 	npm run --silent build

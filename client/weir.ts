@@ -127,7 +127,10 @@ export class Client implements Weir {
 
   /** Applies what a node pushes. All of the cluster's state reaches a client here. */
   follow({ fleet, rules, breakers = [], bans = [], complete = false, resetKey }: Partial<SyncResponse>): void {
-    if (fleet) this.limits.outage.fleet = fleet;
+    if (fleet) {
+      this.limits.outage.fleet = fleet;
+      this.limits.optimistic.processes = fleet.processes;
+    }
     if (rules && rules !== this.pushedRules) {
       this.pushedRules = rules;
       this.setRules(new Rules(readableRules(JSON.parse(rules), warnOfPolicy)));
@@ -152,7 +155,7 @@ export class Client implements Weir {
   acquire(rule: string, key: string = '', options?: AcquireOptions): Promise<Decision> {
     const cost = options?.cost ?? 1;
     if (options === undefined || isOnlyCost(options)) {
-      const leased = this.limiter.fromLease(rule, key, cost);
+      const leased = this.limiter.fromLease(rule, key, cost) ?? this.limiter.fromAllowance(rule, key, cost);
       // Reading a field shows V8 the decision's shape, so that the promise need not look for a `then` on it.
       if (leased?.allowed) return Promise.resolve(leased);
     }

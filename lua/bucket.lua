@@ -40,6 +40,11 @@ local function bucket_backdate()
   end
 end
 
+local function bucket_release()
+  used = math.max(0, used + amount)
+  if used == 0 then full_at = at end
+end
+
 local function bucket_refund()
   if charged_at >= full_at then used = math.max(0, used + amount) end
   if used == 0 then full_at = at end

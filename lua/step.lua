@@ -88,8 +88,10 @@ local function commit()
   amount = passes and fits and operation ~= PEEK and (operation == DRAW and drawn or cost) or 0
   if operation == RAISE and passes then amount = math.max(0, cost - used) end
   if amount < 0 then
-    charged_at = operation >= BACKDATE and math.huge or argument
-    if charged_at >= since then
+    charged_at = operation >= BACKDATE and now - argument or argument
+    if operation >= BACKDATE then
+      arithmetic_release()
+    elseif charged_at >= since then
       arithmetic_refund()
     end
   elseif amount > 0 then

@@ -154,9 +154,20 @@ local function window_backdate()
   end
 end
 
-local function refund_newest()
-  local left = -amount - math.min(-amount, newest)
-  newest = newest - (-amount - left)
+local function window_release()
+  local left = -amount
+  search()
+  while left > 0 and place_found < size do
+    time_found, count_found = read(ENTRY, place_found, ENTRY_SIZE)
+    local back = math.min(left, count_found)
+    if back > 0 then
+      count_found, used, left = count_found - back, used - back, left - back
+      replace_entry()
+    end
+    place_found = place_found + ENTRY_SIZE
+  end
+  local owed, back = left, math.min(left, newest)
+  newest, left = newest - back, left - back
   if left > 0 and head < size then
     -- Redis cannot shorten a value in place, so it is read whole and written again.
     local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1)
@@ -171,13 +182,12 @@ local function refund_newest()
     from, size, paged, expires = head, head + #bytes, false, 0
     if bytes == '' then drop_entries() end
   end
-  used = used - (-amount - left)
+  used = used - (owed - left)
+  pass_spent_entries()
 end
 
 local function window_refund()
-  if charged_at == math.huge then
-    refund_newest()
-  elseif newest > 0 and slot(charged_at) == slot(at) then
+  if newest > 0 and slot(charged_at) == slot(at) then
     local back = math.min(-amount, newest)
     newest, used = newest - back, used - back
   else

@@ -8,7 +8,6 @@ debian_package() {
   case $1 in
     etcd) echo etcd-server ;;
     go) echo golang-go ;;
-    h2load) echo nghttp2-client ;;
     *) echo "$1" ;;
   esac
 }
@@ -16,7 +15,6 @@ debian_package() {
 brew_package() {
   case $1 in
     redis-server) echo redis ;;
-    h2load) echo nghttp2 ;;
     *) echo "$1" ;;
   esac
 }

@@ -1,19 +1,18 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
+import type { RulesDocument } from '../../core/rules/rules.js';
+import { assetPath } from '../../server/support/assets.js';
 import { metric, startCluster } from '../../test/rig/servers.js';
-import { inTurns, median, percent, type Row, sum, withSpread } from '../rows.js';
+import { chosen, inTurns, median, percent, type Row, sum, withSpread } from '../rows.js';
 import { startWorker } from '../worker.js';
 import type * as apps from './apps.js';
+import { BY_ADDRESS, ONE_KEY } from './limits.js';
 
 const WARM_UP_MS = 3000;
 /** The machine's speed drifts by more than a limiter costs, so the apps take short turns. */
 const SLICES = 5;
 const SLICE_MS = 1000;
-/** For the connections to open, and a lease that went quiet to return. */
-const LEAD_MS = 300;
 const CONNECTIONS = 64;
-/** Never reached. */
-const LIMIT = 1_000_000;
 const LIMITERS: apps.Limiter[] = ['bare', 'headers', 'weir', 'peer', 'pipelined peer'];
 const PEERS: [apps.Framework, string][] = [
   ['Fastify', '@fastify/rate-limit'],
@@ -21,11 +20,12 @@ const PEERS: [apps.Framework, string][] = [
 ];
 
 /** Requests a second. Throws unless every answer was a success. */
-async function load(url: string, ms: number): Promise<number> {
-  const flags = ['--h1', `--clients=${CONNECTIONS}`, `--warm-up-time=${LEAD_MS}ms`, `--duration=${ms}ms`];
-  const { stdout } = await promisify(execFile)('h2load', [...flags, url]);
-  if (!/ 0 failed, 0 errored/.test(stdout) || !/ 0 4xx, 0 5xx/.test(stdout)) throw new Error(stdout);
-  return Number(/([\d.]+) req\/s/.exec(stdout)![1]);
+async function load(url: string, ms: number, byAddress: boolean): Promise<number> {
+  const script = byAddress ? ['--script', assetPath('bench/middleware/addresses.lua')] : [];
+  const flags = ['--threads=1', `--connections=${CONNECTIONS}`, `--duration=${ms / 1000}s`, ...script];
+  const { stdout } = await promisify(execFile)('wrk', [...flags, url]);
+  if (/Socket errors|Non-2xx/.test(stdout)) throw new Error(stdout);
+  return Number(/Requests\/sec: +([\d.]+)/.exec(stdout)![1]);
 }
 
 /** Requests a second behind each of the limiters, each in a new process. */
@@ -36,21 +36,28 @@ async function run(framework: apps.Framework, servers: apps.Servers): Promise<nu
     const url = await workers[i]!.run('serve', framework, limiter, servers);
     const limited = [...(await fetch(url)).headers.keys()].some((name) => name.includes('ratelimit'));
     if (limited !== (limiter !== 'bare')) throw new Error(`${framework}, ${limiter}: wrong headers`);
-    await load(url, WARM_UP_MS);
+    await load(url, WARM_UP_MS, servers.byAddress);
     urls.push(url);
   }
   const rates = urls.map(() => 0);
   for (let slice = 0; slice < SLICES; slice++) {
-    for (const [i, url] of urls.entries()) rates[i]! += (await load(url, SLICE_MS)) / SLICES;
+    for (const [i, url] of urls.entries()) rates[i]! += (await load(url, SLICE_MS, servers.byAddress)) / SLICES;
   }
   await Promise.all(workers.map((worker) => worker.stop()));
   return rates;
 }
 
 export async function* middleware(): AsyncIterable<Row> {
-  const cluster = await startCluster({ limits: { api: { limit: LIMIT, per: '1s', burst: LIMIT } } }, 3);
-  const servers = { addresses: cluster.addresses, redis: cluster.redis.url, limit: LIMIT };
-  for (const [framework, name] of PEERS) {
+  const policies: RulesDocument['policies'] = {
+    site: { trustedProxies: ['127.0.0.1'], limits: [{ rule: 'visits', by: ['ip'] }] },
+  };
+  const cluster = await startCluster({ limits: { api: ONE_KEY, visits: BY_ADDRESS }, policies }, 3);
+  for (const { framework, name, byAddress } of [true, false].flatMap((byAddress) =>
+    PEERS.map(([framework, name]) => ({ framework, name, byAddress })),
+  )) {
+    const title = `${framework}, ${byAddress ? 'optimistic by address' : 'one leased key'}`;
+    if (!chosen(title)) continue;
+    const servers = { addresses: cluster.addresses, redis: cluster.redis.url, byAddress };
     const [runs = []] = (await inTurns([framework], () => run(framework, servers))).values();
     const [bare = [], headers = [], ours = [], plain = [], pipelined = []] = LIMITERS.map((_, i) =>
       runs.map((rates) => rates[i]!),
@@ -61,20 +68,20 @@ export async function* middleware(): AsyncIterable<Row> {
     const peer = median(plain) > median(pipelined) ? plain : pipelined;
     const kept = keptBy(ours);
     yield {
-      what: `${framework}: requests a second kept under a leased limit with headers`,
+      what: `${title}: requests a second kept`,
       measured: `${percent(kept, 1)} (${withSpread(ours)} against ${withSpread(bare)})`,
-      target: '90%',
-      met: kept >= 0.9,
+      target: byAddress ? '' : '90%',
+      met: byAddress ? undefined : kept >= 0.9,
     };
     yield {
-      what: `${framework}: requests a second kept with the same headers and no limit`,
+      what: `${title}: requests a second kept with the same headers and no limit`,
       measured: `${percent(keptBy(headers), 1)} (${withSpread(headers)})`,
       target: '',
       met: undefined,
     };
     const share = (1 - kept) / (1 - keptBy(peer));
     yield {
-      what: `${framework}: requests a second lost, as a part of what ${name} loses on Redis`,
+      what: `${title}: requests a second lost, as a part of what ${name} loses on Redis`,
       measured: `${percent(share, 0)} (it serves ${withSpread(peer)})`,
       target: 'at most 50%',
       met: share <= 0.5,

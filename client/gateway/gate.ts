@@ -91,10 +91,13 @@ export class Gate {
   ): GateAnswer | Promise<GateAnswer> {
     if (checks.length === 0) return UNLIMITED;
     const only = checks.length === 1 ? checks[0] : undefined;
-    const decision =
-      (only && this.limiter.fromLease(only.rule, only.key, only.cost ?? 1)) ?? this.limiter.decide(checks, CHARGING);
+    const decision = (only && this.atOnce(only)) ?? this.limiter.decide(checks, CHARGING);
     if (decision instanceof Promise) return decision.then((made) => this.answer(request, made, checks, style));
     return this.answer(request, decision, checks, style);
+  }
+
+  private atOnce({ rule, key, cost = 1 }: Check): Decision | undefined {
+    return this.limiter.fromLease(rule, key, cost) ?? this.limiter.fromAllowance(rule, key, cost);
   }
 
   /** Policies that overlap can give more checks than the store takes at once. A refusal refunds the groups before it. */

@@ -6,6 +6,8 @@ import { Batcher } from '../../runtime/batcher.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
 import type { Upstream } from '../connection/upstream.js';
 import { Leases } from '../leases/leases.js';
+import { OptimisticKeys } from '../optimistic/keys.js';
+import { OptimisticSync, type SyncListener } from '../optimistic/sync.js';
 import { LocalRules } from './local-rules.js';
 import { Outage } from './outage.js';
 import { Refusals } from './refusals.js';
@@ -17,6 +19,8 @@ export class LimitState {
   readonly rules: LocalRules;
   readonly leases: Leases;
   readonly refusals: Refusals;
+  readonly optimistic: OptimisticKeys;
+  readonly optimisticSync: OptimisticSync;
   readonly outage: Outage;
   readonly writeBacks: WriteBacks;
   readonly settling: SettlementQueue;
@@ -47,6 +51,12 @@ export class LimitState {
       this.leases.countBatch(steps);
       return upstream.apply(steps, startedAt);
     }, clock);
+    this.optimistic = new OptimisticKeys(clock);
+    const listener: SyncListener = {
+      confirmed: (s, v, askedAt) => this.rememberLevel(s, v, askedAt),
+      unanswered: ({ limit, key, cost }, now) => this.writeBacks.backlog.add(limit, key, cost, now),
+    };
+    this.optimisticSync = new OptimisticSync(this.optimistic, this.batcher, listener, clock);
     this.ticker = clock.every(ROUND_MS, () => this.tick());
   }
 
@@ -83,6 +93,7 @@ export class LimitState {
 
   /** An operator has reset this key. */
   forgetUsage(rule: string, key: string): void {
+    this.optimistic.forget(rule, key);
     this.outage.forget(rule, key);
     this.writeBacks.forget(rule, key);
   }
@@ -92,7 +103,9 @@ export class LimitState {
     this.ticker.cancel();
     this.settling.flush();
     this.batcher.flush();
-    await Promise.all([this.leases.close(), this.reportUsage(), this.writeBacks.close(), this.settling.sendHeld()]);
+    // Counts that get no answer become write-backs.
+    const charging = this.optimisticSync.close().then(() => this.writeBacks.close());
+    await Promise.all([this.leases.close(), this.reportUsage(), charging, this.settling.sendHeld()]);
   }
 
   /** Grants are a leased key's only news of the store. */
@@ -106,6 +119,7 @@ export class LimitState {
     const now = this.clock.now();
     this.refusals.sweep(now);
     this.leases.age(now);
+    this.optimistic.sweep(now, this.down);
     this.outage.sweep(now);
     this.writeBacks.sendAll();
     this.settling.sendHeld();

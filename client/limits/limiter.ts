@@ -1,4 +1,5 @@
 import { unknownRule } from '../../core/error.js';
+import { MAX_KEY_LENGTH } from '../../core/input.js';
 import { combine, type Decision, Decisions } from '../../core/limits/decision.js';
 import { CHARGE, PEEK, refuses, step, type Verdict } from '../../core/limits/step.js';
 import type { Waiter } from '../../runtime/batcher.js';
@@ -81,6 +82,22 @@ export class Limiter {
     return this.state.rules.get(rule)?.leases.admit(rule, key, cost, this.decisions);
   }
 
+  /** As `fromLease`, for a charge that an optimistic key's allowance covers. */
+  fromAllowance(rule: string, key: string, cost: number): Decision | undefined {
+    const { rules, optimistic, optimisticSync, down } = this.state;
+    const local = rules.get(rule);
+    const limit = local?.rule.limitFor(key);
+    if (!limit?.optimistic || down || !(Number.isInteger(cost) && cost > 0)) return undefined;
+    if (typeof key !== 'string' || key.length > MAX_KEY_LENGTH) return undefined;
+    const now = this.clock.now();
+    const entry = optimistic.take(limit, key, cost, now);
+    if (entry === undefined) return undefined;
+    optimisticSync.add(entry, cost, now);
+    const decision = this.decisions.of(step(limit, key, CHARGE, cost), optimistic.verdictOf(entry, now), true);
+    local!.count(decision);
+    return decision;
+  }
+
   /** Whether waiting could ever help. Throws if the request is malformed. */
   canPass(checks: readonly Check[]): boolean {
     const parts = pendingChecks(this.state.rules, checks, CHARGING);
@@ -120,6 +137,7 @@ export class Limiter {
     const v = part.verdict!;
     this.state.rememberLevel(s, v, askedAt);
     part.lease?.hear(v.remaining);
+    if (s.limit.optimistic) this.state.optimistic.hear(s, v, askedAt, this.clock.now());
     if (passes && v.fits) {
       part.lease?.countDirect(s.cost);
       if (local.refusals.size > 0 && s.operation === CHARGE) local.refusals.delete(s.key);
@@ -168,10 +186,43 @@ export class Limiter {
       this.finish(request);
     } else if (this.state.down) {
       this.unanswered(request);
+    } else if (request.mode.operation === CHARGE && this.admitOptimistically(parts)) {
+      this.finish(request);
     } else if (request.mode.asksCluster) {
       if (awaitingRenewal) this.routeAfterRenewal(request, awaitingRenewal);
-      else this.state.batcher.add(openSteps(parts), request, startedAt);
+      else this.askStore(request, startedAt);
     }
+  }
+
+  /** Admits all of the open checks or none: a request that needs the store for one check takes the others along. */
+  private admitOptimistically(parts: readonly PendingCheck[]): boolean {
+    for (const part of parts) if (part.verdict === undefined && !part.step.limit.optimistic) return false;
+    const { optimistic, optimisticSync } = this.state;
+    const now = this.clock.now();
+    let fits = true;
+    for (const part of parts) {
+      if (part.verdict !== undefined) continue;
+      part.optimistic = optimistic.take(part.step.limit, part.step.key, part.step.cost, now);
+      fits &&= part.optimistic !== undefined;
+    }
+    for (const part of parts) {
+      const entry = part.optimistic;
+      if (entry === undefined) continue;
+      part.optimistic = undefined;
+      if (fits) {
+        part.verdict = optimistic.verdictOf(entry, now);
+        optimisticSync.add(entry, part.step.cost, now);
+      } else {
+        entry.unconfirmed -= part.step.cost;
+      }
+    }
+    return fits;
+  }
+
+  private askStore(request: Request, startedAt: number | undefined): void {
+    const steps = openSteps(request.parts);
+    for (const { limit, key } of steps) if (limit.optimistic) this.state.optimisticSync.sendFor(limit.rule, key);
+    this.state.batcher.add(steps, request, startedAt);
   }
 
   /** One check is known to refuse. Another may refuse for longer, so the retry time needs a verdict on each. */
@@ -189,7 +240,7 @@ export class Limiter {
     }
     if (open === 0) this.finish(request);
     else if (this.state.down) this.unanswered(request);
-    else if (request.mode.asksCluster) this.state.batcher.add(openSteps(request.parts), request, startedAt);
+    else if (request.mode.asksCluster) this.askStore(request, startedAt);
   }
 
   /** The store could refuse for want of the very tokens that are on their way here. */

@@ -3,6 +3,7 @@ import { checkCount, checkKey, checkLength, invalid, MAX_CHECKS, MAX_WAIT_MS } f
 import type { Lease } from '../../core/leases/lease.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { join, type Step, step, type Verdict, verdict } from '../../core/limits/step.js';
+import type { OptimisticKey } from '../optimistic/keys.js';
 import type { AcquireMode, Check } from './check.js';
 import type { LocalRule } from './local-rule.js';
 import type { LocalRules } from './local-rules.js';
@@ -16,6 +17,8 @@ export interface PendingCheck {
   lease: Lease | undefined;
   askedAt: number;
   leased: boolean;
+  /** Set while it holds part of an optimistic key's allowance. */
+  optimistic: OptimisticKey | undefined;
   /** Its verdict is the store's answer to this very request. */
   asked: boolean;
 }
@@ -43,6 +46,7 @@ function pendingCheck(rules: LocalRules, check: Check, { operation, maxDelayMs }
     lease: undefined,
     askedAt: 0,
     leased: false,
+    optimistic: undefined,
     asked: false,
   };
 }

@@ -50,7 +50,7 @@ export class Settlements {
   }
 
   private async correct(decision: Decision, cost: number, id: string): Promise<boolean> {
-    const { rule, key, cost: charged, chargedAt, degraded, decidedAt, reason } = decision;
+    const { rule, key, cost: charged, chargedAt, degraded, reason } = decision;
     // A shadow rule counts only what it would have admitted.
     if (reason === 'shadow' || (cost === charged && id === '')) return true;
     const { outage, settling, down } = this.limits;
@@ -62,8 +62,10 @@ export class Settlements {
     if (down && !limit.concurrent) {
       settled = this.settleAlone(limit, settlement, degraded);
     } else {
-      if (degraded) this.limits.writeBacks.sendFor([{ limit, key }]);
-      const ageMs = decidedAt === undefined ? undefined : Math.max(0, this.clock.wallNow() - decidedAt);
+      // The charge must reach the store before its correction does.
+      if (limit.optimistic) await this.limits.optimisticSync.confirm(rule, key);
+      if (degraded || limit.optimistic) this.limits.writeBacks.sendFor([{ limit, key }]);
+      const ageMs = this.ageOf(decision, limit);
       settled = (await settling.add({ ...settlement, ageMs })) !== undefined;
       const charge = verdict(true, decision.remaining, 0, decision.resetMs, chargedAt, degraded);
       if (settled && limit.understood)
@@ -71,6 +73,12 @@ export class Settlements {
     }
     this.refunded(rule, key);
     return settled;
+  }
+
+  /** Only for a decision that the store may not have made. */
+  private ageOf({ chargedAt, decidedAt }: Decision, limit: Limit): number | undefined {
+    if (decidedAt !== undefined) return Math.max(0, this.clock.wallNow() - decidedAt);
+    return limit.optimistic ? Math.max(0, this.limits.optimistic.storeTime(this.clock.now()) - chargedAt) : undefined;
   }
 
   /** With no node, a higher cost waits for one. A lower one can only come off an admission that is yet to be written back. */

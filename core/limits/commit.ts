@@ -16,9 +16,9 @@ export function commit(table: CounterTable, s: Step, draft: Draft, v: Verdict, p
   const amount = passes ? amountOf(s, v, counter) : 0;
   const usedBefore = counter.used;
   const past = s.operation >= BACKDATE;
-  const chargedAt = past ? Number.POSITIVE_INFINITY : s.chargedAt;
+  if (amount < 0 && past) arithmetic.release(counter, limit, now, -amount, now - ageMs);
   // A charge that is older than the counter, such as one from before a reset, cannot be refunded from it.
-  if (amount < 0 && chargedAt >= counter.since) arithmetic.refund(counter, limit, now, -amount, chargedAt);
+  else if (amount < 0 && s.chargedAt >= counter.since) arithmetic.refund(counter, limit, now, -amount, s.chargedAt);
   else if (amount > 0 && past) arithmetic.backdate(counter, limit, now, amount, now - ageMs);
   else if (amount > 0) {
     const time = s.operation === DRAW ? now + postdateMs(limit) : now;

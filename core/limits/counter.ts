@@ -45,8 +45,10 @@ export interface Arithmetic {
   charge(counter: Counter, limit: Rate, now: number, cost: number): void;
   /** Adds what is left now of a charge that was made at the earlier `time`. */
   backdate(counter: Counter, limit: Rate, now: number, tokens: number, time: number): void;
-  /** Gives back tokens, unless the charge made at `chargedAt` has already run out. Infinity means any charge. */
+  /** Gives back tokens, unless the charge made at `chargedAt` has already run out. */
   refund(counter: Counter, limit: Rate, now: number, tokens: number, chargedAt: number): void;
+  /** Gives back tokens of a charge that was made at `time` or later. */
+  release(counter: Counter, limit: Rate, now: number, tokens: number, time: number): void;
 }
 
 /** All that the rest of the code may ask of an algorithm. */

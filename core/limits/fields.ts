@@ -31,9 +31,10 @@ export const FIELDS = {
   algorithm: { kind: 'choice', of: ALGORITHMS, only: 'rate', description: 'By default sliding-window.' },
   mode: {
     kind: 'choice',
-    of: ['leased', 'exact'],
+    of: ['leased', 'exact', 'optimistic'],
     only: 'rate',
-    description: 'Whether busy keys may be leased to clients. `leased` with no algorithm makes a token bucket.',
+    description:
+      '`leased` lends tokens of busy keys to clients; with no algorithm it makes a token bucket. `exact` always asks the store. `optimistic` decides rare keys in the client too, and may admit 10% over the limit.',
   },
   onFailure: {
     kind: 'choice',

@@ -14,6 +14,8 @@ export interface Limit extends Rate, Settings {
   /** For people to read. Code asks `traits`. */
   readonly algorithm: Algorithm;
   readonly leased: boolean;
+  /** See optimistic.ts. */
+  readonly optimistic: boolean;
   /** Limits calls in flight. Each permit is a charge to a sliding log, known by its time, and expires after `perMs`. */
   readonly concurrent: boolean;
   /**
@@ -71,7 +73,8 @@ export function compileLimit(rule: string, written: LimitSpec): Limit {
     limit,
     perMs,
     capacity: traits.bucket && limit > 0 ? (spec.burst ?? limit) : limit,
-    leased: understood && leasable && spec.mode !== 'exact',
+    leased: understood && leasable && (spec.mode ?? 'leased') === 'leased',
+    optimistic: understood && spec.mode === 'optimistic' && !traits.paces,
     concurrent: written.concurrency !== undefined,
     understood,
     ...settingsOf(spec),

@@ -10,7 +10,7 @@ export const DRAW = 2;
 export const SETTLE = 3;
 /**
  * As SETTLE, for a charge that was made `ageMs` ago without the store. What has run out by now is left out.
- * A negative cost comes off the key's newest usage, whenever that was charged.
+ * A negative cost comes off the first usage since then, and what that lacks off the newest.
  */
 export const BACKDATE = 4;
 /** As BACKDATE, but it adds only what the key's usage lacks of `cost`. */

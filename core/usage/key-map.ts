@@ -5,7 +5,7 @@ const EVICTED_PART = 1 / 16;
 const SPENT_COST = 1 / 20;
 
 /** A long key counts as several. */
-const weightOf = (key: string): number => 1 + (key.length >> 6);
+export const weightOf = (key: string): number => 1 + (key.length >> 6);
 
 interface Section<V> {
   readonly values: Map<string, V>;

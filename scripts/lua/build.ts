@@ -5,7 +5,7 @@ import { inline, type LuaFile } from './inline.js';
 
 const OUTPUT = 'server/store/redis/scripts.gen.ts';
 /** The Lua of an arithmetic has a function for each of these, named as in `bucket_charge`. */
-const OPERATIONS = ['use', 'adopt', 'advance', 'charge', 'backdate', 'refund'];
+const OPERATIONS = ['use', 'adopt', 'advance', 'charge', 'backdate', 'refund', 'release'];
 
 const algorithms = Object.values(TRAITS);
 const arithmetics = [...new Set(algorithms.map(({ arithmetic }) => arithmetic.name))];

@@ -4,6 +4,7 @@ import { type BreakerRule, type BreakerSpec, DEFAULT_FAILURE_RATE } from '../../
 import { quote } from '../../core/error.js';
 import { LEASE_LIFETIME_MS, tokensIn, worthLeasing } from '../../core/leases/terms.js';
 import { type Limit, mostPerPeriod } from '../../core/limits/limit.js';
+import { mostOptimistic } from '../../core/limits/optimistic.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { counted } from './output.js';
 
@@ -46,12 +47,13 @@ function describeSystem({ cpu, loadAverage, eventLoopDelay, responseTime, inFlig
 function describeLimit(name: string, limit: Limit): string {
   if (limit.concurrent) return describeConcurrency(name, limit);
   const per = prettyMs(limit.perMs);
-  const most = mostPerPeriod(limit);
+  const most = limit.optimistic ? mostOptimistic(limit) : mostPerPeriod(limit);
   const traits = [
     `${limit.limit} per ${per}`,
     limit.algorithm,
     limit.traits.bucket && `burst ${limit.capacity}`,
     limit.warmUpMs > 0 && `warm-up ${prettyMs(limit.warmUpMs)}`,
+    limit.optimistic && 'optimistic',
     limit.shadow && 'shadow',
   ];
   const leased =
@@ -60,8 +62,9 @@ function describeLimit(name: string, limit: Limit): string {
       : '';
   const paced =
     limit.traits.paces && limit.warmUpMs === 0 && most > limit.limit ? ` (${limit.limit} if each call costs 1)` : '';
+  const crowd = limit.optimistic ? `, or ${mostPerPeriod(limit)} and one call a client if that is more` : '';
   const bound = limit.shadow ? `refuses nothing; would admit at most ${most}` : `admits at most ${most}`;
-  return `${name}: ${traits.filter(Boolean).join(', ')}; ${bound} in any ${per}${leased}${paced}`;
+  return `${name}: ${traits.filter(Boolean).join(', ')}; ${bound} in any ${per}${leased}${paced}${crowd}`;
 }
 
 /** What the rules do, in words, a line for each. */

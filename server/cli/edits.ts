@@ -32,7 +32,7 @@ const FIELDS = {
   per: '--per <duration>',
   burst: '--burst <tokens>',
   algorithm: '--algorithm <name>',
-  mode: '--mode <leased|exact>',
+  mode: '--mode <leased|exact|optimistic>',
   onFailure: '--on-failure <local|allow|deny>',
   warmUp: '--warm-up <duration>',
   shadow: '--shadow [yes]',

@@ -119,10 +119,15 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     return { size, index };
   }
 
-  /** Whether the fleet has this many clients, or lately had: those that move between nodes go uncounted a moment. */
+  /** Whether the fleet has this many clients, or lately had. */
   hadClients(least: number, withinMs: number): boolean {
+    return this.mostClients(withinMs) >= least;
+  }
+
+  /** The most that the fleet has lately had: clients that move between nodes go uncounted for a moment. */
+  mostClients(withinMs: number): number {
     const from = this.localClock.steadyNow() - withinMs;
-    return this.fleet().size >= least || this.earlierSizes.some(({ size, until }) => size >= least && until >= from);
+    return Math.max(this.fleet().size, this.earlierSizes.find(({ until }) => until >= from)?.size ?? 0);
   }
 
   /** Call before the fleet's size may change. */

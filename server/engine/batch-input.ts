@@ -1,11 +1,27 @@
 import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS } from '../../core/input.js';
 import type { Limit } from '../../core/limits/limit.js';
-import { BACKDATE, CHARGE, PEEK, SETTLE, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
+import {
+  BACKDATE,
+  CHARGE,
+  DRAW,
+  type Operation,
+  PEEK,
+  SETTLE,
+  type Step,
+  type Store,
+  step,
+  type Verdict,
+} from '../../core/limits/step.js';
 import type { Batch } from '../../proto/gen/weir/v1/limiter.js';
 import { UNKNOWN_RULE } from '../../wire/columns.js';
 
 export type Sender = 'client' | 'peer';
 export type LimitFinder = (rule: string) => { limitFor(key: string): Limit } | undefined;
+
+const OPEN_TO: Record<Sender, readonly number[]> = {
+  client: [CHARGE, PEEK, SETTLE],
+  peer: [CHARGE, PEEK, DRAW, SETTLE, BACKDATE],
+};
 
 function checkShape(batch: Batch, sender: Sender): void {
   const size = batch.keys.length;
@@ -35,14 +51,14 @@ export async function applyBatch(batch: Batch, sender: Sender, find: LimitFinder
     const bound = batch.bounds[i] ?? Number.POSITIVE_INFINITY;
     const joined = batch.joined[i] ?? false;
     if (index >= rules.length) throw invalid(`rule index ${index} is past the ${rules.length} rules of the batch`);
-    if (!(operation >= CHARGE && operation <= (sender === 'peer' ? BACKDATE : PEEK))) {
+    if (!OPEN_TO[sender].includes(operation)) {
       throw invalid(`operation ${operation} is not open to a ${sender}`);
     }
     if (sender === 'client') checkKey(key);
-    if (cost !== 1) checkCount(operation >= SETTLE ? Math.abs(cost) : cost, 'cost');
+    if (cost !== 1) checkCount(operation >= SETTLE && sender === 'peer' ? Math.abs(cost) : cost, 'cost');
     if (bound !== Number.POSITIVE_INFINITY) checkAmount(bound, 'bound');
     const rule = rules[index];
-    if (rule) steps.push(step(rule.limitFor(key), key, operation, cost, bound, joined));
+    if (rule) steps.push(step(rule.limitFor(key), key, operation as Operation, cost, bound, joined));
     else known = false;
     if (joined) continue;
     checkLength(i + 1 - start, 'checks', MAX_CHECKS);

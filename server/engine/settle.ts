@@ -1,9 +1,11 @@
 import { createHash } from 'node:crypto';
 import { tokensIn } from '../../core/leases/terms.js';
 import type { Limit } from '../../core/limits/limit.js';
+import { SYNC_MS } from '../../core/limits/optimistic.js';
 import { recharge } from '../../core/limits/recharge.js';
 import { BACKDATE, CHARGE, SETTLE, type Store, step } from '../../core/limits/step.js';
 import type { Settlement } from '../../proto/gen/weir/v1/limiter.js';
+import { pause } from '../../runtime/cancel.js';
 import type { ClusterView } from '../cluster/view.js';
 import { ONCE } from '../store/internal-rules.js';
 import { faultIn } from './report-input.js';
@@ -24,6 +26,21 @@ function stillCounts(limit: Limit, charged: number, ageMs: number, now: number):
   return ageMs < (limit.traits.aligned ? now % limit.perMs : limit.perMs);
 }
 
+/** An optimistic admission reaches the store some time after its `chargedAt`, so the refund cannot name its charge. */
+async function refundOptimistic(settlement: Settlement, limit: Limit, view: ClusterView, store: Store): Promise<void> {
+  const { key, charged, chargedAt, cost } = settlement;
+  const age = (): number => Math.max(0, view.clock.now() - chargedAt);
+  // An SDK gives the age, and has sent its count first. Any other caller's count may still be waiting in some node.
+  if (settlement.ageMs === undefined && age() < 2 * SYNC_MS)
+    await pause(2 * SYNC_MS - age(), undefined, view.localClock);
+  const ageMs = settlement.ageMs ?? age();
+  if (stillCounts(limit, charged, ageMs, view.clock.now())) {
+    await store.apply([step(limit, key, BACKDATE, cost - charged, ageMs)]);
+  } else if (limit.traits.bucket) {
+    await store.apply([step(limit, key, SETTLE, cost - charged, chargedAt)]);
+  }
+}
+
 /** Replaces what a check was charged with its true cost. */
 export async function settle(settlement: Settlement, view: ClusterView, store: Store): Promise<Settled> {
   const fault = faultIn(settlement, view.rules);
@@ -41,6 +58,10 @@ export async function settle(settlement: Settlement, view: ClusterView, store: S
     if (!first!.fits) return notMade('this id has been settled already');
   }
   if (renew) return { ...MADE, chargedAt: (await store.apply(recharge(limit, key, charged, chargedAt, cost)))[1]!.at };
+  if (limit.optimistic && !aged && cost < charged) {
+    await refundOptimistic(settlement, limit, view, store);
+    return MADE;
+  }
   if (cost === charged || (aged && cost < charged && !stillCounts(limit, charged, ageMs, view.clock.now())))
     return MADE;
   await store.apply([

@@ -17,6 +17,8 @@ import { type Fields, type Host, type NodeEnd, Session } from './session.js';
 const MAX_STREAMS = 10_000;
 export const MAX_STREAMS_A_CONNECTION = 1000;
 const FLEET_PUSH_MS = 250;
+/** Clients that have lost their node are counted again within this time. */
+const RECOUNT_MS = 5000;
 /** A node keeps this much more than its share of clients, so that they do not move for every newcomer. */
 const TOLERANCE = 1.1;
 
@@ -83,7 +85,11 @@ export class Streams implements Host {
       this.view.clients = this.size;
     };
     const { size, index } = this.view.fleet();
-    session.push({ ...this.state(), fleet: { size, index: index + this.size - 1 }, crowded });
+    session.push({
+      ...this.state(),
+      fleet: { size, index: index + this.size - 1, processes: this.processes },
+      crowded,
+    });
     return { message: (request) => void session.serve(request), finished: () => session.end(), closed: leave };
   }
 
@@ -129,6 +135,11 @@ export class Streams implements Host {
     for (const session of this.sessions) session.end();
   }
 
+  /** A node decides for its callers as a client does. */
+  private get processes(): number {
+    return this.view.mostClients(RECOUNT_MS) + Math.max(1, this.view.members.size);
+  }
+
   /** The clients that each node would have if they were spread evenly. */
   private get share(): number {
     return this.view.fleet().size / Math.max(1, this.view.members.size);
@@ -166,9 +177,11 @@ export class Streams implements Host {
 
   private pushFleet(): void {
     let { size, index } = this.view.fleet();
+    const { processes } = this;
+    this.engine.client.follow({ fleet: { size, index, processes } });
     for (const session of this.sessions) {
-      const fleet = { size, index: index++ };
-      const text = `${fleet.index}/${size}`;
+      const fleet = { size, index: index++, processes };
+      const text = `${fleet.index}/${size}/${processes}`;
       if (session.fleet !== text) session.push({ fleet });
       session.fleet = text;
     }

@@ -1,6 +1,7 @@
 import { parseArgs } from 'node:util';
+import { runOptimisticSeed } from './optimistic.js';
 import { plant } from './plants.js';
-import { runSeed } from './seed.js';
+import { type Result, runSeed } from './seed.js';
 import { measureFleet } from './sizing.js';
 import { runUsageSeed } from './usage/seed.js';
 import { runWindowSeed } from './windows.js';
@@ -10,13 +11,26 @@ import { world } from './world.js';
 process.removeAllListeners('warning');
 process.on('unhandledRejection', (error) => world.fail(`unhandled rejection: ${error}`));
 
+async function runStormSeed(seed: number): Promise<Result> {
+  const storm = await runSeed(seed);
+  if (storm.failure) return storm;
+  const usage = await runUsageSeed(seed);
+  return { ...usage, trace: `${storm.trace} ${usage.trace}` };
+}
+
+const SCENARIOS: Record<string, (seed: number) => Promise<Result>> = {
+  storm: runStormSeed,
+  windows: runWindowSeed,
+  optimistic: runOptimisticSeed,
+};
+
 const { values } = parseArgs({
   options: {
     from: { type: 'string', default: '1' },
     seeds: { type: 'string', default: '1000' },
     plant: { type: 'string' },
     trace: { type: 'boolean' },
-    windows: { type: 'boolean' },
+    scenario: { type: 'string', default: 'storm' },
     sizing: { type: 'boolean' },
   },
 });
@@ -24,18 +38,20 @@ const [from, seeds] = [Number(values.from), Number(values.seeds)];
 if (!Number.isInteger(from) || !Number.isInteger(seeds) || seeds < 1)
   throw new Error('--from and --seeds are whole numbers');
 
+const scenario = SCENARIOS[values.scenario];
+if (!scenario) throw new Error(`--scenario is one of ${Object.keys(SCENARIOS).join(', ')}`);
+
 if (values.sizing) {
   console.log('1,000 clients and 30 nodes, each second:', await measureFleet());
 } else {
   const checkUsed = values.plant === undefined ? undefined : plant(values.plant);
   let failed = 0;
   for (let seed = from; seed < from + seeds && !(values.plant && failed); seed++) {
-    const storm = await (values.windows ? runWindowSeed : runSeed)(seed);
-    const { failure, trace, story } = storm.failure || values.windows ? storm : await runUsageSeed(seed);
-    if (values.trace) console.log(`seed ${seed}: ${storm.trace} ${trace}`);
+    const { failure, trace, story } = await scenario(seed);
+    if (values.trace) console.log(`seed ${seed}: ${trace}`);
     if (failure === undefined) continue;
     failed++;
-    const replay = `replay: make simulate FROM=${seed} SEEDS=1${values.plant ? ` PLANT=${values.plant}` : ''}${values.windows ? ' WINDOWS=1' : ''}`;
+    const replay = `replay: make simulate FROM=${seed} SEEDS=1${values.plant ? ` PLANT=${values.plant}` : ''} SCENARIO=${values.scenario}`;
     console.log([`seed ${seed} failed: ${failure}`, ...story, replay].join('\n  '));
   }
   checkUsed?.();

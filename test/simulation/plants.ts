@@ -5,6 +5,7 @@ import { Link } from '../../client/connection/link.js';
 import { NodeClock } from '../../client/connection/node-clock.js';
 import { Stream } from '../../client/connection/stream.js';
 import { Outage } from '../../client/limits/outage.js';
+import { OptimisticKeys } from '../../client/optimistic/keys.js';
 import { OutcomeWindow } from '../../core/breakers/outcome-window.js';
 import { Lease } from '../../core/leases/lease.js';
 import { LeasePlan } from '../../core/leases/plan.js';
@@ -49,6 +50,9 @@ const PLANTS: Record<string, () => void> = {
   'undated-draw': () => void Object.assign(slidingWindow, { postdates: false }),
   'outlives-window': () =>
     override(WindowPlan, 'distribute', (distribute, v) => distribute({ ...v, at: v.at - (v.at % 1000) })),
+  // A confirmation renews the allowance, whatever it says of the key.
+  'deaf-optimist': () => override(OptimisticKeys, 'hear', () => {}),
+  'whole-allowance': () => override(OptimisticKeys, 'allowance', (_, limit) => limit.limit / 2),
   'unmarked-grant': () =>
     override(Lease, 'accept', (accept, grant, ...times) => accept({ ...grant, degraded: false }, ...times)),
   'dropped-tokens': () =>

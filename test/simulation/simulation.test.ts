@@ -48,10 +48,23 @@ test.concurrent.for([
 });
 
 test.concurrent('leased windows keep their bound, and deliver, for 40 seeds', { timeout: 300_000 }, async () => {
-  expect(await simulate('--windows', '--seeds', '40')).toEqual({ ok: true, output: '40 seeds, 0 failed\n' });
+  expect(await simulate('--scenario', 'windows', '--seeds', '40')).toEqual({
+    ok: true,
+    output: '40 seeds, 0 failed\n',
+  });
 });
 
 test.concurrent.for(['undated-draw', 'outlives-window'])('the planted fault %s breaks the bound', async (plant) => {
-  const { output } = await simulate('--windows', '--plant', plant, '--seeds', '40');
+  const { output } = await simulate('--scenario', 'windows', '--plant', plant, '--seeds', '40');
+  expect(output).toContain('failed: promise 1');
+});
+
+test.concurrent('optimistic keys keep their bound, for 16 seeds', { timeout: 300_000 }, async () => {
+  const result = await simulate('--scenario', 'optimistic', '--seeds', '16');
+  expect(result).toEqual({ ok: true, output: '16 seeds, 0 failed\n' });
+});
+
+test.concurrent.for(['deaf-optimist', 'whole-allowance'])('the planted fault %s breaks that bound', async (plant) => {
+  const { output } = await simulate('--scenario', 'optimistic', '--plant', plant, '--seeds', '16');
   expect(output).toContain('failed: promise 1');
 });

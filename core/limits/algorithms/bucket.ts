@@ -45,8 +45,12 @@ const bucket: Arithmetic = {
     counter.used = Math.min(limit.capacity, counter.used + left);
   },
 
-  refund(counter: Counter, _limit: Rate, _now: number, tokens: number, chargedAt: number): void {
-    if (chargedAt >= counter.fullAt) counter.used = Math.max(0, counter.used - tokens);
+  refund(counter: Counter, limit: Rate, now: number, tokens: number, chargedAt: number): void {
+    bucket.release(counter, limit, now, chargedAt >= counter.fullAt ? tokens : 0, chargedAt);
+  },
+
+  release(counter: Counter, _limit: Rate, _now: number, tokens: number): void {
+    counter.used = Math.max(0, counter.used - tokens);
     if (counter.used === 0) counter.fullAt = counter.at;
   },
 };

@@ -110,10 +110,6 @@ const window: Arithmetic = {
   },
 
   refund(counter: Counter, limit: Rate, now: number, tokens: number, chargedAt: number): void {
-    if (chargedAt === Number.POSITIVE_INFINITY) {
-      refundNewest(counter, tokens);
-      return;
-    }
     const wanted = slot(limit, chargedAt);
     if (counter.newest > 0 && wanted === slot(limit, counter.at)) {
       const back = Math.min(tokens, counter.newest);
@@ -129,6 +125,20 @@ const window: Arithmetic = {
       counter.used -= back;
       passSpentEntries(counter, limit, now);
     }
+  },
+
+  release(counter: Counter, limit: Rate, now: number, tokens: number, time: number): void {
+    const entries = counter.entries ?? [];
+    let left = tokens;
+    // The first, since tokens taken off a later charge would let a spent token come free early.
+    for (let place = search(counter, limit, time); place < entries.length && left > 0; place += 2) {
+      const back = Math.min(left, entries[place + 1]!);
+      entries[place + 1]! -= back;
+      counter.used -= back;
+      left -= back;
+    }
+    refundNewest(counter, left);
+    passSpentEntries(counter, limit, now);
   },
 };
 

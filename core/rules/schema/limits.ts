@@ -55,6 +55,9 @@ function rateFault(spec: LimitSpec): FieldFault | undefined {
   if (spec.burst !== undefined && !TRAITS[algorithm].bucket) {
     return ['burst', `applies to ${namesOf('bucket')}, not to ${algorithm}`];
   }
+  if (spec.mode === 'optimistic' && TRAITS[algorithm].paces) {
+    return ['mode', `optimistic does not apply to ${algorithm}, where the store gives each call its turn`];
+  }
   if (spec.mode === 'leased' && !TRAITS[algorithm].leasable) {
     return ['mode', `leased applies to ${namesOf('leasable')}, not to ${algorithm}`];
   }
@@ -84,8 +87,9 @@ export const ruleSchema: z.ZodType<RuleSpec> = fields({
       if (base.limit === undefined) report(['limit', `is missing; give a whole number from 0 to ${MAX_COUNT}`]);
       if (base.per === undefined) report(['per', 'is missing; give a duration with its unit, such as 30s, 5m or 1h']);
     }
+    const inherited = base.mode === 'optimistic' ? { mode: base.mode } : {};
     for (const [key, override] of Object.entries(overrides)) {
-      report(faultOf({ algorithm: base.algorithm, ...override }), 'overrides', key);
+      report(faultOf({ algorithm: base.algorithm, ...inherited, ...override }), 'overrides', key);
     }
   })
   .meta({ anyOf: [{ required: ['limit', 'per'] }, { required: ['concurrency'] }] });

@@ -268,41 +268,15 @@ end -- lua/batch.lua:23
 amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:88
 if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:89
 if amount < 0 then -- lua/step.lua:90
-    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:91
-    if charged_at >= since then -- lua/step.lua:92
+    charged_at = operation >= 4 and now - argument or argument -- lua/step.lua:91
+    if operation >= 4 then -- lua/step.lua:92
       do -- lua/step.lua:93
-if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
-if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:44
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):7
+used = math.max(0, used + amount) -- lua/bucket.lua:44
 if used == 0 then full_at = at end -- lua/bucket.lua:45
-end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):6
-if charged_at == math.huge then -- lua/window.lua:178
-    do -- lua/window.lua:179
-local left = -amount - math.min(-amount, newest) -- lua/window.lua:158
-newest = newest - (-amount - left) -- lua/window.lua:159
-if left > 0 and head < size then -- lua/window.lua:160
-    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1) -- lua/window.lua:162
-    local length, last = #live, '' -- lua/window.lua:163
-    while left > 0 and length > 0 do -- lua/window.lua:164
-      length = length - 16 -- lua/window.lua:165
-      local time, count = unpack_bytes('<dd', live, length + 1) -- lua/window.lua:166
-      if count > left then last = pack('<dd', time, count - left) end -- lua/window.lua:167
-      left = left - math.min(left, count) -- lua/window.lua:168
-    end -- lua/window.lua:169
-    bytes = live:sub(1, length) .. last -- lua/window.lua:170
-    from, size, paged, expires = head, head + #bytes, false, 0 -- lua/window.lua:171
-    if bytes == '' then do -- lua/window.lua:172
-if size > 42 then -- lua/counter.lua:64
-    bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
-  end -- lua/counter.lua:66
-end end -- lua/window.lua:172
-  end -- lua/window.lua:173
-used = used - (-amount - left) -- lua/window.lua:174
-end -- lua/window.lua:179
-  elseif newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:180
-    local back = math.min(-amount, newest) -- lua/window.lua:181
-    newest, used = newest - back, used - back -- lua/window.lua:182
-  else -- lua/window.lua:183
-    do -- lua/window.lua:184
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):7
+local left = -amount -- lua/window.lua:158
+do -- lua/window.lua:159
 if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
 local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
 while low < high do -- lua/window.lua:106
@@ -312,11 +286,13 @@ while low < high do -- lua/window.lua:106
   end -- lua/window.lua:110
 place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
 if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
-end -- lua/window.lua:184
-    if time_found then -- lua/window.lua:185
-      local back = math.min(-amount, count_found) -- lua/window.lua:186
-      count_found, used = count_found - back, used - back -- lua/window.lua:187
-      do -- lua/window.lua:188
+end -- lua/window.lua:159
+while left > 0 and place_found < size do -- lua/window.lua:160
+    time_found, count_found = read('<dd', place_found, 16) -- lua/window.lua:161
+    local back = math.min(left, count_found) -- lua/window.lua:162
+    if back > 0 then -- lua/window.lua:163
+      count_found, used, left = count_found - back, used - back, left - back -- lua/window.lua:164
+      do -- lua/window.lua:165
 local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
 if paged then -- lua/window.lua:118
     call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
@@ -324,8 +300,31 @@ if paged then -- lua/window.lua:118
   else -- lua/window.lua:121
     bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
   end -- lua/window.lua:123
-end -- lua/window.lua:188
-      if place_found == head then do -- lua/window.lua:189
+end -- lua/window.lua:165
+    end -- lua/window.lua:166
+    place_found = place_found + 16 -- lua/window.lua:167
+  end -- lua/window.lua:168
+local owed, back = left, math.min(left, newest) -- lua/window.lua:169
+newest, left = newest - back, left - back -- lua/window.lua:170
+if left > 0 and head < size then -- lua/window.lua:171
+    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1) -- lua/window.lua:173
+    local length, last = #live, '' -- lua/window.lua:174
+    while left > 0 and length > 0 do -- lua/window.lua:175
+      length = length - 16 -- lua/window.lua:176
+      local time, count = unpack_bytes('<dd', live, length + 1) -- lua/window.lua:177
+      if count > left then last = pack('<dd', time, count - left) end -- lua/window.lua:178
+      left = left - math.min(left, count) -- lua/window.lua:179
+    end -- lua/window.lua:180
+    bytes = live:sub(1, length) .. last -- lua/window.lua:181
+    from, size, paged, expires = head, head + #bytes, false, 0 -- lua/window.lua:182
+    if bytes == '' then do -- lua/window.lua:183
+if size > 42 then -- lua/counter.lua:64
+    bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
+  end -- lua/counter.lua:66
+end end -- lua/window.lua:183
+  end -- lua/window.lua:184
+used = used - (owed - left) -- lua/window.lua:185
+do -- lua/window.lua:186
 while head < size do -- lua/window.lua:68
     local time, count = read('<dd', head, 16) -- lua/window.lua:69
     if not time then break end -- lua/window.lua:70
@@ -333,17 +332,61 @@ while head < size do -- lua/window.lua:68
     if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
     used, head = used - count, head + 16 -- lua/window.lua:73
   end -- lua/window.lua:74
-end end -- lua/window.lua:189
-    end -- lua/window.lua:190
-  end -- lua/window.lua:191
-end end -- scripts/lua/build.ts(dispatch):6
+end -- lua/window.lua:186
+end end -- scripts/lua/build.ts(dispatch):7
 end -- lua/step.lua:93
-    end -- lua/step.lua:94
-  elseif amount > 0 then -- lua/step.lua:95
-    local past, used_before = operation >= 4, used -- lua/step.lua:96
-    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:97
-    if past or charged_at < at then -- lua/step.lua:98
-      do -- lua/step.lua:99
+    elseif charged_at >= since then -- lua/step.lua:94
+      do -- lua/step.lua:95
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
+if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:49
+if used == 0 then full_at = at end -- lua/bucket.lua:50
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):6
+if newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:190
+    local back = math.min(-amount, newest) -- lua/window.lua:191
+    newest, used = newest - back, used - back -- lua/window.lua:192
+  else -- lua/window.lua:193
+    do -- lua/window.lua:194
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
+while low < high do -- lua/window.lua:106
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
+    local time = read('<dd', middle, 16) -- lua/window.lua:108
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
+  end -- lua/window.lua:110
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
+end -- lua/window.lua:194
+    if time_found then -- lua/window.lua:195
+      local back = math.min(-amount, count_found) -- lua/window.lua:196
+      count_found, used = count_found - back, used - back -- lua/window.lua:197
+      do -- lua/window.lua:198
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
+if paged then -- lua/window.lua:118
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
+    bytes, from = entry, place_found -- lua/window.lua:120
+  else -- lua/window.lua:121
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
+  end -- lua/window.lua:123
+end -- lua/window.lua:198
+      if place_found == head then do -- lua/window.lua:199
+while head < size do -- lua/window.lua:68
+    local time, count = read('<dd', head, 16) -- lua/window.lua:69
+    if not time then break end -- lua/window.lua:70
+    oldest = time -- lua/window.lua:71
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
+    used, head = used - count, head + 16 -- lua/window.lua:73
+  end -- lua/window.lua:74
+end end -- lua/window.lua:199
+    end -- lua/window.lua:200
+  end -- lua/window.lua:201
+end end -- scripts/lua/build.ts(dispatch):6
+end -- lua/step.lua:95
+    end -- lua/step.lua:96
+  elseif amount > 0 then -- lua/step.lua:97
+    local past, used_before = operation >= 4, used -- lua/step.lua:98
+    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:99
+    if past or charged_at < at then -- lua/step.lua:100
+      do -- lua/step.lua:101
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
 local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
 if left > 0 and used < full then -- lua/bucket.lua:37
@@ -407,9 +450,9 @@ end -- lua/window.lua:149
     end -- lua/window.lua:153
   end -- lua/window.lua:154
 end end -- scripts/lua/build.ts(dispatch):5
-end -- lua/step.lua:99
-    else -- lua/step.lua:100
-      do -- lua/step.lua:101
+end -- lua/step.lua:101
+    else -- lua/step.lua:102
+      do -- lua/step.lua:103
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
 used = used + amount -- lua/bucket.lua:32
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
@@ -424,31 +467,31 @@ if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms 
   end -- lua/window.lua:95
 at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
 end end -- scripts/lua/build.ts(dispatch):4
-end -- lua/step.lua:101
-    end -- lua/step.lua:102
-    if past and used > used_before then -- lua/step.lua:103
-      since = math.min(since, now - argument) -- lua/step.lua:104
-      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:105
-    end -- lua/step.lua:106
-  end -- lua/step.lua:107
-local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:108
-if amount ~= 0 then -- lua/step.lua:109
-    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:110
-    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:111
-  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:112
-    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:115
-    if now + reset > stored_expiry * 1000 then -- lua/step.lua:116
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:117
-    end -- lua/step.lua:118
-  end -- lua/step.lua:119
-place = place + 2 -- lua/step.lua:120
-reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:121
-reply[place] = reset -- lua/step.lua:122
-if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:123
-    reply_size = reply_size + 3 -- lua/step.lua:124
-    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:125
-    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:126
-  end -- lua/step.lua:127
+end -- lua/step.lua:103
+    end -- lua/step.lua:104
+    if past and used > used_before then -- lua/step.lua:105
+      since = math.min(since, now - argument) -- lua/step.lua:106
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:107
+    end -- lua/step.lua:108
+  end -- lua/step.lua:109
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:110
+if amount ~= 0 then -- lua/step.lua:111
+    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:112
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:113
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:114
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:117
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:118
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:119
+    end -- lua/step.lua:120
+  end -- lua/step.lua:121
+place = place + 2 -- lua/step.lua:122
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:123
+reply[place] = reset -- lua/step.lua:124
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:125
+    reply_size = reply_size + 3 -- lua/step.lua:126
+    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:127
+    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:128
+  end -- lua/step.lua:129
 end -- lua/batch.lua:24
       if keep_until then do -- lua/batch.lua:25
 local lasts = keep_until <= expires * 1000 -- lua/counter.lua:94
@@ -693,41 +736,15 @@ do -- lua/shared.lua:52
 amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:88
 if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:89
 if amount < 0 then -- lua/step.lua:90
-    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:91
-    if charged_at >= since then -- lua/step.lua:92
+    charged_at = operation >= 4 and now - argument or argument -- lua/step.lua:91
+    if operation >= 4 then -- lua/step.lua:92
       do -- lua/step.lua:93
-if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
-if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:44
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):7
+used = math.max(0, used + amount) -- lua/bucket.lua:44
 if used == 0 then full_at = at end -- lua/bucket.lua:45
-end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):6
-if charged_at == math.huge then -- lua/window.lua:178
-    do -- lua/window.lua:179
-local left = -amount - math.min(-amount, newest) -- lua/window.lua:158
-newest = newest - (-amount - left) -- lua/window.lua:159
-if left > 0 and head < size then -- lua/window.lua:160
-    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1) -- lua/window.lua:162
-    local length, last = #live, '' -- lua/window.lua:163
-    while left > 0 and length > 0 do -- lua/window.lua:164
-      length = length - 16 -- lua/window.lua:165
-      local time, count = unpack_bytes('<dd', live, length + 1) -- lua/window.lua:166
-      if count > left then last = pack('<dd', time, count - left) end -- lua/window.lua:167
-      left = left - math.min(left, count) -- lua/window.lua:168
-    end -- lua/window.lua:169
-    bytes = live:sub(1, length) .. last -- lua/window.lua:170
-    from, size, paged, expires = head, head + #bytes, false, 0 -- lua/window.lua:171
-    if bytes == '' then do -- lua/window.lua:172
-if size > 42 then -- lua/counter.lua:64
-    bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
-  end -- lua/counter.lua:66
-end end -- lua/window.lua:172
-  end -- lua/window.lua:173
-used = used - (-amount - left) -- lua/window.lua:174
-end -- lua/window.lua:179
-  elseif newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:180
-    local back = math.min(-amount, newest) -- lua/window.lua:181
-    newest, used = newest - back, used - back -- lua/window.lua:182
-  else -- lua/window.lua:183
-    do -- lua/window.lua:184
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):7
+local left = -amount -- lua/window.lua:158
+do -- lua/window.lua:159
 if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
 local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
 while low < high do -- lua/window.lua:106
@@ -737,11 +754,13 @@ while low < high do -- lua/window.lua:106
   end -- lua/window.lua:110
 place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
 if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
-end -- lua/window.lua:184
-    if time_found then -- lua/window.lua:185
-      local back = math.min(-amount, count_found) -- lua/window.lua:186
-      count_found, used = count_found - back, used - back -- lua/window.lua:187
-      do -- lua/window.lua:188
+end -- lua/window.lua:159
+while left > 0 and place_found < size do -- lua/window.lua:160
+    time_found, count_found = read('<dd', place_found, 16) -- lua/window.lua:161
+    local back = math.min(left, count_found) -- lua/window.lua:162
+    if back > 0 then -- lua/window.lua:163
+      count_found, used, left = count_found - back, used - back, left - back -- lua/window.lua:164
+      do -- lua/window.lua:165
 local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
 if paged then -- lua/window.lua:118
     call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
@@ -749,8 +768,31 @@ if paged then -- lua/window.lua:118
   else -- lua/window.lua:121
     bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
   end -- lua/window.lua:123
-end -- lua/window.lua:188
-      if place_found == head then do -- lua/window.lua:189
+end -- lua/window.lua:165
+    end -- lua/window.lua:166
+    place_found = place_found + 16 -- lua/window.lua:167
+  end -- lua/window.lua:168
+local owed, back = left, math.min(left, newest) -- lua/window.lua:169
+newest, left = newest - back, left - back -- lua/window.lua:170
+if left > 0 and head < size then -- lua/window.lua:171
+    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1) -- lua/window.lua:173
+    local length, last = #live, '' -- lua/window.lua:174
+    while left > 0 and length > 0 do -- lua/window.lua:175
+      length = length - 16 -- lua/window.lua:176
+      local time, count = unpack_bytes('<dd', live, length + 1) -- lua/window.lua:177
+      if count > left then last = pack('<dd', time, count - left) end -- lua/window.lua:178
+      left = left - math.min(left, count) -- lua/window.lua:179
+    end -- lua/window.lua:180
+    bytes = live:sub(1, length) .. last -- lua/window.lua:181
+    from, size, paged, expires = head, head + #bytes, false, 0 -- lua/window.lua:182
+    if bytes == '' then do -- lua/window.lua:183
+if size > 42 then -- lua/counter.lua:64
+    bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
+  end -- lua/counter.lua:66
+end end -- lua/window.lua:183
+  end -- lua/window.lua:184
+used = used - (owed - left) -- lua/window.lua:185
+do -- lua/window.lua:186
 while head < size do -- lua/window.lua:68
     local time, count = read('<dd', head, 16) -- lua/window.lua:69
     if not time then break end -- lua/window.lua:70
@@ -758,17 +800,61 @@ while head < size do -- lua/window.lua:68
     if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
     used, head = used - count, head + 16 -- lua/window.lua:73
   end -- lua/window.lua:74
-end end -- lua/window.lua:189
-    end -- lua/window.lua:190
-  end -- lua/window.lua:191
-end end -- scripts/lua/build.ts(dispatch):6
+end -- lua/window.lua:186
+end end -- scripts/lua/build.ts(dispatch):7
 end -- lua/step.lua:93
-    end -- lua/step.lua:94
-  elseif amount > 0 then -- lua/step.lua:95
-    local past, used_before = operation >= 4, used -- lua/step.lua:96
-    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:97
-    if past or charged_at < at then -- lua/step.lua:98
-      do -- lua/step.lua:99
+    elseif charged_at >= since then -- lua/step.lua:94
+      do -- lua/step.lua:95
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
+if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:49
+if used == 0 then full_at = at end -- lua/bucket.lua:50
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):6
+if newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:190
+    local back = math.min(-amount, newest) -- lua/window.lua:191
+    newest, used = newest - back, used - back -- lua/window.lua:192
+  else -- lua/window.lua:193
+    do -- lua/window.lua:194
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
+while low < high do -- lua/window.lua:106
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
+    local time = read('<dd', middle, 16) -- lua/window.lua:108
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
+  end -- lua/window.lua:110
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
+end -- lua/window.lua:194
+    if time_found then -- lua/window.lua:195
+      local back = math.min(-amount, count_found) -- lua/window.lua:196
+      count_found, used = count_found - back, used - back -- lua/window.lua:197
+      do -- lua/window.lua:198
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
+if paged then -- lua/window.lua:118
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
+    bytes, from = entry, place_found -- lua/window.lua:120
+  else -- lua/window.lua:121
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
+  end -- lua/window.lua:123
+end -- lua/window.lua:198
+      if place_found == head then do -- lua/window.lua:199
+while head < size do -- lua/window.lua:68
+    local time, count = read('<dd', head, 16) -- lua/window.lua:69
+    if not time then break end -- lua/window.lua:70
+    oldest = time -- lua/window.lua:71
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
+    used, head = used - count, head + 16 -- lua/window.lua:73
+  end -- lua/window.lua:74
+end end -- lua/window.lua:199
+    end -- lua/window.lua:200
+  end -- lua/window.lua:201
+end end -- scripts/lua/build.ts(dispatch):6
+end -- lua/step.lua:95
+    end -- lua/step.lua:96
+  elseif amount > 0 then -- lua/step.lua:97
+    local past, used_before = operation >= 4, used -- lua/step.lua:98
+    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:99
+    if past or charged_at < at then -- lua/step.lua:100
+      do -- lua/step.lua:101
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
 local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
 if left > 0 and used < full then -- lua/bucket.lua:37
@@ -832,9 +918,9 @@ end -- lua/window.lua:149
     end -- lua/window.lua:153
   end -- lua/window.lua:154
 end end -- scripts/lua/build.ts(dispatch):5
-end -- lua/step.lua:99
-    else -- lua/step.lua:100
-      do -- lua/step.lua:101
+end -- lua/step.lua:101
+    else -- lua/step.lua:102
+      do -- lua/step.lua:103
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
 used = used + amount -- lua/bucket.lua:32
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
@@ -849,31 +935,31 @@ if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms 
   end -- lua/window.lua:95
 at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
 end end -- scripts/lua/build.ts(dispatch):4
-end -- lua/step.lua:101
-    end -- lua/step.lua:102
-    if past and used > used_before then -- lua/step.lua:103
-      since = math.min(since, now - argument) -- lua/step.lua:104
-      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:105
-    end -- lua/step.lua:106
-  end -- lua/step.lua:107
-local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:108
-if amount ~= 0 then -- lua/step.lua:109
-    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:110
-    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:111
-  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:112
-    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:115
-    if now + reset > stored_expiry * 1000 then -- lua/step.lua:116
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:117
-    end -- lua/step.lua:118
-  end -- lua/step.lua:119
-place = place + 2 -- lua/step.lua:120
-reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:121
-reply[place] = reset -- lua/step.lua:122
-if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:123
-    reply_size = reply_size + 3 -- lua/step.lua:124
-    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:125
-    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:126
-  end -- lua/step.lua:127
+end -- lua/step.lua:103
+    end -- lua/step.lua:104
+    if past and used > used_before then -- lua/step.lua:105
+      since = math.min(since, now - argument) -- lua/step.lua:106
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:107
+    end -- lua/step.lua:108
+  end -- lua/step.lua:109
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:110
+if amount ~= 0 then -- lua/step.lua:111
+    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:112
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:113
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:114
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:117
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:118
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:119
+    end -- lua/step.lua:120
+  end -- lua/step.lua:121
+place = place + 2 -- lua/step.lua:122
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:123
+reply[place] = reset -- lua/step.lua:124
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:125
+    reply_size = reply_size + 3 -- lua/step.lua:126
+    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:127
+    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:128
+  end -- lua/step.lua:129
 end -- lua/shared.lua:52
 pending = 0 -- lua/shared.lua:53
 if next_use == 0 then -- lua/shared.lua:54
@@ -1100,41 +1186,15 @@ do -- lua/shared.lua:52
 amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:88
 if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:89
 if amount < 0 then -- lua/step.lua:90
-    charged_at = operation >= 4 and math.huge or argument -- lua/step.lua:91
-    if charged_at >= since then -- lua/step.lua:92
+    charged_at = operation >= 4 and now - argument or argument -- lua/step.lua:91
+    if operation >= 4 then -- lua/step.lua:92
       do -- lua/step.lua:93
-if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
-if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:44
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):7
+used = math.max(0, used + amount) -- lua/bucket.lua:44
 if used == 0 then full_at = at end -- lua/bucket.lua:45
-end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):6
-if charged_at == math.huge then -- lua/window.lua:178
-    do -- lua/window.lua:179
-local left = -amount - math.min(-amount, newest) -- lua/window.lua:158
-newest = newest - (-amount - left) -- lua/window.lua:159
-if left > 0 and head < size then -- lua/window.lua:160
-    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1) -- lua/window.lua:162
-    local length, last = #live, '' -- lua/window.lua:163
-    while left > 0 and length > 0 do -- lua/window.lua:164
-      length = length - 16 -- lua/window.lua:165
-      local time, count = unpack_bytes('<dd', live, length + 1) -- lua/window.lua:166
-      if count > left then last = pack('<dd', time, count - left) end -- lua/window.lua:167
-      left = left - math.min(left, count) -- lua/window.lua:168
-    end -- lua/window.lua:169
-    bytes = live:sub(1, length) .. last -- lua/window.lua:170
-    from, size, paged, expires = head, head + #bytes, false, 0 -- lua/window.lua:171
-    if bytes == '' then do -- lua/window.lua:172
-if size > 42 then -- lua/counter.lua:64
-    bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
-  end -- lua/counter.lua:66
-end end -- lua/window.lua:172
-  end -- lua/window.lua:173
-used = used - (-amount - left) -- lua/window.lua:174
-end -- lua/window.lua:179
-  elseif newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:180
-    local back = math.min(-amount, newest) -- lua/window.lua:181
-    newest, used = newest - back, used - back -- lua/window.lua:182
-  else -- lua/window.lua:183
-    do -- lua/window.lua:184
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):7
+local left = -amount -- lua/window.lua:158
+do -- lua/window.lua:159
 if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
 local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
 while low < high do -- lua/window.lua:106
@@ -1144,11 +1204,13 @@ while low < high do -- lua/window.lua:106
   end -- lua/window.lua:110
 place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
 if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
-end -- lua/window.lua:184
-    if time_found then -- lua/window.lua:185
-      local back = math.min(-amount, count_found) -- lua/window.lua:186
-      count_found, used = count_found - back, used - back -- lua/window.lua:187
-      do -- lua/window.lua:188
+end -- lua/window.lua:159
+while left > 0 and place_found < size do -- lua/window.lua:160
+    time_found, count_found = read('<dd', place_found, 16) -- lua/window.lua:161
+    local back = math.min(left, count_found) -- lua/window.lua:162
+    if back > 0 then -- lua/window.lua:163
+      count_found, used, left = count_found - back, used - back, left - back -- lua/window.lua:164
+      do -- lua/window.lua:165
 local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
 if paged then -- lua/window.lua:118
     call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
@@ -1156,8 +1218,31 @@ if paged then -- lua/window.lua:118
   else -- lua/window.lua:121
     bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
   end -- lua/window.lua:123
-end -- lua/window.lua:188
-      if place_found == head then do -- lua/window.lua:189
+end -- lua/window.lua:165
+    end -- lua/window.lua:166
+    place_found = place_found + 16 -- lua/window.lua:167
+  end -- lua/window.lua:168
+local owed, back = left, math.min(left, newest) -- lua/window.lua:169
+newest, left = newest - back, left - back -- lua/window.lua:170
+if left > 0 and head < size then -- lua/window.lua:171
+    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1) -- lua/window.lua:173
+    local length, last = #live, '' -- lua/window.lua:174
+    while left > 0 and length > 0 do -- lua/window.lua:175
+      length = length - 16 -- lua/window.lua:176
+      local time, count = unpack_bytes('<dd', live, length + 1) -- lua/window.lua:177
+      if count > left then last = pack('<dd', time, count - left) end -- lua/window.lua:178
+      left = left - math.min(left, count) -- lua/window.lua:179
+    end -- lua/window.lua:180
+    bytes = live:sub(1, length) .. last -- lua/window.lua:181
+    from, size, paged, expires = head, head + #bytes, false, 0 -- lua/window.lua:182
+    if bytes == '' then do -- lua/window.lua:183
+if size > 42 then -- lua/counter.lua:64
+    bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
+  end -- lua/counter.lua:66
+end end -- lua/window.lua:183
+  end -- lua/window.lua:184
+used = used - (owed - left) -- lua/window.lua:185
+do -- lua/window.lua:186
 while head < size do -- lua/window.lua:68
     local time, count = read('<dd', head, 16) -- lua/window.lua:69
     if not time then break end -- lua/window.lua:70
@@ -1165,17 +1250,61 @@ while head < size do -- lua/window.lua:68
     if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
     used, head = used - count, head + 16 -- lua/window.lua:73
   end -- lua/window.lua:74
-end end -- lua/window.lua:189
-    end -- lua/window.lua:190
-  end -- lua/window.lua:191
-end end -- scripts/lua/build.ts(dispatch):6
+end -- lua/window.lua:186
+end end -- scripts/lua/build.ts(dispatch):7
 end -- lua/step.lua:93
-    end -- lua/step.lua:94
-  elseif amount > 0 then -- lua/step.lua:95
-    local past, used_before = operation >= 4, used -- lua/step.lua:96
-    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:97
-    if past or charged_at < at then -- lua/step.lua:98
-      do -- lua/step.lua:99
+    elseif charged_at >= since then -- lua/step.lua:94
+      do -- lua/step.lua:95
+if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
+if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:49
+if used == 0 then full_at = at end -- lua/bucket.lua:50
+end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):6
+if newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:190
+    local back = math.min(-amount, newest) -- lua/window.lua:191
+    newest, used = newest - back, used - back -- lua/window.lua:192
+  else -- lua/window.lua:193
+    do -- lua/window.lua:194
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
+while low < high do -- lua/window.lua:106
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
+    local time = read('<dd', middle, 16) -- lua/window.lua:108
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
+  end -- lua/window.lua:110
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
+end -- lua/window.lua:194
+    if time_found then -- lua/window.lua:195
+      local back = math.min(-amount, count_found) -- lua/window.lua:196
+      count_found, used = count_found - back, used - back -- lua/window.lua:197
+      do -- lua/window.lua:198
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
+if paged then -- lua/window.lua:118
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
+    bytes, from = entry, place_found -- lua/window.lua:120
+  else -- lua/window.lua:121
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
+  end -- lua/window.lua:123
+end -- lua/window.lua:198
+      if place_found == head then do -- lua/window.lua:199
+while head < size do -- lua/window.lua:68
+    local time, count = read('<dd', head, 16) -- lua/window.lua:69
+    if not time then break end -- lua/window.lua:70
+    oldest = time -- lua/window.lua:71
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
+    used, head = used - count, head + 16 -- lua/window.lua:73
+  end -- lua/window.lua:74
+end end -- lua/window.lua:199
+    end -- lua/window.lua:200
+  end -- lua/window.lua:201
+end end -- scripts/lua/build.ts(dispatch):6
+end -- lua/step.lua:95
+    end -- lua/step.lua:96
+  elseif amount > 0 then -- lua/step.lua:97
+    local past, used_before = operation >= 4, used -- lua/step.lua:98
+    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:99
+    if past or charged_at < at then -- lua/step.lua:100
+      do -- lua/step.lua:101
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
 local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
 if left > 0 and used < full then -- lua/bucket.lua:37
@@ -1239,9 +1368,9 @@ end -- lua/window.lua:149
     end -- lua/window.lua:153
   end -- lua/window.lua:154
 end end -- scripts/lua/build.ts(dispatch):5
-end -- lua/step.lua:99
-    else -- lua/step.lua:100
-      do -- lua/step.lua:101
+end -- lua/step.lua:101
+    else -- lua/step.lua:102
+      do -- lua/step.lua:103
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
 used = used + amount -- lua/bucket.lua:32
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
@@ -1256,31 +1385,31 @@ if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms 
   end -- lua/window.lua:95
 at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
 end end -- scripts/lua/build.ts(dispatch):4
-end -- lua/step.lua:101
-    end -- lua/step.lua:102
-    if past and used > used_before then -- lua/step.lua:103
-      since = math.min(since, now - argument) -- lua/step.lua:104
-      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:105
-    end -- lua/step.lua:106
-  end -- lua/step.lua:107
-local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:108
-if amount ~= 0 then -- lua/step.lua:109
-    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:110
-    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:111
-  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:112
-    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:115
-    if now + reset > stored_expiry * 1000 then -- lua/step.lua:116
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:117
-    end -- lua/step.lua:118
-  end -- lua/step.lua:119
-place = place + 2 -- lua/step.lua:120
-reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:121
-reply[place] = reset -- lua/step.lua:122
-if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:123
-    reply_size = reply_size + 3 -- lua/step.lua:124
-    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:125
-    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:126
-  end -- lua/step.lua:127
+end -- lua/step.lua:103
+    end -- lua/step.lua:104
+    if past and used > used_before then -- lua/step.lua:105
+      since = math.min(since, now - argument) -- lua/step.lua:106
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:107
+    end -- lua/step.lua:108
+  end -- lua/step.lua:109
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:110
+if amount ~= 0 then -- lua/step.lua:111
+    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:112
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:113
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:114
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:117
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:118
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:119
+    end -- lua/step.lua:120
+  end -- lua/step.lua:121
+place = place + 2 -- lua/step.lua:122
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:123
+reply[place] = reset -- lua/step.lua:124
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:125
+    reply_size = reply_size + 3 -- lua/step.lua:126
+    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:127
+    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:128
+  end -- lua/step.lua:129
 end -- lua/shared.lua:52
 pending = 0 -- lua/shared.lua:53
 if next_use == 0 then -- lua/shared.lua:54

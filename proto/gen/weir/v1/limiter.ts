@@ -26,9 +26,10 @@ export const Operation = {
   /** UNSPECIFIED - Charges the check if it fits. */
   UNSPECIFIED: 0,
   PEEK: 1,
+  /** SETTLE - Charges a cost that was admitted on an optimistic key, even past the limit. Its bound is 0. */
+  SETTLE: 3,
   /** DRAW - Between nodes only. */
   DRAW: 2,
-  SETTLE: 3,
   BACKDATE: 4,
   RAISE: 5,
 } as const;
@@ -38,8 +39,8 @@ export type Operation = typeof Operation[keyof typeof Operation];
 export namespace Operation {
   export type UNSPECIFIED = typeof Operation.UNSPECIFIED;
   export type PEEK = typeof Operation.PEEK;
-  export type DRAW = typeof Operation.DRAW;
   export type SETTLE = typeof Operation.SETTLE;
+  export type DRAW = typeof Operation.DRAW;
   export type BACKDATE = typeof Operation.BACKDATE;
   export type RAISE = typeof Operation.RAISE;
 }
@@ -116,7 +117,7 @@ export interface Settlement {
   id: string;
   /** On a concurrency rule: keeps `cost` permits for another `expiresAfter`, under a new `charged_at`. */
   renew: boolean;
-  /** For a degraded decision, which has no `charged_at`: how long ago it was made. A refund needs it. */
+  /** How long ago the decision was made. A refund of a degraded one, which has no `charged_at`, needs it. */
   ageMs?: number | undefined;
 }
 
@@ -340,6 +341,8 @@ export interface SyncRequest {
 export interface Fleet {
   size: number;
   index: number;
+  /** The clients and nodes that share an optimistic key's allowance: the most that the cluster has lately had. */
+  processes: number;
 }
 
 export interface Fault {
@@ -2990,7 +2993,7 @@ export const SyncRequest: MessageFns<SyncRequest> = {
 };
 
 function createBaseFleet(): Fleet {
-  return { size: 0, index: 0 };
+  return { size: 0, index: 0, processes: 0 };
 }
 
 export const Fleet: MessageFns<Fleet> = {
@@ -3000,6 +3003,9 @@ export const Fleet: MessageFns<Fleet> = {
     }
     if (message.index !== 0) {
       writer.uint32(16).uint32(message.index);
+    }
+    if (message.processes !== 0) {
+      writer.uint32(24).uint32(message.processes);
     }
     return writer;
   },
@@ -3033,6 +3039,14 @@ export const Fleet: MessageFns<Fleet> = {
             message.index = reader.uint32();
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.processes = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3052,6 +3066,7 @@ export const Fleet: MessageFns<Fleet> = {
     const message = createBaseFleet();
     message.size = object.size ?? 0;
     message.index = object.index ?? 0;
+    message.processes = object.processes ?? 0;
     return message;
   },
 };

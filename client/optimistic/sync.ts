@@ -1,0 +1,134 @@
+import { SYNC_MS } from '../../core/limits/optimistic.js';
+import { SETTLE, type Step, step, type Verdict } from '../../core/limits/step.js';
+import type { Batcher } from '../../runtime/batcher.js';
+import type { Clock, Timer } from '../../runtime/clock.js';
+import { UNKNOWN_RULE } from '../../wire/columns.js';
+import type { OptimisticKey, OptimisticKeys } from './keys.js';
+
+/** How long the count of a key that is short of allowance waits for others to share its message. */
+const SOON_MS = 5;
+const KEYS_A_BATCH = 256;
+/** The rest wait here, where later calls on a key join its count. So a store that is behind is sent less for each call. */
+const MAX_BATCHES = 16;
+
+export interface SyncListener {
+  /** `askedAt` is as in `Waiter`. */
+  confirmed(s: Step, v: Verdict, askedAt: number): void;
+  /** No node has answered for these tokens. */
+  unanswered(s: Step, now: number): void;
+}
+
+/** Charges the store, in batches, for what was admitted on optimistic keys. It is charged even past the limit. */
+export class OptimisticSync {
+  /** Oldest first, from `next` on. Those before `due` have waited their time. */
+  private later: OptimisticKey[] = [];
+  private next = 0;
+  private due = 0;
+  private soon: OptimisticKey[] = [];
+  private laterTimer: Timer | undefined;
+  private soonTimer: Timer | undefined;
+  private readonly inFlight = new Set<Promise<void>>();
+
+  constructor(
+    private readonly keys: OptimisticKeys,
+    private readonly batcher: Batcher,
+    private readonly listener: SyncListener,
+    private readonly clock: Clock,
+  ) {}
+
+  /** For tokens that `OptimisticKeys.take` has given to a call that goes ahead. */
+  add(entry: OptimisticKey, tokens: number, now: number): void {
+    entry.unsent += tokens;
+    if (entry.queue === 'soon') return;
+    if (this.keys.isShort(entry, tokens, now)) {
+      entry.queue = 'soon';
+      this.soon.push(entry);
+      this.soonTimer ??= this.clock.after(SOON_MS, () => this.sendSoon());
+    } else if (entry.queue === 'none') {
+      entry.queue = 'later';
+      this.later.push(entry);
+      this.laterTimer ??= this.clock.after(SYNC_MS, () => this.sendLater());
+    }
+  }
+
+  /** Sends a key's count ahead of whatever is asked next. */
+  sendFor(rule: string, key: string): void {
+    const entry = this.keys.get(rule, key);
+    if (entry?.unsent) this.send([entry]);
+  }
+
+  /** Resolves once the store has this key's count, or has failed to answer. */
+  async confirm(rule: string, key: string): Promise<void> {
+    this.sendFor(rule, key);
+    if (this.keys.get(rule, key)?.unconfirmed) await Promise.all(this.inFlight);
+  }
+
+  async close(): Promise<void> {
+    this.sendSoon();
+    this.sendLater();
+    while (this.inFlight.size > 0) await Promise.all(this.inFlight);
+  }
+
+  private sendSoon(): void {
+    this.soonTimer?.cancel();
+    this.soonTimer = undefined;
+    this.pump(true);
+  }
+
+  private sendLater(): void {
+    this.laterTimer?.cancel();
+    this.laterTimer = undefined;
+    this.due = this.later.length;
+    this.pump(true);
+  }
+
+  /** `withSoon` sends those that are short of allowance, even if they have not waited their time. */
+  private pump(withSoon: boolean): void {
+    while (this.inFlight.size < MAX_BATCHES) {
+      // From the end, since that costs nothing however many wait.
+      const batch = withSoon ? this.soon.splice(-KEYS_A_BATCH) : [];
+      while (batch.length < KEYS_A_BATCH && this.next < this.due) batch.push(this.later[this.next++]!);
+      if (batch.length === 0) break;
+      this.send(batch);
+    }
+    if (2 * this.next < this.later.length) return;
+    this.later = this.later.slice(this.next);
+    this.due -= this.next;
+    this.next = 0;
+  }
+
+  private send(batch: readonly OptimisticKey[]): void {
+    const entries: OptimisticKey[] = [];
+    const steps: Step[] = [];
+    for (const entry of batch) {
+      entry.queue = 'none';
+      if (entry.unsent === 0) continue;
+      entries.push(entry);
+      steps.push(step(entry.limit, entry.key, SETTLE, entry.unsent, 0));
+      entry.unsent = 0;
+    }
+    if (steps.length === 0) return;
+    const sending = new Promise<void>((resolve) => {
+      const end = (verdicts: readonly Verdict[] | undefined, offset: number, askedAt: number): void => {
+        const now = this.clock.now();
+        for (const [i, s] of steps.entries()) this.conclude(entries[i]!, s, verdicts?.[offset + i], askedAt, now);
+        this.inFlight.delete(sending);
+        this.pump(this.soonTimer === undefined);
+        resolve();
+      };
+      this.batcher.add(steps, { answer: end, fail: () => end(undefined, 0, 0) });
+    });
+    this.inFlight.add(sending);
+  }
+
+  private conclude(entry: OptimisticKey, s: Step, v: Verdict | undefined, askedAt: number, now: number): void {
+    entry.unconfirmed -= s.cost;
+    if (v === undefined) {
+      this.keys.doubt(entry, now);
+      this.listener.unanswered(s, now);
+    } else if (v !== UNKNOWN_RULE) {
+      this.keys.hear(s, v, askedAt, now, entry);
+      this.listener.confirmed(s, v, askedAt);
+    }
+  }
+}

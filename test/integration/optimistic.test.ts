@@ -1,0 +1,100 @@
+import { dirname } from 'node:path';
+import { afterAll, expect, test } from 'vitest';
+import { envoyCaller } from '../rig/envoy.js';
+import { TcpProxy } from '../rig/proxy.js';
+import { rulesFile, startRedis, until } from '../rig/servers.js';
+import { admitted, Stage } from '../rig/stage.js';
+
+const stage = new Stage();
+afterAll(() => stage.close());
+const redis = await startRedis();
+const rules = {
+  limits: {
+    search: { limit: 100, per: '1d', mode: 'optimistic' },
+    strict: { limit: 100, per: '1d', mode: 'optimistic', onFailure: 'deny' },
+  },
+  policies: { site: { trustedProxies: 'none', limits: [{ rule: 'search', by: 'ip' }] } },
+};
+const config = `domain: shop
+descriptors: [{ key: user, rate_limit: { unit: day, requests_per_unit: 100, weir: { mode: optimistic } } }]`;
+const node = await stage.node({ rules, redis: redis.url, envoyConfig: dirname(rulesFile(config)) });
+const auditor = await stage.client(node.address);
+const used = async (key, rule = 'search') => 100 - (await auditor.peek(rule, key, { cost: 0 })).remaining;
+
+test('twenty clients stay within one call each of the limit, and every call is charged', async () => {
+  const clients = await Promise.all(Array.from({ length: 20 }, () => stage.client(node.address)));
+  let [abusive, honest] = [0, 0];
+  for (let round = 0; round < 30; round++) {
+    abusive += await admitted(20, (i) => clients[i].acquire('search', 'abusive'));
+    honest += await admitted(2, (i) => clients[(round + i) % 20].acquire('search', 'honest'));
+  }
+  await Promise.all(clients.map((client) => client.close()));
+  expect(abusive).toBeGreaterThanOrEqual(100);
+  expect(abusive).toBeLessThanOrEqual(120);
+  expect([honest, await used('honest')]).toEqual([60, 60]);
+});
+
+test('an excess is charged past the limit', async () => {
+  const spent = await auditor.acquire('search', 'debt', { cost: 100 });
+  const newcomer = await stage.client(node.address);
+  expect(newcomer.tryLocal('search', 'debt')).toMatchObject({ allowed: true });
+  expect(await newcomer.acquire('search', 'debt')).toMatchObject({ allowed: false, remaining: 0 });
+  await auditor.settle(spent, 50);
+  expect(await used('debt')).toBe(51);
+});
+
+test('the counts of many keys reach Redis by themselves', async () => {
+  const weir = await stage.client(node.address);
+  for (let i = 0; i < 20_000; i++) expect(weir.tryLocal('search', `many-${i}`)?.allowed).toBe(true);
+  for (const i of [0, 10_000, 19_999]) await until('it is charged', async () => (await used(`many-${i}`)) === 1);
+});
+
+test('a count that no node takes is charged once one is back, and onFailure decides meanwhile', async () => {
+  const proxy = stage.keep(await TcpProxy.open(Number(node.address.split(':')[1])));
+  const weir = await stage.client(proxy.address, { deadlineMs: 300 });
+  proxy.cut();
+  expect(weir.tryLocal('strict', 'cut')?.allowed).toBe(true);
+  expect(await weir.acquire('strict', 'cut')).toMatchObject({ allowed: false, reason: 'unavailable' });
+  await until('new keys are refused too', () => weir.tryLocal('strict', `${Math.random()}`)?.allowed === false);
+  proxy.mend();
+  await until('it is charged', async () => (await used('cut', 'strict')) === 1);
+});
+
+test('middleware answers a new address at once, and its headers count down', async () => {
+  const weir = await stage.client(node.address);
+  const request = { method: 'GET', path: '/', address: '203.0.113.9', header: () => undefined };
+  expect(weir.gate(request)).toMatchObject({ headers: { ratelimit: '"search";r=99;t=86400' } });
+  expect((await weir.gate(request)).headers.ratelimit).toContain('r=98');
+  expect(await admitted(200, async () => weir.gate(request))).toBe(98);
+});
+
+const plain = stage.plain(node.address);
+const envoy = stage.keep(envoyCaller(node.address, node.httpAddress!));
+const ways = {
+  gRPC: (key) => plain.acquire({ checks: [{ rule: 'search', key }] }),
+  HTTP: async (key) => {
+    const request = { method: 'POST', headers: { 'content-type': 'application/json' } };
+    const body = JSON.stringify({ checks: [{ rule: 'search', key }] });
+    return (await fetch(`http://${node.httpAddress}/v1/acquire`, { ...request, body })).json();
+  },
+  Envoy: async (value) => {
+    const { overallCode } = await envoy.grpc({ domain: 'shop', descriptors: [{ entries: [{ key: 'user', value }] }] });
+    return { allowed: overallCode === 'OK' };
+  },
+};
+
+test.each(Object.keys(ways))('a node decides a new key for a caller by %s while Redis hangs', async (way) => {
+  redis.signal('SIGSTOP');
+  const first = await ways[way](way).finally(() => redis.signal('SIGCONT'));
+  expect(first.allowed).toBe(true);
+  expect(first.degraded).toBeFalsy();
+  expect(await admitted(150, () => ways[way](way))).toBe(99);
+});
+
+test('a unary caller can settle at once, by quoting its answer', async () => {
+  const { chargedAt } = await plain.acquire({ checks: [{ rule: 'search', key: 'settled', cost: 8 }] });
+  const { unsettled } = await plain.report({
+    settlements: [{ rule: 'search', key: 'settled', charged: 8, chargedAt, cost: 3 }],
+  });
+  expect([unsettled, await used('settled')]).toEqual([[''], 3]);
+});
