@@ -3,7 +3,7 @@ rules: { limits: { visits: { limit: 1, per: 1s } }, policies: { public: { truste
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"limits":{"visits":{"limit":1,"per":"1s"}},"policies":{"public":{"trustedProxies":["none"],"limits":[{"rule":"visits","by":["ip"],"ban":{"after":2,"within":"1m","for":"5s"}}]}}}', fleet: { size: 1 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"visits":{"limit":1,"per":"1s"}},"policies":{"public":{"trustedProxies":["none"],"limits":[{"rule":"visits","by":["ip"],"ban":{"after":2,"within":"1m","for":"5s"}}]}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
   - told: { connected: true }
   - call: { gate: { method: GET, path: /, address: 192.0.2.1 } }
   - client: { id: 1, batch: { rules: [ visits ], ruleIndexes: [ 0 ], keys: [ 192.0.2.1 ] }, notAfter: 50225.225 }
@@ -22,7 +22,7 @@ steps:
   - node: { id: 4, report: {}, time: 50100 }
   - node: { bans: [ { rule: visits, key: 192.0.2.1, leftMs: 5000 } ], time: 50100 }
   - wait: 150
-  - node: { fleet: { size: 1 }, time: 50250 }
+  - node: { fleet: { size: 1, processes: 2 }, time: 50250 }
   - wait: 1750
 
   - note: "The limit would admit this request, but the ban holds."

@@ -3,7 +3,7 @@ rules: { breakers: { payments: { consecutiveFailures: 2, openFor: 1s } } }
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"breakers":{"payments":{"consecutiveFailures":2,"openFor":"1s"}}}', fleet: { size: 1 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"breakers":{"payments":{"consecutiveFailures":2,"openFor":"1s"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
   - told: { connected: true }
   - call: { protect: { name: payments, fails: true } }
   - told: { outcome: failed }
@@ -23,7 +23,7 @@ steps:
   - client: { id: 3, report: { client: client1, sequence: 3, outcomes: [ { breaker: { name: payments }, refused: 1, streak: 0 } ] } }
   - node: { id: 3, report: {}, time: 50200 }
   - wait: 50
-  - node: { fleet: { size: 1 }, time: 50250 }
+  - node: { fleet: { size: 1, processes: 2 }, time: 50250 }
   - wait: 750
   - node: { breakers: [ { breaker: { name: payments }, state: half-open, since: 1800000001000, trips: 1 } ], time: 51000 }
   - told: { transition: { breaker: payments, key: "", from: open, to: half-open, scope: fleet } }

@@ -3,7 +3,7 @@ rules: { limits: { login: { limit: 2, per: 1m } } }
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 1 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
   - told: { connected: true }
   - hold: node
   - call: { acquire: { rule: login, key: alice } }
@@ -12,11 +12,11 @@ steps:
   - wait: 225
   - open: a
   - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, degraded: true, cost: 1 }
-  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 2, index: 1 }, complete: true, rulesRevision: 4, crowded: true, time: 50225 }
+  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 2, index: 1, processes: 3 }, complete: true, rulesRevision: 4, crowded: true, time: 50225 }
     stream: 2
   - wait: 25
-  - node: { fleet: { size: 2 }, time: 50250 }
-  - node: { fleet: { size: 2, index: 1 }, time: 50250 }
+  - node: { fleet: { size: 2, processes: 3 }, time: 50250 }
+  - node: { fleet: { size: 2, index: 1, processes: 3 }, time: 50250 }
     stream: 2
   - wait: 50
   - client: { id: 2, report: { client: client1, sequence: 1, writeBack: { id: client2, admitted: [ { rule: login, key: alice, tokens: [ 1 ], ageMs: [ 75 ] } ] } } }
@@ -28,7 +28,7 @@ steps:
   - node: { id: 4, report: { chargedAt: [ 0 ], unsettled: [ "" ] }, time: 50300 }
   - client: close
   - wait: 200
-  - node: { fleet: { size: 1 }, time: 50500 }
+  - node: { fleet: { size: 1, processes: 3 }, time: 50500 }
     stream: 2
   - wait: 1300
 

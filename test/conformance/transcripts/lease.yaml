@@ -3,7 +3,7 @@ rules: { limits: { api: { limit: 1000, per: 1s, burst: 1000 } } }
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"limits":{"api":{"limit":1000,"per":"1s","burst":1000}}}', fleet: { size: 1 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"api":{"limit":1000,"per":"1s","burst":1000}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
   - told: { connected: true }
 
   - note: The fifth call asks for a lease.
@@ -34,7 +34,7 @@ steps:
   - client: { id: 4, report: { client: client1, sequence: 3, renewals: [ { rule: api, key: alice, demand: 11.417643937038946, cost: 1, held: 8, returned: 10 } ] } }
   - node: { id: 4, report: { grants: [ { ttlMs: 1000, renewInMs: 100, share: 1000, remaining: 1000, chargedAt: 1800000000000 } ] }, time: 50200 }
   - wait: 50
-  - node: { fleet: { size: 1 }, time: 50250 }
+  - node: { fleet: { size: 1, processes: 2 }, time: 50250 }
   - wait: 50
   - client: { id: 5, report: { client: client1, sequence: 4, renewals: [ { rule: api, key: alice, demand: 4.200316471052394, cost: 1, held: 8 } ] } }
   - node: { id: 5, report: { grants: [ { ttlMs: 1000, renewInMs: 100, share: 1000, remaining: 1000, chargedAt: 1800000000000 } ] }, time: 50300 }

@@ -3,7 +3,7 @@ rules: { limits: { login: { limit: 2, per: 1m } } }
 steps:
   - call: { connect: { addresses: [ a, b ] } }
   - open: a
-  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 1 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
   - told: { connected: true }
   - call: { acquire: { rule: login, key: alice } }
   - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225 }
@@ -12,7 +12,7 @@ steps:
   - drain: a
   - node: { move: true, time: 50000 }
   - open: b
-  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 1 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
     stream: 2
   - client: close
   - call: { acquire: { rule: login, key: alice } }

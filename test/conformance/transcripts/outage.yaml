@@ -3,7 +3,7 @@ rules: { limits: { login: { limit: 3, per: 1m } } }
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"limits":{"login":{"limit":3,"per":"1m"}}}', fleet: { size: 1 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"login":{"limit":3,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
   - told: { connected: true }
   - call: { acquire: { rule: login, key: alice } }
   - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225 }
@@ -27,7 +27,7 @@ steps:
   - up: a
   - wait: 263
   - open: a
-  - node: { rules: '{"limits":{"login":{"limit":3,"per":"1m"}}}', fleet: { size: 1 }, complete: true, rulesRevision: 4, crowded: true, time: 50563 }
+  - node: { rules: '{"limits":{"login":{"limit":3,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50563 }
     stream: 6
   - wait: 37
   - client: { id: 1, report: { client: client1, sequence: 1, writeBack: { id: client2, admitted: [ { rule: login, key: alice, tokens: [ 2 ], ageMs: [ 600 ] } ] } } }
@@ -39,7 +39,7 @@ steps:
   - node: { id: 2, report: {}, time: 50600 }
     stream: 6
   - wait: 150
-  - node: { fleet: { size: 1 }, time: 50750 }
+  - node: { fleet: { size: 1, processes: 2 }, time: 50750 }
     stream: 6
   - wait: 1050
 

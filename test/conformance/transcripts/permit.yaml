@@ -3,7 +3,7 @@ rules: { limits: { exports: { concurrency: 1, expiresAfter: 3s } } }
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"limits":{"exports":{"concurrency":1,"expiresAfter":"3s"}}}', fleet: { size: 1 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"exports":{"concurrency":1,"expiresAfter":"3s"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
   - told: { connected: true }
   - call: { permit: { rule: exports, key: acme } }
     as: held
@@ -16,7 +16,7 @@ steps:
   - client: { id: 2, report: { client: client1, sequence: 1, usage: [ { rule: exports, allowed: 1, allowedKeys: [ acme ] } ] } }
   - node: { id: 2, report: {}, time: 50100 }
   - wait: 150
-  - node: { fleet: { size: 1 }, time: 50250 }
+  - node: { fleet: { size: 1, processes: 2 }, time: 50250 }
   - wait: 750
   - client: { id: 3, report: { client: client1, sequence: 2, settlements: [ { rule: exports, key: acme, charged: 1, chargedAt: 1800000000000, cost: 1, renew: true } ] } }
   - node: { id: 3, report: { chargedAt: [ 1800000001000 ], unsettled: [ "" ] }, time: 51000 }

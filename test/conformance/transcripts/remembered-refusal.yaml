@@ -3,7 +3,7 @@ rules: { limits: { login: { limit: 2, per: 1m } } }
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 1 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
   - told: { connected: true }
   - call: { acquire: { rule: login, key: alice, cost: 2 } }
   - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ], costs: [ 2 ], operations: [ OPERATION_UNSPECIFIED ], joined: [ false ], bounds: [ Infinity ] }, notAfter: 50225.225 }
@@ -17,7 +17,7 @@ steps:
   - client: { id: 3, report: { client: client1, sequence: 1, usage: [ { rule: login, allowed: 1, refused: 1, allowedKeys: [ alice ], refusedKeys: [ alice ] } ] } }
   - node: { id: 3, report: {}, time: 50100 }
   - wait: 150
-  - node: { fleet: { size: 1 }, time: 50250 }
+  - node: { fleet: { size: 1, processes: 2 }, time: 50250 }
   - wait: 150
 
   - note: "Nothing crosses the wire, and the retry time has counted down."

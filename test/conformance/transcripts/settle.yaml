@@ -3,7 +3,7 @@ rules: { limits: { tokens: { limit: 1000, per: 1h } } }
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"limits":{"tokens":{"limit":1000,"per":"1h"}}}', fleet: { size: 1 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"tokens":{"limit":1000,"per":"1h"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
   - told: { connected: true }
   - call: { acquire: { rule: tokens, key: alice, cost: 100 } }
     as: estimate

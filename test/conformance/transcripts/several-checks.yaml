@@ -3,7 +3,7 @@ rules: { limits: { site: { limit: 100, per: 1m }, user: { limit: 1, per: 1m } } 
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"limits":{"site":{"limit":100,"per":"1m"},"user":{"limit":1,"per":"1m"}}}', fleet: { size: 1 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"site":{"limit":100,"per":"1m"},"user":{"limit":1,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
   - told: { connected: true }
   - call: { acquireAll: { checks: [ { rule: site, key: all }, { rule: user, key: alice } ] } }
   - client: { id: 1, batch: { rules: [ site, user ], ruleIndexes: [ 0, 1 ], keys: [ all, alice ], costs: [ 1, 1 ], operations: [ OPERATION_UNSPECIFIED, OPERATION_UNSPECIFIED ], joined: [ true, false ], bounds: [ Infinity, Infinity ] }, notAfter: 50225.225 }
