@@ -5,11 +5,14 @@ import { RateLimiterRedis } from 'rate-limiter-flexible';
 import { connect } from '../../client/index.js';
 import { median } from '../rows.js';
 import { cpuSeconds } from '../servers/load.js';
-import { type Answer, keysOf, type Shape, sequenceOf, WARM_UP_MS } from '../speed/load.js';
+import { type Answer, keysOf, type Shape, sequenceOf } from '../speed/load.js';
 
-const CALLS_A_MS = 2;
-/** The kernel counts CPU in steps of 10 ms, and this load takes little. */
-const RUN_MS = 10_000;
+/** The last is measured. Its rate makes too few calls to warm a compiler up, and takes so little CPU that it must be long. */
+const PHASES = [
+  { ms: 5000, callsAMs: 10 },
+  { ms: 2000, callsAMs: 2 },
+  { ms: 10_000, callsAMs: 2 },
+];
 
 export interface Paced {
   medianUs: number;
@@ -22,8 +25,8 @@ async function pace(decide: (key: string) => Promise<Answer>, shape: Shape, serv
   const pids = [process.pid, ...servers];
   let [next, wrong] = [0, 0];
   let paced: Paced | undefined;
-  for (const ms of [WARM_UP_MS, RUN_MS]) {
-    const waits = new Float64Array(CALLS_A_MS * ms);
+  for (const { ms, callsAMs } of PHASES) {
+    const waits = new Float64Array(callsAMs * ms);
     const call = async (i: number): Promise<void> => {
       const askedAt = performance.now();
       const { allowed, degraded } = await decide(keys[next++ % keys.length]!);
@@ -33,7 +36,7 @@ async function pace(decide: (key: string) => Promise<Answer>, shape: Shape, serv
     const [startedAt, cpuBefore] = [performance.now(), cpuSeconds(pids)];
     let last: Promise<void> | undefined;
     for (let sent = 0; sent < waits.length; await sleep(1)) {
-      const due = Math.min(waits.length, (performance.now() - startedAt) * CALLS_A_MS);
+      const due = Math.min(waits.length, (performance.now() - startedAt) * callsAMs);
       while (sent < due) last = call(sent++);
     }
     await last;

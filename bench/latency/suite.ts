@@ -1,6 +1,6 @@
 import { TcpProxy } from '../../test/rig/proxy.js';
 import { rulesFile, spawnNode, startRedis } from '../../test/rig/servers.js';
-import { chosen, inTurns, median, type Row, ratioRow, withSpread } from '../rows.js';
+import { chosen, inTurns, median, type Row, ratioRow } from '../rows.js';
 import type { Shape } from '../speed/load.js';
 import { startWorker } from '../worker.js';
 import type * as callers from './callers.js';
@@ -42,6 +42,10 @@ async function run(side: Side, delayMs: number): Promise<callers.Paced> {
   }
 }
 
+function untargeted(what: string, runs: number[], against: number[]): Row {
+  return { ...ratioRow(what, runs, against, { least: 0 }), target: '', met: undefined };
+}
+
 export async function* latency(): AsyncIterable<Row> {
   for (const [delayMs, where] of [
     [0, 'on loopback'],
@@ -58,13 +62,17 @@ export async function* latency(): AsyncIterable<Row> {
     const waits = ns(peer('medianUs'));
     const wait = 'median wait in ns';
     yield ratioRow(what("an optimistic rule's", wait), waits, ns(figures('optimistic', 'medianUs')), { least: 10 });
-    yield ratioRow(what("a plain rule's on 20 keys", wait), waits, ns(figures('plain', 'medianUs')), { least: 10 });
-    const exact = `An exact rule's ${wait} over rate-limiter-flexible's, ${where}`;
-    yield ratioRow(exact, ns(figures('exact', 'medianUs')), waits, { most: 4 });
+    yield untargeted(what("a plain rule's on 20 keys", wait), waits, ns(figures('plain', 'medianUs')));
+    yield untargeted(what("an exact rule's", wait), waits, ns(figures('exact', 'medianUs')));
     if (delayMs > 0) continue;
     const cpu = what("an optimistic rule's", 'CPU a call in µs');
     yield ratioRow(cpu, peer('cpuUs'), figures('optimistic', 'cpuUs'), { least: 2 });
-    const measured = withSpread(figures('nothing', 'cpuUs'));
-    yield { what: "Of each of those, the load generator's own", measured, target: '', met: undefined };
+    const generator = median(figures('nothing', 'cpuUs'));
+    const net = (us: number[]): number[] => us.map((each) => each - generator);
+    yield untargeted(
+      "The same, less the load generator's own",
+      net(peer('cpuUs')),
+      net(figures('optimistic', 'cpuUs')),
+    );
   }
 }

@@ -7,7 +7,7 @@ const EXCESS = 0.1;
 /** A process that has just joined is not yet in the others' count, so it takes the fleet to be this large. */
 export const NEWCOMERS = 500;
 /** The longest that a count waits to be sent, unless the store is behind. */
-export const SYNC_MS = 100;
+export const SYNC_MS = 250;
 
 const excessOf = ({ limit, capacity }: Limit): number => Math.floor(EXCESS * Math.min(limit, capacity));
 

@@ -17,6 +17,9 @@ export interface Settled {
   readonly unsettled: string;
 }
 
+/** By this age an optimistic admission is in the store. */
+const CHARGED_BY_MS = SYNC_MS + 100;
+
 const MADE: Settled = { chargedAt: 0, unsettled: '' };
 const notMade = (unsettled: string): Settled => ({ chargedAt: 0, unsettled });
 
@@ -31,8 +34,8 @@ async function refundOptimistic(settlement: Settlement, limit: Limit, view: Clus
   const { key, charged, chargedAt, cost } = settlement;
   const age = (): number => Math.max(0, view.clock.now() - chargedAt);
   // An SDK gives the age, and has sent its count first. Any other caller's count may still be waiting in some node.
-  if (settlement.ageMs === undefined && age() < 2 * SYNC_MS)
-    await pause(2 * SYNC_MS - age(), undefined, view.localClock);
+  if (settlement.ageMs === undefined && age() < CHARGED_BY_MS)
+    await pause(CHARGED_BY_MS - age(), undefined, view.localClock);
   const ageMs = settlement.ageMs ?? age();
   if (stillCounts(limit, charged, ageMs, view.clock.now())) {
     await store.apply([step(limit, key, BACKDATE, cost - charged, ageMs)]);
