@@ -77,7 +77,9 @@ export abstract class KeyPlan<H extends Holder = Holder> {
   /** Forgets holders that have died. Their tokens have expired by now. */
   expire(now: number): void {
     for (const [id, holder] of this.holders) {
-      if (now - holder.seenAt > LEASE_LIFETIME_MS && !this.waitsFor(holder, now)) this.dismiss(id, holder);
+      if (now - holder.seenAt <= LEASE_LIFETIME_MS) continue;
+      holder.demand = holder.held = 0;
+      if (!this.waitsFor(holder, now)) this.dismiss(id, holder);
     }
   }
 

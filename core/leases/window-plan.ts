@@ -146,7 +146,6 @@ export class WindowPlan extends KeyPlan<WindowHolder> {
   }
 
   protected override waitsFor(holder: WindowHolder, now: number): boolean {
-    holder.demand = holder.held = 0;
     return holder.lent > 0 && now - holder.seenAt < LONGEST_STALL_MS;
   }
 

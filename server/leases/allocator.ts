@@ -5,6 +5,7 @@ import { WindowPlan } from '../../core/leases/window-plan.js';
 import { counterId, type Step, type Store } from '../../core/limits/step.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { type Clock, systemClock, type Timer } from '../../runtime/clock.js';
+import { isDatedTooFar, redate } from './postdated.js';
 import { LeaseQuota } from './quota.js';
 
 /** Past this, busy keys are decided in the store. */
@@ -32,6 +33,9 @@ export class LeaseAllocator {
   private readonly keys = new Map<string, LeasedKey>();
   private readonly quota = new LeaseQuota();
   private readonly sweeper: Timer;
+  /** Keys whose period has just been cut, and the work under way on such keys. */
+  private readonly shortened: KeyPlan[] = [];
+  private redating: Promise<unknown> | undefined;
 
   /** `mayPostdate` says whether every node that shares the store can read a charge that is dated ahead. */
   constructor(
@@ -90,10 +94,15 @@ export class LeaseAllocator {
       return due ? leased : undefined;
     });
     const refunded = this.refund(refunds);
+    if (this.shortened.length > 0) this.redateShortened();
     const due = keys.filter((leased) => leased !== undefined);
     // Another holder's draw may bring enough for this one too.
     if (due.some((leased) => leased.drawing)) {
       await drawsOf(due);
+      now = this.clock.steadyNow();
+    }
+    while (this.redating) {
+      await this.redating;
       now = this.clock.steadyNow();
     }
     this.draw(
@@ -118,12 +127,20 @@ export class LeaseAllocator {
     if (lends && !this.quota.admits(client, id, release, now)) return undefined;
     let leased = this.keys.get(id);
     if (leased) {
+      if (isDatedTooFar(leased.plan.limit, limit)) this.shortened.push(leased.plan);
       leased.plan.limit = lends ? limit : { ...limit, leased: false };
     } else if (lends && !release && this.keys.size < MAX_LEASED_KEYS) {
       leased = { plan: window ? new WindowPlan(limit, key) : new LeasePlan(limit, key), drawing: undefined };
       this.keys.set(id, leased);
     }
     return leased;
+  }
+
+  private redateShortened(): void {
+    const work = Promise.allSettled([this.redating, redate(this.store, this.shortened.splice(0))]).then(() => {
+      if (this.redating === work) this.redating = undefined;
+    });
+    this.redating = work;
   }
 
   private draw(keys: readonly LeasedKey[], now: number): void {

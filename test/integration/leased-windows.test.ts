@@ -1,6 +1,10 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { compileLimit } from '../../core/limits/limit.js';
+import { CHARGE, DRAW, PEEK, step } from '../../core/limits/step.js';
+import { redate } from '../../server/leases/postdated.js';
 import { metric, startCluster, until } from '../rig/servers.js';
 import { admitted, leased, PATIENCE_MS, Stage } from '../rig/stage.js';
+import { ManualClock, redisStore } from '../rig/stores.js';
 
 const LIMIT = 1e9;
 const stage = new Stage();
@@ -53,4 +57,18 @@ test('a node leases such a key for its unary callers, and charges each call once
     const { remaining } = await plain.acquire({ checks: [{ ...checks[0], cost: 0 }], peek: true });
     return remaining === LIMIT - calls;
   });
+});
+
+test('in Redis, what is dated ahead moves to the present when the period is cut, and nothing else does', async () => {
+  const clock = new ManualClock();
+  const store = stage.keep(await redisStore(cluster.redis.url, clock));
+  const [old, limit] = ['1m', '200ms'].map((per) => compileLimit('api', { limit: 60_000, per }));
+  const usedAt = async (elapsed) => {
+    clock.elapsed = elapsed;
+    return 60_000 - (await store.apply([step(limit, 'a', PEEK, 0)]))[0].remaining;
+  };
+  await store.apply([step(old, 'a', CHARGE, 7), step(old, 'a', DRAW, 500, 0)]);
+  expect(await usedAt(100)).toBe(507);
+  await redate(store, [{ limit, key: 'a' }]);
+  expect([await usedAt(199), await usedAt(299), await usedAt(300)]).toEqual([507, 500, 0]);
 });

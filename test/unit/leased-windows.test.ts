@@ -107,6 +107,19 @@ test("a charge that is dated ahead does not move the key's clock when its rule c
   expect((await weir.acquire('api', 'a', { cost: 29_000 })).allowed).toBe(false);
 });
 
+test.each([{}, { mode: 'exact' }, { algorithm: 'fixed-window' }, { algorithm: 'sliding-log' }])(
+  'leased tokens count for one period more, and no longer, once it is cut short with %o',
+  async (change) => {
+    const weir = await manual({ limit: 60_000, per: '1m' });
+    await steady(weir, 200);
+    await weir.changeRules({ limits: { api: { limit: 30, per: '100ms', ...change } } });
+    await weir.advance(1);
+    expect(await remaining(weir)).toBe(0);
+    await weir.advance(101);
+    await steady(weir, 120);
+  },
+);
+
 test('an owner takes back the stock of a holder that stalled, but none from before a reset', () => {
   const limit = compileLimit('api', { limit: 3e6, per: '1h' });
   const refundAfter = (event) => {

@@ -1,0 +1,24 @@
+// A sliding window's leased tokens are charged ahead of the clock. This mends such charges when their key changes.
+import { MAX_COUNT } from '../../core/input.js';
+import { lifetimeMs } from '../../core/leases/terms.js';
+import type { Limit } from '../../core/limits/limit.js';
+import { BACKDATE, join, PEEK, type Store, step } from '../../core/limits/step.js';
+
+/** Whether charges made under `old` may be dated further ahead than `limit` would date them. A bucket ignores dates. */
+export function isDatedTooFar(old: Limit, limit: Limit): boolean {
+  return old.traits.postdates && !limit.traits.bucket && lifetimeMs(limit) < lifetimeMs(old);
+}
+
+/** Moves what is dated ahead to now, or it would fill a short window many periods over. No draw may run meanwhile. */
+export async function redate(store: Store, keys: readonly { limit: Limit; key: string }[]): Promise<void> {
+  // A window of one millisecond holds only what is dated ahead.
+  const instant = { perMs: 1, limit: MAX_COUNT, capacity: MAX_COUNT, warmUpMs: 0 };
+  const verdicts = await store.apply(keys.map(({ limit, key }) => step({ ...limit, ...instant }, key, PEEK, 0)));
+  await store.apply(
+    keys.flatMap(({ limit, key }, i) => {
+      const { remaining, degraded } = verdicts[i]!;
+      const ahead = degraded ? 0 : MAX_COUNT - remaining;
+      return join([step(limit, key, BACKDATE, -ahead, 0), step(limit, key, BACKDATE, ahead, 0)]);
+    }),
+  );
+}
