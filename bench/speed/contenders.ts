@@ -1,4 +1,3 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { TokenBucket } from 'limiter';
 import { RateLimiterMemory, RateLimiterRedis } from 'rate-limiter-flexible';
@@ -44,19 +43,6 @@ async function chargeAll(weir: Weir, rule: string, keys: readonly string[], cost
   return decisions;
 }
 
-/** One caller that waits for each answer is too slow to make thousands of keys busy. Resolves to the tokens that this spent. */
-async function leaseAll(weir: Weir, rule: string, keys: readonly string[]): Promise<number> {
-  const giveUpAt = performance.now() + 10_000;
-  let spent = 0;
-  for (let steady = 0; steady < 200; await nextTurn()) {
-    if (performance.now() > giveUpAt) throw new Error(`${keys.length} keys were not all leased in time`);
-    const admitted = keys.filter((key) => weir.tryLocal(rule, key)?.allowed).length;
-    spent += admitted;
-    if (admitted === keys.length) steady++;
-  }
-  return spent;
-}
-
 /** Each bucket starts half empty and never fills, so its level and the time that passed give what was charged. */
 export async function weir(addresses: string, account: Account, shape: Shape, atOnce: boolean): Promise<Reconciled> {
   const { rule, perSecond, capacity } = account;
@@ -66,9 +52,8 @@ export async function weir(addresses: string, account: Account, shape: Shape, at
   // A window that is half used is not leased.
   const before = await chargeAll(auditor, rule, sample, rule === 'plain' ? 1 : (capacity ?? 0) / 2);
   const client = await connect(addresses);
-  const spent = rule === 'leased' && shape.inFlight === 1 && !shape.spellMs ? await leaseAll(client, rule, keys) : 0;
   const run = await (atOnce
-    ? driveAtOnce((key) => client.tryLocal(rule, key), sequence)
+    ? driveAtOnce((key) => client.tryLocal(rule, key), sequence, shape)
     : drive((key) => client.acquire(rule, key), sequence, shape));
   await client.close();
   const after = await chargeAll(auditor, rule, sample, 0);
@@ -79,7 +64,7 @@ export async function weir(addresses: string, account: Account, shape: Shape, at
     // Charges are whole, and `remaining` is rounded down.
     return before[i]!.remaining + Math.floor(refilled) - remaining;
   });
-  return { ...run, charged: (sum(charged) - spent) / shareOf(sample, sequence, run.calls) };
+  return { ...run, charged: sum(charged) / shareOf(sample, sequence, run.calls) };
 }
 
 export async function flexible(url: string, pipelining: boolean, shape: Shape): Promise<Reconciled> {
@@ -107,6 +92,6 @@ export async function bucketsInAMap(shape: Shape): Promise<Reconciled> {
   const full = (): TokenBucket =>
     Object.assign(new TokenBucket({ bucketSize: 1e9, tokensPerInterval: 1e8, interval: 1000 }), { content: 1e9 });
   const buckets = new Map(keys.map((key) => [key, full()]));
-  const run = await driveAtOnce((key) => buckets.get(key)!.tryRemoveTokens(1), keys);
+  const run = await driveAtOnce((key) => buckets.get(key)!.tryRemoveTokens(1), keys, shape);
   return { ...run, charged: run.admitted };
 }

@@ -106,6 +106,7 @@ export async function drive(
 export function driveAtOnce(
   decide: (key: string) => Answer | boolean | undefined,
   keys: readonly string[],
+  shape: Shape,
 ): Promise<Run> {
   let next = 0;
   const turn = (run: Run): void => {
@@ -119,7 +120,7 @@ export function driveAtOnce(
     }
     run.calls += CALLS_A_TURN;
   };
-  return measure({ keys: keys.length, inFlight: 1 }, async (run, phase) => {
+  return measure(shape, async (run, phase) => {
     for (; phase.on; await nextTurn()) turn(run);
   });
 }

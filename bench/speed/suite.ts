@@ -72,6 +72,12 @@ const CONTESTS: readonly { what: string; ours: Side; theirs: Side; target: numbe
     theirs: inMemory('flexibleInMemory', PAUSING),
     target: 2,
   },
+  {
+    what: 'tryLocal, a token bucket with pauses, against limiter',
+    ours: weir(LEASED, PAUSING, true),
+    theirs: inMemory('bucketsInAMap', PAUSING),
+    target: 2,
+  },
   ...[100, 10_000].flatMap((keys) => [
     {
       what: `tryLocal, ${whole(keys)} leased keys, against limiter`,
