@@ -9,7 +9,7 @@ import { Outbox } from '../../runtime/outbox.js';
 import type { Upstream } from '../connection/upstream.js';
 import type { LeaseTable } from './lease-table.js';
 import { BUSY_CALLS, isSmallBucket, RecentCalls } from './recent-calls.js';
-import { LONG_WINDOW_MS, RoundTrips } from './round-trips.js';
+import { RoundTrips } from './round-trips.js';
 
 /** Past this many renewals under way, no lease is opened or renewed early. They would time out, and their grants be lost. */
 const MAX_RENEWING = 2 * MAX_BATCH;
@@ -19,6 +19,8 @@ const FEW_LEASES = 64;
 const SMALL_BATCH = 16;
 /** A key that is not busy gets a lease only if its limit has room for this many holders, so that its stock is not missed. */
 const ROOM_FOR_HOLDERS = 10;
+/** Such a key has this long to become busy, which it does only once its caller's other keys are leased too. */
+const BUSY_WITHIN_MS = 3000;
 /** Past this many calls that wait for renewals, others go to the store, whose queue sheds a flood. */
 const MAX_WAITING = 8 * MAX_BATCH;
 /** How long a limit whose lease was too slow goes without new ones. */
@@ -47,6 +49,8 @@ export class Leases {
   private readonly urgent = new Set<Lease>();
   private readonly messages = new Set<Promise<void>>();
   private readonly pausedUntil = new WeakMap<Limit, number>();
+  /** The keys that a slow caller goes round, the last to be called first. */
+  private toOpen: ReturnType<RoundTrips['take']> = [];
   /** New leases that wait for the timer. */
   private opening = 0;
   private closed = false;
@@ -79,25 +83,23 @@ export class Leases {
     if (calls >= BUSY_CALLS && worthLeasing(limit, 1, cost)) this.open(table, limit, key)?.ask(cost * calls, calls);
   }
 
-  /** Counts a batch that goes to the store, and asks for leases on the keys that keep costing a round trip. */
+  /** Counts a batch that goes to the store, and asks for leases if the same keys keep costing a round trip. */
   countBatch(steps: readonly Step[]): void {
     this.recent.countSent(steps.length);
     if (steps.length > SMALL_BATCH) return;
     for (const { limit, key, operation, cost } of steps) {
       if (operation !== CHARGE || !worthLeasing(limit, ROOM_FOR_HOLDERS, cost) || isSmallBucket(limit)) continue;
-      const table = this.hooks.tableOf(limit, key);
-      if (table === undefined || table.get(key) || !this.roundTrips.count(table, key, 1 / steps.length)) continue;
-      const lease = this.open(table, limit, key);
-      lease?.ask(cost);
-      // The key becomes busy only once its caller's other keys are leased too.
-      lease?.keepUntil(this.clock.now() + LONG_WINDOW_MS);
+      if (this.hooks.tableOf(limit, key)?.get(key) === undefined) this.roundTrips.count(limit, key, 1 / steps.length);
     }
+    if (this.roundTrips.goingRound) this.toOpen = this.roundTrips.take().reverse();
+    this.openNext();
   }
 
   /** Ends the sampling windows that are over. */
   age(now: number): void {
     this.recent.age(now);
     this.roundTrips.age(now);
+    this.openNext();
   }
 
   /** For a lease that has run dry: renews it if that may help. True if the call is to wait for a renewal. */
@@ -145,6 +147,15 @@ export class Leases {
     await Promise.all(this.messages);
     this.renew([...this.all.keys()], true);
     await Promise.all(this.messages);
+  }
+
+  /** Opens as many of `toOpen` as the renewals under way leave room for. */
+  private openNext(): void {
+    while (this.toOpen.length > 0 && !this.backlogged) {
+      const { limit, key } = this.toOpen.pop()!;
+      const table = this.hooks.tableOf(limit, key);
+      if (table && !table.get(key)) this.open(table, limit, key)?.expectBusyBy(this.clock.now() + BUSY_WITHIN_MS);
+    }
   }
 
   private open(table: LeaseTable, limit: Limit, key: string): Lease | undefined {

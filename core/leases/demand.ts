@@ -11,6 +11,9 @@ const DRY_GROWTH = 8;
 const DRY_MOST = 1 / 16;
 /** Such a caller is slow on all its keys until the last has enough, so the others keep their stocks for this long. */
 const DRY_HOLD_MS = 1000;
+/** The rate that a key is stocked for before it is busy, in tokens a second, and at most as a part of its limit's. */
+const EXPECTED_RATE = 500;
+const EXPECTED_MOST = 1 / 64;
 
 /** What a holder's callers ask of one key. */
 export class Demand {
@@ -24,7 +27,7 @@ export class Demand {
   private measuredAt: number;
   private grownRate = 0;
   private grownUntil = 0;
-  quietCheckAt: number;
+  private quietCheckAt: number;
   private quietCalls = 0;
 
   constructor(now: number) {
@@ -55,6 +58,12 @@ export class Demand {
     this.grownRate = Math.min(DRY_GROWTH * this.rate, DRY_MOST * tokensIn(limit, 1000));
     this.grownUntil = now + DRY_HOLD_MS;
     this.holdGrowth(now);
+  }
+
+  /** For a key that should be busy by `time`. Until then it counts as grown, and is not found quiet. */
+  expectBy(limit: Limit, time: number): void {
+    this.grownRate = Math.min(EXPECTED_RATE, EXPECTED_MOST * tokensIn(limit, 1000));
+    this.grownUntil = this.quietCheckAt = time;
   }
 
   /** Keeps the rate from falling soon after it has grown. */

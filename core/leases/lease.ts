@@ -104,9 +104,8 @@ export class Lease {
     this.slowRenewals = MAX_SLOW_RENEWALS - 1;
   }
 
-  /** It is not given up as quiet before then. */
-  keepUntil(time: number): void {
-    this.demand.quietCheckAt = time;
+  expectBusyBy(time: number): void {
+    this.demand.expectBy(this.limit, time);
   }
 
   /** How long before `renewAt` its renewal may join a message that is leaving anyway. */
@@ -192,10 +191,11 @@ export class Lease {
   renewal(now: number, last: boolean): Renewal {
     const { stock, demand, key, window, direct } = this;
     this.reclaim();
-    stock.expire(now);
+    // Tokens that would expire during a long round are swapped for fresh ones now.
+    stock.expire(now, this.grant.calm ? CALM_ROUND_MS : 0);
     demand.measure(now, this.round);
-    // Only on a calm key, where nobody else wants the tokens.
-    if (this.grant.calm) demand.holdGrowth(now);
+    // Only where no other holder wants the tokens.
+    if (this.grant.calm || !this.grant.shared) demand.holdGrowth(now);
     if (this.misses > 0) demand.grow(this.limit, now);
     const release = demand.checkQuiet(now) || last;
     const wanted = stockFor(demand.rate, demand.cost, this.grant.calm ? CALM_ROUND_MS : this.round);

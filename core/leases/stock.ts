@@ -90,8 +90,9 @@ export class Stock {
     return true;
   }
 
-  expire(now: number): void {
-    while (this.lots.length > 0 && this.lots[0]!.expiresAt <= now) {
+  /** Hands back the lots that have expired, or will within `aheadMs`. */
+  expire(now: number, aheadMs: number = 0): void {
+    while (this.lots.length > 0 && this.lots[0]!.expiresAt <= now + aheadMs) {
       this.handBack(this.lots[0]!.end - this.gone);
       this.lots.shift();
       this.lotEndedAt = now;

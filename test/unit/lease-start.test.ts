@@ -61,9 +61,9 @@ function seeded(): () => number {
 
 test.each([
   ['a token bucket', 1000, 2, BUCKET],
-  ['a token bucket', 10_000, 6, BUCKET],
-  ['a plain rule', 3000, 3, { limit: 1e10, per: '1m' }],
-  ['a plain rule', 10_000, 6, { limit: 1e10, per: '1m' }],
+  ['a token bucket', 10_000, 4, BUCKET],
+  ['a plain rule', 3000, 2, { limit: 1e10, per: '1m' }],
+  ['a plain rule', 10_000, 4, { limit: 1e10, per: '1m' }],
 ])('a lone caller on %s has leases on its %i keys by second %i', { timeout: 60_000 }, async (_, keys, seconds, api) => {
   const { calls, waits } = (await loneCaller(api, (call) => call % keys, seconds)).at(-1);
   expect(waits / calls).toBeLessThan(0.001);

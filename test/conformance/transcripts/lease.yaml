@@ -42,17 +42,17 @@ steps:
   - client: { id: 6, report: { client: client1, sequence: 5, renewals: [ { rule: api, key: alice, demand: 1.5452100761139596, cost: 1, held: 3, returned: 5 } ] } }
   - node: { id: 6, report: { grants: [ { tokens: 3, ttlMs: 1000, renewInMs: 200, share: 1000, remaining: 997, resetMs: 3, chargedAt: 1800000000400, calm: true } ] }, time: 50400 }
   - wait: 200
-  - client: { id: 7, report: { client: client1, sequence: 6, renewals: [ { rule: api, key: alice, demand: 0.2091214433109506, cost: 1, held: 6 } ] } }
+  - client: { id: 7, report: { client: client1, sequence: 6, renewals: [ { rule: api, key: alice, demand: 0.2091214433109506, cost: 1, held: 3, returned: 3 } ] } }
   - node: { id: 7, report: { grants: [ { ttlMs: 1000, renewInMs: 400, share: 1000, remaining: 1000, chargedAt: 1800000000400, calm: true } ] }, time: 50600 }
   - wait: 400
-  - client: { id: 8, report: { client: client1, sequence: 7, renewals: [ { rule: api, key: alice, demand: 0.0038301928395742665, cost: 1, held: 3, returned: 3 } ] } }
-  - node: { id: 8, report: { grants: [ { ttlMs: 1000, renewInMs: 400, share: 1000, remaining: 1000, chargedAt: 1800000000400, calm: true } ] }, time: 51000 }
+  - client: { id: 8, report: { client: client1, sequence: 7, renewals: [ { rule: api, key: alice, demand: 0.0038301928395742665, cost: 1, returned: 3 } ] } }
+  - node: { id: 8, report: { grants: [ { tokens: 2, ttlMs: 1000, renewInMs: 400, share: 1000, remaining: 998, resetMs: 2, chargedAt: 1800000001000, calm: true } ] }, time: 51000 }
   - wait: 400
-  - client: { id: 9, report: { client: client1, sequence: 8, renewals: [ { rule: api, key: alice, demand: 0.00007015242892385763, cost: 1, returned: 3 } ] } }
-  - node: { id: 9, report: { grants: [ { tokens: 2, ttlMs: 1000, renewInMs: 400, share: 1000, remaining: 998, resetMs: 2, chargedAt: 1800000001400, calm: true } ] }, time: 51400 }
+  - client: { id: 9, report: { client: client1, sequence: 8, renewals: [ { rule: api, key: alice, demand: 0.00007015242892385763, cost: 1, held: 2 } ] } }
+  - node: { id: 9, report: { grants: [ { ttlMs: 1000, renewInMs: 400, share: 1000, remaining: 1000, chargedAt: 1800000001000, calm: true } ] }, time: 51400 }
   - wait: 400
-  - client: { id: 10, report: { client: client1, sequence: 9, renewals: [ { rule: api, key: alice, demand: 0.0000012848865553369673, cost: 1, held: 2 } ] } }
-  - node: { id: 10, report: { grants: [ { ttlMs: 1000, renewInMs: 400, share: 1000, remaining: 1000, chargedAt: 1800000001400, calm: true } ] }, time: 51800 }
+  - client: { id: 10, report: { client: client1, sequence: 9, renewals: [ { rule: api, key: alice, demand: 0.0000012848865553369673, cost: 1, returned: 2 } ] } }
+  - node: { id: 10, report: { grants: [ { tokens: 2, ttlMs: 1000, renewInMs: 400, share: 1000, remaining: 998, resetMs: 2, chargedAt: 1800000001800, calm: true } ] }, time: 51800 }
   - wait: 400
   - client: { id: 11, report: { client: client1, sequence: 10, renewals: [ { rule: api, key: alice, demand: 2.353351816054146e-8, cost: 1, returned: 2, release: true } ] } }
   - node: { id: 11, report: { grants: [ { renewInMs: 500 } ] }, time: 52200 }
