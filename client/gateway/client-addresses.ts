@@ -1,8 +1,9 @@
-import { parseIp, Ranges } from '../../core/policies/address.js';
+import { parseIp, parsePlainIpv4, Ranges } from '../../core/policies/address.js';
 import { listOf, type PolicySpec } from '../../core/policies/spec.js';
 import type { RequestView } from './request-view.js';
 
 const MAX_REMEMBERED = 10_000;
+const FEW = 256;
 const MAX_HOPS = 32;
 
 /** What a policy makes of an address. */
@@ -50,7 +51,8 @@ export class ClientAddresses {
   private read(text: string): ClientAddress {
     const known = this.remembered.get(text);
     if (known) return known;
-    const address = parseIp(text);
+    const plain = parsePlainIpv4(text);
+    const address = plain ?? parseIp(text);
     if (address === undefined) return UNKNOWN;
     const caller = {
       key: address.key,
@@ -58,6 +60,8 @@ export class ClientAddresses {
       allowed: this.allow.has(address),
       denied: this.deny.hasAnyFormOf(address),
     };
+    // With many callers, keeping each would cost more than reading it again.
+    if (plain && !caller.trusted && this.remembered.size >= FEW) return caller;
     if (this.remembered.size >= MAX_REMEMBERED) this.remembered.clear();
     // A slice would keep its whole header alive.
     this.remembered.set(Buffer.from(text).toString(), caller);

@@ -8,6 +8,8 @@ const IPV6_KEY_BYTES = 7;
 const LONGEST_TEXT = 80;
 /** Keeps IPv4 addresses outside every IPv6 range. */
 const IPV4_MARK = 1n << 96n;
+const IPV4_BASE = IPV4_MARK << 32n;
+const DOTTED = /^(?:::ffff:)?(0|[1-9]\d{0,2})\.(0|[1-9]\d{0,2})\.(0|[1-9]\d{0,2})\.(0|[1-9]\d{0,2})$/;
 
 export interface Address {
   /** The same for each spelling, and for all of an IPv6 /56. */
@@ -41,6 +43,16 @@ export function isAddressKey(text: string): boolean {
   return host === text
     ? parseIp(text)?.key === text
     : ipaddr.IPv6.isValid(host) && subnetKey(ipaddr.parse(host)) === text;
+}
+
+/** Most addresses are plain IPv4, which the library takes several microseconds to read. */
+export function parsePlainIpv4(text: string): Address | undefined {
+  const parts = DOTTED.exec(text);
+  if (parts === null) return undefined;
+  const [a, b, c, d] = [Number(parts[1]), Number(parts[2]), Number(parts[3]), Number(parts[4])];
+  if ((a | b | c | d) > 255) return undefined;
+  // The key is made anew, since a slice of a header would keep all of it alive.
+  return { key: [a, b, c, d].join('.'), bits: IPV4_BASE | BigInt(((a * 256 + b) * 256 + c) * 256 + d) };
 }
 
 /** Reads an address as sockets and proxies give it, and drops any port or zone. */

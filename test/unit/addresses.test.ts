@@ -1,5 +1,6 @@
+import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
-import { parseIp } from '../../core/policies/address.js';
+import { parseIp, parsePlainIpv4 } from '../../core/policies/address.js';
 import { splitHostPort } from '../../core/text/host-port.js';
 import { embed } from '../../server/index.js';
 import { parseAddress } from '../../server/support/address.js';
@@ -56,4 +57,15 @@ test('an IPv4 range denies every form, and allows only those that a translator w
   expect(await statuses('deny', [...TRANSLATED, ...TUNNELLED])).toEqual(Array(7).fill(403));
   expect(await statuses('allow', [...TRANSLATED, ...TUNNELLED])).toEqual([200, 200, 200, 200, 429, 429, 429]);
   expect(await statuses('prefix', [TRANSLATED[0], TUNNELLED[0], '192.0.2.33'])).toEqual([403, 403, 429]);
+});
+
+test('the quick reading of IPv4 agrees with the full one', () => {
+  const part = fc.oneof(fc.nat(255), fc.nat(255), fc.constantFrom('00', '010', '256', '999', ''));
+  const text = fc.tuple(fc.constantFrom('', '::ffff:'), fc.array(part, { minLength: 3, maxLength: 5 }));
+  const property = fc.property(text, ([lead, parts]) => {
+    const quick = parsePlainIpv4(lead + parts.join('.'));
+    if (quick) expect(quick).toEqual(parseIp(lead + parts.join('.')));
+    else expect(parts.length === 4 && parts.every(Number.isInteger)).toBe(false);
+  });
+  fc.assert(property, { seed: 1, numRuns: 2000 });
 });
