@@ -47,6 +47,8 @@ function stateBeside(rules: string, listen: string | undefined): string {
 }
 
 async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options }: Flags): Promise<void> {
+  // After a burst, V8 would put each call's objects straight in the old generation, and full collections would be frequent.
+  setFlagsFromString('--no-allocation-site-pretenuring');
   // The other commands start faster without the node's dependencies.
   const [{ startNode }, { serveLog }] = await Promise.all([import('../node.js'), import('./log.js')]);
   const rules = options.rules || (existsSync(DEFAULT_RULES) ? DEFAULT_RULES : undefined);
@@ -59,8 +61,6 @@ async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options 
     connectionAgeMs: connectionAge,
     log: serveLog(logLevel),
   });
-  // Each unary call leaves a kilobyte in the old heap, which V8 would collect every few seconds, at the cost of the p99.
-  setFlagsFromString('--heap-growing-percent=200');
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => node.close());
   const [rule] = Object.keys(node.status().rules.limits ?? {});
   const call = JSON.stringify({ checks: [{ rule, key: 'alice' }] });

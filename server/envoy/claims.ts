@@ -25,7 +25,22 @@ function record(claims: readonly Claim[], decision: Decision): void {
  * Gives each claim its decision, and says whether the request passes. If it does, every claim that fits is charged;
  * if not, none. `spare` says that some quota outside the claims has room. `withinMs` bounds a leaky bucket's delay.
  */
-export async function decideClaims(
+export function decideClaims(
+  client: Client,
+  claims: readonly Claim[],
+  spare: boolean,
+  withinMs: number | undefined,
+): Promise<boolean> {
+  if (claims.length !== 1 || withinMs !== undefined) return decideSeveral(client, claims, spare, withinMs);
+  const claim = claims[0]!;
+  // This is the client's quickest way to a lease.
+  return client.acquire(claim.rule, claim.key, claim.cost === 1 ? undefined : { cost: claim.cost }).then((decision) => {
+    claim.decision = decision;
+    return decision.allowed || (claim.quota && spare);
+  });
+}
+
+async function decideSeveral(
   client: Client,
   claims: readonly Claim[],
   spare: boolean,

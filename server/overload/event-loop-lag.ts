@@ -9,6 +9,8 @@ export class EventLoopLag {
   startedAt = 0;
   /** How long the turn before this one was busy, and so how long a request of this one may have lain unread. */
   lastMs = 0;
+  /** What `behind` would have said at the very end of the turn before this one. */
+  endedBehind = false;
   private idleMs = 0;
   private requests = 0;
   private ended = true;
@@ -32,7 +34,9 @@ export class EventLoopLag {
     const idleMs = this.clock.idleMs();
     const restedMs = idleMs - this.idleMs;
     this.lastMs = now - this.startedAt - restedMs;
-    this.lastOverran = this.lastMs > this.budgetMs && this.requests > this.fewBefore && restedMs < this.budgetMs;
+    const overran = this.lastMs > this.budgetMs && this.requests > this.fewBefore && restedMs < this.budgetMs;
+    this.endedBehind = overran && this.lastOverran && this.requests > FEW_REQUESTS;
+    this.lastOverran = overran;
     this.startedAt = now;
     this.idleMs = idleMs;
     this.requests = 0;

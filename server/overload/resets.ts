@@ -1,5 +1,6 @@
 // A caller resets the stream of each call that times out, and nghttp2 fails a connection that has too many resets.
 import type { Http2Session, IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
+import { timeoutOf } from '../support/grpc-stream.js';
 import { goAway } from './goaway.js';
 
 /** Server options: more resets than a node can read calls, so that `AdmissionController` alone deals with a flood. */
@@ -13,13 +14,6 @@ const MOVE_AT = 500;
 const LAST_CHANCE_AT = 950;
 /** The rest of a call's time may go on the network. */
 const LATE = 0.75;
-const UNIT_MS: Record<string, number> = { H: 3_600_000, M: 60_000, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
-
-/** NaN if the call has none. */
-function timeoutOf(headers: IncomingHttpHeaders): number {
-  const text = String(headers['grpc-timeout']);
-  return Number.parseInt(text, 10) * (UNIT_MS[text.at(-1)!] ?? Number.NaN);
-}
 
 /** A reset may bear the code for no error. Then it shows only in that the call never got its status. */
 function wasReset({ rstCode, sentHeaders, sentTrailers }: ServerHttp2Stream): boolean {

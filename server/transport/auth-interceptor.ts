@@ -18,7 +18,7 @@ const STATUS: Partial<Record<ErrorCode, status>> = {
   closed: status.UNAVAILABLE,
 };
 
-export function statusOf(error: unknown, log: Logger): Partial<StatusObject> {
+export function statusOf(error: unknown, log: Logger): Pick<StatusObject, 'code' | 'details'> {
   const { code, message } = publicError(error, log);
   // grpc-js throws on half a surrogate pair, which would end the process.
   return { code: STATUS[code] ?? status.INTERNAL, details: Buffer.from(message).toString() };
@@ -34,12 +34,13 @@ export class AuthInterceptor {
 
   /** Who is calling. Throws unless they have the role. */
   admit(call: { metadata: Metadata; getPeer(): string }): Caller {
+    return this.identify(call.getPeer(), call.metadata.get('authorization')[0]?.toString());
+  }
+
+  /** As `admit`, for a call that grpc-js has not read. */
+  identify(address: string, authorization: string | undefined): Caller {
     // Under mutual TLS, no connection gets this far without a certificate.
-    return this.access.admit(this.role, {
-      address: call.getPeer(),
-      authorization: call.metadata.get('authorization')[0]?.toString(),
-      certified: true,
-    });
+    return this.access.admit(this.role, { address, authorization, certified: true });
   }
 
   unary<Request, Response>(

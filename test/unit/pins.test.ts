@@ -9,8 +9,7 @@ const PINS: Record<string, Record<string, string[]>> = {
     'wire/channel.ts': ['_createSecureConnector'],
     'wire/credentials.ts': ['_createSecureConnector', 'connectionOptions'],
     'server/access/certificates.ts': ['_equals', 'updateSecureContextOptions'],
-    'server/overload/admission-controller.ts': ['_streamHandler', 'commonServerOptions'],
-    'server/overload/max-connection-age.ts': ['call?.stream'],
+    'server/transport/grpc/server.ts': ['_streamHandler'],
   },
   ioredis: {
     'server/store/redis/connection.ts': ['_readyCheck', 'readyCheck', 'handleError', 'connectToSentinel', 'stream'],

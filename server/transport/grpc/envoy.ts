@@ -1,13 +1,12 @@
-import type { Server } from '@grpc/grpc-js';
 import {
+  type RateLimitRequest,
   RateLimitResponse,
-  type RateLimitServiceServer,
   RateLimitServiceService,
 } from '../../../proto/gen/envoy/service/ratelimit/v3/rls.js';
 import { serializerOf } from '../../../wire/serializers.js';
 import type { EnvoyService } from '../../envoy/service.js';
-import type { MaxConnectionAge } from '../../overload/max-connection-age.js';
 import type { AuthInterceptor } from '../auth-interceptor.js';
+import type { DirectMethod } from './direct.js';
 
 /** The first is the name under which envoyproxy/ratelimit reports its health. */
 export const ENVOY_HEALTH_NAMES: readonly string[] = ['ratelimit', 'envoy.service.ratelimit.v3.RateLimitService'];
@@ -15,18 +14,13 @@ export const SHOULD_RATE_LIMIT_PATH: string = RateLimitServiceService.shouldRate
 
 export const serializeResponse: (response: RateLimitResponse) => Buffer = serializerOf(RateLimitResponse);
 
-export function addEnvoyService(
-  server: Server,
+export function shouldRateLimit(
   envoy: EnvoyService,
-  maxAge: MaxConnectionAge,
   auth: AuthInterceptor,
-): void {
-  const handlers: RateLimitServiceServer = {
-    shouldRateLimit: auth.unary((request, call, caller) => {
-      maxAge.notice(call, false);
-      return envoy.answer(request, caller, call);
-    }),
+): DirectMethod<RateLimitRequest, RateLimitResponse> {
+  return {
+    definition: { ...RateLimitServiceService.shouldRateLimit, responseSerialize: serializeResponse },
+    auth,
+    handle: (request, call, caller) => envoy.answer(request, caller, call),
   };
-  const shouldRateLimit = { ...RateLimitServiceService.shouldRateLimit, responseSerialize: serializeResponse };
-  server.addService({ shouldRateLimit }, handlers);
 }

@@ -1,14 +1,14 @@
-import { promisify } from 'node:util';
-import { Server, ServerCredentials, type UntypedHandleCall, type UntypedServiceImplementation } from '@grpc/grpc-js';
+import type { IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
+import { Server, type UntypedHandleCall, type UntypedServiceImplementation } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import type { Logger } from 'pino';
 import { AdminServiceService } from '../../../proto/gen/weir/v1/admin.js';
-import type { LimiterServiceServer } from '../../../proto/gen/weir/v1/limiter.js';
+import type { AcquireRequest, AcquireResponse, LimiterServiceServer } from '../../../proto/gen/weir/v1/limiter.js';
 import { type PeerServiceServer, PeerServiceService } from '../../../proto/gen/weir/v1/peer.js';
 import { within } from '../../../runtime/deadline.js';
 import { LIMITER_SERVICE } from '../../../wire/serializers.js';
 import type { Access } from '../../access/access.js';
-import { type Certificates, ReloadingCredentials } from '../../access/certificates.js';
+import type { Certificates } from '../../access/certificates.js';
 import type { LocalAdmin } from '../../admin/local.js';
 import type { AdminMethod, AdminMethods } from '../../admin/service.js';
 import { acquire } from '../../engine/acquire.js';
@@ -19,17 +19,17 @@ import type { EnvoyService } from '../../envoy/service.js';
 import { AdmissionController } from '../../overload/admission-controller.js';
 import type { MaxConnectionAge } from '../../overload/max-connection-age.js';
 import type { Shedder } from '../../overload/shedder.js';
+import { parseAddress } from '../../support/address.js';
 import { USER_HEADER } from '../../support/audit.js';
 import type { Streams } from '../../sync/streams.js';
 import { AuthInterceptor, statusOf } from '../auth-interceptor.js';
-import { addEnvoyService, ENVOY_HEALTH_NAMES, SHOULD_RATE_LIMIT_PATH } from './envoy.js';
+import { type DirectMethod, MAX_MESSAGE_BYTES, serveDirectly } from './direct.js';
+import { ENVOY_HEALTH_NAMES, SHOULD_RATE_LIMIT_PATH, shouldRateLimit } from './envoy.js';
+import { Http2Port } from './port.js';
 import { reflection } from './reflection.js';
 import { acceptSync } from './sync.js';
 
 const HEALTH_NAMES: string[] = ['', 'weir.v1.LimiterService', ...ENVOY_HEALTH_NAMES];
-/** Holds a full batch of the longest keys. */
-const MAX_MESSAGE_BYTES = 4 * 1024 * 1024;
-const MAX_CALLS_A_CONNECTION = 4096;
 const LAST_ANSWERS_MS = 500;
 
 /** What keeps a node's load in bounds. */
@@ -38,20 +38,33 @@ export interface Flow {
   readonly maxAge: MaxConnectionAge;
 }
 
+/** grpc-js has no public way to take a stream from another server. Its channelz must be off. */
+interface Internals {
+  _streamHandler(interceptors: [], stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void;
+}
+
+function acquireMethod(
+  engine: Engine,
+  shedder: Shedder,
+  auth: AuthInterceptor,
+): DirectMethod<AcquireRequest, AcquireResponse> {
+  return {
+    definition: LIMITER_SERVICE.acquire,
+    auth,
+    handle: (_, call, caller) => {
+      shedder.admit();
+      return acquire(engine, call, caller);
+    },
+  };
+}
+
 function limiterService(
   engine: Engine,
   streams: Streams,
-  { shedder, maxAge }: Flow,
   auth: AuthInterceptor,
-): LimiterServiceServer {
+): Pick<LimiterServiceServer, 'report' | 'sync'> {
   return {
-    acquire: auth.unary((_, call, caller) => {
-      maxAge.notice(call);
-      shedder.admit();
-      return acquire(engine, call, caller);
-    }),
-    report: auth.unary(async (request, call, caller) => {
-      maxAge.notice(call);
+    report: auth.unary(async (request, _, caller) => {
       checkBreakerNames(request, engine.view.rules);
       return engine.report(request, caller);
     }),
@@ -87,12 +100,13 @@ export class GrpcApi {
   private readonly server = new Server({
     'grpc.enable_channelz': 0,
     'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
-    'grpc.max_concurrent_streams': MAX_CALLS_A_CONNECTION,
-    // Finds clients that died without closing their connection.
-    'grpc.keepalive_time_ms': 10_000,
-    'grpc.keepalive_timeout_ms': 10_000,
   });
   private readonly health = new HealthImplementation();
+  /** The methods that decide, by path. */
+  private readonly direct = new Map<string | undefined, DirectMethod<unknown, unknown>>();
+  private readonly admission: AdmissionController;
+  private readonly maxAge: MaxConnectionAge;
+  private readonly port: Http2Port;
 
   constructor(
     engine: Engine,
@@ -105,15 +119,16 @@ export class GrpcApi {
     log: Logger,
   ) {
     const admins = new AuthInterceptor(access, 'admin', log);
-    this.server.addService(
-      LIMITER_SERVICE,
-      limiterService(engine, streams, flow, new AuthInterceptor(access, 'client', log)),
-    );
+    const clients = new AuthInterceptor(access, 'client', log);
+    const { report, sync } = LIMITER_SERVICE;
+    this.server.addService({ report, sync }, limiterService(engine, streams, clients));
     this.server.addService(PeerServiceService, peerService(engine, local, admins));
     this.server.addService(AdminServiceService, adminService(admin, admins));
-    addEnvoyService(this.server, envoy, flow.maxAge, new AuthInterceptor(access, 'client', log));
-    const deciding = [LIMITER_SERVICE.acquire.path, SHOULD_RATE_LIMIT_PATH];
-    new AdmissionController(flow.shedder, deciding, MAX_CALLS_A_CONNECTION).addToServer(this.server);
+    this.addDirect(acquireMethod(engine, flow.shedder, clients));
+    this.addDirect(shouldRateLimit(envoy, clients));
+    this.admission = new AdmissionController(flow.shedder);
+    this.port = new Http2Port(this.route.bind(this), this.admission);
+    this.maxAge = flow.maxAge;
     this.health.addToServer(this.server);
     this.serving = false;
     reflection().addToServer(this.server);
@@ -125,10 +140,7 @@ export class GrpcApi {
 
   /** Resolves to the port. */
   listen(address: string, certificates: Certificates): Promise<number> {
-    const credentials = certificates.pems.cert
-      ? new ReloadingCredentials(certificates)
-      : ServerCredentials.createInsecure();
-    return promisify(this.server.bindAsync).call(this.server, address, credentials);
+    return this.port.listen(parseAddress(address, '--listen'), certificates);
   }
 
   /**
@@ -136,10 +148,26 @@ export class GrpcApi {
    * Then `answerRest` is their last chance of an answer.
    */
   async close(graceMs: number, answerRest: () => Promise<void>): Promise<void> {
-    const finished = promisify(this.server.tryShutdown).call(this.server);
+    const finished = this.port.close();
     await within(graceMs, 'a client', finished).catch(() => {});
     await answerRest();
     await within(LAST_ANSWERS_MS, 'a client', finished).catch(() => {});
-    this.server.forceShutdown();
+    this.port.destroy();
+  }
+
+  private addDirect<Request, Response>(method: DirectMethod<Request, Response>): void {
+    const { definition, auth, handle } = method;
+    this.direct.set(definition.path, method as DirectMethod<unknown, unknown>);
+    // For the calls that `serveDirectly` leaves.
+    this.server.addService({ method: definition }, { method: auth.unary(handle) });
+  }
+
+  private route(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
+    const path = headers[':path'];
+    const method = this.direct.get(path);
+    if (method && !this.admission.admits(stream, headers)) return;
+    if (method || path === LIMITER_SERVICE.report.path) this.maxAge.notice(stream, path !== SHOULD_RATE_LIMIT_PATH);
+    if (method && serveDirectly(method, stream, headers)) return;
+    (this.server as unknown as Internals)._streamHandler([], stream, headers);
   }
 }
