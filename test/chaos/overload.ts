@@ -44,13 +44,13 @@ async function throttled<T>(node: NodeProcess, runMs: number, work: Promise<T>):
   return finished;
 }
 
-/** Makes one call at a time for `ms`. Resolves to whether each was admitted within a second. */
-async function standBy(bystander: PlainClient, ms: number): Promise<boolean[]> {
+/** Makes one call at a time for `ms`, and at least `least`. Resolves to whether each was admitted within `withinMs`. */
+async function standBy(bystander: PlainClient, ms: number, withinMs: number, least: number = 0): Promise<boolean[]> {
   const served: boolean[] = [];
-  for (const endAt = performance.now() + ms; performance.now() < endAt; await sleep(25)) {
+  for (const endAt = performance.now() + ms; performance.now() < endAt || served.length < least; await sleep(25)) {
     const askedAt = performance.now();
     const answer = await bystander.acquire({ checks: [{ rule: 'flood', key: 'bystander' }] }).catch(() => undefined);
-    served.push(answer?.allowed === true && performance.now() - askedAt < 1000);
+    served.push(answer?.allowed === true && performance.now() - askedAt < withinMs);
   }
   return served;
 }
@@ -59,9 +59,11 @@ async function flooding(way: callers.Way, short: boolean): Promise<Finding> {
   const envoy = way === 'envoy' ? ['--envoy-config', dirname(rulesFile(ENVOY_CONFIG))] : [];
   const node = await spawnNode('--rules', rulesFile(FLOOD_RULES), ...envoy);
   const bystander = plainClient(node.address);
-  await standBy(bystander, 100);
+  // The short form leaves latency to the full one.
+  const deadlineMs = short ? 20_000 : 1000;
+  await standBy(bystander, 100, deadlineMs);
   const caller = startWorker<typeof callers>(new URL('storm.js', import.meta.url));
-  await caller.run('open', way, node.address);
+  await caller.run('open', way, node.address, deadlineMs);
   const [width, runMs] = way === 'sdk' ? [512, 0.7] : [16, 1.5];
   await caller.run('saturate', width, short ? 500 : 2000);
   const calm = await throttled(node, runMs, caller.run('saturate', width, short ? 500 : 2000));
@@ -70,7 +72,10 @@ async function flooding(way: callers.Way, short: boolean): Promise<Finding> {
   const [storm, beside] = await throttled(
     node,
     runMs,
-    Promise.all([caller.run('offer', 10 * capacity, stormMs), way === 'sdk' ? [] : standBy(bystander, stormMs)]),
+    Promise.all([
+      caller.run('offer', 10 * capacity, stormMs),
+      way === 'sdk' ? [] : standBy(bystander, stormMs, deadlineMs, short ? 20 : 0),
+    ]),
   );
   bystander.close();
   const memory = memoryOf(node);
@@ -86,14 +91,14 @@ async function flooding(way: callers.Way, short: boolean): Promise<Finding> {
   const shedMs = storm.shedMs / Math.max(1, storm.shed);
   const servedBeside = beside.filter(Boolean).length;
   const claims = {
-    'no caller sees another error': storm.error === 0,
+    [`no caller sees another error (${storm.lastError})`]: storm.error === 0,
     'memory is bounded': memory < MOST_BYTES && storm.rss < MOST_BYTES,
     'it recovers without a restart': recovered,
     // How much a shared machine can offer, and how fast, varies.
     'ten times the capacity is offered': short || (calm.admitted === calm.calls && rate(storm.calls) >= 9.5 * capacity),
     'refusals are quick': short || (storm.shed > storm.late && shedMs <= DEADLINE_MS),
     'every decision is within its deadline': short || way !== 'sdk' || storm.slowestMs <= DEADLINE_MS,
-    'it goes on serving': way === 'sdk' || rate(storm.admitted) >= capacity / 5,
+    'it goes on serving': way === 'sdk' || (short ? storm.admitted > 0 : rate(storm.admitted) >= capacity / 5),
     'another connection is served': servedBeside >= 0.9 * beside.length,
   };
   return {
@@ -147,7 +152,7 @@ async function deafness(short: boolean): Promise<Finding> {
 
 export async function* overload(short: boolean): AsyncIterable<Finding> {
   yield await flooding('sdk', short);
-  if (!short) yield await flooding('unary', short);
-  if (!short) yield await flooding('envoy', short);
+  yield await flooding('unary', short);
+  yield await flooding('envoy', short);
   yield await deafness(short);
 }

@@ -12,16 +12,18 @@ import { plainClient } from '../rig/grpc.js';
 
 export type Way = 'sdk' | 'unary' | 'envoy';
 type Answer = 'admitted' | 'refused' | 'shed' | 'late' | 'error';
-export type Tally = Record<Answer | 'calls' | 'ms' | 'slowestMs' | 'shedMs' | 'rss', number>;
+export type Tally = Record<Answer | 'calls' | 'ms' | 'slowestMs' | 'shedMs' | 'rss', number> & { lastError: string };
 
 const KEYS = 1000;
 const CHECKS = 32;
 let next = 0;
+let lastError = '';
 let call: () => Promise<Answer>;
 
 const key = (): string => `${next++ % KEYS}`;
 
-export async function open(way: Way, address: string): Promise<void> {
+/** `deadlineMs` is for the unary ways. */
+export async function open(way: Way, address: string, deadlineMs: number): Promise<void> {
   if (way === 'sdk') {
     const weir = await connect(address, { connectTimeoutMs: 20_000 });
     call = (): Promise<Answer> =>
@@ -37,15 +39,18 @@ export async function open(way: Way, address: string): Promise<void> {
     [status.RESOURCE_EXHAUSTED]: 'shed',
     [status.DEADLINE_EXCEEDED]: 'late',
   };
-  const answerOf = (error: ServiceError | null, allowed: boolean | undefined): Answer =>
-    error ? (codes[error.code] ?? 'error') : allowed ? 'admitted' : 'refused';
+  const answerOf = (error: ServiceError | null, allowed: boolean | undefined): Answer => {
+    if (error === null) return allowed ? 'admitted' : 'refused';
+    if (codes[error.code] === undefined) lastError = error.message;
+    return codes[error.code] ?? 'error';
+  };
   if (way === 'envoy') {
     const raw = new RateLimitServiceClient(address, credentials.createInsecure(), { 'grpc.enable_http_proxy': 0 });
     call = (): Promise<Answer> =>
       new Promise((resolve) => {
         const descriptors = Array.from({ length: CHECKS }, () => ({ entries: [{ key: 'user', value: key() }] }));
         const request = RateLimitRequest.fromPartial({ domain: 'flood', descriptors });
-        raw.shouldRateLimit(request, new Metadata(), { deadline: Date.now() + 1000 }, (error, answer) =>
+        raw.shouldRateLimit(request, new Metadata(), { deadline: Date.now() + deadlineMs }, (error, answer) =>
           resolve(answerOf(error, answer?.overallCode === RateLimitResponse_Code.OK)),
         );
       });
@@ -55,8 +60,11 @@ export async function open(way: Way, address: string): Promise<void> {
   call = (): Promise<Answer> =>
     new Promise((resolve) => {
       const checks = Array.from({ length: CHECKS }, () => ({ rule: 'flood', key: key() }));
-      raw.acquire(AcquireRequest.fromPartial({ checks }), new Metadata(), { deadline: Date.now() + 1000 }, (error, d) =>
-        resolve(answerOf(error, d?.allowed)),
+      raw.acquire(
+        AcquireRequest.fromPartial({ checks }),
+        new Metadata(),
+        { deadline: Date.now() + deadlineMs },
+        (error, d) => resolve(answerOf(error, d?.allowed)),
       );
     });
 }
@@ -77,7 +85,7 @@ async function tallied(
     if (answer === 'shed') tally.shedMs += tookMs;
   };
   await drive(one, () => performance.now() < endAt);
-  return { ...tally, rss: process.memoryUsage.rss() };
+  return { ...tally, rss: process.memoryUsage.rss(), lastError };
 }
 
 /** Keeps `width` calls under way. */
