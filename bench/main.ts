@@ -1,6 +1,7 @@
 import { availableParallelism, cpus } from 'node:os';
 import { adaptive } from './adaptive/suite.js';
 import { breakerRows } from './breakers/suite.js';
+import { envoy } from './envoy/suite.js';
 import { fleet } from './fleet/suite.js';
 import { footprint } from './footprint/suite.js';
 import { middleware } from './middleware/suite.js';
@@ -16,6 +17,7 @@ import { sweep } from './sweep/suite.js';
 const SUITES: Record<string, Suite> = {
   speed,
   servers,
+  envoy,
   footprint,
   fleet,
   breakers: breakerRows,

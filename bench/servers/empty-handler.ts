@@ -23,10 +23,14 @@ if (transport === 'grpc-js') {
   const body = framed(RateLimitResponse.encode(OK).finish());
   const { hostname, port } = new URL(`http://${address}`);
   const server = createServer().on('stream', (stream) =>
-    stream.resume().on('end', () => {
-      stream.respond({ 'content-type': 'application/grpc' }, { waitForTrailers: true });
-      stream.on('wantTrailers', () => stream.sendTrailers({ 'grpc-status': '0' })).end(body);
-    }),
+    stream
+      .resume()
+      .on('error', () => {})
+      .on('end', () => {
+        if (stream.closed) return;
+        stream.respond({ 'content-type': 'application/grpc' }, { waitForTrailers: true });
+        stream.on('wantTrailers', () => stream.sendTrailers({ 'grpc-status': '0' })).end(body);
+      }),
   );
   server.listen(Number(port), hostname, listening);
 }

@@ -17,15 +17,35 @@ import { type Contender, startEmptyHandler, type Transport } from './load.js';
 
 const PATH = '/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit';
 const LIMIT = 1_000_000_000;
-const CONFIG = {
-  domain: 'bench',
-  descriptors: [{ key: 'user', rate_limit: { unit: 'day', requests_per_unit: LIMIT } }],
-};
 const REQUESTS: Uint8Array[] = keysOf(10_000).map((value) =>
   RateLimitRequest.encode(
     RateLimitRequest.fromPartial({ domain: 'bench', descriptors: [{ entries: [{ key: 'user', value }] }] }),
   ).finish(),
 );
+
+type Unit = 'hour' | 'day';
+
+/** A rate limit service and its Redis. */
+export interface Service {
+  readonly address: string;
+  readonly pids: readonly number[];
+  /** The calls that it says it allowed. */
+  charged(): Promise<number>;
+  stop(): Promise<unknown>;
+}
+
+function configOf(unit: Unit): object {
+  return { domain: 'bench', descriptors: [{ key: 'user', rate_limit: { unit, requests_per_unit: LIMIT } }] };
+}
+
+function serviceOf(program: Program, address: string, redis: Server, charged: Service['charged']): Service {
+  return {
+    address,
+    pids: [program.pid!, redis.pid!],
+    charged,
+    stop: () => Promise.all([program.stop(), redis.stop()]),
+  };
+}
 
 function folderWith(path: string, content: unknown): string {
   const root = scratchFolder();
@@ -42,17 +62,21 @@ async function countsIn(server: Server): Promise<number> {
   return sum(counts.map(Number));
 }
 
-async function contender(
-  program: Program,
-  address: string,
-  redis: Server | undefined,
-  charged?: () => Promise<number | undefined>,
-): Promise<Contender> {
+/** Without `charged`, the count is read from the answers. */
+async function contender({
+  address,
+  pids,
+  charged,
+  stop,
+}: Omit<Contender, 'call' | 'charged'> & {
+  address: string;
+  charged?: Contender['charged'] | undefined;
+}): Promise<Contender> {
   const session = await dial(address);
   const exchange = unary(session, PATH);
   const used = new Float64Array(REQUESTS.length);
   return {
-    pids: redis ? [program.pid!, redis.pid!] : [program.pid!],
+    pids,
     async call(n): Promise<number> {
       const key = n % REQUESTS.length;
       const { overallCode, statuses } = RateLimitResponse.decode(await exchange(REQUESTS[key]!));
@@ -63,22 +87,21 @@ async function contender(
     charged: charged ?? (async () => sum([...used])),
     stop(): Promise<unknown> {
       session.destroy();
-      return Promise.all([program.stop(), redis?.stop()]);
+      return stop();
     },
   };
 }
 
-export async function weirRls(): Promise<Contender> {
+export async function startWeir(unit: Unit, ...flags: string[]): Promise<Service & { http: string }> {
   const redis = await startRedis();
-  const node = await spawnNode(
-    '--envoy-config',
-    folderWith('bench.yaml', CONFIG),
-    '--redis',
-    redis.url,
-    '--store-timeout',
-    '10s',
-  );
-  const made = await contender(node, node.address, redis);
+  const config = folderWith('bench.yaml', configOf(unit));
+  const node = await spawnNode('--envoy-config', config, '--redis', redis.url, ...flags);
+  return { ...serviceOf(node, node.address, redis, () => metric(node.http, 'weir_decisions_total')), http: node.http };
+}
+
+export async function weirRls(): Promise<Contender> {
+  const node = await startWeir('day', '--store-timeout', '10s');
+  const made = await contender({ ...node, charged: undefined });
   const charged = async (): Promise<number | undefined> => {
     if ((await metric(node.http, 'weir_degraded_decisions_total')) > 0) throw new Error('decisions were degraded');
     return made.charged();
@@ -87,10 +110,11 @@ export async function weirRls(): Promise<Contender> {
 }
 
 export async function emptyRls(transport: Transport): Promise<Contender> {
-  return contender(...(await startEmptyHandler(transport)), undefined, async () => undefined);
+  const [program, address] = await startEmptyHandler(transport);
+  return contender({ address, pids: [program.pid!], charged: async () => undefined, stop: () => program.stop() });
 }
 
-export async function envoyRatelimit(binary: string, pipelineWindow: string): Promise<Contender> {
+export async function startRatelimit(binary: string, unit: Unit, settings: Record<string, string>): Promise<Service> {
   const redis = await startRedis();
   const port = await freePort();
   const program = await new Program(binary, [], /./, {
@@ -98,10 +122,14 @@ export async function envoyRatelimit(binary: string, pipelineWindow: string): Pr
     ...{ GRPC_PORT: `${port}`, PORT: `${await freePort()}`, DEBUG_PORT: `${await freePort()}` },
     ...{ USE_STATSD: 'false', DISABLE_STATS: 'true', LOG_LEVEL: 'warn', LOCAL_CACHE_SIZE_IN_BYTES: '10000000' },
     ...{ REDIS_SOCKET_TYPE: 'tcp', REDIS_URL: `127.0.0.1:${redis.port}` },
-    ...{ REDIS_PIPELINE_WINDOW: pipelineWindow, REDIS_POOL_SIZE: '2' },
-    ...{ RUNTIME_ROOT: folderWith('app/config/bench.yaml', CONFIG), RUNTIME_SUBDIRECTORY: 'app' },
+    ...{ REDIS_POOL_SIZE: '2', ...settings },
+    ...{ RUNTIME_ROOT: folderWith('app/config/bench.yaml', configOf(unit)), RUNTIME_SUBDIRECTORY: 'app' },
   }).start();
-  return contender(program, `127.0.0.1:${port}`, redis, () => countsIn(redis));
+  return serviceOf(program, `127.0.0.1:${port}`, redis, () => countsIn(redis));
+}
+
+export async function envoyRatelimit(binary: string, pipelineWindow: string): Promise<Contender> {
+  return contender(await startRatelimit(binary, 'day', { REDIS_PIPELINE_WINDOW: pipelineWindow }));
 }
 
 /** `redis_cached` counts in the process and writes behind, so it is not exact across several. */
@@ -134,5 +162,5 @@ export async function limitador(binary: string, store: 'redis' | 'redis_cached')
     /./,
   ).start();
   const flushed = store === 'redis' ? 0 : 2500;
-  return contender(program, `127.0.0.1:${port}`, redis, () => sleep(flushed).then(() => countsIn(redis)));
+  return contender(serviceOf(program, `127.0.0.1:${port}`, redis, () => sleep(flushed).then(() => countsIn(redis))));
 }
