@@ -7,7 +7,7 @@ import type { Clock, Timer } from '../../runtime/clock.js';
 import type { Upstream } from '../connection/upstream.js';
 import { Leases } from '../leases/leases.js';
 import { OptimisticKeys } from '../optimistic/keys.js';
-import { OptimisticSync, type SyncListener } from '../optimistic/sync.js';
+import { OptimisticSync, type SyncHost } from '../optimistic/sync.js';
 import { LocalRules } from './local-rules.js';
 import { Outage } from './outage.js';
 import { Refusals } from './refusals.js';
@@ -26,6 +26,7 @@ export class LimitState {
   readonly settling: SettlementQueue;
   /** Carries checks to the store. */
   readonly batcher: Batcher;
+  closed = false;
   private readonly ticker: Timer;
 
   constructor(
@@ -52,11 +53,12 @@ export class LimitState {
       return upstream.apply(steps, startedAt);
     }, clock);
     this.optimistic = new OptimisticKeys(clock);
-    const listener: SyncListener = {
+    const host: SyncHost = {
+      limitFor: (rule, key) => this.limitFor(rule, key),
       confirmed: (s, v, askedAt) => this.rememberLevel(s, v, askedAt),
       unanswered: ({ limit, key, cost }, now) => this.writeBacks.backlog.add(limit, key, cost, now),
     };
-    this.optimisticSync = new OptimisticSync(this.optimistic, this.batcher, listener, clock);
+    this.optimisticSync = new OptimisticSync(this.optimistic, this.batcher, host, clock);
     this.ticker = clock.every(ROUND_MS, () => this.tick());
   }
 
@@ -71,6 +73,8 @@ export class LimitState {
       if (rule) this.outage.levels.revise(rule, this.clock.now());
       this.leases.change(local.leases, (key) => rule?.limitFor(key));
     });
+    // A check on a rule that is no longer optimistic would not send its key's count first.
+    this.optimisticSync.flush();
   }
 
   limitFor(rule: string, key: string): Limit | undefined {
@@ -100,12 +104,19 @@ export class LimitState {
 
   /** Sends what is waiting, hands back leased tokens and reports the last counts. */
   async close(): Promise<void> {
+    this.closed = true;
     this.ticker.cancel();
     this.settling.flush();
     this.batcher.flush();
-    // Counts that get no answer become write-backs.
-    const charging = this.optimisticSync.close().then(() => this.writeBacks.close());
-    await Promise.all([this.leases.close(), this.reportUsage(), charging, this.settling.sendHeld()]);
+    await Promise.all([this.leases.close(), this.reportUsage(), this.sendLastCounts(), this.settling.sendHeld()]);
+  }
+
+  private async sendLastCounts(): Promise<void> {
+    await this.optimisticSync.close();
+    // Counts that got no answer have become write-backs.
+    await this.writeBacks.close();
+    // A settlement on an optimistic key has waited for its count.
+    this.settling.flush();
   }
 
   /** Grants are a leased key's only news of the store. */

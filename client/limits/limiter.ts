@@ -84,10 +84,10 @@ export class Limiter {
 
   /** As `fromLease`, for a charge that an optimistic key's allowance covers. */
   fromAllowance(rule: string, key: string, cost: number): Decision | undefined {
-    const { rules, optimistic, optimisticSync, down } = this.state;
+    const { rules, optimistic, optimisticSync, down, closed } = this.state;
     const local = rules.get(rule);
     const limit = local?.rule.limitFor(key);
-    if (!limit?.optimistic || down || !(Number.isInteger(cost) && cost > 0)) return undefined;
+    if (!limit?.optimistic || down || closed || !(Number.isInteger(cost) && cost > 0)) return undefined;
     if (typeof key !== 'string' || key.length > MAX_KEY_LENGTH) return undefined;
     const now = this.clock.now();
     const entry = optimistic.take(limit, key, cost, now);

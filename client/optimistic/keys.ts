@@ -24,6 +24,8 @@ export interface OptimisticKey extends Linked<OptimisticKey> {
   unsent: number;
   /** Where it waits to be sent. */
   queue: 'none' | 'later' | 'soon';
+  /** Resolves when the count that was last sent has its answer. Undefined from then on. */
+  sending: Promise<void> | undefined;
 }
 
 /** The time until a key with this usage, just charged, is back to its full allowance. */
@@ -84,19 +86,26 @@ export class OptimisticKeys {
 
   /** Keeps what the store has said of a key. `now` is when the answer came. */
   hear({ limit, key }: Step, v: Verdict, askedAt: number, now: number, known = this.get(limit.rule, key)): void {
-    if (!v.degraded) this.storeOffsetMs = v.at - now;
+    if (v.degraded) {
+      if (known) this.doubt(known, now);
+      return;
+    }
+    this.storeOffsetMs = v.at - now;
     const entry = known ?? this.add(limit, key);
     if (entry === undefined) return;
     entry.limit = limit;
-    if (Math.floor(askedAt) >= entry.heardAt) {
-      entry.used = Math.floor(limit.capacity - v.remaining);
-      entry.heardAt = Math.floor(askedAt);
+    // The store may already have a higher limit.
+    const used = Math.max(0, Math.floor(limit.capacity - v.remaining));
+    // Answers can overtake each other, so one to an earlier question is believed if it tells of more usage.
+    if (Math.floor(askedAt) >= entry.heardAt || used > entry.used) {
+      entry.used = used;
+      entry.heardAt = Math.max(entry.heardAt, Math.floor(askedAt));
       entry.resetAt = Math.ceil(now + v.resetMs);
     }
     if (this.keys.size > KEPT_KEYS && isForgettable(entry)) this.keys.delete(entry);
   }
 
-  /** No node has answered for the key's count, so its allowance is not renewed: the next call asks the store. */
+  /** The store has not answered for the key, so its allowance is not renewed: the next call asks a node. */
   doubt(entry: OptimisticKey, now: number): void {
     const { limit } = entry;
     entry.used = limit.capacity;
@@ -138,6 +147,7 @@ export class OptimisticKeys {
       unconfirmed: 0,
       unsent: 0,
       queue: 'none',
+      sending: undefined,
     };
     return this.keys.add(entry) ? entry : undefined;
   }

@@ -1,3 +1,4 @@
+import type { Limit } from '../../core/limits/limit.js';
 import { SYNC_MS } from '../../core/limits/optimistic.js';
 import { SETTLE, type Step, step, type Verdict } from '../../core/limits/step.js';
 import type { Batcher } from '../../runtime/batcher.js';
@@ -11,7 +12,9 @@ const KEYS_A_BATCH = 256;
 /** The rest wait here, where later calls on a key join its count. So a store that is behind is sent less for each call. */
 const MAX_BATCHES = 16;
 
-export interface SyncListener {
+export interface SyncHost {
+  /** The key's limit now, which may have changed while its count waited. */
+  limitFor(rule: string, key: string): Limit | undefined;
   /** `askedAt` is as in `Waiter`. */
   confirmed(s: Step, v: Verdict, askedAt: number): void;
   /** No node has answered for these tokens. */
@@ -28,11 +31,13 @@ export class OptimisticSync {
   private laterTimer: Timer | undefined;
   private soonTimer: Timer | undefined;
   private readonly inFlight = new Set<Promise<void>>();
+  /** Those in flight that came from the queues. A count that goes ahead of a check takes no place of theirs. */
+  private batches = 0;
 
   constructor(
     private readonly keys: OptimisticKeys,
     private readonly batcher: Batcher,
-    private readonly listener: SyncListener,
+    private readonly host: SyncHost,
     private readonly clock: Clock,
   ) {}
 
@@ -54,18 +59,23 @@ export class OptimisticSync {
   /** Sends a key's count ahead of whatever is asked next. */
   sendFor(rule: string, key: string): void {
     const entry = this.keys.get(rule, key);
-    if (entry?.unsent) this.send([entry]);
+    if (entry?.unsent) this.send([entry], 0);
   }
 
   /** Resolves once the store has this key's count, or has failed to answer. */
   async confirm(rule: string, key: string): Promise<void> {
     this.sendFor(rule, key);
-    if (this.keys.get(rule, key)?.unconfirmed) await Promise.all(this.inFlight);
+    await this.keys.get(rule, key)?.sending;
+  }
+
+  /** Sends the counts that wait, as fast as the store takes them. */
+  flush(): void {
+    this.sendSoon();
+    this.sendLater();
   }
 
   async close(): Promise<void> {
-    this.sendSoon();
-    this.sendLater();
+    this.flush();
     while (this.inFlight.size > 0) await Promise.all(this.inFlight);
   }
 
@@ -84,12 +94,12 @@ export class OptimisticSync {
 
   /** `withSoon` sends those that are short of allowance, even if they have not waited their time. */
   private pump(withSoon: boolean): void {
-    while (this.inFlight.size < MAX_BATCHES) {
+    while (this.batches < MAX_BATCHES) {
       // From the end, since that costs nothing however many wait.
       const batch = withSoon ? this.soon.splice(-KEYS_A_BATCH) : [];
       while (batch.length < KEYS_A_BATCH && this.next < this.due) batch.push(this.later[this.next++]!);
       if (batch.length === 0) break;
-      this.send(batch);
+      this.send(batch, 1);
     }
     if (2 * this.next < this.later.length) return;
     this.later = this.later.slice(this.next);
@@ -97,27 +107,33 @@ export class OptimisticSync {
     this.next = 0;
   }
 
-  private send(batch: readonly OptimisticKey[]): void {
+  /** `places` is how many of `MAX_BATCHES` it takes. */
+  private send(batch: readonly OptimisticKey[], places: 0 | 1): void {
     const entries: OptimisticKey[] = [];
     const steps: Step[] = [];
     for (const entry of batch) {
       entry.queue = 'none';
       if (entry.unsent === 0) continue;
       entries.push(entry);
-      steps.push(step(entry.limit, entry.key, SETTLE, entry.unsent, 0));
+      const limit = this.host.limitFor(entry.limit.rule, entry.key) ?? entry.limit;
+      steps.push(step(limit, entry.key, SETTLE, entry.unsent, 0));
       entry.unsent = 0;
     }
     if (steps.length === 0) return;
+    this.batches += places;
     const sending = new Promise<void>((resolve) => {
       const end = (verdicts: readonly Verdict[] | undefined, offset: number, askedAt: number): void => {
         const now = this.clock.now();
         for (const [i, s] of steps.entries()) this.conclude(entries[i]!, s, verdicts?.[offset + i], askedAt, now);
+        for (const entry of entries) if (entry.sending === sending) entry.sending = undefined;
         this.inFlight.delete(sending);
+        this.batches -= places;
         this.pump(this.soonTimer === undefined);
         resolve();
       };
       this.batcher.add(steps, { answer: end, fail: () => end(undefined, 0, 0) });
     });
+    for (const entry of entries) entry.sending = sending;
     this.inFlight.add(sending);
   }
 
@@ -125,10 +141,10 @@ export class OptimisticSync {
     entry.unconfirmed -= s.cost;
     if (v === undefined) {
       this.keys.doubt(entry, now);
-      this.listener.unanswered(s, now);
+      this.host.unanswered(s, now);
     } else if (v !== UNKNOWN_RULE) {
       this.keys.hear(s, v, askedAt, now, entry);
-      this.listener.confirmed(s, v, askedAt);
+      this.host.confirmed(s, v, askedAt);
     }
   }
 }

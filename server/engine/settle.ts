@@ -19,6 +19,8 @@ export interface Settled {
 
 /** By this age an optimistic admission is in the store. */
 const CHARGED_BY_MS = SYNC_MS + 100;
+/** An age is short by its way to the store. With this added, a refund cannot miss its charge and come off a later one. */
+const TRANSIT_MS = 250;
 
 const MADE: Settled = { chargedAt: 0, unsettled: '' };
 const notMade = (unsettled: string): Settled => ({ chargedAt: 0, unsettled });
@@ -33,12 +35,12 @@ function stillCounts(limit: Limit, charged: number, ageMs: number, now: number):
 async function refundOptimistic(settlement: Settlement, limit: Limit, view: ClusterView, store: Store): Promise<void> {
   const { key, charged, chargedAt, cost } = settlement;
   const age = (): number => Math.max(0, view.clock.now() - chargedAt);
-  // An SDK gives the age, and has sent its count first. Any other caller's count may still be waiting in some node.
+  // A client on a stream has an age, and has sent its count first. Any other caller's may still be waiting in some node.
   if (settlement.ageMs === undefined && age() < CHARGED_BY_MS)
     await pause(CHARGED_BY_MS - age(), undefined, view.localClock);
   const ageMs = settlement.ageMs ?? age();
   if (stillCounts(limit, charged, ageMs, view.clock.now())) {
-    await store.apply([step(limit, key, BACKDATE, cost - charged, ageMs)]);
+    await store.apply([step(limit, key, BACKDATE, cost - charged, ageMs + TRANSIT_MS)]);
   } else if (limit.traits.bucket) {
     await store.apply([step(limit, key, SETTLE, cost - charged, chargedAt)]);
   }

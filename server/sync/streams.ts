@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
-import type { BreakerState, SyncRequest } from '../../proto/gen/weir/v1/limiter.js';
+import type { BreakerState, ReportRequest, SyncRequest } from '../../proto/gen/weir/v1/limiter.js';
 import type { Timer } from '../../runtime/clock.js';
 import { Outbox } from '../../runtime/outbox.js';
 import { encodeVerdicts } from '../../wire/columns.js';
@@ -110,7 +110,7 @@ export class Streams implements Host {
     try {
       if (id === 0 || !batch === !report) throw invalid('a Sync request needs an id, and either a batch or a report');
       // Reports are never shed: leases are what takes load off a node.
-      if (!batch) return { id, report: await this.engine.report(report!, caller) };
+      if (!batch) return { id, report: await this.engine.report(this.withAges(report!), caller) };
       const verdicts = await this.shedder.run(batch.keys.length, () => this.engine.decide(batch, notAfter, caller));
       return { id, verdicts: encodeVerdicts(verdicts) };
     } catch (error) {
@@ -165,6 +165,14 @@ export class Streams implements Host {
       if (left <= 0) return;
       if (session.nudge(now)) left--;
     }
+  }
+
+  /** A client's charges are in the store before it settles them. With an age, a refund does not wait for that. */
+  private withAges(report: ReportRequest): ReportRequest {
+    for (const settlement of report.settlements) {
+      if (settlement.chargedAt > 0) settlement.ageMs ??= Math.max(0, this.view.clock.now() - settlement.chargedAt);
+    }
+    return report;
   }
 
   private describe(records: readonly BreakerRecord[]): BreakerState[] {

@@ -17,6 +17,8 @@ const RULES = {
     site: monthly(100),
     user: monthly(1),
     tokens: monthly(1000),
+    'optimistic-window': { ...monthly(100), mode: 'optimistic' },
+    'optimistic-bucket': { ...monthly(100), mode: 'optimistic', burst: 100 },
     exports: { concurrency: 2, expiresAfter: '1m' },
     renewed: { concurrency: 1, expiresAfter: '3s' },
     visits: monthly(2),
@@ -100,6 +102,12 @@ test('it settles a cost down and up', async () => {
     expect(await weir.settle(await weir.acquire('tokens', 'a', { cost: 100 }), cost)).toBe(true);
     expect(await weir.peek('tokens', 'a')).toMatchObject({ remaining });
   }
+});
+
+test.for(['optimistic-window', 'optimistic-bucket'])('it asks the store about an %s', async (rule) => {
+  const weir = await released();
+  expect(await weir.settle(await weir.acquire(rule, 'a', { cost: 50 }), 10)).toBe(true);
+  expect(await admitted(200, () => weir.acquire(rule, 'a'))).toBe(90);
 });
 
 test('it takes and releases permits', async () => {

@@ -12,6 +12,8 @@ const rules = {
   limits: {
     search: { limit: 100, per: '1d', mode: 'optimistic' },
     strict: { limit: 100, per: '1d', mode: 'optimistic', onFailure: 'deny' },
+    lenient: { limit: 100, per: '1d', mode: 'optimistic', onFailure: 'allow' },
+    log: { limit: 100, per: '1d', mode: 'optimistic', algorithm: 'sliding-log' },
   },
   policies: { site: { trustedProxies: 'none', limits: [{ rule: 'search', by: 'ip' }] } },
 };
@@ -97,4 +99,32 @@ test('a unary caller can settle at once, by quoting its answer', async () => {
     settlements: [{ rule: 'search', key: 'settled', charged: 8, chargedAt, cost: 3 }],
   });
   expect([unsettled, await used('settled')]).toEqual([[''], 3]);
+});
+
+test('a refund of a charge that the store made does not come off a later one', async () => {
+  const proxy = stage.keep(await TcpProxy.open(Number(node.address.split(':')[1])));
+  const weir = await stage.client(proxy.address);
+  proxy.delayMs = 20;
+  const early = await weir.acquire('log', 'k', { cost: 40 });
+  const late = await weir.acquire('log', 'k', { cost: 40 });
+  expect(await weir.settle(early, 0)).toBe(true);
+  const { chargedAt: now, checks } = await auditor.acquireAll([
+    { rule: 'log', key: 'clock', cost: 50 },
+    { rule: 'log', key: 'k', cost: 0 },
+  ]);
+  expect(checks[1].remaining).toBe(60);
+  expect(now + checks[1].resetMs).toBeGreaterThanOrEqual(late.chargedAt + 86_400_000 - 1);
+});
+
+test.each(['strict', 'lenient', 'search'])('%s: while Redis is down, an allowance is not renewed', async (rule) => {
+  const own = await startRedis();
+  const weir = await stage.client((await stage.node({ rules, redis: own.url })).address);
+  own.signal('SIGKILL');
+  await until('Redis is missed', async () => (await weir.peek(rule, 'other')).degraded);
+  let unmarked = 0;
+  for (let i = 0; i < 150; i++) {
+    const { allowed, degraded } = await weir.acquire(rule, 'k');
+    if (allowed && !degraded) unmarked++;
+  }
+  expect(unmarked).toBeLessThanOrEqual(2);
 });

@@ -1,7 +1,13 @@
 import fc from 'fast-check';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { OptimisticKeys } from '../../client/optimistic/keys.js';
+import { OptimisticSync } from '../../client/optimistic/sync.js';
 import { KeyTable } from '../../client/optimistic/table.js';
+import { compileLimit } from '../../core/limits/limit.js';
+import { PEEK, step, verdict } from '../../core/limits/step.js';
 import { hash } from '../../core/sharding/hash.js';
+import { nextTurn } from '../../runtime/host-clock.js';
+import { ManualClock } from '../../runtime/manual-clock.js';
 import { embed } from '../../server/index.js';
 import { admitted } from '../rig/stage.js';
 
@@ -83,6 +89,89 @@ test('a rule that paces cannot be optimistic, by itself or by an override', asyn
   for (const a of [optimistic(5, paced), optimistic(5, { overrides: { k: paced } })]) {
     await expect(embed({ limits: { a } })).rejects.toThrow('optimistic does not apply to leaky-bucket');
   }
+});
+
+test('a closed client admits nothing', async () => {
+  const weir = await settled({ a: optimistic(1000) });
+  const other = weir.connect();
+  const closing = other.close();
+  await expect(other.acquire('a', 'k')).rejects.toMatchObject({ code: 'closed' });
+  await closing;
+});
+
+test('a settlement that is under way at close is made', async () => {
+  const weir = await settled({ a: optimistic(1000) });
+  const other = weir.connect();
+  const [made] = await Promise.all([other.settle(other.tryLocal('a', 'k'), 300), other.close()]);
+  expect([made, await left(weir, 'a', 'k')]).toEqual([true, 700]);
+});
+
+test('a count that waits through a change of the limit is read against the new one', async () => {
+  const weir = await settled({ a: optimistic(1000) });
+  weir.tryLocal('a', 'k');
+  await weir.changeRules({ limits: { a: optimistic(5000) } });
+  await weir.advance('1s');
+  expect(weir.tryLocal('a', 'k').remaining).toBe(4998);
+});
+
+test('a rule that becomes exact counts what was admitted before', async () => {
+  const weir = await settled({ a: optimistic(1000) });
+  weir.tryLocal('a', 'k', { cost: 10 });
+  await weir.changeRules({ limits: { a: optimistic(1000, { mode: 'exact' }) } });
+  expect((await weir.acquire('a', 'k', { cost: 1000 })).allowed).toBe(false);
+});
+
+test('a client that gives no age, as the released SDK, gets its refund without a wait', async () => {
+  const weir = await settled({ a: optimistic(1000) });
+  const decision = await weir.acquire('a', 'k', { cost: 500 });
+  vi.spyOn(weir.settlements, 'ageOf').mockReturnValue(undefined);
+  expect([await weir.settle(decision, 100), await left(weir, 'a', 'k')]).toEqual([true, 900]);
+});
+
+/** A sync whose store answers only when the test does. */
+function stalled() {
+  const clock = new ManualClock();
+  const limit = compileLimit('a', optimistic(1000));
+  const keys = new OptimisticKeys(clock);
+  const sent = [];
+  const batcher = { add: (steps, waiter) => sent.push({ steps, waiter }) };
+  const sync = new OptimisticSync(keys, batcher, { limitFor: () => limit, confirmed() {}, unanswered() {} }, clock);
+  const admit = (key) => sync.add(keys.take(limit, key, 1, 0), 1, 0);
+  const answer = (i, remaining, askedAt = 0) =>
+    sent[i].waiter.answer([verdict(true, remaining, 0, 1000, 1, false)], 0, askedAt);
+  return { clock, limit, keys, sent, sync, admit, answer };
+}
+
+test('counts that go ahead of a check do not hold up the others', async () => {
+  const { clock, sent, sync, admit } = stalled();
+  for (let i = 0; i < 100; i++) {
+    admit(`busy-${i}`);
+    sync.sendFor('a', `busy-${i}`);
+  }
+  admit('quiet');
+  await clock.advance(250);
+  expect(sent.at(-1).steps).toMatchObject([{ key: 'quiet', cost: 1 }]);
+});
+
+test('a settlement waits only for the count of its own key', async () => {
+  const { sync, admit, answer } = stalled();
+  const confirmed = [];
+  for (const key of ['x', 'y']) {
+    admit(key);
+    sync.confirm('a', key).then(() => confirmed.push(key));
+  }
+  answer(1, 999);
+  await nextTurn();
+  expect(confirmed).toEqual(['y']);
+});
+
+test('a count that was overtaken on its way still tells that the key is full', () => {
+  const { limit, keys, sync, admit, answer } = stalled();
+  admit('k');
+  sync.sendFor('a', 'k');
+  keys.hear(step(limit, 'k', PEEK, 0), verdict(true, 900, 0, 1000, 1, false), 5, 5);
+  answer(0, 0, 1);
+  expect(keys.take(limit, 'k', 1, 10)).toBeUndefined();
 });
 
 const entry = (rule, key) => ({ limit: { rule }, key, hash: 0, next: undefined });
