@@ -62,6 +62,8 @@ async function measure(
 ): Promise<Run> {
   const run: Run = { calls: 0, decided: 0, admitted: 0, degraded: 0, perSecond: 0, medianUs: 0 };
   for (const ms of [warmUpMs, RUN_MS]) {
+    // A call that answers at once gets no decision until its key has earned a lease. Only the warm-up may have many such.
+    run.calls = run.decided;
     const before = run.decided;
     let busyMs = 0;
     for (let left = ms; left > 0; left -= 2 * (spellMs ?? ms)) {

@@ -1,5 +1,5 @@
 import { Lease } from '../../core/leases/lease.js';
-import { NO_ROW, PrepaidTokens } from '../../core/leases/prepaid.js';
+import { PrepaidTokens } from '../../core/leases/prepaid.js';
 import type { Decision, Decisions } from '../../core/limits/decision.js';
 import type { Limit } from '../../core/limits/limit.js';
 import type { Clock } from '../../runtime/clock.js';
@@ -19,16 +19,10 @@ export class LeaseTable {
     this.prepaid = new PrepaidTokens(clock, (key, calls) => onAdmitted(key, calls, false));
   }
 
-  /**
-   * Admits a call if its key's lease has the tokens. If it gives nothing, nothing has been counted.
-   * This is the fastest path, and must stay small for V8 to inline it.
-   */
+  /** Admits a call if its key's lease has the tokens. If it gives nothing, nothing has been counted. */
   admit(rule: string, key: string, cost: number, decisions: Decisions): Decision | undefined {
     if (!(Number.isInteger(cost) && cost > 0)) return undefined;
-    const { prepaid } = this;
-    const row = prepaid.spend(key, cost);
-    if (row === NO_ROW) return this.admitFromStock(rule, key, cost, decisions);
-    return decisions.leased(rule, key, cost, prepaid.remaining(row), prepaid.resetMs(row), prepaid.chargedAt(row));
+    return this.prepaid.admit(rule, key, cost, decisions) ?? this.admitFromStock(rule, key, cost, decisions);
   }
 
   get(key: string): Lease | undefined {

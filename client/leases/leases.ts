@@ -191,7 +191,9 @@ export class Leases {
     if (this.closed || at >= this.timerAt) return;
     this.timer?.cancel();
     this.timerAt = at;
-    this.timer = this.clock.after(Math.ceil(at - this.clock.now()), () => this.renewDue()).keepAlive(false);
+    this.timer = this.clock
+      .after(Math.max(0, Math.ceil(at - this.clock.now())), () => this.renewDue())
+      .keepAlive(false);
   }
 
   private renewDue(): void {

@@ -9,6 +9,8 @@ const QUIET_CALLS = 5;
  */
 const DRY_GROWTH = 8;
 const DRY_MOST = 1 / 16;
+/** The only holder of a calm key takes tokens from nobody, and may have to wait a long round for more. */
+const DRY_GROWTH_ALONE = 64;
 /** Such a caller is slow on all its keys until the last has enough, so the others keep their stocks for this long. */
 const DRY_HOLD_MS = 1000;
 /** The rate that a key is stocked for before it is busy, in tokens a second, and at most as a part of its limit's. */
@@ -54,8 +56,8 @@ export class Demand {
   }
 
   /** For a holder that has run dry. */
-  grow(limit: Limit, now: number): void {
-    this.grownRate = Math.min(DRY_GROWTH * this.rate, DRY_MOST * tokensIn(limit, 1000));
+  grow(limit: Limit, alone: boolean, now: number): void {
+    this.grownRate = Math.min((alone ? DRY_GROWTH_ALONE : DRY_GROWTH) * this.rate, DRY_MOST * tokensIn(limit, 1000));
     this.grownUntil = now + DRY_HOLD_MS;
     this.holdGrowth(now);
   }

@@ -1,6 +1,6 @@
 import type { Limit } from '../limits/limit.js';
 import { Demand } from './demand.js';
-import { NO_ROW, type PrepaidTokens } from './prepaid.js';
+import type { PrepaidTokens } from './prepaid.js';
 import { Stock } from './stock.js';
 import { CALM_ROUND_MS, DECLINED, type Grant, type Renewal, roundMs, stockFor, tokensIn, tooSlowFor } from './terms.js';
 
@@ -26,7 +26,7 @@ export class Lease {
   private round: number;
   /** The tokens that are set aside in `prepaid`, and their row there. The stock still counts them as held. */
   private setAside = 0;
-  private row = NO_ROW;
+  private row = 0;
   private pacedUntil = 0;
   private paceRate = 0;
   /** Tokens that calls got from the store since the last renewal. */
@@ -45,6 +45,8 @@ export class Lease {
   renewAt: number;
   /** The last renewal brought tokens, or none were needed, so another is worth trying ahead of time. */
   private canRenewEarly = false;
+  /** The last renewal said that there were tokens in hand. They may be gone by the time of its answer. */
+  private reportedStock = false;
   /** Calls that have found no tokens since the last grant. */
   private misses = 0;
   /** Renewals in a row that took too long for the lease to carry the key's traffic. */
@@ -194,15 +196,17 @@ export class Lease {
     // Tokens that would expire during a long round are swapped for fresh ones now.
     stock.expire(now, this.grant.calm ? CALM_ROUND_MS : 0);
     demand.measure(now, this.round);
+    const { calm, shared } = this.grant;
     // Only where no other holder wants the tokens.
-    if (this.grant.calm || !this.grant.shared) demand.holdGrowth(now);
-    if (this.misses > 0) demand.grow(this.limit, now);
+    if (calm || !shared) demand.holdGrowth(now);
+    if (this.misses > 0) demand.grow(this.limit, calm && !shared, now);
     const release = demand.checkQuiet(now) || last;
-    const wanted = stockFor(demand.rate, demand.cost, this.grant.calm ? CALM_ROUND_MS : this.round);
+    const wanted = stockFor(demand.rate, demand.cost, calm ? CALM_ROUND_MS : this.round);
     if (release) stock.handBack(stock.held);
     else if (stock.held > 2 * wanted) stock.handBack(stock.held - wanted);
     this.direct = 0;
     const { held, consumed, returned, returnedLots } = stock.report();
+    this.reportedStock = held > 0;
     const { rule } = this.limit;
     const { rate, cost } = demand;
     return { rule, key, demand: rate, cost, held, consumed, returned, direct, release, window, returnedLots };
@@ -218,7 +222,7 @@ export class Lease {
     this.judgeTrip(now - sentAt);
     this.limited = grant.limited && !this.slow;
     this.renewAt = now + grant.renewInMs;
-    this.canRenewEarly = (grant.tokens > 0 || (grant.calm && this.held > 0)) && !grant.limited;
+    this.canRenewEarly = (grant.tokens > 0 || (grant.calm && this.reportedStock)) && !grant.limited;
     this.misses = 0;
     this.pacedUntil = 0;
     // This owner does not know of the stock, and tells nothing of the key for its decisions to say.

@@ -1,3 +1,5 @@
+import type { Decision, Decisions } from '../limits/decision.js';
+
 /**
  * Reading the clock costs more than the rest of a decision, so one reading covers this many tokens, and at most a
  * sixteenth of the stock. Only a process that stalls between two calls can spend them after they have expired.
@@ -15,8 +17,6 @@ const END = 5;
 const UNTIL = 6;
 const A_READING = 7;
 const COLUMNS = 8;
-
-export const NO_ROW = -1;
 
 /** What the decisions that a lease pays for say of their key. */
 export interface LeaseView {
@@ -41,28 +41,19 @@ export class PrepaidTokens {
     private readonly onSpent: (key: string, calls: number) => void,
   ) {}
 
-  /** Takes `cost` tokens and gives the key's row, or `NO_ROW` if the lease itself must be asked. */
-  spend(key: string, cost: number): number {
+  /**
+   * Admits a call, unless its lease itself must be asked. This is the fastest path. It reads the cells itself, since
+   * a number returned by a method that V8 does not inline is allocated.
+   */
+  admit(rule: string, key: string, cost: number, decisions: Decisions): Decision | undefined {
     const row = this.rows.get(key);
-    if (row === undefined) return NO_ROW;
+    if (row === undefined) return undefined;
     const { cells } = this;
     const remaining = cells[row + REMAINING]! - cost;
-    if (remaining < cells[row + READ_AT]! && !this.readClock(row, remaining)) return NO_ROW;
+    if (remaining < cells[row + READ_AT]! && !this.readClock(row, cost)) return undefined;
     cells[row + REMAINING] = remaining;
     cells[row + CALLS]!++;
-    return row;
-  }
-
-  remaining(row: number): number {
-    return this.cells[row + REMAINING]!;
-  }
-
-  resetMs(row: number): number {
-    return this.cells[row + RESET_MS]!;
-  }
-
-  chargedAt(row: number): number {
-    return this.cells[row + CHARGED_AT]!;
+    return decisions.leased(rule, key, cost, remaining, cells[row + RESET_MS]!, cells[row + CHARGED_AT]!);
   }
 
   /** Lets `tokens` of a lease be spent before `until`. The clock has just been read. Returns the key's row. */
@@ -102,8 +93,9 @@ export class PrepaidTokens {
     if (this.rows.size === 0) [this.cells, this.freeRows.length] = [new Float64Array(0), 0];
   }
 
-  /** Whether the count may go down to `remaining`. */
-  private readClock(row: number, remaining: number): boolean {
+  /** Whether `cost` more tokens are here, and still good. */
+  private readClock(row: number, cost: number): boolean {
+    const remaining = this.cells[row + REMAINING]! - cost;
     if (remaining < this.cells[row + END]! || this.clock.now() >= this.cells[row + UNTIL]!) return false;
     this.cover(row, remaining);
     return true;

@@ -1,9 +1,13 @@
 import { expect, test } from 'vitest';
+import { LeaseTable } from '../../client/leases/lease-table.js';
 import { Client } from '../../client/weir.js';
 import { DECLINED } from '../../core/leases/terms.js';
+import { compileLimit } from '../../core/limits/limit.js';
 import { Rules } from '../../core/rules/rules.js';
 import { systemClock } from '../../runtime/clock.js';
 import { until } from '../rig/servers.js';
+
+const API = { limit: 1e6, per: '1s', burst: 1e6 };
 
 /** A client with a lease on the key `a`. Its node grants `tokens` once, and then answers nothing. */
 async function leased(tokens: number) {
@@ -19,7 +23,7 @@ async function leased(tokens: number) {
       }),
   };
   const client = new Client(upstream, undefined, () => {}, { ...systemClock, now: () => node.now });
-  client.setRules(new Rules({ limits: { api: { limit: 1e6, per: '1s', burst: 1e6 } } }));
+  client.setRules(new Rules({ limits: { api: API } }));
   for (let i = 0; i < 5; i++) client.tryLocal('api', 'a');
   await until('the grant has come', () => client.tryLocal('api', 'a', { cost: 1 }));
   return { client, node };
@@ -60,4 +64,13 @@ test('a flood does not pile up behind a renewal, but goes on to the queue that c
   for (let i = 0; i < 50_000; i++) client.acquire('api', 'a');
   await until('the batches have left', () => node.checks >= 50_000 - 8192);
   expect(node.checks).toBe(50_000 - 8192);
+});
+
+test('a lease that runs dry while a renewal finds it well stocked renews again at once', () => {
+  const lease = new LeaseTable(systemClock, () => {}).open(compileLimit('api', API), 'a', 0);
+  lease.accept({ ...DECLINED, calm: true, tokens: 2, ttlMs: 1000 }, 0, 1);
+  lease.renewal(400, false);
+  expect(lease.spend(2, 401)).toBe(true);
+  lease.accept({ ...DECLINED, calm: true }, 400, 402);
+  expect(lease.miss(false)).toBe(true);
 });
