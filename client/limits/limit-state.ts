@@ -130,7 +130,8 @@ export class LimitState {
     const now = this.clock.now();
     this.refusals.sweep(now);
     this.leases.age(now);
-    this.optimistic.sweep(now, this.down);
+    this.optimisticSync.ask(this.optimistic.sweep(now, this.down));
+    this.optimisticSync.sendOverdue(now);
     this.outage.sweep(now);
     this.writeBacks.sendAll();
     this.settling.sendHeld();

@@ -9,6 +9,7 @@ import { KeyTable, type Linked } from './table.js';
 const KEPT_KEYS = 100_000;
 /** Past this many, a new key is decided in the store. Forgetting any of the rest would break the bound. */
 const MAX_KEYS = 400_000;
+const ASKED_A_SWEEP = 256;
 /** By then every process has heard of one that joined. */
 const JOINING_MS = 1500;
 
@@ -19,6 +20,8 @@ export interface OptimisticKey extends Linked<OptimisticKey> {
   used: number;
   heardAt: number;
   resetAt: number;
+  /** It is taken to be full only because the store has not answered for it. */
+  doubted: boolean;
   /** Tokens admitted here that the store has not confirmed, and those of them that it has not been sent. */
   unconfirmed: number;
   unsent: number;
@@ -41,6 +44,8 @@ export class OptimisticKeys {
   private joinedAt: number;
   /** The store's clock, less this process's. It errs early, as a refund needs. */
   private storeOffsetMs: number;
+  /** False from a question that the store has not answered until it answers one. */
+  private storeAnswers = true;
   private readonly keys = new KeyTable<OptimisticKey>();
 
   constructor(clock: Clock) {
@@ -86,6 +91,7 @@ export class OptimisticKeys {
 
   /** Keeps what the store has said of a key. `now` is when the answer came. */
   hear({ limit, key }: Step, v: Verdict, askedAt: number, now: number, known = this.get(limit.rule, key)): void {
+    this.storeAnswers = !v.degraded;
     if (v.degraded) {
       if (known) this.doubt(known, now);
       return;
@@ -99,6 +105,7 @@ export class OptimisticKeys {
     // Answers can overtake each other, so one to an earlier question is believed if it tells of more usage.
     if (Math.floor(askedAt) >= entry.heardAt || used > entry.used) {
       entry.used = used;
+      entry.doubted = false;
       entry.heardAt = Math.max(entry.heardAt, Math.floor(askedAt));
       entry.resetAt = Math.ceil(now + v.resetMs);
     }
@@ -108,6 +115,8 @@ export class OptimisticKeys {
   /** The store has not answered for the key, so its allowance is not renewed: the next call asks a node. */
   doubt(entry: OptimisticKey, now: number): void {
     const { limit } = entry;
+    this.storeAnswers = false;
+    entry.doubted = true;
     entry.used = limit.capacity;
     entry.heardAt = Math.floor(now);
     entry.resetAt = Math.ceil(now + resetAfterCharge(limit, limit.capacity, this.storeTime(now)));
@@ -121,12 +130,22 @@ export class OptimisticKeys {
     entry.used = entry.unsent = 0;
   }
 
-  /** `down` says that no node answers, so that the cluster may stop counting this process. */
-  sweep(now: number, down: boolean): void {
+  /**
+   * `down` says that no node answers, so that the cluster may stop counting this process. Returns doubted keys to ask
+   * the store about: those of a long outage could otherwise fill the table for a whole period.
+   */
+  sweep(now: number, down: boolean): OptimisticKey[] {
     if (down) this.joinedAt = now;
     // Leaves room for new keys, whose `remaining` could otherwise never count down.
     const crowded = this.keys.size > 0.9 * KEPT_KEYS;
-    this.keys.sweep((entry) => (now >= entry.resetAt ? entry.unconfirmed === 0 : crowded && isForgettable(entry)));
+    const most = crowded && this.storeAnswers && !down ? ASKED_A_SWEEP : 0;
+    const doubted: OptimisticKey[] = [];
+    this.keys.sweep((entry) => {
+      if (now >= entry.resetAt) return entry.unconfirmed === 0;
+      if (entry.doubted && doubted.length < most) doubted.push(entry);
+      return crowded && isForgettable(entry);
+    });
+    return doubted;
   }
 
   private allowance(limit: Limit, cost: number, now: number): number {
@@ -144,6 +163,7 @@ export class OptimisticKeys {
       used: 0,
       heardAt: 0,
       resetAt: 0,
+      doubted: false,
       unconfirmed: 0,
       unsent: 0,
       queue: 'none',

@@ -1,6 +1,6 @@
 import type { Limit } from '../../core/limits/limit.js';
 import { SYNC_MS } from '../../core/limits/optimistic.js';
-import { SETTLE, type Step, step, type Verdict } from '../../core/limits/step.js';
+import { PEEK, SETTLE, type Step, step, type Verdict } from '../../core/limits/step.js';
 import type { Batcher } from '../../runtime/batcher.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
 import { UNKNOWN_RULE } from '../../wire/columns.js';
@@ -29,6 +29,7 @@ export class OptimisticSync {
   private due = 0;
   private soon: OptimisticKey[] = [];
   private laterTimer: Timer | undefined;
+  private laterAt = 0;
   private soonTimer: Timer | undefined;
   private readonly inFlight = new Set<Promise<void>>();
   /** Those in flight that came from the queues. A count that goes ahead of a check takes no place of theirs. */
@@ -52,7 +53,9 @@ export class OptimisticSync {
     } else if (entry.queue === 'none') {
       entry.queue = 'later';
       this.later.push(entry);
-      this.laterTimer ??= this.clock.after(SYNC_MS, () => this.sendLater());
+      if (this.laterTimer) return;
+      this.laterAt = now + SYNC_MS;
+      this.laterTimer = this.clock.after(SYNC_MS, () => this.sendLater());
     }
   }
 
@@ -72,6 +75,25 @@ export class OptimisticSync {
   flush(): void {
     this.sendSoon();
     this.sendLater();
+  }
+
+  /** A timer that was set under a test's fake timers never runs once they are removed. */
+  sendOverdue(now: number): void {
+    if (this.soonTimer) this.sendSoon();
+    if (this.laterTimer && now > this.laterAt) this.sendLater();
+  }
+
+  /** Learns these keys' usage from the store. */
+  ask(entries: readonly OptimisticKey[]): void {
+    if (entries.length === 0) return;
+    const steps = entries.map((entry) => step(this.limitOf(entry), entry.key, PEEK, 0));
+    const answer = (verdicts: readonly Verdict[], offset: number, askedAt: number): void => {
+      for (const [i, s] of steps.entries()) {
+        const v = verdicts[offset + i]!;
+        if (v !== UNKNOWN_RULE) this.keys.hear(s, v, askedAt, this.clock.now());
+      }
+    };
+    this.batcher.add(steps, { answer, fail: () => {} });
   }
 
   async close(): Promise<void> {
@@ -115,8 +137,7 @@ export class OptimisticSync {
       entry.queue = 'none';
       if (entry.unsent === 0) continue;
       entries.push(entry);
-      const limit = this.host.limitFor(entry.limit.rule, entry.key) ?? entry.limit;
-      steps.push(step(limit, entry.key, SETTLE, entry.unsent, 0));
+      steps.push(step(this.limitOf(entry), entry.key, SETTLE, entry.unsent, 0));
       entry.unsent = 0;
     }
     if (steps.length === 0) return;
@@ -135,6 +156,10 @@ export class OptimisticSync {
     });
     for (const entry of entries) entry.sending = sending;
     this.inFlight.add(sending);
+  }
+
+  private limitOf({ limit, key }: OptimisticKey): Limit {
+    return this.host.limitFor(limit.rule, key) ?? limit;
   }
 
   private conclude(entry: OptimisticKey, s: Step, v: Verdict | undefined, askedAt: number, now: number): void {

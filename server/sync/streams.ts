@@ -120,7 +120,9 @@ export class Streams implements Host {
   }
 
   pushReset(rule: string, key: string): void {
-    this.pushToAll({ resetKey: { rule, key } });
+    const resetKey = { rule, key };
+    this.engine.client.follow({ resetKey });
+    this.pushToAll({ resetKey });
   }
 
   /** Asks every client to move to another node, and takes no new ones. */

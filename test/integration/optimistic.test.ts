@@ -1,5 +1,6 @@
 import { dirname } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
+import { runWeir } from '../rig/cli.js';
 import { envoyCaller } from '../rig/envoy.js';
 import { TcpProxy } from '../rig/proxy.js';
 import { rulesFile, startRedis, until } from '../rig/servers.js';
@@ -91,6 +92,14 @@ test.each(Object.keys(ways))('a node decides a new key for a caller by %s while 
   expect(first.allowed).toBe(true);
   expect(first.degraded).toBeFalsy();
   expect(await admitted(150, () => ways[way](way))).toBe(99);
+});
+
+test('a reset also clears what a node has heard of the key', async () => {
+  expect(await admitted(150, () => ways.gRPC('reset'))).toBe(100);
+  expect(await runWeir(['keys', 'reset', 'search', 'reset', '--address', node.address])).toMatchObject({ code: 0 });
+  redis.signal('SIGSTOP');
+  const first = await ways.gRPC('reset').finally(() => redis.signal('SIGCONT'));
+  expect(first).toMatchObject({ allowed: true, degraded: false, remaining: 99 });
 });
 
 test('a unary caller can settle at once, by quoting its answer', async () => {

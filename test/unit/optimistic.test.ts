@@ -9,6 +9,7 @@ import { hash } from '../../core/sharding/hash.js';
 import { nextTurn } from '../../runtime/host-clock.js';
 import { ManualClock } from '../../runtime/manual-clock.js';
 import { embed } from '../../server/index.js';
+import { until } from '../rig/servers.js';
 import { admitted } from '../rig/stage.js';
 
 const ALGORITHMS = ['sliding-window', 'sliding-log', 'fixed-window', 'token-bucket'];
@@ -172,6 +173,41 @@ test('a count that was overtaken on its way still tells that the key is full', (
   keys.hear(step(limit, 'k', PEEK, 0), verdict(true, 900, 0, 1000, 1, false), 5, 5);
   answer(0, 0, 1);
   expect(keys.take(limit, 'k', 1, 10)).toBeUndefined();
+});
+
+test('keys that an outage left in doubt are asked about once the store is back, and make room', () => {
+  const { limit, keys, sent, sync } = stalled();
+  const heard = verdict(true, 999, 0, 1e9, 1, false);
+  const names = Array.from({ length: 95_000 }, (_, i) => `${i}`);
+  for (const key of names) {
+    keys.hear(step(limit, key, PEEK, 0), heard, 0, 0);
+    keys.hear(step(limit, key, PEEK, 0), { ...heard, degraded: true }, 0, 0);
+  }
+  expect(keys.sweep(1, false)).toEqual([]);
+  keys.hear(step(limit, 'back', PEEK, 0), heard, 1, 1);
+  for (let tick = 0; tick < 128; tick++) {
+    sync.ask(keys.sweep(2, false));
+    for (const { steps, waiter } of sent.splice(0))
+      waiter.answer(
+        steps.map(() => heard),
+        0,
+        2,
+      );
+  }
+  expect(names.filter((key) => keys.get('a', key)).length).toBeLessThanOrEqual(90_000);
+});
+
+test('counts are still sent after fake timers are removed', async () => {
+  const weir = await embed({ limits: { a: optimistic(100_000), b: optimistic(5) } });
+  onTestFinished(() => weir.close());
+  const other = weir.connect();
+  vi.useFakeTimers();
+  for (const rule of ['a', 'b']) weir.tryLocal(rule, 'k');
+  vi.useRealTimers();
+  await until(
+    'both are charged',
+    async () => (await left(other, 'a', 'k')) + (await left(other, 'b', 'k')) === 100_003,
+  );
 });
 
 const entry = (rule, key) => ({ limit: { rule }, key, hash: 0, next: undefined });
