@@ -1,11 +1,21 @@
 import type { FastifyReply, FastifyRequest, HookHandlerDoneFunction } from 'fastify';
 import type { GateAnswer } from '../gateway/types.js';
 import type { Weir } from '../weir.js';
-import { type Framework, MiddlewareCore, PLAIN_TEXT } from './middleware-core.js';
-import { whenOver } from './node-messages.js';
+import type { Framework } from './inbound.js';
+import { asError, type Decided, hand, MiddlewareCore, PLAIN_TEXT } from './middleware-core.js';
+import { whenAnswered, whenOver } from './node-messages.js';
 import type { LimitOptions } from './options.js';
 
 export type { LimitOptions };
+
+declare module 'fastify' {
+  interface FastifyRequest extends Decided {}
+}
+
+export interface FastifyLimitOptions extends LimitOptions<FastifyRequest, FastifyReply> {
+  /** Sends a refusal or gives its payload, as a route's handler does. Its status and headers are already set. */
+  onRefused?: ((request: FastifyRequest, reply: FastifyReply, answer: GateAnswer) => unknown) | undefined;
+}
 
 const FASTIFY: Framework<FastifyRequest, FastifyReply> = {
   method: (request) => request.method,
@@ -13,24 +23,34 @@ const FASTIFY: Framework<FastifyRequest, FastifyReply> = {
   header: (request, name) => request.headers[name],
   address: (request) => request.socket.remoteAddress,
   shared: (request) => request.raw,
+  hand,
   whenOver: (reply, done) => whenOver(reply.raw, done),
+  whenAnswered: (reply, done) => whenAnswered(reply.raw, () => done(reply)),
 };
-
-function follow(answer: GateAnswer, reply: FastifyReply, done: HookHandlerDoneFunction): void {
-  reply.headers(answer.headers);
-  if (answer.allowed) done();
-  else reply.code(answer.status).type(PLAIN_TEXT).send(answer.message);
-}
 
 /** A Fastify hook, for an app, a plugin or a route: `onRequest`, or `preHandler` to run after authentication. */
 export function limit(
   weir: Weir,
-  options: LimitOptions<FastifyRequest> = {},
+  options: FastifyLimitOptions = {},
 ): (request: FastifyRequest, reply: FastifyReply, done: HookHandlerDoneFunction) => void {
   const core = new MiddlewareCore(weir, FASTIFY, options);
+  const { onRefused } = options;
+  const refuse = async (answer: GateAnswer, reply: FastifyReply): Promise<void> => {
+    const payload = await onRefused!(reply.request, reply.code(answer.status), answer);
+    if (payload !== undefined && !reply.sent) reply.send(payload);
+  };
+  const follow = (answer: GateAnswer, reply: FastifyReply, done: HookHandlerDoneFunction): void => {
+    reply.headers(answer.headers);
+    if (answer.allowed) done();
+    else if (onRefused) refuse(answer, reply).catch((error) => done(asError(error)));
+    else reply.code(answer.status).type(PLAIN_TEXT).send(answer.message);
+  };
   return (request, reply, done) => {
     const answer = core.decide(request, reply);
-    if (answer instanceof Promise) answer.then((made) => follow(made, reply, done), done);
-    else follow(answer, reply, done);
+    if (!(answer instanceof Promise)) return follow(answer, reply, done);
+    answer.then(
+      (made) => follow(made, reply, done),
+      (error) => done(asError(error)),
+    );
   };
 }

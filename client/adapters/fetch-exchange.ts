@@ -12,6 +12,8 @@ export class Exchange<A> {
   private readonly onAnswered: (() => void)[] = [];
   private readonly onSent: (() => void)[] = [];
   private sending = false;
+  /** Hears of the handler's response, if it gives one. */
+  onResponse: ((response: Response) => void) | undefined;
 
   constructor(
     private readonly request: Request,
@@ -29,6 +31,7 @@ export class Exchange<A> {
 
   /** The body to send in place of the response's own, if something waits for its end. */
   follow(response: Response): ReadableStream | undefined {
+    this.onResponse?.(response);
     // The body of an answer to HEAD is dropped unread.
     if (this.onSent.length === 0 || this.request.method === 'HEAD' || response.body === null) return undefined;
     const end = (): void => this.handleEvent();

@@ -1,2 +1,2 @@
 export { type ProtectCallsOptions, protectCalls } from './grpc-client.js';
-export { type GrpcCall, type GrpcLimitOptions, limit } from './grpc-server.js';
+export { decisionOf, type GrpcCall, type GrpcLimitOptions, type GrpcStatus, limit } from './grpc-server.js';

@@ -73,7 +73,7 @@ export class Gate {
       if (refusal) return refusal;
     }
     if (checks.length <= MAX_CHECKS) return this.check(request, checks, style);
-    return this.decideInGroups(checks).then((decision) => this.answer(request, decision, checks, style));
+    return this.decideInGroups(checks).then((decision) => this.conclude(request, decision, checks, style));
   }
 
   private named(names: readonly string[]): readonly (Policy | undefined)[] {
@@ -92,8 +92,28 @@ export class Gate {
     if (checks.length === 0) return UNLIMITED;
     const only = checks.length === 1 ? checks[0] : undefined;
     const decision = (only && this.atOnce(only)) ?? this.limiter.decide(checks, CHARGING);
-    if (decision instanceof Promise) return decision.then((made) => this.answer(request, made, checks, style));
+    if (decision instanceof Promise) return decision.then((made) => this.conclude(request, made, checks, style));
+    return this.conclude(request, decision, checks, style);
+  }
+
+  private conclude(
+    request: GateRequest,
+    decision: Decision,
+    checks: readonly PolicyCheck[],
+    style: HeaderStyle,
+  ): GateAnswer {
+    if (decision.allowed) request?.onCharged?.(this.refundOf(decision));
     return this.answer(request, decision, checks, style);
+  }
+
+  /** Permits are left out: they come back when they are released. */
+  private refundOf(decision: Decision): () => void {
+    const charged = (decision.checks ?? [decision]).filter(
+      ({ rule, key }) => !this.limiter.state.limitFor(rule, key)?.concurrent,
+    );
+    return () => {
+      for (const check of charged.splice(0)) this.settlements.undo(check);
+    };
   }
 
   private atOnce({ rule, key, cost = 1 }: Check): Decision | undefined {

@@ -20,6 +20,8 @@ export interface GateRequest {
    * Without it they are not renewed, as with `acquire`.
    */
   readonly onEnd?: ((release: () => void) => void) | undefined;
+  /** Called if the request is admitted. Calling `refund` gives back what its rate limits were charged. */
+  readonly onCharged?: ((refund: () => void) => void) | undefined;
 }
 
 /** `ietf` is RateLimit and RateLimit-Policy, and `legacy` is X-RateLimit-*. Retry-After is sent with all. */

@@ -55,6 +55,11 @@ const APPS = {
 };
 
 const headerOf = (name) => (r) => (r.headers ? (r.headers.get?.(name) ?? r.headers[name]) : r.req.header(name));
+/** As a database's query: a thenable, and no promise. */
+const later = (name) => (r) => ({
+  // biome-ignore lint/suspicious/noThenProperty: it stands for a query
+  then: (resolve) => setImmediate(resolve, headerOf(name)(r)),
+});
 const TWO = { limits: { two: { limit: 2, per: '1h' } } };
 const POOL = {
   limits: { pool: { concurrency: 2, expiresAfter: '1h' }, many: { limit: 100, per: '1m' }, ...TWO.limits },
@@ -100,6 +105,22 @@ describe.each(Object.keys(APPS))('%s', (name) => {
     expect((await get('x', { who: 'carol' })).headers.get('x-ratelimit-remaining')).toBe('0');
   });
 
+  test('several rules are one decision, and a function that they share is called once', async () => {
+    const key = vi.fn(later('who'));
+    const rules = ['two', { rule: 'many', cost: async () => 10 }, { rule: 'many', key: 'all' }];
+    const { weir, statuses } = await setUp(POOL, { key, rules });
+    const alice = ['x', { who: 'alice' }];
+    expect([await statuses(alice, alice, alice), key.mock.calls.length]).toEqual([[200, 200, 429], 3]);
+    expect((await weir.peek('many', 'alice')).remaining).toBe(80);
+    expect((await weir.peek('many', 'all')).remaining).toBe(98);
+  });
+
+  test.each([headerOf, later])('a request that is skipped is neither refused nor charged: %#', async (read) => {
+    const { statuses } = await setUp(TWO, { rule: 'two', skip: read('staff') });
+    const staff = ['x', { staff: 'yes' }];
+    expect(await statuses(staff, [], [], [], staff)).toEqual([200, 200, 200, 429, 200]);
+  });
+
   test("a policy sees the full path and the socket's address", async () => {
     const limits = [{ rule: 'two', by: 'ip', status: 503, message: 'Busy <b>' }];
     const policies = { search: { match: { route: '/api/search' }, trustedProxies: 'none', limits } };
@@ -110,13 +131,13 @@ describe.each(Object.keys(APPS))('%s', (name) => {
     expect((await weir.peek('two', '127.0.0.1')).remaining).toBe(0);
   });
 
-  test('user and apiKey say who is calling, and no header can', async () => {
+  test.each([headerOf, later])('user and apiKey say who is calling, and no header can: %#', async (read) => {
     const policies = {
       users: { user: { header: 'x-user' }, limits: [{ rule: 'two', by: 'user' }] },
       keys: { limits: [{ rule: 'keyed', by: 'apiKey' }] },
       unused: { limits: [{ rule: 'none' }] },
     };
-    const options = { policy: ['users', 'keys'], user: headerOf('who'), apiKey: headerOf('secret') };
+    const options = { policy: ['users', 'keys'], user: read('who'), apiKey: read('secret') };
     const { two } = TWO.limits;
     const { statuses } = await setUp({ limits: { two, keyed: two, none: { ...two, limit: 0 } }, policies }, options);
     const thrice = (headers) => statuses(['x', headers], ['x', headers], ['x', headers]);
@@ -127,7 +148,10 @@ describe.each(Object.keys(APPS))('%s', (name) => {
 
   test.each([
     ['an unknown rule', { rule: 'missing' }],
-    ['a key that is a promise', { rule: 'two', key: async () => 'alice' }],
+    ['a key that is an object', { rule: 'two', key: async () => ({}) }],
+    ['a key that rejects', { rule: 'two', key: () => Promise.reject(new Error('no database')) }],
+    ['a cost that throws beside it', { rule: 'two', key: () => Promise.reject(new Error()), cost: () => null.cost }],
+    ['a skip that rejects', { rule: 'two', skip: () => Promise.reject(new Error()) }],
   ])('%s is a server error', async (_what, options) => {
     const { statuses, handled } = await setUp(TWO, options);
     expect([await statuses([], []), handled]).toEqual([[500, 500], []]);
@@ -258,7 +282,11 @@ test('options that would do nothing are refused at once', async () => {
   const weir = await started;
   onTestFinished(() => weir.close());
   expect(() => expressLimit(started)).toThrow(/awaited/);
-  expect(() => expressLimit(weir, { rules: 'two' })).toThrow(/"rules" is not an option/);
+  expect(() => expressLimit(weir, { rules: 'two' })).toThrow(/rules must be a list/);
+  expect(() => expressLimit(weir, { rules: [{ rule: 'two', keys: 'a' }] })).toThrow(/"keys" is not a field/);
+  expect(() => expressLimit(weir, { rules: [{ key: 'a' }] })).toThrow(/needs a name/);
+  expect(() => expressLimit(weir, { rule: 'two', rules: ['two'] })).toThrow(/not both/);
+  expect(() => expressLimit(weir, { rule: 'two', skip: true })).toThrow(/skip must be a function/);
   expect(() => expressLimit(weir, { key: 'a' })).toThrow(/key needs a rule/);
   expect(() => expressLimit(weir, { rule: 'two', policy: 'p' })).toThrow(/policy .* cannot go with rule/);
 });
