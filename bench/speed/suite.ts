@@ -145,9 +145,10 @@ export async function* speed(): AsyncIterable<Row> {
       await clearCounters(redis);
       const before = await redisCommands(redis);
       const worker = startWorker<typeof contenders>(new URL('contenders.js', import.meta.url));
-      const run = checked(name, await FIELD.get(name)!(worker, cluster));
+      const run = await FIELD.get(name)!(worker, cluster);
+      // First, or a run that does not count would leave its worker, and the suite would never exit.
       await worker.stop();
-      return { ...run, commands: (await redisCommands(redis)) - before };
+      return { ...checked(name, run), commands: (await redisCommands(redis)) - before };
     },
   );
   redis.disconnect();
