@@ -1,6 +1,7 @@
 // Unary calls that are answered straight from their HTTP/2 stream, at half of what grpc-js costs.
 import type { Http2Session, IncomingHttpHeaders, ServerHttp2Stream, ServerStreamResponseOptions } from 'node:http2';
 import { type MethodDefinition, status } from '@grpc/grpc-js';
+import { LONGEST_TIMER_MS } from '../../../runtime/deadline.js';
 import type { Caller } from '../../access/caller.js';
 import { endWithStatus, GRPC_CONTENT_TYPE, isOpen, timeoutOf } from '../../support/grpc-stream.js';
 import { type AuthInterceptor, statusOf } from '../auth-interceptor.js';
@@ -9,7 +10,8 @@ import { type AuthInterceptor, statusOf } from '../auth-interceptor.js';
 export const MAX_MESSAGE_BYTES: number = 4 * 1024 * 1024;
 /** A flag for compression, and the length. */
 const PREFIX_BYTES = 5;
-const MAX_TIMER_MS: number = 2 ** 31 - 1;
+/** Most calls are over by then, and so never need a timer of their own. */
+const UNTIMED_MS = 5;
 const HEADERS = { ':status': 200, 'content-type': GRPC_CONTENT_TYPE };
 const WITH_TRAILERS = { waitForTrailers: true, sendDate: false } as ServerStreamResponseOptions;
 const OK = { 'grpc-status': '0' };
@@ -45,8 +47,12 @@ function sendOk(this: ServerHttp2Stream): void {
   this.sendTrailers(OK);
 }
 
-function expire(call: { fail(code: status, details: string): void }): void {
-  call.fail(status.DEADLINE_EXCEEDED, 'Deadline exceeded');
+let untimed: { startTimer(): void }[] = [];
+
+function startTimers(): void {
+  const calls = untimed;
+  untimed = [];
+  for (const call of calls) call.startTimer();
 }
 
 function framed(message: Buffer): Buffer {
@@ -61,7 +67,7 @@ function framed(message: Buffer): Buffer {
 class DirectCall<Request, Response> implements UnaryCall<Request> {
   request!: Request;
   private readonly deadline: number;
-  private readonly timer: NodeJS.Timeout | undefined;
+  private timer: NodeJS.Timeout | undefined;
   private chunks: Buffer[] = [];
   private received = 0;
   /** The message's length with its prefix, once that has come. */
@@ -76,7 +82,7 @@ class DirectCall<Request, Response> implements UnaryCall<Request> {
     timeoutMs: number,
   ) {
     this.deadline = Date.now() + timeoutMs;
-    this.timer = timeoutMs <= MAX_TIMER_MS ? setTimeout(expire, Math.ceil(timeoutMs), this) : undefined;
+    if (timeoutMs <= LONGEST_TIMER_MS && untimed.push(this) === 1) setTimeout(startTimers, UNTIMED_MS);
   }
 
   start(): void {
@@ -84,6 +90,12 @@ class DirectCall<Request, Response> implements UnaryCall<Request> {
       .on('data', (chunk: Buffer) => this.read(chunk))
       .on('end', () => this.run())
       .on('close', () => this.cancel());
+  }
+
+  startTimer(): void {
+    if (this.ended) return;
+    const expire = (): void => this.fail(status.DEADLINE_EXCEEDED, 'Deadline exceeded');
+    this.timer = setTimeout(expire, Math.max(0, this.deadline - Date.now()));
   }
 
   getDeadline(): number {
@@ -95,7 +107,7 @@ class DirectCall<Request, Response> implements UnaryCall<Request> {
     else this.cancelled = listener;
   }
 
-  fail(code: status, details: string): void {
+  private fail(code: status, details: string): void {
     if (!this.ended) endWithStatus(this.stream, code, details);
     this.cancel();
   }
