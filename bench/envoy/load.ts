@@ -3,6 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { scratchFolder } from '../../test/rig/processes.js';
+import { until } from '../../test/rig/servers.js';
 import { cpuSeconds } from '../servers/load.js';
 import type { Service } from '../servers/rls.js';
 import { RUN_MS, WARM_UP_MS } from '../speed/load.js';
@@ -47,8 +48,9 @@ export async function behindEnvoy(binary: string, service: Service, keys: number
     const p99Us = await wrk(proxy.url, script, RUN_MS);
     const spent = cpuSeconds(service.pids) - cpu;
     const { checked, unchecked } = await proxy.counts();
-    const charged = await service.charged();
-    if (!(charged >= checked && checked > 0)) throw new Error(`${checked} were allowed, but ${charged} charged`);
+    if (checked === warm.checked) throw new Error('no request was checked');
+    // Weir's count of leased decisions lags a little.
+    await until(`the service has counted ${checked} calls`, async () => (await service.charged()) >= checked, 5000);
     return {
       perCpuSecond: (checked - warm.checked) / spent,
       p99Us,

@@ -52,6 +52,11 @@ async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options 
   // The other commands start faster without the node's dependencies.
   const [{ startNode }, { serveLog }] = await Promise.all([import('../node.js'), import('./log.js')]);
   const rules = options.rules || (existsSync(DEFAULT_RULES) ? DEFAULT_RULES : undefined);
+  const log = serveLog(logLevel);
+  if (options.envoyConfig) {
+    const { warmUp } = await import('../transport/grpc/warm-up.js');
+    await warmUp(log).catch((error: Error) => log.debug({ cause: error.message }, 'the warm-up failed'));
+  }
   const node = await startNode({
     ...options,
     rules,
@@ -59,8 +64,10 @@ async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options 
     storeTimeoutMs: storeTimeout,
     drainMs: drain,
     connectionAgeMs: connectionAge,
-    log: serveLog(logLevel),
+    log,
   });
+  // Each full collection may make a few of Envoy's calls late, so they should be rare.
+  setFlagsFromString('--heap-growing-percent=200');
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => node.close());
   const [rule] = Object.keys(node.status().rules.limits ?? {});
   const call = JSON.stringify({ checks: [{ rule, key: 'alice' }] });

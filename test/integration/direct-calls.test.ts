@@ -4,9 +4,11 @@ import { type ClientHttp2Session, connect, constants, createServer } from 'node:
 import { gzipSync } from 'node:zlib';
 import { status } from '@grpc/grpc-js';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { framed } from '../../bench/servers/exchange.js';
 import { AcquireRequest, LimiterServiceService } from '../../proto/gen/weir/v1/limiter.js';
+import { framed } from '../../server/transport/grpc/direct.js';
 import { streamTablesOf } from '../../server/transport/grpc/garbage.js';
+import { warmUp } from '../../server/transport/grpc/warm-up.js';
+import { recordedLog } from '../rig/log.js';
 import { until } from '../rig/servers.js';
 import { Stage } from '../rig/stage.js';
 
@@ -128,4 +130,8 @@ test("this Node keeps a session's streams where the port looks for them", async 
   const [stream] = await once(server, 'stream');
   stream.on('error', () => {});
   expect([...streamTablesOf(stream.session)!.streams.values()]).toEqual([stream]);
+});
+
+test('the warm-up has its calls answered', async () => {
+  expect(await warmUp(recordedLog().log, 60_000)).toBe(4096);
 });

@@ -55,7 +55,7 @@ function startTimers(): void {
   for (const call of calls) call.startTimer();
 }
 
-function framed(message: Buffer): Buffer {
+export function framed(message: Uint8Array): Buffer {
   const bytes = Buffer.allocUnsafe(PREFIX_BYTES + message.length);
   bytes[0] = 0;
   bytes.writeUInt32BE(message.length, 1);

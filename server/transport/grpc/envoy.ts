@@ -15,7 +15,7 @@ export const SHOULD_RATE_LIMIT_PATH: string = RateLimitServiceService.shouldRate
 export const serializeResponse: (response: RateLimitResponse) => Buffer = serializerOf(RateLimitResponse);
 
 export function shouldRateLimit(
-  envoy: EnvoyService,
+  envoy: Pick<EnvoyService, 'answer'>,
   auth: AuthInterceptor,
 ): DirectMethod<RateLimitRequest, RateLimitResponse> {
   return {
