@@ -3,6 +3,7 @@ import type { RulesDocument } from '../core/rules/rules.js';
 import { Credentials } from '../wire/credentials.js';
 import { Access } from './access/access.js';
 import { Certificates } from './access/certificates.js';
+import { Tokens } from './access/tokens.js';
 import { LocalAdmin } from './admin/local.js';
 import { adminMethods } from './admin/service.js';
 import type { Coordination } from './cluster/coordination.js';
@@ -83,6 +84,7 @@ class Node implements WeirNode {
     private readonly settings: Settings,
     private readonly rules: RulesDocument | undefined,
     private readonly envoy: EnvoySource | undefined,
+    tokens: Tokens | undefined,
     { Etcd, Redis }: Drivers,
   ) {
     const { etcd, redis: url, namespace, storeTimeoutMs, redisTimeoutMs, files, serverName, log } = settings;
@@ -116,14 +118,15 @@ class Node implements WeirNode {
     this.engine = engine;
     this.view = engine.view;
     this.peers = peers;
-    const access = new Access(settings.access);
+    const access = new Access(settings.access, tokens);
+    tokens?.follow(this.stopping.signal, log);
     const health = new Health(settings, {
       view: engine.view,
       coordination,
       peers,
       redis,
       address: () => this.advertised,
-      sources: () => [this.state, engine, this.membership, access],
+      sources: () => [this.state, engine, this.membership, access, tokens],
     });
     this.health = health;
     own.on('change', () => peers.reconnect());
@@ -235,7 +238,9 @@ export async function startNode(options: NodeOptions): Promise<WeirNode> {
   const envoy = envoyConfig
     ? await (await import('./config/envoy/source.js')).openEnvoySource(envoyConfig, envoyMerge)
     : undefined;
-  const node = new Node(settings, source?.rules, envoy, {
+  const { access } = settings;
+  const tokens = access.file ? await Tokens.open(access.file, access.tokens) : undefined;
+  const node = new Node(settings, source?.rules, envoy, tokens, {
     Etcd: settings.etcd.length > 0 ? (await import('./cluster/etcd.js')).EtcdCoordination : undefined,
     Redis: settings.redis ? (await import('./store/redis/redis.js')).RedisStore : undefined,
   });

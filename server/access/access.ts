@@ -1,12 +1,16 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
+import { timingSafeEqual } from 'node:crypto';
 import { WeirError } from '../../core/error.js';
 import type { Problem, ProblemSource } from '../support/problem.js';
 import { authorize, type Caller, type Role } from './caller.js';
+import { digestOf } from './digest.js';
+import type { Tokens } from './tokens.js';
 
 export type { Role };
 
 export interface AccessSettings {
   readonly tokens: Readonly<Record<Role, readonly string[]>>;
+  /** The access file. With one, no role is open, or a team could leave its token out. */
+  readonly file?: string | undefined;
   /** A verified certificate makes a caller a client. */
   readonly mutual: boolean;
   /** A role that has no credentials is open to anyone. */
@@ -29,10 +33,6 @@ const TOKEN_REFUSED: Problem = {
   text: 'Callers keep coming with a wrong token or none, so their limits follow onFailure. Give them a token that the nodes take.',
 };
 
-function digest(token: string): Buffer {
-  return createHash('sha256').update(token).digest();
-}
-
 /** Decides who may do what, for gRPC and HTTP alike. */
 export class Access implements ProblemSource {
   /** Calls that came with a wrong token, or with none where a client needs one. */
@@ -42,10 +42,13 @@ export class Access implements ProblemSource {
   private readonly digests: Record<Role, Buffer[]>;
   private readonly anyone: Record<Role, boolean>;
 
-  constructor(private readonly settings: AccessSettings) {
+  constructor(
+    private readonly settings: AccessSettings,
+    private readonly limited?: Tokens,
+  ) {
     const { tokens, mutual, open } = settings;
-    this.digests = { client: tokens.client.map(digest), admin: tokens.admin.map(digest) };
-    const client = open && tokens.client.length === 0 && !mutual;
+    this.digests = { client: tokens.client.map(digestOf), admin: tokens.admin.map(digestOf) };
+    const client = open && tokens.client.length === 0 && !mutual && !limited;
     this.anyone = { client, admin: client && tokens.admin.length === 0 };
   }
 
@@ -59,10 +62,18 @@ export class Access implements ProblemSource {
     return this.anyone[role];
   }
 
-  /** Who is calling. Throws unless they have the role. */
+  /** Who is calling. Throws unless they have the role. A limited token has none. */
   admit(role: Role, proof: Proof): Caller {
+    const caller = this.admitLimited(role, proof);
+    if (caller.grant)
+      throw caller.grant.refusal(`use this; it needs ${role === 'admin' ? 'an admin' : 'a client'} token`);
+    return caller;
+  }
+
+  /** As `admit`, but a limited token passes too. For an API that holds each request to the caller's grant. */
+  admitLimited(role: Role, proof: Proof): Caller {
     const caller = this.identify(role, proof);
-    authorize(caller, role);
+    if (!caller.grant) authorize(caller, role);
     return caller;
   }
 
@@ -71,12 +82,14 @@ export class Access implements ProblemSource {
     const { mutual, tokens } = this.settings;
     if (mutual && !certified) throw new WeirError('unauthenticated', 'this node needs a client certificate');
     const token = /^bearer +(\S+) *$/i.exec(authorization ?? '')?.[1];
-    const given = token === undefined ? undefined : digest(token);
+    const given = token === undefined ? undefined : digestOf(token);
     const place = (of: Role): number => this.digests[of].findIndex((each) => given && timingSafeEqual(each, given)) + 1;
     const admin = place('admin');
     if (admin > 0) return { name: `admin token ${admin}`, role: 'admin', address };
-    const client = (mutual && tokens.client.length === 0) || place('client') > 0;
+    const client = (mutual && tokens.client.length === 0 && !this.limited) || place('client') > 0;
     if (client) return { name: 'client', role: 'client', address };
+    const limited = given && this.limited?.callerOf(given, address);
+    if (limited) return limited;
     // The dashboard asks without a token to learn that it needs one.
     if (given || role === 'client') {
       this.refused++;

@@ -1,4 +1,5 @@
 import { WeirError } from '../../core/error.js';
+import type { Grant } from './grant.js';
 
 /** An admin may do all that a client may. Nodes call each other as admins. */
 export type Role = 'client' | 'admin';
@@ -10,6 +11,10 @@ export interface Caller {
   readonly role: Role;
   /** The far end of its connection. */
   readonly address: string;
+  /** Set for a limited token, one of the access file. Its requests must pass `checkRequest`. */
+  readonly grant?: Grant;
+  /** With `grant`: tells of each change to it, with undefined once it is revoked. Returns a function that stops it. */
+  readonly watch?: (changed: (grant: Grant | undefined) => void) => () => void;
 }
 
 /** Code in the node's own process, such as the clients of `embed`. */

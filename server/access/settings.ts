@@ -10,6 +10,8 @@ export interface AccessOptions {
   clientToken?: string | readonly string[] | undefined;
   /** Bearer tokens for operators. Nodes show each other the first. */
   adminToken?: string | readonly string[] | undefined;
+  /** A file of limited tokens, which is watched. With it, every caller needs a token. */
+  access?: string | undefined;
   /** Listens beyond loopback with no credentials. */
   open?: boolean | undefined;
   /** PEM files, read again when they change. With a certificate and its key, both ports speak TLS. */
@@ -82,7 +84,9 @@ export function securityOf(
     throw invalid('certificates for etcd need https:// URLs');
 
   const mutual = Boolean(options.tlsClientCa);
-  const guarded = mutual || tokens.client.length + tokens.admin.length > 0;
+  // As with an empty token, it must not leave the node open.
+  if (options.access === '') throw invalid('--access is empty');
+  const guarded = mutual || options.access !== undefined || tokens.client.length + tokens.admin.length > 0;
   const exposed = listening.find((address) => !isLoopback(address));
   if (exposed && !guarded && !options.open) {
     throw invalid(
@@ -94,7 +98,7 @@ export function securityOf(
     throw invalid('a cluster with credentials needs --admin-token, which its nodes show each other');
   }
   return {
-    access: { tokens, mutual, open: !exposed || options.open === true },
+    access: { tokens, file: options.access, mutual, open: !exposed || options.open === true },
     serverName: options.tlsServerName,
     files,
   };

@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import type { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
+import type { Caller } from '../access/caller.js';
 import { listBreakers } from '../breakers/list.js';
 import type { Coordination } from '../cluster/coordination.js';
 import type { Peers } from '../cluster/peers.js';
@@ -13,15 +14,19 @@ import { type AdminCaller, auditor } from '../support/audit.js';
 import { liftBan, listBans } from './bans.js';
 import { setBreaker } from './breakers.js';
 import { KeysAdmin } from './keys.js';
+import { liftOwnBans } from './limited-bans.js';
+import { LimitedRulesAdmin } from './limited-rules.js';
 import type { LocalAdmin } from './local.js';
 import { dismissNode } from './nodes.js';
 import { RulesAdmin } from './rules.js';
 import { getStatus } from './status.js';
 
+type Operator = AdminCaller & Pick<Caller, 'grant'>;
+
 export interface AdminMethod<Request, Response> {
   /** It changes nothing. */
   readonly reads: boolean;
-  readonly handle: (request: Request, caller: AdminCaller) => Promise<Response> | Response;
+  readonly handle: (request: Request, caller: Operator) => Promise<Response> | Response;
 }
 
 type Service = typeof AdminServiceService;
@@ -44,31 +49,46 @@ export interface AdminParts {
   readonly health: Health;
 }
 
-/** AdminService, whichever port serves it. The port checks that the caller is an admin. */
+/** AdminService, whichever port serves it. The port checks that the caller is an admin, or passes `checkRequest`. */
 export function adminMethods(parts: AdminParts): AdminMethods {
   const { engine, peers, health, local, coordination, redis, monitor, log } = parts;
   const { view, breakerStates, bans } = engine;
-  const rules = new RulesAdmin(view, new Editor(view, coordination), log);
+  const editor = new Editor(view, coordination);
+  const rulesWith = (given: Editor): RulesAdmin => new RulesAdmin(view, given, log);
+  const rules = rulesWith(editor);
+  const rulesOf = ({ grant }: Operator): RulesAdmin | LimitedRulesAdmin =>
+    grant ? new LimitedRulesAdmin(grant, view, editor, rulesWith) : rules;
   const keys = new KeysAdmin(engine, peers, local, redis);
   return {
-    getStatus: { reads: true, handle: () => getStatus(view, health, local) },
+    getStatus: { reads: true, handle: (_, { grant }) => getStatus(view, health, local, grant) },
     dismissNode: { reads: false, handle: (request, caller) => dismissNode(health.lost, request, auditor(log, caller)) },
     getRules: { reads: true, handle: (request) => rules.get(request) },
-    diffRules: { reads: true, handle: (request) => rules.diff(request) },
-    listRuleVersions: { reads: true, handle: () => rules.history() },
-    applyRules: { reads: false, handle: (request, caller) => rules.apply(request, caller) },
-    editRule: { reads: false, handle: (request, caller) => rules.edit(request, caller) },
-    setOverride: { reads: false, handle: (request, caller) => rules.override(request, caller) },
-    rollBackRules: { reads: false, handle: (request, caller) => rules.rollBack(request, caller) },
+    diffRules: { reads: true, handle: (request, caller) => rulesOf(caller).diff(request) },
+    listRuleVersions: { reads: true, handle: (_, caller) => rulesOf(caller).history() },
+    applyRules: { reads: false, handle: (request, caller) => rulesOf(caller).apply(request, caller) },
+    editRule: { reads: false, handle: (request, caller) => rulesOf(caller).edit(request, caller) },
+    setOverride: { reads: false, handle: (request, caller) => rulesOf(caller).override(request, caller) },
+    rollBackRules: { reads: false, handle: (request, caller) => rulesOf(caller).rollBack(request, caller) },
     inspectKey: { reads: true, handle: (request) => keys.inspect(request) },
     resetKey: { reads: false, handle: (request, caller) => keys.reset(request, auditor(log, caller)) },
     listBreakers: { reads: true, handle: () => listBreakers(view.rules, breakerStates) },
-    getStats: { reads: true, handle: (request) => getStats(engine, monitor, peers, request) },
+    getStats: {
+      reads: true,
+      handle: (request, { grant }) =>
+        getStats(engine, monitor, peers, grant ? { ...request, patterns: [...grant.patterns.read] } : request),
+    },
     setBreaker: {
       reads: false,
       handle: (request, caller) => setBreaker(view.rules, breakerStates, request, auditor(log, caller)),
     },
     listBans: { reads: true, handle: () => listBans(bans) },
-    liftBan: { reads: false, handle: (request, caller) => liftBan(bans, keys, request, auditor(log, caller)) },
+    liftBan: {
+      reads: false,
+      handle: (request, caller) => {
+        const lift = (one: typeof request): ReturnType<typeof liftBan> =>
+          liftBan(bans, keys, one, auditor(log, caller));
+        return caller.grant && request.rule === '' ? liftOwnBans(caller.grant, bans, request, lift) : lift(request);
+      },
+    },
   };
 }

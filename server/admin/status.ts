@@ -1,4 +1,5 @@
 import type { GetStatusResponse, NodeState } from '../../proto/gen/weir/v1/admin.js';
+import type { Grant } from '../access/grant.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { Health } from '../health/health.js';
 import { addressesOf, ETCD_DOWN, redisDown } from '../health/problems.js';
@@ -23,9 +24,23 @@ function nodeProblems(nodes: readonly NodeState[]): string[] {
   return [...sayers].map(([text, some]) => (some.length === nodes.length ? text : `${addressesOf(some)}: ${text}`));
 }
 
-export async function getStatus(view: ClusterView, health: Health, local: LocalAdmin): Promise<GetStatusResponse> {
+/** A problem's text may name any team's rules or tokens, so a limited token is told only its kind. */
+function withoutNames(node: NodeState): NodeState {
+  const kinds = node.problems.map(({ kind }) => kind);
+  if (kinds.length === 0 && node.rulesFault) kinds.push('rules-file');
+  const problems = kinds.map((kind) => ({ kind, text: `The problem is ${kind}. An admin's token shows its cause.` }));
+  return { ...node, rulesFault: '', problems };
+}
+
+export async function getStatus(
+  view: ClusterView,
+  health: Health,
+  local: LocalAdmin,
+  grant: Grant | undefined,
+): Promise<GetStatusResponse> {
   const others = await health.peers.ask();
-  const nodes = [local.describe(), ...others].sort((a, b) => a.address.localeCompare(b.address));
+  const all = [local.describe(), ...others].sort((a, b) => a.address.localeCompare(b.address));
+  const nodes = grant ? all.map(withoutNames) : all;
   const problems = [...health.ofCluster(others).map(({ text }) => text), ...nodeProblems(nodes)];
   return {
     nodes,

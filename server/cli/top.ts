@@ -98,7 +98,14 @@ async function top(flags: TopFlags): Promise<void> {
     // Four tables share the screen, each with a heading and a blank line.
     const fitting = Math.min(MOST_ROWS, Math.max(2, Math.floor(((process.stdout.rows || 0) - 11) / 4)));
     const rows = flags.rows ?? (live ? fitting : 10);
-    const request = { seconds: TREND_SECONDS, rules: rows, keys: rows, rule: flags.rule ?? '', local: false };
+    const request = {
+      seconds: TREND_SECONDS,
+      rules: rows,
+      keys: rows,
+      rule: flags.rule ?? '',
+      local: false,
+      patterns: [],
+    };
     const stats = await ask(flags, Admin.getStats, request);
     return flags.json ? JSON.stringify(stats, null, 2) : screenOf(stats, rows);
   };

@@ -6,7 +6,7 @@ import { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
 import type { Access } from '../access/access.js';
 import type { AdminMethod, AdminMethods } from '../admin/service.js';
 import { readAsset } from '../support/assets.js';
-import { only, ownNameOnly } from '../transport/http/guards.js';
+import { orLimited, ownNameOnly } from '../transport/http/guards.js';
 import { type Env, jsonError, jsonService, type Method } from '../transport/http/json.js';
 import type { Routes } from '../transport/http/server.js';
 
@@ -57,7 +57,7 @@ export function dashboardRoutes(methods: AdminMethods, access: Access, log: Logg
       const message = crossSiteFault(c);
       return message ? c.json({ code: 'permission-denied', message }, 403) : next();
     },
-    only('admin', access),
+    orLimited('admin', access),
   );
   const serve = jsonService(api, 'weir.v1.AdminService', { alwaysEmitImplicit: true });
   for (const [name, { handle }] of Object.entries<AdminMethod<never, unknown>>(methods)) {

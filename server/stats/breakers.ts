@@ -5,6 +5,7 @@ import { listBreakers } from '../breakers/list.js';
 import type { BreakerRecord } from '../cluster/records.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { Engine } from '../engine/engine.js';
+import type { NameFilter } from './history.js';
 
 const MAX_BREAKERS = 200;
 const MAX_TRANSITIONS = 100;
@@ -52,16 +53,22 @@ export function mergeTransitions(all: readonly BreakerTransition[]): BreakerTran
 }
 
 /** Every breaker that has a state, with the calls of those that this node judges. */
-export function breakerStats({ view, breakerStates, breakers: leases }: Engine, now: number): BreakerStats[] {
+export function breakerStats(
+  { view, breakerStates, breakers: leases }: Engine,
+  now: number,
+  scope?: NameFilter,
+): BreakerStats[] {
   const listed = listBreakers(view.rules, breakerStates).breakers.map((each) => ({
     ...each,
     calls: 0,
     failureRate: 0,
   }));
-  const judged = leases.accounts.busiest(MAX_BREAKERS, now).map(({ id, calls, failures }) => {
-    return { breaker: id, state: breakerStates.stateOf(id).name, calls, failureRate: failures / calls };
-  });
-  return mergeBreakers([...judged, ...listed]);
+  const judged = leases.accounts
+    .busiest(scope ? Number.POSITIVE_INFINITY : MAX_BREAKERS, now)
+    .map(({ id, calls, failures }) => {
+      return { breaker: id, state: breakerStates.stateOf(id).name, calls, failureRate: failures / calls };
+    });
+  return mergeBreakers([...judged, ...listed].filter(({ breaker }) => scope?.(breaker!.name) ?? true));
 }
 
 /** The latest transitions that this node heard of. */

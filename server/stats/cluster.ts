@@ -1,5 +1,5 @@
 import { unknownRule } from '../../core/error.js';
-import { invalid } from '../../core/input.js';
+import { checkLength, invalid } from '../../core/input.js';
 import { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
 import type { GetStatsRequest, GetStatsResponse, RuleStats } from '../../proto/gen/weir/v1/stats.js';
 import type { Peers } from '../cluster/peers.js';
@@ -11,6 +11,7 @@ import { BY_CALLS, BY_REFUSALS, heaviest } from './sketch.js';
 
 const MAX_RULES = 200;
 const MAX_KEYS = 100;
+const MAX_PATTERNS = 200;
 const PEER_DEADLINE_MS = 500;
 
 function withDefaults(request: GetStatsRequest): GetStatsRequest {
@@ -19,6 +20,7 @@ function withDefaults(request: GetStatsRequest): GetStatsRequest {
     if (Number.isInteger(value) && value >= 0 && value <= most) return value || usual;
     throw invalid(`${name} must be a whole number up to ${most}, not ${value}`);
   };
+  checkLength(request.patterns.length, 'patterns', MAX_PATTERNS);
   return {
     ...request,
     seconds: count('seconds', HISTORY_SECONDS, HISTORY_SECONDS),

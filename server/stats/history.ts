@@ -1,6 +1,9 @@
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { RuleStats } from '../../proto/gen/weir/v1/stats.js';
 
+/** Whether a rule or a breaker was asked for. */
+export type NameFilter = (name: string) => boolean;
+
 export const HISTORY_SECONDS = 120;
 /** The whole seconds, and the one under way. */
 const SLOTS: number = HISTORY_SECONDS + 1;
@@ -68,22 +71,29 @@ export class History {
     this.total.add(usage, second);
   }
 
-  /** The last whole `seconds` of the `most` busiest rules, or of the `only` one. */
+  /** The last whole `seconds` of the `most` busiest rules, or of the `only` one. The total is of those in `scope`. */
   read(
     seconds: number,
     most: number,
     only: string,
     now: number,
+    scope?: NameFilter,
   ): { untilMs: number; total: RuleStats; rules: RuleStats[] } {
     const to = Math.floor(now / 1000);
     const from = to - seconds;
-    const rules = [...this.rings]
+    const rings = [...this.rings].filter(([rule]) => scope?.(rule) ?? true);
+    const total = (scope ? new Ring(0) : this.total).stats('', from, to);
+    for (const [rule, ring] of scope ? rings : []) {
+      const part = ring.stats(rule, from, to);
+      for (const column of COLUMNS) total[column] = total[column].map((count, i) => count + part[column][i]!);
+    }
+    const rules = rings
       .filter(([rule]) => only === '' || rule === only)
       .map(([rule, ring]) => ({ rule, ring, calls: ring.calls(from, to) }))
       .filter(({ calls }) => calls > 0)
       .sort((a, b) => b.calls - a.calls)
       .slice(0, most)
       .map(({ rule, ring }) => ring.stats(rule, from, to));
-    return { untilMs: to * 1000, total: this.total.stats('', from, to), rules };
+    return { untilMs: to * 1000, total, rules };
   }
 }

@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { matchesAny } from '../../core/text/pattern.js';
 import type { Outcomes, Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { GetStatsRequest, GetStatsResponse } from '../../proto/gen/weir/v1/stats.js';
 import { steadyNow } from '../../runtime/clock.js';
@@ -72,21 +73,22 @@ export class Monitor implements Observer {
   }
 
   /** This node's part. The request has its defaults filled in. */
-  stats(engine: Engine, { seconds, rules, keys, rule }: GetStatsRequest): GetStatsResponse {
+  stats(engine: Engine, { seconds, rules, keys, rule, patterns }: GetStatsRequest): GetStatsResponse {
     const now = steadyNow();
-    const busiestKeys = this.busiest.top(keys, rule, now);
-    const mostRefusedKeys = this.mostRefused.top(keys, rule, now);
+    const scope = patterns.length > 0 ? (name: string): boolean => matchesAny(patterns, name) : undefined;
+    const busiestKeys = this.busiest.top(keys, rule, now, scope);
+    const mostRefusedKeys = this.mostRefused.top(keys, rule, now, scope);
     // That sketch misses what a key was allowed before it was first refused.
     for (const refused of mostRefusedKeys) {
       const busy = busiestKeys.find((each) => each.key === refused.key && each.rule === refused.rule);
       refused.allowedPerSecond = Math.max(refused.allowedPerSecond, busy?.allowedPerSecond ?? 0);
     }
     return {
-      ...this.history.read(seconds, rules, rule, now),
+      ...this.history.read(seconds, rules, rule, now, scope),
       busiestKeys,
       mostRefusedKeys,
-      breakers: breakerStats(engine, now),
-      transitions: [...this.transitions.recent],
+      breakers: breakerStats(engine, now, scope),
+      transitions: this.transitions.recent.filter(({ breaker }) => scope?.(breaker!.name) ?? true),
       nodes: 1,
       silentNodes: [],
     };

@@ -1,5 +1,6 @@
 import { counterId } from '../../core/limits/step.js';
 import type { KeyStats } from '../../proto/gen/weir/v1/stats.js';
+import type { NameFilter } from './history.js';
 
 /** A key with more than one part in this many of a pane's weight is never lost. */
 const SURE_KEYS = 512;
@@ -65,11 +66,11 @@ export class KeySketch {
   }
 
   /** Of every rule, if `only` is empty. */
-  top(most: number, only: string, now: number): KeyStats[] {
+  top(most: number, only: string, now: number, scope?: NameFilter): KeyStats[] {
     this.turn(now);
     const seconds = (PANE_MS + (now % PANE_MS)) / 1000;
     const rates = [...this.before.values(), ...this.filling.values()]
-      .filter(({ rule }) => only === '' || rule === only)
+      .filter(({ rule }) => (only === '' || rule === only) && (scope?.(rule) ?? true))
       .map(({ rule, key, allowed, refused }) => ({
         rule,
         key,

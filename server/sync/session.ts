@@ -1,7 +1,11 @@
-import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import type { WeirError } from '../../core/error.js';
+import { LimiterServiceService, type SyncRequest, type SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 import type { Clock } from '../../runtime/clock.js';
 import type { SyncEnd } from '../../wire/transport.js';
 import type { Caller } from '../access/caller.js';
+import type { Grant } from '../access/grant.js';
+import { checkRequest } from '../access/methods.js';
+import { pushFor } from '../access/pushes.js';
 
 /** The node's end of a stream. A transport that can make its client wait has `pause` and `resume`. */
 export interface NodeEnd extends SyncEnd<SyncResponse> {
@@ -37,23 +41,30 @@ export class Session {
   private nudgeAt = 0;
   /** The client's place in the fleet as last pushed, so that only a change is. */
   fleet = '';
+  /** Of a limited token, as it stands now. */
+  private grant: Grant | undefined;
+  private readonly unwatch: (() => void) | undefined;
 
   constructor(
     private readonly stream: NodeEnd,
     private readonly host: Host,
     private readonly caller: Caller,
     private readonly clock: Clock,
-  ) {}
+  ) {
+    this.grant = caller.grant;
+    this.unwatch = caller.watch?.((grant) => this.regrant(grant));
+  }
 
   async serve(request: SyncRequest): Promise<void> {
     if (!this.open) return;
     if (++this.backlog >= MAX_BACKLOG) this.stream.pause?.();
-    this.write(await this.host.answer(request, this.caller));
+    this.write(this.refusalOf(request) ?? (await this.host.answer(request, this.caller)));
   }
 
   /** The stream has ended, so nothing more is served or written. */
   closed(): void {
     this.open = false;
+    this.unwatch?.();
   }
 
   /** Ends the stream once its requests are answered. */
@@ -62,7 +73,9 @@ export class Session {
     if (this.backlog === 0) this.close();
   }
 
-  push(fields: Fields): void {
+  push(all: Fields): void {
+    const fields = this.grant ? pushFor(this.grant, all) : all;
+    if (fields === undefined) return;
     this.behind ||= this.unread >= MAX_UNREAD;
     if (this.behind) return;
     this.backlog++;
@@ -80,6 +93,26 @@ export class Session {
 
   forgetNudges(): void {
     this.nudges = this.nudgeAt = 0;
+  }
+
+  private refusalOf(request: SyncRequest): Fields | undefined {
+    try {
+      if (this.grant) checkRequest(this.grant, LimiterServiceService.sync.path, request);
+      return undefined;
+    } catch (error) {
+      const { code, message } = error as WeirError;
+      return { id: request.id, fault: { code, message } };
+    }
+  }
+
+  /** A client whose token is revoked learns why when it comes back. */
+  private regrant(grant: Grant | undefined): void {
+    if (grant === undefined) {
+      this.close();
+      return;
+    }
+    this.grant = grant;
+    this.push(this.host.state());
   }
 
   private close(): void {

@@ -103,6 +103,6 @@ test('nothing is remembered of an open breaker once its state is dropped with it
   await open(1);
   await until('its state is dropped', () => breakerStates.records.length === 0);
   await open(steadyNow());
-  const { transitions } = monitor.stats(engine, { seconds: 1, rules: 1, keys: 1, rule: '' });
+  const { transitions } = monitor.stats(engine, { seconds: 1, rules: 1, keys: 1, rule: '', patterns: [] });
   expect(transitions).toMatchObject([{ from: 'closed', to: 'open' }]);
 });

@@ -44,7 +44,7 @@ export function SignIn({ onDone }: { onDone(): void }): JSX.Element {
         <button type="submit" class="primary">
           Sign in
         </button>
-        <p class="muted small">It is the node's --admin-token, and is kept until you close this tab.</p>
+        <p class="muted small">It is the node's --admin-token, or your team's. It is kept until you close this tab.</p>
       </form>
     </main>
   );

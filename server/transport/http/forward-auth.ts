@@ -4,6 +4,7 @@ import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { Logger } from 'pino';
 import type { GateRequest } from '../../../client/gateway/types.js';
 import { invalid } from '../../../core/input.js';
+import { policiesFor } from '../../access/documents.js';
 import type { Engine } from '../../engine/engine.js';
 import { FORWARD_AUTH, optionsOf } from './forward-auth-options.js';
 import { type Env, jsonError } from './json.js';
@@ -48,13 +49,16 @@ export function forwardAuth(engine: Engine, log: Logger): Routes {
   app.all(`${FORWARD_AUTH}/*`, async (c) => {
     const { incoming } = c.env;
     const { as403, ...options } = optionsOf(incoming, c.req.path);
+    const caller = c.get('caller');
+    if (caller.grant)
+      options.policy = policiesFor(caller.grant, engine.view.rules.document.policies ?? {}, options.policy);
     const request = requestOf(incoming.headers, onEnd);
-    const { allowed, status, message, headers } = await engine.applyPolicies(request, options, c.get('caller'));
+    const { allowed, status, message, headers } = await engine.applyPolicies(request, options, caller);
     if (allowed) return c.body(null, 204, headers);
     if (!as403) return c.text(`${message}\n`, status as ContentfulStatusCode, headers);
     // nginx takes any other status for a failure, and reads no body. A header's characters are bytes.
     const bytes = Buffer.from(message).toString('latin1');
     return c.body(null, 403, { ...headers, 'weir-status': `${status}`, 'weir-message': bytes, 'content-length': '0' });
   });
-  return (root, clients) => root.use(`${FORWARD_AUTH}/*`, clients).route('/', app);
+  return (root, _clients, _ready, limited) => root.use(`${FORWARD_AUTH}/*`, limited).route('/', app);
 }

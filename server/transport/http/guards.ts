@@ -25,11 +25,30 @@ function proofOf({ env, req }: Context<{ Bindings: HttpBindings }>): Proof {
   };
 }
 
-/** Lets a request through only if its caller has the role. */
+/** Lets a request through only if its caller has the role. A limited token is refused. */
 export function only(role: Role, access: Access): MiddlewareHandler<{ Bindings: HttpBindings }> {
+  return admitting((proof) => access.admit(role, proof));
+}
+
+/** As `only`, for routes that hold a limited token to its grant. */
+export function orLimited(role: Role, access: Access): MiddlewareHandler<{ Bindings: HttpBindings }> {
+  return admitting((proof) => access.admitLimited(role, proof));
+}
+
+/** The metrics name every team's rules. */
+export function readsAll(access: Access): MiddlewareHandler<{ Bindings: HttpBindings }> {
+  return admitting((proof) => {
+    const caller = access.admitLimited('client', proof);
+    if (caller.grant?.patterns.read.includes('*') === false)
+      throw caller.grant.refusal('read "*", as the metrics need');
+    return caller;
+  });
+}
+
+function admitting(admit: (proof: Proof) => Caller): MiddlewareHandler<{ Bindings: HttpBindings }> {
   return async (c, next) => {
     try {
-      c.set('caller', access.admit(role, proofOf(c)));
+      c.set('caller', admit(proofOf(c)));
     } catch (error) {
       const { code, message } = error as WeirError;
       return c.text(`${message}\n`, code === 'unauthenticated' ? 401 : 403, { 'www-authenticate': 'Bearer' });

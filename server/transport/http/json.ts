@@ -6,6 +6,7 @@ import type { Logger } from 'pino';
 import type { ErrorCode } from '../../../core/error.js';
 import { invalid } from '../../../core/input.js';
 import { LimiterServiceService } from '../../../proto/gen/weir/v1/limiter.js';
+import { withinGrant } from '../../access/methods.js';
 import { acquire } from '../../engine/acquire.js';
 import type { Engine } from '../../engine/engine.js';
 import { checkBreakerNames } from '../../engine/report-input.js';
@@ -23,10 +24,12 @@ const STATUS: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
   'invalid-argument': 400,
   'invalid-rules': 400,
   'unknown-rule': 404,
+  'permission-denied': 403,
   conflict: 409,
 };
 
 export interface Method<Request, Response> {
+  readonly path: string;
   requestDeserialize(bytes: Buffer): Request;
   responseSerialize(response: Response): Buffer;
 }
@@ -75,7 +78,9 @@ export function jsonService(app: Hono<Env>, service: string, writing?: Partial<J
         const message = `the body has more than ${MAX_BODY_BYTES} bytes`;
         return c.json({ code: 'invalid-argument', message }, 413, { connection: 'close' });
       }
-      const bytes = method.responseSerialize(await handle(readJson(input, body, method.requestDeserialize), c));
+      const request = readJson(input, body, method.requestDeserialize);
+      const response = await withinGrant(c.get('caller'), method.path, request, () => handle(request, c));
+      const bytes = method.responseSerialize(response);
       return c.body(`${writeJson(output, bytes, writing)}\n`, 200, {
         'content-type': 'application/json',
       });
@@ -106,5 +111,6 @@ export function jsonRoutes(engine: Engine, shedder: Shedder, log: Logger): Route
     checkBreakerNames(request, engine.view.rules);
     return engine.report(request, c.get('caller'));
   });
-  return (root, clients) => root.use('/v1/acquire', clients).use('/v1/report', clients).route('/v1', app);
+  return (root, _clients, _ready, limited) =>
+    root.use('/v1/acquire', limited).use('/v1/report', limited).route('/v1', app);
 }

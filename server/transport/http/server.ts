@@ -8,7 +8,7 @@ import type { Access } from '../../access/access.js';
 import type { Certificates } from '../../access/certificates.js';
 import type { Metrics } from '../../stats/metrics.js';
 import { type Address, isLoopback } from '../../support/address.js';
-import { only, ownNameOnly } from './guards.js';
+import { only, orLimited, ownNameOnly, readsAll } from './guards.js';
 
 /** Holds all that a proxy passes on with its default limits. */
 const MAX_HEADER_BYTES = 64 * 1024;
@@ -24,8 +24,11 @@ function secureServer(certificates: Certificates, listener: RequestListener): Se
   return server;
 }
 
-/** Adds routes to a node's HTTP port. `clients` admits the client role. */
-export type Routes = (app: Hono, clients: MiddlewareHandler, ready: () => boolean) => void;
+/**
+ * Adds routes to a node's HTTP port. `clients` admits the client role. `limited` admits limited tokens too, and is for
+ * a route that checks their grant, as those of `jsonService` do.
+ */
+export type Routes = (app: Hono, clients: MiddlewareHandler, ready: () => boolean, limited: MiddlewareHandler) => void;
 
 /** A node's HTTP port: probes, metrics, and the routes that it is given. */
 export class HttpApi {
@@ -38,13 +41,13 @@ export class HttpApi {
     app.get('/healthz', (c) => c.text('ok\n'));
     // Readiness ignores Redis and etcd: a node without them still decides, and all would fail at once.
     app.get('/readyz', (c) => (this.ready ? c.text('ok\n') : c.text('not ready\n', 503)));
-    app.use('/metrics', only('client', access));
+    app.use('/metrics', readsAll(access));
     app.get('/metrics', async (c) => c.text(await registry.metrics(), 200, { 'content-type': registry.contentType }));
     app.use(
       '/v1/*',
       ownNameOnly(() => this.loopback && access.isOpen('client')),
     );
-    for (const add of routes) add(app, only('client', access), () => this.ready);
+    for (const add of routes) add(app, only('client', access), () => this.ready, orLimited('client', access));
     // A node may share its process with an application, whose Request and Response must stay as they are.
     const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
     this.server = certificates.pems.cert

@@ -20,6 +20,8 @@ export interface GetStatsRequest {
   rule: string;
   /** Only what the node that is asked has seen. */
   local: boolean;
+  /** If given, only the rules and breakers with such names, in `total` too. * is any text. A limited token gets its own. */
+  patterns: string[];
 }
 
 export interface GetStatsResponse {
@@ -81,7 +83,7 @@ export interface BreakerTransition {
 }
 
 function createBaseGetStatsRequest(): GetStatsRequest {
-  return { seconds: 0, rules: 0, keys: 0, rule: "", local: false };
+  return { seconds: 0, rules: 0, keys: 0, rule: "", local: false, patterns: [] };
 }
 
 export const GetStatsRequest: MessageFns<GetStatsRequest> = {
@@ -100,6 +102,9 @@ export const GetStatsRequest: MessageFns<GetStatsRequest> = {
     }
     if (message.local !== false) {
       writer.uint32(40).bool(message.local);
+    }
+    for (const v of message.patterns) {
+      writer.uint32(50).string(v!);
     }
     return writer;
   },
@@ -157,6 +162,14 @@ export const GetStatsRequest: MessageFns<GetStatsRequest> = {
             message.local = reader.bool();
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.patterns.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -179,6 +192,7 @@ export const GetStatsRequest: MessageFns<GetStatsRequest> = {
     message.keys = object.keys ?? 0;
     message.rule = object.rule ?? "";
     message.local = object.local ?? false;
+    message.patterns = object.patterns?.map((e) => e) || [];
     return message;
   },
 };

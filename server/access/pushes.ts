@@ -1,0 +1,44 @@
+// What a stream of a limited token is told. A field of a push that is not listed here is left out.
+import type { RulesDocument } from '../../core/rules/rules.js';
+import type { SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import { partFor } from './documents.js';
+import { plainFields } from './fields.js';
+import type { Grant } from './grant.js';
+
+type Push = Partial<SyncResponse>;
+/** Undefined leaves the field out. */
+type Filters = { readonly [Name in keyof Push]?: (value: NonNullable<Push[Name]>, grant: Grant) => Push[Name] };
+
+/** One push goes to every stream, so it is parsed once, and written once for each token. */
+let last: { text: string; document: RulesDocument; parts: WeakMap<Grant, string> } | undefined;
+
+function ownRules(text: string, grant: Grant): string {
+  if (last?.text !== text) last = { text, document: JSON.parse(text), parts: new WeakMap() };
+  const { document, parts } = last;
+  // Every client sheds load by `system`.
+  if (!parts.has(grant))
+    parts.set(grant, JSON.stringify({ ...partFor(grant, 'use', document), system: document.system }));
+  return parts.get(grant)!;
+}
+
+function usable<Item>(items: Item[], grant: Grant, nameOf: (item: Item) => string): Item[] | undefined {
+  const own = items.filter((item) => grant.may('use', nameOf(item)));
+  return own.length > 0 ? own : undefined;
+}
+
+export const PUSH_FILTERS: Filters = {
+  ...plainFields('fleet', 'move', 'crowded', 'complete', 'rulesRevision'),
+  rules: ownRules,
+  breakers: (states, grant) => usable(states, grant, ({ breaker }) => breaker!.name),
+  bans: (bans, grant) => usable(bans, grant, ({ rule }) => rule),
+  resetKey: (check, grant) => (grant.may('use', check.rule) ? check : undefined),
+};
+
+/** Undefined if none of it is for this token. */
+export function pushFor(grant: Grant, push: Push): Push | undefined {
+  const kept = Object.entries(push).flatMap(([name, value]) => {
+    const own = value === undefined ? undefined : PUSH_FILTERS[name as keyof Push]?.(value as never, grant);
+    return own === undefined ? [] : [[name, own]];
+  });
+  return kept.length > 0 ? Object.fromEntries(kept) : undefined;
+}
