@@ -35,6 +35,14 @@ if clock == 0 then
   end
 end
 
+for i = 1, has_quotas and limit_count or 0 do
+  -- The node's clock is so far off that it has sent the wrong periods. It sends the call again, by this clock.
+  local calendar = limits[i][13]
+  if calendar and (clock < calendar[1] or clock >= calendar[4]) then
+    return redis.error_reply(string.format('WEIRCLOCK %.0f', clock))
+  end
+end
+
 if sequence > 0 then
   if clock > not_after then return redis.error_reply('WEIRLATE the node has given this call up') end
   local receipt_key, first, last, _ = keys[key_count + 2], 0, 0

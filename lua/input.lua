@@ -5,6 +5,7 @@
 -- constants and most functions; scripts/lua/inline.ts says which. Redis runs all of a script on each call, function
 -- definitions too, so the functions that remain are defined only if needed.
 local FORMAT = 1
+local CALENDAR = 5
 -- Lua hashes each byte of a string that it is given, so reading a long value is slow. Of a value that may be long, only
 -- this much is read at first. If there is more, the value is "paged": it is read in parts and changed in place.
 -- No whole value has exactly this size.
@@ -20,12 +21,18 @@ local clock, grace, sequence, confirmed, not_after, limit_count, plain_count, st
 -- A numbered call has two more keys after its counters: see call.lua.
 local key_count = sequence > 0 and #keys - 2 or #keys
 
-local limits, has_windows = {}, false
+local limits, has_windows, has_quotas = {}, false, false
 for i = 1, limit_count do
   -- `use_limit` in step.lua names the fields.
-  local fields = { unpack_bytes('<BBdddddBBd', input, position) }
-  limits[i], position = fields, fields[11]
-  has_windows = has_windows or not bucket_by_algorithm[fields[1]]
+  local fields = { unpack_bytes('<BBdddddBBdB', input, position) }
+  limits[i], position = fields, fields[12]
+  if fields[1] == CALENDAR then
+    -- Four boundaries of periods, and the schedule.
+    fields[13] = { unpack_bytes('<ddddd', input, position) }
+    position, has_quotas = fields[13][6], true
+  elseif not bucket_by_algorithm[fields[1]] then
+    has_windows = true
+  end
 end
 
 -- The keys past `plain_count` are those whose values may be long.

@@ -1,5 +1,6 @@
 // What every algorithm works on, and what it must provide. The files in lua/ repeat the arithmetic for Redis, operation
 // for operation, and test/integration/lua-equality.test.ts keeps the two equal.
+import type { Calendar } from './calendar.js';
 
 /** A key's usage. It holds what is used, not what is left, so a changed limit applies to it at once. */
 export interface Counter {
@@ -16,7 +17,9 @@ export interface Counter {
   withinBurst: boolean;
   /** The tokens in a window's newest entry. 0 in a bucket. */
   newest: number;
-  /** A window's older entries, oldest first, each as a time and then its tokens. */
+  /** In a quota: the greatest part of its limit that a decision of this period has told of. Otherwise 0. */
+  peak: number;
+  /** A window's older entries, oldest first, each as a time and then its tokens. A quota keeps its period here. */
   entries: number[] | undefined;
   /** The index in `entries` of the first that has not expired. */
   head: number;
@@ -30,6 +33,8 @@ export interface Rate {
   /** The most that a key can have in use: a bucket's burst, a window's limit. */
   readonly capacity: number;
   readonly warmUpMs: number;
+  /** With one, `perMs` is its longest period. */
+  readonly calendar: Calendar | undefined;
 }
 
 /** How usage is added and freed. Several algorithms may share one. In a bucket, `now` is never before `counter.at`. */
@@ -64,7 +69,7 @@ export interface Traits {
   readonly leasable: boolean;
   /** A leased token is charged as of the end of its life, since its usage runs out a period after it is spent. */
   readonly postdates: boolean;
-  /** All usage ends together, at each multiple of the period on the store's clock. */
+  /** All usage ends together, at each multiple of the period on the store's clock, or by the calendar. */
   readonly aligned: boolean;
   /** A window keeps one entry for each of this many slots of its period. Infinity is one for each instant. */
   readonly slots: number;
@@ -83,14 +88,15 @@ export function freshCounter(algorithm: Traits, now: number): Counter {
     fullAt: 0,
     withinBurst: false,
     newest: 0,
+    peak: 0,
     entries: undefined,
     head: 0,
   };
 }
 
-/** No counter has both `fullAt` and `newest`, so in storage they share one column, the mark. */
-export function markOf({ algorithm, fullAt, newest }: Counter): number {
-  return algorithm.bucket ? fullAt : newest;
+/** A counter has only one of `fullAt`, `newest` and `peak`, so in storage they share one column, the mark. */
+export function markOf({ fullAt, newest, peak }: Counter): number {
+  return fullAt + newest + peak;
 }
 
 /** A counter from its stored columns. */
@@ -105,8 +111,9 @@ export function storedCounter(
   head: number,
 ): Counter {
   const fullAt = algorithm.bucket ? mark : 0;
-  const newest = algorithm.bucket ? 0 : mark;
-  return { algorithm, used, at, since, fullAt, withinBurst, newest, entries, head };
+  const peak = algorithm.arithmetic.name === 'quota' ? mark : 0;
+  const newest = mark - fullAt - peak;
+  return { algorithm, used, at, since, fullAt, withinBurst, newest, peak, entries, head };
 }
 
 /** The part of the limit that applies: a third on a cold key, growing evenly to all of it. */

@@ -37,7 +37,7 @@ export function open(table: CounterTable, id: string, limit: Limit, clock: numbe
   const now = postdated ? clock : Math.max(clock, counter.at);
   if (traits.bucket) counter.at = Math.min(counter.at, now);
   if (counter.algorithm.arithmetic !== arithmetic) {
-    Object.assign(counter, { fullAt: 0, newest: 0, entries: undefined, head: 0 });
+    Object.assign(counter, { fullAt: 0, newest: 0, peak: 0, entries: undefined, head: 0 });
     arithmetic.adopt(counter);
   }
   counter.algorithm = traits;

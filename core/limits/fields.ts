@@ -1,6 +1,8 @@
 // The fields of a limit in the rules file, as plain data so that the SDK needs no schema library to read them.
 // The type `LimitSpec`, the schema and the defaults of a compiled `Limit` are all made from this table.
 import { parseDuration } from '../text/duration.js';
+import { parsePercent } from '../text/percent.js';
+import { isTimeZone, RESETS } from './calendar.js';
 import { ALGORITHMS } from './algorithms/table.js';
 
 export type Field = {
@@ -11,6 +13,7 @@ export type Field = {
 } & (
   | { readonly kind: 'count'; readonly least: number; readonly default?: number }
   | { readonly kind: 'duration'; readonly default?: string }
+  | { readonly kind: 'zone' | 'percents'; readonly default?: never }
   | { readonly kind: 'flag'; readonly default?: boolean }
   | { readonly kind: 'choice'; readonly of: readonly string[]; readonly default?: string }
 );
@@ -22,6 +25,19 @@ export type Field = {
 export const FIELDS = {
   limit: { kind: 'count', least: 0, only: 'rate', description: 'Tokens in each `per`. 0 refuses everything.' },
   per: { kind: 'duration', only: 'rate', description: 'The period, such as 250ms, 30s, 5m, 1h or 30d.' },
+  resets: {
+    kind: 'choice',
+    of: RESETS,
+    only: 'rate',
+    description: 'In place of `per`: all usage ends with each day, week, month or year of the calendar.',
+  },
+  timeZone: { kind: 'zone', only: 'rate', description: 'For `resets`, such as Europe/Berlin. By default UTC.' },
+  notifyAt: {
+    kind: 'percents',
+    only: 'rate',
+    description: 'For `resets`: parts of the limit. The one decision that passes each has `crossed`.',
+  },
+  callerLimit: { kind: 'flag', default: false, description: 'A call may bring its own limit.' },
   burst: {
     kind: 'count',
     least: 1,
@@ -68,7 +84,7 @@ export const FIELD_LIST: readonly [FieldName, Field][] = Object.entries(FIELDS) 
 
 type Written<F extends Field> = F extends { of: readonly (infer Choice)[] }
   ? Choice
-  : { count: number; duration: string; flag: boolean; choice: never }[F['kind']];
+  : { count: number; duration: string; flag: boolean; zone: string; percents: string[]; choice: never }[F['kind']];
 
 /** A limit as the rules file writes it: on a rate, with `limit` and `per`, or on `concurrency`. */
 export type LimitSpec = { -readonly [Name in keyof Fields]?: Written<Fields[Name]> };
@@ -97,6 +113,10 @@ export function isKnown(name: string, value: unknown): boolean {
       return typeof value === 'string' && !Number.isNaN(parseDuration(value));
     case 'flag':
       return typeof value === 'boolean';
+    case 'zone':
+      return typeof value === 'string' && isTimeZone(value);
+    case 'percents':
+      return Array.isArray(value) && value.every((each) => parsePercent(each) > 0);
     case 'choice':
       return field.of.includes(value as string);
   }

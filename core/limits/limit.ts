@@ -1,6 +1,8 @@
 import { MAX_COUNT } from '../input.js';
 import { parseDuration } from '../text/duration.js';
 import { type Algorithm, TRAITS } from './algorithms/table.js';
+import { calendarOf, longestPeriodMs } from './calendar.js';
+import type { CallTerms } from './call-terms.js';
 import type { Rate } from './counter.js';
 import { isKnown, type LimitSpec, type Settings, settingsOf } from './fields.js';
 
@@ -23,7 +25,25 @@ export interface Limit extends Rate, Settings {
    * of this limit is a guess from the fields that could be read.
    */
   readonly understood: boolean;
+  /** The plan that applies, whoever named it. */
+  readonly plan: string | undefined;
+  /** What the call brought. It travels with each step, so that the node comes to the same limit. */
+  readonly terms: CallTerms | undefined;
+  /** Calls on one key may have different limits. */
+  readonly varies: boolean;
+  /** `notifyAt`, as written. */
+  readonly marks: readonly string[];
 }
+
+/** What a rule knows of a limit beside its fields. */
+export interface Origin {
+  readonly plan?: string | undefined;
+  readonly anchor?: string | undefined;
+  readonly terms?: CallTerms | undefined;
+  readonly varies?: boolean;
+}
+
+const NO_MARKS: readonly string[] = [];
 
 /** People bill by longer periods, so those stay exact. */
 export const LONGEST_LEASED_WINDOW_MS = 3_600_000;
@@ -40,6 +60,7 @@ function isWorthLeasingWindow(limit: number, perMs: number): boolean {
 
 export function algorithmOf(spec: Partial<LimitSpec>): Algorithm {
   if (spec.concurrency !== undefined) return 'sliding-log';
+  if (spec.resets !== undefined) return 'calendar';
   return spec.algorithm ?? (spec.burst !== undefined || spec.mode === 'leased' ? 'token-bucket' : 'sliding-window');
 }
 
@@ -47,15 +68,15 @@ export function isBucket(algorithm: Algorithm): boolean {
   return TRAITS[algorithm].bucket;
 }
 
-/** Whether this version knows every field of a rule, and its value. Each override is judged by itself. */
+/** Whether this version knows every field of a rule, and its value. Each plan and override is judged by itself. */
 export function understands(spec: object): boolean {
   return Object.entries(spec).every(
-    ([name, value]) => value === undefined || name === 'overrides' || isKnown(name, value),
+    ([name, value]) => value === undefined || name === 'overrides' || name === 'plans' || isKnown(name, value),
   );
 }
 
 /** Never throws, whatever a newer node has put in `written`. */
-export function compileLimit(rule: string, written: LimitSpec): Limit {
+export function compileLimit(rule: string, written: LimitSpec, { plan, anchor, terms, varies = false }: Origin = {}): Limit {
   const understood = understands(written);
   const spec: LimitSpec = understood
     ? written
@@ -64,7 +85,8 @@ export function compileLimit(rule: string, written: LimitSpec): Limit {
   const traits = TRAITS[algorithm];
   // Only a rule that is not understood can lack both.
   const limit = spec.concurrency ?? spec.limit ?? MAX_COUNT;
-  const perMs = parseDuration(spec.per ?? spec.expiresAfter ?? '10s');
+  const calendar = spec.resets && calendarOf(spec.resets, spec.timeZone, anchor);
+  const perMs = calendar ? longestPeriodMs(calendar.resets) : parseDuration(spec.per ?? spec.expiresAfter ?? '10s');
   const leasable = traits.leasable && (traits.bucket || isWorthLeasingWindow(limit, perMs));
   return {
     rule,
@@ -73,10 +95,16 @@ export function compileLimit(rule: string, written: LimitSpec): Limit {
     limit,
     perMs,
     capacity: traits.bucket && limit > 0 ? (spec.burst ?? limit) : limit,
-    leased: understood && leasable && (spec.mode ?? 'leased') === 'leased',
+    // A lease is for a key, whose owner knows only the rules.
+    leased: understood && leasable && !terms && (spec.mode ?? 'leased') === 'leased',
     optimistic: understood && spec.mode === 'optimistic' && !traits.paces,
     concurrent: written.concurrency !== undefined,
     understood,
+    calendar,
+    plan,
+    terms,
+    varies,
+    marks: (calendar && spec.notifyAt) ?? NO_MARKS,
     ...settingsOf(spec),
   };
 }
@@ -84,4 +112,9 @@ export function compileLimit(rule: string, written: LimitSpec): Limit {
 /** The most that one key is admitted in any stretch of `per`, whatever its calls cost, leases aside. */
 export function mostPerPeriod(limit: Limit): number {
   return limit.traits.mostPerPeriod(limit);
+}
+
+/** For a limit whose usage all ends together: the time until then. `time` is on the store's clock. */
+export function periodLeftMs({ calendar, perMs }: Limit, time: number): number {
+  return calendar ? calendar.around(time)[2] - time : perMs - (time % perMs);
 }

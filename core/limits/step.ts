@@ -41,6 +41,10 @@ export interface Verdict {
   /** The tokens that a DRAW took. */
   drawn: number;
   resetMs: number;
+  /** The key's usage, less `capacity - remaining`. It is above 0 in a debt, and below while the key warms up. */
+  excess: number;
+  /** A bit for each of the limit's `marks` that the usage has passed and no earlier CHARGE has told of. */
+  crossed: number;
   /** The store's clock, which a refund must quote. 0 where no store charged the step. */
   at: number;
   degraded: boolean;
@@ -88,7 +92,11 @@ export function verdict(
   at: number,
   degraded: boolean,
 ): Verdict {
-  return { fits, remaining, waitMs, drawn: 0, resetMs, at, degraded };
+  return { fits, remaining, waitMs, drawn: 0, resetMs, excess: 0, crossed: 0, at, degraded };
+}
+
+export function usedOf({ capacity }: Limit, { remaining, excess }: Verdict): number {
+  return capacity - remaining + excess;
 }
 
 /** For verdicts from the wire, where the tokens of a DRAW travel in the column of waits. */

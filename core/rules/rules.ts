@@ -1,14 +1,16 @@
 import type { SystemSpec } from '../adaptive/shedding.js';
 import type { CapacitySpec } from '../adaptive/spec.js';
 import { type BreakerRule, type BreakerSpec, compileBreaker } from '../breakers/rule.js';
-import { unknownRule } from '../error.js';
-import { compileLimit, type Limit, type LimitSpec } from '../limits/limit.js';
+import { unknownRule, type WeirError } from '../error.js';
+import type { CallTerms } from '../limits/call-terms.js';
+import type { Limit } from '../limits/limit.js';
+import { type OverrideSpec, type PlannedSpec, Plans } from './plans.js';
 import { type BanRule, compileBans } from '../policies/ban.js';
 import type { PolicySpec } from '../policies/spec.js';
 
-export interface RuleSpec extends LimitSpec {
-  /** By key. An override takes the fields that it leaves out from its rule. */
-  overrides?: Record<string, Partial<LimitSpec>>;
+export interface RuleSpec extends PlannedSpec {
+  /** By key. An override takes the fields that it leaves out from its plan or its rule. */
+  overrides?: Record<string, OverrideSpec>;
 }
 
 export interface RetrySpec {
@@ -44,25 +46,32 @@ export interface RulesDocument {
 export class Rule {
   readonly base: Limit;
   readonly overrides: ReadonlyMap<string, Limit>;
+  private readonly plans: Plans;
 
   constructor(name: string, { overrides = {}, ...spec }: RuleSpec) {
-    this.base = compileLimit(name, spec);
-    // A bucket stays one under `mode: exact`, also if only `mode: leased` had made it one.
-    const inherited = spec.mode === 'leased' ? { ...spec, algorithm: spec.algorithm ?? this.base.algorithm } : spec;
+    this.plans = new Plans(name, spec);
+    this.base = this.plans.base;
     const limits = new Map<string, Limit>();
     // Many keys share few settings, and a node decides nothing while it compiles.
     const bySettings = new Map<string, Limit>();
     for (const key of Object.keys(overrides)) {
       const settings = JSON.stringify(overrides[key]);
-      const limit = bySettings.get(settings) ?? compileLimit(name, { ...inherited, ...overrides[key] });
+      const limit = bySettings.get(settings) ?? this.plans.compile(overrides[key]!);
       bySettings.set(settings, limit);
       limits.set(key, limit);
     }
     this.overrides = limits;
   }
 
-  limitFor(key: string): Limit {
-    return this.overrides.size === 0 ? this.base : (this.overrides.get(key) ?? this.base);
+  /** Terms that the rule does not take are passed over. A new call's are checked by `faultIn`. */
+  limitFor(key: string, terms?: CallTerms): Limit {
+    const own = this.overrides.size === 0 ? this.base : (this.overrides.get(key) ?? this.base);
+    return terms === undefined ? own : this.plans.under(own, terms);
+  }
+
+  /** Why a call on this key cannot bring these terms, if it cannot. */
+  faultIn(key: string, terms: CallTerms): WeirError | undefined {
+    return this.plans.faultIn(this.limitFor(key), terms);
   }
 }
 
@@ -91,9 +100,9 @@ export class Rules {
     return rule;
   }
 
-  limitFor(name: string, key: string): Limit {
+  limitFor(name: string, key: string, terms?: CallTerms): Limit {
     const rule = this.limits.get(name);
     if (rule === undefined) throw unknownRule(name);
-    return rule.limitFor(key);
+    return rule.limitFor(key, terms);
   }
 }

@@ -1,3 +1,4 @@
+import { calendarQuota } from '../../core/limits/algorithms/quota.js';
 import { algorithmNumbered } from '../../core/limits/algorithms/table.js';
 import { storedCounter } from '../../core/limits/counter.js';
 import { EXPIRES_AT } from '../../core/limits/memory-table/rows.js';
@@ -27,12 +28,13 @@ export class Replay {
     }
   }
 
-  /** Moves every time in the table to a clock that is `ms` ahead. */
+  /** Moves every time in the table to a clock that is `ms` ahead, but for those of the calendar. */
   shift(ms: number): void {
     const { rows } = this.table;
     for (let row = 0; ms !== 0 && row < rows.end; row++) {
       if (rows.idOf(row) === undefined) continue;
       const counter = rows.read(row);
+      if (counter.algorithm === calendarQuota) continue;
       const expiresAt = rows.get(row, EXPIRES_AT);
       // A long fixed window keeps its end by the calendar. Moved back into the one before, it would end twice.
       if (counter.algorithm.aligned && ms < 0 && expiresAt + ms > counter.at) continue;

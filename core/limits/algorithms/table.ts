@@ -1,5 +1,6 @@
 import type { Traits } from '../counter.js';
 import { leakyBucket, tokenBucket } from './bucket.js';
+import { calendarQuota } from './quota.js';
 import { fixedWindow, slidingLog, slidingWindow } from './window.js';
 
 /** Every algorithm, by its name in the rules file. Other code asks for a trait, and never compares names. */
@@ -9,10 +10,12 @@ export const TRAITS = {
   'fixed-window': fixedWindow,
   'sliding-window': slidingWindow,
   'sliding-log': slidingLog,
+  calendar: calendarQuota,
 } satisfies Record<string, Traits>;
 
 export type Algorithm = keyof typeof TRAITS;
-export const ALGORITHMS: readonly Algorithm[] = Object.keys(TRAITS) as Algorithm[];
+/** Those that a rule can name. The calendar comes with `resets`. */
+export const ALGORITHMS = Object.keys(TRAITS).filter((name) => name !== 'calendar') as readonly Exclude<Algorithm, 'calendar'>[];
 
 const BY_NUMBER: Traits[] = [];
 for (const traits of Object.values(TRAITS)) BY_NUMBER[traits.number] = traits;

@@ -1,13 +1,23 @@
 import { z } from 'zod';
+import { quote } from '../../error.js';
+import { isAnchor, isTimeZone } from '../../limits/calendar.js';
+import { MAX_MARKS } from '../../limits/marks.js';
+import { listOf } from '../../policies/spec.js';
+import { parsePercent } from '../../text/percent.js';
+import type { OverrideSpec } from '../plans.js';
 import { MAX_COUNT, MAX_KEY_LENGTH } from '../../input.js';
 import { ALGORITHMS, TRAITS } from '../../limits/algorithms/table.js';
 import { FIELD_LIST, type Field, type FieldName } from '../../limits/fields.js';
 import { algorithmOf, type LimitSpec, LONGEST_LEASED_WINDOW_MS } from '../../limits/limit.js';
 import { parseDuration } from '../../text/duration.js';
 import type { RuleSpec } from '../rules.js';
-import { choice, count, duration, fields, flag, named } from './fields.js';
+import { choice, count, duration, fields, flag, named, percent, ruleName } from './fields.js';
 
 const MAX_OVERRIDES = 100_000;
+const MAX_PLANS = 1000;
+const ZONE = 'must be the name of a time zone, such as Europe/Berlin';
+/** These decide how a key's counter is kept. */
+const SAME_ON_EVERY_PLAN = ['per', 'resets', 'timeZone', 'algorithm', 'expiresAfter', 'warmUp'] as const;
 /** A holder needs time to renew. */
 const SHORTEST_EXPIRY_MS = 1000;
 
@@ -19,6 +29,16 @@ function schemaOf(field: Field): z.ZodType {
       return duration();
     case 'flag':
       return flag();
+    case 'zone':
+      return z.string({ error: ZONE }).trim().refine(isTimeZone, { error: ({ input }) => `${ZONE}, not ${quote(input)}` });
+    case 'percents':
+      return z.preprocess(
+        (value) => (typeof value === 'string' ? value.split(',') : listOf(value)),
+        z
+          .array(percent())
+          .max(MAX_MARKS, `has more than ${MAX_MARKS} marks`)
+          .overwrite((marks) => [...new Set(marks)].sort((a, b) => parsePercent(a) - parsePercent(b))),
+      );
     case 'choice':
       return choice(field.of);
   }
@@ -52,6 +72,13 @@ function rateFault(spec: LimitSpec): FieldFault | undefined {
   const stray = fieldFor('concurrency', spec);
   if (stray) return [stray, 'applies only to a rule that has concurrency in place of limit and per'];
   const algorithm = algorithmOf(spec);
+  const misplaced = (
+    spec.resets === undefined ? (['timeZone', 'notifyAt'] as const) : (['per', 'burst', 'warmUp'] as const)
+  ).find((name) => spec[name] !== undefined);
+  if (misplaced) return [misplaced, spec.resets ? 'cannot go with resets' : 'applies only to a rule with resets'];
+  if (spec.resets !== undefined && (spec.algorithm ?? 'fixed-window') !== 'fixed-window') {
+    return ['algorithm', 'cannot go with resets, where all usage ends with the period'];
+  }
   if (spec.burst !== undefined && !TRAITS[algorithm].bucket) {
     return ['burst', `applies to ${namesOf('bucket')}, not to ${algorithm}`];
   }
@@ -67,11 +94,50 @@ function rateFault(spec: LimitSpec): FieldFault | undefined {
   return undefined;
 }
 
+function planFault(base: LimitSpec, plan: LimitSpec): FieldFault | undefined {
+  const changed =
+    SAME_ON_EVERY_PLAN.find((name) => plan[name] !== undefined && plan[name] !== base[name]) ??
+    (algorithmOf({ ...base, ...plan }) === algorithmOf(base) ? undefined : plan.burst === undefined ? 'mode' : 'burst');
+  return changed && [changed, "would make this plan count unlike its rule, but a key has one counter on every plan"];
+}
+
+function overrideFault({ plans = {}, resets }: RuleSpec, override: OverrideSpec): FieldFault | undefined {
+  if (override.plan !== undefined && !Object.hasOwn(plans, override.plan)) {
+    const names = Object.keys(plans).slice(0, 20).join(', ');
+    return ['plan', `${quote(override.plan)} is unknown; the rule has ${names ? `the plans ${names}` : 'no plans'}`];
+  }
+  const stray = resets === undefined ? (['anchor', 'resets'] as const).find((name) => override[name]) : undefined;
+  return stray && [stray, 'applies only to a rule with resets'];
+}
+
+const ANCHOR = 'must be a date such as 2026-03-31';
+
+export const overrideSchema: z.ZodType<OverrideSpec> = fields({
+  ...settings,
+  plan: z.coerce.string().trim().describe("One of the rule's plans.").optional(),
+  anchor: z
+    .string({ error: ANCHOR })
+    .trim()
+    .refine(isAnchor, { error: ({ input }) => `${ANCHOR}, not ${quote(input)}` })
+    .describe("For `resets`: a date whose day this key's periods start on.")
+    .optional(),
+}) as z.ZodType<OverrideSpec>;
+
+/** What is wrong with a plan's or an override's fields, on top of its rule's. */
+function layerFault(base: LimitSpec, layer: LimitSpec): FieldFault | undefined {
+  if (base.concurrency !== undefined) return concurrencyFault(layer);
+  const { algorithm, resets, mode } = base;
+  return rateFault({ algorithm, resets, ...(mode === 'optimistic' && { mode }), ...layer } as LimitSpec);
+}
+
 export const ruleSchema: z.ZodType<RuleSpec> = fields({
   ...settings,
+  plans: named(ruleName, fields(settings), MAX_PLANS)
+    .describe('Other limits by name, which a call or an override chooses among.')
+    .optional(),
   overrides: named(
     z.string().max(MAX_KEY_LENGTH, `is longer than ${MAX_KEY_LENGTH} characters`),
-    fields(settings),
+    overrideSchema,
     MAX_OVERRIDES,
   )
     .describe('Other settings for single keys.')
@@ -81,15 +147,18 @@ export const ruleSchema: z.ZodType<RuleSpec> = fields({
     const report = (fault: FieldFault | undefined, ...path: string[]): void => {
       if (fault) context.addIssue({ code: 'custom', path: [...path, fault[0]], message: fault[1] });
     };
-    const faultOf = base.concurrency === undefined ? rateFault : concurrencyFault;
-    report(faultOf(base));
+    report(base.concurrency === undefined ? rateFault(base) : concurrencyFault(base));
     if (base.concurrency === undefined && base.expiresAfter === undefined) {
       if (base.limit === undefined) report(['limit', `is missing; give a whole number from 0 to ${MAX_COUNT}`]);
-      if (base.per === undefined) report(['per', 'is missing; give a duration with its unit, such as 30s, 5m or 1h']);
+      if (base.per === undefined && base.resets === undefined) {
+        report(['per', 'is missing; give a duration with its unit, such as 30s, 5m or 1h']);
+      }
     }
-    const inherited = base.mode === 'optimistic' ? { mode: base.mode } : {};
+    for (const [name, plan] of Object.entries(base.plans ?? {})) {
+      report(layerFault(base, plan) ?? planFault(base, plan), 'plans', name);
+    }
     for (const [key, override] of Object.entries(overrides)) {
-      report(faultOf({ algorithm: base.algorithm, ...inherited, ...override }), 'overrides', key);
+      report(overrideFault(base, override) ?? layerFault(base, override), 'overrides', key);
     }
   })
-  .meta({ anyOf: [{ required: ['limit', 'per'] }, { required: ['concurrency'] }] });
+  .meta({ anyOf: [{ required: ['limit', 'per'] }, { required: ['limit', 'resets'] }, { required: ['concurrency'] }] });

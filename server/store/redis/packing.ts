@@ -1,18 +1,23 @@
 // The packed argument and reply of the script in lua/.
 import { postdateMs } from '../../../core/limits/counter.js';
 import type { Limit } from '../../../core/limits/limit.js';
-import { argumentOf, counterId, DRAW, type Step, type Verdict, verdict } from '../../../core/limits/step.js';
+import { marksPassed } from '../../../core/limits/marks.js';
+import { argumentOf, counterId, DRAW, type Step, usedOf, type Verdict, verdict } from '../../../core/limits/step.js';
 import type { StoreClock } from '../memory.js';
 import type { Probe, Stamp } from '../partition.js';
 
 const HEADER_SIZE = 46;
-const LIMIT_SIZE = 52;
+const LIMIT_SIZE = 53;
+const CALENDAR_SIZE = 40;
 const SERIES_SIZE = 23;
 // Added to an operation. The first marks a step that shares its key or its request with another.
 const SHARED = 8;
 const JOINED = 16;
 const NAMED_NEXT = 32;
 const NAMED_LATER = 64;
+// Kinds of note in a reply.
+const WARMING = 2;
+const PEAK_BEFORE = 3;
 
 interface Numbering {
   /** The script's KEYS. */
@@ -77,17 +82,18 @@ function sharingOf(steps: readonly Step[], { names, keyOf }: Numbering): number[
   return flags;
 }
 
-/** The names of the batch's counters, and everything else that the script needs in one buffer. */
+/** The names of the batch's counters, and everything else that the script needs in one buffer. `storeTime` is a guess. */
 export function packBatch(
   steps: readonly Step[],
   prefix: string,
   clock?: StoreClock,
   stamp?: Stamp,
+  storeTime: number = Date.now(),
 ): [keys: string[], input: Buffer] {
   const numbering = numberKeys(steps, prefix);
   const { names, plainKeys, limits, keyOf } = numbering;
   const flags = sharingOf(steps, numbering);
-  const input = Buffer.allocUnsafe(HEADER_SIZE + limits.size * LIMIT_SIZE + steps.length * SERIES_SIZE);
+  const input = Buffer.allocUnsafe(HEADER_SIZE + limits.size * (LIMIT_SIZE + CALENDAR_SIZE) + steps.length * SERIES_SIZE);
   const view = new DataView(input.buffer, input.byteOffset, input.length);
   view.setFloat64(0, clock?.now() ?? 0, true);
   view.setFloat64(8, clock?.graceMs ?? 0, true);
@@ -110,7 +116,13 @@ export function packBatch(
     view.setUint8(at + 42, traits.paces ? 1 : 0);
     view.setUint8(at + 43, traits.aligned ? 1 : 0);
     view.setFloat64(at + 44, postdateMs(limit), true);
+    view.setUint8(at + 52, (limit.varies ? 1 : 0) + (limit.marks.length > 0 ? 2 : 0));
     at += LIMIT_SIZE;
+    if (limit.calendar === undefined) continue;
+    const boundaries = limit.calendar.around(clock?.now() ?? storeTime);
+    for (let i = 0; i < boundaries.length; i++) view.setFloat64(at + 8 * i, boundaries[i]!, true);
+    view.setFloat64(at + 32, limit.calendar.schedule, true);
+    at += CALENDAR_SIZE;
   }
   for (let i = 0; i < steps.length; i++) {
     const s = steps[i]!;
@@ -133,7 +145,7 @@ function alike(a: Step, b: Step): boolean {
   return a.limit === b.limit && a.operation === b.operation && a.cost === b.cost && argumentOf(a) === argumentOf(b);
 }
 
-/** Two numbers for each step; the clock; then three for each step that is refused, delayed or a DRAW. See lua/step.lua. */
+/** Two numbers for each step; the clock; then notes of three. See lua/step.lua. */
 export function unpackReply(reply: Buffer, batch: readonly Step[]): Verdict[] {
   const steps = batch.length;
   const view = new DataView(reply.buffer, reply.byteOffset, reply.length);
@@ -141,13 +153,19 @@ export function unpackReply(reply: Buffer, batch: readonly Step[]): Verdict[] {
   const clock = number(2 * steps);
   const verdicts = new Array<Verdict>(steps);
   for (let i = 0; i < steps; i++) {
-    verdicts[i] = verdict(true, Math.max(0, Math.floor(number(2 * i))), 0, number(2 * i + 1), clock, false);
+    const left = Math.floor(number(2 * i));
+    const v = verdict(true, Math.max(0, left), 0, number(2 * i + 1), clock, false);
+    v.excess = v.remaining - left;
+    verdicts[i] = v;
   }
   for (let place = 2 * steps + 1; place < reply.length / 8; place += 3) {
-    const v = verdicts[number(place)]!;
-    v.fits = number(place + 1) === 1;
-    if (batch[number(place)]!.operation === DRAW) v.drawn = number(place + 2);
-    else v.waitMs = number(place + 2);
+    const [index, kind, value] = [number(place), number(place + 1), number(place + 2)];
+    const v = verdicts[index]!;
+    const { limit, operation } = batch[index]!;
+    if (kind === WARMING) v.excess += Math.floor(value) - limit.capacity;
+    else if (kind === PEAK_BEFORE) v.crossed = marksPassed(limit, value, usedOf(limit, v));
+    else if (operation === DRAW) v.drawn = value;
+    else [v.fits, v.waitMs] = [kind === 1, value];
   }
   return verdicts;
 }

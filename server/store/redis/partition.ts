@@ -23,6 +23,8 @@ export interface PartitionOptions {
 /** One call of the script for each batch. While Redis is away it fails at once. */
 export class RedisPartition implements Partition, Store {
   private stalled = false;
+  /** The store's clock less this host's, once the two have been found to be in different calendar periods. */
+  private skewMs = 0;
   private readonly deadlines = new Deadlines();
   /** The store's clock, and this node's receipt. */
   private readonly ownKeys: string[];
@@ -93,14 +95,18 @@ export class RedisPartition implements Partition, Store {
     }
   }
 
-  private run(steps: readonly Step[], stamp: Stamp | undefined): Promise<Buffer> {
-    const [keys, input] = packBatch(steps, this.prefix, this.options.clock, stamp);
+  private run(steps: readonly Step[], stamp: Stamp | undefined, again: boolean = false): Promise<Buffer> {
+    const [keys, input] = packBatch(steps, this.prefix, this.options.clock, stamp, Date.now() + this.skewMs);
     if (stamp) keys.push(...this.ownKeys);
     const send = (withSource: boolean): Promise<Buffer> => {
       const call = new ScriptCall(keys, input, withSource);
       this.redis.sendCommand(call);
       return call.promise.catch((error: Error) => {
         if (!this.stalled && error.message.startsWith('NOSCRIPT')) return send(true);
+        if (!this.stalled && !again && error.message.startsWith('WEIRCLOCK')) {
+          this.skewMs = Number(error.message.split(' ')[1]) - Date.now();
+          return this.run(steps, stamp, true);
+        }
         throw error.name === 'ReplyError' ? this.refusal(error.message, keys) : error;
       });
     };
