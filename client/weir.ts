@@ -1,6 +1,7 @@
 import type { StateName } from '../core/breakers/state.js';
 import { quote, WeirError } from '../core/error.js';
 import { checkFunction, checkOptionNames, invalid } from '../core/input.js';
+import { type CallTerms, TERM_NAMES } from '../core/limits/call-terms.js';
 import type { Decision } from '../core/limits/decision.js';
 import type { OnFailure } from '../core/limits/limit.js';
 import { Rules } from '../core/rules/rules.js';
@@ -25,7 +26,7 @@ import { type CallContext, checkOptions, type ProtectOptions } from './protect/o
 import { shortcut } from './protect/shortcut.js';
 import { type Admission, SystemGuard } from './shedding/guard.js';
 
-export interface CostOption {
+export interface CostOption extends CallTerms {
   /** A whole number of tokens; 1 by default. */
   cost?: number | undefined;
 }
@@ -33,7 +34,7 @@ export interface CostOption {
 export interface AcquireOptions extends CostOption, WaitOptions {}
 
 const NO_OPTIONS = {};
-const COST_OPTIONS: readonly string[] = ['cost'];
+const COST_OPTIONS: readonly string[] = ['cost', ...TERM_NAMES];
 const WAIT_OPTIONS: readonly string[] = ['maxWaitMs', 'signal'];
 const ACQUIRE_OPTIONS: readonly string[] = [...COST_OPTIONS, ...WAIT_OPTIONS];
 
@@ -42,6 +43,10 @@ function isOnlyCost(options: unknown): boolean {
   if (typeof options !== 'object' || Array.isArray(options)) return false;
   for (const name in options) if (name !== 'cost') return false;
   return true;
+}
+
+function checkOf(rule: string, key: string, options: CostOption | undefined): Check {
+  return { rule, key, cost: options?.cost, plan: options?.plan, limit: options?.limit, anchor: options?.anchor };
 }
 
 /** A service's handle on the cluster. One serves a whole process. */
@@ -159,7 +164,7 @@ export class Client implements Weir {
       // Reading a field shows V8 the decision's shape, so that the promise need not look for a `then` on it.
       if (leased?.allowed) return Promise.resolve(leased);
     }
-    return this.ask([{ rule, key, cost }], options, ACQUIRE_OPTIONS, CHARGING);
+    return this.ask([checkOf(rule, key, options)], options, ACQUIRE_OPTIONS, CHARGING);
   }
 
   acquireAll(checks: readonly Check[], options?: WaitOptions): Promise<Decision> {
@@ -172,13 +177,15 @@ export class Client implements Weir {
 
   tryLocal(rule: string, key: string = '', options?: CostOption): Decision | undefined {
     if (this.closing) throw closed();
-    if (options !== undefined && !isOnlyCost(options)) checkOptionNames(options, COST_OPTIONS);
-    const cost = options?.cost ?? 1;
-    return this.limiter.fromLease(rule, key, cost) ?? this.limiter.decide([{ rule, key, cost }], LOCAL_ONLY);
+    if (options === undefined || isOnlyCost(options)) {
+      const leased = this.limiter.fromLease(rule, key, options?.cost ?? 1);
+      if (leased) return leased;
+    } else checkOptionNames(options, COST_OPTIONS);
+    return this.limiter.decide([checkOf(rule, key, options)], LOCAL_ONLY);
   }
 
   peek(rule: string, key: string = '', options?: CostOption): Promise<Decision> {
-    return this.ask([{ rule, key, cost: options?.cost }], options, COST_OPTIONS, PEEKING);
+    return this.ask([checkOf(rule, key, options)], options, COST_OPTIONS, PEEKING);
   }
 
   peekAll(checks: readonly Check[]): Promise<Decision> {

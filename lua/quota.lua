@@ -19,7 +19,7 @@ if has_quotas then
   end
 end
 
-local function keeps_anchor(stored) return stored > wanted_schedule and stored - stored % SCHEDULES_A_KIND == wanted_schedule end
+local function keeps_anchor(own) return own > wanted_schedule and own - own % SCHEDULES_A_KIND == wanted_schedule end
 
 local function read_period()
   period_start, period_end, previous, schedule, last_limit, previous_limit =

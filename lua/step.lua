@@ -6,7 +6,6 @@ local DRAW = 2
 local SETTLE = 3
 local BACKDATE = 4
 local RAISE = 5
-local LEASE_LIFETIME_MS = 1000
 local EPSILON = 1e-9
 local EPSILON_MS = 1e-3
 local WAIT_PRECISION = 0.0078125

@@ -138,8 +138,8 @@ export class Link implements Upstream {
   /** Refunds a batch whose answer came too late. This client has decided its checks alone, and will charge those it admitted. */
   private undo(stream: Stream, steps: readonly Step[], verdicts: readonly Verdict[]): void {
     const settlements: Settlement[] = [];
-    forEachCharge(steps, verdicts, ({ limit: { rule }, key }, charged, { at, degraded }) => {
-      if (!degraded) settlements.push({ rule, key, charged, chargedAt: at, cost: 0, id: '', renew: false });
+    forEachCharge(steps, verdicts, ({ limit: { rule, terms }, key }, charged, { at, degraded }) => {
+      if (!degraded) settlements.push({ rule, key, charged, chargedAt: at, cost: 0, id: '', renew: false, terms });
     });
     if (settlements.length > 0) stream.request({ report: this.sign({ settlements }) }, LINGER_MS).catch(() => {});
   }

@@ -116,7 +116,8 @@ export class Gate {
     };
   }
 
-  private atOnce({ rule, key, cost = 1 }: Check): Decision | undefined {
+  private atOnce({ rule, key, cost = 1, plan, limit, anchor }: Check): Decision | undefined {
+    if (plan != null || limit != null || anchor != null) return undefined;
     return this.limiter.fromLease(rule, key, cost) ?? this.limiter.fromAllowance(rule, key, cost);
   }
 
@@ -144,7 +145,7 @@ export class Gate {
     style: HeaderStyle,
   ): GateAnswer {
     const told = decision.allowed && decision.checks ? this.tightest(decision.checks) : decision;
-    const limit = told && this.limiter.state.limitFor(told.rule, told.key);
+    const limit = told && this.limiter.state.limitFor(told.rule, told.key, told.terms);
     if (decision.reason === 'unavailable') return refuse(UNAVAILABLE, decision.retryAfterMs, decision);
     const madeAt = style === 'ietf' ? 0 : this.clock.wallNow();
     // The headers state the rule's quota, which is a guess if the rule is not understood.
@@ -179,7 +180,7 @@ export class Gate {
     let least: Decision | undefined;
     for (const check of checks) {
       if (least && !isTighter(check, least)) continue;
-      if (!this.limiter.state.limitFor(check.rule, check.key)?.shadow) least = check;
+      if (!this.limiter.state.limitFor(check.rule, check.key, check.terms)?.shadow) least = check;
     }
     return least;
   }

@@ -49,7 +49,17 @@ export class LeaseTable {
     const lease = this.byKey.get(key);
     if (lease === undefined || !lease.spend(cost, this.clock.now())) return undefined;
     this.onAdmitted(key, 1, lease.degraded);
-    const decision = decisions.leased(rule, key, cost, lease.remaining, lease.resetMs, lease.chargedAt);
+    const { limit, remaining, resetMs, chargedAt } = lease;
+    const decision = decisions.leased(
+      rule,
+      key,
+      cost,
+      limit.limit,
+      limit.capacity - remaining,
+      remaining,
+      resetMs,
+      chargedAt,
+    );
     return lease.degraded ? decisions.degrade(decision) : decision;
   }
 }

@@ -1,7 +1,8 @@
 import { checkOptionNames, isMapping } from '../../core/input.js';
+import { type CallTerms, TERM_NAMES } from '../../core/limits/call-terms.js';
 import { CHARGE, PEEK } from '../../core/limits/step.js';
 
-export interface Check {
+export interface Check extends CallTerms {
   rule: string;
   key: string;
   /** A whole number of tokens; 1 by default. */
@@ -28,7 +29,7 @@ export const CHARGING: AcquireMode<true> = {
 export const PEEKING: AcquireMode<true> = { ...CHARGING, operation: PEEK, counted: false };
 export const LOCAL_ONLY: AcquireMode<false> = { ...CHARGING, maxDelayMs: 0, asksCluster: false };
 
-const FIELDS: readonly (keyof Check)[] = ['rule', 'key', 'cost'];
+const FIELDS: readonly (keyof Check)[] = ['rule', 'key', 'cost', ...TERM_NAMES];
 
 /** Throws on a misspelt field. What is no check at all is left to the limiter. */
 export function checkFieldNames(checks: readonly Check[]): void {

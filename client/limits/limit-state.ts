@@ -1,7 +1,9 @@
 import { type Grant, ROUND_MS } from '../../core/leases/terms.js';
+import type { CallTerms } from '../../core/limits/call-terms.js';
 import type { Limit, OnFailure } from '../../core/limits/limit.js';
 import { DRAW, type Step, step, type Verdict, verdict } from '../../core/limits/step.js';
 import type { Rules } from '../../core/rules/rules.js';
+import { dateOf } from '../../core/usage/backlog.js';
 import { Batcher } from '../../runtime/batcher.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
 import type { Upstream } from '../connection/upstream.js';
@@ -54,9 +56,10 @@ export class LimitState {
     }, clock);
     this.optimistic = new OptimisticKeys(clock);
     const host: SyncHost = {
-      limitFor: (rule, key) => this.limitFor(rule, key),
+      limitFor: (rule, key, terms) => this.limitFor(rule, key, terms),
       confirmed: (s, v, askedAt) => this.rememberLevel(s, v, askedAt),
-      unanswered: ({ limit, key, cost }, now) => this.writeBacks.backlog.add(limit, key, cost, now),
+      unanswered: ({ limit, key, cost }, now) =>
+        this.writeBacks.backlog.add(limit, key, cost, dateOf(limit, now, this.optimistic.storeTime(now))),
     };
     this.optimisticSync = new OptimisticSync(this.optimistic, this.batcher, host, clock);
     this.ticker = clock.every(ROUND_MS, () => this.tick());
@@ -77,8 +80,8 @@ export class LimitState {
     this.optimisticSync.flush();
   }
 
-  limitFor(rule: string, key: string): Limit | undefined {
-    return this.rules.get(rule)?.rule.limitFor(key);
+  limitFor(rule: string, key: string, terms?: CallTerms): Limit | undefined {
+    return this.rules.get(rule)?.rule.limitFor(key, terms);
   }
 
   paces(rule: string, key: string): boolean {

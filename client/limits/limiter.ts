@@ -108,8 +108,7 @@ export class Limiter {
   answered(request: Request, verdicts: readonly Verdict[], offset: number, startedAt: number): void {
     if (verdicts[offset] === UNKNOWN_RULE) {
       this.putBack(request.parts);
-      const missing = request.parts.find((part) => !this.state.rules.get(part.step.limit.rule)) ?? request.parts[0]!;
-      request.reject(unknownRule(missing.step.limit.rule));
+      request.reject(this.faultOf(request.parts));
       return;
     }
     const { parts } = request;
@@ -129,6 +128,17 @@ export class Limiter {
     const verdicts = this.state.outage.decide(openSteps(request.parts));
     for (const part of request.parts) part.verdict ??= verdicts.shift();
     this.finish(request);
+  }
+
+  /** The node lacks a rule or a plan of this request. By now it has usually pushed the rules that show which. */
+  private faultOf(parts: readonly PendingCheck[]): Error {
+    for (const { limit, key } of parts.map((part) => part.step)) {
+      const rule = this.state.rules.get(limit.rule)?.rule;
+      const fault = rule ? limit.terms && rule.faultIn(key, limit.terms) : unknownRule(limit.rule);
+      if (fault) return fault;
+    }
+    const { rule, terms } = parts[0]!.step.limit;
+    return terms ? unknownRule(rule, 'rule, or terms of the rule') : unknownRule(rule);
   }
 
   /** Keeps what the store has said of a check. */
@@ -297,7 +307,7 @@ export class Limiter {
   private isWorthRemembering({ local, step: s }: PendingCheck, { parts, mode }: Request): boolean {
     return (
       mode.operation === CHARGE &&
-      local.rule.limitFor(s.key) === s.limit &&
+      local.rule.limitFor(s.key, s.limit.terms) === s.limit &&
       parts.every((other) => other.step === s || other.local !== local || other.step.key !== s.key)
     );
   }

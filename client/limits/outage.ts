@@ -11,10 +11,11 @@ import {
   join,
   type Step,
   step,
+  usedOf,
   type Verdict,
   verdict,
 } from '../../core/limits/step.js';
-import type { Backlog } from '../../core/usage/backlog.js';
+import { type Backlog, dateOf } from '../../core/usage/backlog.js';
 import { Levels, levelOf, raiseTo } from '../../core/usage/levels.js';
 import type { Clock } from '../../runtime/clock.js';
 
@@ -47,10 +48,12 @@ export class Outage {
     const parts = steps.map((s) =>
       this.limitsFor(s).map((limit) => step(limit, s.key, s.operation, s.cost, s.maxDelayMs)),
     );
-    const answers = this.apply(join(parts.flat()));
-    const verdicts = steps.map((s, i) => this.verdictOf(s, answers.splice(0, parts[i]!.length)));
-    const now = this.clock.now();
-    forEachCharge(steps, verdicts, ({ limit, key }, tokens) => this.backlog.add(limit, key, tokens, now));
+    const [now, time] = [this.clock.now(), this.clock.steadyNow()];
+    const answers = applySteps(this.table, join(parts.flat()), time);
+    const verdicts = steps.map((s, i) => this.verdictOf(s, parts[i]!, answers.splice(0, parts[i]!.length)));
+    forEachCharge(steps, verdicts, ({ limit, key }, tokens) =>
+      this.backlog.add(limit, key, tokens, dateOf(limit, now, time)),
+    );
     return verdicts;
   }
 
@@ -60,10 +63,11 @@ export class Outage {
   }
 
   /** Corrects the cost of a call while no node answers. False if it is less, and the call has been written back. */
-  settle(limit: Limit, key: string, difference: number): boolean {
-    if (difference < 0 && !this.backlog.remove(limit.rule, key, -difference)) return false;
+  settle(limit: Limit, key: string, difference: number, ageMs: number): boolean {
+    const date = dateOf(limit, this.clock.now() - ageMs, this.clock.steadyNow() - ageMs);
+    if (difference < 0 && !this.backlog.remove(limit.rule, key, -difference, date)) return false;
     const counted = limit.onFailure === 'local' ? this.limitsFor(step(limit, key, BACKDATE, Math.abs(difference))) : [];
-    this.apply(counted.map((each) => step(each, key, BACKDATE, difference, 0)));
+    this.apply(counted.map((each) => step(each, key, BACKDATE, difference, ageMs)));
     return true;
   }
 
@@ -106,14 +110,14 @@ export class Outage {
     return [evenShare(limit, key, this.fleet, cost, heard.limit.capacity - heard.remaining), whole(limit)];
   }
 
-  private verdictOf({ limit, cost }: Step, answers: readonly Verdict[]): Verdict {
+  private verdictOf({ limit, cost }: Step, parts: readonly Step[], answers: readonly Verdict[]): Verdict {
     if (limit.onFailure === 'allow') return verdict(true, limit.capacity, 0, 0, 0, true);
     const fits = answers.every((v) => v.fits);
     const waitMs = Math.max(...answers.filter((v) => v.fits === fits).map((v) => v.waitMs));
     // It can never fit this client's share, but the store may admit it.
     const onlyHere =
       waitMs === Number.POSITIVE_INFINITY && (!limit.understood || (limit.capacity > 0 && cost <= limit.capacity));
-    return verdict(
+    const v = verdict(
       fits,
       Math.min(...answers.map((v) => v.remaining)),
       onlyHere ? RETRY_MS : waitMs,
@@ -121,5 +125,8 @@ export class Outage {
       limit.concurrent && fits ? answers[0]!.at : 0,
       true,
     );
+    // What remains is this client's share, which says nothing of what is used.
+    v.excess = Math.max(...answers.map((each, i) => usedOf(parts[i]!.limit, each))) - usedOf(limit, v);
+    return v;
   }
 }

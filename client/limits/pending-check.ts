@@ -1,6 +1,7 @@
 import { quote } from '../../core/error.js';
 import { checkCount, checkKey, checkLength, invalid, MAX_CHECKS, MAX_WAIT_MS } from '../../core/input.js';
 import type { Lease } from '../../core/leases/lease.js';
+import { termsIn } from '../../core/limits/call-terms.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { join, type Step, step, type Verdict, verdict } from '../../core/limits/step.js';
 import type { OptimisticKey } from '../optimistic/keys.js';
@@ -38,7 +39,11 @@ function pendingCheck(rules: LocalRules, check: Check, { operation, maxDelayMs }
   checkKey(key);
   if (cost !== 1) checkCount(cost, 'cost');
   const local = rules.get(rule) ?? rules.standIn(rule);
-  const limit = local.rule.limitFor(key);
+  const terms = termsIn(check);
+  // Before the rules have come, the node will judge the terms.
+  const fault = terms && rules.get(rule)?.rule.faultIn(key, terms);
+  if (fault) throw fault;
+  const limit = local.rule.limitFor(key, terms);
   return {
     local,
     step: step(limit, key, operation, cost, longestDelay(limit, maxDelayMs)),

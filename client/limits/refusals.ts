@@ -1,3 +1,4 @@
+import type { Limit } from '../../core/limits/limit.js';
 import { type Step, type Verdict, verdict } from '../../core/limits/step.js';
 import type { Clock } from '../../runtime/clock.js';
 
@@ -12,6 +13,7 @@ const weightOf = (key: string): number => 1 + (key.length >> 7);
 
 /** What the store said of one check of a request that it refused. The check itself may have fitted. */
 export interface Refusal {
+  readonly limit: Limit;
   readonly cost: number;
   readonly heardAt: number;
   readonly until: number;
@@ -41,22 +43,25 @@ export class Refusals {
     if (!byKey.has(s.key)) this.size += weightOf(s.key);
     const longestMs = v.degraded ? LONGEST_DEGRADED_MS : LONGEST_MS;
     const until = askedAt + Math.min(v.fits ? v.resetMs || longestMs : v.waitMs, longestMs);
-    byKey.set(s.key, { cost: s.cost, heardAt: this.clock.now(), until, verdict: v });
+    byKey.set(s.key, { limit: s.limit, cost: s.cost, heardAt: this.clock.now(), until, verdict: v });
     this.rules.add(byKey);
   }
 
   /**
-   * The remembered verdict, if it was for the same cost: the wait for another is unknown. With `fits`, it looks for a
+   * The remembered verdict, if it was for the same cost and terms: the wait for another is unknown. With `fits`, it looks for a
    * check that fitted in a request which another check refused. That only fills in a refusal's details, and admits nothing.
    */
-  recall(byKey: ByKey, { key, cost }: Step, fits: boolean): Verdict | undefined {
+  recall(byKey: ByKey, { limit, key, cost }: Step, fits: boolean): Verdict | undefined {
     const refusal = byKey.size === 0 ? undefined : byKey.get(key);
-    if (refusal?.cost !== cost || refusal.verdict.fits !== fits) return undefined;
+    if (refusal?.cost !== cost || refusal.limit.terms !== limit.terms || refusal.verdict.fits !== fits)
+      return undefined;
     const now = this.clock.now();
     if (now >= refusal.until) return undefined;
     const age = now - refusal.heardAt;
-    const { remaining, waitMs, resetMs, at, degraded } = refusal.verdict;
-    return verdict(fits, remaining, fits ? 0 : waitMs - age, Math.max(0, resetMs - age), at, degraded);
+    const { remaining, waitMs, resetMs, at, degraded, excess } = refusal.verdict;
+    const v = verdict(fits, remaining, fits ? 0 : waitMs - age, Math.max(0, resetMs - age), at, degraded);
+    v.excess = excess;
+    return v;
   }
 
   sweep(now: number): void {

@@ -36,9 +36,9 @@ export class SettlementQueue {
   }
 
   /** Keeps a settlement until a node answers. False if there is no room. */
-  hold(settlement: Settlement): boolean {
+  hold(settlement: Settlement, ageMs: number): boolean {
     if (this.held.size >= MAX_HELD) return false;
-    this.held.set(settlement.id, { settlement, at: this.clock.now() });
+    this.held.set(settlement.id, { settlement, at: this.clock.now() - ageMs });
     return true;
   }
 

@@ -1,4 +1,5 @@
 import { checkAmount, checkCount, checkKey, invalid } from '../../core/input.js';
+import { termsIn } from '../../core/limits/call-terms.js';
 import type { Decision } from '../../core/limits/decision.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { SETTLE, step, verdict } from '../../core/limits/step.js';
@@ -29,6 +30,7 @@ export class Settlements {
     checkCount(charged, "the decision's cost");
     checkAmount(chargedAt, "the decision's chargedAt");
     if (decidedAt !== undefined) checkAmount(decidedAt, "the decision's decidedAt");
+    termsIn(decision.terms);
     if (id !== undefined) checkCount(id, "the decision's id");
     if (!decision.allowed || (chargedAt === 0 && !degraded && reason !== 'shadow')) {
       throw invalid('nothing to settle: a refusal or a peek is not charged');
@@ -51,16 +53,17 @@ export class Settlements {
 
   private async correct(decision: Decision, cost: number, id: string): Promise<boolean> {
     const { rule, key, cost: charged, chargedAt, degraded, reason } = decision;
+    const terms = termsIn(decision.terms);
     // A shadow rule counts only what it would have admitted.
     if (reason === 'shadow' || (cost === charged && id === '')) return true;
     const { outage, settling, down } = this.limits;
-    const limit = this.limits.limitFor(rule, key);
+    const limit = this.limits.limitFor(rule, key, terms);
     if (limit === undefined) return false;
     if (limit.concurrent && degraded && cost < charged) outage.recharge(limit, key, charged - cost, chargedAt, 0);
-    const settlement = { rule, key, charged, chargedAt, cost, id, renew: false };
+    const settlement = { rule, key, charged, chargedAt, cost, id, renew: false, terms };
     let settled: boolean;
     if (down && !limit.concurrent) {
-      settled = this.settleAlone(limit, settlement, degraded);
+      settled = this.settleAlone(limit, settlement, decision);
     } else {
       // The charge must reach the store before its correction does.
       if (limit.optimistic) await this.limits.optimisticSync.confirm(rule, key);
@@ -82,15 +85,17 @@ export class Settlements {
   }
 
   /** With no node, a higher cost waits for one. A lower one can only come off an admission that is yet to be written back. */
-  private settleAlone(limit: Limit, settlement: Settlement, degraded: boolean): boolean {
+  private settleAlone(limit: Limit, settlement: Settlement, { degraded, decidedAt }: Decision): boolean {
     const { outage, settling } = this.limits;
     const { key, charged, cost, id } = settlement;
-    if (settling.holds(id) || (cost < charged && !(degraded && outage.settle(limit, key, cost - charged))))
+    // A quota's correction belongs to its call's period.
+    const ageMs = limit.calendar ? Math.max(0, this.clock.wallNow() - (decidedAt ?? settlement.chargedAt)) : 0;
+    if (settling.holds(id) || (cost < charged && !(degraded && outage.settle(limit, key, cost - charged, ageMs))))
       return false;
     // A refund has been made here, and what waits only uses its id up.
     if (cost < charged && id === '') return true;
-    if (!settling.hold({ ...settlement, cost: Math.max(cost, charged), id: id || this.clock.uniqueId() }))
+    if (!settling.hold({ ...settlement, cost: Math.max(cost, charged), id: id || this.clock.uniqueId() }, ageMs))
       return cost < charged;
-    return cost <= charged || outage.settle(limit, key, cost - charged);
+    return cost <= charged || outage.settle(limit, key, cost - charged, ageMs);
   }
 }

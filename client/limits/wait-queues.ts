@@ -1,4 +1,5 @@
 import { checkAmount, invalid, MAX_WAIT_MS } from '../../core/input.js';
+import { sameTerms } from '../../core/limits/call-terms.js';
 import type { Decision } from '../../core/limits/decision.js';
 import { CHARGE, counterId } from '../../core/limits/step.js';
 import { onAbort } from '../../runtime/cancel.js';
@@ -45,7 +46,7 @@ interface WaitQueue {
 
 /** The line's refusal was made for another caller, whose cost and other keys must not show. */
 function refusalFor({ checks }: Waiter, queue: WaitQueue, now: number): Decision {
-  const { checks: _, ...refusal } = queue.refusal;
+  const { checks: _, crossed: __, ...refusal } = queue.refusal;
   const cost = checks.find(({ rule, key }) => rule === refusal.rule && key === refusal.key)?.cost ?? 1;
   const own = { ...refusal, cost, retryAfterMs: Math.max(1, Math.ceil(queue.retryAt - now)) };
   return checks.length > 1 ? { ...own, checks: [own] } : own;
@@ -117,7 +118,10 @@ export class WaitQueues {
 
   private queueFor(checks: readonly Check[]): WaitQueue | undefined {
     if (this.queues.size === 0 || !this.limiter.canPass(checks)) return undefined;
-    return checks.map(({ rule, key }) => this.queues.get(counterId(rule, key))).find((queue) => queue !== undefined);
+    // A call on another plan may pass where those in line did not.
+    return checks
+      .map((check) => this.queues.get(counterId(check.rule, check.key)))
+      .find((queue, i) => queue !== undefined && sameTerms(queue.refusal.terms, checks[i]));
   }
 
   /** Resolves to the decision, or to nothing if the request was at fault. */

@@ -1,7 +1,7 @@
 import { tokensIn } from '../../core/leases/terms.js';
-import type { Limit } from '../../core/limits/limit.js';
+import { type Limit, periodLeftMs } from '../../core/limits/limit.js';
 import { allowanceOf, marginOf, NEWCOMERS, widestMargin } from '../../core/limits/optimistic.js';
-import { type Step, type Verdict, verdict } from '../../core/limits/step.js';
+import { CHARGE, type Step, usedOf, type Verdict, verdict } from '../../core/limits/step.js';
 import type { Clock } from '../../runtime/clock.js';
 import { KeyTable, type Linked } from './table.js';
 
@@ -10,6 +10,8 @@ const KEPT_KEYS = 100_000;
 /** Past this many, a new key is decided in the store. Forgetting any of the rest would break the bound. */
 const MAX_KEYS = 400_000;
 const ASKED_A_SWEEP = 256;
+/** The end of a calendar period is decided in the store, since a count that came late would be billed to the next. */
+const LAST_MOMENTS_MS = 2000;
 /** By then every process has heard of one that joined. */
 const JOINING_MS = 1500;
 
@@ -34,7 +36,7 @@ export interface OptimisticKey extends Linked<OptimisticKey> {
 /** The time until a key with this usage, just charged, is back to its full allowance. */
 function resetAfterCharge(limit: Limit, used: number, storeNow: number): number {
   if (limit.traits.bucket) return used / tokensIn(limit, 1);
-  return limit.traits.aligned ? limit.perMs - (storeNow % limit.perMs) : limit.perMs;
+  return limit.traits.aligned ? periodLeftMs(limit, storeNow) : limit.perMs;
 }
 
 /** Admits calls on optimistic keys from what was last heard of them. `OptimisticSync` tells the store. */
@@ -69,6 +71,7 @@ export class OptimisticKeys {
     const allowance = this.allowance(limit, cost, now);
     const left = limit.capacity - (known?.used ?? 0) - unconfirmed;
     if (cost === 0 || unconfirmed > allowance || left < marginOf(limit, this.processes, allowance)) return undefined;
+    if (limit.calendar && periodLeftMs(limit, this.storeTime(now)) < LAST_MOMENTS_MS) return undefined;
     const entry = known ?? this.add(limit, key);
     if (entry === undefined) return undefined;
     entry.limit = limit;
@@ -90,7 +93,13 @@ export class OptimisticKeys {
   }
 
   /** Keeps what the store has said of a key. `now` is when the answer came. */
-  hear({ limit, key }: Step, v: Verdict, askedAt: number, now: number, known = this.get(limit.rule, key)): void {
+  hear(
+    { limit, key, operation }: Step,
+    v: Verdict,
+    askedAt: number,
+    now: number,
+    known = this.get(limit.rule, key),
+  ): void {
     this.storeAnswers = !v.degraded;
     if (v.degraded) {
       if (known) this.doubt(known, now);
@@ -101,7 +110,7 @@ export class OptimisticKeys {
     if (entry === undefined) return;
     entry.limit = limit;
     // The store may already have a higher limit.
-    const used = Math.max(0, Math.floor(limit.capacity - v.remaining));
+    const used = Math.max(0, Math.floor(usedOf(limit, v)));
     // Answers can overtake each other, so one to an earlier question is believed if it tells of more usage.
     if (Math.floor(askedAt) >= entry.heardAt || used > entry.used) {
       entry.used = used;
@@ -109,6 +118,8 @@ export class OptimisticKeys {
       entry.heardAt = Math.max(entry.heardAt, Math.floor(askedAt));
       entry.resetAt = Math.ceil(now + v.resetMs);
     }
+    // Only the store's own decision can tell of a mark.
+    if (v.crossed !== 0 && operation !== CHARGE) this.doubt(entry, askedAt);
     if (this.keys.size > KEPT_KEYS && isForgettable(entry)) this.keys.delete(entry);
   }
 

@@ -1,3 +1,4 @@
+import type { CallTerms } from '../../core/limits/call-terms.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { SYNC_MS } from '../../core/limits/optimistic.js';
 import { PEEK, SETTLE, type Step, step, type Verdict } from '../../core/limits/step.js';
@@ -14,7 +15,7 @@ const MAX_BATCHES = 16;
 
 export interface SyncHost {
   /** The key's limit now, which may have changed while its count waited. */
-  limitFor(rule: string, key: string): Limit | undefined;
+  limitFor(rule: string, key: string, terms: CallTerms | undefined): Limit | undefined;
   /** `askedAt` is as in `Waiter`. */
   confirmed(s: Step, v: Verdict, askedAt: number): void;
   /** No node has answered for these tokens. */
@@ -159,7 +160,7 @@ export class OptimisticSync {
   }
 
   private limitOf({ limit, key }: OptimisticKey): Limit {
-    return this.host.limitFor(limit.rule, key) ?? limit;
+    return this.host.limitFor(limit.rule, key, limit.terms) ?? limit;
   }
 
   private conclude(entry: OptimisticKey, s: Step, v: Verdict | undefined, askedAt: number, now: number): void {

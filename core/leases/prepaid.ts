@@ -13,13 +13,16 @@ const READ_AT = 1;
 const CALLS = 2;
 const RESET_MS = 3;
 const CHARGED_AT = 4;
-const END = 5;
-const UNTIL = 6;
-const A_READING = 7;
-const COLUMNS = 8;
+const LIMIT = 5;
+const CAPACITY = 6;
+const END = 7;
+const UNTIL = 8;
+const A_READING = 9;
+const COLUMNS = 10;
 
 /** What the decisions that a lease pays for say of their key. */
 export interface LeaseView {
+  readonly limit: { readonly limit: number; readonly capacity: number };
   readonly held: number;
   readonly remaining: number;
   readonly resetMs: number;
@@ -53,17 +56,29 @@ export class PrepaidTokens {
     if (remaining < cells[row + READ_AT]! && !this.readClock(row, cost)) return undefined;
     cells[row + REMAINING] = remaining;
     cells[row + CALLS]!++;
-    return decisions.leased(rule, key, cost, remaining, cells[row + RESET_MS]!, cells[row + CHARGED_AT]!);
+    const used = cells[row + CAPACITY]! - remaining;
+    return decisions.leased(
+      rule,
+      key,
+      cost,
+      cells[row + LIMIT]!,
+      used,
+      remaining,
+      cells[row + RESET_MS]!,
+      cells[row + CHARGED_AT]!,
+    );
   }
 
   /** Lets `tokens` of a lease be spent before `until`. The clock has just been read. Returns the key's row. */
-  start(key: string, { held, remaining, resetMs, chargedAt }: LeaseView, tokens: number, until: number): number {
+  start(key: string, { limit, held, remaining, resetMs, chargedAt }: LeaseView, tokens: number, until: number): number {
     const row = this.rows.get(key) ?? this.addRow(key);
     const { cells } = this;
     cells[row + REMAINING] = remaining;
     cells[row + CALLS] = 0;
     cells[row + RESET_MS] = resetMs;
     cells[row + CHARGED_AT] = chargedAt;
+    cells[row + LIMIT] = limit.limit;
+    cells[row + CAPACITY] = limit.capacity;
     cells[row + END] = remaining - tokens;
     cells[row + UNTIL] = until;
     cells[row + A_READING] = Math.min(TOKENS_A_READING, Math.floor(held / 16));

@@ -103,9 +103,12 @@ export class Calendar {
 function anchorNumber(resets: Resets, anchor: string): number {
   const date = new Date(anchor);
   const weekday = ((date.getUTCDay() + 3) % 7) + 1;
-  return { daily: 0, weekly: weekday, monthly: date.getUTCDate(), yearly: 100 * date.getUTCMonth() + date.getUTCDate() }[
-    resets
-  ];
+  return {
+    daily: 0,
+    weekly: weekday,
+    monthly: date.getUTCDate(),
+    yearly: 100 * date.getUTCMonth() + date.getUTCDate(),
+  }[resets];
 }
 
 /** It stays small: a zone has only 400 schedules. */

@@ -1,4 +1,6 @@
-import type { Step, Verdict } from './step.js';
+import type { CallTerms } from './call-terms.js';
+import { crossedBy } from './marks.js';
+import { type Step, usedOf, type Verdict } from './step.js';
 
 export type Reason =
   | 'allowed'
@@ -17,7 +19,10 @@ export interface Decision {
   readonly rule: string;
   readonly key: string;
   readonly reason: Reason;
-  /** An estimate on a leased key. */
+  /** The key's, on its plan. */
+  readonly limit: number;
+  /** With this call, if it was admitted. Like `remaining`, an estimate on a leased or optimistic key. */
+  readonly used: number;
   readonly remaining: number;
   /** 0 if allowed; undefined if the request can never pass. */
   readonly retryAfterMs: number | undefined;
@@ -32,9 +37,15 @@ export interface Decision {
   readonly id: number;
   /** Only if it is degraded: when it was made, in Unix ms. It stands in for `chargedAt` in a settlement. */
   readonly decidedAt?: number;
+  /** Only on the one decision in a period that passes these marks of `notifyAt`, such as `80%`. */
+  readonly crossed?: readonly string[];
+  /** Only if the call brought a plan, a limit or an anchor. */
+  readonly terms?: CallTerms;
   /** Of several checks: each one's own result. */
   readonly checks?: readonly Decision[];
 }
+
+type Writable = { -readonly [Field in keyof Decision]: Decision[Field] };
 
 /** A permit may come back at any moment, so its expiry says little about when to ask again. */
 const PERMIT_RETRY_MS = 25;
@@ -59,6 +70,8 @@ function build(
   rule: string,
   key: string,
   reason: Reason,
+  limit: number,
+  used: number,
   remaining: number,
   retryAfterMs: number | undefined,
   resetMs: number,
@@ -73,6 +86,8 @@ function build(
     rule,
     key,
     reason,
+    limit,
+    used,
     remaining,
     retryAfterMs,
     resetMs: Math.ceil(resetMs),
@@ -85,9 +100,12 @@ function build(
 
 // Once a field that has held only numbers gets a fraction, V8 allocates that field's number separately in every object
 // of the shape. Building one decision with no numbers first makes the fields general, and small integers stay inline.
-Object.assign(build('', '', 'allowed', undefined!, undefined, 0, false, undefined!, undefined!, 0), {
-  resetMs: undefined,
-});
+Object.assign(
+  build('', '', 'allowed', undefined!, undefined!, undefined!, undefined, 0, false, undefined!, undefined!, 0),
+  {
+    resetMs: undefined,
+  },
+);
 
 /** One check's result. `charged` says that its request passed and was no peek. */
 export function decisionOf(s: Step, v: Verdict, charged: boolean, id: number = 0): Decision {
@@ -98,6 +116,8 @@ export function decisionOf(s: Step, v: Verdict, charged: boolean, id: number = 0
     s.limit.rule,
     s.key,
     reason,
+    s.limit.limit,
+    Math.max(0, usedOf(s.limit, v)),
     v.remaining,
     retryAfterMs,
     v.resetMs,
@@ -107,6 +127,9 @@ export function decisionOf(s: Step, v: Verdict, charged: boolean, id: number = 0
     id,
   );
   if (s.limit.shadow) ofShadowRules.add(decision);
+  if (s.limit.terms) (decision as Writable).terms = s.limit.terms;
+  const crossed = crossedBy(s, v);
+  if (crossed) (decision as Writable).crossed = crossed;
   return decision;
 }
 
@@ -130,12 +153,23 @@ export class Decisions {
    * As `of`, for a lone check that a lease has paid for. It gives the shape that `build` does, in little enough code
    * for V8 to inline it with the rest of the leased path.
    */
-  leased(rule: string, key: string, cost: number, remaining: number, resetMs: number, chargedAt: number): Decision {
+  leased(
+    rule: string,
+    key: string,
+    cost: number,
+    limit: number,
+    used: number,
+    remaining: number,
+    resetMs: number,
+    chargedAt: number,
+  ): Decision {
     return {
       allowed: true,
       rule,
       key,
       reason: 'allowed',
+      limit,
+      used,
       remaining,
       retryAfterMs: 0,
       resetMs,
@@ -177,5 +211,11 @@ export function combine(checks: readonly Decision[]): Decision {
   const leading = checks.reduce((best, check) => (leads(check, best) ? check : best));
   const reason = leading.allowed && checks.some((check) => check.reason === 'shadow') ? 'shadow' : leading.reason;
   // A spread that adds a field takes V8 five times as long.
-  return Object.assign({}, leading, { reason, degraded: checks.some((check) => check.degraded), checks });
+  const whole: Writable = Object.assign({}, leading, {
+    reason,
+    degraded: checks.some((check) => check.degraded),
+    checks,
+  });
+  if (checks.some((check) => check.crossed)) whole.crossed = checks.flatMap((check) => check.crossed ?? []);
+  return whole;
 }

@@ -2,8 +2,8 @@
 // The type `LimitSpec`, the schema and the defaults of a compiled `Limit` are all made from this table.
 import { parseDuration } from '../text/duration.js';
 import { parsePercent } from '../text/percent.js';
-import { isTimeZone, RESETS } from './calendar.js';
 import { ALGORITHMS } from './algorithms/table.js';
+import { isTimeZone, RESETS } from './calendar.js';
 
 export type Field = {
   /** Shown by editors. */

@@ -76,7 +76,11 @@ export function understands(spec: object): boolean {
 }
 
 /** Never throws, whatever a newer node has put in `written`. */
-export function compileLimit(rule: string, written: LimitSpec, { plan, anchor, terms, varies = false }: Origin = {}): Limit {
+export function compileLimit(
+  rule: string,
+  written: LimitSpec,
+  { plan, anchor, terms, varies = false }: Origin = {},
+): Limit {
   const understood = understands(written);
   const spec: LimitSpec = understood
     ? written

@@ -85,6 +85,10 @@ export class Plans {
       planned[planned.concurrency === undefined ? 'limit' : 'concurrency'] = terms.limit;
     }
     const varies = this.plans.size > 0 || callerLimit === true;
-    return compileLimit(this.name, { ...planned, ...override }, { plan, anchor: anchor ?? terms?.anchor, terms, varies });
+    return compileLimit(
+      this.name,
+      { ...planned, ...override },
+      { plan, anchor: anchor ?? terms?.anchor, terms, varies },
+    );
   }
 }

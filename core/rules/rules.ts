@@ -4,9 +4,9 @@ import { type BreakerRule, type BreakerSpec, compileBreaker } from '../breakers/
 import { unknownRule, type WeirError } from '../error.js';
 import type { CallTerms } from '../limits/call-terms.js';
 import type { Limit } from '../limits/limit.js';
-import { type OverrideSpec, type PlannedSpec, Plans } from './plans.js';
 import { type BanRule, compileBans } from '../policies/ban.js';
 import type { PolicySpec } from '../policies/spec.js';
+import { type OverrideSpec, type PlannedSpec, Plans } from './plans.js';
 
 export interface RuleSpec extends PlannedSpec {
   /** By key. An override takes the fields that it leaves out from its plan or its rule. */

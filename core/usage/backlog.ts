@@ -1,10 +1,30 @@
-import type { Limit } from '../limits/limit.js';
+import { type Limit, periodLeftMs } from '../limits/limit.js';
 import { KeyMap } from './key-map.js';
 import { type Admitted, MAX_ENTRIES_A_KEY, MAX_WRITE_BACK_ENTRIES, MAX_WRITE_BACK_KEYS } from './write-back.js';
 
 /** Admissions share an entry for up to this part of their limit's period, and at most a second. */
 const ENTRY_PART = 1 / 128;
 const LONGEST_ENTRY_MS = 1000;
+
+/** Less than half of the shortest day. */
+const INSIDE_PERIOD_MS = 11 * 3_600_000;
+/** Dates that `dateOf` gave for one period differ by no more than the clocks do. */
+const SAME_DATE_MS = 3_600_000;
+
+/**
+ * The time to note an admission under, if it was made at `time` here and `storeTime` there. For a quota that is one
+ * time for its whole period, so far inside it that no delay or difference of clocks can bill it to another.
+ */
+export function dateOf(limit: Limit, time: number, storeTime: number): number {
+  return limit.calendar ? time + periodLeftMs(limit, storeTime) - INSIDE_PERIOD_MS : time;
+}
+
+/** The index of the entry for a quota's period, or else of the first later one. */
+function placeOf(entries: readonly number[], date: number): [place: number, found: boolean] {
+  let place = 0;
+  while (place < entries.length && entries[place]! < date - SAME_DATE_MS) place += 2;
+  return [place, entries[place]! < date + SAME_DATE_MS];
+}
 
 interface History {
   limit: Limit;
@@ -14,7 +34,9 @@ interface History {
 }
 
 /** How long an admission can count against its key. */
-function lifetimeOf({ limit, perMs, capacity }: Limit): number {
+function lifetimeOf({ limit, perMs, capacity, calendar }: Limit): number {
+  // A quota is billed in the next period.
+  if (calendar) return 2 * perMs;
   return perMs * Math.max(1, capacity / Math.max(1, limit));
 }
 
@@ -54,6 +76,7 @@ export class Backlog {
     return this.histories.evictions;
   }
 
+  /** `now` is from `dateOf`. */
   add(limit: Limit, key: string, tokens: number, now: number): void {
     // Permits are renewed, which counts them again.
     if (limit.concurrent) return;
@@ -64,6 +87,12 @@ export class Backlog {
     }
     const { entries } = history;
     history.limit = limit;
+    if (limit.calendar) {
+      const [place, found] = placeOf(entries, now);
+      if (found) entries[place + 1]! += tokens;
+      else entries.splice(place, 0, now, tokens);
+      return;
+    }
     if (now - history.newestSince <= Math.min(LONGEST_ENTRY_MS, limit.perMs * ENTRY_PART)) {
       entries[entries.length - 2] = Math.max(now, entries.at(-2)!);
       entries[entries.length - 1]! += tokens;
@@ -75,9 +104,18 @@ export class Backlog {
     }
   }
 
-  /** Takes back tokens of the newest admissions. False, with nothing changed, if the key has too few here. */
-  remove(rule: string, key: string, tokens: number): boolean {
-    const entries = this.histories.get(rule, key)?.entries ?? [];
+  /**
+   * Takes back tokens of the newest admissions, or of a quota's in the period of `date`. False, with nothing changed,
+   * if the key has too few here.
+   */
+  remove(rule: string, key: string, tokens: number, date: number): boolean {
+    const { limit, entries = [] } = this.histories.get(rule, key) ?? {};
+    if (limit?.calendar) {
+      const [place, found] = placeOf(entries, date);
+      if (!found || entries[place + 1]! < tokens) return false;
+      entries[place + 1]! -= tokens;
+      return true;
+    }
     if (entries.reduce((sum, value, i) => sum + (i % 2) * value, 0) < tokens) return false;
     for (let left = tokens; left > 0; ) {
       const [time, had] = entries.splice(-2) as [number, number];
@@ -112,11 +150,13 @@ export class Backlog {
     let room = MAX_WRITE_BACK_ENTRIES;
     while (keys.length > 0 && taken.length < MAX_WRITE_BACK_KEYS && room >= MAX_ENTRIES_A_KEY) {
       const [rule, key] = keys.pop()!;
-      const entries = this.histories.get(rule, key)?.entries;
-      if (entries === undefined) continue;
+      const history = this.histories.get(rule, key);
+      if (history === undefined) continue;
+      const { entries, limit } = history;
       this.forget(rule, key);
       const tokens = entries.filter((_, i) => i % 2 === 1);
-      taken.push({ rule, key, tokens, ageMs: tokens.map((_, i) => Math.max(0, now - entries[2 * i]!)) });
+      const ageMs = tokens.map((_, i) => Math.max(0, now - entries[2 * i]!));
+      taken.push({ rule, key, tokens, ageMs, ...(limit.terms && { terms: limit.terms }) });
       room -= tokens.length;
     }
     return taken;

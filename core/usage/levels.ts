@@ -1,4 +1,5 @@
 import { tokensIn } from '../leases/terms.js';
+import type { CallTerms } from '../limits/call-terms.js';
 import type { Limit } from '../limits/limit.js';
 import { RAISE, type Step, step, type Verdict, verdict } from '../limits/step.js';
 import type { Rule } from '../rules/rules.js';
@@ -19,12 +20,14 @@ export interface Level {
   tokens: number;
   ageMs: number;
   leftMs: number;
+  terms?: CallTerms | undefined;
 }
 
 /** What a store last said of a key. Times are on the hearer's clock. */
 export interface Heard {
   /** As it was then. */
   limit: Limit;
+  /** Below 0 in a debt. */
   remaining: number;
   resetMs: number;
   at: number;
@@ -36,10 +39,10 @@ export interface Heard {
 export function levelOf(key: string, { limit, remaining, resetMs, at }: Heard, now: number): Level | undefined {
   const leftMs = resetMs - (now - at);
   if (leftMs <= 0) return undefined;
-  const { rule, traits } = limit;
-  if (traits.bucket) return { rule, key, tokens: tokensIn(limit, leftMs) * A_HAIR_LESS, ageMs: 0, leftMs };
+  const { rule, traits, terms } = limit;
+  if (traits.bucket) return { rule, key, tokens: tokensIn(limit, leftMs) * A_HAIR_LESS, ageMs: 0, leftMs, terms };
   const ageMs = traits.aligned ? now - at : limit.perMs - leftMs;
-  return { rule, key, tokens: limit.capacity - remaining, ageMs: Math.max(0, ageMs), leftMs };
+  return { rule, key, tokens: limit.capacity - remaining, ageMs: Math.max(0, ageMs), leftMs, terms };
 }
 
 export function raiseTo(limit: Limit, { key, tokens, ageMs }: Level): Step {
@@ -54,9 +57,11 @@ export class Levels {
     this.heard = new KeyMap(maxKeys, ({ limit, remaining }) => remaining < limit.capacity / 2);
   }
 
-  remember({ limit, key }: Step, { remaining, resetMs }: Verdict, now: number, takenBy?: object): void {
+  remember({ limit, key }: Step, v: Verdict, now: number, takenBy?: object): void {
     // Permits are renewed, which counts them again wherever they are then kept.
     if (limit.concurrent) return;
+    const { resetMs } = v;
+    const remaining = v.remaining - v.excess;
     const heard = this.heard.get(limit.rule, key);
     if (heard) {
       heard.limit = limit;
@@ -76,20 +81,23 @@ export class Levels {
   learn(limit: Limit, { key, tokens, leftMs }: Level, now: number): void {
     const heard = this.heard.get(limit.rule, key);
     if (heard && (levelOf(key, heard, now)?.tokens ?? 0) >= tokens) return;
-    const remaining = Math.max(0, Math.floor(limit.capacity - tokens));
+    const remaining = Math.floor(limit.capacity - tokens);
     this.remember(step(limit, key, RAISE, tokens), verdict(true, remaining, 0, leftMs, 0, false), now);
   }
 
   /** Follows a settlement, whose answer tells no level. `charged` is what the store said of the charge. */
   adjust(s: Step, charged: Verdict, now: number): void {
     const { limit, key, cost } = s;
-    const { remaining, resetMs, at } = this.heard.get(limit.rule, key) ?? { ...charged, at: now };
+    const heard = this.heard.get(limit.rule, key);
+    const { resetMs, at } = heard ?? { ...charged, at: now };
+    // The key may since have been heard of on another plan.
+    const remaining = heard ? heard.remaining + limit.capacity - heard.limit.capacity : charged.remaining;
     const leftMs = Math.max(0, resetMs - (now - at));
     const bucket = limit.traits.bucket && limit.limit > 0;
     const windowMs = cost > 0 && !limit.traits.aligned ? limit.perMs : leftMs;
     const level = {
       ...charged,
-      remaining: Math.max(0, Math.min(limit.capacity, remaining - cost)),
+      remaining: Math.min(limit.capacity, remaining - cost),
       resetMs: bucket ? leftMs + (cost * limit.perMs) / limit.limit : windowMs,
     };
     this.remember(s, level, now);
@@ -99,7 +107,7 @@ export class Levels {
   revise(rule: Rule, now: number): boolean {
     let revised = false;
     for (const [key, heard] of this.heard.of(rule.base.rule)) {
-      const limit = rule.limitFor(key);
+      const limit = rule.limitFor(key, heard.limit.terms);
       const level = limit.limit > 0 && outlasts(limit, heard.limit) ? levelOf(key, heard, now) : undefined;
       if (level === undefined) continue;
       const resetMs = limit.traits.bucket ? (level.tokens * limit.perMs) / limit.limit : limit.perMs;

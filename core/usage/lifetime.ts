@@ -6,6 +6,7 @@ import type { Rule } from '../rules/rules.js';
 export function outlasts(after: Limit, before: Limit): boolean {
   if (after.algorithm !== before.algorithm || after.warmUpMs > before.warmUpMs) return true;
   if (after.traits.bucket) return after.limit / after.perMs < before.limit / before.perMs;
+  if (after.calendar) return after.calendar !== before.calendar;
   return after.traits.aligned ? after.perMs !== before.perMs : after.perMs > before.perMs;
 }
 

@@ -1,5 +1,6 @@
 // Charging the store for what was admitted without it. See `WriteBack` in limiter.proto.
 import { tokensIn } from '../leases/terms.js';
+import type { CallTerms } from '../limits/call-terms.js';
 import type { Limit } from '../limits/limit.js';
 import { BACKDATE, type Step, step } from '../limits/step.js';
 
@@ -12,6 +13,7 @@ export interface Admitted {
   key: string;
   tokens: number[];
   ageMs: number[];
+  terms?: CallTerms | undefined;
 }
 
 /** A refund that a node made in memory, of usage that Redis holds. */
@@ -21,6 +23,7 @@ export interface Refund {
   tokens: number;
   /** On the store's clock. Undefined for the newest usage. */
   chargedAt: number | undefined;
+  terms?: CallTerms | undefined;
 }
 
 export interface WriteBack {

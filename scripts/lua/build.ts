@@ -1,5 +1,6 @@
 // Runs before tsc: writes the scripts of lua/ into a module, so that the node reads no file for them.
 import { readFileSync, writeFileSync } from 'node:fs';
+import { LEASE_LIFETIME_MS } from '../../core/limits/counter.js';
 import { TRAITS } from '../../core/limits/algorithms/table.js';
 import { inline, type LuaFile } from './inline.js';
 
@@ -15,13 +16,13 @@ function read(name: string): LuaFile {
   return { path, text: readFileSync(path, 'utf8') };
 }
 
-/** What the script must know of a stored counter's algorithm, by its number. */
+/** What the script must know of a stored counter's algorithm, by its number, and of leases. */
 function tables(): LuaFile {
   const numbers = algorithms.map(({ number, arithmetic }) => `[${number}] = ${arithmetics.indexOf(arithmetic.name)}`);
   const buckets = algorithms.filter(({ bucket }) => bucket).map(({ number }) => `[${number}] = true`);
   return {
     path: 'scripts/lua/build.ts(tables)',
-    text: `local arithmetic_by_algorithm = { ${numbers.join(', ')} }\nlocal bucket_by_algorithm = { ${buckets.join(', ')} }`,
+    text: `local LEASE_LIFETIME_MS = ${LEASE_LIFETIME_MS}\nlocal arithmetic_by_algorithm = { ${numbers.join(', ')} }\nlocal bucket_by_algorithm = { ${buckets.join(', ')} }`,
   };
 }
 

@@ -16,9 +16,27 @@ interface UnaryCall {
 const RETURN_MS = 100;
 
 function responseOf(decision: Decision): AcquireResponse {
-  const { allowed, rule, key, reason, remaining, retryAfterMs, resetMs, degraded, cost, chargedAt } = decision;
+  const { allowed, rule, key, reason, limit, used, remaining, retryAfterMs, resetMs, degraded, cost, chargedAt } =
+    decision;
   const checks = decision.checks?.map(responseOf) ?? [];
-  return { allowed, rule, key, reason, remaining, retryAfterMs, resetMs, degraded, cost, chargedAt, checks, probe: '' };
+  const crossed = decision.crossed ? [...decision.crossed] : [];
+  return {
+    allowed,
+    rule,
+    key,
+    reason,
+    limit,
+    used,
+    crossed,
+    remaining,
+    retryAfterMs,
+    resetMs,
+    degraded,
+    cost,
+    chargedAt,
+    checks,
+    probe: '',
+  };
 }
 
 function decide({ client, observer }: Engine, call: UnaryCall): Promise<Decision> {

@@ -1,5 +1,5 @@
 import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS } from '../../core/input.js';
-import type { Limit } from '../../core/limits/limit.js';
+import { termsIn } from '../../core/limits/call-terms.js';
 import {
   BACKDATE,
   CHARGE,
@@ -12,11 +12,12 @@ import {
   step,
   type Verdict,
 } from '../../core/limits/step.js';
+import type { Rule } from '../../core/rules/rules.js';
 import type { Batch } from '../../proto/gen/weir/v1/limiter.js';
 import { UNKNOWN_RULE } from '../../wire/columns.js';
 
 export type Sender = 'client' | 'peer';
-export type LimitFinder = (rule: string) => { limitFor(key: string): Limit } | undefined;
+export type LimitFinder = (rule: string) => (Pick<Rule, 'limitFor'> & Partial<Pick<Rule, 'faultIn'>>) | undefined;
 
 const OPEN_TO: Record<Sender, readonly number[]> = {
   client: [CHARGE, PEEK, SETTLE],
@@ -31,13 +32,17 @@ function checkShape(batch: Batch, sender: Sender): void {
   if (batch.ruleIndexes.length !== size || optional.some((column) => column.length !== 0 && column.length !== size)) {
     throw invalid('the columns of a batch must have one entry for each key');
   }
+  if (batch.terms.length !== 0 && batch.terms.length !== batch.rules.length) {
+    throw invalid('a batch with terms must have them for each of its rules');
+  }
   if (batch.joined.at(-1)) throw invalid('the last check of a batch is joined to nothing');
 }
 
-/** Checks a batch from the wire and applies it. A request with an unknown rule is answered so, and not charged. */
+/** Checks a batch from the wire and applies it. A request with an unknown rule or plan is answered so, and not charged. */
 export async function applyBatch(batch: Batch, sender: Sender, find: LimitFinder, store: Store): Promise<Verdict[]> {
   checkShape(batch, sender);
   const rules = batch.rules.map(find);
+  const allTerms = batch.terms.map(termsIn);
   const steps: Step[] = [];
   const unknown: [start: number, end: number][] = [];
   let start = 0;
@@ -58,7 +63,10 @@ export async function applyBatch(batch: Batch, sender: Sender, find: LimitFinder
     if (cost !== 1) checkCount(operation >= SETTLE && sender === 'peer' ? Math.abs(cost) : cost, 'cost');
     if (bound !== Number.POSITIVE_INFINITY) checkAmount(bound, 'bound');
     const rule = rules[index];
-    if (rule) steps.push(step(rule.limitFor(key), key, operation as Operation, cost, bound, joined));
+    const terms = allTerms.length === 0 ? undefined : allTerms[index];
+    // What has been admitted is charged, even if its plan has gone since.
+    const refused = terms && operation < SETTLE && sender === 'client' && rule?.faultIn?.(key, terms);
+    if (rule && !refused) steps.push(step(rule.limitFor(key, terms), key, operation as Operation, cost, bound, joined));
     else known = false;
     if (joined) continue;
     checkLength(i + 1 - start, 'checks', MAX_CHECKS);

@@ -24,6 +24,7 @@ import type { SharedStore } from '../store/partition.js';
 import type { Observer } from '../support/observer.js';
 import type { Problem, ProblemSource } from '../support/problem.js';
 import { applyBatch } from './batch-input.js';
+import { loggingCrossings } from './crossings.js';
 import { Reports } from './reports.js';
 
 /** With Redis: the most levels that a node keeps, and the most keys with admissions to write back. */
@@ -58,8 +59,8 @@ export class Engine implements ProblemSource {
     const maxKeys = Math.min(MAX_FAILOVER_KEYS, keysThatFit() / 2);
     const failover = redis && new Failover(redis, { view, peers, observer, here, maxKeys }, coordination, log);
     this.failover = failover;
-    const direct = failover?.store ?? memory;
-    this.store = redis ? new Batcher((steps) => direct.apply(steps), view.localClock) : memory;
+    const direct = loggingCrossings(failover?.store ?? memory, log);
+    this.store = redis ? new Batcher((steps) => direct.apply(steps), view.localClock) : direct;
     this.leases = new LeaseAllocator(this.store, view.localClock, () => !view.hasFirstRelease);
     this.breakers = new BreakerCoordinator(view, breakerStates, this.store, observer);
     this.reports = new Reports(view, this.store, peers, this.leases, this.breakers, bans, observer, (writeBack) =>
@@ -151,7 +152,7 @@ export class Engine implements ProblemSource {
 
   private async decideInMemory(steps: readonly Step[], levels: readonly Level[]): Promise<Verdict[]> {
     const raises = levels.flatMap((level) => {
-      const limit = anyRule(this.view.rules, level.rule)?.limitFor(level.key);
+      const limit = anyRule(this.view.rules, level.rule)?.limitFor(level.key, level.terms);
       return limit ? [raiseTo(limit, level)] : [];
     });
     return (await this.memory.apply([...raises, ...steps])).slice(raises.length);

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { checkAmount, checkLength, invalid, MAX_BATCH, MAX_KEY_LENGTH } from '../../core/input.js';
+import { termsIn } from '../../core/limits/call-terms.js';
 import { MAX_POLICY_KEY_LENGTH } from '../../core/policies/spec.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { ruleName } from '../../core/rules/schema/fields.js';
@@ -37,6 +38,7 @@ export function checkForward(
   checkLength(reports.length, 'reports', MAX_BATCH);
   for (const report of reports) checkReport(report, rules);
   for (const level of [...levels, ...storedLevels, ...standbyLevels]) {
+    termsIn(level.usage?.terms);
     for (const name of ['remaining', 'resetMs', 'ageMs'] as const) checkAmount(level[name], name);
     for (const name of ['tokens', 'ageMs', 'leftMs'] as const) checkAmount(level.usage?.[name] ?? 0, name);
   }

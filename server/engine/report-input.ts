@@ -1,6 +1,7 @@
 import { quote, unknownRule } from '../../core/error.js';
 import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH } from '../../core/input.js';
 import { MAX_RETURNED_LOTS } from '../../core/leases/terms.js';
+import { termsIn } from '../../core/limits/call-terms.js';
 import { MAX_POLICY_KEY_LENGTH } from '../../core/policies/spec.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { SAMPLED_KEYS } from '../../core/usage/sampled-keys.js';
@@ -18,6 +19,7 @@ export function faultIn(settlement: Settlement, rules: Rules): Error | undefined
       throw invalid(`renew needs a concurrency rule; ${quote(settlement.rule)} limits a rate`);
     if (settlement.renew && settlement.cost === 0) throw invalid('renew needs a cost: the number of permits to keep');
     for (const name of ['charged', 'cost'] as const) checkCount(settlement[name], name);
+    termsIn(settlement.terms);
     checkAmount(settlement.chargedAt, 'chargedAt');
     checkAmount(settlement.ageMs ?? 0, 'ageMs');
     return undefined;
@@ -32,7 +34,8 @@ function checkWriteBack({ id, admitted }: WriteBack): void {
   checkLength(admitted.length, 'keys to write back', MAX_WRITE_BACK_KEYS);
   const entries = admitted.reduce((sum, { tokens }) => sum + tokens.length, 0);
   checkLength(entries, 'entries to write back', MAX_WRITE_BACK_ENTRIES);
-  for (const { rule, key, tokens, ageMs } of admitted) {
+  for (const { rule, key, tokens, ageMs, terms } of admitted) {
+    termsIn(terms);
     checkKey(key);
     if (rule.startsWith('#')) throw unknownRule(rule);
     checkLength(tokens.length, 'entries for one key', MAX_ENTRIES_A_KEY);

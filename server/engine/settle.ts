@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { tokensIn } from '../../core/leases/terms.js';
+import { termsIn } from '../../core/limits/call-terms.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { SYNC_MS } from '../../core/limits/optimistic.js';
 import { recharge } from '../../core/limits/recharge.js';
@@ -28,6 +29,8 @@ const notMade = (unsettled: string): Settled => ({ chargedAt: 0, unsettled });
 /** Whether a charge this old is surely still in its counter. `now` is on the store's clock. */
 function stillCounts(limit: Limit, charged: number, ageMs: number, now: number): boolean {
   if (limit.traits.bucket) return tokensIn(limit, ageMs) < charged;
+  // A quota's counter knows the period before, too.
+  if (limit.calendar) return true;
   return ageMs < (limit.traits.aligned ? now % limit.perMs : limit.perMs);
 }
 
@@ -40,7 +43,7 @@ async function refundOptimistic(settlement: Settlement, limit: Limit, view: Clus
     await pause(CHARGED_BY_MS - age(), undefined, view.localClock);
   const ageMs = settlement.ageMs ?? age();
   if (stillCounts(limit, charged, ageMs, view.clock.now())) {
-    await store.apply([step(limit, key, BACKDATE, cost - charged, ageMs + TRANSIT_MS)]);
+    await store.apply([step(limit, key, BACKDATE, cost - charged, limit.calendar ? ageMs : ageMs + TRANSIT_MS)]);
   } else if (limit.traits.bucket) {
     await store.apply([step(limit, key, SETTLE, cost - charged, chargedAt)]);
   }
@@ -51,7 +54,7 @@ export async function settle(settlement: Settlement, view: ClusterView, store: S
   const fault = faultIn(settlement, view.rules);
   if (fault) return notMade(fault.message);
   const { rule, key, charged, chargedAt, cost, id, renew, ageMs } = settlement;
-  const limit = view.rules.limitFor(rule, key);
+  const limit = view.rules.limitFor(rule, key, termsIn(settlement.terms));
   // With no time of the store's, its age says when it happened.
   const aged = !renew && chargedAt === 0 && ageMs !== undefined && !limit.concurrent;
   if (!renew && cost < charged && chargedAt === 0 && !aged) return notMade('the store did not make this charge');

@@ -1,5 +1,6 @@
 import { WeirError } from '../../core/error.js';
 import { checkLength, invalid, MAX_CHECKS, MAX_COUNT } from '../../core/input.js';
+import { periodLeftMs } from '../../core/limits/limit.js';
 import {
   RateLimitResponse_Code as Code,
   type RateLimitRequest,
@@ -22,9 +23,9 @@ const UNLIMITED: Status = { ...NO_LIMIT, limitRemaining: MAX_UINT32 };
 
 function statusOf({ decision, target }: Claim): Status {
   const { allowed, reason, remaining, resetMs, retryAfterMs } = decision!;
-  const { traits, perMs } = target.limit!;
+  const { traits } = target.limit!;
   // A window ends on time even if nothing of it is used.
-  const untilMs = traits.aligned ? resetMs || perMs - (Date.now() % perMs) : retryAfterMs || resetMs;
+  const untilMs = traits.aligned ? resetMs || periodLeftMs(target.limit!, Date.now()) : retryAfterMs || resetMs;
   return {
     code: allowed ? Code.OK : Code.OVER_LIMIT,
     currentLimit: target.reported,

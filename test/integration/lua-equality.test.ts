@@ -27,6 +27,7 @@ const spec = fc.record({
   burst: fc.constantFrom(undefined, 1, 5, 50),
   warmUp: fc.constantFrom(undefined, undefined, undefined, '700ms', '5s'),
   shadow: fc.constantFrom(false, false, false, true),
+  varies: fc.boolean(),
 });
 
 const move = fc.record({
@@ -52,10 +53,12 @@ function toStep({ rule, key, kind, cost, bound, ago, joined }, limits, times) {
   return make({ charge: CHARGE, peek: PEEK, draw: DRAW }[kind], cost, bound);
 }
 
+const compile = (rule, { anchor, varies, ...given }) => compileLimit(rule, given, { anchor, varies });
+
 /** Plays the batches in both stores. Verdicts must agree to the last bit. */
 async function play(specs, batches) {
   const run = runs++;
-  const limits = specs.map((given, i) => compileLimit(`r${run}-${i}`, given));
+  const limits = specs.map((given, i) => compile(`r${run}-${i}`, given));
   const times = [];
   const answers = [];
   clock.elapsed = 0;
@@ -64,7 +67,7 @@ async function play(specs, batches) {
     times.push(clock.now());
     const steps = moves.map((m, i) => {
       // One request sees one version of the rules.
-      if (m.change && !moves[i - 1]?.joined) limits[0] = compileLimit(limits[0].rule, m.change);
+      if (m.change && !moves[i - 1]?.joined) limits[0] = compile(limits[0].rule, m.change);
       return toStep(m, limits, times);
     });
     answers.push(Promise.all([redis.apply(steps), memory.apply(steps)]));
@@ -162,4 +165,27 @@ test('an error in the script names its file and line', async () => {
   connection.disconnect();
   const [, line] = /lua\/input\.lua:(\d+)/.exec(error.message);
   expect(readFileSync('lua/input.lua', 'utf8').split('\n')[line - 1]).toContain('unpack_bytes(');
+});
+
+test('they agree on calendar quotas, while anchors, plans and rules change', async () => {
+  const HOUR = 3_600_000;
+  const quota = fc.record({
+    resets: fc.constantFrom('daily', 'weekly', 'weekly', 'weekly', 'monthly'),
+    timeZone: fc.constantFrom(undefined, undefined, 'America/Havana'),
+    anchor: fc.constantFrom(undefined, undefined, '2026-03-31', '2026-01-17'),
+    limit: fc.constantFrom(0, 7, 10, 100),
+    notifyAt: fc.constantFrom(undefined, ['30%', '80%', '100%']),
+    shadow: fc.constantFrom(false, false, false, true),
+  });
+  const batch = fc.record({
+    gapMs: fc.constantFrom(0, 1, -40, HOUR, 16 * HOUR, 24 * HOUR, 100 * HOUR, 400 * HOUR),
+    moves: fc.array(
+      fc
+        .tuple(move, rarely(quota, 6), rarely(spec, 40))
+        .map(([m, change, other]) => ({ ...m, change: change ?? other })),
+      { minLength: 1, maxLength: 8, size: 'max' },
+    ),
+  });
+  const batches = fc.array(batch, { minLength: 1, maxLength: 30, size: 'max' });
+  await fc.assert(fc.asyncProperty(fc.tuple(quota, quota), batches, play), { seed: 1, numRuns: 400 });
 });

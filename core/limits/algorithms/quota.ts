@@ -54,7 +54,14 @@ const quota: Arithmetic = {
       counter.entries = [start, end, stored[PREVIOUS], schedule, ...stored.slice(LIMIT)];
     } else {
       const previous = stored[END] >= start ? counter.used : 0;
-      counter.entries = [running ? start : Math.max(start, stored[END]), end, previous, schedule, stored[LIMIT], stored[LIMIT]];
+      counter.entries = [
+        running ? start : Math.max(start, stored[END]),
+        end,
+        previous,
+        schedule,
+        stored[LIMIT],
+        stored[LIMIT],
+      ];
       counter.used = 0;
       counter.peak = 0;
     }

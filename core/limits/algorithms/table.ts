@@ -15,7 +15,10 @@ export const TRAITS = {
 
 export type Algorithm = keyof typeof TRAITS;
 /** Those that a rule can name. The calendar comes with `resets`. */
-export const ALGORITHMS = Object.keys(TRAITS).filter((name) => name !== 'calendar') as readonly Exclude<Algorithm, 'calendar'>[];
+export const ALGORITHMS = Object.keys(TRAITS).filter((name) => name !== 'calendar') as readonly Exclude<
+  Algorithm,
+  'calendar'
+>[];
 
 const BY_NUMBER: Traits[] = [];
 for (const traits of Object.values(TRAITS)) BY_NUMBER[traits.number] = traits;

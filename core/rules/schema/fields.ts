@@ -55,7 +55,8 @@ export function duration(): z.ZodType<string> {
       .string(error)
       .regex(/^(\d+(\.\d+)? *[A-Za-z]+ *)+$/, { ...error, abort: true })
       .refine((text) => !/\d *(M|[Mm]o|[Mm]onths?)$/.test(text), {
-        error: ({ input }) => `${quote(input)} is ambiguous: write minutes as 1m and a month in days, as 30d, or for a calendar month resets: monthly`,
+        error: ({ input }) =>
+          `${quote(input)} is ambiguous: write minutes as 1m and a month in days, as 30d, or for a calendar month resets: monthly`,
         abort: true,
       })
       .refine((text) => parseDuration(text) >= 1 && parseDuration(text) <= MAX_DURATION_MS, error),

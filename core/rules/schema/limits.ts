@@ -1,15 +1,15 @@
 import { z } from 'zod';
 import { quote } from '../../error.js';
-import { isAnchor, isTimeZone } from '../../limits/calendar.js';
-import { MAX_MARKS } from '../../limits/marks.js';
-import { listOf } from '../../policies/spec.js';
-import { parsePercent } from '../../text/percent.js';
-import type { OverrideSpec } from '../plans.js';
 import { MAX_COUNT, MAX_KEY_LENGTH } from '../../input.js';
 import { ALGORITHMS, TRAITS } from '../../limits/algorithms/table.js';
+import { isAnchor, isTimeZone } from '../../limits/calendar.js';
 import { FIELD_LIST, type Field, type FieldName } from '../../limits/fields.js';
 import { algorithmOf, type LimitSpec, LONGEST_LEASED_WINDOW_MS } from '../../limits/limit.js';
+import { MAX_MARKS } from '../../limits/marks.js';
+import { listOf } from '../../policies/spec.js';
 import { parseDuration } from '../../text/duration.js';
+import { parsePercent } from '../../text/percent.js';
+import type { OverrideSpec } from '../plans.js';
 import type { RuleSpec } from '../rules.js';
 import { choice, count, duration, fields, flag, named, percent, ruleName } from './fields.js';
 
@@ -30,7 +30,10 @@ function schemaOf(field: Field): z.ZodType {
     case 'flag':
       return flag();
     case 'zone':
-      return z.string({ error: ZONE }).trim().refine(isTimeZone, { error: ({ input }) => `${ZONE}, not ${quote(input)}` });
+      return z
+        .string({ error: ZONE })
+        .trim()
+        .refine(isTimeZone, { error: ({ input }) => `${ZONE}, not ${quote(input)}` });
     case 'percents':
       return z.preprocess(
         (value) => (typeof value === 'string' ? value.split(',') : listOf(value)),
@@ -98,7 +101,7 @@ function planFault(base: LimitSpec, plan: LimitSpec): FieldFault | undefined {
   const changed =
     SAME_ON_EVERY_PLAN.find((name) => plan[name] !== undefined && plan[name] !== base[name]) ??
     (algorithmOf({ ...base, ...plan }) === algorithmOf(base) ? undefined : plan.burst === undefined ? 'mode' : 'burst');
-  return changed && [changed, "would make this plan count unlike its rule, but a key has one counter on every plan"];
+  return changed && [changed, 'would make this plan count unlike its rule, but a key has one counter on every plan'];
 }
 
 function overrideFault({ plans = {}, resets }: RuleSpec, override: OverrideSpec): FieldFault | undefined {

@@ -1,7 +1,7 @@
 // The config of envoyproxy/ratelimit: its shape, its checks, and the clean form that etcd stores.
 import { z } from 'zod';
 import { quote } from '../../../core/error.js';
-import { algorithmOf, type LimitSpec } from '../../../core/limits/limit.js';
+import type { LimitSpec } from '../../../core/limits/limit.js';
 import { count, flag } from '../../../core/rules/schema/fields.js';
 import { ruleSchema } from '../../../core/rules/schema/limits.js';
 import { MAX_UINT32, UNITS } from './units.js';
@@ -83,9 +83,7 @@ function limitOf(given: z.output<typeof rateLimit>, shadow: boolean, context: Co
   if (stray) return fault('is not one of per, algorithm, burst, mode, warm_up, on_failure', 'weir', stray);
   const { data, error } = ruleSchema.safeParse({ ...base, ...weir });
   for (const { message, path } of error?.issues ?? []) fault(message, 'weir', ...path);
-  return (
-    data && (data.burst !== undefined || data.mode === 'leased' ? { ...data, algorithm: algorithmOf(data) } : data)
-  );
+  return data && (data.burst !== undefined || data.mode === 'leased' ? { algorithm: 'token-bucket', ...data } : data);
 }
 
 const descriptors: z.ZodType<DescriptorSpec[]> = z

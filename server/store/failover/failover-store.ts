@@ -3,7 +3,7 @@ import { tokensIn } from '../../../core/leases/terms.js';
 import { isBucket, type Limit } from '../../../core/limits/limit.js';
 import { BACKDATE, forEachCharge, type Step, type Store, type Verdict } from '../../../core/limits/step.js';
 import type { Rule } from '../../../core/rules/rules.js';
-import { Backlog } from '../../../core/usage/backlog.js';
+import { Backlog, dateOf } from '../../../core/usage/backlog.js';
 import { Levels, raiseTo } from '../../../core/usage/levels.js';
 import type { PendingWriteBack, Refund } from '../../../core/usage/write-back.js';
 import { WriteBackQueue } from '../../../core/usage/write-back-queue.js';
@@ -195,13 +195,17 @@ export class FailoverStore implements Store {
     const backlog = doubt && doubt.ran === undefined ? doubt.backlog : this.writeBacks.backlog;
     const now = this.clock.now();
     const refunds = doubt && doubt.ran === undefined ? doubt.refunds : [];
-    forEachCharge(steps, verdicts, ({ limit, key, operation, chargedAt }, tokens) => {
-      if (tokens > 0) return backlog.add(limit, key, tokens, now);
-      const { rule, concurrent } = limit;
+    forEachCharge(steps, verdicts, ({ limit, key, operation, chargedAt, ageMs }, tokens, { at }) => {
+      const { rule, concurrent, calendar, terms } = limit;
+      const time = operation === BACKDATE ? at - ageMs : Math.min(at, chargedAt || at);
+      // A quota's correction belongs to its call's period.
+      const date = calendar ? dateOf(limit, now - (at - time), time) : now;
+      if (tokens > 0) return backlog.add(limit, key, tokens, date);
       const holders =
         operation === BACKDATE ? [this.writeBacks.backlog, ...this.doubts.map((each) => each.backlog)] : [];
-      if (concurrent || holders.some((holder) => holder.remove(rule, key, -tokens))) return;
-      refunds.push({ rule, key, tokens: -tokens, chargedAt: operation === BACKDATE ? undefined : chargedAt });
+      if (concurrent || holders.some((holder) => holder.remove(rule, key, -tokens, date))) return;
+      const aged = calendar ? time : undefined;
+      refunds.push({ rule, key, tokens: -tokens, chargedAt: operation === BACKDATE ? aged : chargedAt, terms });
     });
     if (refunds !== doubt?.refunds) this.keep(refunds);
     if (this.live) this.hurry();
@@ -251,7 +255,7 @@ export class FailoverStore implements Store {
   private async raise(levels: Levels, wanted: (limit: Limit) => boolean): Promise<void> {
     for (const page of levels.pages(() => this.clock.now())) {
       const steps = page.flatMap((level) => {
-        const limit = anyRule(this.parts.view.rules, level.rule)?.limitFor(level.key);
+        const limit = anyRule(this.parts.view.rules, level.rule)?.limitFor(level.key, level.terms);
         return limit && wanted(limit) ? [raiseTo(limit, level)] : [];
       });
       if (steps.length > 0) await this.applyPatiently(steps);

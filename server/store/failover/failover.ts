@@ -106,7 +106,7 @@ export class Failover implements ProblemSource {
   learn({ storedLevels, standbyLevels }: HandedLevels): void {
     const now = this.clock.now();
     const learn = (level: Level, stored: boolean): void => {
-      const limit = anyRule(this.parts.view.rules, level.rule)?.limitFor(level.key);
+      const limit = anyRule(this.parts.view.rules, level.rule)?.limitFor(level.key, level.terms);
       const store = this.storeOf(level.rule, level.key);
       if (limit === undefined || (store.live && !stored)) return;
       (stored ? store.levels : store.standby.heard).learn(limit, level, now);

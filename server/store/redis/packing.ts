@@ -93,7 +93,9 @@ export function packBatch(
   const numbering = numberKeys(steps, prefix);
   const { names, plainKeys, limits, keyOf } = numbering;
   const flags = sharingOf(steps, numbering);
-  const input = Buffer.allocUnsafe(HEADER_SIZE + limits.size * (LIMIT_SIZE + CALENDAR_SIZE) + steps.length * SERIES_SIZE);
+  const input = Buffer.allocUnsafe(
+    HEADER_SIZE + limits.size * (LIMIT_SIZE + CALENDAR_SIZE) + steps.length * SERIES_SIZE,
+  );
   const view = new DataView(input.buffer, input.byteOffset, input.length);
   view.setFloat64(0, clock?.now() ?? 0, true);
   view.setFloat64(8, clock?.graceMs ?? 0, true);

@@ -49,7 +49,27 @@ export interface Check {
   rule: string;
   key: string;
   /** A whole number of tokens; 1 if absent. */
-  cost?: number | undefined;
+  cost?:
+    | number
+    | undefined;
+  /** As in Terms. */
+  plan?: string | undefined;
+  limit?: number | undefined;
+  anchor?: string | undefined;
+}
+
+/** What a call says of its key, beyond what the rules do. The key's override wins over each. */
+export interface Terms {
+  /** One of the rule's `plans`. */
+  plan?:
+    | string
+    | undefined;
+  /** In place of the rule's or the plan's, if the rule has `callerLimit`. */
+  limit?:
+    | number
+    | undefined;
+  /** For a rule with `resets`: a date such as 2026-03-31, whose day each period starts on. */
+  anchor?: string | undefined;
 }
 
 export interface BreakerId {
@@ -103,6 +123,13 @@ export interface AcquireResponse {
   checks: AcquireResponse[];
   /** Set if this call is one of the breaker's probes. Quote it in the call's Outcomes. */
   probe: string;
+  /** The key's limit, and its usage with this call. Set if the request has checks. */
+  limit?: number | undefined;
+  used?:
+    | number
+    | undefined;
+  /** The `notifyAt` marks, such as 80%, that this decision is the one to tell of. */
+  crossed: string[];
 }
 
 /** Replaces the cost that a check was charged with its true cost. A cost of 0 releases a permit. */
@@ -118,7 +145,11 @@ export interface Settlement {
   /** On a concurrency rule: keeps `cost` permits for another `expiresAfter`, under a new `charged_at`. */
   renew: boolean;
   /** How long ago the decision was made. A refund of a degraded one, which has no `charged_at`, needs it. */
-  ageMs?: number | undefined;
+  ageMs?:
+    | number
+    | undefined;
+  /** Those of the check, if it had any. */
+  terms?: Terms | undefined;
 }
 
 /** Takes, renews or ends a lease on a key. */
@@ -242,6 +273,8 @@ export interface Admitted {
   /** How many tokens, and how long ago, the oldest first. Up to 256 of each. */
   tokens: number[];
   ageMs: number[];
+  /** Those of the last call, if it had any. */
+  terms?: Terms | undefined;
 }
 
 /** Charges what was admitted in an outage, at the time when it happened. What has run out by now is left out. */
@@ -302,6 +335,8 @@ export interface Batch {
   joined: boolean[];
   /** The longest delay that a leaky bucket may impose, in ms. Default: any. */
   bounds: number[];
+  /** Empty, or one for each entry of `rules`, which may then name a rule more than once. */
+  terms: Terms[];
 }
 
 /**
@@ -309,7 +344,10 @@ export interface Batch {
  * belongs to a shadow rule.
  */
 export interface Verdicts {
-  /** Bit 0: the check fits. Bit 1: degraded. Bit 2: its request names an unknown rule. */
+  /**
+   * Bit 0: the check fits. Bit 1: degraded. Bit 2: its request names an unknown rule, or terms that its rule
+   * does not take. From bit 8: the rule's `notifyAt` marks that the usage has passed, and no earlier charge has told of.
+   */
   flags: number[];
   remaining: number[];
   /**
@@ -320,6 +358,8 @@ export interface Verdicts {
   resetMs: number[];
   /** The store's clock. One entry if all are the same. */
   at: number[];
+  /** The key's usage is its limit or burst, less `remaining`, plus this. Empty if all are 0. */
+  excess: number[];
 }
 
 export interface SyncRequest {
@@ -387,7 +427,7 @@ export interface SyncResponse {
 }
 
 function createBaseCheck(): Check {
-  return { rule: "", key: "", cost: undefined };
+  return { rule: "", key: "", cost: undefined, plan: undefined, limit: undefined, anchor: undefined };
 }
 
 export const Check: MessageFns<Check> = {
@@ -400,6 +440,15 @@ export const Check: MessageFns<Check> = {
     }
     if (message.cost !== undefined) {
       writer.uint32(25).double(message.cost);
+    }
+    if (message.plan !== undefined) {
+      writer.uint32(34).string(message.plan);
+    }
+    if (message.limit !== undefined) {
+      writer.uint32(41).double(message.limit);
+    }
+    if (message.anchor !== undefined) {
+      writer.uint32(50).string(message.anchor);
     }
     return writer;
   },
@@ -441,6 +490,30 @@ export const Check: MessageFns<Check> = {
             message.cost = reader.double();
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.plan = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.limit = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.anchor = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -461,6 +534,88 @@ export const Check: MessageFns<Check> = {
     message.rule = object.rule ?? "";
     message.key = object.key ?? "";
     message.cost = object.cost ?? undefined;
+    message.plan = object.plan ?? undefined;
+    message.limit = object.limit ?? undefined;
+    message.anchor = object.anchor ?? undefined;
+    return message;
+  },
+};
+
+function createBaseTerms(): Terms {
+  return { plan: undefined, limit: undefined, anchor: undefined };
+}
+
+export const Terms: MessageFns<Terms> = {
+  encode(message: Terms, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.plan !== undefined) {
+      writer.uint32(10).string(message.plan);
+    }
+    if (message.limit !== undefined) {
+      writer.uint32(17).double(message.limit);
+    }
+    if (message.anchor !== undefined) {
+      writer.uint32(26).string(message.anchor);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Terms {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTerms();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.plan = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.limit = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.anchor = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Terms>): Terms {
+    return Terms.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Terms>): Terms {
+    const message = createBaseTerms();
+    message.plan = object.plan ?? undefined;
+    message.limit = object.limit ?? undefined;
+    message.anchor = object.anchor ?? undefined;
     return message;
   },
 };
@@ -651,6 +806,9 @@ function createBaseAcquireResponse(): AcquireResponse {
     chargedAt: 0,
     checks: [],
     probe: "",
+    limit: undefined,
+    used: undefined,
+    crossed: [],
   };
 }
 
@@ -691,6 +849,15 @@ export const AcquireResponse: MessageFns<AcquireResponse> = {
     }
     if (message.probe !== "") {
       writer.uint32(98).string(message.probe);
+    }
+    if (message.limit !== undefined) {
+      writer.uint32(105).double(message.limit);
+    }
+    if (message.used !== undefined) {
+      writer.uint32(113).double(message.used);
+    }
+    for (const v of message.crossed) {
+      writer.uint32(122).string(v!);
     }
     return writer;
   },
@@ -804,6 +971,30 @@ export const AcquireResponse: MessageFns<AcquireResponse> = {
             message.probe = reader.string();
             continue;
           }
+          case 13: {
+            if (tag !== 105) {
+              break;
+            }
+
+            message.limit = reader.double();
+            continue;
+          }
+          case 14: {
+            if (tag !== 113) {
+              break;
+            }
+
+            message.used = reader.double();
+            continue;
+          }
+          case 15: {
+            if (tag !== 122) {
+              break;
+            }
+
+            message.crossed.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -833,12 +1024,25 @@ export const AcquireResponse: MessageFns<AcquireResponse> = {
     message.chargedAt = object.chargedAt ?? 0;
     message.checks = object.checks?.map((e) => AcquireResponse.fromPartial(e)) || [];
     message.probe = object.probe ?? "";
+    message.limit = object.limit ?? undefined;
+    message.used = object.used ?? undefined;
+    message.crossed = object.crossed?.map((e) => e) || [];
     return message;
   },
 };
 
 function createBaseSettlement(): Settlement {
-  return { rule: "", key: "", charged: 0, chargedAt: 0, cost: 0, id: "", renew: false, ageMs: undefined };
+  return {
+    rule: "",
+    key: "",
+    charged: 0,
+    chargedAt: 0,
+    cost: 0,
+    id: "",
+    renew: false,
+    ageMs: undefined,
+    terms: undefined,
+  };
 }
 
 export const Settlement: MessageFns<Settlement> = {
@@ -866,6 +1070,9 @@ export const Settlement: MessageFns<Settlement> = {
     }
     if (message.ageMs !== undefined) {
       writer.uint32(65).double(message.ageMs);
+    }
+    if (message.terms !== undefined) {
+      Terms.encode(message.terms, writer.uint32(74).fork()).join();
     }
     return writer;
   },
@@ -947,6 +1154,14 @@ export const Settlement: MessageFns<Settlement> = {
             message.ageMs = reader.double();
             continue;
           }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.terms = Terms.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -972,6 +1187,7 @@ export const Settlement: MessageFns<Settlement> = {
     message.id = object.id ?? "";
     message.renew = object.renew ?? false;
     message.ageMs = object.ageMs ?? undefined;
+    message.terms = (object.terms !== undefined && object.terms !== null) ? Terms.fromPartial(object.terms) : undefined;
     return message;
   },
 };
@@ -1997,7 +2213,7 @@ export const Strikes: MessageFns<Strikes> = {
 };
 
 function createBaseAdmitted(): Admitted {
-  return { rule: "", key: "", tokens: [], ageMs: [] };
+  return { rule: "", key: "", tokens: [], ageMs: [], terms: undefined };
 }
 
 export const Admitted: MessageFns<Admitted> = {
@@ -2021,6 +2237,9 @@ export const Admitted: MessageFns<Admitted> = {
         writer.double(v);
       }
       writer.join();
+    }
+    if (message.terms !== undefined) {
+      Terms.encode(message.terms, writer.uint32(42).fork()).join();
     }
     return writer;
   },
@@ -2090,6 +2309,14 @@ export const Admitted: MessageFns<Admitted> = {
 
             break;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.terms = Terms.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2111,6 +2338,7 @@ export const Admitted: MessageFns<Admitted> = {
     message.key = object.key ?? "";
     message.tokens = object.tokens?.map((e) => e) || [];
     message.ageMs = object.ageMs?.map((e) => e) || [];
+    message.terms = (object.terms !== undefined && object.terms !== null) ? Terms.fromPartial(object.terms) : undefined;
     return message;
   },
 };
@@ -2530,7 +2758,7 @@ export const ReportResponse: MessageFns<ReportResponse> = {
 };
 
 function createBaseBatch(): Batch {
-  return { rules: [], ruleIndexes: [], keys: [], costs: [], operations: [], joined: [], bounds: [] };
+  return { rules: [], ruleIndexes: [], keys: [], costs: [], operations: [], joined: [], bounds: [], terms: [] };
 }
 
 export const Batch: MessageFns<Batch> = {
@@ -2575,6 +2803,9 @@ export const Batch: MessageFns<Batch> = {
         writer.double(v);
       }
       writer.join();
+    }
+    for (const v of message.terms) {
+      Terms.encode(v!, writer.uint32(66).fork()).join();
     }
     return writer;
   },
@@ -2698,6 +2929,14 @@ export const Batch: MessageFns<Batch> = {
 
             break;
           }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.terms.push(Terms.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2722,12 +2961,13 @@ export const Batch: MessageFns<Batch> = {
     message.operations = object.operations?.map((e) => e) || [];
     message.joined = object.joined?.map((e) => e) || [];
     message.bounds = object.bounds?.map((e) => e) || [];
+    message.terms = object.terms?.map((e) => Terms.fromPartial(e)) || [];
     return message;
   },
 };
 
 function createBaseVerdicts(): Verdicts {
-  return { flags: [], remaining: [], waitMs: [], resetMs: [], at: [] };
+  return { flags: [], remaining: [], waitMs: [], resetMs: [], at: [], excess: [] };
 }
 
 export const Verdicts: MessageFns<Verdicts> = {
@@ -2763,6 +3003,13 @@ export const Verdicts: MessageFns<Verdicts> = {
     if (message.at.length !== 0) {
       writer.uint32(42).fork();
       for (const v of message.at) {
+        writer.double(v);
+      }
+      writer.join();
+    }
+    if (message.excess.length !== 0) {
+      writer.uint32(50).fork();
+      for (const v of message.excess) {
         writer.double(v);
       }
       writer.join();
@@ -2873,6 +3120,24 @@ export const Verdicts: MessageFns<Verdicts> = {
 
             break;
           }
+          case 6: {
+            if (tag === 49) {
+              message.excess.push(reader.double());
+
+              continue;
+            }
+
+            if (tag === 50) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.excess.push(reader.double());
+              }
+
+              continue;
+            }
+
+            break;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2895,6 +3160,7 @@ export const Verdicts: MessageFns<Verdicts> = {
     message.waitMs = object.waitMs?.map((e) => e) || [];
     message.resetMs = object.resetMs?.map((e) => e) || [];
     message.at = object.at?.map((e) => e) || [];
+    message.excess = object.excess?.map((e) => e) || [];
     return message;
   },
 };

@@ -16,7 +16,7 @@ import {
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
 import { KeyLease, NodeState } from "./admin.js";
-import { Batch, Check, ReportRequest, ReportResponse, Verdicts } from "./limiter.js";
+import { Batch, Check, ReportRequest, ReportResponse, Terms, Verdicts } from "./limiter.js";
 
 export const protobufPackage = "weir.v1";
 
@@ -62,6 +62,8 @@ export interface LevelUsage {
   ageMs: number;
   /** Until all of them have run out. */
   leftMs: number;
+  /** Those of the key's last call, if it had any. */
+  terms?: Terms | undefined;
 }
 
 /** Redis is back for the sender. The answer waits until the receiver has restored any usage that Redis lost. */
@@ -390,7 +392,7 @@ export const Level: MessageFns<Level> = {
 };
 
 function createBaseLevelUsage(): LevelUsage {
-  return { tokens: 0, ageMs: 0, leftMs: 0 };
+  return { tokens: 0, ageMs: 0, leftMs: 0, terms: undefined };
 }
 
 export const LevelUsage: MessageFns<LevelUsage> = {
@@ -403,6 +405,9 @@ export const LevelUsage: MessageFns<LevelUsage> = {
     }
     if (message.leftMs !== 0) {
       writer.uint32(25).double(message.leftMs);
+    }
+    if (message.terms !== undefined) {
+      Terms.encode(message.terms, writer.uint32(34).fork()).join();
     }
     return writer;
   },
@@ -444,6 +449,14 @@ export const LevelUsage: MessageFns<LevelUsage> = {
             message.leftMs = reader.double();
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.terms = Terms.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -464,6 +477,7 @@ export const LevelUsage: MessageFns<LevelUsage> = {
     message.tokens = object.tokens ?? 0;
     message.ageMs = object.ageMs ?? 0;
     message.leftMs = object.leftMs ?? 0;
+    message.terms = (object.terms !== undefined && object.terms !== null) ? Terms.fromPartial(object.terms) : undefined;
     return message;
   },
 };
