@@ -252,6 +252,11 @@ export class Client implements Weir {
     this.settlements.undo(decision);
   }
 
+  /** Resolves once the store has what this process admitted on an optimistic key. */
+  confirm(rule: string, key: string): Promise<void> {
+    return this.limits.optimisticSync.confirm(rule, key);
+  }
+
   /** Tokens have come back to a key. */
   refunded(rule: string, key: string): void {
     this.limits.forgetRefusal(rule, key);

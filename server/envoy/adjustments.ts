@@ -6,6 +6,8 @@ import type { Claim } from './claims.js';
 
 /** Takes each claim's cost off its key's newest usage, and gives the claim its decision. */
 export async function giveBack({ store, client }: Engine, claims: readonly Claim[]): Promise<void> {
+  // A refund that overtook its charge would find nothing to take off.
+  await Promise.all(claims.map(({ rule, key }) => client.confirm(rule, key)));
   const steps = claims.map(({ target, key, cost }) => step(target.limit!, key, BACKDATE, -cost, 0));
   const verdicts = await store.apply(steps);
   for (const [i, claim] of claims.entries()) {

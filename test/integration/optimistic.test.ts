@@ -137,3 +137,13 @@ test.each(['strict', 'lenient', 'search'])('%s: while Redis is down, an allowanc
   }
   expect(unmarked).toBeLessThanOrEqual(2);
 });
+
+test('negative hits from Envoy come off a charge that has yet to be sent', async () => {
+  const hit = async (more) => {
+    const descriptors = [{ entries: [{ key: 'user', value: 'negative' }], ...more }];
+    return (await envoy.grpc({ domain: 'shop', descriptors })).statuses[0].limitRemaining;
+  };
+  await hit({});
+  await hit({ isNegativeHits: true });
+  expect(await admitted(150, () => ways.Envoy('negative'))).toBe(100);
+});
