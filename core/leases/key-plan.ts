@@ -32,8 +32,9 @@ export abstract class KeyPlan<H extends Holder = Holder> {
     this.calmOffset = (hash(key) % (CALM_ROUND_MS / ROUND_MS)) * ROUND_MS;
   }
 
-  get size(): number {
-    return this.holders.size;
+  /** Whether the owner may forget the key. */
+  isOver(_now: number): boolean {
+    return this.holders.size === 0;
   }
 
   leases(now: number): { client: string; held: number; demand: number; ageMs: number }[] {
@@ -83,8 +84,10 @@ export abstract class KeyPlan<H extends Holder = Holder> {
     }
   }
 
-  /** The key has been reset, so its counter has none of the tokens that are out. */
-  reset(): void {}
+  /** The key has been reset, so its counter has none of the tokens that are out. Gives the dates of those charged ahead. */
+  reset(): readonly number[] {
+    return [];
+  }
 
   /** Adds to `steps` those that return to the store what holders have handed back since the last call. */
   moveRefunds(steps: Step[]): void {

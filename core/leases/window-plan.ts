@@ -47,6 +47,8 @@ export class WindowPlan extends KeyPlan<WindowHolder> {
   /** The date of the latest charge, and of the latest that a reset has wiped out. */
   private chargedAt = 0;
   private voidUntil = 0;
+  /** The dates of the charges that were ahead of the clock at the last draw. */
+  private readonly datesAhead: number[] = [];
   /** The last draw came from a node's memory. Such tokens cannot be refunded, so none are drawn until the store is back. */
   private degraded = false;
 
@@ -81,6 +83,8 @@ export class WindowPlan extends KeyPlan<WindowHolder> {
     const expiresAt = at + CLOCK_MARGIN * Math.min(lifetimeMs(limit), windowLeftMs);
     const chargedAt = v.degraded ? 0 : v.at + postdateMs(limit);
     this.chargedAt = Math.max(this.chargedAt, chargedAt);
+    while (this.datesAhead[0]! <= v.at) this.datesAhead.shift();
+    if (v.drawn > 0 && chargedAt > v.at) this.datesAhead.push(chargedAt);
     this.degraded = v.degraded;
     let left = v.drawn;
     for (const [holder, claim] of claims) {
@@ -115,8 +119,14 @@ export class WindowPlan extends KeyPlan<WindowHolder> {
     };
   }
 
-  override reset(): void {
+  override reset(): readonly number[] {
     this.voidUntil = this.chargedAt;
+    return this.datesAhead.splice(0);
+  }
+
+  /** A reset needs the dates that are still ahead. */
+  override isOver(now: number): boolean {
+    return super.isOver(now) && now >= this.drawing.at + postdateMs(this.drawing.limit);
   }
 
   protected newHolder(): WindowHolder {

@@ -5,7 +5,7 @@ import { WindowPlan } from '../../core/leases/window-plan.js';
 import { counterId, type Step, type Store } from '../../core/limits/step.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { type Clock, systemClock, type Timer } from '../../runtime/clock.js';
-import { isDatedTooFar, redate } from './postdated.js';
+import { isDatedTooFar, markVoid, redate } from './postdated.js';
 import { LeaseQuota } from './quota.js';
 
 /** Past this, busy keys are decided in the store. */
@@ -71,7 +71,7 @@ export class LeaseAllocator {
 
   /** An operator has reset this key. */
   reset(rule: string, key: string): void {
-    this.keys.get(leasedKeyId(rule, key, true))?.plan.reset();
+    markVoid(this.store, rule, key, this.keys.get(leasedKeyId(rule, key, true))?.plan.reset() ?? []);
   }
 
   close(): void {
@@ -168,7 +168,7 @@ export class LeaseAllocator {
       plan.expire(now);
       plan.moveRefunds(refunds);
       if (refunds.length >= RENEWALS_A_BATCH) this.refund(refunds.splice(0));
-      if (plan.size === 0) this.keys.delete(id);
+      if (plan.isOver(now)) this.keys.delete(id);
     }
     this.refund(refunds);
   }

@@ -1,8 +1,10 @@
 // A sliding window's leased tokens are charged ahead of the clock. This mends such charges when their key changes.
+import { createHash } from 'node:crypto';
 import { MAX_COUNT } from '../../core/input.js';
 import { lifetimeMs } from '../../core/leases/terms.js';
 import type { Limit } from '../../core/limits/limit.js';
-import { BACKDATE, join, PEEK, type Store, step } from '../../core/limits/step.js';
+import { BACKDATE, CHARGE, counterId, join, PEEK, type Store, step } from '../../core/limits/step.js';
+import { ONCE } from '../store/internal-rules.js';
 
 /** Whether charges made under `old` may be dated further ahead than `limit` would date them. A bucket ignores dates. */
 export function isDatedTooFar(old: Limit, limit: Limit): boolean {
@@ -21,4 +23,24 @@ export async function redate(store: Store, keys: readonly { limit: Limit; key: s
       return join([step(limit, key, BACKDATE, -ahead, 0), step(limit, key, BACKDATE, ahead, 0)]);
     }),
   );
+}
+
+function voidMark(rule: string, key: string, date: number): string {
+  return createHash('sha256')
+    .update(`void ${date} ${counterId(rule, key)}`)
+    .digest('base64url');
+}
+
+/**
+ * Notes in the store the dates of charges that a reset has wiped out. The key's new counter cannot tell them from
+ * its own, and any node may be asked to refund them.
+ */
+export async function markVoid(store: Store, rule: string, key: string, dates: readonly number[]): Promise<void> {
+  if (dates.length > 0) await store.apply(dates.map((date) => step(ONCE.base, voidMark(rule, key, date), CHARGE, 1)));
+}
+
+export async function isVoid(store: Store, limit: Limit, key: string, date: number): Promise<boolean> {
+  if (!(limit.leased && limit.traits.postdates)) return false;
+  const [mark] = await store.apply([step(ONCE.base, voidMark(limit.rule, key, date), PEEK, 1)]);
+  return !mark!.fits;
 }

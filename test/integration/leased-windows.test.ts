@@ -2,6 +2,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { compileLimit } from '../../core/limits/limit.js';
 import { CHARGE, DRAW, PEEK, step } from '../../core/limits/step.js';
 import { redate } from '../../server/leases/postdated.js';
+import { adminClient } from '../rig/admin.js';
 import { metric, startCluster, until } from '../rig/servers.js';
 import { admitted, leased, PATIENCE_MS, Stage } from '../rig/stage.js';
 import { ManualClock, redisStore } from '../rig/stores.js';
@@ -71,4 +72,15 @@ test('in Redis, what is dated ahead moves to the present when the period is cut,
   expect(await usedAt(100)).toBe(507);
   await redate(store, [{ limit, key: 'a' }]);
   expect([await usedAt(199), await usedAt(299), await usedAt(300)]).toEqual([507, 500, 0]);
+});
+
+test('a leased decision from before a reset refunds nothing that was used after it, whoever settles it', async () => {
+  const [holder, other] = await Promise.all(cluster.nodes.map((node) => stage.client(node.address)));
+  const before = await leased(holder, 'plain', 'reset');
+  await holder.close();
+  await stage.keep(adminClient(cluster.nodes[0].address)).call('resetKey', { rule: 'plain', key: 'reset' });
+  const after = await other.acquire('plain', 'reset', { cost: 10 });
+  const used = async () => LIMIT - (await other.peek('plain', 'reset', { cost: 0 })).remaining;
+  expect([await other.settle(before, 0), await used()]).toEqual([true, 10]);
+  expect([await other.settle(after, 4), await used()]).toEqual([true, 4]);
 });
