@@ -1,7 +1,7 @@
 // Runs before tsc: writes the scripts of lua/ into a module, so that the node reads no file for them.
 import { readFileSync, writeFileSync } from 'node:fs';
-import { LEASE_LIFETIME_MS } from '../../core/limits/counter.js';
 import { TRAITS } from '../../core/limits/algorithms/table.js';
+import { LEASE_LIFETIME_MS } from '../../core/limits/counter.js';
 import { inline, type LuaFile } from './inline.js';
 
 const OUTPUT = 'server/store/redis/scripts.gen.ts';

@@ -1,33 +1,38 @@
 // Generated from lua/ by `npm run build`. Do not edit.
 
-export const BATCH_SCRIPT: string = `local arithmetic_by_algorithm = { [0] = 0, [1] = 0, [2] = 1, [3] = 1, [4] = 1 } -- scripts/lua/build.ts(tables):1
-local bucket_by_algorithm = { [0] = true, [1] = true } -- scripts/lua/build.ts(tables):2
-local call, pack, unpack_bytes, keys, input = redis.call, struct.pack, struct.unpack, KEYS, ARGV[1] -- lua/input.lua:14
-local clock, grace, sequence, confirmed, not_after, limit_count, plain_count, step_count, position = -- lua/input.lua:18
-  unpack_bytes('<dddddHHH', input) -- lua/input.lua:19
-local key_count = sequence > 0 and #keys - 2 or #keys -- lua/input.lua:21
-local limits, has_windows = {}, false -- lua/input.lua:23
-for i = 1, limit_count do -- lua/input.lua:24
-  local fields = { unpack_bytes('<BBdddddBBd', input, position) } -- lua/input.lua:26
-  limits[i], position = fields, fields[11] -- lua/input.lua:27
-  has_windows = has_windows or not bucket_by_algorithm[fields[1]] -- lua/input.lua:28
-end -- lua/input.lua:29
-local values = plain_count > 0 and call('MGET', unpack(keys, 1, plain_count)) or {} -- lua/input.lua:32
-for i = plain_count + 1, key_count do -- lua/input.lua:33
-  local page = redis.pcall('GETRANGE', keys[i], '0', '175') -- lua/input.lua:35
-  values[i] = page ~= '' and page -- lua/input.lua:36
-end -- lua/input.lua:37
-local byte, unreadable = string.byte, false -- lua/input.lua:41
-for i = 1, key_count do -- lua/input.lua:42
-  local value = values[i] -- lua/input.lua:43
-  if value then -- lua/input.lua:44
-    local length = #value -- lua/input.lua:46
-    if length < 42 or length % 16 ~= 10 and length ~= 176 or byte(value) ~= 1 then -- lua/input.lua:47
-      unreadable = (unreadable or 'WEIRFORMAT') .. ' ' .. i .. ':' .. (length > 0 and byte(value) or 0) -- lua/input.lua:48
-    end -- lua/input.lua:49
-  end -- lua/input.lua:50
-end -- lua/input.lua:51
-if unreadable then return redis.error_reply(unreadable) end -- lua/input.lua:52
+export const BATCH_SCRIPT: string = `local arithmetic_by_algorithm = { [0] = 0, [1] = 0, [2] = 1, [3] = 1, [4] = 1, [5] = 2 } -- scripts/lua/build.ts(tables):2
+local bucket_by_algorithm = { [0] = true, [1] = true } -- scripts/lua/build.ts(tables):3
+local call, pack, unpack_bytes, keys, input = redis.call, struct.pack, struct.unpack, KEYS, ARGV[1] -- lua/input.lua:15
+local clock, grace, sequence, confirmed, not_after, limit_count, plain_count, step_count, position = -- lua/input.lua:19
+  unpack_bytes('<dddddHHH', input) -- lua/input.lua:20
+local key_count = sequence > 0 and #keys - 2 or #keys -- lua/input.lua:22
+local limits, has_windows, has_quotas = {}, false, false -- lua/input.lua:24
+for i = 1, limit_count do -- lua/input.lua:25
+  local fields = { unpack_bytes('<BBdddddBBdB', input, position) } -- lua/input.lua:27
+  limits[i], position = fields, fields[12] -- lua/input.lua:28
+  if fields[1] == 5 then -- lua/input.lua:29
+    fields[13] = { unpack_bytes('<ddddd', input, position) } -- lua/input.lua:31
+    position, has_quotas = fields[13][6], true -- lua/input.lua:32
+  elseif not bucket_by_algorithm[fields[1]] then -- lua/input.lua:33
+    has_windows = true -- lua/input.lua:34
+  end -- lua/input.lua:35
+end -- lua/input.lua:36
+local values = plain_count > 0 and call('MGET', unpack(keys, 1, plain_count)) or {} -- lua/input.lua:39
+for i = plain_count + 1, key_count do -- lua/input.lua:40
+  local page = redis.pcall('GETRANGE', keys[i], '0', '175') -- lua/input.lua:42
+  values[i] = page ~= '' and page -- lua/input.lua:43
+end -- lua/input.lua:44
+local byte, unreadable = string.byte, false -- lua/input.lua:48
+for i = 1, key_count do -- lua/input.lua:49
+  local value = values[i] -- lua/input.lua:50
+  if value then -- lua/input.lua:51
+    local length = #value -- lua/input.lua:53
+    if length < 42 or length % 16 ~= 10 and length ~= 176 or byte(value) ~= 1 then -- lua/input.lua:54
+      unreadable = (unreadable or 'WEIRFORMAT') .. ' ' .. i .. ':' .. (length > 0 and byte(value) or 0) -- lua/input.lua:55
+    end -- lua/input.lua:56
+  end -- lua/input.lua:57
+end -- lua/input.lua:58
+if unreadable then return redis.error_reply(unreadable) end -- lua/input.lua:59
 local stored = sequence > 0 and call('MGET', keys[key_count + 1], keys[key_count + 2]) or {} -- lua/call.lua:16
 local new_clock, lead = false, 0 -- lua/call.lua:19
 if clock == 0 then -- lua/call.lua:20
@@ -46,23 +51,29 @@ if clock == 0 then -- lua/call.lua:20
     new_clock = pack('<Bdd', 1, time, clock) -- lua/call.lua:34
   end -- lua/call.lua:35
 end -- lua/call.lua:36
-if sequence > 0 then -- lua/call.lua:38
-  if clock > not_after then return redis.error_reply('WEIRLATE the node has given this call up') end -- lua/call.lua:39
-  local receipt_key, first, last, _ = keys[key_count + 2], 0, 0 -- lua/call.lua:40
-  if stored[2] and #stored[2] == 17 then _, first, last = unpack_bytes('<Bdd', stored[2]) end -- lua/call.lua:41
-  if last < confirmed then return redis.error_reply('WEIRLOST calls that Redis had confirmed are missing') end -- lua/call.lua:42
-  local receipt = pack('<Bdd', 1, sequence > last + 1 and sequence or first, math.max(sequence, last)) -- lua/call.lua:44
-  call('SETEX', receipt_key, '86400', receipt) -- lua/call.lua:45
-  if new_clock then call('SETEX', keys[key_count + 1], '86400', new_clock) end -- lua/call.lua:46
-  if step_count == 0 then -- lua/call.lua:47
-    call('GETRANGE', receipt_key, '0', '0') -- lua/call.lua:49
-    call('STRLEN', receipt_key) -- lua/call.lua:50
-    call('APPEND', receipt_key, '') -- lua/call.lua:51
-    call('SETRANGE', receipt_key, '0', receipt) -- lua/call.lua:52
-    call('EXPIRE', receipt_key, '86400') -- lua/call.lua:53
-    return pack('<dddB', clock, first, last, stored[1] and 0 or 1) -- lua/call.lua:54
-  end -- lua/call.lua:55
-end -- lua/call.lua:56
+for i = 1, has_quotas and limit_count or 0 do -- lua/call.lua:38
+  local calendar = limits[i][13] -- lua/call.lua:40
+  if calendar and (clock < calendar[1] or clock >= calendar[4]) then -- lua/call.lua:41
+    return redis.error_reply(string.format('WEIRCLOCK %.0f', clock)) -- lua/call.lua:42
+  end -- lua/call.lua:43
+end -- lua/call.lua:44
+if sequence > 0 then -- lua/call.lua:46
+  if clock > not_after then return redis.error_reply('WEIRLATE the node has given this call up') end -- lua/call.lua:47
+  local receipt_key, first, last, _ = keys[key_count + 2], 0, 0 -- lua/call.lua:48
+  if stored[2] and #stored[2] == 17 then _, first, last = unpack_bytes('<Bdd', stored[2]) end -- lua/call.lua:49
+  if last < confirmed then return redis.error_reply('WEIRLOST calls that Redis had confirmed are missing') end -- lua/call.lua:50
+  local receipt = pack('<Bdd', 1, sequence > last + 1 and sequence or first, math.max(sequence, last)) -- lua/call.lua:52
+  call('SETEX', receipt_key, '86400', receipt) -- lua/call.lua:53
+  if new_clock then call('SETEX', keys[key_count + 1], '86400', new_clock) end -- lua/call.lua:54
+  if step_count == 0 then -- lua/call.lua:55
+    call('GETRANGE', receipt_key, '0', '0') -- lua/call.lua:57
+    call('STRLEN', receipt_key) -- lua/call.lua:58
+    call('APPEND', receipt_key, '') -- lua/call.lua:59
+    call('SETRANGE', receipt_key, '0', receipt) -- lua/call.lua:60
+    call('EXPIRE', receipt_key, '86400') -- lua/call.lua:61
+    return pack('<dddB', clock, first, last, stored[1] and 0 or 1) -- lua/call.lua:62
+  end -- lua/call.lua:63
+end -- lua/call.lua:64
 local index, operation, cost, argument -- lua/counter.lua:28
 local amount, charged_at -- lua/counter.lua:30
 local wanted, rate, per, full, warm_up -- lua/counter.lua:32
@@ -125,11 +136,21 @@ if has_windows then -- lua/window.lua:20
   end -- lua/window.lua:55
 end -- lua/window.lua:56
 local place_found, time_found, count_found -- lua/window.lua:101
-local shadow, is_bucket, paces, postdate -- lua/step.lua:13
-local fits, wait, drawn = true, 0, 0 -- lua/step.lua:15
-local pending, passes = 0, true -- lua/step.lua:17
-local reply, place, reply_size = { 0, 0, 0 }, 0, 2 * step_count + 1 -- lua/step.lua:84
-reply[reply_size] = clock -- lua/step.lua:85
+local wanted_start, wanted_end, wanted_schedule -- lua/quota.lua:10
+local period_start, period_end, previous, schedule, last_limit, previous_limit -- lua/quota.lua:12
+local quota_time_to_free -- lua/quota.lua:14
+if has_quotas then -- lua/quota.lua:15
+  function quota_time_to_free() -- lua/quota.lua:16
+    local _, ends_at = unpack_bytes('<dd', bytes, 42 + 1 - from) -- lua/quota.lua:17
+    return ends_at - now -- lua/quota.lua:18
+  end -- lua/quota.lua:19
+end -- lua/quota.lua:20
+local shadow, is_bucket, is_quota, paces, postdate, varies, notifies -- lua/step.lua:14
+local fits, wait, drawn = true, 0, 0 -- lua/step.lua:16
+local pending, passes = 0, true -- lua/step.lua:18
+local reply, place, reply_size = { 0, 0, 0 }, 0, 2 * step_count + 1 -- lua/step.lua:89
+reply[reply_size] = clock -- lua/step.lua:90
+local note_kind, note_value -- lua/step.lua:92
 local joined, next_use -- lua/shared.lua:9
 local current, opened_under = false, false -- lua/shared.lua:11
 local parked = {} -- lua/shared.lua:12
@@ -141,16 +162,19 @@ while position < #input do -- lua/batch.lua:10
   if limit ~= limits[limit_index] then -- lua/batch.lua:14
     limit = limits[limit_index] -- lua/batch.lua:15
     do -- lua/batch.lua:16
-wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5] -- lua/step.lua:20
-warm_up, paces, postdate = limit[6] > 0 and limit[6], limit[8] == 1, limit[10] -- lua/step.lua:21
-arithmetic, is_bucket = arithmetic_by_algorithm[wanted], bucket_by_algorithm[wanted] -- lua/step.lua:22
-do -- lua/step.lua:23
+wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5] -- lua/step.lua:21
+warm_up, paces, postdate = limit[6] > 0 and limit[6], limit[8] == 1, limit[10] -- lua/step.lua:22
+arithmetic, is_bucket = arithmetic_by_algorithm[wanted], bucket_by_algorithm[wanted] -- lua/step.lua:23
+is_quota, varies, notifies = wanted == 5, limit[11] % 2 == 1, limit[11] >= 2 -- lua/step.lua:24
+do -- lua/step.lua:25
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):1
 time_to_free = bucket_time_to_free -- lua/bucket.lua:28
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):1
 slot_ms, aligned, time_to_free = limit[7] > 0 and limit[7], limit[9] == 1, window_time_to_free -- lua/window.lua:59
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):1
+time_to_free, wanted_schedule = quota_time_to_free, limit[13][5] -- lua/quota.lua:35
 end end -- scripts/lua/build.ts(dispatch):1
-end -- lua/step.lua:23
+end -- lua/step.lua:25
 end -- lua/batch.lua:16
   end -- lua/batch.lua:17
   if code < 8 then -- lua/batch.lua:18
@@ -176,32 +200,34 @@ within_burst = since < 0 -- lua/counter.lua:58
 if within_burst then since = -since end -- lua/counter.lua:59
 end -- lua/batch.lua:21
       do -- lua/batch.lua:22
-now = clock -- lua/step.lua:28
-if at > clock then -- lua/step.lua:29
-    if is_bucket and bucket_by_algorithm[algorithm] or at > clock + 1000 then now = at end -- lua/step.lua:30
-    if is_bucket then at = now end -- lua/step.lua:31
-  end -- lua/step.lua:32
-if algorithm ~= wanted then -- lua/step.lua:33
-    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then -- lua/step.lua:34
-      full_at, newest = 0, 0 -- lua/step.lua:35
-      do -- lua/step.lua:36
+now = clock -- lua/step.lua:30
+if at > clock then -- lua/step.lua:31
+    if is_bucket and bucket_by_algorithm[algorithm] or at > clock + 1000 then now = at end -- lua/step.lua:32
+    if is_bucket then at = now end -- lua/step.lua:33
+  end -- lua/step.lua:34
+if algorithm ~= wanted then -- lua/step.lua:35
+    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then -- lua/step.lua:36
+      full_at, newest = 0, 0 -- lua/step.lua:37
+      do -- lua/step.lua:38
 if size > 42 then -- lua/counter.lua:64
     bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
   end -- lua/counter.lua:66
-end -- lua/step.lua:36
-      do -- lua/step.lua:37
+end -- lua/step.lua:38
+      do -- lua/step.lua:39
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):2
 full_at = at -- lua/bucket.lua:10
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):2
 used = math.ceil(used) -- lua/window.lua:63
 newest = used -- lua/window.lua:64
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):2
+used = math.ceil(used) -- lua/quota.lua:39
 end end -- scripts/lua/build.ts(dispatch):2
-end -- lua/step.lua:37
-    end -- lua/step.lua:38
-    algorithm, expires = wanted, 0 -- lua/step.lua:39
-  end -- lua/step.lua:40
-local idle = now - at -- lua/step.lua:41
-do -- lua/step.lua:42
+end -- lua/step.lua:39
+    end -- lua/step.lua:40
+    algorithm, expires = wanted, 0 -- lua/step.lua:41
+  end -- lua/step.lua:42
+local idle = now - at -- lua/step.lua:43
+do -- lua/step.lua:44
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):3
 if within_burst and used > full and full > 0 then used = full end -- lua/bucket.lua:14
 local drained = (now - at) * rate -- lua/bucket.lua:15
@@ -228,49 +254,89 @@ while head < size do -- lua/window.lua:68
   end -- lua/window.lua:74
 end -- lua/window.lua:82
   end -- lua/window.lua:83
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):3
+local calendar = limit[13] -- lua/quota.lua:44
+local which = now < calendar[2] and 1 or now < calendar[3] and 2 or 3 -- lua/quota.lua:45
+wanted_start, wanted_end = calendar[which], calendar[which + 1] -- lua/quota.lua:46
+if size == 42 then -- lua/quota.lua:47
+    if at < wanted_start then used = 0 end -- lua/quota.lua:48
+    period_start, period_end, previous, schedule, last_limit, previous_limit = -- lua/quota.lua:49
+      wanted_start, wanted_end, 0, wanted_schedule, rate, rate -- lua/quota.lua:50
+    do -- lua/quota.lua:51
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:51
+  else -- lua/quota.lua:52
+    do -- lua/quota.lua:53
+period_start, period_end, previous, schedule, last_limit, previous_limit = -- lua/quota.lua:25
+    unpack_bytes('<dddddd', bytes, 42 + 1 - from) -- lua/quota.lua:26
+end -- lua/quota.lua:53
+    local running = now < period_end -- lua/quota.lua:54
+    if period_end ~= wanted_end and not (running and (now < period_start or (schedule > wanted_schedule and schedule - schedule % 10000 == wanted_schedule))) then -- lua/quota.lua:55
+      if running and at >= wanted_start then -- lua/quota.lua:56
+        period_start = wanted_start -- lua/quota.lua:57
+      else -- lua/quota.lua:58
+        previous, previous_limit = period_end >= wanted_start and used or 0, last_limit -- lua/quota.lua:59
+        period_start, used, newest = running and wanted_start or math.max(wanted_start, period_end), 0, 0 -- lua/quota.lua:60
+      end -- lua/quota.lua:61
+      period_end, schedule = wanted_end, wanted_schedule -- lua/quota.lua:62
+      do -- lua/quota.lua:63
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:63
+    end -- lua/quota.lua:64
+  end -- lua/quota.lua:65
 end end -- scripts/lua/build.ts(dispatch):3
-end -- lua/step.lua:42
-if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:43
-capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:44
+end -- lua/step.lua:44
+if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:45
+capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:46
 end -- lua/batch.lua:22
       do -- lua/batch.lua:23
-local taken = used + pending -- lua/step.lua:62
-local excess = taken + cost - capacity -- lua/step.lua:63
-fits, wait = true, 0 -- lua/step.lua:64
-if operation >= 2 then -- lua/step.lua:65
-    local reserve = argument -- lua/step.lua:66
-    if operation == 2 then drawn = math.max(0, math.min(cost, math.floor(capacity - taken - reserve + 1e-9))) end -- lua/step.lua:67
-  elseif pending + cost > full or full == 0 then -- lua/step.lua:68
-    fits, wait = false, math.huge -- lua/step.lua:69
-  else -- lua/step.lua:70
-    fits = excess <= 1e-9 or used == 0 -- lua/step.lua:71
-    if fits and paces then -- lua/step.lua:72
-      local max_delay = argument -- lua/step.lua:73
-      wait = time_to_free(taken) -- lua/step.lua:74
-      fits = wait <= max_delay + 1e-3 -- lua/step.lua:75
-    end -- lua/step.lua:76
-    if not fits then do -- lua/step.lua:77
-local max_delay = argument -- lua/step.lua:48
-local queue = paces and (max_delay * rate) / per or math.huge -- lua/step.lua:49
-local early, middle = 0, 0 -- lua/step.lua:50
-repeat -- lua/step.lua:51
-    local later = now + middle -- lua/step.lua:52
-    local part = warm_up and (math.min(1, (1 + (2 * (later - since)) / warm_up) / 3)) or 1 -- lua/step.lua:53
-    local lacking = used + pending - math.min(full * part - cost, queue * part) -- lua/step.lua:54
-    local needed = lacking > 0 and time_to_free(math.min(lacking, used), later) or 0 -- lua/step.lua:55
-    if middle == 0 then wait = needed elseif needed <= middle then wait = middle else early = middle end -- lua/step.lua:56
-    middle = (early + wait) / 2 -- lua/step.lua:57
-  until capacity >= full or wait - early <= math.max(1, wait * 0.0078125) -- lua/step.lua:58
-end end -- lua/step.lua:77
-  end -- lua/step.lua:78
+local taken = used + pending -- lua/step.lua:64
+local excess = taken + cost - capacity -- lua/step.lua:65
+fits, wait = true, 0 -- lua/step.lua:66
+if operation >= 2 then -- lua/step.lua:67
+    local reserve = argument -- lua/step.lua:68
+    if operation == 2 then drawn = math.max(0, math.min(cost, math.floor(capacity - taken - reserve + 1e-9))) end -- lua/step.lua:69
+  elseif pending + cost > full or full == 0 then -- lua/step.lua:70
+    fits, wait = false, math.huge -- lua/step.lua:71
+  else -- lua/step.lua:72
+    fits = excess <= 1e-9 or used == 0 -- lua/step.lua:73
+    if fits and paces then -- lua/step.lua:74
+      local max_delay = argument -- lua/step.lua:75
+      wait = time_to_free(taken) -- lua/step.lua:76
+      fits = wait <= max_delay + 1e-3 -- lua/step.lua:77
+    end -- lua/step.lua:78
+    if not fits then do -- lua/step.lua:79
+local max_delay = argument -- lua/step.lua:50
+local queue = paces and (max_delay * rate) / per or math.huge -- lua/step.lua:51
+local early, middle = 0, 0 -- lua/step.lua:52
+repeat -- lua/step.lua:53
+    local later = now + middle -- lua/step.lua:54
+    local part = warm_up and (math.min(1, (1 + (2 * (later - since)) / warm_up) / 3)) or 1 -- lua/step.lua:55
+    local lacking = used + pending - math.min(full * part - cost, queue * part) -- lua/step.lua:56
+    local needed = lacking > 0 and time_to_free(math.min(lacking, used), later) or 0 -- lua/step.lua:57
+    if middle == 0 then wait = needed elseif needed <= middle then wait = middle else early = middle end -- lua/step.lua:58
+    middle = (early + wait) / 2 -- lua/step.lua:59
+  until capacity >= full or wait - early <= math.max(1, wait * 0.0078125) -- lua/step.lua:60
+end end -- lua/step.lua:79
+  end -- lua/step.lua:80
 end -- lua/batch.lua:23
       do -- lua/batch.lua:24
-amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:88
-if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:89
-if amount < 0 then -- lua/step.lua:90
-    charged_at = operation >= 4 and now - argument or argument -- lua/step.lua:91
-    if operation >= 4 then -- lua/step.lua:92
-      do -- lua/step.lua:93
+local told = false -- lua/step.lua:100
+place = place + 2 -- lua/step.lua:101
+if is_quota then do -- lua/step.lua:102
+period_start, period_end, previous, schedule, last_limit, previous_limit = -- lua/quota.lua:25
+    unpack_bytes('<dddddd', bytes, 42 + 1 - from) -- lua/quota.lua:26
+end end -- lua/step.lua:102
+amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:103
+if operation == 5 and passes then -- lua/step.lua:104
+    amount = is_quota and now - argument < period_start and 0 or math.max(0, cost - used) -- lua/step.lua:105
+  end -- lua/step.lua:106
+if amount < 0 then -- lua/step.lua:107
+    charged_at = operation >= 4 and now - argument or argument -- lua/step.lua:108
+    if operation >= 4 then -- lua/step.lua:109
+      do -- lua/step.lua:110
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):7
 used = math.max(0, used + amount) -- lua/bucket.lua:44
 if used == 0 then full_at = at end -- lua/bucket.lua:45
@@ -333,10 +399,24 @@ while head < size do -- lua/window.lua:68
     used, head = used - count, head + 16 -- lua/window.lua:73
   end -- lua/window.lua:74
 end -- lua/window.lua:186
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):7
+if -amount > used and charged_at >= period_start then since = now end -- lua/quota.lua:92
+do -- lua/quota.lua:93
+if charged_at >= period_start then -- lua/quota.lua:69
+    used = math.max(0, used + amount) -- lua/quota.lua:70
+    if amount > 0 and charged_at > at then at = charged_at end -- lua/quota.lua:71
+  elseif charged_at >= period_start - per - 7200000 then -- lua/quota.lua:72
+    previous = math.max(0, previous + amount) -- lua/quota.lua:73
+    do -- lua/quota.lua:74
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:74
+  end -- lua/quota.lua:75
+end -- lua/quota.lua:93
 end end -- scripts/lua/build.ts(dispatch):7
-end -- lua/step.lua:93
-    elseif charged_at >= since then -- lua/step.lua:94
-      do -- lua/step.lua:95
+end -- lua/step.lua:110
+    elseif charged_at >= since or is_quota then -- lua/step.lua:111
+      do -- lua/step.lua:112
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
 if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:49
 if used == 0 then full_at = at end -- lua/bucket.lua:50
@@ -379,14 +459,28 @@ while head < size do -- lua/window.lua:68
 end end -- lua/window.lua:199
     end -- lua/window.lua:200
   end -- lua/window.lua:201
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):6
+if charged_at >= since or charged_at < period_start then do -- lua/quota.lua:88
+if charged_at >= period_start then -- lua/quota.lua:69
+    used = math.max(0, used + amount) -- lua/quota.lua:70
+    if amount > 0 and charged_at > at then at = charged_at end -- lua/quota.lua:71
+  elseif charged_at >= period_start - per - 7200000 then -- lua/quota.lua:72
+    previous = math.max(0, previous + amount) -- lua/quota.lua:73
+    do -- lua/quota.lua:74
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:74
+  end -- lua/quota.lua:75
+end end -- lua/quota.lua:88
 end end -- scripts/lua/build.ts(dispatch):6
-end -- lua/step.lua:95
-    end -- lua/step.lua:96
-  elseif amount > 0 then -- lua/step.lua:97
-    local past, used_before = operation >= 4, used -- lua/step.lua:98
-    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:99
-    if past or charged_at < at then -- lua/step.lua:100
-      do -- lua/step.lua:101
+end -- lua/step.lua:112
+    end -- lua/step.lua:113
+  elseif amount > 0 then -- lua/step.lua:114
+    local past, used_before = operation >= 4, used -- lua/step.lua:115
+    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:116
+    if is_quota and operation == 3 and argument > 0 and argument < now then charged_at = argument end -- lua/step.lua:117
+    if past or charged_at < at then -- lua/step.lua:118
+      do -- lua/step.lua:119
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
 local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
 if left > 0 and used < full then -- lua/bucket.lua:37
@@ -449,10 +543,24 @@ end -- lua/window.lua:149
       used = used + amount -- lua/window.lua:152
     end -- lua/window.lua:153
   end -- lua/window.lua:154
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):5
+since = math.min(since, period_start) -- lua/quota.lua:83
+do -- lua/quota.lua:84
+if charged_at >= period_start then -- lua/quota.lua:69
+    used = math.max(0, used + amount) -- lua/quota.lua:70
+    if amount > 0 and charged_at > at then at = charged_at end -- lua/quota.lua:71
+  elseif charged_at >= period_start - per - 7200000 then -- lua/quota.lua:72
+    previous = math.max(0, previous + amount) -- lua/quota.lua:73
+    do -- lua/quota.lua:74
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:74
+  end -- lua/quota.lua:75
+end -- lua/quota.lua:84
 end end -- scripts/lua/build.ts(dispatch):5
-end -- lua/step.lua:101
-    else -- lua/step.lua:102
-      do -- lua/step.lua:103
+end -- lua/step.lua:119
+    else -- lua/step.lua:120
+      do -- lua/step.lua:121
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
 used = used + amount -- lua/bucket.lua:32
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
@@ -466,32 +574,74 @@ if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms 
     newest = 0 -- lua/window.lua:94
   end -- lua/window.lua:95
 at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):4
+do -- lua/quota.lua:79
+if charged_at >= period_start then -- lua/quota.lua:69
+    used = math.max(0, used + amount) -- lua/quota.lua:70
+    if amount > 0 and charged_at > at then at = charged_at end -- lua/quota.lua:71
+  elseif charged_at >= period_start - per - 7200000 then -- lua/quota.lua:72
+    previous = math.max(0, previous + amount) -- lua/quota.lua:73
+    do -- lua/quota.lua:74
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:74
+  end -- lua/quota.lua:75
+end -- lua/quota.lua:79
 end end -- scripts/lua/build.ts(dispatch):4
-end -- lua/step.lua:103
-    end -- lua/step.lua:104
-    if past and used > used_before then -- lua/step.lua:105
-      since = math.min(since, now - argument) -- lua/step.lua:106
-      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:107
-    end -- lua/step.lua:108
-  end -- lua/step.lua:109
-local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:110
-if amount ~= 0 then -- lua/step.lua:111
-    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:112
-    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:113
-  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:114
-    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:117
-    if now + reset > stored_expiry * 1000 then -- lua/step.lua:118
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:119
-    end -- lua/step.lua:120
-  end -- lua/step.lua:121
-place = place + 2 -- lua/step.lua:122
-reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:123
-reply[place] = reset -- lua/step.lua:124
-if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:125
-    reply_size = reply_size + 3 -- lua/step.lua:126
-    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:127
-    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:128
-  end -- lua/step.lua:129
+end -- lua/step.lua:121
+    end -- lua/step.lua:122
+    if past and used > used_before then -- lua/step.lua:123
+      since = math.min(since, now - argument) -- lua/step.lua:124
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:125
+    end -- lua/step.lua:126
+  end -- lua/step.lua:127
+if is_quota then -- lua/step.lua:128
+    if amount > 0 and operation == 0 then do -- lua/step.lua:129
+local kept = (schedule > wanted_schedule and schedule - schedule % 10000 == wanted_schedule) and schedule or wanted_schedule -- lua/quota.lua:97
+if last_limit ~= rate or schedule ~= kept then -- lua/quota.lua:98
+    last_limit, schedule = rate, kept -- lua/quota.lua:99
+    do -- lua/quota.lua:100
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:100
+  end -- lua/quota.lua:101
+end end -- lua/step.lua:129
+    if notifies and rate > 0 and used / rate > newest then -- lua/step.lua:130
+      note_kind, note_value = 3, newest -- lua/step.lua:131
+      do -- lua/step.lua:132
+reply_size = reply_size + 3 -- lua/step.lua:95
+reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
+end -- lua/step.lua:132
+      if operation == 0 or operation == 5 then newest, told = used / rate, true end -- lua/step.lua:133
+    end -- lua/step.lua:134
+  end -- lua/step.lua:135
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:136
+if amount ~= 0 or told then -- lua/step.lua:137
+    within_burst = is_bucket and not varies and used <= full + 1e-9 -- lua/step.lua:138
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:139
+    if is_quota then keep_until = period_end + per + 7200000 + grace end -- lua/step.lua:140
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:141
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:144
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:145
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:146
+    end -- lua/step.lua:147
+  end -- lua/step.lua:148
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:149
+reply[place] = reset -- lua/step.lua:150
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:151
+    note_kind, note_value = fits and 1 or 0, operation == 2 and drawn or wait -- lua/step.lua:152
+    do -- lua/step.lua:153
+reply_size = reply_size + 3 -- lua/step.lua:95
+reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
+end -- lua/step.lua:153
+  end -- lua/step.lua:154
+if capacity < full then -- lua/step.lua:155
+    note_kind, note_value = 2, capacity + 1e-9 -- lua/step.lua:156
+    do -- lua/step.lua:157
+reply_size = reply_size + 3 -- lua/step.lua:95
+reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
+end -- lua/step.lua:157
+  end -- lua/step.lua:158
 end -- lua/batch.lua:24
       if keep_until then do -- lua/batch.lua:25
 local lasts = keep_until <= expires * 1000 -- lua/counter.lua:94
@@ -631,32 +781,34 @@ if within_burst then since = -since end -- lua/counter.lua:59
 end -- lua/shared.lua:44
     end -- lua/shared.lua:45
     do -- lua/shared.lua:46
-now = clock -- lua/step.lua:28
-if at > clock then -- lua/step.lua:29
-    if is_bucket and bucket_by_algorithm[algorithm] or at > clock + 1000 then now = at end -- lua/step.lua:30
-    if is_bucket then at = now end -- lua/step.lua:31
-  end -- lua/step.lua:32
-if algorithm ~= wanted then -- lua/step.lua:33
-    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then -- lua/step.lua:34
-      full_at, newest = 0, 0 -- lua/step.lua:35
-      do -- lua/step.lua:36
+now = clock -- lua/step.lua:30
+if at > clock then -- lua/step.lua:31
+    if is_bucket and bucket_by_algorithm[algorithm] or at > clock + 1000 then now = at end -- lua/step.lua:32
+    if is_bucket then at = now end -- lua/step.lua:33
+  end -- lua/step.lua:34
+if algorithm ~= wanted then -- lua/step.lua:35
+    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then -- lua/step.lua:36
+      full_at, newest = 0, 0 -- lua/step.lua:37
+      do -- lua/step.lua:38
 if size > 42 then -- lua/counter.lua:64
     bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
   end -- lua/counter.lua:66
-end -- lua/step.lua:36
-      do -- lua/step.lua:37
+end -- lua/step.lua:38
+      do -- lua/step.lua:39
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):2
 full_at = at -- lua/bucket.lua:10
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):2
 used = math.ceil(used) -- lua/window.lua:63
 newest = used -- lua/window.lua:64
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):2
+used = math.ceil(used) -- lua/quota.lua:39
 end end -- scripts/lua/build.ts(dispatch):2
-end -- lua/step.lua:37
-    end -- lua/step.lua:38
-    algorithm, expires = wanted, 0 -- lua/step.lua:39
-  end -- lua/step.lua:40
-local idle = now - at -- lua/step.lua:41
-do -- lua/step.lua:42
+end -- lua/step.lua:39
+    end -- lua/step.lua:40
+    algorithm, expires = wanted, 0 -- lua/step.lua:41
+  end -- lua/step.lua:42
+local idle = now - at -- lua/step.lua:43
+do -- lua/step.lua:44
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):3
 if within_burst and used > full and full > 0 then used = full end -- lua/bucket.lua:14
 local drained = (now - at) * rate -- lua/bucket.lua:15
@@ -683,44 +835,76 @@ while head < size do -- lua/window.lua:68
   end -- lua/window.lua:74
 end -- lua/window.lua:82
   end -- lua/window.lua:83
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):3
+local calendar = limit[13] -- lua/quota.lua:44
+local which = now < calendar[2] and 1 or now < calendar[3] and 2 or 3 -- lua/quota.lua:45
+wanted_start, wanted_end = calendar[which], calendar[which + 1] -- lua/quota.lua:46
+if size == 42 then -- lua/quota.lua:47
+    if at < wanted_start then used = 0 end -- lua/quota.lua:48
+    period_start, period_end, previous, schedule, last_limit, previous_limit = -- lua/quota.lua:49
+      wanted_start, wanted_end, 0, wanted_schedule, rate, rate -- lua/quota.lua:50
+    do -- lua/quota.lua:51
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:51
+  else -- lua/quota.lua:52
+    do -- lua/quota.lua:53
+period_start, period_end, previous, schedule, last_limit, previous_limit = -- lua/quota.lua:25
+    unpack_bytes('<dddddd', bytes, 42 + 1 - from) -- lua/quota.lua:26
+end -- lua/quota.lua:53
+    local running = now < period_end -- lua/quota.lua:54
+    if period_end ~= wanted_end and not (running and (now < period_start or (schedule > wanted_schedule and schedule - schedule % 10000 == wanted_schedule))) then -- lua/quota.lua:55
+      if running and at >= wanted_start then -- lua/quota.lua:56
+        period_start = wanted_start -- lua/quota.lua:57
+      else -- lua/quota.lua:58
+        previous, previous_limit = period_end >= wanted_start and used or 0, last_limit -- lua/quota.lua:59
+        period_start, used, newest = running and wanted_start or math.max(wanted_start, period_end), 0, 0 -- lua/quota.lua:60
+      end -- lua/quota.lua:61
+      period_end, schedule = wanted_end, wanted_schedule -- lua/quota.lua:62
+      do -- lua/quota.lua:63
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:63
+    end -- lua/quota.lua:64
+  end -- lua/quota.lua:65
 end end -- scripts/lua/build.ts(dispatch):3
-end -- lua/step.lua:42
-if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:43
-capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:44
+end -- lua/step.lua:44
+if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:45
+capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:46
 end -- lua/shared.lua:46
     opened_under = limit -- lua/shared.lua:47
   end -- lua/shared.lua:48
 end -- lua/shared.lua:78
 do -- lua/shared.lua:79
-local taken = used + pending -- lua/step.lua:62
-local excess = taken + cost - capacity -- lua/step.lua:63
-fits, wait = true, 0 -- lua/step.lua:64
-if operation >= 2 then -- lua/step.lua:65
-    local reserve = argument -- lua/step.lua:66
-    if operation == 2 then drawn = math.max(0, math.min(cost, math.floor(capacity - taken - reserve + 1e-9))) end -- lua/step.lua:67
-  elseif pending + cost > full or full == 0 then -- lua/step.lua:68
-    fits, wait = false, math.huge -- lua/step.lua:69
-  else -- lua/step.lua:70
-    fits = excess <= 1e-9 or used == 0 -- lua/step.lua:71
-    if fits and paces then -- lua/step.lua:72
-      local max_delay = argument -- lua/step.lua:73
-      wait = time_to_free(taken) -- lua/step.lua:74
-      fits = wait <= max_delay + 1e-3 -- lua/step.lua:75
-    end -- lua/step.lua:76
-    if not fits then do -- lua/step.lua:77
-local max_delay = argument -- lua/step.lua:48
-local queue = paces and (max_delay * rate) / per or math.huge -- lua/step.lua:49
-local early, middle = 0, 0 -- lua/step.lua:50
-repeat -- lua/step.lua:51
-    local later = now + middle -- lua/step.lua:52
-    local part = warm_up and (math.min(1, (1 + (2 * (later - since)) / warm_up) / 3)) or 1 -- lua/step.lua:53
-    local lacking = used + pending - math.min(full * part - cost, queue * part) -- lua/step.lua:54
-    local needed = lacking > 0 and time_to_free(math.min(lacking, used), later) or 0 -- lua/step.lua:55
-    if middle == 0 then wait = needed elseif needed <= middle then wait = middle else early = middle end -- lua/step.lua:56
-    middle = (early + wait) / 2 -- lua/step.lua:57
-  until capacity >= full or wait - early <= math.max(1, wait * 0.0078125) -- lua/step.lua:58
-end end -- lua/step.lua:77
-  end -- lua/step.lua:78
+local taken = used + pending -- lua/step.lua:64
+local excess = taken + cost - capacity -- lua/step.lua:65
+fits, wait = true, 0 -- lua/step.lua:66
+if operation >= 2 then -- lua/step.lua:67
+    local reserve = argument -- lua/step.lua:68
+    if operation == 2 then drawn = math.max(0, math.min(cost, math.floor(capacity - taken - reserve + 1e-9))) end -- lua/step.lua:69
+  elseif pending + cost > full or full == 0 then -- lua/step.lua:70
+    fits, wait = false, math.huge -- lua/step.lua:71
+  else -- lua/step.lua:72
+    fits = excess <= 1e-9 or used == 0 -- lua/step.lua:73
+    if fits and paces then -- lua/step.lua:74
+      local max_delay = argument -- lua/step.lua:75
+      wait = time_to_free(taken) -- lua/step.lua:76
+      fits = wait <= max_delay + 1e-3 -- lua/step.lua:77
+    end -- lua/step.lua:78
+    if not fits then do -- lua/step.lua:79
+local max_delay = argument -- lua/step.lua:50
+local queue = paces and (max_delay * rate) / per or math.huge -- lua/step.lua:51
+local early, middle = 0, 0 -- lua/step.lua:52
+repeat -- lua/step.lua:53
+    local later = now + middle -- lua/step.lua:54
+    local part = warm_up and (math.min(1, (1 + (2 * (later - since)) / warm_up) / 3)) or 1 -- lua/step.lua:55
+    local lacking = used + pending - math.min(full * part - cost, queue * part) -- lua/step.lua:56
+    local needed = lacking > 0 and time_to_free(math.min(lacking, used), later) or 0 -- lua/step.lua:57
+    if middle == 0 then wait = needed elseif needed <= middle then wait = middle else early = middle end -- lua/step.lua:58
+    middle = (early + wait) / 2 -- lua/step.lua:59
+  until capacity >= full or wait - early <= math.max(1, wait * 0.0078125) -- lua/step.lua:60
+end end -- lua/step.lua:79
+  end -- lua/step.lua:80
 end -- lua/shared.lua:79
 if joined then -- lua/shared.lua:80
     do -- lua/shared.lua:81
@@ -733,12 +917,20 @@ end -- lua/shared.lua:81
     if held_count == 0 then -- lua/shared.lua:83
       do -- lua/shared.lua:84
 do -- lua/shared.lua:52
-amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:88
-if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:89
-if amount < 0 then -- lua/step.lua:90
-    charged_at = operation >= 4 and now - argument or argument -- lua/step.lua:91
-    if operation >= 4 then -- lua/step.lua:92
-      do -- lua/step.lua:93
+local told = false -- lua/step.lua:100
+place = place + 2 -- lua/step.lua:101
+if is_quota then do -- lua/step.lua:102
+period_start, period_end, previous, schedule, last_limit, previous_limit = -- lua/quota.lua:25
+    unpack_bytes('<dddddd', bytes, 42 + 1 - from) -- lua/quota.lua:26
+end end -- lua/step.lua:102
+amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:103
+if operation == 5 and passes then -- lua/step.lua:104
+    amount = is_quota and now - argument < period_start and 0 or math.max(0, cost - used) -- lua/step.lua:105
+  end -- lua/step.lua:106
+if amount < 0 then -- lua/step.lua:107
+    charged_at = operation >= 4 and now - argument or argument -- lua/step.lua:108
+    if operation >= 4 then -- lua/step.lua:109
+      do -- lua/step.lua:110
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):7
 used = math.max(0, used + amount) -- lua/bucket.lua:44
 if used == 0 then full_at = at end -- lua/bucket.lua:45
@@ -801,10 +993,24 @@ while head < size do -- lua/window.lua:68
     used, head = used - count, head + 16 -- lua/window.lua:73
   end -- lua/window.lua:74
 end -- lua/window.lua:186
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):7
+if -amount > used and charged_at >= period_start then since = now end -- lua/quota.lua:92
+do -- lua/quota.lua:93
+if charged_at >= period_start then -- lua/quota.lua:69
+    used = math.max(0, used + amount) -- lua/quota.lua:70
+    if amount > 0 and charged_at > at then at = charged_at end -- lua/quota.lua:71
+  elseif charged_at >= period_start - per - 7200000 then -- lua/quota.lua:72
+    previous = math.max(0, previous + amount) -- lua/quota.lua:73
+    do -- lua/quota.lua:74
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:74
+  end -- lua/quota.lua:75
+end -- lua/quota.lua:93
 end end -- scripts/lua/build.ts(dispatch):7
-end -- lua/step.lua:93
-    elseif charged_at >= since then -- lua/step.lua:94
-      do -- lua/step.lua:95
+end -- lua/step.lua:110
+    elseif charged_at >= since or is_quota then -- lua/step.lua:111
+      do -- lua/step.lua:112
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
 if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:49
 if used == 0 then full_at = at end -- lua/bucket.lua:50
@@ -847,14 +1053,28 @@ while head < size do -- lua/window.lua:68
 end end -- lua/window.lua:199
     end -- lua/window.lua:200
   end -- lua/window.lua:201
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):6
+if charged_at >= since or charged_at < period_start then do -- lua/quota.lua:88
+if charged_at >= period_start then -- lua/quota.lua:69
+    used = math.max(0, used + amount) -- lua/quota.lua:70
+    if amount > 0 and charged_at > at then at = charged_at end -- lua/quota.lua:71
+  elseif charged_at >= period_start - per - 7200000 then -- lua/quota.lua:72
+    previous = math.max(0, previous + amount) -- lua/quota.lua:73
+    do -- lua/quota.lua:74
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:74
+  end -- lua/quota.lua:75
+end end -- lua/quota.lua:88
 end end -- scripts/lua/build.ts(dispatch):6
-end -- lua/step.lua:95
-    end -- lua/step.lua:96
-  elseif amount > 0 then -- lua/step.lua:97
-    local past, used_before = operation >= 4, used -- lua/step.lua:98
-    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:99
-    if past or charged_at < at then -- lua/step.lua:100
-      do -- lua/step.lua:101
+end -- lua/step.lua:112
+    end -- lua/step.lua:113
+  elseif amount > 0 then -- lua/step.lua:114
+    local past, used_before = operation >= 4, used -- lua/step.lua:115
+    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:116
+    if is_quota and operation == 3 and argument > 0 and argument < now then charged_at = argument end -- lua/step.lua:117
+    if past or charged_at < at then -- lua/step.lua:118
+      do -- lua/step.lua:119
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
 local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
 if left > 0 and used < full then -- lua/bucket.lua:37
@@ -917,10 +1137,24 @@ end -- lua/window.lua:149
       used = used + amount -- lua/window.lua:152
     end -- lua/window.lua:153
   end -- lua/window.lua:154
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):5
+since = math.min(since, period_start) -- lua/quota.lua:83
+do -- lua/quota.lua:84
+if charged_at >= period_start then -- lua/quota.lua:69
+    used = math.max(0, used + amount) -- lua/quota.lua:70
+    if amount > 0 and charged_at > at then at = charged_at end -- lua/quota.lua:71
+  elseif charged_at >= period_start - per - 7200000 then -- lua/quota.lua:72
+    previous = math.max(0, previous + amount) -- lua/quota.lua:73
+    do -- lua/quota.lua:74
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:74
+  end -- lua/quota.lua:75
+end -- lua/quota.lua:84
 end end -- scripts/lua/build.ts(dispatch):5
-end -- lua/step.lua:101
-    else -- lua/step.lua:102
-      do -- lua/step.lua:103
+end -- lua/step.lua:119
+    else -- lua/step.lua:120
+      do -- lua/step.lua:121
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
 used = used + amount -- lua/bucket.lua:32
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
@@ -934,32 +1168,74 @@ if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms 
     newest = 0 -- lua/window.lua:94
   end -- lua/window.lua:95
 at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):4
+do -- lua/quota.lua:79
+if charged_at >= period_start then -- lua/quota.lua:69
+    used = math.max(0, used + amount) -- lua/quota.lua:70
+    if amount > 0 and charged_at > at then at = charged_at end -- lua/quota.lua:71
+  elseif charged_at >= period_start - per - 7200000 then -- lua/quota.lua:72
+    previous = math.max(0, previous + amount) -- lua/quota.lua:73
+    do -- lua/quota.lua:74
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:74
+  end -- lua/quota.lua:75
+end -- lua/quota.lua:79
 end end -- scripts/lua/build.ts(dispatch):4
-end -- lua/step.lua:103
-    end -- lua/step.lua:104
-    if past and used > used_before then -- lua/step.lua:105
-      since = math.min(since, now - argument) -- lua/step.lua:106
-      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:107
-    end -- lua/step.lua:108
-  end -- lua/step.lua:109
-local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:110
-if amount ~= 0 then -- lua/step.lua:111
-    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:112
-    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:113
-  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:114
-    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:117
-    if now + reset > stored_expiry * 1000 then -- lua/step.lua:118
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:119
-    end -- lua/step.lua:120
-  end -- lua/step.lua:121
-place = place + 2 -- lua/step.lua:122
-reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:123
-reply[place] = reset -- lua/step.lua:124
-if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:125
-    reply_size = reply_size + 3 -- lua/step.lua:126
-    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:127
-    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:128
-  end -- lua/step.lua:129
+end -- lua/step.lua:121
+    end -- lua/step.lua:122
+    if past and used > used_before then -- lua/step.lua:123
+      since = math.min(since, now - argument) -- lua/step.lua:124
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:125
+    end -- lua/step.lua:126
+  end -- lua/step.lua:127
+if is_quota then -- lua/step.lua:128
+    if amount > 0 and operation == 0 then do -- lua/step.lua:129
+local kept = (schedule > wanted_schedule and schedule - schedule % 10000 == wanted_schedule) and schedule or wanted_schedule -- lua/quota.lua:97
+if last_limit ~= rate or schedule ~= kept then -- lua/quota.lua:98
+    last_limit, schedule = rate, kept -- lua/quota.lua:99
+    do -- lua/quota.lua:100
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:100
+  end -- lua/quota.lua:101
+end end -- lua/step.lua:129
+    if notifies and rate > 0 and used / rate > newest then -- lua/step.lua:130
+      note_kind, note_value = 3, newest -- lua/step.lua:131
+      do -- lua/step.lua:132
+reply_size = reply_size + 3 -- lua/step.lua:95
+reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
+end -- lua/step.lua:132
+      if operation == 0 or operation == 5 then newest, told = used / rate, true end -- lua/step.lua:133
+    end -- lua/step.lua:134
+  end -- lua/step.lua:135
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:136
+if amount ~= 0 or told then -- lua/step.lua:137
+    within_burst = is_bucket and not varies and used <= full + 1e-9 -- lua/step.lua:138
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:139
+    if is_quota then keep_until = period_end + per + 7200000 + grace end -- lua/step.lua:140
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:141
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:144
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:145
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:146
+    end -- lua/step.lua:147
+  end -- lua/step.lua:148
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:149
+reply[place] = reset -- lua/step.lua:150
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:151
+    note_kind, note_value = fits and 1 or 0, operation == 2 and drawn or wait -- lua/step.lua:152
+    do -- lua/step.lua:153
+reply_size = reply_size + 3 -- lua/step.lua:95
+reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
+end -- lua/step.lua:153
+  end -- lua/step.lua:154
+if capacity < full then -- lua/step.lua:155
+    note_kind, note_value = 2, capacity + 1e-9 -- lua/step.lua:156
+    do -- lua/step.lua:157
+reply_size = reply_size + 3 -- lua/step.lua:95
+reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
+end -- lua/step.lua:157
+  end -- lua/step.lua:158
 end -- lua/shared.lua:52
 pending = 0 -- lua/shared.lua:53
 if next_use == 0 then -- lua/shared.lua:54
@@ -1013,16 +1289,19 @@ end -- lua/shared.lua:86
 for i = 1, held_count do -- lua/shared.lua:68
     index, limit, operation, cost, argument, next_use, fits, wait, drawn = unpack(held[i]) -- lua/shared.lua:69
     do -- lua/shared.lua:70
-wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5] -- lua/step.lua:20
-warm_up, paces, postdate = limit[6] > 0 and limit[6], limit[8] == 1, limit[10] -- lua/step.lua:21
-arithmetic, is_bucket = arithmetic_by_algorithm[wanted], bucket_by_algorithm[wanted] -- lua/step.lua:22
-do -- lua/step.lua:23
+wanted, shadow, rate, per, full = limit[1], limit[2] == 1, limit[3], limit[4], limit[5] -- lua/step.lua:21
+warm_up, paces, postdate = limit[6] > 0 and limit[6], limit[8] == 1, limit[10] -- lua/step.lua:22
+arithmetic, is_bucket = arithmetic_by_algorithm[wanted], bucket_by_algorithm[wanted] -- lua/step.lua:23
+is_quota, varies, notifies = wanted == 5, limit[11] % 2 == 1, limit[11] >= 2 -- lua/step.lua:24
+do -- lua/step.lua:25
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):1
 time_to_free = bucket_time_to_free -- lua/bucket.lua:28
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):1
 slot_ms, aligned, time_to_free = limit[7] > 0 and limit[7], limit[9] == 1, window_time_to_free -- lua/window.lua:59
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):1
+time_to_free, wanted_schedule = quota_time_to_free, limit[13][5] -- lua/quota.lua:35
 end end -- scripts/lua/build.ts(dispatch):1
-end -- lua/step.lua:23
+end -- lua/step.lua:25
 end -- lua/shared.lua:70
     do -- lua/shared.lua:71
 if index ~= current then -- lua/shared.lua:27
@@ -1121,32 +1400,34 @@ if within_burst then since = -since end -- lua/counter.lua:59
 end -- lua/shared.lua:44
     end -- lua/shared.lua:45
     do -- lua/shared.lua:46
-now = clock -- lua/step.lua:28
-if at > clock then -- lua/step.lua:29
-    if is_bucket and bucket_by_algorithm[algorithm] or at > clock + 1000 then now = at end -- lua/step.lua:30
-    if is_bucket then at = now end -- lua/step.lua:31
-  end -- lua/step.lua:32
-if algorithm ~= wanted then -- lua/step.lua:33
-    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then -- lua/step.lua:34
-      full_at, newest = 0, 0 -- lua/step.lua:35
-      do -- lua/step.lua:36
+now = clock -- lua/step.lua:30
+if at > clock then -- lua/step.lua:31
+    if is_bucket and bucket_by_algorithm[algorithm] or at > clock + 1000 then now = at end -- lua/step.lua:32
+    if is_bucket then at = now end -- lua/step.lua:33
+  end -- lua/step.lua:34
+if algorithm ~= wanted then -- lua/step.lua:35
+    if algorithm and arithmetic_by_algorithm[algorithm] ~= arithmetic then -- lua/step.lua:36
+      full_at, newest = 0, 0 -- lua/step.lua:37
+      do -- lua/step.lua:38
 if size > 42 then -- lua/counter.lua:64
     bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
   end -- lua/counter.lua:66
-end -- lua/step.lua:36
-      do -- lua/step.lua:37
+end -- lua/step.lua:38
+      do -- lua/step.lua:39
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):2
 full_at = at -- lua/bucket.lua:10
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):2
 used = math.ceil(used) -- lua/window.lua:63
 newest = used -- lua/window.lua:64
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):2
+used = math.ceil(used) -- lua/quota.lua:39
 end end -- scripts/lua/build.ts(dispatch):2
-end -- lua/step.lua:37
-    end -- lua/step.lua:38
-    algorithm, expires = wanted, 0 -- lua/step.lua:39
-  end -- lua/step.lua:40
-local idle = now - at -- lua/step.lua:41
-do -- lua/step.lua:42
+end -- lua/step.lua:39
+    end -- lua/step.lua:40
+    algorithm, expires = wanted, 0 -- lua/step.lua:41
+  end -- lua/step.lua:42
+local idle = now - at -- lua/step.lua:43
+do -- lua/step.lua:44
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):3
 if within_burst and used > full and full > 0 then used = full end -- lua/bucket.lua:14
 local drained = (now - at) * rate -- lua/bucket.lua:15
@@ -1173,22 +1454,62 @@ while head < size do -- lua/window.lua:68
   end -- lua/window.lua:74
 end -- lua/window.lua:82
   end -- lua/window.lua:83
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):3
+local calendar = limit[13] -- lua/quota.lua:44
+local which = now < calendar[2] and 1 or now < calendar[3] and 2 or 3 -- lua/quota.lua:45
+wanted_start, wanted_end = calendar[which], calendar[which + 1] -- lua/quota.lua:46
+if size == 42 then -- lua/quota.lua:47
+    if at < wanted_start then used = 0 end -- lua/quota.lua:48
+    period_start, period_end, previous, schedule, last_limit, previous_limit = -- lua/quota.lua:49
+      wanted_start, wanted_end, 0, wanted_schedule, rate, rate -- lua/quota.lua:50
+    do -- lua/quota.lua:51
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:51
+  else -- lua/quota.lua:52
+    do -- lua/quota.lua:53
+period_start, period_end, previous, schedule, last_limit, previous_limit = -- lua/quota.lua:25
+    unpack_bytes('<dddddd', bytes, 42 + 1 - from) -- lua/quota.lua:26
+end -- lua/quota.lua:53
+    local running = now < period_end -- lua/quota.lua:54
+    if period_end ~= wanted_end and not (running and (now < period_start or (schedule > wanted_schedule and schedule - schedule % 10000 == wanted_schedule))) then -- lua/quota.lua:55
+      if running and at >= wanted_start then -- lua/quota.lua:56
+        period_start = wanted_start -- lua/quota.lua:57
+      else -- lua/quota.lua:58
+        previous, previous_limit = period_end >= wanted_start and used or 0, last_limit -- lua/quota.lua:59
+        period_start, used, newest = running and wanted_start or math.max(wanted_start, period_end), 0, 0 -- lua/quota.lua:60
+      end -- lua/quota.lua:61
+      period_end, schedule = wanted_end, wanted_schedule -- lua/quota.lua:62
+      do -- lua/quota.lua:63
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:63
+    end -- lua/quota.lua:64
+  end -- lua/quota.lua:65
 end end -- scripts/lua/build.ts(dispatch):3
-end -- lua/step.lua:42
-if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:43
-capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:44
+end -- lua/step.lua:44
+if used == 0 and idle >= per + (warm_up or 0) then since = now end -- lua/step.lua:45
+capacity = warm_up and full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) or full -- lua/step.lua:46
 end -- lua/shared.lua:46
     opened_under = limit -- lua/shared.lua:47
   end -- lua/shared.lua:48
 end -- lua/shared.lua:71
     do -- lua/shared.lua:72
 do -- lua/shared.lua:52
-amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:88
-if operation == 5 and passes then amount = math.max(0, cost - used) end -- lua/step.lua:89
-if amount < 0 then -- lua/step.lua:90
-    charged_at = operation >= 4 and now - argument or argument -- lua/step.lua:91
-    if operation >= 4 then -- lua/step.lua:92
-      do -- lua/step.lua:93
+local told = false -- lua/step.lua:100
+place = place + 2 -- lua/step.lua:101
+if is_quota then do -- lua/step.lua:102
+period_start, period_end, previous, schedule, last_limit, previous_limit = -- lua/quota.lua:25
+    unpack_bytes('<dddddd', bytes, 42 + 1 - from) -- lua/quota.lua:26
+end end -- lua/step.lua:102
+amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cost) or 0 -- lua/step.lua:103
+if operation == 5 and passes then -- lua/step.lua:104
+    amount = is_quota and now - argument < period_start and 0 or math.max(0, cost - used) -- lua/step.lua:105
+  end -- lua/step.lua:106
+if amount < 0 then -- lua/step.lua:107
+    charged_at = operation >= 4 and now - argument or argument -- lua/step.lua:108
+    if operation >= 4 then -- lua/step.lua:109
+      do -- lua/step.lua:110
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):7
 used = math.max(0, used + amount) -- lua/bucket.lua:44
 if used == 0 then full_at = at end -- lua/bucket.lua:45
@@ -1251,10 +1572,24 @@ while head < size do -- lua/window.lua:68
     used, head = used - count, head + 16 -- lua/window.lua:73
   end -- lua/window.lua:74
 end -- lua/window.lua:186
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):7
+if -amount > used and charged_at >= period_start then since = now end -- lua/quota.lua:92
+do -- lua/quota.lua:93
+if charged_at >= period_start then -- lua/quota.lua:69
+    used = math.max(0, used + amount) -- lua/quota.lua:70
+    if amount > 0 and charged_at > at then at = charged_at end -- lua/quota.lua:71
+  elseif charged_at >= period_start - per - 7200000 then -- lua/quota.lua:72
+    previous = math.max(0, previous + amount) -- lua/quota.lua:73
+    do -- lua/quota.lua:74
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:74
+  end -- lua/quota.lua:75
+end -- lua/quota.lua:93
 end end -- scripts/lua/build.ts(dispatch):7
-end -- lua/step.lua:93
-    elseif charged_at >= since then -- lua/step.lua:94
-      do -- lua/step.lua:95
+end -- lua/step.lua:110
+    elseif charged_at >= since or is_quota then -- lua/step.lua:111
+      do -- lua/step.lua:112
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
 if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:49
 if used == 0 then full_at = at end -- lua/bucket.lua:50
@@ -1297,14 +1632,28 @@ while head < size do -- lua/window.lua:68
 end end -- lua/window.lua:199
     end -- lua/window.lua:200
   end -- lua/window.lua:201
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):6
+if charged_at >= since or charged_at < period_start then do -- lua/quota.lua:88
+if charged_at >= period_start then -- lua/quota.lua:69
+    used = math.max(0, used + amount) -- lua/quota.lua:70
+    if amount > 0 and charged_at > at then at = charged_at end -- lua/quota.lua:71
+  elseif charged_at >= period_start - per - 7200000 then -- lua/quota.lua:72
+    previous = math.max(0, previous + amount) -- lua/quota.lua:73
+    do -- lua/quota.lua:74
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:74
+  end -- lua/quota.lua:75
+end end -- lua/quota.lua:88
 end end -- scripts/lua/build.ts(dispatch):6
-end -- lua/step.lua:95
-    end -- lua/step.lua:96
-  elseif amount > 0 then -- lua/step.lua:97
-    local past, used_before = operation >= 4, used -- lua/step.lua:98
-    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:99
-    if past or charged_at < at then -- lua/step.lua:100
-      do -- lua/step.lua:101
+end -- lua/step.lua:112
+    end -- lua/step.lua:113
+  elseif amount > 0 then -- lua/step.lua:114
+    local past, used_before = operation >= 4, used -- lua/step.lua:115
+    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:116
+    if is_quota and operation == 3 and argument > 0 and argument < now then charged_at = argument end -- lua/step.lua:117
+    if past or charged_at < at then -- lua/step.lua:118
+      do -- lua/step.lua:119
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
 local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
 if left > 0 and used < full then -- lua/bucket.lua:37
@@ -1367,10 +1716,24 @@ end -- lua/window.lua:149
       used = used + amount -- lua/window.lua:152
     end -- lua/window.lua:153
   end -- lua/window.lua:154
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):5
+since = math.min(since, period_start) -- lua/quota.lua:83
+do -- lua/quota.lua:84
+if charged_at >= period_start then -- lua/quota.lua:69
+    used = math.max(0, used + amount) -- lua/quota.lua:70
+    if amount > 0 and charged_at > at then at = charged_at end -- lua/quota.lua:71
+  elseif charged_at >= period_start - per - 7200000 then -- lua/quota.lua:72
+    previous = math.max(0, previous + amount) -- lua/quota.lua:73
+    do -- lua/quota.lua:74
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:74
+  end -- lua/quota.lua:75
+end -- lua/quota.lua:84
 end end -- scripts/lua/build.ts(dispatch):5
-end -- lua/step.lua:101
-    else -- lua/step.lua:102
-      do -- lua/step.lua:103
+end -- lua/step.lua:119
+    else -- lua/step.lua:120
+      do -- lua/step.lua:121
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
 used = used + amount -- lua/bucket.lua:32
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
@@ -1384,32 +1747,74 @@ if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms 
     newest = 0 -- lua/window.lua:94
   end -- lua/window.lua:95
 at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
+end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):4
+do -- lua/quota.lua:79
+if charged_at >= period_start then -- lua/quota.lua:69
+    used = math.max(0, used + amount) -- lua/quota.lua:70
+    if amount > 0 and charged_at > at then at = charged_at end -- lua/quota.lua:71
+  elseif charged_at >= period_start - per - 7200000 then -- lua/quota.lua:72
+    previous = math.max(0, previous + amount) -- lua/quota.lua:73
+    do -- lua/quota.lua:74
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:74
+  end -- lua/quota.lua:75
+end -- lua/quota.lua:79
 end end -- scripts/lua/build.ts(dispatch):4
-end -- lua/step.lua:103
-    end -- lua/step.lua:104
-    if past and used > used_before then -- lua/step.lua:105
-      since = math.min(since, now - argument) -- lua/step.lua:106
-      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:107
-    end -- lua/step.lua:108
-  end -- lua/step.lua:109
-local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:110
-if amount ~= 0 then -- lua/step.lua:111
-    within_burst = is_bucket and used <= full + 1e-9 -- lua/step.lua:112
-    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:113
-  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:114
-    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:117
-    if now + reset > stored_expiry * 1000 then -- lua/step.lua:118
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:119
-    end -- lua/step.lua:120
-  end -- lua/step.lua:121
-place = place + 2 -- lua/step.lua:122
-reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:123
-reply[place] = reset -- lua/step.lua:124
-if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:125
-    reply_size = reply_size + 3 -- lua/step.lua:126
-    reply[reply_size - 2], reply[reply_size - 1] = place / 2 - 1, fits and 1 or 0 -- lua/step.lua:127
-    reply[reply_size] = operation == 2 and drawn or wait -- lua/step.lua:128
-  end -- lua/step.lua:129
+end -- lua/step.lua:121
+    end -- lua/step.lua:122
+    if past and used > used_before then -- lua/step.lua:123
+      since = math.min(since, now - argument) -- lua/step.lua:124
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:125
+    end -- lua/step.lua:126
+  end -- lua/step.lua:127
+if is_quota then -- lua/step.lua:128
+    if amount > 0 and operation == 0 then do -- lua/step.lua:129
+local kept = (schedule > wanted_schedule and schedule - schedule % 10000 == wanted_schedule) and schedule or wanted_schedule -- lua/quota.lua:97
+if last_limit ~= rate or schedule ~= kept then -- lua/quota.lua:98
+    last_limit, schedule = rate, kept -- lua/quota.lua:99
+    do -- lua/quota.lua:100
+bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit, previous_limit) -- lua/quota.lua:30
+from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
+end -- lua/quota.lua:100
+  end -- lua/quota.lua:101
+end end -- lua/step.lua:129
+    if notifies and rate > 0 and used / rate > newest then -- lua/step.lua:130
+      note_kind, note_value = 3, newest -- lua/step.lua:131
+      do -- lua/step.lua:132
+reply_size = reply_size + 3 -- lua/step.lua:95
+reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
+end -- lua/step.lua:132
+      if operation == 0 or operation == 5 then newest, told = used / rate, true end -- lua/step.lua:133
+    end -- lua/step.lua:134
+  end -- lua/step.lua:135
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:136
+if amount ~= 0 or told then -- lua/step.lua:137
+    within_burst = is_bucket and not varies and used <= full + 1e-9 -- lua/step.lua:138
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:139
+    if is_quota then keep_until = period_end + per + 7200000 + grace end -- lua/step.lua:140
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:141
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:144
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:145
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:146
+    end -- lua/step.lua:147
+  end -- lua/step.lua:148
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:149
+reply[place] = reset -- lua/step.lua:150
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:151
+    note_kind, note_value = fits and 1 or 0, operation == 2 and drawn or wait -- lua/step.lua:152
+    do -- lua/step.lua:153
+reply_size = reply_size + 3 -- lua/step.lua:95
+reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
+end -- lua/step.lua:153
+  end -- lua/step.lua:154
+if capacity < full then -- lua/step.lua:155
+    note_kind, note_value = 2, capacity + 1e-9 -- lua/step.lua:156
+    do -- lua/step.lua:157
+reply_size = reply_size + 3 -- lua/step.lua:95
+reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
+end -- lua/step.lua:157
+  end -- lua/step.lua:158
 end -- lua/shared.lua:52
 pending = 0 -- lua/shared.lua:53
 if next_use == 0 then -- lua/shared.lua:54
