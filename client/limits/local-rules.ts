@@ -1,8 +1,8 @@
-import { unknownRule } from '../../core/error.js';
 import { MAX_BATCH } from '../../core/input.js';
 import type { Decision } from '../../core/limits/decision.js';
 import type { OnFailure } from '../../core/limits/limit.js';
-import { Rule, type Rules } from '../../core/rules/rules.js';
+import { missingRule } from '../../core/rules/missing.js';
+import { Rule, type Rules, type RulesDocument } from '../../core/rules/rules.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { Clock } from '../../runtime/clock.js';
 import { withinRoom } from './key-sample.js';
@@ -12,6 +12,7 @@ import { LocalRule } from './local-rule.js';
 export class LocalRules {
   private readonly byName = new Map<string, LocalRule>();
   private readonly active = new Set<LocalRule>();
+  private document: RulesDocument = {};
   /** Most calls name the same rule as the one before. */
   private lastName = '';
   private last: LocalRule | undefined;
@@ -27,8 +28,9 @@ export class LocalRules {
   }
 
   /** Calls `changed` for each rule that was here before, with what it is now. */
-  set({ limits }: Rules, final: boolean, changed: (local: LocalRule, rule: Rule | undefined) => void): void {
+  set({ document, limits }: Rules, final: boolean, changed: (local: LocalRule, rule: Rule | undefined) => void): void {
     if (final) this.beforeContact = undefined;
+    this.document = document;
     [this.lastName, this.last] = ['', undefined];
     for (const [name, local] of this.byName) {
       const rule = limits.get(name);
@@ -51,7 +53,7 @@ export class LocalRules {
 
   /** For a name that `get` lacks. Throws once the cluster's rules are known. */
   standIn(name: string): LocalRule {
-    if (this.beforeContact === undefined || typeof name !== 'string') throw unknownRule(name);
+    if (this.beforeContact === undefined || typeof name !== 'string') throw missingRule(this.document, name);
     const onFailure = this.beforeContact === 'deny' ? 'deny' : 'allow';
     // The real period is unknown, and what is admitted is kept for that long to be written back.
     return new LocalRule(

@@ -1,6 +1,6 @@
-import { unknownRule } from '../../core/error.js';
 import type { OnFailure } from '../../core/limits/limit.js';
-import type { ProtectionSpec, Rules } from '../../core/rules/rules.js';
+import { missingRule } from '../../core/rules/missing.js';
+import type { Rules, RulesDocument } from '../../core/rules/rules.js';
 import type { Clock } from '../../runtime/clock.js';
 import { Dependency } from './dependency.js';
 
@@ -8,7 +8,7 @@ import { Dependency } from './dependency.js';
 export class Dependencies {
   private readonly called = new Map<string, Dependency>();
   private latest: Dependency | undefined = undefined;
-  private specs: Record<string, ProtectionSpec> = {};
+  private document: RulesDocument = {};
 
   /** Until the cluster's rules arrive, any name is taken and follows `beforeContact`. */
   constructor(
@@ -19,7 +19,7 @@ export class Dependencies {
   setRules({ document }: Rules, final: boolean): void {
     if (final) this.beforeContact = undefined;
     this.latest = undefined;
-    this.specs = document.breakers ?? {};
+    this.document = document;
     for (const [name, dependency] of this.called) if (!this.update(dependency)) this.called.delete(name);
   }
 
@@ -31,14 +31,15 @@ export class Dependencies {
 
   private create(name: string): Dependency {
     const dependency = new Dependency(name, this.clock);
-    if (typeof name !== 'string' || !this.update(dependency)) throw unknownRule(name, 'breaker');
+    if (typeof name !== 'string' || !this.update(dependency)) throw missingRule(this.document, name, 'breaker');
     this.called.set(name, dependency);
     return dependency;
   }
 
   /** False if its name is unknown. */
   private update(dependency: Dependency): boolean {
-    if (Object.hasOwn(this.specs, dependency.name)) dependency.change(this.specs[dependency.name]!, undefined);
+    const { breakers = {} } = this.document;
+    if (Object.hasOwn(breakers, dependency.name)) dependency.change(breakers[dependency.name]!, undefined);
     else if (this.beforeContact) dependency.change({}, this.beforeContact);
     else return false;
     return true;

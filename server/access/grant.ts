@@ -1,4 +1,5 @@
-import { quote, WeirError } from '../../core/error.js';
+import { quote, type WeirError } from '../../core/error.js';
+import { tokenRefusal } from '../../core/rules/missing.js';
 import { matchesAny } from '../../core/text/pattern.js';
 
 export const RIGHTS = ['use', 'read', 'edit'] as const;
@@ -25,6 +26,6 @@ export class Grant {
   }
 
   refusal(what: string): WeirError {
-    return new WeirError('permission-denied', `the token ${this.token} may not ${what}`);
+    return tokenRefusal(this.token, what);
   }
 }

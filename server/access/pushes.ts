@@ -1,4 +1,5 @@
 // What a stream of a limited token is told. A field of a push that is not listed here is left out.
+import type { PushedDocument } from '../../core/rules/missing.js';
 import type { RulesDocument } from '../../core/rules/rules.js';
 import type { SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 import { partFor } from './documents.js';
@@ -15,9 +16,11 @@ let last: { text: string; document: RulesDocument; parts: WeakMap<Grant, string>
 function ownRules(text: string, grant: Grant): string {
   if (last?.text !== text) last = { text, document: JSON.parse(text), parts: new WeakMap() };
   const { document, parts } = last;
-  // Every client sheds load by `system`.
-  if (!parts.has(grant))
-    parts.set(grant, JSON.stringify({ ...partFor(grant, 'use', document), system: document.system }));
+  if (!parts.has(grant)) {
+    const token: PushedDocument['token'] = { name: grant.token, use: grant.patterns.use };
+    // Every client sheds load by `system`.
+    parts.set(grant, JSON.stringify({ ...partFor(grant, 'use', document), system: document.system, token }));
+  }
   return parts.get(grant)!;
 }
 
