@@ -109,7 +109,7 @@ export class LimitState {
   async close(): Promise<void> {
     this.closed = true;
     this.ticker.cancel();
-    this.settling.flush();
+    this.settling.close();
     this.batcher.flush();
     await Promise.all([this.leases.close(), this.reportUsage(), this.sendLastCounts(), this.settling.sendHeld()]);
   }
@@ -119,7 +119,7 @@ export class LimitState {
     // Counts that got no answer have become write-backs.
     await this.writeBacks.close();
     // A settlement on an optimistic key has waited for its count.
-    this.settling.flush();
+    this.settling.close();
   }
 
   /** Grants are a leased key's only news of the store. */

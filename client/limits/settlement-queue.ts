@@ -5,6 +5,8 @@ import { Outbox } from '../../runtime/outbox.js';
 import type { Upstream } from '../connection/upstream.js';
 
 const LARGEST = 256;
+/** The rest of a burst waits here, where no deadline runs. */
+const MAX_REPORTS = 4;
 const MAX_HELD = 100_000;
 
 interface Queued {
@@ -18,6 +20,8 @@ export class SettlementQueue {
   /** Those that wait for a node, by id, each with the time that it was made. */
   private readonly held = new Map<string, { settlement: Settlement; at: number }>();
   private sendingHeld = false;
+  private readonly unsent: (readonly Queued[])[] = [];
+  private reports = 0;
 
   constructor(
     private readonly upstream: Upstream,
@@ -59,12 +63,28 @@ export class SettlementQueue {
     this.sendingHeld = false;
   }
 
+  /** Sends all that waits, however much it is. */
+  close(): void {
+    this.flush();
+    while (this.unsent.length > 0) this.report(this.unsent.shift()!);
+  }
+
   flush(): void {
     this.outbox.flush();
   }
 
   private send(queued: readonly Queued[]): void {
+    // A permit's renewal or release must not wait for a burst to end.
+    if (this.reports >= MAX_REPORTS && queued.length === LARGEST) this.unsent.push(queued);
+    else this.report(queued);
+  }
+
+  private report(queued: readonly Queued[]): void {
+    this.reports++;
     const answer = (response?: ReportResponse): void => {
+      this.reports--;
+      const next = this.reports < MAX_REPORTS ? this.unsent.shift() : undefined;
+      if (next) this.report(next);
       for (const [i, { resolve }] of queued.entries()) {
         resolve(response?.unsettled[i] ? undefined : response?.chargedAt[i]);
       }

@@ -31,5 +31,5 @@ export function marginOf(limit: Limit, processes: number, allowance: number): nu
 
 /** As `mostPerPeriod`, in a fleet so small that one call a process is within the excess. */
 export function mostOptimistic(limit: Limit): number {
-  return mostPerPeriod(limit) + excessOf(limit) * (limit.traits.aligned ? 2 : 1);
+  return mostPerPeriod(limit) + excessOf(limit) * (limit.traits.aligned && !limit.calendar ? 2 : 1);
 }

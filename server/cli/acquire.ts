@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import type { CallTerms } from '../../core/limits/call-terms.js';
 import {
   AcquireRequest,
   type AcquireResponse,
@@ -9,7 +10,7 @@ import { ask } from './ask.js';
 import { countFlag } from './flags.js';
 import { print, span } from './output.js';
 
-interface Flags extends AdminFlags {
+interface Flags extends AdminFlags, CallTerms {
   cost?: number;
   peek?: boolean;
 }
@@ -22,7 +23,11 @@ function describe({ allowed, reason, remaining, retryAfterMs, degraded }: Acquir
 }
 
 async function acquire(rule: string, key: string, flags: Flags): Promise<void> {
-  const request = AcquireRequest.fromPartial({ checks: [{ rule, key, cost: flags.cost }], peek: flags.peek === true });
+  const { cost, plan, limit, anchor } = flags;
+  const request = AcquireRequest.fromPartial({
+    checks: [{ rule, key, cost, plan, limit, anchor }],
+    peek: flags.peek === true,
+  });
   const answer = await ask(flags, Limiter.acquire, request);
   const { checks, probe, ...decision } = answer;
   print(flags, { ...decision, retryAfterMs: decision.retryAfterMs ?? null }, () => describe(answer));
@@ -33,6 +38,9 @@ export function acquireCommand(): Command {
   return adminCommand(new Command('weir'), 'acquire <rule> [key]')
     .description('ask for tokens, as a service would')
     .option('--cost <tokens>', 'how many (default: 1)', countFlag)
+    .option('--plan <name>', "one of the rule's plans")
+    .option('--limit <tokens>', 'its own limit, if the rule has callerLimit', countFlag)
+    .option('--anchor <date>', 'a date whose day its periods start on, such as 2026-03-31')
     .option('--peek', 'answer without charging')
     .addHelpText(
       'after',

@@ -2,11 +2,17 @@ import prettyMs from 'pretty-ms';
 import type { SystemSpec } from '../../core/adaptive/shedding.js';
 import { type BreakerRule, type BreakerSpec, DEFAULT_FAILURE_RATE } from '../../core/breakers/rule.js';
 import { quote } from '../../core/error.js';
+import { MAX_KEY_LENGTH } from '../../core/input.js';
 import { LEASE_LIFETIME_MS, tokensIn, worthLeasing } from '../../core/leases/terms.js';
+import type { Resets } from '../../core/limits/calendar.js';
 import { type Limit, mostPerPeriod } from '../../core/limits/limit.js';
 import { mostOptimistic } from '../../core/limits/optimistic.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { counted } from './output.js';
+
+/** Too long for any override to have it. */
+const NO_KEY = ' '.repeat(MAX_KEY_LENGTH + 1);
+const PERIODS: Record<Resets, string> = { daily: 'day', weekly: 'week', monthly: 'month', yearly: 'year' };
 
 function describeConcurrency(name: string, { limit, perMs, shadow }: Limit): string {
   const bound = shadow ? 'shadow; refuses nothing; would admit' : 'admits';
@@ -46,11 +52,12 @@ function describeSystem({ cpu, loadAverage, eventLoopDelay, responseTime, inFlig
 
 function describeLimit(name: string, limit: Limit): string {
   if (limit.concurrent) return describeConcurrency(name, limit);
-  const per = prettyMs(limit.perMs);
+  const per = limit.calendar ? PERIODS[limit.calendar.resets] : prettyMs(limit.perMs);
   const most = limit.optimistic ? mostOptimistic(limit) : mostPerPeriod(limit);
   const traits = [
     `${limit.limit} per ${per}`,
-    limit.algorithm,
+    limit.calendar ? `by the calendar in ${limit.calendar.timeZone}` : limit.algorithm,
+    limit.plan !== undefined && `plan ${limit.plan}`,
     limit.traits.bucket && `burst ${limit.capacity}`,
     limit.warmUpMs > 0 && `warm-up ${prettyMs(limit.warmUpMs)}`,
     limit.optimistic && 'optimistic',
@@ -64,13 +71,16 @@ function describeLimit(name: string, limit: Limit): string {
     limit.traits.paces && limit.warmUpMs === 0 && most > limit.limit ? ` (${limit.limit} if each call costs 1)` : '';
   const crowd = limit.optimistic ? `, or ${mostPerPeriod(limit)} and one call a client if that is more` : '';
   const bound = limit.shadow ? `refuses nothing; would admit at most ${most}` : `admits at most ${most}`;
-  return `${name}: ${traits.filter(Boolean).join(', ')}; ${bound} in any ${per}${leased}${paced}${crowd}`;
+  return `${name}: ${traits.filter(Boolean).join(', ')}; ${bound} in ${limit.calendar ? 'each' : 'any'} ${per}${leased}${paced}${crowd}${limit.callerLimit ? ', unless a call brings its own limit' : ''}`;
 }
 
 /** What the rules do, in words, a line for each. */
 export function describeRules({ limits, breakers, document }: Rules): string {
   const lines = [...limits].flatMap(([name, rule]) => [
     describeLimit(name, rule.base),
+    ...Object.keys(document.limits?.[name]?.plans ?? {}).map((plan) =>
+      describeLimit(`  plan ${plan}`, { ...rule.limitFor(NO_KEY, { plan }), plan: undefined }),
+    ),
     ...[...rule.overrides].map(([key, limit]) => describeLimit(`  key ${quote(key)}`, limit)),
   ]);
   for (const [name, rule] of breakers) lines.push(describeBreaker(rule, document.breakers![name]!));
