@@ -58,8 +58,15 @@ export class AdmissionController {
 
   /** Call with each new connection. */
   accept(session: Http2Session): void {
-    if (!filteredSocketOf(session))
+    const socket = filteredSocketOf(session);
+    if (socket === undefined) {
       new StreamLimit(session, (lateMs) => this.share < FULL_SHARE || lateMs > this.shedder.budgetMs);
+      return;
+    }
+    // The caller brings its whole backlog, so the filter must be at work before the first call.
+    socket.onSettings = (): void => {
+      if (this.share < FULL_SHARE) this.throttleOf(session).filter();
+    };
   }
 
   private passes(stream: ServerHttp2Stream): boolean {

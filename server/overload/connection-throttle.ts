@@ -11,12 +11,12 @@ const WINDOW_BYTES = 4 * 1024 * 1024;
 
 function ignore(): void {}
 
-/** Holds one connection to its share of calls a turn. After the first refusal, its frame filter, if any, drops the excess. */
+/** Holds one connection to its share of calls a turn. Its frame filter, if any, drops the excess. */
 export class ConnectionThrottle implements CallLimit {
   /** Calls over the share that Node had to read. */
   undropped = 0;
   readonly filtered: boolean;
-  private filtering = false;
+  private widened = false;
   private moved = false;
   private turnAt = 0;
   private calls = 0;
@@ -57,10 +57,14 @@ export class ConnectionThrottle implements CallLimit {
     this.shedder.refused++;
     endWithStatus(stream.resume().on('error', ignore), status.RESOURCE_EXHAUSTED, OVERLOADED);
     if (!this.filtered) this.undropped++;
-    if (this.filtering) return;
-    this.filtering = true;
+    if (!this.widened) this.session.setLocalWindowSize(WINDOW_BYTES);
+    this.widened = true;
+    this.filter();
+  }
+
+  /** Has the frame filter, if any, drop the excess from now on. */
+  filter(): void {
     filteredSocketOf(this.session)?.frames.setLimit(this);
-    this.session.setLocalWindowSize(WINDOW_BYTES);
   }
 
   /** Asks the caller to reconnect. True if this call did so. */

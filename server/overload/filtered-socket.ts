@@ -16,6 +16,8 @@ const joined = (pieces: Buffer[]): Buffer => (pieces.length === 1 ? pieces[0]! :
 /** Stands between a connection, after any TLS, and node:http2, which so reads only what the filter lets through. */
 export class FilteredSocket extends Duplex {
   readonly frames: FrameFilter = new FrameFilter((bytes) => this.send(bytes));
+  /** Called once Node has written its settings, which must be the first frame that the caller gets. */
+  onSettings: (() => void) | undefined;
   /** Node pauses during each of its writes. What comes meanwhile is given to it in one piece, as a socket would. */
   private held: Buffer[] = [];
   private heldBytes = 0;
@@ -73,8 +75,13 @@ export class FilteredSocket extends Duplex {
 
   override _writev(writes: { chunk: Buffer }[], done: () => void): void {
     // A failed write closes the socket, and Node learns of that after the bytes that it has yet to read.
-    if (this.socket.writable) this.socket.write(joined(writes.map(({ chunk }) => chunk)), () => done());
+    const { socket, onSettings } = this;
+    this.onSettings = undefined;
+    socket.cork();
+    if (socket.writable) socket.write(joined(writes.map(({ chunk }) => chunk)), () => done());
     else done();
+    onSettings?.();
+    socket.uncork();
   }
 
   override _final(done: () => void): void {
