@@ -4,7 +4,7 @@ import { checkFunction, checkOptionNames, invalid } from '../core/input.js';
 import { type CallTerms, TERM_NAMES } from '../core/limits/call-terms.js';
 import type { Decision } from '../core/limits/decision.js';
 import type { OnFailure } from '../core/limits/limit.js';
-import { Rules } from '../core/rules/rules.js';
+import type { Rules } from '../core/rules/rules.js';
 import type { SyncResponse } from '../proto/gen/weir/v1/limiter.js';
 import { type Clock, systemClock } from '../runtime/clock.js';
 import { Breakers } from './breakers/breakers.js';
@@ -19,11 +19,11 @@ import { Limiter } from './limits/limiter.js';
 import { type Permit, Permits } from './limits/permits.js';
 import { Settlements } from './limits/settlements.js';
 import { type WaitOptions, WaitQueues } from './limits/wait-queues.js';
-import { readableRules } from './newer-rules.js';
 import { Call } from './protect/call.js';
 import { Dependencies } from './protect/dependencies.js';
 import { type CallContext, checkOptions, type ProtectOptions } from './protect/options.js';
 import { shortcut } from './protect/shortcut.js';
+import { PushedRules } from './pushed-rules.js';
 import { type Admission, SystemGuard } from './shedding/guard.js';
 
 export interface CostOption extends CallTerms {
@@ -103,8 +103,7 @@ export class Client implements Weir {
   private readonly gateway: Gate;
   private readonly dependencies: Dependencies;
   private readonly system: SystemGuard;
-  /** The last rules that were pushed, as they came. */
-  private pushedRules = '';
+  private readonly pushedRules = new PushedRules(warnOfPolicy);
   private closing: Promise<void> | undefined;
 
   constructor(
@@ -131,15 +130,21 @@ export class Client implements Weir {
   }
 
   /** Applies what a node pushes. All of the cluster's state reaches a client here. */
-  follow({ fleet, rules, breakers = [], bans = [], complete = false, resetKey }: Partial<SyncResponse>): void {
+  follow({
+    fleet,
+    rules,
+    ruleChanges,
+    breakers = [],
+    bans = [],
+    complete = false,
+    resetKey,
+  }: Partial<SyncResponse>): void {
     if (fleet) {
       this.limits.outage.fleet = fleet;
       this.limits.optimistic.processes = fleet.processes;
     }
-    if (rules && rules !== this.pushedRules) {
-      this.pushedRules = rules;
-      this.setRules(new Rules(readableRules(JSON.parse(rules), warnOfPolicy)));
-    }
+    const changed = this.pushedRules.follow({ rules, ruleChanges });
+    if (changed) this.setRules(changed);
     this.breakers.follow(breakers, complete);
     this.bans.follow(bans, complete);
     if (resetKey) {

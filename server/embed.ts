@@ -45,7 +45,7 @@ function pathOrRules(rules: string | URL | RulesDocument): string | RulesDocumen
 }
 
 /**
- * Runs a node inside this process, on a rules file, which is watched, or on rules in its shape.
+ * Runs a node inside this process, on a rules file or folder, which is watched, or on rules in its shape.
  * It opens no socket, counts in memory and does not keep the process alive.
  */
 export async function embed(rules: string | URL | RulesDocument, options: EmbedOptions = {}): Promise<EmbeddedWeir> {

@@ -3,15 +3,14 @@ import { openClient } from '../client/connect.js';
 import { Client } from '../client/weir.js';
 import { WeirError } from '../core/error.js';
 import type { RulesDocument } from '../core/rules/rules.js';
-import { checkRules } from '../core/rules/schema/document.js';
 import type { Clock } from '../runtime/clock.js';
 import { IN_PROCESS } from './access/caller.js';
 import { InProcessCoordination } from './cluster/in-process.js';
+import { checkWhole } from './config/parse.js';
 import { assembleEngine } from './engine/assemble.js';
 import type { Engine } from './engine/engine.js';
 import { Shedder } from './overload/shedder.js';
-import { Membership } from './rules/membership.js';
-import type { RulesSource } from './rules/source.js';
+import { Membership, type RulesSource } from './rules/membership.js';
 import { MemoryStore } from './store/memory.js';
 import { Streams } from './sync/streams.js';
 import { InMemoryTransport } from './transport/in-memory.js';
@@ -44,13 +43,15 @@ export class EmbeddedNode {
   }
 
   async start(source: RulesSource): Promise<void> {
-    await this.membership.offer(source.rules);
-    source.follow(this.membership, this.stopping.signal, this.log);
+    await source.start(this.membership, this.stopping.signal, this.log).catch(async (error) => {
+      await this.close();
+      throw error;
+    });
   }
 
   async changeRules(rules: RulesDocument): Promise<void> {
     this.checkOpen();
-    await this.membership.offer(checkRules(rules));
+    await this.membership.offer(checkWhole(rules));
     this.transport.flush();
   }
 

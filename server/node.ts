@@ -19,8 +19,8 @@ import { Health } from './health/health.js';
 import { type NodeOptions, type Settings, settingsOf } from './options.js';
 import { MaxConnectionAge } from './overload/max-connection-age.js';
 import { Shedder } from './overload/shedder.js';
-import { Membership } from './rules/membership.js';
-import { openRules, type RulesSource } from './rules/source.js';
+import { Membership, type RulesSource } from './rules/membership.js';
+import { openRules } from './rules/source.js';
 import { LocalState } from './state/local-state.js';
 import { addGauges } from './stats/gauges.js';
 import { Metrics } from './stats/metrics.js';
@@ -82,7 +82,7 @@ class Node implements WeirNode {
 
   constructor(
     private readonly settings: Settings,
-    private readonly rules: RulesDocument | undefined,
+    private readonly source: RulesSource | undefined,
     private readonly envoy: EnvoySource | undefined,
     tokens: Tokens | undefined,
     { Etcd, Redis }: Drivers,
@@ -108,7 +108,7 @@ class Node implements WeirNode {
       coordination,
       memory,
       redis,
-      rules,
+      rules: source?.rules,
       envoy: envoy?.config,
       peerTimeoutMs: storeTimeoutMs,
       peerTransport: grpcPeerTransport(credentials),
@@ -178,18 +178,14 @@ class Node implements WeirNode {
     this.health.start();
     this.membership = new Membership(this.view, this.coordination, this.advertised, log);
     if (this.envoy) this.membership.offerEnvoy(this.envoy.config);
-    await (this.rules ? this.membership.offer(this.rules) : this.membership.reconcile());
+    await (this.source?.start(this.membership, this.stopping.signal, log) ?? this.membership.reconcile());
     this.envoy?.follow(this.stopping.signal, log, (config) => this.membership!.offerEnvoy(config));
     this.grpc.serving = this.http.ready = true;
     log.info({ id: this.view.id, listen: this.address, http: this.httpAddress }, 'serving');
   }
 
-  follow(source: RulesSource): void {
-    source.follow(this.membership!, this.stopping.signal, this.settings.log);
-  }
-
   status(): NodeStatus {
-    const { id, leader, members, rules } = this.view;
+    const { id, leader, members, document } = this.view;
     return {
       id,
       leader,
@@ -200,7 +196,7 @@ class Node implements WeirNode {
       })),
       clients: this.streams.size,
       leasedKeys: this.engine.leases.size,
-      rules: rules.document,
+      rules: document,
     };
   }
 
@@ -240,7 +236,7 @@ export async function startNode(options: NodeOptions): Promise<WeirNode> {
     : undefined;
   const { access } = settings;
   const tokens = access.file ? await Tokens.open(access.file, access.tokens) : undefined;
-  const node = new Node(settings, source?.rules, envoy, tokens, {
+  const node = new Node(settings, source, envoy, tokens, {
     Etcd: settings.etcd.length > 0 ? (await import('./cluster/etcd.js')).EtcdCoordination : undefined,
     Redis: settings.redis ? (await import('./store/redis/redis.js')).RedisStore : undefined,
   });
@@ -250,6 +246,5 @@ export async function startNode(options: NodeOptions): Promise<WeirNode> {
     await node.close();
     throw error;
   }
-  if (source) node.follow(source);
   return node;
 }

@@ -10,7 +10,7 @@ import { type Address, isWildcard, parseAddress } from './support/address.js';
 import { defaultLog } from './support/log.js';
 
 export interface NodeOptions extends AccessOptions, EnvoyOptions {
-  /** A rules file, which is watched, or rules in its shape. A node of a cluster may leave this to the others. */
+  /** A rules file or a folder of them, which is watched, or rules in its shape. A node of a cluster may leave this to the others. */
   rules?: string | RulesDocument | undefined;
   /** Where a node with no etcd keeps edits, breakers, bans and its counters. Default: in memory, so they end with the node. */
   state?: string | undefined;

@@ -5,7 +5,7 @@ import type { SyncRequest, SyncResponse } from '../proto/gen/weir/v1/limiter.js'
 import { exposingSocket } from './channel.js';
 import type { Credentials } from './credentials.js';
 import { LIMITER_SERVICE } from './serializers.js';
-import type { SyncEnd, SyncListener, Transport } from './transport.js';
+import { CHANGES_HEADER, type SyncEnd, type SyncListener, type Transport } from './transport.js';
 
 /** A `Sync` call on a connection of its own. Once the node has spoken, it does not keep the process alive. */
 class GrpcSyncEnd implements SyncEnd<SyncRequest> {
@@ -24,7 +24,9 @@ class GrpcSyncEnd implements SyncEnd<SyncRequest> {
     });
     this.client = new Client(address, exposing, credentials.channelOptions);
     const { path, requestSerialize, responseDeserialize } = LIMITER_SERVICE.sync;
-    this.call = this.client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, credentials.metadata());
+    const metadata = credentials.metadata();
+    metadata.set(CHANGES_HEADER, '1');
+    this.call = this.client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, metadata);
     this.call.once('data', () => this.socket?.unref());
     this.call.on('data', (message: SyncResponse) => {
       if (!this.closed) listener.message(message);

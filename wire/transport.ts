@@ -1,5 +1,8 @@
 import type { SyncRequest, SyncResponse } from '../proto/gen/weir/v1/limiter.js';
 
+/** gRPC metadata by which a client asks for `SyncResponse.rule_changes`. */
+export const CHANGES_HEADER = 'weir-rule-changes';
+
 /** One end of a `Sync` stream, whatever carries it. */
 export interface SyncEnd<Out> {
   /** Messages that have been written, and that the other end has yet to take. */

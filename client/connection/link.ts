@@ -52,7 +52,7 @@ export class Link implements Upstream {
   private suspect = false;
   private closed = false;
   /** The rules last pushed, so that a node with older ones is passed over. */
-  private known = { rules: '', rulesRevision: 0 };
+  private known = { rules: '', rulesRevision: 0, rulesDigest: '' };
   private readonly deadlines: Deadlines;
   private readonly attemptDeadlines: Deadlines;
   private readonly timeoutMs: number;
@@ -193,21 +193,31 @@ export class Link implements Upstream {
       previous?.retire(LINGER_MS);
     }
     if (stream !== this.stream) return;
-    if (message.rules !== '') this.learn(message);
+    if (message.rules !== '' || message.ruleChanges) this.learn(message);
     this.listener.push(message);
     if (message.move) this.find();
     else if (message.crowded && !first) this.find(true);
   }
 
   /** A node with no etcd revision for its rules sends 0. If they are the same rules, the known revision stays. */
-  private learn({ rules, rulesRevision }: SyncResponse): void {
-    if (rules !== this.known.rules || rulesRevision > 0) this.known = { rules, rulesRevision };
+  private learn(message: SyncResponse): void {
+    const { rules, rulesRevision, rulesDigest } = message;
+    const known = { rules, rulesRevision, rulesDigest };
+    if (rulesRevision > 0 || !this.knows(known)) this.known = known;
+  }
+
+  /** A push of changes has no whole text, so the digest then says which rules these are. */
+  private knows({ rules, rulesDigest }: Pick<SyncResponse, 'rules' | 'rulesDigest'>): boolean {
+    return (
+      (rules !== '' && rules === this.known.rules) || (rulesDigest !== '' && rulesDigest === this.known.rulesDigest)
+    );
   }
 
   /** Why not to take the node that sent this first message. */
-  private objectionTo({ crowded, complete, rules, rulesRevision }: SyncResponse): string | undefined {
+  private objectionTo(message: SyncResponse): string | undefined {
+    const { crowded, complete, rulesRevision } = message;
     if (this.search?.rebalancing && (crowded || !complete)) return 'it is no better than the present node';
-    const older = !complete && rulesRevision < this.known.rulesRevision && rules !== this.known.rules;
+    const older = !complete && rulesRevision < this.known.rulesRevision && !this.knows(message);
     return older ? 'it is out of touch with etcd, and has older rules' : undefined;
   }
 

@@ -6,6 +6,7 @@ import type { CallTerms } from '../limits/call-terms.js';
 import type { Limit } from '../limits/limit.js';
 import { type BanRule, compileBans } from '../policies/ban.js';
 import type { PolicySpec } from '../policies/spec.js';
+import { tableOf } from './override-table.js';
 import { type OverrideSpec, type PlannedSpec, Plans } from './plans.js';
 
 export interface RuleSpec extends PlannedSpec {
@@ -45,27 +46,33 @@ export interface RulesDocument {
 
 export class Rule {
   readonly base: Limit;
-  readonly overrides: ReadonlyMap<string, Limit>;
+  /** By key, the settings as JSON. The table may be shared, and change in place when this rule is replaced. */
+  readonly overrides: ReadonlyMap<string, string>;
   private readonly plans: Plans;
+  /** By settings. Each is compiled on first use, so that a rule with many overrides is made at once. */
+  private readonly bySettings = new Map<string, Limit>();
 
-  constructor(name: string, { overrides = {}, ...spec }: RuleSpec) {
+  /** `table` stands in place of the overrides in the spec. */
+  constructor(name: string, { overrides = {}, ...spec }: RuleSpec, table?: ReadonlyMap<string, string>) {
     this.plans = new Plans(name, spec);
     this.base = this.plans.base;
-    const limits = new Map<string, Limit>();
-    // Many keys share few settings, and a node decides nothing while it compiles.
-    const bySettings = new Map<string, Limit>();
-    for (const key of Object.keys(overrides)) {
-      const settings = JSON.stringify(overrides[key]);
-      const limit = bySettings.get(settings) ?? this.plans.compile(overrides[key]!);
-      bySettings.set(settings, limit);
-      limits.set(key, limit);
+    this.overrides = table ?? tableOf(overrides);
+  }
+
+  /** The limit of a key whose override has these settings, or that has none. */
+  limitWith(settings: string | undefined): Limit {
+    if (settings === undefined) return this.base;
+    let limit = this.bySettings.get(settings);
+    if (limit === undefined) {
+      limit = this.plans.compile(JSON.parse(settings));
+      this.bySettings.set(settings, limit);
     }
-    this.overrides = limits;
+    return limit;
   }
 
   /** Terms that the rule does not take are passed over. A new call's are checked by `faultIn`. */
   limitFor(key: string, terms?: CallTerms): Limit {
-    const own = this.overrides.size === 0 ? this.base : (this.overrides.get(key) ?? this.base);
+    const own = this.overrides.size === 0 ? this.base : this.limitWith(this.overrides.get(key));
     return terms === undefined ? own : this.plans.under(own, terms);
   }
 
@@ -81,12 +88,15 @@ export class Rules {
   readonly breakers: ReadonlyMap<string, BreakerRule>;
   readonly bans: ReadonlyMap<string, BanRule>;
 
-  /** `added` are rules that only nodes know. */
+  /** `added` are rules that only nodes know. `overridesOf` is for a document whose overrides are held apart. */
   constructor(
     readonly document: RulesDocument,
     added: readonly Rule[] = [],
+    overridesOf?: (rule: string) => ReadonlyMap<string, string> | undefined,
   ) {
-    const written = Object.entries(document.limits ?? {}).map(([name, spec]) => new Rule(name, spec));
+    const written = Object.entries(document.limits ?? {}).map(
+      ([name, spec]) => new Rule(name, spec, overridesOf?.(name)),
+    );
     this.limits = new Map([...written, ...added].map((rule) => [rule.base.rule, rule]));
     this.bans = compileBans(document.policies ?? {});
     this.breakers = new Map(

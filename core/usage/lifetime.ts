@@ -10,8 +10,20 @@ export function outlasts(after: Limit, before: Limit): boolean {
   return after.traits.aligned ? after.perMs !== before.perMs : after.perMs > before.perMs;
 }
 
-/** Whether that holds for any key. */
-export function isSlower(after: Rule, before: Rule): boolean {
-  const keys = [...after.overrides.keys(), ...before.overrides.keys()];
-  return outlasts(after.base, before.base) || keys.some((key) => outlasts(after.limitFor(key), before.limitFor(key)));
+/**
+ * Whether that holds for any key. The two rules may share one table of overrides, so `replaced` gives the earlier
+ * settings of the keys that have changed. Other keys are looked at only if the rule's `fieldsChanged`.
+ */
+export function isSlower(
+  after: Rule,
+  before: Rule,
+  replaced: ReadonlyMap<string, string | null>,
+  fieldsChanged: boolean,
+): boolean {
+  if (outlasts(after.base, before.base)) return true;
+  for (const [key, was] of replaced) if (outlasts(after.limitFor(key), before.limitWith(was ?? undefined))) return true;
+  if (!fieldsChanged) return false;
+  const kept = new Set<string>();
+  for (const [key, settings] of after.overrides) if (!replaced.has(key)) kept.add(settings);
+  return [...kept].some((settings) => outlasts(after.limitWith(settings), before.limitWith(settings)));
 }

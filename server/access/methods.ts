@@ -131,12 +131,18 @@ export const METHODS: ReadonlyMap<string, Entry[1]> = new Map([
   ),
 
   open(admin.getStatus, 'read', {}, byHandler),
-  open(admin.getRules, 'read', { version: plain }, ({ version, rules, edited }, grant) => ({
-    version,
-    rules: JSON.stringify(partFor(grant, 'read', JSON.parse(rules))),
-    edited: edited.filter((id) => mayHave(grant, 'read', id)),
-  })),
-  open(admin.diffRules, 'read', plainFields('text', 'fileName'), byHandler),
+  open(
+    admin.getRules,
+    'read',
+    plainFields('version', 'mostOverrides'),
+    ({ version, rules, edited, leftOut }, grant) => ({
+      version,
+      leftOut: readable(grant, leftOut, ruleOf),
+      rules: JSON.stringify(partFor(grant, 'read', JSON.parse(rules))),
+      edited: edited.filter((id) => mayHave(grant, 'read', id)),
+    }),
+  ),
+  open(admin.diffRules, 'read', plainFields('text', 'fileName', 'upload'), byHandler),
   open(admin.listRuleVersions, 'read', {}, byHandler),
   open(admin.inspectKey, 'read', KEY, whole),
   open(admin.listBreakers, 'read', {}, ({ breakers }, grant) => ({ breakers: readable(grant, breakers, breakerOf) })),
@@ -156,14 +162,21 @@ export const METHODS: ReadonlyMap<string, Entry[1]> = new Map([
     }),
   ),
 
-  open(admin.applyRules, 'edit', plainFields('text', 'fileName', 'ifVersion'), ownResult),
+  open(admin.applyRules, 'edit', plainFields('text', 'fileName', 'upload', 'ifVersion'), ownResult),
   open(
     admin.editRule,
     'edit',
-    { section: namedSection, name: ownName, ...plainFields('text', 'ifVersion') },
+    { section: namedSection, name: ownName, ...plainFields('text', 'keepOverrides', 'ifVersion') },
     ownResult,
   ),
   open(admin.setOverride, 'edit', { ...KEY, ...plainFields('text', 'ifVersion') }, ownResult),
+  open(
+    admin.importOverrides,
+    'edit',
+    { rule: ownName, ...plainFields('text', 'fileName', 'upload', 'replace', 'ifVersion') },
+    ownResult,
+  ),
+  open(admin.uploadText, 'edit', plainFields('upload', 'text'), whole),
   open(admin.rollBackRules, 'edit', plainFields('version', 'ifVersion'), ownResult),
   open(admin.resetKey, 'edit', KEY, whole),
   open(admin.setBreaker, 'edit', { breaker: BREAKER, state: plain }, whole),

@@ -30,8 +30,12 @@ function usable<Item>(items: Item[], grant: Grant, nameOf: (item: Item) => strin
 }
 
 export const PUSH_FILTERS: Filters = {
-  ...plainFields('fleet', 'move', 'crowded', 'complete', 'rulesRevision'),
+  ...plainFields('fleet', 'move', 'crowded', 'complete', 'rulesRevision', 'rulesDigest'),
   rules: ownRules,
+  ruleChanges: ({ rules, overrides }, grant) => ({
+    rules: rules && ownRules(rules, grant),
+    overrides: overrides.filter(({ rule }) => grant.may('use', rule)),
+  }),
   breakers: (states, grant) => usable(states, grant, ({ breaker }) => breaker!.name),
   bans: (bans, grant) => usable(bans, grant, ({ rule }) => rule),
   resetKey: (check, grant) => (grant.may('use', check.rule) ? check : undefined),

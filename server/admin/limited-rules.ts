@@ -10,14 +10,16 @@ import type {
   DiffRulesRequest,
   DiffRulesResponse,
   EditRuleRequest,
+  ImportOverridesRequest,
   ListRuleVersionsResponse,
   RollBackRulesRequest,
 } from '../../proto/gen/weir/v1/admin.js';
 import { mayHave, partFor, rulesOfBreaker } from '../access/documents.js';
 import type { Grant, Right } from '../access/grant.js';
+import type { RulesVersion } from '../cluster/records.js';
 import type { ClusterView } from '../cluster/view.js';
 import { readRules } from '../config/jobs.js';
-import { changesBetween, partsOf, rulesById, summary, withRules } from '../config/layer.js';
+import { changesBetween, partsOf, rulesById, withRules } from '../config/layer.js';
 import type { Edit, Editor } from '../rules/editor.js';
 import type { AdminCaller } from '../support/audit.js';
 import type { RulesAdmin } from './rules.js';
@@ -80,9 +82,10 @@ export class LimitedRulesAdmin implements Pick<RulesAdmin, 'diff' | 'history' | 
     private readonly editor: Editor,
     adminWith: (editor: Editor) => RulesAdmin,
   ) {
-    const edit: Editor['edit'] = (wanted) =>
-      editor.edit(confined(grant, wanted)).catch((error) => Promise.reject(withoutOthers(grant, error)));
-    this.all = adminWith(Object.assign(Object.create(editor), { edit }));
+    const refuse = (error: unknown): Promise<never> => Promise.reject(withoutOthers(grant, error));
+    const edit: Editor['edit'] = (wanted) => editor.edit(confined(grant, wanted)).catch(refuse);
+    const editOverrides: Editor['editOverrides'] = (wanted) => editor.editOverrides(wanted).catch(refuse);
+    this.all = adminWith(Object.assign(Object.create(editor), { edit, editOverrides }));
   }
 
   async diff(request: DiffRulesRequest): Promise<DiffRulesResponse> {
@@ -96,12 +99,14 @@ export class LimitedRulesAdmin implements Pick<RulesAdmin, 'diff' | 'history' | 
   /** The versions that changed the token's part, and the oldest. */
   history(): ListRuleVersionsResponse {
     const records = this.editor.history.versions();
-    const parts = records.map(({ rules }) => partFor(this.grant, 'read', rules));
-    const versions = records.flatMap(({ version, at, source, who }, i) => {
-      const before = parts[i + 1];
-      if (before === undefined) return [{ version, at, source, who: '', what: 'the oldest version that is kept' }];
-      const changes = changesBetween(before, parts[i]!);
-      return changes.length > 0 ? [{ version, at, source, who, what: summary(changes) }] : [];
+    const versions = records.flatMap((record, i) => {
+      const { version, at, source, who, what } = record;
+      if (i === records.length - 1) return [{ version, at, source, who: '', what: 'the oldest version that is kept' }];
+      const { all, own } = this.changedBy(record, 'read');
+      if (own.length === 0) return [];
+      // A line on a file may count the edits of other teams.
+      const whole = source === 'edit' && own.length === all.length;
+      return [{ version, at, source, who, what: whole ? what : `changed ${own.slice(0, 10).join(', ')}` }];
     });
     return { versions };
   }
@@ -119,6 +124,10 @@ export class LimitedRulesAdmin implements Pick<RulesAdmin, 'diff' | 'history' | 
     return this.all.override(...given);
   }
 
+  importOverrides(request: ImportOverridesRequest, caller: AdminCaller): ReturnType<RulesAdmin['importOverrides']> {
+    return this.all.importOverrides(request, caller);
+  }
+
   /** With no version, it undoes the last change of the token's part. */
   rollBack(request: RollBackRulesRequest, caller: AdminCaller): ReturnType<RulesAdmin['rollBack']> {
     return this.all.rollBack({ ...request, version: request.version || this.beforeLastChange(request) }, caller);
@@ -126,16 +135,20 @@ export class LimitedRulesAdmin implements Pick<RulesAdmin, 'diff' | 'history' | 
 
   private beforeLastChange({ ifVersion = Number.POSITIVE_INFINITY }: RollBackRulesRequest): number {
     const records = this.editor.history.versions().filter(({ version }) => version <= ifVersion);
-    const parts = records.map(({ rules }) => partFor(this.grant, 'edit', rules));
-    const found = records.find((_, i) => !isDeepStrictEqual(parts[i], parts[0]));
+    const found = records.find((_, i) => i > 0 && this.changedBy(records[i - 1]!, 'edit').own.length > 0);
     if (found === undefined) throw invalid(`the history has no change of what the token ${this.grant.token} may edit`);
     return found.version;
+  }
+
+  private changedBy(version: RulesVersion, right: Right): { all: readonly string[]; own: string[] } {
+    const all = this.editor.history.changedBy(version);
+    return { all, own: all.filter((id) => mayHave(this.grant, right, partsOf(id))) };
   }
 
   /** Beside its own, a file may repeat rules that the token can read, as they are. */
   private async checkFile({ text, fileName }: DiffRulesRequest, right: Right): Promise<void> {
     const wanted = await readRules(text, fileName.slice(-200) || 'rules');
-    const inForce = rulesById(partFor(this.grant, 'read', this.view.rulesRecord.rules));
+    const inForce = rulesById(partFor(this.grant, 'read', this.view.document));
     for (const [id, spec] of rulesById(wanted)) {
       if (!mayHave(this.grant, right, partsOf(id)) && !isDeepStrictEqual(spec, inForce.get(id)))
         throw this.grant.refusal(`${right} ${id}`);

@@ -46,7 +46,7 @@ export class LocalAdmin {
       silent: false,
       redis: wordFor(redis),
       etcd: wordFor(etcd),
-      rulesVersion: view.rulesRecord.version,
+      rulesVersion: view.rulesVersion.version,
       leasedKeys: leases.size,
       uptimeMs: Math.round(steadyNow() - this.startedAt),
       rulesFault: rulesFault.slice(0, MAX_FAULT_LENGTH),

@@ -20,6 +20,7 @@ import type { LocalAdmin } from './local.js';
 import { dismissNode } from './nodes.js';
 import { RulesAdmin } from './rules.js';
 import { getStatus } from './status.js';
+import { Uploads } from './uploads.js';
 
 type Operator = AdminCaller & Pick<Caller, 'grant'>;
 
@@ -58,16 +59,22 @@ export function adminMethods(parts: AdminParts): AdminMethods {
   const rules = rulesWith(editor);
   const rulesOf = ({ grant }: Operator): RulesAdmin | LimitedRulesAdmin =>
     grant ? new LimitedRulesAdmin(grant, view, editor, rulesWith) : rules;
+  const uploads = new Uploads(view.localClock);
   const keys = new KeysAdmin(engine, peers, local, redis);
   return {
     getStatus: { reads: true, handle: (_, { grant }) => getStatus(view, health, local, grant) },
     dismissNode: { reads: false, handle: (request, caller) => dismissNode(health.lost, request, auditor(log, caller)) },
     getRules: { reads: true, handle: (request) => rules.get(request) },
-    diffRules: { reads: true, handle: (request, caller) => rulesOf(caller).diff(request) },
+    diffRules: { reads: true, handle: (request, caller) => rulesOf(caller).diff(uploads.join(request)) },
     listRuleVersions: { reads: true, handle: (_, caller) => rulesOf(caller).history() },
-    applyRules: { reads: false, handle: (request, caller) => rulesOf(caller).apply(request, caller) },
+    applyRules: { reads: false, handle: (request, caller) => rulesOf(caller).apply(uploads.join(request), caller) },
     editRule: { reads: false, handle: (request, caller) => rulesOf(caller).edit(request, caller) },
     setOverride: { reads: false, handle: (request, caller) => rulesOf(caller).override(request, caller) },
+    importOverrides: {
+      reads: false,
+      handle: (request, caller) => rulesOf(caller).importOverrides(uploads.join(request), caller),
+    },
+    uploadText: { reads: false, handle: (request) => uploads.add(request) },
     rollBackRules: { reads: false, handle: (request, caller) => rulesOf(caller).rollBack(request, caller) },
     inspectKey: { reads: true, handle: (request) => keys.inspect(request) },
     resetKey: { reads: false, handle: (request, caller) => keys.reset(request, auditor(log, caller)) },

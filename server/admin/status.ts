@@ -47,7 +47,7 @@ export async function getStatus(
     leader: view.leader ?? '',
     shards: view.owners.length,
     clients: nodes.reduce((sum, node) => sum + node.clients, 0),
-    rulesVersion: view.rulesRecord.version,
+    rulesVersion: view.rulesVersion.version,
     degraded: problems.length > 0,
     problems,
     lost: health.lost.list,

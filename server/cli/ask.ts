@@ -30,11 +30,25 @@ export function addressesOf(flags: AdminFlags): string[] {
 }
 
 /** Makes one call, on the first of the comma-separated addresses that can be reached. */
-export async function ask<Request, Response>(
+export function ask<Request, Response>(
   flags: AdminFlags,
   method: MethodDefinition<Request, Response>,
   request: NoInfer<Request>,
 ): Promise<Response> {
+  return askInTurn(flags, TIMEOUT_MS, (call) => call(method, request));
+}
+
+type Call = <Request, Response>(
+  method: MethodDefinition<Request, Response>,
+  request: NoInfer<Request>,
+) => Promise<Response>;
+
+/** As `ask`, for several calls that must reach one node. */
+export async function askInTurn<T>(
+  flags: AdminFlags,
+  timeoutMs: number,
+  calls: (call: Call) => Promise<T>,
+): Promise<T> {
   const credentials = new Credentials(credentialOptionsOf(flags));
   const metadata = credentials.metadata().clone();
   metadata.set(USER_HEADER, Buffer.from(flags.user ?? process.env.USER ?? process.env.USERNAME ?? ''));
@@ -43,7 +57,7 @@ export async function ask<Request, Response>(
   for (const target of targets) {
     const client = new Client(target, credentials.credentials(), credentials.channelOptions);
     try {
-      return await callUnary(client, method, request, metadata, TIMEOUT_MS);
+      return await calls((method, request) => callUnary(client, method, request, metadata, timeoutMs));
     } catch (error) {
       const { code, details } = error as ServiceError;
       if (code === status.ABORTED) throw new Failure(EXIT.conflict, `${details}\n${AFTER_CONFLICT}`);

@@ -7,7 +7,8 @@ import { LEASE_LIFETIME_MS, tokensIn, worthLeasing } from '../../core/leases/ter
 import type { Resets } from '../../core/limits/calendar.js';
 import { type Limit, mostPerPeriod } from '../../core/limits/limit.js';
 import { mostOptimistic } from '../../core/limits/optimistic.js';
-import type { Rules } from '../../core/rules/rules.js';
+import type { Rule, Rules } from '../../core/rules/rules.js';
+import { MOST_LISTED } from '../config/layer.js';
 import { counted } from './output.js';
 
 /** Too long for any override to have it. */
@@ -74,6 +75,20 @@ function describeLimit(name: string, limit: Limit): string {
   return `${name}: ${traits.filter(Boolean).join(', ')}; ${bound} in ${limit.calendar ? 'each' : 'any'} ${per}${leased}${paced}${crowd}${limit.callerLimit ? ', unless a call brings its own limit' : ''}`;
 }
 
+/** Where there are many, keys with the same settings share a line. */
+function describeOverrides(rule: Rule): string[] {
+  const groups = new Map<string, { key: string; others: number }>();
+  for (const [key, settings] of rule.overrides) {
+    const id = rule.overrides.size > MOST_LISTED ? settings : key;
+    const group = groups.get(id);
+    if (group) group.others++;
+    else groups.set(id, { key, others: 0 });
+  }
+  return [...groups.values()].map(({ key, others }) =>
+    describeLimit(`  key ${quote(key)}${others > 0 ? ` and ${others} more` : ''}`, rule.limitFor(key)),
+  );
+}
+
 /** What the rules do, in words, a line for each. */
 export function describeRules({ limits, breakers, document }: Rules): string {
   const lines = [...limits].flatMap(([name, rule]) => [
@@ -81,7 +96,7 @@ export function describeRules({ limits, breakers, document }: Rules): string {
     ...Object.keys(document.limits?.[name]?.plans ?? {}).map((plan) =>
       describeLimit(`  plan ${plan}`, { ...rule.limitFor(NO_KEY, { plan }), plan: undefined }),
     ),
-    ...[...rule.overrides].map(([key, limit]) => describeLimit(`  key ${quote(key)}`, limit)),
+    ...describeOverrides(rule),
   ]);
   for (const [name, rule] of breakers) lines.push(describeBreaker(rule, document.breakers![name]!));
   if (document.system) lines.push(describeSystem(document.system));

@@ -1,18 +1,21 @@
 // The `weir rules` commands that talk to a running cluster.
-import { text as readStream } from 'node:stream/consumers';
+import { buffer as readStream } from 'node:stream/consumers';
+import type { MethodDefinition } from '@grpc/grpc-js';
 import type { Command } from 'commander';
 import { Document, Scalar, visit } from 'yaml';
 import { invalid } from '../../core/input.js';
+import type { OverrideSpec } from '../../core/rules/plans.js';
 import {
   AdminServiceService as Admin,
   type EditResult,
   type ListRuleVersionsResponse,
   type RuleChange,
 } from '../../proto/gen/weir/v1/admin.js';
-import { readText } from '../config/file.js';
-import { type Change, idOf, inDetail, type Section } from '../config/layer.js';
+import { readBytes } from '../config/file.js';
+import { type Change, idOf, inDetail, MOST_LISTED, type Section } from '../config/layer.js';
+import { MAX_FILE_BYTES } from '../config/parse.js';
 import { type AdminFlags, adminCommand, EXIT } from './admin.js';
-import { ask } from './ask.js';
+import { ask, askInTurn } from './ask.js';
 import { countFlag } from './flags.js';
 import { print } from './output.js';
 import { table } from './table.js';
@@ -26,10 +29,21 @@ type Answer = { result?: EditResult | undefined };
 /** `get` writes this line and `apply` reads it, so that a round trip cannot undo a change made in between. */
 const VERSION_LINE = /^\ufeff?# weir-version: (\d+)\s*$/m;
 
+/** A message holds 4 MiB, and a character takes up to three bytes. */
+const PIECE_LENGTH = 1024 * 1024;
+/** Reading 100,000 overrides as YAML takes many seconds. */
+const FILE_TIMEOUT_MS = 120_000;
+
 /** An override's fields. The node checks their values, as it does a file's. */
 const FIELDS = {
+  plan: '--plan <name>',
+  anchor: '--anchor <date>',
   limit: '--limit <tokens>',
   per: '--per <duration>',
+  resets: '--resets <daily|weekly|monthly|yearly>',
+  timeZone: '--time-zone <name>',
+  notifyAt: '--notify-at <percentages>',
+  callerLimit: '--caller-limit [yes]',
   burst: '--burst <tokens>',
   algorithm: '--algorithm <name>',
   mode: '--mode <leased|exact|optimistic>',
@@ -38,7 +52,7 @@ const FIELDS = {
   shadow: '--shadow [yes]',
   concurrency: '--concurrency <permits>',
   expiresAfter: '--expires-after <duration>',
-} as const;
+} as const satisfies Record<keyof OverrideSpec, string>;
 
 function yamlOf(rules: object): string {
   const document = new Document(rules);
@@ -64,7 +78,10 @@ function printChanges(flags: Flags, { version, changes }: EditResult, last: stri
     value === undefined ? [] : [`${sign} ${id}: ${JSON.stringify(value)}`];
   const lines = details.flatMap(({ id, before, after }) => [...line('-', id, before), ...line('+', id, after)]);
   const data = details.map(({ id, before = null, after = null }) => ({ path: id, before, after }));
-  print(flags, { version, changes: data }, () => [...lines, last].join('\n'));
+  const overridesChanged = changes.reduce((sum, change) => sum + change.overridesChanged, 0);
+  const cut = changes.some((change) => change.overridesChanged > MOST_LISTED);
+  if (cut) lines.push(`... ${overridesChanged} overrides in all`);
+  print(flags, { version, changes: data, ...(cut && { overridesChanged }) }, () => [...lines, last].join('\n'));
 }
 
 function printResult(flags: Flags, { result }: Answer): void {
@@ -76,9 +93,34 @@ function printResult(flags: Flags, { result }: Answer): void {
   );
 }
 
-async function requestOf(file: string): Promise<{ text: string; fileName: string }> {
-  if (file === '-') return { text: await readStream(process.stdin), fileName: 'stdin' };
-  return { text: await readText(file), fileName: file };
+interface FileRequest {
+  readonly text: string;
+  readonly fileName: string;
+}
+
+async function requestOf(file: string): Promise<FileRequest> {
+  const bytes = await (file === '-' ? readStream(process.stdin) : readBytes(file, MAX_FILE_BYTES));
+  // Spreadsheets and PowerShell save UTF-16, with a mark at the start that says so.
+  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)];
+  return { text: new TextDecoder(encoding).decode(bytes), fileName: file === '-' ? 'stdin' : file };
+}
+
+/** As `ask`. A text that is too long for one message goes ahead in pieces. */
+function askWithFile<Request extends FileRequest & { upload: string }, Response>(
+  flags: Flags,
+  method: MethodDefinition<Request, Response>,
+  request: NoInfer<Omit<Request, 'upload'>>,
+): Promise<Response> {
+  return askInTurn(flags, FILE_TIMEOUT_MS, async (call) => {
+    let [text, upload] = [request.text as string, ''];
+    while (Buffer.byteLength(text) > 3 * PIECE_LENGTH) {
+      // Not between the halves of a character.
+      const end = PIECE_LENGTH - Number(text.codePointAt(PIECE_LENGTH - 1)! > 0xffff);
+      ({ upload } = await call(Admin.uploadText, { upload, text: text.slice(0, end) }));
+      text = text.slice(end);
+    }
+    return call(method, { ...request, text, upload } as Request);
+  });
 }
 
 async function get(wanted: number | undefined, flags: Flags): Promise<void> {
@@ -92,7 +134,7 @@ async function get(wanted: number | undefined, flags: Flags): Promise<void> {
 
 async function diff(file: string, flags: Flags): Promise<void> {
   const request = await requestOf(file);
-  const answer = await ask(flags, Admin.diffRules, request);
+  const answer = await askWithFile(flags, Admin.diffRules, request);
   const differs = answer.changes.length > 0;
   printChanges(flags, answer, `${differs ? 'Compared with' : 'The same as'} version ${answer.version}.`);
   if (differs) process.exitCode = EXIT.no;
@@ -102,7 +144,7 @@ async function apply(file: string, flags: Flags): Promise<void> {
   const request = await requestOf(file);
   const noted = VERSION_LINE.exec(request.text)?.[1];
   const ifVersion = flags.ifVersion ?? (noted === undefined ? undefined : Number(noted));
-  printResult(flags, await ask(flags, Admin.applyRules, { ...request, ifVersion }));
+  printResult(flags, await askWithFile(flags, Admin.applyRules, { ...request, ifVersion }));
 }
 
 function versions(flags: Flags): Promise<ListRuleVersionsResponse> {
@@ -136,6 +178,12 @@ async function override(rule: string, key: string, flags: Flags & { remove?: boo
   printResult(flags, await ask(flags, Admin.setOverride, request));
 }
 
+async function importOverrides(rule: string, file: string, flags: Flags & { replace?: boolean }): Promise<void> {
+  const { replace = false, ifVersion } = flags;
+  const request = { ...(await requestOf(file)), rule, replace, ifVersion };
+  printResult(flags, await askWithFile(flags, Admin.importOverrides, request));
+}
+
 export function addEditCommands(rules: Command): void {
   const editing = (usage: string): Command =>
     adminCommand(rules, usage).option('--if-version <version>', 'only if this version is still in force', countFlag);
@@ -150,6 +198,10 @@ export function addEditCommands(rules: Command): void {
     .description('put an earlier version in force again')
     .action(rollBack);
   adminCommand(rules, 'history').description('show who changed the rules, when and how').action(history);
+  editing('import <rule> <file>')
+    .description('set many overrides from a CSV file with headings such as key,plan; - is standard input')
+    .option('--replace', 'remove the overrides of keys that the file lacks')
+    .action(importOverrides);
   const command = editing('override <rule> <key>')
     .description("set or remove one key's override")
     .option('--remove', 'remove it')

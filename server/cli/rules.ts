@@ -6,7 +6,7 @@ import { Domains } from '../config/envoy/domains.js';
 import { readEnvoyFolder } from '../config/envoy/folder.js';
 import type { EnvoyOptions } from '../config/envoy/options.js';
 import { OwnLimits } from '../config/envoy/own-limits.js';
-import { readRulesFile } from '../config/file.js';
+import { readRulesAt } from '../config/folder.js';
 import { help } from './admin.js';
 import { describeRules } from './describe.js';
 import { addEditCommands } from './edits.js';
@@ -21,7 +21,7 @@ async function envoyRules({ envoyConfig, envoyMerge = false }: EnvoyOptions): Pr
 
 async function check(file: string | undefined, options: EnvoyOptions): Promise<void> {
   if (file === undefined && !options.envoyConfig) throw invalid('give a rules file, or --envoy-config DIR');
-  const written = file === undefined ? {} : await readRulesFile(file);
+  const written = file === undefined ? {} : await readRulesAt(file);
   console.log(printable(describeRules(new Rules(written, await envoyRules(options)))));
 }
 
@@ -29,7 +29,9 @@ export function rulesCommand(): Command {
   const rules = new Command('rules').description('check a rules file; read and edit the rules of a running cluster');
   rules
     .command('check [file]')
-    .description('check a rules file, and print what each rule admits, when breakers open and when clients shed')
+    .description(
+      'check a rules file or folder, and print what each rule admits, when breakers open and when clients shed',
+    )
     .addOption(setting('--envoy-config <dir>', 'check a config folder of envoyproxy/ratelimit'))
     .addOption(setting('--envoy-merge [yes]', 'let several files add descriptors to one domain').argParser(switchFlag))
     .action(check);
@@ -43,6 +45,7 @@ export function rulesCommand(): Command {
     help({ conflict: 'a conflict with another edit', no: 'diff found changes' }, [
       'weir rules check weir.yaml',
       'weir rules override api acme --limit 1000 --burst 2000',
+      'weir rules import api tenants.csv',
       'weir rules get > now.yaml && $EDITOR now.yaml && weir rules apply now.yaml',
       'weir rules history',
       'weir rules rollback',

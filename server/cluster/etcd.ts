@@ -23,6 +23,8 @@ import { EtcdLogin } from './etcd-login.js';
 const LEASE_SECONDS = 3;
 const BEAT_MS = 500;
 const CALL_MS = 1500;
+/** The list of all records may hold many megabytes of overrides. */
+const LIST_MS = 10_000;
 const CATCH_UP_MS = 3000;
 const SPACE_CHECK_MS = 1000;
 
@@ -256,7 +258,7 @@ export class EtcdCoordination extends Coordination {
   private async mirror(etcd: Etcd3): Promise<void> {
     // '0' is the character after '/'.
     const range = { key: Buffer.from(this.prefix), range_end: Buffer.from(`${this.options.namespace}0`) };
-    const { kvs, header } = await this.call(() => etcd.kv.range(range));
+    const { kvs, header } = await this.call(() => etcd.kv.range(range, { deadline: Date.now() + LIST_MS }));
     const watch = await etcd.watchClient.watch();
     const lost = (): void => {
       if (this.watch !== watch) return;
@@ -271,7 +273,8 @@ export class EtcdCoordination extends Coordination {
     });
     watch.write({ create_request: { ...range, start_revision: Number(header.revision) + 1 } });
     const listed = new Map(kvs.map((kv) => [this.keyOf(kv), entryOf(kv)]));
-    for (const key of new Set([...this.copy.keys(), ...listed.keys()])) this.update(key, listed.get(key));
+    // In order, so that the rules come after the history and the parts that they build on.
+    for (const key of [...new Set([...this.copy.keys(), ...listed.keys()])].sort()) this.update(key, listed.get(key));
     this.watch = watch;
   }
 

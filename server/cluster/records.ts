@@ -5,12 +5,16 @@ import type { EnvoyConfig } from '../config/envoy/config.js';
 import type { Entry } from './coordination.js';
 
 const FORMAT = 1;
+/** Of rules that are stored as a patch, and of its parts. */
+export const PATCH_FORMAT = 2;
 
 export const MEMBERS = 'members/';
 export const LEADER = 'leader';
 export const SHARD_MAP = 'shards';
 export const RULES = 'rules';
 export const HISTORY = 'history/';
+export const PARTS = 'parts/';
+export const TURN = 'turn';
 export const ENVOY = 'envoy';
 export const ROLLOUTS = 'rollouts/';
 
@@ -40,8 +44,7 @@ export interface ShardMap {
   readonly lostAt?: number | undefined;
 }
 
-/** One version of the rules. Only `rules` must be stored. */
-export interface RulesRecord extends Layered {
+export interface RulesVersion {
   /** Counts from 1. 0 for rules that have never been stored. */
   readonly version: number;
   /** The digest of the rules file under the edits. */
@@ -50,7 +53,12 @@ export interface RulesRecord extends Layered {
   readonly source: 'file' | 'edit';
   readonly who: string;
   readonly what: string;
+  /** The ids of the rules that it changed. Release 0.1 leaves this stale, and it is absent if they are many. */
+  readonly changed?: readonly string[] | undefined;
 }
+
+/** One version of the rules, whole. Only `rules` must be stored. */
+export interface RulesRecord extends Layered, RulesVersion {}
 
 export const UNNUMBERED: Omit<RulesRecord, 'rules'> = {
   edits: {},
@@ -89,13 +97,14 @@ export interface BanRecord {
   readonly lifted: boolean;
 }
 
-export function encodeRecord(record: object): string {
-  return JSON.stringify({ format: FORMAT, ...record });
+export function encodeRecord(record: object, format: number = FORMAT): string {
+  return JSON.stringify({ format, ...record });
 }
 
 /** Throws on a format that this release does not know, so that nothing is written over it. */
-export function decodeRecord<T>(key: string, entry: Pick<Entry, 'value'>): T {
+export function decodeRecord<T>(key: string, entry: Pick<Entry, 'value'>, newest: number = FORMAT): T {
   const { format, ...record } = JSON.parse(entry.value);
-  if (format !== FORMAT) throw new Error(`${key} is stored in format ${format}; this node reads format ${FORMAT}`);
+  if (format !== FORMAT && format !== newest)
+    throw new Error(`${key} is stored in format ${format}; this node reads format ${newest}`);
   return record as T;
 }

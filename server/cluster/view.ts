@@ -6,8 +6,10 @@ import { shardOf } from '../../core/sharding/shards.js';
 import { type Clock, systemClock } from '../../runtime/clock.js';
 import type { EnvoyConfig } from '../config/envoy/config.js';
 import { Domains } from '../config/envoy/domains.js';
+import { digest } from '../config/layer.js';
+import { OVERRIDES, type Patch, RuleTables } from '../config/tables.js';
 import { ClusterClock } from './clock.js';
-import type { Coordination } from './coordination.js';
+import type { Coordination, Entry } from './coordination.js';
 import { InProcessCoordination } from './in-process.js';
 import {
   decodeRecord,
@@ -20,14 +22,20 @@ import {
   ROLLOUTS,
   type RolloutRecord,
   RULES,
-  type RulesRecord,
+  type RulesVersion,
   SHARD_MAP,
   type ShardMap,
   UNNUMBERED,
 } from './records.js';
+import { decodeVersion, isWhole, markOf, patchOf, replay, type StoredVersion, versionOf } from './stored-rules.js';
 
 /** The cluster as this node last saw it. It is all in memory, so no decision waits for etcd. */
-export class ClusterView extends EventEmitter<{ rules: []; members: []; change: [] }> {
+export class ClusterView extends EventEmitter<{
+  /** With what has changed in `ruleTables`, and what was there before. */
+  rules: [patch: Patch, undo: Patch];
+  members: [];
+  change: [];
+}> {
   /** The time that nodes agree on, for the records that they share. */
   readonly clock: ClusterClock;
   readonly members = new Map<string, Member>();
@@ -38,9 +46,15 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
   ownerLostAt: number | undefined;
   /** The SDK clients connected to this node. */
   clients = 0;
+  /** Their document lacks the overrides. */
   rules: Rules;
-  /** What `rules` were made from. It outlasts the stored record, so a node can store that again. */
-  rulesRecord: RulesRecord;
+  /** What `rules` were made from, changed in place. They outlast the stored record, so a node can store that again. */
+  readonly ruleTables: RuleTables;
+  rulesVersion: RulesVersion = versionOf(UNNUMBERED);
+  /** The record that was last read. */
+  storedRules: StoredVersion = { ...UNNUMBERED, rules: {} };
+  /** The digest of the rules that this node began with. */
+  readonly standIn: string;
   /** Its rules are among `rules.limits`, and not in their document. */
   envoy: Domains | undefined;
   /** 0 until the cluster's rules are known. */
@@ -50,6 +64,8 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
   /** Keys whose value this release cannot read. It keeps what it had, and writes none of them. */
   readonly unreadable = new Set<string>();
 
+  private rulesMark = '';
+  private wholeDocument: RulesDocument | undefined;
   /** When the fleet last had each size. A size that a later one equals or passes is dropped, so this stays short. */
   private earlierSizes: { size: number; until: number }[] = [];
 
@@ -66,9 +82,16 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     super();
     this.clock = new ClusterClock(!this.alone, localClock);
     this.envoy = envoy && new Domains(envoy);
-    this.rules = new Rules(initial, this.envoy?.rules);
-    this.rulesRecord = { ...UNNUMBERED, rules: initial };
+    this.ruleTables = RuleTables.of({ ...UNNUMBERED, rules: initial });
+    this.standIn = digest(JSON.stringify(initial));
+    this.rules = this.compile();
     coordination.on('change', (key) => this.read(key));
+  }
+
+  /** The rules in force with their overrides. It is made anew after each change, so decisions never use it. */
+  get document(): RulesDocument {
+    this.wholeDocument ??= this.ruleTables.document();
+    return this.wholeDocument;
   }
 
   /** False while this node may have missed a change. */
@@ -139,21 +162,41 @@ export class ClusterView extends EventEmitter<{ rules: []; members: []; change: 
     ];
   }
 
+  private compile(): Rules {
+    const { ruleTables } = this;
+    return new Rules(ruleTables.main('rules'), this.envoy?.rules, (name) => ruleTables.rows(OVERRIDES + name));
+  }
+
+  private readRules(entry: Entry): [patch: Patch, undo: Patch] {
+    const { entries } = this.coordination;
+    const [record, mark] = [decodeVersion(RULES, entry), markOf(entry.value)];
+    let patch: Patch = [];
+    if (!isWhole(record) && record.after === this.rulesMark) patch = patchOf(record, entries);
+    else if (mark !== this.rulesMark) patch = this.ruleTables.patchTo(replay(record, entries));
+    const undo = this.ruleTables.apply(patch);
+    try {
+      this.rules = this.compile();
+    } catch (error) {
+      this.ruleTables.apply(undo);
+      this.rules = this.compile();
+      throw error;
+    }
+    if (patch.length > 0) this.wholeDocument = undefined;
+    [this.storedRules, this.rulesVersion, this.rulesMark] = [record, versionOf(record), mark];
+    this.rulesRevision = entry.revision;
+    return [patch, undo];
+  }
+
   private read(key: string): void {
     const entry = this.coordination.entries.get(key);
     try {
       if (key === RULES) {
-        if (entry) {
-          const record = { ...UNNUMBERED, ...decodeRecord<RulesRecord>(key, entry) };
-          this.rules = new Rules(record.rules, this.envoy?.rules);
-          this.rulesRecord = record;
-          this.rulesRevision = entry.revision;
-        }
-        this.emit('rules');
+        const [patch, undo] = entry ? this.readRules(entry) : [[], []];
+        this.emit('rules', patch, undo);
       } else if (key === ENVOY) {
         if (entry) this.envoy = new Domains(decodeRecord<EnvoyRecord>(key, entry).domains);
-        this.rules = new Rules(this.rules.document, this.envoy?.rules);
-        this.emit('rules');
+        this.rules = this.compile();
+        this.emit('rules', [], []);
       } else if (key === SHARD_MAP) {
         if (this.owners.length > 0) this.ownersChangedAt = this.localClock.steadyNow();
         const map = entry && decodeRecord<ShardMap>(key, entry);

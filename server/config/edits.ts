@@ -4,28 +4,49 @@ import type { RuleSpec, RulesDocument } from '../../core/rules/rules.js';
 import { type Change, digest, partsOf, rulesById, withRules } from './layer.js';
 import { likelyOriginals, mergeBlindly, mergeLimit, type Original, packOriginal, unpackOriginal } from './overrides.js';
 
-/** An etcd value holds 1.5 MiB. */
-const MAX_LAYERED_BYTES = 1.4 * 1024 * 1024;
+const NOT_IN_FILE = digest(undefined);
+
+/** What is kept of one file of a rules folder. */
+export interface FileNote {
+  readonly digest: string;
+  readonly ids: readonly string[];
+}
 
 export interface Layered {
   readonly rules: RulesDocument;
   /** By the id of each edited rule, the digest of the file's version of it. */
   readonly edits: Readonly<Record<string, string>>;
   /**
-   * For edited limits, that version itself. Release 0.1 stores none, and leaves these stale when it edits, so one
+   * That version itself, if the file has one. Release 0.1 stores none, and leaves these stale when it edits, so one
    * counts only if it fits the digest.
    */
   readonly originals: Readonly<Record<string, Original>>;
+  /** For rules from a folder, by each file's name. */
+  readonly files?: Readonly<Record<string, FileNote>> | undefined;
 }
 
 function isLimit(id: string, spec: unknown): spec is RuleSpec {
   return spec !== undefined && partsOf(id).section === 'limits';
 }
 
-/** Originals that do not fit are left out, and `originalsOf` then looks elsewhere. */
-function fitted(layered: Layered): Layered {
-  const fits = Buffer.byteLength(JSON.stringify(layered)) <= MAX_LAYERED_BYTES;
-  return fits ? layered : { ...layered, originals: {} };
+export function lacksOriginals({ edits, originals }: Pick<Layered, 'edits' | 'originals'>): boolean {
+  return Object.entries(edits).some(([id, was]) => was !== NOT_IN_FILE && !(id in originals));
+}
+
+/** Without the originals that release 0.1 has left stale. */
+export function withTrueOriginals(layered: Layered): Layered {
+  const inForce = rulesById(layered.rules);
+  const originals = Object.entries(layered.originals).filter(
+    ([id, original]) => digest(unpackOriginal(original, inForce.get(id) ?? {})) === layered.edits[id],
+  );
+  return { ...layered, originals: Object.fromEntries(originals) };
+}
+
+/** The file's rules by id. One whose original is not known is given as it is in force. */
+export function fileUnder({ rules, originals }: Layered): Map<string, unknown> {
+  const byId = rulesById(rules);
+  for (const [id, original] of Object.entries(originals)) byId.set(id, unpackOriginal(original, byId.get(id) ?? {}));
+  return byId;
 }
 
 /** `rules` came from `old` by the `changes`. A rule that is put back as the file has it is no longer edited. */
@@ -37,9 +58,9 @@ export function afterEdit(old: Layered, rules: RulesDocument, changes: readonly 
     edits[id] ??= digest(before);
     delete originals[id];
     if (edits[id] === digest(after)) delete edits[id];
-    else if (isLimit(id, inFile)) originals[id] = packOriginal(inFile, (after ?? {}) as RuleSpec);
+    else if (inFile) originals[id] = packOriginal(inFile, (after ?? {}) as RuleSpec);
   }
-  return fitted({ rules, edits, originals });
+  return { rules, edits, originals };
 }
 
 /** Where the old file's version of a limit may be found, the surest first. */
@@ -79,9 +100,7 @@ export function overFile(file: RulesDocument, old: Layered, earlier: () => Rules
     if (digest(spec) === now) continue;
     kept.push([id, spec]);
     edits[id] = now;
-    if (isLimit(id, next)) originals[id] = packOriginal(next, (spec ?? {}) as RuleSpec);
+    if (next) originals[id] = packOriginal(next, (spec ?? {}) as RuleSpec);
   }
-  return kept.length > 0
-    ? fitted({ rules: withRules(file, kept), edits, originals })
-    : { rules: file, edits, originals };
+  return { rules: kept.length > 0 ? withRules(file, kept) : file, edits, originals };
 }

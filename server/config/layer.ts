@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { isMapping } from '../../core/input.js';
-import type { RulesDocument } from '../../core/rules/rules.js';
+import type { RuleSpec, RulesDocument } from '../../core/rules/rules.js';
 
 export const SECTIONS = ['limits', 'breakers', 'system', 'policies'] as const;
 export type Section = (typeof SECTIONS)[number];
@@ -67,6 +67,27 @@ export function inDetail(change: Change): Change[] {
   );
 }
 
+/** The most overrides of a rule, or ids, that an account of a change lists. */
+export const MOST_LISTED = 100;
+
+/** Of a limit with many overrides, it keeps only the first that differ. */
+export function abridged(change: Change): Change {
+  const sides = [change.before, change.after] as (RuleSpec | undefined)[];
+  const [before, after] = sides.map((spec) => new Map(Object.entries(spec?.overrides ?? {})));
+  if (before!.size <= MOST_LISTED && after!.size <= MOST_LISTED) return change;
+  const listed = differing(before!, after!).slice(0, MOST_LISTED);
+  const cut = (side: 'before' | 'after'): unknown => {
+    const overrides = listed.filter((each) => each[side] !== undefined).map((each) => [each.id, each[side]]);
+    return change[side] && { ...(change[side] as RuleSpec), overrides: Object.fromEntries(overrides) };
+  };
+  return { id: change.id, before: cut('before'), after: cut('after') };
+}
+
+/** Undefined if they are too many to list. */
+export function idsOf(changes: readonly Change[]): string[] | undefined {
+  return changes.length <= MOST_LISTED ? changes.map(({ id }) => id) : undefined;
+}
+
 /** The same whatever the order of fields. */
 export function digest(spec: unknown): string {
   const sorted = (_: string, value: unknown): unknown =>
@@ -79,13 +100,13 @@ export function digest(spec: unknown): string {
 
 const MOST_NAMED = 3;
 
-/** One line, for the history. */
-export function summary(changes: readonly Change[]): string {
+/** One line, for the history. `unlisted` counts what `changes` leaves out. */
+export function summary(changes: readonly Change[], unlisted: number = 0): string {
   const details = changes.length === 1 ? inDetail(changes[0]!) : changes;
   const named = details.slice(0, MOST_NAMED).map(({ id, before, after }) => {
     if (before === undefined || after === undefined) return `${before === undefined ? 'added' : 'removed'} ${id}`;
     return typeof after === 'object' ? `changed ${id}` : `changed ${id} from ${before} to ${after}`;
   });
-  const more = details.length > MOST_NAMED ? ` and ${details.length - MOST_NAMED} more` : '';
+  const more = details.length > MOST_NAMED ? ` and ${details.length + unlisted - MOST_NAMED} more` : '';
   return named.join(', ') + more || 'changed no rule in force';
 }

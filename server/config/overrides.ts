@@ -5,18 +5,17 @@ import type { RuleSpec } from '../../core/rules/rules.js';
 
 type Overrides = Map<string, NonNullable<RuleSpec['overrides']>[string]>;
 
-/** The file's version of a limit, less the overrides that are in force just as the file has them. */
-export interface Original {
-  readonly rule: RuleSpec;
-  /** The keys of the overrides in force that the file lacks. Left empty if the file has none at all. */
-  readonly added: readonly string[];
-}
+/**
+ * The file's version of a rule. A limit's lacks the overrides that are in force just as the file has them, and has null
+ * for each one in force that the file lacks, unless the file has none at all.
+ */
+export type Original = Omit<RuleSpec, 'overrides'> & { overrides?: Record<string, object | null> };
 
 function overridesOf(rule: RuleSpec | undefined): Overrides {
   return new Map(Object.entries(rule?.overrides ?? {}));
 }
 
-function withOverrides({ overrides: _, ...fields }: RuleSpec, overrides?: Overrides): RuleSpec {
+export function withOverrides({ overrides: _, ...fields }: Original, overrides?: Overrides): RuleSpec {
   return overrides ? { ...fields, overrides: Object.fromEntries(overrides) } : fields;
 }
 
@@ -25,17 +24,21 @@ function only(overrides: Overrides, holds: (key: string) => boolean): Overrides 
 }
 
 export function packOriginal(inFile: RuleSpec, inForce: RuleSpec): Original {
-  if (inFile.overrides === undefined) return { rule: inFile, added: [] };
+  if (inFile.overrides === undefined) return inFile;
   const [filed, current] = [overridesOf(inFile), overridesOf(inForce)];
   const differing = only(filed, (key) => !isDeepStrictEqual(filed.get(key), current.get(key)));
-  return { rule: withOverrides(inFile, differing), added: [...current.keys()].filter((key) => !filed.has(key)) };
+  const added = [...current.keys()].filter((key) => !filed.has(key)).map((key) => [key, null]);
+  return { ...inFile, overrides: Object.fromEntries([...differing, ...added]) };
 }
 
-export function unpackOriginal({ rule, added }: Original, inForce: RuleSpec): RuleSpec {
-  if (rule.overrides === undefined) return rule;
-  const overrides = new Map([...overridesOf(inForce), ...overridesOf(rule)]);
-  for (const key of added) overrides.delete(key);
-  return withOverrides(rule, overrides);
+export function unpackOriginal(original: Original, inForce: RuleSpec): RuleSpec {
+  if (original.overrides === undefined) return original as RuleSpec;
+  const overrides = overridesOf(inForce);
+  for (const [key, override] of Object.entries(original.overrides)) {
+    if (override === null) overrides.delete(key);
+    else overrides.set(key, override);
+  }
+  return withOverrides(original, overrides);
 }
 
 /** What an old file may have said of a limit, going by the limit in force and the new file. */

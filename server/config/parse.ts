@@ -1,14 +1,19 @@
 import { Composer, type Document, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, type Pair, Parser } from 'yaml';
 import { WeirError } from '../../core/error.js';
+import { splitOverrides } from '../../core/rules/overrides.js';
 import type { RulesDocument } from '../../core/rules/rules.js';
 import { checkRules } from '../../core/rules/schema/document.js';
 import { fold } from '../../core/rules/schema/fields.js';
 import { inspect, shallowTokens } from './inspect.js';
 import { isHarmless, lenientLexer } from './lenient.js';
 
-/** The rules travel as one etcd value, which holds 1.5 MiB. */
+/** Without their overrides, the rules travel as one etcd value, which holds 1.5 MiB. */
 export const MAX_RULES_BYTES = 1024 * 1024;
-export const MAX_FILE_BYTES = 4 * MAX_RULES_BYTES;
+/** Of keys and their settings. A client gets all in its first message, which holds 64 MiB. */
+export const MAX_OVERRIDE_BYTES = 32 * 1024 * 1024;
+export const TOO_MANY_OVERRIDES: string = `the overrides take more than ${MAX_OVERRIDE_BYTES} bytes`;
+export const MAX_FILE_BYTES = 40 * 1024 * 1024;
+const MAX_REPEATED = 4 * 1024 * 1024;
 
 /** Where the deepest part of `path` that the file has begins. */
 function offsetOf(document: Document, path: readonly string[]): number {
@@ -67,7 +72,7 @@ export function parseYaml(typed: string, file: string, { version = '1.2', lenien
   if (pasted) throw fault(pasted.index, 'this line has a no-break space; type a plain space in its place');
   if (error) throw fault(error.pos[0], error.message);
   if (second && !lenient) throw fault(second.range[0], 'more than one YAML document');
-  inspect(document, MAX_FILE_BYTES, fault, lenient);
+  inspect(document, MAX_REPEATED, fault, lenient);
   prepare?.(document);
 
   let data: unknown;
@@ -79,19 +84,33 @@ export function parseYaml(typed: string, file: string, { version = '1.2', lenien
   return { data, locate: (path) => at(offsetOf(document, path)) };
 }
 
+/** Why these rules are too large to store, if they are. */
+export function sizeFault(rules: RulesDocument): string | undefined {
+  const { document, tables } = splitOverrides(rules);
+  if (Buffer.byteLength(JSON.stringify(document)) > MAX_RULES_BYTES) {
+    return `the rules take more than ${MAX_RULES_BYTES} bytes as JSON, without their overrides`;
+  }
+  let bytes = 0;
+  for (const table of tables.values()) for (const [key, text] of table) bytes += Buffer.byteLength(key + text);
+  return bytes > MAX_OVERRIDE_BYTES ? TOO_MANY_OVERRIDES : undefined;
+}
+
 /** As `checkRules`, and within the size that can be stored. */
 export function checkWhole(data: unknown, locate: Parsed['locate'] = () => ''): RulesDocument {
   const rules = checkRules(data, locate);
-  if (Buffer.byteLength(JSON.stringify(rules)) > MAX_RULES_BYTES) {
-    throw new WeirError('invalid-rules', `${locate([])}the rules take more than ${MAX_RULES_BYTES} bytes as JSON`);
-  }
+  const fault = sizeFault(rules);
+  if (fault) throw new WeirError('invalid-rules', locate([]) + fault);
   return rules;
 }
 
 export function parseRules(typed: string, file: string): RulesDocument {
+  return parseDocument(typed, file, checkWhole);
+}
+
+export function parseDocument(typed: string, file: string, check: typeof checkRules): RulesDocument {
   const { data, locate } = parseYaml(typed, file);
   // An editor empties a file before it writes it, and that must not remove every rule.
   if (data === null)
     throw new WeirError('invalid-rules', `${locate([])}the file is empty; for no rules, write "limits: {}"`);
-  return checkWhole(data, locate);
+  return check(data, locate);
 }

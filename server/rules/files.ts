@@ -1,12 +1,11 @@
 import type { Logger } from 'pino';
-import type { RulesDocument } from '../../core/rules/rules.js';
 import type { Coordination } from '../cluster/coordination.js';
 import { ENVOY, encodeRecord, type FileKind, type Member, ROLLOUTS, RULES } from '../cluster/records.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { EnvoyConfig } from '../config/envoy/config.js';
 import { digest } from '../config/layer.js';
 import type { Problem, ProblemSource } from '../support/problem.js';
-import { Publisher } from './publisher.js';
+import { type OwnFile, Publisher } from './publisher.js';
 import { hasFile, Rollout } from './rollout.js';
 
 const NAMES = { rules: 'rules file', envoy: 'Envoy config' } as const;
@@ -28,7 +27,7 @@ export class NodeFiles implements ProblemSource {
   ) {
     this.publisher = new Publisher(view, coordination, address, log);
     const rulesInForce = (): string | undefined =>
-      coordination.entries.has(RULES) ? view.rulesRecord.file : undefined;
+      coordination.entries.has(RULES) ? view.rulesVersion.file : undefined;
     this.rules = new Rollout('rules', view, coordination, rulesInForce);
     this.envoy = new Rollout('envoy', view, coordination, () => this.envoyInForce());
   }
@@ -57,8 +56,9 @@ export class NodeFiles implements ProblemSource {
     return [this.rules, this.envoy].some(({ pending, kind }) => pending && leader && this.rival(kind) === leader);
   }
 
-  offerRules(rules: RulesDocument, reworded: boolean): void {
-    this.rules.offer(this.publisher.offer(rules), reworded);
+  offerRules(file: OwnFile, reworded: boolean): void {
+    this.publisher.offer(file);
+    this.rules.offer(file.digest, reworded);
   }
 
   offerEnvoy(read: EnvoyConfig | Error): void {
@@ -77,6 +77,7 @@ export class NodeFiles implements ProblemSource {
     const { rules, envoy, publisher, coordination } = this;
     for (const rollout of [rules, envoy])
       await rollout.choose().catch((error) => failed(ROLLOUTS + rollout.kind, error));
+    await publisher.serveFirstRelease().catch((error) => failed(RULES, error));
     if (!rules.chosen) publisher.withdraw();
     else if (!rules.pending || !this.rival('rules')) await publisher.publish().catch((e) => failed(RULES, e));
     if (!envoy.pending || this.rival('envoy') || this.view.unreadable.has(ENVOY)) return;

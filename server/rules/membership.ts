@@ -8,11 +8,19 @@ import type { ClusterView } from '../cluster/view.js';
 import type { EnvoyConfig } from '../config/envoy/config.js';
 import type { Problem, ProblemSource } from '../support/problem.js';
 import { NodeFiles } from './files.js';
-import type { Publisher } from './publisher.js';
+import { type OwnFile, ownFileOf, type Publisher } from './publisher.js';
 
 const RECHECK_MS = 250;
 /** How long an offer waits for its rules to come back from etcd. */
 const IN_FORCE_MS = 2000;
+
+/** A node's own rules, from a file, a folder or code. */
+export interface RulesSource {
+  /** They stand in until the cluster's are known. */
+  readonly rules: RulesDocument;
+  /** Offers the rules, and resolves. It then offers each good version that follows, until the signal aborts. */
+  start(membership: Membership, signal: AbortSignal, log: Logger): Promise<void>;
+}
 
 /**
  * This node's part in running the cluster: it registers, publishes its files when they are due, stands for leader,
@@ -31,8 +39,8 @@ export class Membership implements ProblemSource {
   private lastFault = '';
 
   constructor(
-    private readonly view: ClusterView,
-    private readonly coordination: Coordination,
+    readonly view: ClusterView,
+    readonly coordination: Coordination,
     private readonly address: string,
     private readonly log: Logger,
   ) {
@@ -54,8 +62,12 @@ export class Membership implements ProblemSource {
   }
 
   /** The rules of this node's file. `reworded` if its text has changed, even if they have not. */
-  async offer(rules: RulesDocument, reworded: boolean = false): Promise<void> {
-    this.files.offerRules(rules, reworded);
+  offer(rules: RulesDocument, reworded: boolean = false): Promise<void> {
+    return this.offerFile(ownFileOf(rules), reworded);
+  }
+
+  async offerFile(file: OwnFile, reworded: boolean): Promise<void> {
+    this.files.offerRules(file, reworded);
     await this.reconcile();
     await this.rulesInForce();
   }

@@ -1,33 +1,37 @@
-import type { Logger } from 'pino';
 import type { RulesDocument } from '../../core/rules/rules.js';
-import { checkRules } from '../../core/rules/schema/document.js';
-import { readRulesFileInWorker, readText } from '../config/file.js';
-import { parseRules } from '../config/parse.js';
+import { readText } from '../config/file.js';
+import { isFolder } from '../config/folder.js';
+import { readRules } from '../config/jobs.js';
+import { digest } from '../config/layer.js';
+import { checkWhole, MAX_FILE_BYTES } from '../config/parse.js';
 import { fingerprint, watch } from '../support/watch.js';
-import type { Membership } from './membership.js';
-
-/** A node's own rules, from a file or from code. */
-export interface RulesSource {
-  readonly rules: RulesDocument;
-  /** Offers each good version of the file, until the signal aborts. */
-  follow(membership: Membership, signal: AbortSignal, log: Logger): void;
-}
+import { openFolder } from './folder-source.js';
+import type { RulesSource } from './membership.js';
 
 export async function openRules(given: string | RulesDocument): Promise<RulesSource> {
-  if (typeof given !== 'string') return { rules: checkRules(given), follow: () => {} };
-  const file = given;
+  if (typeof given === 'string') return (await isFolder(given)) ? openFolder(given) : openFile(given);
+  const rules = checkWhole(given);
+  return { rules, start: (membership) => membership.offer(rules) };
+}
+
+async function openFile(file: string): Promise<RulesSource> {
   // Taken before the read, so that an edit between the two is noticed.
   const known = await fingerprint(file);
-  let text = await readText(file);
+  const read = async (): Promise<[rules: RulesDocument, wording: string]> => {
+    const text = await readText(file, MAX_FILE_BYTES);
+    return [await readRules(text, file), digest(text)];
+  };
+  let [first, wording] = await read();
   return {
-    rules: parseRules(text, file),
-    follow(membership, signal, log): void {
+    rules: first,
+    async start(membership, signal, log): Promise<void> {
+      await membership.offer(first);
       const reload = async (): Promise<void> => {
         try {
-          const [rules, read] = await Promise.all([readRulesFileInWorker(file), readText(file)]);
+          const [rules, now] = await read();
           // A file that is only touched, or written again as it was, has not changed.
-          const reworded = read !== text;
-          text = read;
+          const reworded = now !== wording;
+          wording = now;
           await membership.offer(rules, reworded);
           if (membership.publisher.fault) return;
           log.info({ file }, membership.files.rules.chosen ? 'rules reloaded' : 'rules file read; it is not in force');

@@ -4,13 +4,17 @@ import { invalid } from '../../core/input.js';
 import type { Write } from '../cluster/coordination.js';
 import { InProcessCoordination } from '../cluster/in-process.js';
 import { type BanRecord, type BreakerRecord, decodeRecord, encodeRecord, RULES } from '../cluster/records.js';
+import { decodeVersion, replay } from '../cluster/stored-rules.js';
 import { type ClockStamp, isOutdated, shiftSince, stampNow } from './clock-stamp.js';
 import { syncFolderOf } from './files.js';
 import type { StateLock } from './lock.js';
+import { isPatchRecord, RulesLog } from './rules-log.js';
 
-const KEPT = /^(rules|history\/|breakers\/|bans\/|backlog\/)/;
+const KEPT = /^(rules|history\/|parts\/|breakers\/|bans\/|backlog\/)/;
 /** The rules file alone can make these again, so they are no reason to create the file. */
 const FROM_RULES_FILE = /^(rules|history\/)/;
+/** Only the stored rules say what a bad file of a folder held when it was good. */
+const FROM_FOLDER = /"files":\{/;
 const PIECE_LENGTH = 256 * 1024;
 
 interface Contents {
@@ -59,6 +63,7 @@ export class StateFileCoordination extends InProcessCoordination {
   private queue: Promise<unknown> = Promise.resolve();
   private unsaved = false;
   private stamp: ClockStamp | undefined;
+  private readonly log: RulesLog;
 
   /** `ownClock` says that the times in records are on this node's clock. */
   constructor(
@@ -67,6 +72,7 @@ export class StateFileCoordination extends InProcessCoordination {
     private readonly ownClock: boolean,
   ) {
     super();
+    this.log = new RulesLog(`${path}.rules`);
   }
 
   /** Rejects if the file cannot be read: to go on would be to drop its edits. */
@@ -77,11 +83,13 @@ export class StateFileCoordination extends InProcessCoordination {
   }
 
   override async write(write: Write): Promise<boolean> {
-    const { key, durable } = write;
+    const { key, value, durable } = write;
     // In turn, so that nothing comes between an edit's check, its save and its taking effect.
     const written = await (key === RULES ? this.inTurn(() => this.writeThrough(write)) : super.write(write));
     if (!written || (durable && key === RULES) || !KEPT.test(key)) return written;
-    if (this.known !== 'missing' || !FROM_RULES_FILE.test(key)) this.unsaved = true;
+    this.log.note(key, value);
+    const needed = key === RULES && (isPatchRecord(value) || FROM_FOLDER.test(value ?? ''));
+    if (needed || this.known !== 'missing' || !FROM_RULES_FILE.test(key)) this.unsaved = true;
     return true;
   }
 
@@ -106,9 +114,14 @@ export class StateFileCoordination extends InProcessCoordination {
       try {
         const { records, clock } = decodeRecord<Contents>('it', { value: await readFile(this.path, 'utf8') });
         const shift = clock ? shiftSince(clock) : 0;
+        const values = await this.log.load();
         for (const [key, record] of Object.entries(records)) {
-          await super.write({ key, value: JSON.stringify(shifted(key, record, shift)) });
+          values.set(key, JSON.stringify(shifted(key, record, shift)));
+          this.log.note(key, values.get(key));
         }
+        // The rules come after the records that they build on.
+        for (const [key, value] of values) if (key !== RULES) await super.write({ key, value });
+        if (values.has(RULES)) await super.write({ key: RULES, value: this.complete(values.get(RULES)!) });
         // A file with no stamp is left as it is until something changes.
         this.stamp = clock && shift !== 0 ? undefined : stampNow();
       } catch (error) {
@@ -117,6 +130,16 @@ export class StateFileCoordination extends InProcessCoordination {
       this.known = known;
     }
     this.term = this.lock.term;
+  }
+
+  /** Throws if the rules build on records that have not been loaded. */
+  private complete(value: string): string {
+    try {
+      if (isPatchRecord(value)) replay(decodeVersion(RULES, { value }), this.copy);
+      return value;
+    } catch (error) {
+      throw new Error(`${(error as Error).message}; restore it together with the folder ${this.log.folder}`);
+    }
   }
 
   /** Holds the lock, and takes in what its last holder wrote. */
@@ -154,13 +177,16 @@ export class StateFileCoordination extends InProcessCoordination {
 
   private async replace(pending?: Write): Promise<void> {
     const values = new Map<string, string>();
-    for (const [key, { value }] of this.copy) if (KEPT.test(key)) values.set(key, value);
+    for (const [key, { value }] of this.copy) if (KEPT.test(key) && !this.log.holds(key)) values.set(key, value);
     if (pending) values.set(pending.key, pending.value!);
     const clock = this.ownClock ? stampNow() : undefined;
     const draft = `${this.path}.${process.pid}.tmp`;
     const { unsaved } = this;
+    const { spent } = this.log;
     this.unsaved = false;
     try {
+      await this.checkUnchanged();
+      await this.log.save();
       await writeFile(draft, inPieces(values, clock), { flush: true, mode: 0o600 });
       await this.checkUnchanged();
       await rename(draft, this.path);
@@ -172,5 +198,6 @@ export class StateFileCoordination extends InProcessCoordination {
     this.known = await markOf(this.path);
     this.stamp = clock;
     await syncFolderOf(this.path);
+    await this.log.remove(spent).catch(() => {});
   }
 }

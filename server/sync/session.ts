@@ -9,6 +9,8 @@ import { pushFor } from '../access/pushes.js';
 
 /** The node's end of a stream. A transport that can make its client wait has `pause` and `resume`. */
 export interface NodeEnd extends SyncEnd<SyncResponse> {
+  /** The client has asked for `ruleChanges` in place of whole rules. */
+  readonly takesChanges?: boolean;
   pause?(): void;
   resume?(): void;
 }
@@ -53,6 +55,10 @@ export class Session {
   ) {
     this.grant = caller.grant;
     this.unwatch = caller.watch?.((grant) => this.regrant(grant));
+  }
+
+  get takesChanges(): boolean {
+    return this.stream.takesChanges === true;
   }
 
   async serve(request: SyncRequest): Promise<void> {
@@ -127,6 +133,7 @@ export class Session {
       id: 0,
       rules: '',
       rulesRevision: 0,
+      rulesDigest: '',
       move: false,
       crowded: false,
       complete: false,

@@ -12,6 +12,7 @@ import type { ClusterView } from '../cluster/view.js';
 import type { Engine } from '../engine/engine.js';
 import type { Shedder } from '../overload/shedder.js';
 import { publicError } from '../support/public-error.js';
+import { RulePushes } from './rule-pushes.js';
 import { type Fields, type Host, type NodeEnd, Session } from './session.js';
 
 const MAX_STREAMS = 10_000;
@@ -28,7 +29,7 @@ export class Streams implements Host {
   private readonly byConnection = new Map<string, number>();
   private readonly timer: Timer;
   private members = 0;
-  private rules: string;
+  private readonly rules: RulePushes;
   private draining = false;
 
   constructor(
@@ -37,10 +38,10 @@ export class Streams implements Host {
     private readonly shedder: Shedder,
     private readonly log: Logger,
   ) {
-    this.rules = JSON.stringify(view.rules.document);
-    view.on('rules', () => {
-      this.rules = JSON.stringify(view.rules.document);
-      this.pushToAll({ rules: this.rules, rulesRevision: view.rulesRevision });
+    this.rules = new RulePushes(view);
+    view.on('rules', (patch) => {
+      const changes = this.rules.changed(patch);
+      for (const session of this.sessions) session.push((session.takesChanges && changes) || this.rules.whole);
     });
     const clock = view.localClock;
     const bans = new Outbox<BanRecord>(clock, (records) =>
@@ -94,11 +95,10 @@ export class Streams implements Host {
   }
 
   state(): Fields {
-    const { rulesRevision, current } = this.view;
+    const { current } = this.view;
     const breakers = this.describe(this.engine.breakerStates.records);
     return {
-      rules: this.rules,
-      rulesRevision,
+      ...this.rules.whole,
       breakers,
       bans: this.engine.bans.inForce,
       complete: current,

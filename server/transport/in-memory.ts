@@ -40,7 +40,7 @@ export class InMemoryTransport implements Transport {
     });
     const caller = { ...IN_PROCESS, address: `${IN_PROCESS.address}:${++this.opened}` };
     const node = this.streams.accept(
-      endTo((message) => client.message(message)),
+      { ...endTo<SyncResponse>((message) => client.message(message)), takesChanges: true },
       caller,
     );
     return endTo(node.message);

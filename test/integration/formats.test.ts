@@ -85,7 +85,7 @@ test('a node reads every record from etcd', async () => {
   expect(text()).not.toContain('cannot read');
 });
 
-const NEWER = JSON.stringify({ format: 2 });
+const NEWER = JSON.stringify({ format: 3 });
 
 test.each(['rules', 'shards', 'leader', 'members/newer', 'breakers/db:', 'bans/db:a'])(
   'a newer %s is named and left alone',
@@ -97,7 +97,7 @@ test.each(['rules', 'shards', 'leader', 'members/newer', 'breakers/db:', 'bans/d
     await until('it has joined', () => node.status().members.length > 0 && (key === 'leader' || node.status().leader));
     await admin(node, 'setBreaker', { breaker: { name: 'db', key: '' }, state: 'forced-open' });
     await node.close();
-    expect(text()).toContain(`${key} is stored in format 2; this node reads format 1`);
+    expect(text()).toContain(`${key} is stored in format 3; this node reads format ${key === 'rules' ? 2 : 1}`);
     expect(await etcd.get(`${namespace}/${key}`).string()).toBe(NEWER);
   },
 );

@@ -13,17 +13,28 @@ const MAX_RULES = 100_000;
 const MAX_POLICIES = 1000;
 const MAX_FAULTS_SHOWN = 20;
 
-const documentSchema: z.ZodType<RulesDocument> = fields({
+const sectionsSchema: z.ZodType<RulesDocument> = fields({
   limits: named(ruleName, ruleSchema, MAX_RULES).describe('Rate limits, by rule name.').optional(),
   breakers: named(ruleName, breakerSchema, MAX_RULES).describe('What protects calls to each dependency.').optional(),
   system: systemSchema.describe('When each client sheds its own inbound calls.').optional(),
   policies: named(ruleName, policySchema, MAX_POLICIES).describe('The limits on inbound requests.').optional(),
-}).superRefine((document, context) => {
-  if (context.issues.length > 0) return;
-  const fault: Fault = (path, message) => context.addIssue({ code: 'custom', path, message });
+});
+
+/** Finds what is wrong between rules, and so perhaps between the files of a folder. */
+export function checkReferences(document: RulesDocument, fault: Fault): void {
   checkNamedRules(document, fault);
   checkPolicies(document, fault);
+}
+
+const documentSchema: z.ZodType<RulesDocument> = sectionsSchema.superRefine((document, context) => {
+  if (context.issues.length > 0) return;
+  checkReferences(document, (path, message) => context.addIssue({ code: 'custom', path, message }));
 });
+
+/** As `checkRules`, without `checkReferences`. */
+export function checkSections(input: unknown, locate: (path: string[]) => string = () => ''): RulesDocument {
+  return checkAgainst(sectionsSchema, input, locate);
+}
 
 /**
  * Checks rules from a user and returns their clean form.

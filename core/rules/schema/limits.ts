@@ -13,7 +13,7 @@ import type { OverrideSpec } from '../plans.js';
 import type { RuleSpec } from '../rules.js';
 import { choice, count, duration, fields, flag, named, percent, ruleName } from './fields.js';
 
-const MAX_OVERRIDES = 100_000;
+export const MAX_OVERRIDES = 250_000;
 const MAX_PLANS = 1000;
 const ZONE = 'must be the name of a time zone, such as Europe/Berlin';
 /** These decide how a key's counter is kept. */

@@ -1,50 +1,12 @@
-import type { Stats } from 'node:fs';
-import { readdir, realpath, stat } from 'node:fs/promises';
-import { join } from 'node:path';
 import { type Document, isScalar, visit } from 'yaml';
 import { quote, WeirError } from '../../../core/error.js';
 import { checkAgainst } from '../../../core/rules/schema/document.js';
 import { fingerprint } from '../../support/watch.js';
-import { readText } from '../file.js';
+import { filesIn, readText } from '../file.js';
 import { MAX_RULES_BYTES, parseYaml } from '../parse.js';
 import { type DomainSpec, domainSchema, type EnvoyConfig, TEXT_FIELDS } from './config.js';
 
-const MAX_ENTRIES = 1000;
-
 const refusal = (message: string): WeirError => new WeirError('invalid-rules', message);
-
-/** Undefined for a link that leads nowhere, which envoyproxy/ratelimit passes over too. */
-function targetOf(path: string): Promise<Stats | undefined> {
-  return stat(path).catch((error: NodeJS.ErrnoException) => {
-    if (!['ENOENT', 'ENOTDIR', 'ELOOP'].includes(error.code!)) throw error;
-    return undefined;
-  });
-}
-
-/** Every file at any depth, through links. Hidden names are left out: Kubernetes keeps a second copy under them. */
-async function filesIn(root: string): Promise<string[]> {
-  const files: string[] = [];
-  const folders = [root];
-  const seen = new Set<string>();
-  try {
-    for (const folder of folders) {
-      const real = await realpath(folder);
-      if (seen.has(real)) continue;
-      seen.add(real);
-      for (const name of (await readdir(folder)).sort()) {
-        if (name.startsWith('.')) continue;
-        if (files.length + folders.length > MAX_ENTRIES) throw new Error(`more than ${MAX_ENTRIES} files and folders`);
-        const path = join(folder, name);
-        const entry = await targetOf(path);
-        if (entry?.isDirectory()) folders.push(path);
-        else if (entry?.isFile()) files.push(path);
-      }
-    }
-  } catch (cause) {
-    throw refusal(`${root}: ${(cause as Error).message}`);
-  }
-  return files;
-}
 
 /** `value: 007` and `value: no` match those very characters. */
 function keepAsTyped(document: Document): void {

@@ -14,17 +14,19 @@ interface Draft {
   /** The rule as its editor last saw it in force, and the version of the rules then. */
   readonly base: string;
   readonly version: number;
+  /** Its overrides are too many to show, so a save must keep them. */
+  readonly keepOverrides: boolean;
 }
 
 /** What was typed outlives its dialog, and a second sign-in. */
 const drafts = new Map<string, Draft>();
 addEventListener('beforeunload', (event) => drafts.size > 0 && event.preventDefault());
 
-function draftOf({ document, version }: RulesInForce, { section, name }: RuleId): Draft {
+function draftOf({ document, version, leftOut }: RulesInForce, { section, name }: RuleId): Draft {
   const entries = document[section as keyof typeof document];
   const rule = section === 'system' ? entries : new Map(Object.entries(entries ?? {})).get(name);
   const text = rule === undefined ? '' : stringify(rule);
-  return { text, base: text, version };
+  return { text, base: text, version, keepOverrides: section === 'limits' && leftOut.has(name) };
 }
 
 interface EditorProps {
@@ -48,10 +50,10 @@ export function Editor({ id, rules, onChange, onClose }: EditorProps): JSX.Eleme
     else drafts.set(path, next);
   }
 
-  async function save({ text, base, version }: Draft): Promise<void> {
+  async function save({ text, base, version, keepOverrides }: Draft): Promise<void> {
     if (text.trim() === '') throw new Error('the rule is empty');
     try {
-      await call('editRule', { ...id, text, ifVersion: version }, CHANGE_TIMEOUT_MS);
+      await call('editRule', { ...id, text, keepOverrides, ifVersion: version }, CHANGE_TIMEOUT_MS);
     } catch (failure) {
       if ((failure as WeirError).code !== 'conflict') throw failure;
       const now = draftOf(await loadRules(), id);
@@ -81,6 +83,7 @@ export function Editor({ id, rules, onChange, onClose }: EditorProps): JSX.Eleme
         value={draft.text}
         onInput={(event) => keep({ ...draft, text: event.currentTarget.value })}
       />
+      {draft.keepOverrides && <p class="muted small">Its overrides are too many to show here, and stay as they are.</p>}
       {error && (
         <Notice tone="bad" title={error.code === 'closed' ? 'Perhaps not saved:' : 'Not saved:'}>
           {error.message}

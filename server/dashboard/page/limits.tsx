@@ -12,8 +12,8 @@ import { RULES, recent, SECONDS, type Snapshot } from './snapshot.js';
 const MOST_CHARTS = 8;
 const QUIET: number[] = Array(SECONDS).fill(0);
 
-function describe(spec: RuleSpec): string {
-  const overrides = Object.keys(spec.overrides ?? {}).length;
+function describe(spec: RuleSpec, leftOut: number): string {
+  const overrides = leftOut + Object.keys(spec.overrides ?? {}).length;
   const terms =
     spec.concurrency === undefined
       ? [
@@ -30,6 +30,8 @@ interface LimitProps {
   name: string;
   /** A rule of a policy or of Envoy's config has none. */
   spec: RuleSpec | undefined;
+  /** The overrides that `spec` lacks. */
+  leftOut: number;
   series: RuleStats | undefined;
   untilMs: number;
   edited: boolean;
@@ -38,10 +40,10 @@ interface LimitProps {
   onEdit(): void;
 }
 
-function Limit({ name, spec, series, untilMs, edited, cut, onEdit }: LimitProps): JSX.Element {
+function Limit({ name, spec, leftOut, series, untilMs, edited, cut, onEdit }: LimitProps): JSX.Element {
   const [index, setIndex] = useState<number>();
   const { allowed = QUIET, refused = QUIET } = series ?? {};
-  const terms = useMemo(() => (spec ? describe(spec) : 'Set outside limits'), [spec]);
+  const terms = useMemo(() => (spec ? describe(spec, leftOut) : 'Set outside limits'), [spec, leftOut]);
   const rate = (values: number[]): string => `${amount(index === undefined ? recent(values) : (values[index] ?? 0))}/s`;
   const aside = spec && (
     <>
@@ -120,6 +122,7 @@ export function Limits({ stats, rules, onEdit }: Snapshot & { onEdit(id: RuleId)
             key={name}
             name={name}
             spec={specs.get(name)}
+            leftOut={rules.leftOut.get(name) ?? 0}
             series={series.get(name)}
             untilMs={stats.untilMs}
             edited={rules.edited.some((id) => id.section === 'limits' && id.name === name)}

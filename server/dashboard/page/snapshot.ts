@@ -9,11 +9,15 @@ export const SECONDS = 120;
 export const RULES = 50;
 export const KEYS = 8;
 const RECENT_SECONDS = 3;
+/** More than these would make a rule too long to edit by hand. */
+const MOST_OVERRIDES = 200;
 
 export interface RulesInForce {
   readonly version: number;
   readonly document: RulesDocument;
   readonly edited: readonly RuleId[];
+  /** By rule, how many overrides `document` lacks. */
+  readonly leftOut: ReadonlyMap<string, number>;
   readonly history: readonly RulesVersion[];
 }
 
@@ -27,8 +31,12 @@ export interface Snapshot {
 }
 
 export async function loadRules(): Promise<RulesInForce> {
-  const [{ version, rules, edited }, { versions }] = await Promise.all([call('getRules'), call('listRuleVersions')]);
-  return { version, document: JSON.parse(rules), edited, history: versions };
+  const [{ version, rules, edited, leftOut }, { versions }] = await Promise.all([
+    call('getRules', { mostOverrides: MOST_OVERRIDES }),
+    call('listRuleVersions'),
+  ]);
+  const counts = new Map(leftOut.map(({ rule, count }) => [rule, count]));
+  return { version, document: JSON.parse(rules), edited, leftOut: counts, history: versions };
 }
 
 export async function loadSnapshot(last: Snapshot | undefined): Promise<Snapshot> {

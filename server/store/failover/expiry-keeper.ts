@@ -4,6 +4,7 @@ import { PEEK, type Step, step } from '../../../core/limits/step.js';
 import type { Rule, Rules } from '../../../core/rules/rules.js';
 import { isSlower } from '../../../core/usage/lifetime.js';
 import type { ClusterView } from '../../cluster/view.js';
+import { MAIN, OVERRIDES } from '../../config/tables.js';
 import type { Problem, ProblemSource } from '../../support/problem.js';
 import type { SharedStore } from '../partition.js';
 
@@ -34,11 +35,14 @@ export class ExpiryKeeper extends EventEmitter<{ slowed: [rule: Rule] }> impleme
   ) {
     super();
     this.known = view.rules;
-    view.on('rules', () => {
+    view.on('rules', (_, undo) => {
+      const replaced = new Map(undo);
+      const fieldsChanged = new Map(replaced.get(MAIN)).has('rules');
       const { known } = this;
       this.known = view.rules;
       for (const [name, rule] of view.rules.limits) {
-        if (!isSlower(rule, known.limits.get(name) ?? rule)) continue;
+        if (!isSlower(rule, known.limits.get(name) ?? rule, new Map(replaced.get(OVERRIDES + name)), fieldsChanged))
+          continue;
         this.add(name);
         this.emit('slowed', rule);
       }

@@ -84,8 +84,8 @@ export class Ledger {
   /** Rules are only ever added, so a node that loses one has gone back to an old file. */
   watch({ view, process }: Node): void {
     view.on('rules', () => {
-      if (view.rulesRecord.version <= this.version) return;
-      this.version = view.rulesRecord.version;
+      if (view.rulesVersion.version <= this.version) return;
+      this.version = view.rulesVersion.version;
       const lost = [...this.names].find((name) => !view.rules.limits.has(name));
       if (lost) world.fail(`promise 7: ${process.name} went back to rules without ${lost}`);
       for (const name of view.rules.limits.keys()) this.names.add(name);

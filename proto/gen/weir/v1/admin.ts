@@ -143,9 +143,11 @@ export interface RuleId {
 export interface RuleChange {
   section: string;
   name: string;
-  /** As JSON. Empty where the rule does not exist. */
+  /** As JSON. Empty where the rule does not exist. Of over 100 overrides, only the first 100 that changed are given. */
   before: string;
   after: string;
+  /** How many were added, changed or removed in all. */
+  overridesChanged: number;
 }
 
 export interface RulesVersion {
@@ -168,6 +170,8 @@ export interface EditResult {
 export interface GetRulesRequest {
   /** 0 for the one in force. */
   version: number;
+  /** A rule that has more overrides than this is given without them. */
+  mostOverrides?: number | undefined;
 }
 
 export interface GetRulesResponse {
@@ -176,6 +180,13 @@ export interface GetRulesResponse {
   rules: string;
   /** The rules that differ from the file. */
   edited: RuleId[];
+  /** See GetRulesRequest.most_overrides. */
+  leftOut: OverrideCount[];
+}
+
+export interface OverrideCount {
+  rule: string;
+  count: number;
 }
 
 export interface DiffRulesRequest {
@@ -183,6 +194,8 @@ export interface DiffRulesRequest {
   text: string;
   /** Leads the messages about faults in it. */
   fileName: string;
+  /** From UploadText. `text` is then the last piece. */
+  upload: string;
 }
 
 export interface DiffRulesResponse {
@@ -196,6 +209,7 @@ export interface ApplyRulesRequest {
   fileName: string;
   /** The version that the caller saw. Without it, a rule that already has an edit is not changed. */
   ifVersion?: number | undefined;
+  upload: string;
 }
 
 export interface ApplyRulesResponse {
@@ -209,7 +223,11 @@ export interface EditRuleRequest {
   /** The whole rule, as YAML or JSON. Empty removes it. */
   text: string;
   /** As in ApplyRulesRequest. */
-  ifVersion?: number | undefined;
+  ifVersion?:
+    | number
+    | undefined;
+  /** Overrides that the text leaves out stay. */
+  keepOverrides: boolean;
 }
 
 export interface EditRuleResponse {
@@ -226,6 +244,31 @@ export interface SetOverrideRequest {
 
 export interface SetOverrideResponse {
   result?: EditResult | undefined;
+}
+
+export interface ImportOverridesRequest {
+  rule: string;
+  /** CSV, with a column headed `key` and one for each field. `file_name` and `upload` are as in DiffRulesRequest. */
+  text: string;
+  fileName: string;
+  upload: string;
+  /** Also removes the overrides of the keys that the file lacks. */
+  replace: boolean;
+  ifVersion?: number | undefined;
+}
+
+export interface ImportOverridesResponse {
+  result?: EditResult | undefined;
+}
+
+export interface UploadTextRequest {
+  /** Empty for the first piece. */
+  upload: string;
+  text: string;
+}
+
+export interface UploadTextResponse {
+  upload: string;
 }
 
 export interface RollBackRulesRequest {
@@ -1489,7 +1532,7 @@ export const RuleId: MessageFns<RuleId> = {
 };
 
 function createBaseRuleChange(): RuleChange {
-  return { section: "", name: "", before: "", after: "" };
+  return { section: "", name: "", before: "", after: "", overridesChanged: 0 };
 }
 
 export const RuleChange: MessageFns<RuleChange> = {
@@ -1505,6 +1548,9 @@ export const RuleChange: MessageFns<RuleChange> = {
     }
     if (message.after !== "") {
       writer.uint32(34).string(message.after);
+    }
+    if (message.overridesChanged !== 0) {
+      writer.uint32(40).uint32(message.overridesChanged);
     }
     return writer;
   },
@@ -1554,6 +1600,14 @@ export const RuleChange: MessageFns<RuleChange> = {
             message.after = reader.string();
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.overridesChanged = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1575,6 +1629,7 @@ export const RuleChange: MessageFns<RuleChange> = {
     message.name = object.name ?? "";
     message.before = object.before ?? "";
     message.after = object.after ?? "";
+    message.overridesChanged = object.overridesChanged ?? 0;
     return message;
   },
 };
@@ -1750,13 +1805,16 @@ export const EditResult: MessageFns<EditResult> = {
 };
 
 function createBaseGetRulesRequest(): GetRulesRequest {
-  return { version: 0 };
+  return { version: 0, mostOverrides: undefined };
 }
 
 export const GetRulesRequest: MessageFns<GetRulesRequest> = {
   encode(message: GetRulesRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.version !== 0) {
       writer.uint32(9).double(message.version);
+    }
+    if (message.mostOverrides !== undefined) {
+      writer.uint32(16).uint32(message.mostOverrides);
     }
     return writer;
   },
@@ -1782,6 +1840,14 @@ export const GetRulesRequest: MessageFns<GetRulesRequest> = {
             message.version = reader.double();
             continue;
           }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.mostOverrides = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1800,12 +1866,13 @@ export const GetRulesRequest: MessageFns<GetRulesRequest> = {
   fromPartial(object: DeepPartial<GetRulesRequest>): GetRulesRequest {
     const message = createBaseGetRulesRequest();
     message.version = object.version ?? 0;
+    message.mostOverrides = object.mostOverrides ?? undefined;
     return message;
   },
 };
 
 function createBaseGetRulesResponse(): GetRulesResponse {
-  return { version: 0, rules: "", edited: [] };
+  return { version: 0, rules: "", edited: [], leftOut: [] };
 }
 
 export const GetRulesResponse: MessageFns<GetRulesResponse> = {
@@ -1818,6 +1885,9 @@ export const GetRulesResponse: MessageFns<GetRulesResponse> = {
     }
     for (const v of message.edited) {
       RuleId.encode(v!, writer.uint32(26).fork()).join();
+    }
+    for (const v of message.leftOut) {
+      OverrideCount.encode(v!, writer.uint32(34).fork()).join();
     }
     return writer;
   },
@@ -1859,6 +1929,14 @@ export const GetRulesResponse: MessageFns<GetRulesResponse> = {
             message.edited.push(RuleId.decode(reader, reader.uint32()));
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.leftOut.push(OverrideCount.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1879,12 +1957,80 @@ export const GetRulesResponse: MessageFns<GetRulesResponse> = {
     message.version = object.version ?? 0;
     message.rules = object.rules ?? "";
     message.edited = object.edited?.map((e) => RuleId.fromPartial(e)) || [];
+    message.leftOut = object.leftOut?.map((e) => OverrideCount.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseOverrideCount(): OverrideCount {
+  return { rule: "", count: 0 };
+}
+
+export const OverrideCount: MessageFns<OverrideCount> = {
+  encode(message: OverrideCount, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.count !== 0) {
+      writer.uint32(16).uint32(message.count);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): OverrideCount {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseOverrideCount();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.count = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<OverrideCount>): OverrideCount {
+    return OverrideCount.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<OverrideCount>): OverrideCount {
+    const message = createBaseOverrideCount();
+    message.rule = object.rule ?? "";
+    message.count = object.count ?? 0;
     return message;
   },
 };
 
 function createBaseDiffRulesRequest(): DiffRulesRequest {
-  return { text: "", fileName: "" };
+  return { text: "", fileName: "", upload: "" };
 }
 
 export const DiffRulesRequest: MessageFns<DiffRulesRequest> = {
@@ -1894,6 +2040,9 @@ export const DiffRulesRequest: MessageFns<DiffRulesRequest> = {
     }
     if (message.fileName !== "") {
       writer.uint32(18).string(message.fileName);
+    }
+    if (message.upload !== "") {
+      writer.uint32(26).string(message.upload);
     }
     return writer;
   },
@@ -1927,6 +2076,14 @@ export const DiffRulesRequest: MessageFns<DiffRulesRequest> = {
             message.fileName = reader.string();
             continue;
           }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.upload = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1946,6 +2103,7 @@ export const DiffRulesRequest: MessageFns<DiffRulesRequest> = {
     const message = createBaseDiffRulesRequest();
     message.text = object.text ?? "";
     message.fileName = object.fileName ?? "";
+    message.upload = object.upload ?? "";
     return message;
   },
 };
@@ -2018,7 +2176,7 @@ export const DiffRulesResponse: MessageFns<DiffRulesResponse> = {
 };
 
 function createBaseApplyRulesRequest(): ApplyRulesRequest {
-  return { text: "", fileName: "", ifVersion: undefined };
+  return { text: "", fileName: "", ifVersion: undefined, upload: "" };
 }
 
 export const ApplyRulesRequest: MessageFns<ApplyRulesRequest> = {
@@ -2031,6 +2189,9 @@ export const ApplyRulesRequest: MessageFns<ApplyRulesRequest> = {
     }
     if (message.ifVersion !== undefined) {
       writer.uint32(25).double(message.ifVersion);
+    }
+    if (message.upload !== "") {
+      writer.uint32(34).string(message.upload);
     }
     return writer;
   },
@@ -2072,6 +2233,14 @@ export const ApplyRulesRequest: MessageFns<ApplyRulesRequest> = {
             message.ifVersion = reader.double();
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.upload = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2092,6 +2261,7 @@ export const ApplyRulesRequest: MessageFns<ApplyRulesRequest> = {
     message.text = object.text ?? "";
     message.fileName = object.fileName ?? "";
     message.ifVersion = object.ifVersion ?? undefined;
+    message.upload = object.upload ?? "";
     return message;
   },
 };
@@ -2154,7 +2324,7 @@ export const ApplyRulesResponse: MessageFns<ApplyRulesResponse> = {
 };
 
 function createBaseEditRuleRequest(): EditRuleRequest {
-  return { section: "", name: "", text: "", ifVersion: undefined };
+  return { section: "", name: "", text: "", ifVersion: undefined, keepOverrides: false };
 }
 
 export const EditRuleRequest: MessageFns<EditRuleRequest> = {
@@ -2170,6 +2340,9 @@ export const EditRuleRequest: MessageFns<EditRuleRequest> = {
     }
     if (message.ifVersion !== undefined) {
       writer.uint32(33).double(message.ifVersion);
+    }
+    if (message.keepOverrides !== false) {
+      writer.uint32(40).bool(message.keepOverrides);
     }
     return writer;
   },
@@ -2219,6 +2392,14 @@ export const EditRuleRequest: MessageFns<EditRuleRequest> = {
             message.ifVersion = reader.double();
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.keepOverrides = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2240,6 +2421,7 @@ export const EditRuleRequest: MessageFns<EditRuleRequest> = {
     message.name = object.name ?? "";
     message.text = object.text ?? "";
     message.ifVersion = object.ifVersion ?? undefined;
+    message.keepOverrides = object.keepOverrides ?? false;
     return message;
   },
 };
@@ -2445,6 +2627,300 @@ export const SetOverrideResponse: MessageFns<SetOverrideResponse> = {
     message.result = (object.result !== undefined && object.result !== null)
       ? EditResult.fromPartial(object.result)
       : undefined;
+    return message;
+  },
+};
+
+function createBaseImportOverridesRequest(): ImportOverridesRequest {
+  return { rule: "", text: "", fileName: "", upload: "", replace: false, ifVersion: undefined };
+}
+
+export const ImportOverridesRequest: MessageFns<ImportOverridesRequest> = {
+  encode(message: ImportOverridesRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.text !== "") {
+      writer.uint32(18).string(message.text);
+    }
+    if (message.fileName !== "") {
+      writer.uint32(26).string(message.fileName);
+    }
+    if (message.upload !== "") {
+      writer.uint32(34).string(message.upload);
+    }
+    if (message.replace !== false) {
+      writer.uint32(40).bool(message.replace);
+    }
+    if (message.ifVersion !== undefined) {
+      writer.uint32(49).double(message.ifVersion);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ImportOverridesRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseImportOverridesRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.text = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.fileName = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.upload = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.replace = reader.bool();
+            continue;
+          }
+          case 6: {
+            if (tag !== 49) {
+              break;
+            }
+
+            message.ifVersion = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ImportOverridesRequest>): ImportOverridesRequest {
+    return ImportOverridesRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ImportOverridesRequest>): ImportOverridesRequest {
+    const message = createBaseImportOverridesRequest();
+    message.rule = object.rule ?? "";
+    message.text = object.text ?? "";
+    message.fileName = object.fileName ?? "";
+    message.upload = object.upload ?? "";
+    message.replace = object.replace ?? false;
+    message.ifVersion = object.ifVersion ?? undefined;
+    return message;
+  },
+};
+
+function createBaseImportOverridesResponse(): ImportOverridesResponse {
+  return { result: undefined };
+}
+
+export const ImportOverridesResponse: MessageFns<ImportOverridesResponse> = {
+  encode(message: ImportOverridesResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.result !== undefined) {
+      EditResult.encode(message.result, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ImportOverridesResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseImportOverridesResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.result = EditResult.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ImportOverridesResponse>): ImportOverridesResponse {
+    return ImportOverridesResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ImportOverridesResponse>): ImportOverridesResponse {
+    const message = createBaseImportOverridesResponse();
+    message.result = (object.result !== undefined && object.result !== null)
+      ? EditResult.fromPartial(object.result)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseUploadTextRequest(): UploadTextRequest {
+  return { upload: "", text: "" };
+}
+
+export const UploadTextRequest: MessageFns<UploadTextRequest> = {
+  encode(message: UploadTextRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.upload !== "") {
+      writer.uint32(10).string(message.upload);
+    }
+    if (message.text !== "") {
+      writer.uint32(18).string(message.text);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): UploadTextRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseUploadTextRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.upload = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.text = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<UploadTextRequest>): UploadTextRequest {
+    return UploadTextRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<UploadTextRequest>): UploadTextRequest {
+    const message = createBaseUploadTextRequest();
+    message.upload = object.upload ?? "";
+    message.text = object.text ?? "";
+    return message;
+  },
+};
+
+function createBaseUploadTextResponse(): UploadTextResponse {
+  return { upload: "" };
+}
+
+export const UploadTextResponse: MessageFns<UploadTextResponse> = {
+  encode(message: UploadTextResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.upload !== "") {
+      writer.uint32(10).string(message.upload);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): UploadTextResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseUploadTextResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.upload = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<UploadTextResponse>): UploadTextResponse {
+    return UploadTextResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<UploadTextResponse>): UploadTextResponse {
+    const message = createBaseUploadTextResponse();
+    message.upload = object.upload ?? "";
     return message;
   },
 };
@@ -3230,7 +3706,7 @@ export const AdminServiceService = {
     responseDeserialize: (value: Buffer): DiffRulesResponse => DiffRulesResponse.decode(value),
   },
   /**
-   * This and the next three make edits. Each fails with ABORTED if it would overwrite an edit that the caller
+   * This and the next four make edits. Each fails with ABORTED if it would overwrite an edit that the caller
    * has not seen, and with FAILED_PRECONDITION if it cannot be stored.
    */
   applyRules: {
@@ -3260,6 +3736,18 @@ export const AdminServiceService = {
     responseSerialize: (value: SetOverrideResponse): Buffer => Buffer.from(SetOverrideResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): SetOverrideResponse => SetOverrideResponse.decode(value),
   },
+  /** Sets many overrides of one rule as one version, or none of them. */
+  importOverrides: {
+    path: "/weir.v1.AdminService/ImportOverrides" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: ImportOverridesRequest): Buffer =>
+      Buffer.from(ImportOverridesRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): ImportOverridesRequest => ImportOverridesRequest.decode(value),
+    responseSerialize: (value: ImportOverridesResponse): Buffer =>
+      Buffer.from(ImportOverridesResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): ImportOverridesResponse => ImportOverridesResponse.decode(value),
+  },
   rollBackRules: {
     path: "/weir.v1.AdminService/RollBackRules" as const,
     requestStream: false as const,
@@ -3269,6 +3757,16 @@ export const AdminServiceService = {
     responseSerialize: (value: RollBackRulesResponse): Buffer =>
       Buffer.from(RollBackRulesResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): RollBackRulesResponse => RollBackRulesResponse.decode(value),
+  },
+  /** Takes a piece of a file that is too long for one message. Make the call that uses it on the same connection. */
+  uploadText: {
+    path: "/weir.v1.AdminService/UploadText" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: UploadTextRequest): Buffer => Buffer.from(UploadTextRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): UploadTextRequest => UploadTextRequest.decode(value),
+    responseSerialize: (value: UploadTextResponse): Buffer => Buffer.from(UploadTextResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): UploadTextResponse => UploadTextResponse.decode(value),
   },
   listRuleVersions: {
     path: "/weir.v1.AdminService/ListRuleVersions" as const,
@@ -3359,13 +3857,17 @@ export interface AdminServiceServer extends UntypedServiceImplementation {
   /** Checks rules, and tells what applying them would change. */
   diffRules: handleUnaryCall<DiffRulesRequest, DiffRulesResponse>;
   /**
-   * This and the next three make edits. Each fails with ABORTED if it would overwrite an edit that the caller
+   * This and the next four make edits. Each fails with ABORTED if it would overwrite an edit that the caller
    * has not seen, and with FAILED_PRECONDITION if it cannot be stored.
    */
   applyRules: handleUnaryCall<ApplyRulesRequest, ApplyRulesResponse>;
   editRule: handleUnaryCall<EditRuleRequest, EditRuleResponse>;
   setOverride: handleUnaryCall<SetOverrideRequest, SetOverrideResponse>;
+  /** Sets many overrides of one rule as one version, or none of them. */
+  importOverrides: handleUnaryCall<ImportOverridesRequest, ImportOverridesResponse>;
   rollBackRules: handleUnaryCall<RollBackRulesRequest, RollBackRulesResponse>;
+  /** Takes a piece of a file that is too long for one message. Make the call that uses it on the same connection. */
+  uploadText: handleUnaryCall<UploadTextRequest, UploadTextResponse>;
   listRuleVersions: handleUnaryCall<ListRuleVersionsRequest, ListRuleVersionsResponse>;
   inspectKey: handleUnaryCall<InspectKeyRequest, InspectKeyResponse>;
   /** Gives a key its full allowance back. */
@@ -3444,7 +3946,7 @@ export interface AdminServiceClient extends Client {
     callback: (error: ServiceError | null, response: DiffRulesResponse) => void,
   ): ClientUnaryCall;
   /**
-   * This and the next three make edits. Each fails with ABORTED if it would overwrite an edit that the caller
+   * This and the next four make edits. Each fails with ABORTED if it would overwrite an edit that the caller
    * has not seen, and with FAILED_PRECONDITION if it cannot be stored.
    */
   applyRules(
@@ -3492,6 +3994,22 @@ export interface AdminServiceClient extends Client {
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: SetOverrideResponse) => void,
   ): ClientUnaryCall;
+  /** Sets many overrides of one rule as one version, or none of them. */
+  importOverrides(
+    request: ImportOverridesRequest,
+    callback: (error: ServiceError | null, response: ImportOverridesResponse) => void,
+  ): ClientUnaryCall;
+  importOverrides(
+    request: ImportOverridesRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: ImportOverridesResponse) => void,
+  ): ClientUnaryCall;
+  importOverrides(
+    request: ImportOverridesRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: ImportOverridesResponse) => void,
+  ): ClientUnaryCall;
   rollBackRules(
     request: RollBackRulesRequest,
     callback: (error: ServiceError | null, response: RollBackRulesResponse) => void,
@@ -3506,6 +4024,22 @@ export interface AdminServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: RollBackRulesResponse) => void,
+  ): ClientUnaryCall;
+  /** Takes a piece of a file that is too long for one message. Make the call that uses it on the same connection. */
+  uploadText(
+    request: UploadTextRequest,
+    callback: (error: ServiceError | null, response: UploadTextResponse) => void,
+  ): ClientUnaryCall;
+  uploadText(
+    request: UploadTextRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: UploadTextResponse) => void,
+  ): ClientUnaryCall;
+  uploadText(
+    request: UploadTextRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: UploadTextResponse) => void,
   ): ClientUnaryCall;
   listRuleVersions(
     request: ListRuleVersionsRequest,

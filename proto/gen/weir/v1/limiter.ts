@@ -390,6 +390,19 @@ export interface Fault {
   message: string;
 }
 
+/** Apply these to the rules that the stream has given so far. */
+export interface RuleChanges {
+  /** As SyncResponse.rules, without any overrides. Empty if only overrides have changed. */
+  rules: string;
+  overrides: OverrideChanges[];
+}
+
+export interface OverrideChanges {
+  rule: string;
+  /** As a JSON object by key. Null removes that key's override. */
+  overrides: string;
+}
+
 export interface SyncResponse {
   /** 0 on a push. The first message of a stream is a push with `rules` and `fleet`. */
   id: number;
@@ -401,8 +414,14 @@ export interface SyncResponse {
   fault?:
     | Fault
     | undefined;
-  /** The rules in force, as JSON in the shape of the rules file. */
+  /** The rules in force, as JSON in the shape of the rules file. With many overrides, allow messages of 64 MiB. */
   rules: string;
+  /** A later push may have this in place of `rules`, if the stream's metadata has `weir-rule-changes`. */
+  ruleChanges?:
+    | RuleChanges
+    | undefined;
+  /** With either: rules that have the same digest are the same. Only for unedited rules with overrides. */
+  rulesDigest: string;
   fleet?:
     | Fleet
     | undefined;
@@ -3404,6 +3423,140 @@ export const Fault: MessageFns<Fault> = {
   },
 };
 
+function createBaseRuleChanges(): RuleChanges {
+  return { rules: "", overrides: [] };
+}
+
+export const RuleChanges: MessageFns<RuleChanges> = {
+  encode(message: RuleChanges, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rules !== "") {
+      writer.uint32(10).string(message.rules);
+    }
+    for (const v of message.overrides) {
+      OverrideChanges.encode(v!, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RuleChanges {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRuleChanges();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rules = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.overrides.push(OverrideChanges.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RuleChanges>): RuleChanges {
+    return RuleChanges.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RuleChanges>): RuleChanges {
+    const message = createBaseRuleChanges();
+    message.rules = object.rules ?? "";
+    message.overrides = object.overrides?.map((e) => OverrideChanges.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseOverrideChanges(): OverrideChanges {
+  return { rule: "", overrides: "" };
+}
+
+export const OverrideChanges: MessageFns<OverrideChanges> = {
+  encode(message: OverrideChanges, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.overrides !== "") {
+      writer.uint32(18).string(message.overrides);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): OverrideChanges {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseOverrideChanges();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.overrides = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<OverrideChanges>): OverrideChanges {
+    return OverrideChanges.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<OverrideChanges>): OverrideChanges {
+    const message = createBaseOverrideChanges();
+    message.rule = object.rule ?? "";
+    message.overrides = object.overrides ?? "";
+    return message;
+  },
+};
+
 function createBaseSyncResponse(): SyncResponse {
   return {
     id: 0,
@@ -3411,6 +3564,8 @@ function createBaseSyncResponse(): SyncResponse {
     report: undefined,
     fault: undefined,
     rules: "",
+    ruleChanges: undefined,
+    rulesDigest: "",
     fleet: undefined,
     move: false,
     breakers: [],
@@ -3439,6 +3594,12 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     }
     if (message.rules !== "") {
       writer.uint32(42).string(message.rules);
+    }
+    if (message.ruleChanges !== undefined) {
+      RuleChanges.encode(message.ruleChanges, writer.uint32(322).fork()).join();
+    }
+    if (message.rulesDigest !== "") {
+      writer.uint32(330).string(message.rulesDigest);
     }
     if (message.fleet !== undefined) {
       Fleet.encode(message.fleet, writer.uint32(50).fork()).join();
@@ -3521,6 +3682,22 @@ export const SyncResponse: MessageFns<SyncResponse> = {
             }
 
             message.rules = reader.string();
+            continue;
+          }
+          case 40: {
+            if (tag !== 322) {
+              break;
+            }
+
+            message.ruleChanges = RuleChanges.decode(reader, reader.uint32());
+            continue;
+          }
+          case 41: {
+            if (tag !== 330) {
+              break;
+            }
+
+            message.rulesDigest = reader.string();
             continue;
           }
           case 6: {
@@ -3621,6 +3798,10 @@ export const SyncResponse: MessageFns<SyncResponse> = {
       : undefined;
     message.fault = (object.fault !== undefined && object.fault !== null) ? Fault.fromPartial(object.fault) : undefined;
     message.rules = object.rules ?? "";
+    message.ruleChanges = (object.ruleChanges !== undefined && object.ruleChanges !== null)
+      ? RuleChanges.fromPartial(object.ruleChanges)
+      : undefined;
+    message.rulesDigest = object.rulesDigest ?? "";
     message.fleet = (object.fleet !== undefined && object.fleet !== null) ? Fleet.fromPartial(object.fleet) : undefined;
     message.move = object.move ?? false;
     message.breakers = object.breakers?.map((e) => BreakerState.fromPartial(e)) || [];
