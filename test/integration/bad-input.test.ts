@@ -67,7 +67,8 @@ test('a malformed batch is a fault of its own, and the stream goes on', async ()
     });
   expect((await ask(1, { ruleIndexes: [0, 5] })).fault.message).toContain('rule index 5');
   expect((await ask(2, { costs: [1] })).fault.message).toContain('one entry for each key');
-  expect((await ask(3, { operations: [0, 3] })).fault.message).toContain('not open to a client');
+  expect((await ask(3, { operations: [0, 4] })).fault.message).toContain('not open to a client');
+  expect((await ask(3, { operations: [0, 3], costs: [1, -5] })).fault.message).toContain('cost must be');
   expect((await ask(4, { keys: ['b', 'b'] })).verdicts.remaining).toEqual([9, 8]);
   await once(call.end(), 'end');
 });
