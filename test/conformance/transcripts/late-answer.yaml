@@ -11,7 +11,7 @@ steps:
   - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 1 ], resetMs: [ 60000 ], at: [ 1800000000000 ] }, time: 50000 }
   - wait: 225
   - open: a
-  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, degraded: true, cost: 1 }
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, degraded: true, cost: 1, limit: 2, used: 1 }
   - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 2, index: 1, processes: 3 }, complete: true, rulesRevision: 4, crowded: true, time: 50225 }
     stream: 2
   - wait: 25
@@ -38,4 +38,4 @@ steps:
     stream: 2
   - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 1 ], resetMs: [ 58425 ], at: [ 1800000001800 ] }, time: 51800 }
     stream: 2
-  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 58425, cost: 1 }
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 58425, cost: 1, limit: 2, used: 1 }

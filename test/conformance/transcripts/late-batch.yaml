@@ -10,7 +10,7 @@ steps:
   - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225 }
   - wait: 225
   - open: a
-  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, degraded: true, cost: 1 }
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, degraded: true, cost: 1, limit: 2, used: 1 }
   - wait: 25
   - node: { fleet: { size: 1, processes: 2 }, time: 50250 }
   - wait: 50
@@ -34,4 +34,4 @@ steps:
     stream: 2
   - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 1 ], resetMs: [ 58425 ], at: [ 1800000001800 ] }, time: 51800 }
     stream: 2
-  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 58425, cost: 1 }
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 58425, cost: 1, limit: 2, used: 1 }

@@ -13,18 +13,18 @@ steps:
   - client: { id: 2, report: { client: client1, sequence: 1, renewals: [ { rule: api, key: alice, demand: 49.999974999215276, cost: 1 } ] } }
   - node: { id: 1, verdicts: { flags: [ 1, 1, 1, 1, 1 ], remaining: [ 999, 998, 997, 996, 995 ], resetMs: [ 1, 2, 3, 4, 5 ], at: [ 1800000000000 ] }, time: 50000 }
   - node: { id: 2, report: { grants: [ { tokens: 20, ttlMs: 1000, renewInMs: 100, share: 1000, remaining: 975, resetMs: 25, chargedAt: 1800000000000 } ] }, time: 50000 }
-  - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 999, retryAfterMs: 0, resetMs: 1, cost: 1, chargedAt: 1800000000000 }
-  - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 998, retryAfterMs: 0, resetMs: 2, cost: 1, chargedAt: 1800000000000 }
-  - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 997, retryAfterMs: 0, resetMs: 3, cost: 1, chargedAt: 1800000000000 }
-  - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 996, retryAfterMs: 0, resetMs: 4, cost: 1, chargedAt: 1800000000000 }
-  - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 995, retryAfterMs: 0, resetMs: 5, cost: 1, chargedAt: 1800000000000 }
+  - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 999, retryAfterMs: 0, resetMs: 1, cost: 1, chargedAt: 1800000000000, limit: 1000, used: 1 }
+  - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 998, retryAfterMs: 0, resetMs: 2, cost: 1, chargedAt: 1800000000000, limit: 1000, used: 2 }
+  - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 997, retryAfterMs: 0, resetMs: 3, cost: 1, chargedAt: 1800000000000, limit: 1000, used: 3 }
+  - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 996, retryAfterMs: 0, resetMs: 4, cost: 1, chargedAt: 1800000000000, limit: 1000, used: 4 }
+  - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 995, retryAfterMs: 0, resetMs: 5, cost: 1, chargedAt: 1800000000000, limit: 1000, used: 5 }
   - wait: 20
 
   - note: These are paid from the lease.
   - call: { acquire: { rule: api, key: alice } }
     times: 2
-  - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 994, retryAfterMs: 0, resetMs: 25, cost: 1, chargedAt: 1800000000000 }
-  - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 993, retryAfterMs: 0, resetMs: 25, cost: 1, chargedAt: 1800000000000 }
+  - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 994, retryAfterMs: 0, resetMs: 25, cost: 1, chargedAt: 1800000000000, limit: 1000, used: 6 }
+  - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 993, retryAfterMs: 0, resetMs: 25, cost: 1, chargedAt: 1800000000000, limit: 1000, used: 7 }
 
   - note: "Each renewal reports less demand, and the last releases the lease."
   - wait: 80

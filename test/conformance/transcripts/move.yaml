@@ -8,7 +8,7 @@ steps:
   - call: { acquire: { rule: login, key: alice } }
   - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225 }
   - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 1 ], resetMs: [ 60000 ], at: [ 1800000000000 ] }, time: 50000 }
-  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, cost: 1, chargedAt: 1800000000000 }
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, cost: 1, chargedAt: 1800000000000, limit: 2, used: 1 }
   - drain: a
   - node: { move: true, time: 50000 }
   - open: b
@@ -20,4 +20,4 @@ steps:
     stream: 2
   - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 0 ], resetMs: [ 60000 ], at: [ 1800000000000 ] }, time: 50000 }
     stream: 2
-  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 0, retryAfterMs: 0, resetMs: 60000, cost: 1, chargedAt: 1800000000000 }
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 0, retryAfterMs: 0, resetMs: 60000, cost: 1, chargedAt: 1800000000000, limit: 2, used: 2 }

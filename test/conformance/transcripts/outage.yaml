@@ -8,13 +8,13 @@ steps:
   - call: { acquire: { rule: login, key: alice } }
   - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225 }
   - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 2 ], resetMs: [ 60000 ], at: [ 1800000000000 ] }, time: 50000 }
-  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 2, retryAfterMs: 0, resetMs: 60000, cost: 1, chargedAt: 1800000000000 }
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 2, retryAfterMs: 0, resetMs: 60000, cost: 1, chargedAt: 1800000000000, limit: 3, used: 1 }
   - down: a
   - open: a
   - call: { acquire: { rule: login, key: alice, cost: 2 } }
-  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 0, retryAfterMs: 0, resetMs: 60000, degraded: true, cost: 2 }
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 0, retryAfterMs: 0, resetMs: 60000, degraded: true, cost: 2, limit: 3, used: 3 }
   - call: { acquire: { rule: login, key: alice } }
-  - told: { allowed: false, rule: login, key: alice, reason: over-limit, remaining: 0, retryAfterMs: 60000, resetMs: 60000, degraded: true, cost: 1 }
+  - told: { allowed: false, rule: login, key: alice, reason: over-limit, remaining: 0, retryAfterMs: 60000, resetMs: 60000, degraded: true, cost: 1, limit: 3, used: 3 }
 
   - note: "It tries again, ever less often."
   - wait: 38
@@ -49,4 +49,4 @@ steps:
     stream: 6
   - node: { id: 3, verdicts: { flags: [ 0 ], remaining: [ 0 ], waitMs: [ 58200 ], resetMs: [ 58200 ], at: [ 1800000001800 ] }, time: 51800 }
     stream: 6
-  - told: { allowed: false, rule: login, key: alice, reason: over-limit, remaining: 0, retryAfterMs: 58200, resetMs: 58200, cost: 1 }
+  - told: { allowed: false, rule: login, key: alice, reason: over-limit, remaining: 0, retryAfterMs: 58200, resetMs: 58200, cost: 1, limit: 3, used: 3 }

@@ -8,18 +8,18 @@ steps:
   - call: { acquire: { rule: login, key: alice } }
   - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225 }
   - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 1 ], resetMs: [ 60000 ], at: [ 1800000000000 ] }, time: 50000 }
-  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, cost: 1, chargedAt: 1800000000000 }
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, cost: 1, chargedAt: 1800000000000, limit: 2, used: 1 }
   - call: { peek: { rule: login, key: alice } }
   - client: { id: 2, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ], costs: [ 1 ], operations: [ OPERATION_PEEK ], joined: [ false ], bounds: [ Infinity ] }, notAfter: 50225.225 }
   - node: { id: 2, verdicts: { flags: [ 1 ], remaining: [ 1 ], resetMs: [ 60000 ], at: [ 1800000000000 ] }, time: 50000 }
-  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, cost: 1 }
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, cost: 1, limit: 2, used: 1 }
   - call: { peek: { rule: login, key: alice, cost: 2 } }
   - client: { id: 3, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ], costs: [ 2 ], operations: [ OPERATION_PEEK ], joined: [ false ], bounds: [ Infinity ] }, notAfter: 50225.225 }
   - node: { id: 3, verdicts: { flags: [ 0 ], remaining: [ 1 ], waitMs: [ 60000 ], resetMs: [ 60000 ], at: [ 1800000000000 ] }, time: 50000 }
-  - told: { allowed: false, rule: login, key: alice, reason: over-limit, remaining: 1, retryAfterMs: 60000, resetMs: 60000, cost: 2 }
+  - told: { allowed: false, rule: login, key: alice, reason: over-limit, remaining: 1, retryAfterMs: 60000, resetMs: 60000, cost: 2, limit: 2, used: 1 }
 
   - note: The last token is still there.
   - call: { acquire: { rule: login, key: alice } }
   - client: { id: 4, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225 }
   - node: { id: 4, verdicts: { flags: [ 1 ], remaining: [ 0 ], resetMs: [ 60000 ], at: [ 1800000000000 ] }, time: 50000 }
-  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 0, retryAfterMs: 0, resetMs: 60000, cost: 1, chargedAt: 1800000000000 }
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 0, retryAfterMs: 0, resetMs: 60000, cost: 1, chargedAt: 1800000000000, limit: 2, used: 2 }

@@ -9,7 +9,7 @@ steps:
     as: held
   - client: { id: 1, batch: { rules: [ exports ], ruleIndexes: [ 0 ], keys: [ acme ] }, notAfter: 50225.225 }
   - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 0 ], resetMs: [ 3000 ], at: [ 1800000000000 ] }, time: 50000 }
-  - told: { allowed: true, rule: exports, key: acme, reason: allowed, remaining: 0, retryAfterMs: 0, resetMs: 3000, cost: 1, chargedAt: 1800000000000 }
+  - told: { allowed: true, rule: exports, key: acme, reason: allowed, remaining: 0, retryAfterMs: 0, resetMs: 3000, cost: 1, chargedAt: 1800000000000, limit: 1, used: 1 }
 
   - note: "It is renewed after each third of its time, so it outlasts that time."
   - wait: 100
@@ -30,7 +30,7 @@ steps:
   - call: { permit: { rule: exports, key: acme } }
   - client: { id: 6, batch: { rules: [ exports ], ruleIndexes: [ 0 ], keys: [ acme ] }, notAfter: 53728.725 }
   - node: { id: 6, verdicts: { flags: [ 0 ], remaining: [ 0 ], waitMs: [ 2500 ], resetMs: [ 2500 ], at: [ 1800000003500 ] }, time: 53500 }
-  - told: { allowed: false, rule: exports, key: acme, reason: over-limit, remaining: 0, retryAfterMs: 25, resetMs: 2500, cost: 1 }
+  - told: { allowed: false, rule: exports, key: acme, reason: over-limit, remaining: 0, retryAfterMs: 25, resetMs: 2500, cost: 1, limit: 1, used: 1 }
   - call: { release: { decision: held } }
   - client: { id: 7, report: { client: client1, sequence: 5, settlements: [ { rule: exports, key: acme, charged: 1, chargedAt: 1800000003000 } ] } }
   - node: { id: 7, report: { chargedAt: [ 0 ], unsettled: [ "" ] }, time: 53500 }
@@ -38,4 +38,4 @@ steps:
   - call: { permit: { rule: exports, key: acme } }
   - client: { id: 8, batch: { rules: [ exports ], ruleIndexes: [ 0 ], keys: [ acme ] }, notAfter: 53725.225 }
   - node: { id: 8, verdicts: { flags: [ 1 ], remaining: [ 0 ], resetMs: [ 3000 ], at: [ 1800000003500 ] }, time: 53500 }
-  - told: { allowed: true, rule: exports, key: acme, reason: allowed, remaining: 0, retryAfterMs: 0, resetMs: 3000, cost: 1, chargedAt: 1800000003500 }
+  - told: { allowed: true, rule: exports, key: acme, reason: allowed, remaining: 0, retryAfterMs: 0, resetMs: 3000, cost: 1, chargedAt: 1800000003500, limit: 1, used: 1 }

@@ -8,11 +8,11 @@ steps:
   - call: { acquire: { rule: login, key: alice, cost: 2 } }
   - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ], costs: [ 2 ], operations: [ OPERATION_UNSPECIFIED ], joined: [ false ], bounds: [ Infinity ] }, notAfter: 50225.225 }
   - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 0 ], resetMs: [ 60000 ], at: [ 1800000000000 ] }, time: 50000 }
-  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 0, retryAfterMs: 0, resetMs: 60000, cost: 2, chargedAt: 1800000000000 }
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 0, retryAfterMs: 0, resetMs: 60000, cost: 2, chargedAt: 1800000000000, limit: 2, used: 2 }
   - call: { acquire: { rule: login, key: alice } }
   - client: { id: 2, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225 }
   - node: { id: 2, verdicts: { flags: [ 0 ], remaining: [ 0 ], waitMs: [ 60000 ], resetMs: [ 60000 ], at: [ 1800000000000 ] }, time: 50000 }
-  - told: { allowed: false, rule: login, key: alice, reason: over-limit, remaining: 0, retryAfterMs: 60000, resetMs: 60000, cost: 1 }
+  - told: { allowed: false, rule: login, key: alice, reason: over-limit, remaining: 0, retryAfterMs: 60000, resetMs: 60000, cost: 1, limit: 2, used: 2 }
   - wait: 100
   - client: { id: 3, report: { client: client1, sequence: 1, usage: [ { rule: login, allowed: 1, refused: 1, allowedKeys: [ alice ], refusedKeys: [ alice ] } ] } }
   - node: { id: 3, report: {}, time: 50100 }
@@ -22,7 +22,7 @@ steps:
 
   - note: "Nothing crosses the wire, and the retry time has counted down."
   - call: { acquire: { rule: login, key: alice } }
-  - told: { allowed: false, rule: login, key: alice, reason: over-limit, remaining: 0, retryAfterMs: 59600, resetMs: 59600, cost: 1 }
+  - told: { allowed: false, rule: login, key: alice, reason: over-limit, remaining: 0, retryAfterMs: 59600, resetMs: 59600, cost: 1, limit: 2, used: 2 }
   - wait: 100
   - client: { id: 4, report: { client: client1, sequence: 2, usage: [ { rule: login, refused: 1, refusedKeys: [ alice ] } ] } }
   - node: { id: 4, report: {}, time: 50500 }
@@ -32,4 +32,4 @@ steps:
   - call: { acquire: { rule: login, key: alice } }
   - client: { id: 5, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 51326.325 }
   - node: { id: 5, verdicts: { flags: [ 0 ], remaining: [ 0 ], waitMs: [ 58900 ], resetMs: [ 58900 ], at: [ 1800000001100 ] }, time: 51100 }
-  - told: { allowed: false, rule: login, key: alice, reason: over-limit, remaining: 0, retryAfterMs: 58900, resetMs: 58900, cost: 1 }
+  - told: { allowed: false, rule: login, key: alice, reason: over-limit, remaining: 0, retryAfterMs: 58900, resetMs: 58900, cost: 1, limit: 2, used: 2 }

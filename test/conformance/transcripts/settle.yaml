@@ -9,7 +9,7 @@ steps:
     as: estimate
   - client: { id: 1, batch: { rules: [ tokens ], ruleIndexes: [ 0 ], keys: [ alice ], costs: [ 100 ], operations: [ OPERATION_UNSPECIFIED ], joined: [ false ], bounds: [ Infinity ] }, notAfter: 50225.225 }
   - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 900 ], resetMs: [ 3600000 ], at: [ 1800000000000 ] }, time: 50000 }
-  - told: { allowed: true, rule: tokens, key: alice, reason: allowed, remaining: 900, retryAfterMs: 0, resetMs: 3600000, cost: 100, chargedAt: 1800000000000 }
+  - told: { allowed: true, rule: tokens, key: alice, reason: allowed, remaining: 900, retryAfterMs: 0, resetMs: 3600000, cost: 100, chargedAt: 1800000000000, limit: 1000, used: 100 }
   - wait: 50
   - call: { settle: { decision: estimate, cost: 40 } }
   - client: { id: 2, report: { client: client1, sequence: 1, settlements: [ { rule: tokens, key: alice, charged: 100, chargedAt: 1800000000000, cost: 40, id: settlement1 } ] } }
@@ -18,4 +18,4 @@ steps:
   - call: { peek: { rule: tokens, key: alice } }
   - client: { id: 3, batch: { rules: [ tokens ], ruleIndexes: [ 0 ], keys: [ alice ], costs: [ 1 ], operations: [ OPERATION_PEEK ], joined: [ false ], bounds: [ Infinity ] }, notAfter: 50275.275 }
   - node: { id: 3, verdicts: { flags: [ 1 ], remaining: [ 960 ], resetMs: [ 3599950 ], at: [ 1800000000050 ] }, time: 50050 }
-  - told: { allowed: true, rule: tokens, key: alice, reason: allowed, remaining: 960, retryAfterMs: 0, resetMs: 3599950, cost: 1 }
+  - told: { allowed: true, rule: tokens, key: alice, reason: allowed, remaining: 960, retryAfterMs: 0, resetMs: 3599950, cost: 1, limit: 1000, used: 40 }
