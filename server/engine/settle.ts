@@ -8,7 +8,7 @@ import { BACKDATE, CHARGE, SETTLE, type Store, step } from '../../core/limits/st
 import type { Settlement } from '../../proto/gen/weir/v1/limiter.js';
 import { pause } from '../../runtime/cancel.js';
 import type { ClusterView } from '../cluster/view.js';
-import { isVoid } from '../leases/postdated.js';
+import { unlessVoid } from '../leases/postdated.js';
 import { ONCE } from '../store/internal-rules.js';
 import { faultIn } from './report-input.js';
 
@@ -73,9 +73,10 @@ export async function settle(settlement: Settlement, view: ClusterView, store: S
   }
   if (cost === charged || (aged && cost < charged && !stillCounts(limit, charged, ageMs, view.clock.now())))
     return MADE;
-  if (cost < charged && !aged && (await isVoid(store, limit, key, chargedAt))) return MADE;
-  await store.apply([
-    aged ? step(limit, key, BACKDATE, cost - charged, ageMs) : step(limit, key, SETTLE, cost - charged, chargedAt),
-  ]);
+  await store.apply(
+    aged
+      ? [step(limit, key, BACKDATE, cost - charged, ageMs)]
+      : unlessVoid(step(limit, key, SETTLE, cost - charged, chargedAt)),
+  );
   return MADE;
 }

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { MAX_COUNT } from '../../core/input.js';
 import { lifetimeMs } from '../../core/leases/terms.js';
 import type { Limit } from '../../core/limits/limit.js';
-import { BACKDATE, CHARGE, counterId, join, PEEK, type Store, step } from '../../core/limits/step.js';
+import { BACKDATE, CHARGE, counterId, join, PEEK, type Step, type Store, step } from '../../core/limits/step.js';
 import { ONCE } from '../store/internal-rules.js';
 
 /** Whether charges made under `old` may be dated further ahead than `limit` would date them. A bucket ignores dates. */
@@ -39,8 +39,9 @@ export async function markVoid(store: Store, rule: string, key: string, dates: r
   if (dates.length > 0) await store.apply(dates.map((date) => step(ONCE.base, voidMark(rule, key, date), CHARGE, 1)));
 }
 
-export async function isVoid(store: Store, limit: Limit, key: string, date: number): Promise<boolean> {
-  if (!(limit.leased && limit.traits.postdates)) return false;
-  const [mark] = await store.apply([step(ONCE.base, voidMark(limit.rule, key, date), PEEK, 1)]);
-  return !mark!.fits;
+/** A refund as a request that fails if its charge is void. Asking first would let later checks overtake the refund. */
+export function unlessVoid(refund: Step): Step[] {
+  const { limit, key, cost, chargedAt } = refund;
+  if (cost >= 0 || !(limit.leased && limit.traits.postdates)) return [refund];
+  return join([step(ONCE.base, voidMark(limit.rule, key, chargedAt), PEEK, 1), refund]);
 }
