@@ -4,8 +4,10 @@ import { breakerRows } from './breakers/suite.js';
 import { envoy } from './envoy/suite.js';
 import { fleet } from './fleet/suite.js';
 import { footprint } from './footprint/suite.js';
+import { latency } from './latency/suite.js';
 import { middleware } from './middleware/suite.js';
 import { monitoring } from './monitoring/suite.js';
+import { optimistic } from './optimistic/suite.js';
 import { protect } from './protect/suite.js';
 import type { Suite } from './rows.js';
 import { ruleRows } from './rules/suite.js';
@@ -16,6 +18,8 @@ import { sweep } from './sweep/suite.js';
 
 const SUITES: Record<string, Suite> = {
   speed,
+  latency,
+  optimistic,
   servers,
   envoy,
   footprint,

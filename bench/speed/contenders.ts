@@ -49,8 +49,8 @@ export async function weir(addresses: string, account: Account, shape: Shape, at
   const keys = keysOf(shape.keys);
   const [sequence, sample] = [sequenceOf(keys, shape), capacity ? sampleOf(keys) : []];
   const auditor = await connect(addresses, { deadlineMs: 10_000 });
-  // A window that is half used is not leased.
-  const before = await chargeAll(auditor, rule, sample, rule === 'plain' ? 1 : (capacity ?? 0) / 2);
+  // A window that is half used is decided in the store.
+  const before = await chargeAll(auditor, rule, sample, perSecond === 0 ? 1 : (capacity ?? 0) / 2);
   const client = await connect(addresses);
   const run = await (atOnce
     ? driveAtOnce((key) => client.tryLocal(rule, key), sequence, shape)

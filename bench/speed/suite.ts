@@ -18,6 +18,7 @@ const LIMITS = {
   second: { limit: 1e6, per: '1s', mode: 'exact' },
   five: { limit: 1e6, per: '5s', mode: 'exact' },
   plain: { limit: 1e10, per: '1m' },
+  optimistic: { limit: 1e10, per: '1m', mode: 'optimistic' },
 } as const;
 const LEASED: contenders.Account = { rule: 'leased', perSecond: LIMITS.leased.limit, capacity: LIMITS.leased.burst };
 const EXACT: contenders.Account = { rule: 'exact', perSecond: LIMITS.exact.limit, capacity: LIMITS.exact.burst };
@@ -106,6 +107,12 @@ const CONTESTS: readonly { what: string; ours: Side; theirs: Side; target: numbe
   },
   { what: 'Exact, 64 in flight, against the same', ours: weir(EXACT, NARROW), theirs: onRedis(NARROW), target: 2 },
   { what: 'Zipf on a million keys, against the same', ours: weir(LEASED, ZIPF), theirs: onRedis(ZIPF), target: 6 },
+  {
+    what: 'Optimistic, Zipf on a million keys, against the same',
+    ours: weir({ ...PLAIN, rule: 'optimistic' }, ZIPF),
+    theirs: onRedis(ZIPF),
+    target: 8,
+  },
   {
     what: 'Exact, 1 in flight: median latency in µs, against the same',
     ours: weir(EXACT, SINGLE),
