@@ -45,6 +45,7 @@ spec:
             - { name: WEIR_HTTP, value: "0.0.0.0:8080" }
             - { name: WEIR_ADVERTISE, value: "$(POD_IP):50051" }
             - { name: WEIR_RULES, value: /etc/weir/weir.yaml }
+            - { name: WEIR_ACCESS, value: /etc/weir-access/access.yaml }
             - name: WEIR_CLIENT_TOKEN
               valueFrom:
                 secretKeyRef: { name: weir-credentials, key: client-token }
@@ -82,6 +83,9 @@ spec:
           volumeMounts:
             # The whole folder: a subPath would never be updated.
             - { name: rules, mountPath: /etc/weir, readOnly: true }
+            - { name: access, mountPath: /etc/weir-access, readOnly: true }
       volumes:
         - name: rules
           configMap: { name: weir-rules }
+        - name: access
+          configMap: { name: weir-access }

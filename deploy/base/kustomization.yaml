@@ -15,3 +15,6 @@ configMapGenerator:
     files: [rules/weir.yaml]
     # The name stays the same, so nodes reload a change and no pod restarts.
     options: { disableNameSuffixHash: true }
+  - name: weir-access
+    files: [access.yaml]
+    options: { disableNameSuffixHash: true }

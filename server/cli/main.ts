@@ -13,6 +13,7 @@ import { warn } from './output.js';
 import { rulesCommand } from './rules.js';
 import { serveCommand } from './serve.js';
 import { statusCommand } from './status.js';
+import { tokenCommand } from './token.js';
 import { topCommand } from './top.js';
 
 const { version, description } = JSON.parse(readFileSync(assetPath('package.json'), 'utf8'));
@@ -30,6 +31,7 @@ try {
     .addCommand(keysCommand())
     .addCommand(bansCommand())
     .addCommand(breakersCommand())
+    .addCommand(tokenCommand())
     .addCommand(benchCommand())
     .addHelpText(
       'after',

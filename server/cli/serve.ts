@@ -20,6 +20,7 @@ interface Flags extends NodeOptions {
 const ACCESS_FLAGS: readonly (readonly [flags: string, description: string])[] = [
   ['--client-token <tokens>', 'bearer tokens for services; best given as a variable'],
   ['--admin-token <tokens>', 'bearer tokens for operators and other nodes; best given as a variable'],
+  ['--access <file>', 'tokens that are limited to some rules, reloaded when it changes'],
   ['--tls-cert <file>', 'serve TLS with this certificate'],
   ['--tls-key <file>', 'its private key'],
   ['--tls-ca <file>', "the authority that signs the nodes' certificates"],
@@ -73,7 +74,7 @@ async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options 
   const call = JSON.stringify({ checks: [{ rule, key: 'alice' }] });
   console.log(`Weir is listening on ${node.address}${node.httpAddress ? `, HTTP on ${node.httpAddress}` : ''}`);
   if (node.httpAddress) console.log(`Dashboard: ${options.tlsCert ? 'https' : 'http'}://${node.httpAddress}/`);
-  if (rule && !options.tlsCert && !options.clientToken && !options.adminToken)
+  if (rule && !options.tlsCert && !options.clientToken && !options.adminToken && !options.access)
     console.log(`Try: grpcurl -plaintext -d '${call}' ${node.address} weir.v1.LimiterService/Acquire`);
 }
 

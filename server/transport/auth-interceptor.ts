@@ -3,6 +3,7 @@ import type { Logger } from 'pino';
 import type { ErrorCode } from '../../core/error.js';
 import type { Access, Role } from '../access/access.js';
 import type { Caller } from '../access/caller.js';
+import { withinGrant } from '../access/methods.js';
 import { publicError } from '../support/public-error.js';
 
 const STATUS: Partial<Record<ErrorCode, status>> = {
@@ -24,7 +25,7 @@ export function statusOf(error: unknown, log: Logger): Pick<StatusObject, 'code'
   return { code: STATUS[code] ?? status.INTERNAL, details: Buffer.from(message).toString() };
 }
 
-/** Wraps a service's handlers: they run only for callers with its role, and their errors become statuses. */
+/** Wraps a service's handlers: they run only for callers with its role or within a grant, and errors become statuses. */
 export class AuthInterceptor {
   constructor(
     private readonly access: Access,
@@ -32,7 +33,7 @@ export class AuthInterceptor {
     readonly log: Logger,
   ) {}
 
-  /** Who is calling. Throws unless they have the role. */
+  /** Who is calling. Throws unless they have the role, or a limited token, whose requests must then be checked. */
   admit(call: { metadata: Metadata; getPeer(): string }): Caller {
     return this.identify(call.getPeer(), call.metadata.get('authorization')[0]?.toString());
   }
@@ -40,7 +41,7 @@ export class AuthInterceptor {
   /** As `admit`, for a call that grpc-js has not read. */
   identify(address: string, authorization: string | undefined): Caller {
     // Under mutual TLS, no connection gets this far without a certificate.
-    return this.access.admit(this.role, { address, authorization, certified: true });
+    return this.access.admitLimited(this.role, { address, authorization, certified: true });
   }
 
   unary<Request, Response>(
@@ -52,7 +53,11 @@ export class AuthInterceptor {
   ): handleUnaryCall<Request, Response> {
     return async (call, callback) => {
       try {
-        callback(null, await handle(call.request, call, this.admit(call)));
+        const caller = this.admit(call);
+        callback(
+          null,
+          await withinGrant(caller, call.getPath(), call.request, () => handle(call.request, call, caller)),
+        );
       } catch (error) {
         if (!call.cancelled) callback(statusOf(error, this.log));
       }

@@ -4,6 +4,7 @@ import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../client/index.js';
 import { startBrowser } from '../rig/browser.js';
 import { rulesFile, spawnNode, startCluster, until } from '../rig/servers.js';
+import { accessFile, secretOf } from '../rig/teams.js';
 
 const ADMIN = 'admin-token-of-the-test';
 const CLIENT = 'client-token-of-the-test';
@@ -211,6 +212,22 @@ test('with tokens, only an admin gets in, and the token is in no cookie and no U
   expect(urls.join()).not.toContain(ADMIN);
   await button(page, 'Sign out').click();
   await page.getByLabel('Admin token').waitFor();
+});
+
+test("a team's token sees and steers only its own rules", async () => {
+  const access = accessFile({ team: { edit: 'search, payments' } });
+  const node = await spawnNode('--rules', rulesFile(RULES), '--access', access);
+  onTestFinished(() => node.stop());
+  const page = await visit(node);
+  await page.getByLabel('Admin token').fill(secretOf('team'));
+  await page.keyboard.press('Enter');
+  await shows(card(page, 'search'), '10 per 1h');
+  await shows(card(page, 'Breakers'), 'payments');
+  expect(await page.locator('main').innerText()).not.toMatch(/login|upload|site/);
+  await page.getByRole('button', { name: /^Force breaker payments/ }).click();
+  await button(page, 'Force open').click();
+  await shows(card(page, 'Breakers'), /forced.open/i);
+  await until('it is logged', () => node.output.includes('"caller":"token team"'));
 });
 
 describe('a node with no token', () => {

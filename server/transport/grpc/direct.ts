@@ -3,6 +3,7 @@ import type { Http2Session, IncomingHttpHeaders, ServerHttp2Stream, ServerStream
 import { type MethodDefinition, status } from '@grpc/grpc-js';
 import { LONGEST_TIMER_MS } from '../../../runtime/deadline.js';
 import type { Caller } from '../../access/caller.js';
+import { withinGrant } from '../../access/methods.js';
 import { endWithStatus, GRPC_CONTENT_TYPE, isOpen, timeoutOf } from '../../support/grpc-stream.js';
 import { type AuthInterceptor, statusOf } from '../auth-interceptor.js';
 
@@ -147,7 +148,8 @@ class DirectCall<Request, Response> implements UnaryCall<Request> {
     if (this.ended || !isOpen(stream) || !this.decode()) return;
     try {
       const caller = method.auth.identify(peerOf(stream.session!), this.authorization);
-      method.handle(this.request, this, caller).then(
+      const handle = (): Promise<Response> => method.handle(this.request, this, caller);
+      Promise.resolve(withinGrant(caller, method.definition.path, this.request, handle)).then(
         (response) => this.answer(response),
         (error) => this.reject(error),
       );
