@@ -4,6 +4,7 @@ import { quote, WeirError } from '../../core/error.js';
 import { FIELD_LIST } from '../../core/limits/fields.js';
 import type { RulesDocument } from '../../core/rules/rules.js';
 import { fold } from '../../core/rules/schema/fields.js';
+import { dateReader, plainCount, planReader } from './csv-cells.js';
 import { checkOverrides, type GivenOverride } from './override-edits.js';
 import type { Row } from './tables.js';
 
@@ -14,6 +15,7 @@ const COUNTS: readonly string[] = FIELD_LIST.filter(([, { kind }]) => kind === '
 const HEADING_LINES = 20;
 /** What a spreadsheet makes of a long number, whose last digits are then lost. */
 const ROUNDED = /^\d[.,]\d+E\+\d+$/;
+const SUMS = /^(grand )?total:?$/i;
 const FORMULA_ERROR = /^#(N\/A|REF!|VALUE!|NAME\?|DIV\/0!|NUM!)$/;
 
 interface Line {
@@ -46,13 +48,6 @@ function findHeadings(text: string): { above: number; delimiter: string } | unde
   return undefined;
 }
 
-/** Takes off what a cell's number format adds: other marks between thousands, and decimals that are all zero. */
-function plainCount(cell: string): string {
-  const whole = cell.replace(/[.,]00?$/, '').replace(/[\u00a0\u202f'\u2019]/g, ' ');
-  // 1.000 could be one, so the schema refuses it. 1.000.000 could not.
-  return /^\d{1,3}(\.\d{3}){2,}$|^\d{1,3}(\.\d{3})+,00?$/.test(cell) ? whole.replaceAll('.', '') : whole;
-}
-
 /** A blank cell leaves its field to the rule, and a row with only a key removes that key's override. */
 export function readOverridesCsv(typed: string, file: string, context: RulesDocument, rule: string): Row[] {
   const fault = (line: number, cause: string): WeirError => new WeirError('invalid-rules', `${file}:${line}: ${cause}`);
@@ -72,8 +67,13 @@ export function readOverridesCsv(typed: string, file: string, context: RulesDocu
   }
   const headings = lines.shift()!;
   const columns = headings.cells.map((cell, i, all) => {
+    if (cell.startsWith('#')) return null;
     const name = COLUMNS.find((each) => fold(each) === fold(cell));
-    if (cell && !name) throw fault(headings.line, `${quote(cell)} is no column; they are ${COLUMNS.join(', ')}`);
+    if (cell && !name)
+      throw fault(
+        headings.line,
+        `${quote(cell)} is no column; put # before it to pass it over, or use ${COLUMNS.join(', ')}`,
+      );
     if (name && all.findIndex((each) => fold(each) === fold(cell)) < i)
       throw fault(headings.line, `${name} is given twice`);
     return name;
@@ -81,14 +81,23 @@ export function readOverridesCsv(typed: string, file: string, context: RulesDocu
   if (columns.filter(Boolean).length < 2) throw fault(headings.line, 'add a column for a field, such as plan or limit');
   if (lines.length === 0) throw fault(headings.line, 'no rows follow the headings');
 
+  const readers: Record<string, (cell: string) => string> = {
+    ...Object.fromEntries(COUNTS.map((name) => [name, plainCount])),
+    anchor: dateReader(lines.map(({ cells }) => cells[columns.indexOf('anchor')] ?? '')),
+    plan: planReader(Object.keys(context.limits![rule]!.plans ?? {})),
+  };
+  const last = lines.at(-1)!;
+  if (SUMS.test(last.cells[columns.indexOf('key')] ?? '')) {
+    throw fault(last.line, 'this looks like a row of sums; remove it, or move it up if it is a key');
+  }
   const byKey = new Map<string, { line: number; spec: Record<string, string> | undefined }>();
   for (const { cells, line } of lines) {
     const fields: Record<string, string> = {};
     for (const [i, cell] of cells.entries()) {
       const name = columns[i];
-      if (cell === '') continue;
+      if (cell === '' || name === null) continue;
       if (name === undefined) throw fault(line, `${quote(cell)} has no heading; put "1,000" and the like in quotes`);
-      fields[name] = COUNTS.includes(name) ? plainCount(cell) : cell;
+      fields[name] = readers[name]?.(cell) ?? cell;
     }
     const { key, ...rest } = fields;
     if (key === undefined) throw fault(line, 'the key is blank');

@@ -91,7 +91,7 @@ export function sizeFault(rules: RulesDocument): string | undefined {
     return `the rules take more than ${MAX_RULES_BYTES} bytes as JSON, without their overrides`;
   }
   let bytes = 0;
-  for (const table of tables.values()) for (const [key, text] of table) bytes += Buffer.byteLength(key + text);
+  for (const table of tables.values()) for (const [key, text] of table) bytes += Buffer.byteLength(key) + text.length;
   return bytes > MAX_OVERRIDE_BYTES ? TOO_MANY_OVERRIDES : undefined;
 }
 

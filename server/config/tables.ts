@@ -33,7 +33,7 @@ function objectOf<T>(rows: ReadonlyMap<string, string>): Record<string, T> {
 }
 
 function bytesOf(key: string, value: string | null | undefined): number {
-  return value == null ? 0 : Buffer.byteLength(key) + Buffer.byteLength(value);
+  return value == null ? 0 : Buffer.byteLength(key) + value.length;
 }
 
 export class RuleTables {
@@ -119,6 +119,16 @@ export class RuleTables {
   /** The patch that makes these from nothing. */
   toJSON(): Patch {
     return [...this.tables].map(([name, rows]) => [name, [...rows]]);
+  }
+
+  /** As `toJSON`, were the patch applied. */
+  snapshotAfter(patch: Patch): Patch {
+    const changes = new Map(patch);
+    return [...new Set([...this.tables.keys(), ...changes.keys()])].map((name) => {
+      const rows = new Map<string, string | null>(this.rows(name));
+      for (const [key, value] of changes.get(name) ?? []) rows.set(key, value);
+      return [name, [...rows].filter(([, value]) => value !== null)];
+    });
   }
 
   /** The rules with their overrides, but for rules that have more than `most`. */

@@ -34,7 +34,8 @@ const CATCH_UP_MS = 2000;
 const MAX_WHOLE_BYTES = 1.4 * 1024 * 1024;
 /** With fewer than this, a patch would save little, so the rules are stored in the format that every release reads. */
 const MANY_OVERRIDES = 32;
-/** The rules are stored anew once the patches since the last time are as long as they are, and at least so long. */
+/** The rules are stored anew once they and their patches take this many times their own length, and `SHORTEST_LOG`. */
+const MOST_GROWTH = 2.5;
 const SHORTEST_LOG = 64 * 1024;
 /** About what a record takes beside its patch. */
 const RECORD_LENGTH = 300;
@@ -134,7 +135,7 @@ export class RuleHistory {
   /** The rules in force with a patch applied, in format 1. Undefined if they do not fit. */
   whole(patch: Patch, version: RulesVersion): string | undefined {
     if (this.view.ruleTables.sizeAfter(patch).bytes > MAX_RULES_BYTES) return undefined;
-    const layered = this.patched(patch).layered();
+    const layered = new RuleTables(this.view.ruleTables.snapshotAfter(patch)).layered();
     if (Buffer.byteLength(JSON.stringify(layered.rules)) > MAX_RULES_BYTES) return undefined;
     // Originals that do not fit are left out, and `overFile` then looks elsewhere.
     const values = [layered.originals, {}].map((originals) => encodeRecord({ ...layered, originals, ...version }));
@@ -153,10 +154,6 @@ export class RuleHistory {
     return this.coordination.entries.has(RULES) ? this.view.storedRules : undefined;
   }
 
-  private patched(patch: Patch): RuleTables {
-    return new RuleTables([...this.view.ruleTables.toJSON(), ...patch]);
-  }
-
   /** It reads the view only before its first `await`. */
   private async encode(patch: Patch, next: RulesVersion): Promise<{ value: string; parts: Map<string, string> }> {
     const { view, stored } = this;
@@ -172,12 +169,13 @@ export class RuleHistory {
     const log = stored && (isWhole(stored) ? { base: stored.version, baseLength: last.length, logLength: 0 } : stored);
     const length = lengthOfPatch(patch) + RECORD_LENGTH;
     // A long patch counts twice, so that it does not leave the work of storing all anew to the next short one.
-    const fits = log && log.base > 0 && log.logLength + 2 * length < Math.max(SHORTEST_LOG, bytes);
+    const fits =
+      log && log.base > 0 && log.baseLength + log.logLength + 2 * length < MOST_GROWTH * bytes + SHORTEST_LOG;
     const follows = fits && next.version > stored.version;
     const place = follows
       ? { after: markOf(last), base: log.base, baseLength: log.baseLength, logLength: log.logLength + length }
       : { base: next.version, baseLength: bytes, logLength: 0 };
-    const { fields, parts } = await packPatch(next.version, follows ? patch : this.patched(patch).toJSON());
+    const { fields, parts } = await packPatch(next.version, follows ? patch : view.ruleTables.snapshotAfter(patch));
     return { value: encodeRecord({ ...next, ...place, ...fields }, PATCH_FORMAT), parts };
   }
 

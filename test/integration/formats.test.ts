@@ -85,6 +85,19 @@ test('a node reads every record from etcd', async () => {
   expect(text()).not.toContain('cannot read');
 });
 
+test('rules that are stored as patches are read, with their history', async () => {
+  const { records } = JSON.parse(readFileSync('test/fixtures/rules-2.json', 'utf8'));
+  for (const [key, record] of Object.entries(records)) await etcd.put(`patches/${key}`).value(JSON.stringify(record));
+  const node = await stage.node({ ...servers, namespace: 'patches' });
+  const filed = Object.fromEntries(Array.from({ length: 400 }, (_, i) => [`tenant-${i}`, { limit: 9 }]));
+  const { 'tenant-0': _, ...left } = filed;
+  expect(node.status().rules.limits.api).toEqual({ limit: 5, per: '1h', overrides: { ...left, acme: { limit: 1 } } });
+  expect((await admin(node, 'getRules', {})).edited).toEqual([{ section: 'limits', name: 'api' }]);
+  await admin(node, 'rollBackRules', { version: 1 });
+  expect(node.status().rules.limits.api.overrides).toEqual(filed);
+  expect((await admin(node, 'getRules', {})).edited).toEqual([]);
+});
+
 const NEWER = JSON.stringify({ format: 3 });
 
 test.each(['rules', 'shards', 'leader', 'members/newer', 'breakers/db:', 'bans/db:a'])(

@@ -9,6 +9,7 @@ import { runWeir } from '../rig/cli.js';
 import { scratchFolder } from '../rig/processes.js';
 import { rulesFile, type Server, startEtcd, startRedis, until } from '../rig/servers.js';
 import { Stage } from '../rig/stage.js';
+import { accessFile, CALLERS, secretOf } from '../rig/teams.js';
 
 const stage = new Stage();
 let etcd: Server;
@@ -41,15 +42,15 @@ async function start(options) {
 const member = (namespace, rules) => start({ rules, etcd: etcd.url, redis: redis.url, namespace });
 
 /** A client, what it takes a key's limit for, and the sizes of the pushes of rules that it has had. */
-async function follower(address) {
-  const weir = await stage.client(address);
+async function follower(address, options?) {
+  const weir = await stage.client(address, options);
   const pushed = [];
   const follow = weir.follow.bind(weir);
   weir.follow = (push) => {
     if (push.rules || push.ruleChanges) pushed.push(SyncResponse.encode(push).finish().length);
     follow(push);
   };
-  return { pushed, limitOf: (key) => weir.limits.limitFor('api', key)?.limit };
+  return { weir, pushed, limitOf: (key) => weir.limits.limitFor('api', key)?.limit };
 }
 
 async function bytesWritten(namespace, change) {
@@ -151,7 +152,8 @@ test('under edits from every node the log stays short, and each version in the h
       for (let limit = 1; limit <= edits; limit++) await set(`own${n}`, { limit });
     }),
   );
-  expect(await store.getAll().prefix('log/history/').count()).toBeLessThan(250);
+  // One full log of about 250, and the 50 that are offered, of 500 in all.
+  expect(await store.getAll().prefix('log/history/').count()).toBeLessThan(350);
   const late = await member('log', file);
   const { versions } = await late.call('listRuleVersions');
   expect(versions).toHaveLength(51);
@@ -198,6 +200,45 @@ test('a lone node writes only the change, and has it after a restart', async () 
   rmSync(`${state}.rules`, { recursive: true });
   await expect(start(options)).rejects.toThrow(/cannot read the state file.*state\.rules/);
 }, 60_000);
+
+test("a team's token imports, hears of and rolls back only its own overrides", async () => {
+  const rules = { limits: { ...api(5, tenants(100)).limits, other: { limit: 1, per: '1h' } } };
+  const rights = (name) => ({ use: [name], read: [name], edit: [name] });
+  const node = await stage.node({ rules, access: accessFile({ ours: rights('api'), theirs: rights('other') }) });
+  const call = (token, name, request?) => CALLERS.gRPC(node, token, name, request);
+  const { weir, limitOf } = await follower(node.address, { token: secretOf('ours') });
+  const text = 'key,limit\nacme,3';
+  await expect(call('ours', 'importOverrides', { rule: 'other', text })).rejects.toThrow('permission-denied');
+  await call('ours', 'importOverrides', { rule: 'api', text });
+  await call('theirs', 'importOverrides', { rule: 'other', text });
+  await call('theirs', 'editRule', {
+    section: 'limits',
+    name: 'other',
+    text: '{ limit: 2, per: 1h }',
+    keepOverrides: true,
+    ifVersion: 3,
+  });
+  expect((await call('ours', 'listRuleVersions')).versions.map(({ version }) => version)).toEqual([2, 1]);
+  expect((await call('theirs', 'getRules', { mostOverrides: 10 })).leftOut).toEqual([]);
+  await becomes(() => limitOf('acme'), 3);
+  await call('ours', 'rollBackRules');
+  await becomes(() => limitOf('acme'), 5);
+  expect([...weir.pushedRules.tables.keys(), ...Object.keys(weir.pushedRules.document.limits)]).toEqual(['api', 'api']);
+  expect(node.status().rules.limits.other).toEqual({ limit: 2, per: '1h', overrides: { acme: { limit: 3 } } });
+});
+
+test('a client that has had only changes takes a node that has the same file and no etcd', async () => {
+  const own = await startEtcd();
+  const options = { rules: rulesFile(api(5, tenants(2))), etcd: own.url, redis: redis.url, namespace: 'cut' };
+  const { node } = await start(options);
+  const { weir, limitOf } = await follower(node.address);
+  writeFileSync(options.rules, JSON.stringify(api(5, tenants(3))));
+  await becomes(() => limitOf(keyOf(2)), 9);
+  await node.close();
+  await own.stop();
+  await stage.node({ ...options, listen: node.address });
+  await becomes(async () => (await weir.acquire('api', 'a', { cost: 0 })).degraded, false);
+});
 
 test('embed takes 100,000, and a change of one', async () => {
   const overrides = tenants(100_000);

@@ -12,9 +12,22 @@ test.each([
   ['with semicolons', 'sep=;\nKEY;Plan;Limit\n007;pro\na,b;;12.000,00\nfree'],
   ['with tabs and CR', 'Key\t plan \tlimit\r007\tpro\t\ra,b\t\t12\u00a0000\rfree\t\t'],
   ['with a title and blanks', 'Our "plans"\n,,,\n,limit,"key",plan,\n,, 007 , pro,\n\n,,,,\n,12000.00,"a,b",,\n,,free'],
+  ['with notes, and a plan in capitals', 'key,# Notes,plan,limit\n007,big,Pro,\n"a,b",,,12000\nfree,left'],
   ['with a row twice', 'key,plan,limit\n007,pro,\n"a,b",,12000\nfree,,\n007,pro,'],
 ])('a file %s is read', (_, text) => {
   expect(read(text)).toEqual({ '007': { plan: 'pro' }, 'a,b': { limit: 12_000 }, free: null });
+});
+
+test.each([
+  ['2026/1/2', '2026.03.31'],
+  ['1/2/2026', '3/31/2026'],
+  ['02/01/2026', '31/03/2026'],
+  ['2.1.2026', '2026-03-31'],
+])('%s is the 2nd of January beside %s', (first, second) => {
+  expect(read(`key,anchor\na,${first}\nb,${second}`)).toEqual({
+    a: { anchor: '2026-01-02' },
+    b: { anchor: '2026-03-31' },
+  });
 });
 
 test('every field has a column', () => {
@@ -29,6 +42,8 @@ test.each([
   ['key,limit\na,1,000', /^t.csv:2: "000" has no heading/],
   ['key,anchor\na,01/02/2026', /^t.csv:2: .*such as 2026-03-31/],
   ['key,limit\na,1\na,2', /^t.csv:3: "a" is also on line 2/],
+  ['key,anchor\na,13/01/2026\nb,01/13/2026', /^t.csv:2: .*such as 2026-03-31/],
+  ['key,limit\na,1\nTotal,1', /^t.csv:3: .*row of sums/],
   ['key,limit\n,1', /^t.csv:2: the key is blank/],
   ['key,limit\n1.23457E+15,1', /^t.csv:2: .*keep that column as text/],
   ['key,limit\na,1\n"b,2\nc,3', /^t.csv:3: a quotation mark/],
