@@ -1,6 +1,7 @@
 // A newer node may push rules that this version cannot read. Nodes decide limits, so the SDK can ask about those
 // (see `Limit.understood`). Breakers, policies and `system` are applied here, by as much of them as can be read.
 import { isMapping } from '../core/input.js';
+import { isPenalty } from '../core/limits/penalty.js';
 import { KEY_PARTS, listOf, type MatchSpec, type PolicySpec } from '../core/policies/spec.js';
 import type { RulesDocument } from '../core/rules/rules.js';
 import { parseDuration } from '../core/text/duration.js';
@@ -46,7 +47,7 @@ const SYSTEM: Shape = {
   rate: number,
 };
 const POLICY: Shape = { trustedProxies: texts, allow: texts, deny: texts, user: header, apiKey: header };
-const POLICY_LIMIT: Shape = { status: number, message: text, ban: (value) => isMapping(value) && duration(value.for) };
+const POLICY_LIMIT: Shape = { status: number, message: text, ban: isPenalty };
 const CONDITIONS: ReadonlyMap<string, Test> = new Map([
   ['method', texts],
   ['route', texts],

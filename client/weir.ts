@@ -17,6 +17,7 @@ import { type AcquireMode, CHARGING, type Check, checkFieldNames, LOCAL_ONLY, PE
 import { LimitState } from './limits/limit-state.js';
 import { Limiter } from './limits/limiter.js';
 import { type Permit, Permits } from './limits/permits.js';
+import { requestReset } from './limits/reset.js';
 import { Settlements } from './limits/settlements.js';
 import { type WaitOptions, WaitQueues } from './limits/wait-queues.js';
 import { Call } from './protect/call.js';
@@ -67,6 +68,8 @@ export interface Weir {
   peekAll(checks: readonly Check[]): Promise<Decision>;
   /** Replaces an admitted check's cost with its true cost, up or down. False if the cluster did not confirm it. */
   settle(decision: Decision, cost: number): Promise<boolean>;
+  /** Gives a key its full allowance back and ends its lockout, for the whole fleet. False if the cluster did not confirm it. */
+  reset(rule: string, key?: string): Promise<boolean>;
   /**
    * Calls `fn` behind the breaker `name` and whatever else its rule gives: limit, bulkhead, timeout and retries.
    * With no fallback, a refusal or a timeout rejects with a WeirError whose `code` says why.
@@ -107,7 +110,7 @@ export class Client implements Weir {
   private closing: Promise<void> | undefined;
 
   constructor(
-    upstream: Upstream,
+    private readonly upstream: Upstream,
     beforeContact: OnFailure | undefined,
     private readonly disconnect: () => void | Promise<void>,
     readonly clock: Clock = systemClock,
@@ -120,7 +123,7 @@ export class Client implements Weir {
     this.queues = new WaitQueues(this.limiter, this.settlements, clock);
     this.dependencies = new Dependencies(beforeContact, clock);
     this.breakers = new Breakers(upstream, clock);
-    this.bans = new Bans(upstream, refunded, clock);
+    this.bans = new Bans(upstream, this.limits.bans, clock);
     this.gateway = new Gate(this.limiter, this.settlements, this.permits, this.bans, beforeContact, clock);
     this.system = new SystemGuard(clock);
   }
@@ -146,11 +149,10 @@ export class Client implements Weir {
     const changed = this.pushedRules.follow({ rules, ruleChanges });
     if (changed) this.setRules(changed);
     this.breakers.follow(breakers, complete);
-    this.bans.follow(bans, complete);
-    if (resetKey) {
-      this.limits.forgetUsage(resetKey.rule, resetKey.key);
-      this.refunded(resetKey.rule, resetKey.key);
-    }
+    this.limits.followBans(bans, complete);
+    this.bans.follow(bans);
+    for (const { rule, key, leftMs } of bans) if (leftMs === 0) this.refunded(rule, key);
+    if (resetKey) this.forget(resetKey.rule, resetKey.key);
   }
 
   /** `final` is false for rules that stand in until the first contact. */
@@ -199,6 +201,16 @@ export class Client implements Weir {
 
   settle(decision: Decision, cost: number): Promise<boolean> {
     return this.closing ? Promise.reject(closed()) : this.settlements.settle(decision, cost);
+  }
+
+  async reset(rule: string, key: string = ''): Promise<boolean> {
+    if (this.closing) throw closed();
+    const confirmed = await requestReset(this.limits, this.upstream, rule, key);
+    if (!confirmed) return false;
+    // The node's pushes may come after its answer.
+    if (this.bans.leftMs(rule, key) > 0) this.follow({ bans: [{ rule, key, leftMs: 0 }] });
+    this.forget(rule, key);
+    return true;
   }
 
   protect<T, F = never>(
@@ -278,6 +290,11 @@ export class Client implements Weir {
       this.bans.flush(),
     ]).then(this.disconnect);
     return this.closing;
+  }
+
+  private forget(rule: string, key: string): void {
+    this.limits.forgetUsage(rule, key);
+    this.refunded(rule, key);
   }
 
   /** For checks that the caller wrote, where a field may be misspelt. */

@@ -148,7 +148,7 @@ class Node implements WeirNode {
       problems: health.problems,
       redisHeartbeats: health.roster?.heartbeats ?? 0,
     }));
-    const admin = adminMethods({ engine, peers, health, local, coordination, redis, monitor, log });
+    const admin = adminMethods({ engine, peers, health, local, coordination, monitor, log });
     const forEnvoy = new EnvoyService(engine, shedder, settings.envoyModes);
     const flow = { shedder, maxAge: new MaxConnectionAge(settings.connectionAgeMs) };
     this.grpc = new GrpcApi(engine, streams, forEnvoy, flow, access, admin, local, log);

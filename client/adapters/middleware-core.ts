@@ -3,6 +3,7 @@ import { invalid } from '../../core/input.js';
 import type { Decision } from '../../core/limits/decision.js';
 import { refuse, UNAVAILABLE, UNLIMITED, withEarlier } from '../gateway/answer.js';
 import type { GateAnswer, GateOptions, Quota } from '../gateway/types.js';
+import type { Check } from '../limits/check.js';
 import type { Weir } from '../weir.js';
 import { type Framework, IdentityPending, Inbound } from './inbound.js';
 import { checkLimitOptions, isThenable, type LimitOptions } from './options.js';
@@ -57,8 +58,8 @@ export class MiddlewareCore<R, S, T = S> {
   decide(request: R, response: S): GateAnswer | Promise<GateAnswer> {
     try {
       const skip = this.options.skip?.(request);
-      if (!isThenable(skip)) return skip ? UNLIMITED : this.limit(request, response);
-      return Promise.resolve(skip).then((skipped) => (skipped ? UNLIMITED : this.limit(request, response)));
+      if (isThenable(skip)) return this.afterSkip(skip, request, response);
+      return skip ? UNLIMITED : this.limit(request, response);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -80,15 +81,25 @@ export class MiddlewareCore<R, S, T = S> {
     const inbound = new Inbound(framework, options, request, response);
     if (fixed) return this.gate(inbound, fixed);
     const checks = this.checks!.of(request);
-    const { headers } = options;
-    return checks instanceof Promise
-      ? checks.then((made) => this.gate(inbound, { checks: made, headers }))
-      : this.gate(inbound, { checks, headers });
+    if (checks instanceof Promise) return this.afterChecks(checks, inbound);
+    return this.gate(inbound, { checks, headers: options.headers });
   }
 
   private gate(inbound: Inbound<R, S, T>, options: GateOptions): GateAnswer | Promise<GateAnswer> {
     const answer = this.weir.gate(inbound, options);
-    if (!(answer instanceof Promise)) return this.tell(inbound.request, answer);
+    return answer instanceof Promise ? this.afterGate(answer, inbound, options) : this.tell(inbound.request, answer);
+  }
+
+  // Each wait has a method of its own, since a closure would cost the requests that do not wait an allocation.
+  private async afterSkip(skip: PromiseLike<boolean>, request: R, response: S): Promise<GateAnswer> {
+    return (await skip) ? UNLIMITED : this.limit(request, response);
+  }
+
+  private async afterChecks(checks: Promise<Check[]>, inbound: Inbound<R, S, T>): Promise<GateAnswer> {
+    return this.gate(inbound, { checks: await checks, headers: this.options.headers });
+  }
+
+  private afterGate(answer: Promise<GateAnswer>, inbound: Inbound<R, S, T>, options: GateOptions): Promise<GateAnswer> {
     return answer.then(
       (made) => this.tell(inbound.request, made),
       (error) =>

@@ -1,5 +1,6 @@
 import { quote } from '../../core/error.js';
 import { checkFunction, checkLength, checkOptionNames, invalid, isMapping, MAX_CHECKS } from '../../core/input.js';
+import { type CallTerms, TERM_NAMES } from '../../core/limits/call-terms.js';
 import type { GateOptions } from '../gateway/types.js';
 
 /** What a header, a parameter or a record's id usually is. */
@@ -7,8 +8,13 @@ export type KeyValue = string | number | bigint | readonly string[] | null | und
 
 export type Awaitable<T> = T | PromiseLike<T>;
 
+/** A database's null counts as no value. */
+type TermOptions<R> = {
+  [Name in keyof CallTerms]: CallTerms[Name] | ((request: R) => Awaitable<CallTerms[Name] | null>);
+};
+
 /** The fields of a check, each a value or a function of the framework's request `R`. */
-export interface CheckOptions<R> {
+export interface CheckOptions<R> extends TermOptions<R> {
   /** Requests that have no key share one. */
   key?: string | ((request: R) => Awaitable<KeyValue>) | undefined;
   /** Default 1. */
@@ -32,7 +38,7 @@ export interface LimitOptions<R, S = unknown> extends CheckOptions<R>, Pick<Gate
   refundIf?: ((request: R, response: S) => Awaitable<boolean>) | undefined;
 }
 
-export const CHECK_FIELDS = ['key', 'cost'] as const;
+export const CHECK_FIELDS = ['key', 'cost', ...TERM_NAMES] as const;
 const FOR_POLICIES = ['policy', 'user', 'apiKey'] as const;
 const FUNCTIONS: readonly string[] = ['user', 'apiKey', 'skip', 'refundIf', 'onRefused'];
 const NAMES: readonly string[] = [

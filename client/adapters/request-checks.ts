@@ -1,21 +1,52 @@
+import { TERM_NAMES } from '../../core/limits/call-terms.js';
 import type { Check } from '../limits/check.js';
-import { CHECK_FIELDS, type CheckOptions, isThenable, type KeyValue, keyText, type LimitOptions } from './options.js';
+import { type CheckOptions, isThenable, type KeyValue, keyText, type LimitOptions } from './options.js';
 
-/** Gives a field from the results of the options' functions. */
-type Field = (results: readonly unknown[]) => unknown;
-type Template = { readonly rule: string } & Record<(typeof CHECK_FIELDS)[number], Field>;
+type Reader<R> = (request: R) => unknown;
+
+/** A fixed `value`, or the result of the function at `index`. */
+interface Field {
+  readonly value: unknown;
+  readonly index: number;
+}
+
+interface Template {
+  readonly rule: string;
+  readonly key: Field;
+  readonly cost: Field;
+  /** Only those that are given. */
+  readonly terms: readonly (readonly [name: string, Field])[];
+}
+
+const pick = ({ value, index }: Field, results: readonly unknown[]): unknown => (index < 0 ? value : results[index]);
+
+/** The limiter checks the values' types. */
+function checkOf({ rule, key, cost, terms }: Template, results: readonly unknown[]): Check {
+  const check = {
+    rule,
+    key: keyText(pick(key, results) as KeyValue, 'key') ?? '',
+    cost: pick(cost, results) as Check['cost'],
+  };
+  for (const [name, field] of terms) (check as Record<string, unknown>)[name] = pick(field, results);
+  return check;
+}
 
 /** Makes a request's checks from the options `rule` or `rules`. */
 export class RequestChecks<R> {
   /** A function that several rules share is called once. */
-  private readonly functions: ((request: R) => unknown)[] = [];
+  private readonly functions: Reader<R>[] = [];
   private readonly templates: readonly Template[];
 
   constructor(options: Pick<LimitOptions<R>, 'rule' | 'rules' | keyof CheckOptions<R>>) {
     this.templates = (options.rules ?? [options.rule!]).map((each) => {
       const given = { ...options, ...(typeof each === 'string' ? { rule: each } : each) };
-      const fields = CHECK_FIELDS.map((name) => [name, this.fieldOf(given[name])]);
-      return { rule: given.rule, ...Object.fromEntries(fields) };
+      const terms = TERM_NAMES.filter((name) => given[name] !== undefined);
+      return {
+        rule: given.rule,
+        key: this.fieldOf(given.key),
+        cost: this.fieldOf(given.cost),
+        terms: terms.map((name) => [name, this.fieldOf(given[name])]),
+      };
     });
   }
 
@@ -26,36 +57,34 @@ export class RequestChecks<R> {
 
   /** A promise only if a function gives one. */
   of(request: R): Check[] | Promise<Check[]> {
-    const results: unknown[] = [];
+    const { functions } = this;
+    const results: unknown[] = new Array(functions.length);
     let waits = false;
     try {
-      for (const read of this.functions) {
-        const result = read(request);
-        waits ||= isThenable(result);
-        results.push(result);
+      for (let i = 0; i < functions.length; i++) {
+        results[i] = functions[i]!(request);
+        waits ||= isThenable(results[i]);
       }
     } catch (error) {
       // An earlier promise that rejects unheard would end the process.
       Promise.allSettled(results);
       throw error;
     }
-    return waits ? Promise.all(results).then((values) => this.build(values)) : this.build(results);
+    return waits ? this.buildLater(results) : this.build(results);
   }
 
-  private fieldOf(option: unknown): Field {
-    if (typeof option !== 'function') return () => option;
-    const read = option as (request: R) => unknown;
-    if (!this.functions.includes(read)) this.functions.push(read);
-    const index = this.functions.indexOf(read);
-    return (results) => results[index];
+  private fieldOf(value: unknown): Field {
+    const read = value as Reader<R>;
+    if (typeof value === 'function' && !this.functions.includes(read)) this.functions.push(read);
+    return { value, index: this.functions.indexOf(read) };
   }
 
-  /** The limiter checks the values' types. */
   private build(results: readonly unknown[]): Check[] {
-    return this.templates.map(({ rule, key, cost }) => ({
-      rule,
-      key: keyText(key(results) as KeyValue, 'key') ?? '',
-      cost: cost(results) as Check['cost'],
-    }));
+    const { templates } = this;
+    return templates.length === 1 ? [checkOf(templates[0]!, results)] : templates.map((each) => checkOf(each, results));
+  }
+
+  private async buildLater(results: readonly unknown[]): Promise<Check[]> {
+    return this.build(await Promise.all(results));
   }
 }

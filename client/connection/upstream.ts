@@ -26,6 +26,7 @@ export function reportSigner(client: string): (report: Report) => ReportRequest 
     outcomes: [],
     probes: [],
     strikes: [],
+    resets: [],
     ...report,
   });
 }

@@ -3,51 +3,34 @@ import { counterId } from '../../core/limits/step.js';
 import type { Ban, Strikes } from '../../proto/gen/weir/v1/limiter.js';
 import { type Clock, systemClock, type Timer } from '../../runtime/clock.js';
 import type { Upstream } from '../connection/upstream.js';
+import type { BanTable } from '../limits/ban-table.js';
 
 /** Strikes wait this long, so that a flood of them makes few reports. */
 const SEND_AFTER_MS = 100;
 
 /** Keys whose strikes wait for one report. Past this, a rule can still have its even part of as many. */
 const MAX_UNREPORTED = 8 * MAX_BATCH;
-const SWEEP_MS = 10_000;
 
-/** The bans that the cluster has pushed, and the refusals that it has yet to hear of. */
+/** The policies' side of bans: the refusals that the cluster has yet to hear of. */
 export class Bans {
-  /** When each ends, on this process's clock. */
-  private readonly ends = new Map<string, number>();
   private readonly strikes = new Map<string, Strikes>();
   private readonly keysByRule = new Map<string, number>();
   private timer: Timer | undefined;
-  private sweptAt = 0;
 
-  /** `lifted` hears of each key whose ban an operator has ended. */
   constructor(
     private readonly upstream: Upstream,
-    private readonly lifted: (rule: string, key: string) => void,
+    private readonly table: BanTable,
     private readonly clock: Clock = systemClock,
   ) {}
 
   /** 0 if the key is not banned. */
   leftMs(rule: string, key: string): number {
-    const end = this.ends.size === 0 ? undefined : this.ends.get(counterId(rule, key));
-    return end === undefined ? 0 : Math.max(0, Math.ceil(end - this.clock.now()));
+    return this.table.leftMs(rule, key);
   }
 
-  /** If the list is `complete`, the bans that it leaves out are over. */
-  follow(bans: readonly Ban[], complete: boolean): void {
-    if (complete) this.ends.clear();
-    if (bans.length === 0) return;
-    const now = this.clock.now();
-    for (const { rule, key, leftMs } of bans) {
-      const id = counterId(rule, key);
-      this.ends.set(id, now + leftMs);
-      // These led to this ban, and must not count towards another.
-      this.strikes.delete(id);
-      if (leftMs === 0) this.lifted(rule, key);
-    }
-    if (now - this.sweptAt < SWEEP_MS) return;
-    this.sweptAt = now;
-    for (const [id, end] of this.ends) if (end <= now) this.ends.delete(id);
+  /** The strikes that led to a ban must not count towards another. */
+  follow(bans: readonly Ban[]): void {
+    for (const { rule, key } of bans) this.strikes.delete(counterId(rule, key));
   }
 
   /** Counts a refusal towards a ban. */

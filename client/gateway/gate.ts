@@ -162,7 +162,9 @@ export class Gate {
     for (const each of decision.checks ?? [decision]) {
       if (!each.allowed && checkOf(each)?.bannable) this.bans.strike(each.rule, each.key);
     }
-    return refuse(checkOf(decision)?.wording ?? TOO_MANY, decision.retryAfterMs, decision, quota);
+    const { status, message } = checkOf(decision)?.wording ?? TOO_MANY;
+    const ofLockout = decision.reason === 'over-limit' ? limit?.lockout?.message : undefined;
+    return refuse({ status, message: ofLockout ?? message }, decision.retryAfterMs, decision, quota);
   }
 
   private holdPermits(request: GateRequest, decision: Decision): void {

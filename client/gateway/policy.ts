@@ -20,7 +20,8 @@ interface PolicyLimit {
   readonly by: readonly KeyPart[];
   readonly match: Match | undefined;
   readonly wording: Wording;
-  readonly bans: boolean;
+  /** Undefined if the limit bans nobody. */
+  readonly banWording: Wording | undefined;
 }
 
 /** Who sent a request, as far as a policy needs to know. */
@@ -51,7 +52,7 @@ export class Policy {
       by: listOf(by),
       match: match && new Match(match),
       wording: wordingOf(status, message),
-      bans: ban !== undefined,
+      banWording: ban && wordingOf(status, ban.message ?? message),
     }));
     this.addresses = new ClientAddresses(spec);
     this.allow = new Set(listOf(spec.allow));
@@ -73,14 +74,15 @@ export class Policy {
     if (address.denied || isListed(this.deny, sender)) return refuse(FORBIDDEN, undefined);
     if (address.allowed || isListed(this.allow, sender)) return undefined;
     for (const limit of this.limits) {
-      const { rule, wording } = limit;
+      const { rule, wording, banWording } = limit;
       const applies = limit.match === undefined || limit.match.holds(view);
       // A ban covers all that the policy matches. It would shut out everyone behind a proxy.
-      const bannable = limit.bans && !((address.trusted || address === UNKNOWN) && limit.by.includes('ip'));
+      const bannable =
+        banWording !== undefined && !((address.trusted || address === UNKNOWN) && limit.by.includes('ip'));
       const key = applies || bannable ? this.keyOf(limit, view, sender) : undefined;
       if (key === undefined) continue;
       const bannedMs = bannable ? bans.leftMs(rule, key) : 0;
-      if (bannedMs > 0) return refuse(wording, bannedMs);
+      if (bannedMs > 0) return refuse(banWording!, bannedMs);
       if (applies && !checks.some((check) => check.rule === rule && check.key === key)) {
         checks.push({ rule, key, wording, bannable });
       }

@@ -139,6 +139,12 @@ export class Leases {
     }
   }
 
+  /** Ends a lease at once. Its tokens go back unspent, and so do any that are on their way. */
+  cancel(lease: Lease): void {
+    lease.change({ ...lease.limit, leased: false }, this.clock.now());
+    this.hurry(lease);
+  }
+
   /** Hands back every token. */
   async close(): Promise<void> {
     this.closed = true;

@@ -4,12 +4,14 @@ import type { Limit, OnFailure } from '../../core/limits/limit.js';
 import { DRAW, type Step, step, type Verdict, verdict } from '../../core/limits/step.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { dateOf } from '../../core/usage/backlog.js';
+import type { Ban } from '../../proto/gen/weir/v1/limiter.js';
 import { Batcher } from '../../runtime/batcher.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
 import type { Upstream } from '../connection/upstream.js';
 import { Leases } from '../leases/leases.js';
 import { OptimisticKeys } from '../optimistic/keys.js';
 import { OptimisticSync, type SyncHost } from '../optimistic/sync.js';
+import { BanTable } from './ban-table.js';
 import { LocalRules } from './local-rules.js';
 import { Outage } from './outage.js';
 import { Refusals } from './refusals.js';
@@ -21,6 +23,7 @@ export class LimitState {
   readonly rules: LocalRules;
   readonly leases: Leases;
   readonly refusals: Refusals;
+  readonly bans: BanTable;
   readonly optimistic: OptimisticKeys;
   readonly optimisticSync: OptimisticSync;
   readonly outage: Outage;
@@ -44,6 +47,7 @@ export class LimitState {
       granted: (rule, key, grant) => this.rememberGrant(rule, key, grant),
     });
     this.refusals = new Refusals(clock);
+    this.bans = new BanTable(clock);
     this.writeBacks = new WriteBacks(upstream, clock);
     this.outage = new Outage((s) => this.rules.get(s.limit.rule)?.leases.get(s.key), this.writeBacks.backlog, clock);
     this.settling = new SettlementQueue(upstream, clock);
@@ -98,8 +102,19 @@ export class LimitState {
     this.rules.get(rule)?.refusals.delete(key);
   }
 
-  /** An operator has reset this key. */
+  /** A key that is locked out loses its lease, so the leased path never has to look for a lockout. */
+  followBans(bans: readonly Ban[], complete: boolean): void {
+    this.bans.follow(bans, complete);
+    for (const { rule, key, leftMs } of bans) {
+      const lease = this.rules.get(rule)?.leases.get(key);
+      if (lease?.limit.lockout && leftMs > 0) this.leases.cancel(lease);
+    }
+  }
+
+  /** This key has been reset. */
   forgetUsage(rule: string, key: string): void {
+    const lease = this.rules.get(rule)?.leases.get(key);
+    if (lease) this.leases.cancel(lease);
     this.optimistic.forget(rule, key);
     this.outage.forget(rule, key);
     this.writeBacks.forget(rule, key);

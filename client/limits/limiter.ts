@@ -1,13 +1,15 @@
 import { unknownRule } from '../../core/error.js';
 import { MAX_KEY_LENGTH } from '../../core/input.js';
 import { combine, type Decision, Decisions } from '../../core/limits/decision.js';
-import { CHARGE, PEEK, refuses, step, type Verdict } from '../../core/limits/step.js';
+import { CHARGE, PEEK, refuses, type Step, step, type Verdict } from '../../core/limits/step.js';
 import type { Waiter } from '../../runtime/batcher.js';
 import type { Clock } from '../../runtime/clock.js';
 import { UNKNOWN_RULE } from '../../wire/columns.js';
 import { type AcquireMode, CHARGING, type Check } from './check.js';
 import type { LimitState } from './limit-state.js';
 import { leaseVerdict, openSteps, type PendingCheck, pendingChecks } from './pending-check.js';
+
+const peekAt = (s: Step): Step => step(s.limit, s.key, PEEK, s.cost, s.maxDelayMs);
 
 /** A request that is being decided. It is its own waiter in a batch, which saves the hot path two closures. */
 class Request implements Waiter {
@@ -89,6 +91,7 @@ export class Limiter {
     const limit = local?.rule.limitFor(key);
     if (!limit?.optimistic || down || closed || !(Number.isInteger(cost) && cost > 0)) return undefined;
     if (typeof key !== 'string' || key.length > MAX_KEY_LENGTH) return undefined;
+    if (this.state.bans.locksOut(limit, key)) return undefined;
     const now = this.clock.now();
     const entry = optimistic.take(limit, key, cost, now);
     if (entry === undefined) return undefined;
@@ -125,8 +128,16 @@ export class Limiter {
 
   /** No node has answered, so `onFailure` decides the checks that are open. */
   unanswered(request: Request): void {
-    const verdicts = this.state.outage.decide(openSteps(request.parts));
-    for (const part of request.parts) part.verdict ??= verdicts.shift();
+    const { parts } = request;
+    const { bans, outage } = this.state;
+    if (parts.some((part) => part.verdict === undefined && bans.locksOut(part.step.limit, part.step.key))) {
+      for (const part of parts) {
+        part.verdict ??= bans.verdictOn(part.step);
+        if (part.verdict === undefined) part.step = peekAt(part.step);
+      }
+    }
+    const verdicts = parts.some((part) => part.verdict === undefined) ? outage.decide(openSteps(parts)) : [];
+    for (const part of parts) part.verdict ??= verdicts.shift();
     this.finish(request);
   }
 
@@ -157,9 +168,10 @@ export class Limiter {
   }
 
   /** Fills in the check's verdict if this process has one. `fresh` is false when a call tries again. */
-  private consult(part: PendingCheck, fresh: boolean): void {
+  private consult(part: PendingCheck, fresh: boolean, mode: AcquireMode): void {
     const { limit, key, cost } = part.step;
-    const leasable = limit.leased && cost <= limit.capacity;
+    const lockedOut = this.state.bans.locksOut(limit, key);
+    const leasable = limit.leased && cost <= limit.capacity && !lockedOut;
     const lease = leasable ? part.local.leases.get(key) : undefined;
     part.lease = lease;
     if (lease) {
@@ -173,6 +185,8 @@ export class Limiter {
       this.state.leases.countCall(part.local.leases, limit, key, cost);
     }
     part.verdict ??= this.state.refusals.recall(part.local.refusals, part.step, false);
+    // A node is asked if it may be, since only the store knows how long this very cost must wait.
+    if (lockedOut && !mode.asksCluster) part.verdict ??= this.state.bans.verdictOn(part.step);
   }
 
   /** `startedAt` is set when the request comes back from waiting for a renewal. */
@@ -182,7 +196,7 @@ export class Limiter {
     let open = 0;
     let awaitingRenewal: PendingCheck | undefined;
     for (const part of parts) {
-      if (part.verdict === undefined && request.mode.operation === CHARGE) this.consult(part, fresh);
+      if (part.verdict === undefined && request.mode.operation === CHARGE) this.consult(part, fresh, request.mode);
       if (part.verdict === undefined) {
         open++;
         // A request waits for one renewal at most, or it could miss its deadline.
@@ -206,7 +220,9 @@ export class Limiter {
 
   /** Admits all of the open checks or none: a request that needs the store for one check takes the others along. */
   private admitOptimistically(parts: readonly PendingCheck[]): boolean {
-    for (const part of parts) if (part.verdict === undefined && !part.step.limit.optimistic) return false;
+    for (const { verdict, step: s } of parts) {
+      if (verdict === undefined && (!s.limit.optimistic || this.state.bans.locksOut(s.limit, s.key))) return false;
+    }
     const { optimistic, optimisticSync } = this.state;
     const now = this.clock.now();
     let fits = true;
@@ -245,7 +261,7 @@ export class Limiter {
       const lease = part.verdict === undefined ? local.leases.get(s.key) : undefined;
       if (lease && lease.held >= s.cost) part.verdict = leaseVerdict(lease, true, 0);
       if (part.verdict !== undefined) continue;
-      part.step = step(s.limit, s.key, PEEK, s.cost, s.maxDelayMs);
+      part.step = peekAt(s);
       open++;
     }
     if (open === 0) this.finish(request);

@@ -1,4 +1,5 @@
 import type { Limit } from '../../core/limits/limit.js';
+import { isBarelyUsed } from '../../core/limits/reset.js';
 import { type Step, type Verdict, verdict } from '../../core/limits/step.js';
 import type { Clock } from '../../runtime/clock.js';
 
@@ -38,6 +39,8 @@ export class Refusals {
     if (!s.limit.understood) return;
     // A permit may come back at any moment.
     if (s.limit.concurrent && !v.fits) return;
+    // No push would tell of this key's reset.
+    if (!v.fits && v.waitMs < Number.POSITIVE_INFINITY && isBarelyUsed(s.limit, v)) return;
     // A caller who would not wait its turn was refused, but the next one may be willing to.
     if (this.size >= MAX_REFUSALS || s.maxDelayMs !== Number.POSITIVE_INFINITY) return;
     if (!byKey.has(s.key)) this.size += weightOf(s.key);

@@ -4,6 +4,7 @@ import { parseDuration } from '../text/duration.js';
 import { parsePercent } from '../text/percent.js';
 import { ALGORITHMS } from './algorithms/table.js';
 import { isTimeZone, RESETS } from './calendar.js';
+import { isPenalty, type PenaltySpec } from './penalty.js';
 
 export type Field = {
   /** Shown by editors. */
@@ -13,7 +14,7 @@ export type Field = {
 } & (
   | { readonly kind: 'count'; readonly least: number; readonly default?: number }
   | { readonly kind: 'duration'; readonly default?: string }
-  | { readonly kind: 'zone' | 'percents'; readonly default?: never }
+  | { readonly kind: 'zone' | 'percents' | 'penalty'; readonly default?: never }
   | { readonly kind: 'flag'; readonly default?: boolean }
   | { readonly kind: 'choice'; readonly of: readonly string[]; readonly default?: string }
 );
@@ -64,6 +65,11 @@ export const FIELDS = {
     only: 'rate',
     description: 'An idle key starts at a third of the limit and reaches it in this time.',
   },
+  lockout: {
+    kind: 'penalty',
+    only: 'rate',
+    description: 'Shuts a key out once it is over its limit, such as { for: 1m, factor: 2, max: 1d }.',
+  },
   shadow: { kind: 'flag', default: false, description: 'Counts and reports, but never refuses.' },
   concurrency: {
     kind: 'count',
@@ -84,7 +90,15 @@ export const FIELD_LIST: readonly [FieldName, Field][] = Object.entries(FIELDS) 
 
 type Written<F extends Field> = F extends { of: readonly (infer Choice)[] }
   ? Choice
-  : { count: number; duration: string; flag: boolean; zone: string; percents: string[]; choice: never }[F['kind']];
+  : {
+      count: number;
+      duration: string;
+      flag: boolean;
+      zone: string;
+      percents: string[];
+      penalty: PenaltySpec;
+      choice: never;
+    }[F['kind']];
 
 /** A limit as the rules file writes it: on a rate, with `limit` and `per`, or on `concurrency`. */
 export type LimitSpec = { -readonly [Name in keyof Fields]?: Written<Fields[Name]> };
@@ -117,6 +131,8 @@ export function isKnown(name: string, value: unknown): boolean {
       return typeof value === 'string' && isTimeZone(value);
     case 'percents':
       return Array.isArray(value) && value.every((each) => parsePercent(each) > 0);
+    case 'penalty':
+      return isPenalty(value);
     case 'choice':
       return field.of.includes(value as string);
   }

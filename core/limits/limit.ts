@@ -5,6 +5,7 @@ import { calendarOf, longestPeriodMs } from './calendar.js';
 import type { CallTerms } from './call-terms.js';
 import type { Rate } from './counter.js';
 import { isKnown, type LimitSpec, type Settings, settingsOf } from './fields.js';
+import { compilePenalty, type Penalty } from './penalty.js';
 
 export { ALGORITHMS, type Algorithm } from './algorithms/table.js';
 export type { LimitSpec } from './fields.js';
@@ -33,6 +34,8 @@ export interface Limit extends Rate, Settings {
   readonly varies: boolean;
   /** `notifyAt`, as written. */
   readonly marks: readonly string[];
+  /** A shadow rule has none, since it refuses nothing. */
+  readonly lockout: Penalty | undefined;
 }
 
 /** What a rule knows of a limit beside its fields. */
@@ -92,6 +95,9 @@ export function compileLimit(
   const calendar = spec.resets && calendarOf(spec.resets, spec.timeZone, anchor);
   const perMs = calendar ? longestPeriodMs(calendar.resets) : parseDuration(spec.per ?? spec.expiresAfter ?? '10s');
   const leasable = traits.leasable && (traits.bucket || isWorthLeasingWindow(limit, perMs));
+  const lockout = spec.lockout && !spec.shadow ? compilePenalty(spec.lockout, perMs) : undefined;
+  // Tokens in another client's stock could get a key locked out a little before its limit.
+  const mode = spec.mode ?? (lockout ? 'exact' : 'leased');
   return {
     rule,
     algorithm,
@@ -100,7 +106,7 @@ export function compileLimit(
     perMs,
     capacity: traits.bucket && limit > 0 ? (spec.burst ?? limit) : limit,
     // A lease is for a key, whose owner knows only the rules.
-    leased: understood && leasable && !terms && (spec.mode ?? 'leased') === 'leased',
+    leased: understood && leasable && !terms && mode === 'leased',
     optimistic: understood && spec.mode === 'optimistic' && !traits.paces,
     concurrent: written.concurrency !== undefined,
     understood,
@@ -109,6 +115,7 @@ export function compileLimit(
     terms,
     varies,
     marks: (calendar && spec.notifyAt) ?? NO_MARKS,
+    lockout,
     ...settingsOf(spec),
   };
 }

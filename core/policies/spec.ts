@@ -1,4 +1,6 @@
 // Policies as the rules file has them, once checked.
+import type { PenaltySpec } from '../limits/penalty.js';
+
 export const KEY_PARTS = ['ip', 'user', 'apiKey', 'endpoint'] as const;
 export type KeyPart = (typeof KEY_PARTS)[number];
 
@@ -19,10 +21,9 @@ export interface MatchSpec {
   grpc?: OneOrMore<string>;
 }
 
-export interface BanSpec {
+export interface BanSpec extends PenaltySpec {
   after: number;
   within: string;
-  for: string;
 }
 
 export interface PolicyLimitSpec {

@@ -95,6 +95,7 @@ const REPORT: Fields<ReportRequest> = {
   },
   probes: BREAKER,
   strikes: { ...KEY, count: plain },
+  resets: KEY,
   writeBack: { id: ownId, admitted: { ...KEY, ...plainFields('tokens', 'ageMs') } },
 };
 

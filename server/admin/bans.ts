@@ -16,12 +16,13 @@ export async function liftBan(
   audit: Auditor,
 ): Promise<LiftBanResponse> {
   checkKey(key);
-  if (key === '') throw invalid('give the key whose ban to lift');
+  // A rule's lockout can be of the empty key.
+  if (key === '' && !banList.isBanned(rule, key)) throw invalid('give the key whose ban to lift');
   const keys = [key, parseIp(key)?.key];
   const lifted = banList.inForce.filter((ban) => keys.includes(ban.key) && (rule === '' || ban.rule === rule));
   // First, or the spent limit would refuse the key and earn it a new ban.
   const restored = await Promise.all(lifted.map((ban) => usage.restore(ban.rule, ban.key)));
-  const stored = await Promise.all(lifted.map((ban) => banList.ban(ban.rule, ban.key, 0)));
+  const stored = await Promise.all(lifted.map((ban) => banList.lift(ban.rule, ban.key)));
   for (const ban of lifted)
     audit('lift ban', { rule: ban.rule, key: ban.key, before: { leftMs: ban.leftMs }, after: { leftMs: 0 } });
   return { lifted, stored: [...restored, ...stored].every(Boolean) };

@@ -9,7 +9,6 @@ import type {
 import { PeerServiceService } from '../../proto/gen/weir/v1/peer.js';
 import type { Peers } from '../cluster/peers.js';
 import type { Engine } from '../engine/engine.js';
-import type { RedisStore } from '../store/redis/redis.js';
 import type { Auditor } from '../support/audit.js';
 import type { LocalAdmin } from './local.js';
 
@@ -19,7 +18,6 @@ export class KeysAdmin {
     private readonly engine: Engine,
     private readonly peers: Peers,
     private readonly local: LocalAdmin,
-    private readonly redis: RedisStore | undefined,
   ) {}
 
   async inspect({ rule, key }: InspectKeyRequest): Promise<InspectKeyResponse> {
@@ -58,26 +56,14 @@ export class KeysAdmin {
     const { remaining, resetMs } = await this.engine.levelOf(limit, key);
     // A key that is warming up has less than its capacity left with nothing used.
     const used = resetMs > 0 ? limit.capacity - remaining : 0;
-    const { stored, silent } = await this.forget(rule, key);
+    const { stored, silent } = await this.engine.resets.everywhere(limit, key);
     audit('reset key', { rule, key, before: { used }, after: { used: 0 }, stored });
     return { used, stored, silent };
   }
 
   /** Gives a key its allowance back, if the rule limits a rate. False if Redis did not confirm it. */
   async restore(rule: string, key: string): Promise<boolean> {
-    if (this.engine.view.rules.limits.get(rule)?.base.concurrent !== false) return true;
-    return (await this.forget(rule, key)).stored;
-  }
-
-  /** Redis goes first, so that a client which asks again at once is not refused again. */
-  private async forget(rule: string, key: string): Promise<{ stored: boolean; silent: string[] }> {
-    const stored = (await this.redis?.forget(rule, key)) ?? true;
-    // Every node may hold a level for the key, and have clients that remember a refusal.
-    this.local.forget({ rule, key });
-    const { others } = this.engine.view;
-    const answers = await Promise.all(
-      others.map(({ id }) => this.peers.ask(id, PeerServiceService.forget, { rule, key })),
-    );
-    return { stored, silent: others.filter((_, i) => !answers[i]).map(({ address }) => address) };
+    const limit = this.engine.view.rules.limits.get(rule)?.limitFor(key);
+    return limit?.concurrent !== false || (await this.engine.resets.everywhere(limit, key)).stored;
   }
 }

@@ -7,6 +7,7 @@ import type {
 } from '../../proto/gen/weir/v1/peer.js';
 import { steadyNow } from '../../runtime/clock.js';
 import type { Engine } from '../engine/engine.js';
+import { checkBanRecords } from '../engine/forward-input.js';
 import type { Problem } from '../support/problem.js';
 import type { Streams } from '../sync/streams.js';
 
@@ -59,9 +60,9 @@ export class LocalAdmin {
     return { leases: this.engine.leases.leasesOf(rule, key) };
   }
 
-  forget({ rule, key }: ForgetRequest): ForgetResponse {
-    this.engine.forget(rule, key);
-    this.streams.pushReset(rule, key);
+  forget(request: ForgetRequest): ForgetResponse {
+    if (request.ban !== '') checkBanRecords([request.ban]);
+    this.engine.resets.here(request);
     return {};
   }
 }

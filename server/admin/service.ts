@@ -9,7 +9,6 @@ import type { Health } from '../health/health.js';
 import { Editor } from '../rules/editor.js';
 import { getStats } from '../stats/cluster.js';
 import type { Monitor } from '../stats/monitor.js';
-import type { RedisStore } from '../store/redis/redis.js';
 import { type AdminCaller, auditor } from '../support/audit.js';
 import { liftBan, listBans } from './bans.js';
 import { setBreaker } from './breakers.js';
@@ -43,7 +42,6 @@ export interface AdminParts {
   readonly engine: Engine;
   readonly local: LocalAdmin;
   readonly coordination: Coordination;
-  readonly redis: RedisStore | undefined;
   readonly log: Logger;
   readonly monitor: Monitor;
   readonly peers: Peers;
@@ -52,7 +50,7 @@ export interface AdminParts {
 
 /** AdminService, whichever port serves it. The port checks that the caller is an admin, or passes `checkRequest`. */
 export function adminMethods(parts: AdminParts): AdminMethods {
-  const { engine, peers, health, local, coordination, redis, monitor, log } = parts;
+  const { engine, peers, health, local, coordination, monitor, log } = parts;
   const { view, breakerStates, bans } = engine;
   const editor = new Editor(view, coordination);
   const rulesWith = (given: Editor): RulesAdmin => new RulesAdmin(view, given, log);
@@ -60,7 +58,7 @@ export function adminMethods(parts: AdminParts): AdminMethods {
   const rulesOf = ({ grant }: Operator): RulesAdmin | LimitedRulesAdmin =>
     grant ? new LimitedRulesAdmin(grant, view, editor, rulesWith) : rules;
   const uploads = new Uploads(view.localClock);
-  const keys = new KeysAdmin(engine, peers, local, redis);
+  const keys = new KeysAdmin(engine, peers, local);
   return {
     getStatus: { reads: true, handle: (_, { grant }) => getStatus(view, health, local, grant) },
     dismissNode: { reads: false, handle: (request, caller) => dismissNode(health.lost, request, auditor(log, caller)) },

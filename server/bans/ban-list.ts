@@ -1,5 +1,7 @@
 import type { Logger } from 'pino';
+import { lengthOf, type Penalty } from '../../core/limits/penalty.js';
 import { counterId } from '../../core/limits/step.js';
+import type { Rules } from '../../core/rules/rules.js';
 import type { Ban } from '../../proto/gen/weir/v1/limiter.js';
 import type { Coordination } from '../cluster/coordination.js';
 import type { Peers } from '../cluster/peers.js';
@@ -12,9 +14,14 @@ import type { Problem, ProblemSource } from '../support/problem.js';
 const KEEP_ENDED_MS = 60_000;
 const WARN_EVERY_MS = 60_000;
 
-/** The bans of the whole fleet. */
+const mattersUntil = ({ until, overUntil, forgetAt }: BanRecord): number => forgetAt ?? overUntil ?? until;
+
+/** The bans of the whole fleet, whether a policy's or a rule's lockouts. */
 export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
   private warnAt = 0;
+  /** The write of each lift that this node has made. */
+  private readonly lifts = new WeakMap<BanRecord, Promise<boolean>>();
+  private banning: { of: Rules; rules: ReadonlyMap<string, unknown> } | undefined;
 
   constructor(view: ClusterView, coordination: Coordination, peers: Peers, log: Logger) {
     super('bans', view, coordination, peers, log);
@@ -31,8 +38,11 @@ export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
   }
 
   /** A ban as clients are told it. */
-  describe({ rule, key, until, lifted }: BanRecord): Ban {
-    return { rule, key, leftMs: lifted ? 0 : Math.max(0, Math.ceil(until - this.view.clock.now())) };
+  describe(record: BanRecord): Ban {
+    const { rule, key, overUntil } = record;
+    const leftMs = this.leftOf(record);
+    if (overUntil === undefined || leftMs === 0) return { rule, key, leftMs };
+    return { rule, key, leftMs, retryAfterMs: Math.ceil(overUntil - this.view.clock.now()) };
   }
 
   /** The key's last ban, which may have ended. */
@@ -40,9 +50,20 @@ export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
     return this.rows.get(counterId(rule, key))?.record;
   }
 
-  isBanned(rule: string, key: string): boolean {
+  /** 0 if the key is not banned. */
+  leftMs(rule: string, key: string): number {
     const last = this.lastOf(rule, key);
-    return last !== undefined && this.describe(last).leftMs > 0;
+    return last === undefined ? 0 : this.leftOf(last);
+  }
+
+  isBanned(rule: string, key: string): boolean {
+    return this.leftMs(rule, key) > 0;
+  }
+
+  /** Whether the key is banned, or an ended ban still bears on its next one. */
+  remembers(rule: string, key: string): boolean {
+    const last = this.lastOf(rule, key);
+    return last !== undefined && !last.lifted && this.view.clock.now() < mattersUntil(last);
   }
 
   wasLiftedWithin(rule: string, key: string, ms: number): boolean {
@@ -50,16 +71,47 @@ export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
     return last?.lifted === true && this.view.clock.now() - last.since < ms;
   }
 
-  /** 0 lifts a ban. Resolves to whether etcd has it yet. */
-  ban(rule: string, key: string, forMs: number): Promise<boolean> {
-    const now = Math.floor(this.view.clock.now());
-    // Another node's clock may be ahead.
-    const since = Math.max(now, (this.lastOf(rule, key)?.since ?? 0) + 1);
-    return this.publish({ rule, key, since, until: now + forMs, lifted: forMs === 0 });
+  /**
+   * Bans a key, for longer than the last time if the penalty grows. `overMs` is how long it stays over its limit. Until
+   * then, and while it is banned, a refusal is no new offence, so the retry time that it was told stays true.
+   */
+  punish(rule: string, key: string, penalty: Penalty, overMs: number = 0): void {
+    const now = this.view.clock.now();
+    const last = this.lastOf(rule, key);
+    if (last && !last.lifted && now < (last.overUntil ?? last.until)) return;
+    const earlier = last?.forgetAt !== undefined && now < last.forgetAt ? (last.times ?? 0) : 0;
+    const until = Math.floor(now) + lengthOf(penalty, earlier);
+    const overUntil = overMs > 0 && now + overMs > until ? now + overMs : undefined;
+    const growth = penalty.forgetMs > 0 && {
+      times: earlier + 1,
+      forgetAt: Math.ceil(overUntil ?? until) + penalty.forgetMs,
+    };
+    this.publish({ rule, key, since: this.nextSince(rule, key), until, lifted: false, overUntil, ...growth });
+  }
+
+  /** Also forgets the key's earlier bans. Resolves to whether etcd has it yet. */
+  lift(rule: string, key: string): Promise<boolean> {
+    const last = this.lastOf(rule, key);
+    if (last?.lifted) return this.lifts.get(last) ?? this.publish(last);
+    const record = {
+      rule,
+      key,
+      since: this.nextSince(rule, key),
+      until: Math.floor(this.view.clock.now()),
+      lifted: true,
+    };
+    const stored = this.publish(record);
+    this.lifts.set(record, stored);
+    return stored;
   }
 
   protected rules(): ReadonlyMap<string, unknown> {
-    return this.view.rules.bans;
+    const { rules } = this.view;
+    if (this.banning?.of !== rules) {
+      const locking = [...rules.limits].filter(([, rule]) => rule.base.lockout);
+      this.banning = { of: rules, rules: new Map<string, unknown>([...rules.bans, ...locking]) };
+    }
+    return this.banning.rules;
   }
 
   protected ruleOf({ rule }: BanRecord): string {
@@ -69,7 +121,14 @@ export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
   protected redate(record: BanRecord, byMs: number): BanRecord | undefined {
     if (record.lifted) return undefined;
     const since = Math.floor(Math.min(record.since + byMs, this.view.clock.now()));
-    return { ...record, since: Math.max(since, record.since + 1), until: Math.round(record.until + byMs) };
+    const { until, overUntil, forgetAt } = record;
+    return {
+      ...record,
+      since: Math.max(since, record.since + 1),
+      until: Math.round(until + byMs),
+      overUntil: overUntil && overUntil + byMs,
+      forgetAt: forgetAt && Math.round(forgetAt + byMs),
+    };
   }
 
   protected supersedes(record: BanRecord, other: BanRecord): boolean {
@@ -90,8 +149,18 @@ export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
   }
 
   /** The record also keeps the refusals that led to it from counting again, so it outlasts them. */
-  protected isSpent({ rule, since, until }: BanRecord, now: number): boolean {
+  protected isSpent(record: BanRecord, now: number): boolean {
+    const { rule, since, until } = record;
     const withinMs = this.view.rules.bans.get(rule)?.strikes.perMs ?? 0;
-    return now > Math.max(until + KEEP_ENDED_MS, since + withinMs);
+    return now > Math.max(until + KEEP_ENDED_MS, since + withinMs, mattersUntil(record));
+  }
+
+  private leftOf({ until, lifted }: BanRecord): number {
+    return lifted ? 0 : Math.max(0, Math.ceil(until - this.view.clock.now()));
+  }
+
+  /** Another node's clock may be ahead. */
+  private nextSince(rule: string, key: string): number {
+    return Math.max(Math.floor(this.view.clock.now()), (this.lastOf(rule, key)?.since ?? 0) + 1);
   }
 }

@@ -34,6 +34,6 @@ export async function countStrikes(
   const verdicts = await store.apply(steps);
   for (const [i, each] of strikes.entries()) {
     const bannedMeanwhile = counterOf(each) !== steps[i]!.key;
-    if (!verdicts[i]!.fits && !bannedMeanwhile) banList.ban(each.rule, each.key, bans.get(each.rule)!.forMs);
+    if (!verdicts[i]!.fits && !bannedMeanwhile) banList.punish(each.rule, each.key, bans.get(each.rule)!.penalty);
   }
 }

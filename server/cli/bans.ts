@@ -24,7 +24,7 @@ async function lift(key: string, { rule = '', ...flags }: AdminFlags & { rule?: 
 }
 
 export function bansCommand(): Command {
-  const bans = new Command('bans').description('list and lift bans');
+  const bans = new Command('bans').description('list and lift bans and lockouts');
   adminCommand(bans, 'list').description('show the bans in force').action(list);
   adminCommand(bans, 'lift <key>')
     .description("end a key's bans now")

@@ -49,6 +49,7 @@ const FIELDS = {
   mode: '--mode <leased|exact|optimistic>',
   onFailure: '--on-failure <local|allow|deny>',
   warmUp: '--warm-up <duration>',
+  lockout: '--lockout <duration>',
   shadow: '--shadow [yes]',
   concurrency: '--concurrency <permits>',
   expiresAfter: '--expires-after <duration>',

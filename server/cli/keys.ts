@@ -44,7 +44,9 @@ export function keysCommand(): Command {
   adminCommand(keys, 'inspect <rule> <key>')
     .description("show a key's level, and its leases by client")
     .action(inspect);
-  adminCommand(keys, 'reset <rule> <key>').description('give a key its full allowance back').action(reset);
+  adminCommand(keys, 'reset <rule> <key>')
+    .description('give a key its full allowance back, and end its ban or lockout')
+    .action(reset);
   return keys.addHelpText(
     'afterAll',
     help({}, ['weir keys inspect api acme', 'weir keys reset login alice', "weir keys inspect site '' --json"]),

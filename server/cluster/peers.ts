@@ -176,7 +176,7 @@ export class Peers {
 
   constructor(
     private readonly view: ClusterView,
-    private readonly timeoutMs: number,
+    readonly timeoutMs: number,
     private readonly log: Logger,
     private readonly transport: PeerTransport,
   ) {

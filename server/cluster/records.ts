@@ -95,6 +95,11 @@ export interface BanRecord {
   readonly since: number;
   readonly until: number;
   readonly lifted: boolean;
+  /** Of bans that grow: how many the key has had, with this one, and when that is forgotten. */
+  readonly times?: number | undefined;
+  readonly forgetAt?: number | undefined;
+  /** Of a lockout that ends before the call which led to it would fit: when that is. */
+  readonly overUntil?: number | undefined;
 }
 
 export function encodeRecord(record: object, format: number = FORMAT): string {

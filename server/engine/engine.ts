@@ -3,12 +3,13 @@ import { reportSigner, type Upstream } from '../../client/connection/upstream.js
 import type { GateAnswer, GateOptions, GateRequest } from '../../client/gateway/types.js';
 import { Client } from '../../client/weir.js';
 import type { Limit } from '../../core/limits/limit.js';
-import { counterId, PEEK, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
+import { PEEK, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
 import { type Level, raiseTo } from '../../core/usage/levels.js';
 import type { Batch, ReportRequest, ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
 import { Batcher } from '../../runtime/batcher.js';
 import { authorize, type Caller, IN_PROCESS } from '../access/caller.js';
 import type { BanList } from '../bans/ban-list.js';
+import { withLockouts } from '../bans/lockouts.js';
 import { BreakerCoordinator } from '../breakers/coordinator.js';
 import { BreakerGate } from '../breakers/gate.js';
 import type { BreakerStates } from '../breakers/states.js';
@@ -26,6 +27,7 @@ import type { Problem, ProblemSource } from '../support/problem.js';
 import { applyBatch } from './batch-input.js';
 import { loggingCrossings } from './crossings.js';
 import { Reports } from './reports.js';
+import { Resets } from './resets.js';
 
 /** With Redis: the most levels that a node keeps, and the most keys with admissions to write back. */
 const MAX_FAILOVER_KEYS = 500_000;
@@ -39,8 +41,10 @@ export class Engine implements ProblemSource {
   readonly gate: BreakerGate;
   /** Undefined without Redis. */
   readonly failover: Failover | undefined;
-  /** Bypasses leases and remembered refusals. */
+  /** Bypasses leases, lockouts and remembered refusals. */
   readonly store: Store;
+  readonly resets: Resets;
+  private readonly forCallers: Store;
   private readonly reports: Reports;
 
   /** Without `redis`, `memory` is the store. With it, `memory` holds this node's keys while Redis is down. */
@@ -61,17 +65,32 @@ export class Engine implements ProblemSource {
     this.failover = failover;
     const direct = loggingCrossings(failover?.store ?? memory, log);
     this.store = redis ? new Batcher((steps) => direct.apply(steps), view.localClock) : direct;
-    this.leases = new LeaseAllocator(this.store, view.localClock, () => !view.hasFirstRelease);
+    this.forCallers = withLockouts(this.store, bans);
+    this.leases = new LeaseAllocator(
+      this.store,
+      view.localClock,
+      () => !view.hasFirstRelease,
+      bans.isBanned.bind(bans),
+    );
+    this.resets = new Resets({ view, store: this.store, memory, redis, failover, leases: this.leases, bans, peers });
     this.breakers = new BreakerCoordinator(view, breakerStates, this.store, observer);
-    this.reports = new Reports(view, this.store, peers, this.leases, this.breakers, bans, observer, (writeBack) =>
-      failover ? failover.writeBack(writeBack) : memory.apply(writeBackRequest(view.rules, writeBack)),
+    this.reports = new Reports(
+      view,
+      this.store,
+      peers,
+      this.leases,
+      this.breakers,
+      bans,
+      this.resets,
+      observer,
+      (writeBack) => (failover ? failover.writeBack(writeBack) : memory.apply(writeBackRequest(view.rules, writeBack))),
     );
     this.gate = new BreakerGate(view, breakerStates, (report) => this.reports.handle(report));
 
     const sign = reportSigner(view.id);
     const upstream: Upstream = {
       down: false,
-      apply: (steps) => direct.apply(steps),
+      apply: withLockouts(direct, bans).apply,
       report: (report) => this.reports.handle(sign(report)),
     };
     const disconnect = (): void => {
@@ -81,6 +100,7 @@ export class Engine implements ProblemSource {
     };
     this.client = new Client(upstream, undefined, disconnect, view.localClock);
     bans.on('change', (record) => this.client.follow({ bans: [bans.describe(record)] }));
+    this.resets.on('reset', (resetKey) => this.client.follow({ resetKey }));
     // Not as a push, whose text lacks the rules of an Envoy config.
     this.client.setRules(view.rules);
     view.on('rules', () => this.client.setRules(view.rules));
@@ -108,7 +128,7 @@ export class Engine implements ProblemSource {
   /** `notAfter` is as in `SyncRequest`. */
   decide(batch: Batch, notAfter: number, caller: Caller): Promise<Verdict[]> {
     authorize(caller, 'client');
-    const store = notAfter > 0 ? beforeDeadline(this.store, notAfter, this.view.localClock) : this.store;
+    const store = notAfter > 0 ? beforeDeadline(this.forCallers, notAfter, this.view.localClock) : this.forCallers;
     return this.observer.timed('batch', () =>
       applyBatch(batch, 'client', (rule) => this.view.rules.limits.get(rule), store),
     );
@@ -140,14 +160,6 @@ export class Engine implements ProblemSource {
   /** From the store itself, past any lease or remembered refusal. */
   async levelOf(limit: Limit, key: string): Promise<Verdict> {
     return (await this.store.apply([step(limit, key, PEEK, 0)]))[0]!;
-  }
-
-  /** Drops all that this node holds in memory of a key's usage. */
-  forget(rule: string, key: string): void {
-    this.memory.table.delete(counterId(rule, key));
-    this.failover?.forget(rule, key);
-    this.leases.reset(rule, key);
-    this.client.refunded(rule, key);
   }
 
   private async decideInMemory(steps: readonly Step[], levels: readonly Level[]): Promise<Verdict[]> {

@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { checkAmount, checkLength, invalid, MAX_BATCH, MAX_KEY_LENGTH } from '../../core/input.js';
 import { termsIn } from '../../core/limits/call-terms.js';
-import { MAX_POLICY_KEY_LENGTH } from '../../core/policies/spec.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { ruleName } from '../../core/rules/schema/fields.js';
 import type { ForwardRequest } from '../../proto/gen/weir/v1/peer.js';
@@ -24,10 +23,13 @@ const breakerRecord = z.object({
 
 const banRecord = z.object({
   rule: ruleName,
-  key: z.string().max(MAX_POLICY_KEY_LENGTH),
+  key: z.string().max(MAX_KEY_LENGTH),
   since: amount,
   until: amount,
   lifted: z.boolean(),
+  times: amount.optional(),
+  forgetAt: amount.optional(),
+  overUntil: amount.optional(),
 });
 
 /** Throws unless the parts beside the batch are well formed, so that a bad one changes nothing. */
@@ -43,7 +45,11 @@ export function checkForward(
     for (const name of ['tokens', 'ageMs', 'leftMs'] as const) checkAmount(level.usage?.[name] ?? 0, name);
   }
   checkRecords(breakers, 'breaker', breakerRecord);
-  checkRecords(bans, 'ban', banRecord);
+  checkBanRecords(bans);
+}
+
+export function checkBanRecords(values: readonly string[]): void {
+  checkRecords(values, 'ban', banRecord);
 }
 
 function checkRecords(values: readonly string[], kind: string, schema: z.ZodType): void {

@@ -1,7 +1,8 @@
 import { quote, unknownRule } from '../../core/error.js';
-import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH } from '../../core/input.js';
+import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS } from '../../core/input.js';
 import { MAX_RETURNED_LOTS } from '../../core/leases/terms.js';
 import { termsIn } from '../../core/limits/call-terms.js';
+import { checkResettable } from '../../core/limits/reset.js';
 import { MAX_POLICY_KEY_LENGTH } from '../../core/policies/spec.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { SAMPLED_KEYS } from '../../core/usage/sampled-keys.js';
@@ -89,6 +90,11 @@ export function checkReport(report: ReportRequest, rules: Rules): void {
   }
   for (const { key } of probes) checkKey(key);
   if (report.writeBack) checkWriteBack(report.writeBack);
+  checkLength(report.resets.length, 'resets', MAX_CHECKS);
+  for (const { rule, key } of report.resets) {
+    checkKey(key);
+    checkResettable(rules.limitFor(rule, key));
+  }
   checkLength(report.strikes.length, 'strikes', MAX_BATCH);
   for (const { key, count } of report.strikes) {
     if (key.length > MAX_POLICY_KEY_LENGTH)

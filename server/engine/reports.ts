@@ -8,6 +8,7 @@ import type { ClusterView } from '../cluster/view.js';
 import type { LeaseAllocator } from '../leases/allocator.js';
 import type { Observer } from '../support/observer.js';
 import { checkReport } from './report-input.js';
+import type { Resets } from './resets.js';
 import { settle } from './settle.js';
 
 const MAX_SENDERS = 10_000;
@@ -24,6 +25,7 @@ export class Reports {
     private readonly leases: LeaseAllocator,
     private readonly breakers: BreakerCoordinator,
     private readonly bans: BanList,
+    private readonly resets: Resets,
     private readonly observer: Observer,
     private readonly writeBack: (writeBack: WriteBack) => Promise<unknown>,
   ) {}
@@ -35,8 +37,12 @@ export class Reports {
     const counting = this.countUsageAndStrikes(report);
     const settling = Promise.all(report.settlements.map((each) => settle(each, this.view, this.store)));
     const [response, settled] = await Promise.all([this.route(report), settling, counting, writing]);
+    // Last, so that they also clear what this report has charged.
+    const reset =
+      report.resets.length === 0 ? [] : await Promise.all(report.resets.map((id) => this.resets.request(id)));
     return {
       ...response,
+      reset,
       chargedAt: settled.map((each) => each.chargedAt),
       unsettled: settled.map((each) => each.unsettled),
     };
@@ -50,7 +56,7 @@ export class Reports {
     const grants = this.leases.renew(client, sequence, renewals, this.view.rules.limits);
     if (outcomes.length > 0) await this.breakers.record(client, sequence, outcomes, observed);
     const probing = probes.map((id) => this.breakers.probe(client, id));
-    return { grants: await grants, probes: await Promise.all(probing), chargedAt: [], unsettled: [] };
+    return { grants: await grants, probes: await Promise.all(probing), chargedAt: [], unsettled: [], reset: [] };
   }
 
   private async countUsageAndStrikes({ client, sequence, usage, strikes }: ReportRequest): Promise<void> {
@@ -102,6 +108,7 @@ export class Reports {
       probes: probesAt.map(({ part, index }) => answers.get(part)!.probes[index]!),
       chargedAt: [],
       unsettled: [],
+      reset: [],
     };
   }
 }

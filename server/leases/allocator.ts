@@ -42,6 +42,7 @@ export class LeaseAllocator {
     private readonly store: Store,
     private readonly clock: Clock = systemClock,
     private readonly mayPostdate: () => boolean = () => true,
+    private readonly isBanned: (rule: string, key: string) => boolean = () => false,
   ) {
     this.sweeper = clock.every(LEASE_LIFETIME_MS / 2, () => this.sweep());
   }
@@ -69,7 +70,7 @@ export class LeaseAllocator {
     return [false, true].flatMap((window) => this.keys.get(leasedKeyId(rule, key, window))?.plan.leases(now) ?? []);
   }
 
-  /** An operator has reset this key. */
+  /** This key has been reset. */
   reset(rule: string, key: string): void {
     markVoid(this.store, rule, key, this.keys.get(leasedKeyId(rule, key, true))?.plan.reset() ?? []);
   }
@@ -111,7 +112,11 @@ export class LeaseAllocator {
     );
     await Promise.all([refunded, drawsOf(due)]);
     now = this.clock.steadyNow();
-    return keys.map((leased) => leased?.plan.collect(client, now) ?? DECLINED);
+    return keys.map((leased) => {
+      const grant = leased?.plan.collect(client, now) ?? DECLINED;
+      // Only the store's refusal locks a key out, so its holders must not refuse by themselves.
+      return grant.limited && leased!.plan.limit.lockout ? { ...grant, limited: false } : grant;
+    });
   }
 
   private leasedKeyFor(
@@ -123,7 +128,9 @@ export class LeaseAllocator {
     const id = leasedKeyId(rule, key, window);
     const limit = limits.get(rule)?.limitFor(key);
     if (limit === undefined) return undefined;
-    const lends = limit.leased && window !== limit.traits.bucket && (!limit.traits.postdates || this.mayPostdate());
+    const lockedOut = limit.lockout !== undefined && this.isBanned(rule, key);
+    const lends =
+      limit.leased && !lockedOut && window !== limit.traits.bucket && (!limit.traits.postdates || this.mayPostdate());
     if (lends && !this.quota.admits(client, id, release, now)) return undefined;
     let leased = this.keys.get(id);
     if (leased) {

@@ -57,6 +57,8 @@ export interface Partition {
 export interface SharedStore {
   readonly partitions: readonly Partition[];
   readonly timeoutMs: number;
+  /** Deletes a key's counter. False if that was not confirmed. */
+  forget(rule: string, key: string): Promise<boolean>;
   /** The id of every counter, a page at a time. */
   scan(): AsyncIterable<string[]>;
 }

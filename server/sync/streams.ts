@@ -51,6 +51,7 @@ export class Streams implements Host {
       this.pushToAll({ breakers: this.describe(records) }),
     );
     engine.bans.on('change', (record) => bans.add(record));
+    engine.resets.on('reset', (resetKey) => this.pushToAll({ resetKey }));
     engine.breakerStates.on('change', (record) => breakers.add(record));
     this.timer = clock.every(FLEET_PUSH_MS, () => {
       this.pushFleet();
@@ -117,12 +118,6 @@ export class Streams implements Host {
       const { code, message } = publicError(error, this.log);
       return { id, fault: { code, message } };
     }
-  }
-
-  pushReset(rule: string, key: string): void {
-    const resetKey = { rule, key };
-    this.engine.client.follow({ resetKey });
-    this.pushToAll({ resetKey });
   }
 
   /** Asks every client to move to another node, and takes no new ones. */

@@ -115,6 +115,22 @@ describe.each(Object.keys(APPS))('%s', (name) => {
     expect((await weir.peek('many', 'all')).remaining).toBe(98);
   });
 
+  test('each rule may be told a plan, a limit and an anchor, and the headers tell of the limit that applied', async () => {
+    const limits = {
+      minute: { limit: 1, per: '1m', plans: { pro: { limit: 3 } } },
+      month: { limit: 100, resets: 'monthly', callerLimit: true },
+    };
+    const rules = [
+      { rule: 'minute', plan: later('plan') },
+      { rule: 'month', limit: () => 50, anchor: '2026-03-15' },
+    ];
+    const { weir, get, statuses } = await setUp({ limits }, { rules });
+    const pro = ['x', { plan: 'pro' }];
+    expect((await get(...pro)).headers.get('ratelimit-policy')).toBe('"minute";q=3;w=60');
+    expect(await statuses([], pro, ['x', { plan: 'gold' }], pro, pro)).toEqual([429, 200, 500, 200, 429]);
+    expect((await weir.peek('month', '', { limit: 50, anchor: '2026-03-15' })).remaining).toBe(47);
+  });
+
   test.each([headerOf, later])('a request that is skipped is neither refused nor charged: %#', async (read) => {
     const { statuses } = await setUp(TWO, { rule: 'two', skip: read('staff') });
     const staff = ['x', { staff: 'yes' }];
@@ -313,13 +329,14 @@ test.each([
 });
 
 test('gate renews a permit for as long as onEnd holds it, and no other', async () => {
-  const weir = await embed({ limits: { pool: { concurrency: 2, expiresAfter: '1s' } } });
+  const weir = await embed({ limits: { pool: { concurrency: 2, expiresAfter: '1s' } } }, { clock: 'manual' });
   onTestFinished(() => weir.close());
   const releases = [];
   const options = { checks: [{ rule: 'pool', key: '' }] };
   await weir.gate(request('/', { onEnd: (release) => releases.push(release) }), options);
   await weir.gate(request('/'), options);
-  await until('one has expired and one is held', async () => (await free(weir)) === 1);
+  await weir.advance('3s');
+  expect(await free(weir)).toBe(1);
   releases[0]();
   expect((await weir.acquire('pool', '', { cost: 2 })).allowed).toBe(true);
 });

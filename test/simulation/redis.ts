@@ -82,6 +82,7 @@ export class Redis implements CounterTable {
     return {
       partitions: [partition],
       timeoutMs: STORE_TIMEOUT_MS,
+      forget: () => Promise.reject(new Error('the simulation resets no key')),
       async *scan() {
         yield await call(PATIENCE_MS, ids);
       },

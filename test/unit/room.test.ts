@@ -81,7 +81,7 @@ test('so does a client', () => {
 
 test("a client reports one rule's strikes through a flood of another's", async () => {
   const reports = [];
-  const bans = new Bans(upstreamInto(reports), () => {});
+  const bans = new Bans(upstreamInto(reports), undefined);
   for (let i = 0; i < 20_000; i++) bans.strike('flooded', `${i}`);
   for (let i = 0; i < 100; i++) bans.strike('other', `${i}`);
   await bans.flush();

@@ -81,6 +81,23 @@ export function percent(): z.ZodType<string> {
   );
 }
 
+export function text(
+  what: string,
+  valid: (text: string) => boolean,
+  clean: (text: string) => string = String,
+): z.ZodType<string> {
+  const error = ({ input }: { input?: unknown }): string => `must be ${what}, not ${quote(input)}`;
+  return z.preprocess(
+    (value) => (typeof value === 'object' || value === undefined ? value : clean(String(value).trim())),
+    z.string({ error }).refine(valid, { error }),
+  );
+}
+
+/** The body of a refusal. */
+export function message(): z.ZodType<string> {
+  return text('one line of up to 1000 characters', (line) => /^\P{Cc}{1,1000}$/u.test(line));
+}
+
 /** Inside braces, YAML makes a field's name of the end of `1,000` and of the whole of `limit:5`. */
 function hintFor(typed: string): string | undefined {
   if (/^\d{3}$/.test(typed)) return 'inside { } a comma ends a number, so write 1000 or 1_000';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { quote } from '../../error.js';
 import { parseRange } from '../../policies/address.js';
 import { DIGEST, KEY_PARTS, listOf, type PolicySpec, USER } from '../../policies/spec.js';
-import { choice, count, duration, fields, named } from './fields.js';
+import { choice, count, duration, fields, message, named, text } from './fields.js';
+import { penalty } from './penalty.js';
 
 const MAX_HEADERS = 32;
 const MAX_BAN_AFTER = 1_000_000;
@@ -22,18 +22,6 @@ export function allowOneItem({ jsonSchema }: { jsonSchema: z.core.JSONSchema.Bas
   const { items, minItems } = jsonSchema;
   for (const name of ['oneOrMore', 'type', 'items', 'minItems']) delete jsonSchema[name];
   if (items) jsonSchema.anyOf = [items as z.core.JSONSchema.BaseSchema, { type: 'array', items, minItems }];
-}
-
-function text(
-  what: string,
-  valid: (text: string) => boolean,
-  clean: (text: string) => string = String,
-): z.ZodType<string> {
-  const error = ({ input }: { input?: unknown }): string => `must be ${what}, not ${quote(input)}`;
-  return z.preprocess(
-    (value) => (typeof value === 'object' || value === undefined ? value : clean(String(value).trim())),
-    z.string({ error }).refine(valid, { error }),
-  );
 }
 
 const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]{1,128}$/;
@@ -87,10 +75,8 @@ const limit = fields({
   by: some(choice(KEY_PARTS)).describe('What the key is made of. Left out, all requests share one key.').optional(),
   match: match.describe("Narrows the policy's match for this limit.").optional(),
   status: count(400, 599).describe('Of a refusal. By default 429.').optional(),
-  message: text('one line of up to 1000 characters', (line) => /^\P{Cc}{1,1000}$/u.test(line))
-    .describe('The body of a refusal.')
-    .optional(),
-  ban: fields({ after: count(1, MAX_BAN_AFTER), within: duration(), for: duration() })
+  message: message().describe('The body of a refusal.').optional(),
+  ban: penalty({ after: count(1, MAX_BAN_AFTER), within: duration() })
     .describe('Bans a key that this limit refuses `after` times `within` a period.')
     .optional(),
 });

@@ -67,6 +67,7 @@ export function checkPolicies({ limits = {}, policies = {} }: RulesDocument, fau
         fault(['policies', name, 'limits', `${index}`, field], message);
       const rule = Object.hasOwn(limits, spec.rule) ? limits[spec.rule] : undefined;
       if (rule === undefined) report('rule', `names ${quote(spec.rule)}, which is not a rule under limits`);
+      if (spec.ban && rule?.lockout) report('ban', `cannot go with the lockout of ${spec.rule}; keep one of them`);
       const found = limitFault(spec, firsts.get(spec.rule) ?? spec);
       if (found) report(...found);
       if (firsts.has(spec.rule)) continue;

@@ -72,6 +72,11 @@ export interface Terms {
   anchor?: string | undefined;
 }
 
+export interface KeyId {
+  rule: string;
+  key: string;
+}
+
 export interface BreakerId {
   name: string;
   /** Such as a host or a tenant. Each key has a state of its own. */
@@ -285,12 +290,15 @@ export interface WriteBack {
   admitted: Admitted[];
 }
 
+/** By a policy's `ban`, or by a rule's `lockout`. */
 export interface Ban {
   /** The rule whose refusals led to it. */
   rule: string;
   key: string;
   /** 0 once it is lifted. */
   leftMs: number;
+  /** Set for a lockout whose key is over its limit for longer than that: until the call that led to it would fit. */
+  retryAfterMs?: number | undefined;
 }
 
 export interface ReportRequest {
@@ -305,7 +313,11 @@ export interface ReportRequest {
   /** Asks for a permit to probe each of these. */
   probes: BreakerId[];
   strikes: Strikes[];
-  writeBack?: WriteBack | undefined;
+  writeBack?:
+    | WriteBack
+    | undefined;
+  /** Gives each key its full allowance back, and ends its ban or lockout. Up to 64. */
+  resets: KeyId[];
 }
 
 export interface ReportResponse {
@@ -317,6 +329,8 @@ export interface ReportResponse {
   chargedAt: number[];
   /** One for each settlement, in order: empty if it was made, and otherwise why it was not. */
   unsettled: string[];
+  /** One for each reset, in order: false if Redis or a node did not confirm it in time. */
+  reset: boolean[];
 }
 
 /** Many checks, as columns: entry i of each column belongs to check i. */
@@ -437,7 +451,7 @@ export interface SyncResponse {
   crowded: boolean;
   /** Those that began or were lifted. The first message lists all; with `complete`, those left out are over. */
   bans: Ban[];
-  /** A key that an operator has reset. Forget any refusal of it. */
+  /** A key that has been reset. Forget any refusal of it. */
   resetKey?:
     | Check
     | undefined;
@@ -635,6 +649,73 @@ export const Terms: MessageFns<Terms> = {
     message.plan = object.plan ?? undefined;
     message.limit = object.limit ?? undefined;
     message.anchor = object.anchor ?? undefined;
+    return message;
+  },
+};
+
+function createBaseKeyId(): KeyId {
+  return { rule: "", key: "" };
+}
+
+export const KeyId: MessageFns<KeyId> = {
+  encode(message: KeyId, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.key !== "") {
+      writer.uint32(18).string(message.key);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): KeyId {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseKeyId();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<KeyId>): KeyId {
+    return KeyId.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<KeyId>): KeyId {
+    const message = createBaseKeyId();
+    message.rule = object.rule ?? "";
+    message.key = object.key ?? "";
     return message;
   },
 };
@@ -2430,7 +2511,7 @@ export const WriteBack: MessageFns<WriteBack> = {
 };
 
 function createBaseBan(): Ban {
-  return { rule: "", key: "", leftMs: 0 };
+  return { rule: "", key: "", leftMs: 0, retryAfterMs: undefined };
 }
 
 export const Ban: MessageFns<Ban> = {
@@ -2443,6 +2524,9 @@ export const Ban: MessageFns<Ban> = {
     }
     if (message.leftMs !== 0) {
       writer.uint32(25).double(message.leftMs);
+    }
+    if (message.retryAfterMs !== undefined) {
+      writer.uint32(33).double(message.retryAfterMs);
     }
     return writer;
   },
@@ -2484,6 +2568,14 @@ export const Ban: MessageFns<Ban> = {
             message.leftMs = reader.double();
             continue;
           }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.retryAfterMs = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2504,6 +2596,7 @@ export const Ban: MessageFns<Ban> = {
     message.rule = object.rule ?? "";
     message.key = object.key ?? "";
     message.leftMs = object.leftMs ?? 0;
+    message.retryAfterMs = object.retryAfterMs ?? undefined;
     return message;
   },
 };
@@ -2519,6 +2612,7 @@ function createBaseReportRequest(): ReportRequest {
     probes: [],
     strikes: [],
     writeBack: undefined,
+    resets: [],
   };
 }
 
@@ -2550,6 +2644,9 @@ export const ReportRequest: MessageFns<ReportRequest> = {
     }
     if (message.writeBack !== undefined) {
       WriteBack.encode(message.writeBack, writer.uint32(90).fork()).join();
+    }
+    for (const v of message.resets) {
+      KeyId.encode(v!, writer.uint32(98).fork()).join();
     }
     return writer;
   },
@@ -2639,6 +2736,14 @@ export const ReportRequest: MessageFns<ReportRequest> = {
             message.writeBack = WriteBack.decode(reader, reader.uint32());
             continue;
           }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.resets.push(KeyId.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2667,12 +2772,13 @@ export const ReportRequest: MessageFns<ReportRequest> = {
     message.writeBack = (object.writeBack !== undefined && object.writeBack !== null)
       ? WriteBack.fromPartial(object.writeBack)
       : undefined;
+    message.resets = object.resets?.map((e) => KeyId.fromPartial(e)) || [];
     return message;
   },
 };
 
 function createBaseReportResponse(): ReportResponse {
-  return { grants: [], probes: [], chargedAt: [], unsettled: [] };
+  return { grants: [], probes: [], chargedAt: [], unsettled: [], reset: [] };
 }
 
 export const ReportResponse: MessageFns<ReportResponse> = {
@@ -2692,6 +2798,13 @@ export const ReportResponse: MessageFns<ReportResponse> = {
     }
     for (const v of message.unsettled) {
       writer.uint32(34).string(v!);
+    }
+    if (message.reset.length !== 0) {
+      writer.uint32(42).fork();
+      for (const v of message.reset) {
+        writer.bool(v);
+      }
+      writer.join();
     }
     return writer;
   },
@@ -2751,6 +2864,24 @@ export const ReportResponse: MessageFns<ReportResponse> = {
             message.unsettled.push(reader.string());
             continue;
           }
+          case 5: {
+            if (tag === 40) {
+              message.reset.push(reader.bool());
+
+              continue;
+            }
+
+            if (tag === 42) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.reset.push(reader.bool());
+              }
+
+              continue;
+            }
+
+            break;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2772,6 +2903,7 @@ export const ReportResponse: MessageFns<ReportResponse> = {
     message.probes = object.probes?.map((e) => Probe.fromPartial(e)) || [];
     message.chargedAt = object.chargedAt?.map((e) => e) || [];
     message.unsettled = object.unsettled?.map((e) => e) || [];
+    message.reset = object.reset?.map((e) => e) || [];
     return message;
   },
 };

@@ -106,6 +106,8 @@ export interface ListLeasesResponse {
 export interface ForgetRequest {
   rule: string;
   key: string;
+  /** The record that lifts the key's ban, if it had one. */
+  ban: string;
 }
 
 export interface ForgetResponse {
@@ -875,7 +877,7 @@ export const ListLeasesResponse: MessageFns<ListLeasesResponse> = {
 };
 
 function createBaseForgetRequest(): ForgetRequest {
-  return { rule: "", key: "" };
+  return { rule: "", key: "", ban: "" };
 }
 
 export const ForgetRequest: MessageFns<ForgetRequest> = {
@@ -885,6 +887,9 @@ export const ForgetRequest: MessageFns<ForgetRequest> = {
     }
     if (message.key !== "") {
       writer.uint32(18).string(message.key);
+    }
+    if (message.ban !== "") {
+      writer.uint32(26).string(message.ban);
     }
     return writer;
   },
@@ -918,6 +923,14 @@ export const ForgetRequest: MessageFns<ForgetRequest> = {
             message.key = reader.string();
             continue;
           }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.ban = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -937,6 +950,7 @@ export const ForgetRequest: MessageFns<ForgetRequest> = {
     const message = createBaseForgetRequest();
     message.rule = object.rule ?? "";
     message.key = object.key ?? "";
+    message.ban = object.ban ?? "";
     return message;
   },
 };

@@ -1,0 +1,52 @@
+import { CHARGE, PEEK, requestEnd, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
+import type { BanList } from './ban-list.js';
+
+/** A count or a refund of what was admitted earlier still goes through. */
+const canBeLockedOut = ({ limit, operation }: Step): boolean => limit.lockout !== undefined && operation <= PEEK;
+
+/** Not a call that could never fit, nor one that would only not wait its turn. */
+function isOverLimit({ operation, cost }: Step, { fits, remaining, waitMs }: Verdict): boolean {
+  return operation === CHARGE && !fits && remaining < cost && waitMs < Number.POSITIVE_INFINITY;
+}
+
+/** The usage may outlast the lockout, so the wait is the longer of the two. */
+function lockedOut(v: Verdict, leftMs: number): Verdict {
+  const waitMs = Math.max(1, leftMs, v.fits ? 0 : v.waitMs);
+  return {
+    ...v,
+    fits: false,
+    remaining: 0,
+    excess: v.excess - v.remaining,
+    waitMs,
+    resetMs: Math.max(leftMs, v.resetMs),
+  };
+}
+
+async function applyWithLockouts(steps: readonly Step[], store: Store, bans: BanList): Promise<Verdict[]> {
+  const locked = steps.map((s) => canBeLockedOut(s) && bans.isBanned(s.limit.rule, s.key));
+  const sent = [...steps];
+  // A request with a key that is locked out charges none of its keys.
+  for (let start = 0, end = 0; start < steps.length; start = end) {
+    end = requestEnd(steps, start);
+    if (!locked.slice(start, end).includes(true)) continue;
+    for (let i = start; i < end; i++) {
+      const { limit, key, cost, maxDelayMs, joined } = steps[i]!;
+      sent[i] = step(limit, key, PEEK, cost, maxDelayMs, joined);
+    }
+  }
+  return (await store.apply(sent)).map((v, i) => {
+    const s = steps[i]!;
+    if (!locked[i] && (v.fits || !canBeLockedOut(s))) return v;
+    const { rule, lockout } = s.limit;
+    if (!locked[i] && isOverLimit(s, v)) bans.punish(rule, s.key, lockout!, v.waitMs);
+    const leftMs = bans.leftMs(rule, s.key);
+    return locked[i] || leftMs > 0 ? lockedOut(v, leftMs) : v;
+  });
+}
+
+/** The store as callers meet it: it locks a key out when it goes over its limit, and refuses it while that lasts. */
+export function withLockouts(store: Store, bans: BanList): Store {
+  return {
+    apply: (steps) => (steps.some(canBeLockedOut) ? applyWithLockouts(steps, store, bans) : store.apply(steps)),
+  };
+}
