@@ -73,13 +73,14 @@ function namedSection(section: string, { grant }: Scope): string {
 }
 
 const KEY = { rule: ownName, key: plain };
-const CHECK: Fields<Check> = { ...KEY, cost: plain };
+const TERMS = plainFields('plan', 'limit', 'anchor');
+const CHECK: Fields<Check> = { ...KEY, ...TERMS, cost: plain };
 const BREAKER: Fields<BreakerId> = { name: ownName, key: plain };
 
 const REPORT: Fields<ReportRequest> = {
   client: ownId,
   sequence: plain,
-  settlements: { ...KEY, ...plainFields('charged', 'chargedAt', 'cost', 'id', 'renew', 'ageMs') },
+  settlements: { ...KEY, ...plainFields('charged', 'chargedAt', 'cost', 'id', 'renew', 'ageMs'), terms: TERMS },
   renewals: {
     ...KEY,
     ...plainFields('demand', 'cost', 'held', 'consumed', 'returned', 'release', 'direct', 'window'),
@@ -96,12 +97,16 @@ const REPORT: Fields<ReportRequest> = {
   probes: BREAKER,
   strikes: { ...KEY, count: plain },
   resets: KEY,
-  writeBack: { id: ownId, admitted: { ...KEY, ...plainFields('tokens', 'ageMs') } },
+  writeBack: { id: ownId, admitted: { ...KEY, ...plainFields('tokens', 'ageMs'), terms: TERMS } },
 };
 
 const SYNC: Fields<SyncRequest> = {
   ...plainFields('id', 'notAfter'),
-  batch: { rules: ownName, ...plainFields('ruleIndexes', 'keys', 'costs', 'operations', 'joined', 'bounds') },
+  batch: {
+    rules: ownName,
+    ...plainFields('ruleIndexes', 'keys', 'costs', 'operations', 'joined', 'bounds'),
+    terms: TERMS,
+  },
   report: REPORT,
 };
 
