@@ -1,8 +1,9 @@
-import { quote, unknownRule } from '../../core/error.js';
+import { quote } from '../../core/error.js';
 import { checkOptionNames, invalid, MAX_CHECKS, MAX_KEY_LENGTH } from '../../core/input.js';
 import { combine, type Decision } from '../../core/limits/decision.js';
 import type { OnFailure } from '../../core/limits/limit.js';
-import type { Rules } from '../../core/rules/rules.js';
+import { missingRule } from '../../core/rules/missing.js';
+import type { Rules, RulesDocument } from '../../core/rules/rules.js';
 import type { Clock } from '../../runtime/clock.js';
 import { CHARGING, type Check, checkFieldNames } from '../limits/check.js';
 import type { Limiter } from '../limits/limiter.js';
@@ -33,6 +34,7 @@ function shortened(checks: readonly Check[]): readonly Check[] {
 /** The one HTTP decision, behind all middleware and the forward-auth endpoint. */
 export class Gate {
   private byName = new Map<string, Policy>();
+  private document: RulesDocument = {};
   private all: readonly Policy[] = [];
   /** Without such a rule, no admission need be searched for permits. */
   private hasConcurrency = false;
@@ -50,6 +52,7 @@ export class Gate {
   setRules({ document, limits }: Rules, final: boolean): void {
     this.hasConcurrency = [...limits.values()].some(({ base }) => base.concurrent);
     if (final) this.beforeContact = undefined;
+    this.document = document;
     this.byName = new Map(Object.entries(document.policies ?? {}).map(([name, spec]) => [name, new Policy(spec)]));
     this.all = [...this.byName.values()];
   }
@@ -79,7 +82,7 @@ export class Gate {
   private named(names: readonly string[]): readonly (Policy | undefined)[] {
     return names.map((name) => {
       const policy = this.byName.get(name);
-      if (policy === undefined && this.beforeContact === undefined) throw unknownRule(name, 'policy');
+      if (policy === undefined && this.beforeContact === undefined) throw missingRule(this.document, name, 'policy');
       return policy;
     });
   }

@@ -10,12 +10,13 @@ type Push = Partial<SyncResponse>;
 /** Undefined leaves the field out. */
 type Filters = { readonly [Name in keyof Push]?: (value: NonNullable<Push[Name]>, grant: Grant) => Push[Name] };
 
-/** One push goes to every stream, so it is parsed once, and written once for each token. */
-let last: { text: string; document: RulesDocument; parts: WeakMap<Grant, string> } | undefined;
+/** A push goes to every stream, whole or as changes. So these two texts are parsed once, and written once a token. */
+let recent: { text: string; document: RulesDocument; parts: WeakMap<Grant, string> }[] = [];
 
 function ownRules(text: string, grant: Grant): string {
-  if (last?.text !== text) last = { text, document: JSON.parse(text), parts: new WeakMap() };
-  const { document, parts } = last;
+  if (!recent.some((each) => each.text === text))
+    recent = [{ text, document: JSON.parse(text), parts: new WeakMap() }, ...recent.slice(0, 1)];
+  const { document, parts } = recent.find((each) => each.text === text)!;
   if (!parts.has(grant)) {
     const token: PushedDocument['token'] = { name: grant.token, use: grant.patterns.use };
     // Every client sheds load by `system`.

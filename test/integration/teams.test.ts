@@ -3,6 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { afterAll, describe, expect, test, vi } from 'vitest';
 import { SyncRequest } from '../../proto/gen/weir/v1/limiter.js';
 import { METHODS } from '../../server/access/methods.js';
+import { CHANGES_HEADER } from '../../wire/transport.js';
 import { runWeir } from '../rig/cli.js';
 import { folderWith, users } from '../rig/envoy-config.js';
 import { recordedLog } from '../rig/log.js';
@@ -77,6 +78,7 @@ const FOREIGN = {
     { usage: [{ rule: BANK.rule, allowed: 5 }] },
     { outcomes: [{ breaker: BANK_DB, failures: 50 }] },
     { probes: [BANK_DB] },
+    { resets: [BANK] },
     { strikes: [{ rule: 'bank/login', key: ADDRESS, count: 5 }] },
     { writeBack: { id: 'w', admitted: [{ ...BANK, tokens: [5], ageMs: [0] }] } },
   ],
@@ -87,6 +89,7 @@ const FOREIGN = {
   setBreaker: [{ breaker: BANK_DB, state: 'forced-open' }],
   liftBan: [{ rule: 'bank/login', key: ADDRESS }],
   setOverride: [{ ...BANK, text: 'limit: 1' }],
+  importOverrides: [{ rule: BANK.rule, text: 'key,limit\nk,1' }],
   editRule: [
     { section: 'limits', name: BANK.rule, text: '' },
     { section: 'limits', name: 'bank/new', text: JSON.stringify(TEN) },
@@ -269,8 +272,10 @@ test('forward-auth applies only its own policies, and the metrics need every nam
 });
 
 describe('on a stream', () => {
-  function sync(node, token) {
-    const stream = stage.plain(node.address).raw.sync(bearer(token));
+  function sync(node, token, takesChanges = false) {
+    const metadata = bearer(token);
+    if (takesChanges) metadata.set(CHANGES_HEADER, '1');
+    const stream = stage.plain(node.address).raw.sync(metadata);
     const heard: { id: number }[] = [];
     stream.on('data', (message) => heard.push(message)).on('error', () => {});
     let id = 0;
@@ -289,7 +294,7 @@ describe('on a stream', () => {
     expect((await ask({ batch: { ...batch, joined: [false, false, true, false] } })).verdicts.flags).toEqual([
       4, 1, 4, 4,
     ]);
-    const report = Object.assign({}, ...FOREIGN.report);
+    const report = Object.assign({}, ...FOREIGN.report, { resets: [] });
     report.settlements = [...report.settlements, { rule: 'shop/api', key: 'k', charged: 1, cost: 3 }];
     const answer = (await ask({ report })).report;
     expect(answer).toMatchObject({
@@ -299,6 +304,10 @@ describe('on a stream', () => {
     expect([await remaining('bank/api'), await remaining('shop/api')]).toEqual([10, 7]);
     expect((await admin('listBans')).bans).toEqual([]);
     expect((await admin('listBreakers')).breakers.map(({ state }) => state)).toEqual(['closed', 'closed']);
+
+    await admin('acquire', { checks: [BANK] });
+    expect((await ask({ report: { resets: [BANK] } })).fault.message).toContain('not for this token');
+    expect(await remaining('bank/api')).toBe(9);
 
     await stir(admin);
     await admin('resetKey', { rule: 'shop/api', key: 'last' });
@@ -324,15 +333,50 @@ describe('on a stream', () => {
 
     for (const [name, attempt] of Object.entries({
       'bank/api': () => weir.acquire('bank/api', 'k'),
+      'bank/site': () => weir.gate(request, { policy: 'bank/site' }),
+      'bank/login': () => weir.reset('bank/login', 'k'),
       'bank/db': () => weir.protect('bank/db', () => 1),
     })) {
       const message = `the token shop may not use "${name}"`;
       await expect(attempt()).rejects.toMatchObject({ code: 'permission-denied', message });
     }
-    await expect(weir.gate(request, { policy: 'bank/site' })).rejects.toThrow('"bank/site"');
     await expect(weir.acquire('shop/none')).rejects.toMatchObject({ code: 'unknown-rule' });
     const rival = await stage.client(node.address, { token: secretOf('rival') });
     await expect(rival.protect('bank/db', () => 1)).rejects.toThrow('the token rival may not use "shared"');
+  });
+
+  test("overrides, plans, lockouts and resets work for a team, and its changes tell of no other's", async () => {
+    const locking = { ...TEN, limit: 1, lockout: { for: '1h' }, plans: { pro: { limit: 2 } } };
+    const limits = { ...RULES.limits, 'shop/lock': locking, 'bank/lock': locking };
+    const { node, admin } = await open({ rules: { ...RULES, limits } });
+    const weir = await stage.client(node.address, { token: secretOf('shop') });
+    const { heard } = sync(node, 'shop', true);
+    await until('it is open', () => heard.length > 0);
+    for (let i = 0; i < 2; i++) await admin('acquire', { checks: [{ rule: 'bank/lock', key: 'k' }] });
+    await admin('importOverrides', { rule: 'bank/api', text: 'key,limit\nbank-vip,50' });
+    await admin('editRule', { section: 'limits', name: 'bank/new', text: JSON.stringify(TEN) });
+
+    const pro = async () => (await weir.acquire('shop/lock', 'k', { plan: 'pro' })).allowed;
+    expect([await pro(), await pro(), await pro()]).toEqual([true, true, false]);
+    await until('both are locked out', async () => (await admin('listBans')).bans.length === 2);
+    await weir.reset('shop/lock', 'k');
+    expect(await pro()).toBe(true);
+
+    const ops = (name, request) => CALLERS.gRPC(node, 'ops', name, request);
+    const { upload } = await ops('uploadText', { text: 'key,limit\n' });
+    await ops('importOverrides', { rule: 'shop/api', upload, text: 'vip,70' });
+    await until('it is pushed', async () => (await weir.peek('shop/api', 'vip')).limit === 70);
+    await until('as a change', () => heard.some((push) => push.ruleChanges?.overrides[0]?.rule === 'shop/api'));
+    const read = [await ops('getRules', { mostOverrides: 0 }), await ops('listRuleVersions', {})];
+    expect(JSON.stringify([heard, read])).not.toContain('bank');
+
+    await ops('applyRules', { text: JSON.stringify({ limits: { 'shop/api': TEN } }), ifVersion: 4 });
+    await ops('rollBackRules', {});
+    const after = JSON.parse((await admin('getRules')).rules).limits;
+    expect([after['shop/api'].overrides, after['bank/api'].overrides]).toEqual([
+      { vip: { limit: 70 } },
+      { 'bank-vip': { limit: 50 } },
+    ]);
   });
 
   test('a token that is widened, narrowed or removed is so on its open streams', async () => {
