@@ -148,7 +148,7 @@ class Node implements WeirNode {
       problems: health.problems,
       redisHeartbeats: health.roster?.heartbeats ?? 0,
     }));
-    const admin = adminMethods({ engine, peers, health, local, coordination, monitor, log });
+    const admin = adminMethods({ engine, redis, peers, health, local, coordination, monitor, log });
     const forEnvoy = new EnvoyService(engine, shedder, settings.envoyModes);
     const flow = { shedder, maxAge: new MaxConnectionAge(settings.connectionAgeMs) };
     this.grpc = new GrpcApi(engine, streams, forEnvoy, flow, access, admin, local, log);
@@ -230,9 +230,9 @@ class Node implements WeirNode {
 export async function startNode(options: NodeOptions): Promise<WeirNode> {
   const settings = settingsOf(options);
   const source = settings.rules === undefined ? undefined : await openRules(settings.rules);
-  const { envoyConfig, envoyMerge = false } = options;
+  const { envoyConfig, envoyMerge = false, envoyCalendarMonth = false } = options;
   const envoy = envoyConfig
-    ? await (await import('./config/envoy/source.js')).openEnvoySource(envoyConfig, envoyMerge)
+    ? await (await import('./config/envoy/source.js')).openEnvoySource(envoyConfig, envoyMerge, envoyCalendarMonth)
     : undefined;
   const { access } = settings;
   const tokens = access.file ? await Tokens.open(access.file, access.tokens) : undefined;

@@ -151,6 +151,7 @@ export const METHODS: ReadonlyMap<string, Entry[1]> = new Map([
   open(admin.diffRules, 'read', plainFields('text', 'fileName', 'upload'), byHandler),
   open(admin.listRuleVersions, 'read', {}, byHandler),
   open(admin.inspectKey, 'read', KEY, whole),
+  open(admin.listUsage, 'read', { rule: ownName, ...plainFields('previous', 'pageSize', 'pageToken') }, whole),
   open(admin.listBreakers, 'read', {}, ({ breakers }, grant) => ({ breakers: readable(grant, breakers, breakerOf) })),
   open(admin.listBans, 'read', {}, ({ bans }, grant) => ({ bans: readable(grant, bans, ruleOf) })),
   open(

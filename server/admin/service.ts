@@ -9,6 +9,7 @@ import type { Health } from '../health/health.js';
 import { Editor } from '../rules/editor.js';
 import { getStats } from '../stats/cluster.js';
 import type { Monitor } from '../stats/monitor.js';
+import type { RedisStore } from '../store/redis/redis.js';
 import { type AdminCaller, auditor } from '../support/audit.js';
 import { liftBan, listBans } from './bans.js';
 import { setBreaker } from './breakers.js';
@@ -20,6 +21,7 @@ import { dismissNode } from './nodes.js';
 import { RulesAdmin } from './rules.js';
 import { getStatus } from './status.js';
 import { Uploads } from './uploads.js';
+import { UsageAdmin } from './usage.js';
 
 type Operator = AdminCaller & Pick<Caller, 'grant'>;
 
@@ -42,6 +44,7 @@ export interface AdminParts {
   readonly engine: Engine;
   readonly local: LocalAdmin;
   readonly coordination: Coordination;
+  readonly redis: RedisStore | undefined;
   readonly log: Logger;
   readonly monitor: Monitor;
   readonly peers: Peers;
@@ -59,6 +62,7 @@ export function adminMethods(parts: AdminParts): AdminMethods {
     grant ? new LimitedRulesAdmin(grant, view, editor, rulesWith) : rules;
   const uploads = new Uploads(view.localClock);
   const keys = new KeysAdmin(engine, peers, local);
+  const usage = new UsageAdmin(engine, parts.redis, health);
   return {
     getStatus: { reads: true, handle: (_, { grant }) => getStatus(view, health, local, grant) },
     dismissNode: { reads: false, handle: (request, caller) => dismissNode(health.lost, request, auditor(log, caller)) },
@@ -76,6 +80,7 @@ export function adminMethods(parts: AdminParts): AdminMethods {
     rollBackRules: { reads: false, handle: (request, caller) => rulesOf(caller).rollBack(request, caller) },
     inspectKey: { reads: true, handle: (request) => keys.inspect(request) },
     resetKey: { reads: false, handle: (request, caller) => keys.reset(request, auditor(log, caller)) },
+    listUsage: { reads: true, handle: (request) => usage.list(request) },
     listBreakers: { reads: true, handle: () => listBreakers(view.rules, breakerStates) },
     getStats: {
       reads: true,

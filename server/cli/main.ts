@@ -15,6 +15,7 @@ import { serveCommand } from './serve.js';
 import { statusCommand } from './status.js';
 import { tokenCommand } from './token.js';
 import { topCommand } from './top.js';
+import { usageCommand } from './usage.js';
 
 const { version, description } = JSON.parse(readFileSync(assetPath('package.json'), 'utf8'));
 
@@ -29,6 +30,7 @@ try {
     .addCommand(rulesCommand())
     .addCommand(acquireCommand())
     .addCommand(keysCommand())
+    .addCommand(usageCommand())
     .addCommand(bansCommand())
     .addCommand(breakersCommand())
     .addCommand(tokenCommand())

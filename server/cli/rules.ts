@@ -13,9 +13,9 @@ import { addEditCommands } from './edits.js';
 import { setting, switchFlag } from './flags.js';
 import { printable } from './output.js';
 
-async function envoyRules({ envoyConfig, envoyMerge = false }: EnvoyOptions): Promise<Rule[]> {
+async function envoyRules({ envoyConfig, envoyMerge = false, envoyCalendarMonth }: EnvoyOptions): Promise<Rule[]> {
   if (!envoyConfig) return [];
-  const { rules } = new Domains(await readEnvoyFolder(envoyConfig, envoyMerge));
+  const { rules } = new Domains(await readEnvoyFolder(envoyConfig, envoyMerge, envoyCalendarMonth));
   return rules.filter((rule) => !(rule instanceof OwnLimits));
 }
 
@@ -33,6 +33,7 @@ export function rulesCommand(): Command {
       'check a rules file or folder, and print what each rule admits, when breakers open and when clients shed',
     )
     .addOption(setting('--envoy-config <dir>', 'check a config folder of envoyproxy/ratelimit'))
+    .addOption(setting('--envoy-calendar-month [yes]', 'let a month follow the calendar, in UTC').argParser(switchFlag))
     .addOption(setting('--envoy-merge [yes]', 'let several files add descriptors to one domain').argParser(switchFlag))
     .action(check);
   rules

@@ -35,6 +35,7 @@ const ACCESS_FLAGS: readonly (readonly [flags: string, description: string])[] =
 
 const ENVOY_SWITCHES: readonly (readonly [name: string, description: string])[] = [
   ['merge', 'let several files add descriptors to one domain'],
+  ['calendar-month', 'let a month follow the calendar, in UTC'],
   ['shadow', 'always answer OK overall'],
   ['quota', 'put every descriptor in quota mode'],
   ['headers', 'add headers for the limit, the remainder and the reset'],

@@ -35,6 +35,8 @@ export function assembleEngine(surroundings: Surroundings): { engine: Engine; pe
   const { coordination, memory, redis, rules = {}, envoy, observer = UNOBSERVED, log } = surroundings;
   const { peerTimeoutMs = 0, peerTransport = NO_PEERS, clock = systemClock } = surroundings;
   const view = new ClusterView(clock.uniqueId(), rules, coordination, log, envoy, clock);
+  // While memory stands in for Redis, a period must end when it does there.
+  if (redis) memory.follow(view.clock);
   const followRules = (): void => memory.setLimits((rule, key) => anyRule(view.rules, rule)?.limitFor(key));
   followRules();
   view.on('rules', followRules);

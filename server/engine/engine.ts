@@ -52,7 +52,7 @@ export class Engine implements ProblemSource {
     readonly view: ClusterView,
     readonly breakerStates: BreakerStates,
     readonly bans: BanList,
-    private readonly memory: MemoryStore,
+    readonly memory: MemoryStore,
     redis: SharedStore | undefined,
     peers: Peers,
     readonly observer: Observer,

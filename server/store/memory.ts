@@ -29,7 +29,7 @@ export interface StoreClock {
 export class MemoryStore implements Store, ProblemSource {
   readonly table: BoundedTable;
   private readonly sweeper: Timer;
-  readonly clock: StoreClock;
+  clock: StoreClock;
   private reported = 0;
   private reportedAt = Number.NEGATIVE_INFINITY;
   private seen = 0;
@@ -57,6 +57,11 @@ export class MemoryStore implements Store, ProblemSource {
     if (now - this.evictedAt >= FULL_FOR_MS) return [];
     const text = `Memory is full at ${this.maxKeys} keys, so keys that still had usage were dropped; raise --max-keys.`;
     return [{ kind: 'memory-full', text }];
+  }
+
+  /** Takes the time from `clock` from now on. */
+  follow(clock: { now(): number }): void {
+    this.clock = { now: () => clock.now(), graceMs: this.clock.graceMs };
   }
 
   /** Call when the rules change, so that an idle counter lasts as long as its new limit needs it. */

@@ -131,15 +131,24 @@ export interface PeriodUsage {
   readonly limit: number;
 }
 
-/** A stored counter's present period or the one before, by its own anchor. Undefined if it is no quota's. */
-export function periodUsage(stored: Counter, limit: Rate, now: number, previous: boolean): PeriodUsage | undefined {
-  if (stored.algorithm !== calendarQuota) return undefined;
+export function hasPreviousUsage(counter: Counter): boolean {
+  return counter.algorithm === calendarQuota && periodOf(counter)[PREVIOUS] > 0;
+}
+
+/**
+ * A quota counter's usage in the period of `time` or the one before, by its own anchor. Undefined if the counter has
+ * since moved on so far that it no longer knows.
+ */
+export function periodUsage(stored: Counter, limit: Rate, time: number, previous: boolean): PeriodUsage | undefined {
   const { calendar } = limit;
   const schedule = periodOf(stored)[SCHEDULE];
   const own = keepsAnchor(schedule, calendar!) ? calendar!.on(schedule) : calendar!;
   const counter = { ...stored };
-  quota.advance(counter, { ...limit, calendar: own }, now);
+  quota.advance(counter, own === calendar ? limit : { ...limit, calendar: own }, time);
   const [start, end, previousUsed, , lastLimit, previousLimit] = periodOf(counter);
-  if (!previous) return { start, end, used: counter.used, limit: lastLimit };
-  return { start: own.around(start - 1)[1], end: start, used: previousUsed, limit: previousLimit };
+  const movedOn = time < start;
+  if (previous && movedOn) return undefined;
+  if (!previous && !movedOn) return { start, end, used: counter.used, limit: lastLimit };
+  const [before, startOfOwn] = own.around(Math.max(time, start));
+  return { start: startOfOwn < start ? startOfOwn : before, end: start, used: previousUsed, limit: previousLimit };
 }

@@ -21,6 +21,8 @@ export interface DescriptorSpec {
 export interface DomainSpec {
   domain: string;
   descriptors: DescriptorSpec[];
+  /** A month in a descriptor's own limit follows the calendar. */
+  calendarMonth?: true | undefined;
 }
 
 export type EnvoyConfig = readonly DomainSpec[];
@@ -31,6 +33,9 @@ const FIELDS: readonly string[] = [
   ...['descriptors', 'rate_limit', 'requests_per_unit', 'unlimited', 'replaces', 'metadata'],
   ...['shadow_mode', 'quota_mode', 'share_threshold', 'detailed_metric', 'value_to_metric'],
 ];
+
+const WEIR_FIELD = /^(per|resets|time_?zone|algorithm|burst|mode|warm_?up|on_?failure)$/i;
+const DRAINS = /^(burst|warm_?up)$/i;
 
 type Context = z.core.$RefinementCtx;
 
@@ -64,7 +69,12 @@ const rateLimit = mapping({
   weir: z.record(z.string(), z.unknown(), 'must be a mapping').nullish(),
 });
 
-function limitOf(given: z.output<typeof rateLimit>, shadow: boolean, context: Context): DescriptorSpec['limit'] {
+function limitOf(
+  given: z.output<typeof rateLimit>,
+  shadow: boolean,
+  calendarMonth: boolean,
+  context: Context,
+): DescriptorSpec['limit'] {
   const fault = (message: string, ...path: PropertyKey[]): undefined =>
     void report(context, message, 'rate_limit', ...path);
   const unit = UNITS.find(({ name }) => name === given.unit.toLowerCase());
@@ -73,60 +83,74 @@ function limitOf(given: z.output<typeof rateLimit>, shadow: boolean, context: Co
     return unit || given.weir ? fault('cannot be given with unlimited', unit ? 'unit' : 'weir') : 'unlimited';
   }
   const weir = given.weir ?? {};
-  if (weir.per !== undefined && given.unit !== '') return fault('cannot be given with weir.per', 'unit');
-  if (weir.per === undefined && !unit) {
+  const period = ['per', 'resets'].find((field) => weir[field] !== undefined);
+  if (period && given.unit !== '') return fault(`cannot be given with weir.${period}`, 'unit');
+  if (!period && !unit) {
     return fault(`must be one of ${UNITS.map(({ name }) => name).join(', ')}, not ${quote(given.unit)}`, 'unit');
   }
-  const base = { limit: given.requests_per_unit ?? 0, per: weir.per ?? unit!.per, ...(shadow && { shadow }) };
+  // A month with an algorithm of its own stays 30 days, since usage then does not end with a period.
+  const fixed =
+    (weir.algorithm ?? 'fixed-window') === 'fixed-window' && !Object.keys(weir).some((field) => DRAINS.test(field));
+  const monthly = calendarMonth && unit?.name === 'month' && fixed && weir.mode !== 'leased';
+  const ofUnit = monthly ? { resets: 'monthly' } : unit && { per: unit.per };
+  const base = { limit: given.requests_per_unit ?? 0, ...ofUnit, ...(shadow && { shadow }) };
   if (!given.weir) return base as LimitSpec;
-  const stray = Object.keys(weir).find((field) => !/^(per|algorithm|burst|mode|warm_?up|on_?failure)$/i.test(field));
-  if (stray) return fault('is not one of per, algorithm, burst, mode, warm_up, on_failure', 'weir', stray);
+  const stray = Object.keys(weir).find((field) => !WEIR_FIELD.test(field));
+  if (stray)
+    return fault('is not one of per, resets, time_zone, algorithm, burst, mode, warm_up, on_failure', 'weir', stray);
   const { data, error } = ruleSchema.safeParse({ ...base, ...weir });
   for (const { message, path } of error?.issues ?? []) fault(message, 'weir', ...path);
   return data && (data.burst !== undefined || data.mode === 'leased' ? { algorithm: 'token-bucket', ...data } : data);
 }
 
-const descriptors: z.ZodType<DescriptorSpec[]> = z
-  .array(
-    z.lazy(() => descriptor),
-    'must be a list',
-  )
-  .nullish()
-  .transform((list, context) => {
-    const seen = new Set<string>();
-    for (const [index, { match }] of (list ?? []).entries()) {
-      if (seen.has(match)) report(context, `repeats the descriptor ${quote(match)}`, index);
-      seen.add(match);
-    }
-    return list ?? [];
+const listOf = (descriptor: () => z.ZodType<DescriptorSpec>): z.ZodType<DescriptorSpec[]> =>
+  z
+    .array(z.lazy(descriptor), 'must be a list')
+    .nullish()
+    .transform((list, context) => {
+      const seen = new Set<string>();
+      for (const [index, { match }] of (list ?? []).entries()) {
+        if (seen.has(match)) report(context, `repeats the descriptor ${quote(match)}`, index);
+        seen.add(match);
+      }
+      return list ?? [];
+    });
+
+const descriptorOf = (descriptors: z.ZodType<DescriptorSpec[]>, calendarMonth: boolean): z.ZodType<DescriptorSpec> =>
+  mapping({
+    key: needed,
+    value: text,
+    rate_limit: rateLimit.nullish(),
+    descriptors,
+    shadow_mode: toggle,
+    quota_mode: toggle,
+    share_threshold: toggle,
+    detailed_metric: toggle,
+    value_to_metric: toggle,
+    metadata: z.record(z.string(), z.unknown(), 'must be a mapping').nullish(),
+  }).transform((given, context) => {
+    const match = given.value === '' ? given.key : `${given.key}_${given.value}`;
+    if (given.share_threshold && !match.includes('*')) report(context, 'needs a value with a *', 'share_threshold');
+    return {
+      match,
+      limit: given.rate_limit
+        ? limitOf(given.rate_limit, given.shadow_mode === true, calendarMonth, context)
+        : undefined,
+      name: given.rate_limit?.name || undefined,
+      replaces: given.rate_limit?.replaces?.map(({ name }) => name),
+      quota: given.quota_mode || undefined,
+      shared: given.share_threshold || undefined,
+      metadata: given.metadata ?? undefined,
+      descriptors: given.descriptors.length > 0 ? given.descriptors : undefined,
+    };
   });
 
-const descriptor: z.ZodType<DescriptorSpec> = mapping({
-  key: needed,
-  value: text,
-  rate_limit: rateLimit.nullish(),
-  descriptors,
-  shadow_mode: toggle,
-  quota_mode: toggle,
-  share_threshold: toggle,
-  detailed_metric: toggle,
-  value_to_metric: toggle,
-  metadata: z.record(z.string(), z.unknown(), 'must be a mapping').nullish(),
-}).transform((given, context) => {
-  const match = given.value === '' ? given.key : `${given.key}_${given.value}`;
-  if (given.share_threshold && !match.includes('*')) report(context, 'needs a value with a *', 'share_threshold');
-  return {
-    match,
-    limit: given.rate_limit ? limitOf(given.rate_limit, given.shadow_mode === true, context) : undefined,
-    name: given.rate_limit?.name || undefined,
-    replaces: given.rate_limit?.replaces?.map(({ name }) => name),
-    quota: given.quota_mode || undefined,
-    shared: given.share_threshold || undefined,
-    metadata: given.metadata ?? undefined,
-    descriptors: given.descriptors.length > 0 ? given.descriptors : undefined,
-  };
-});
-
-export const domainSchema: z.ZodType<DomainSpec> = mapping({ domain: needed, descriptors }).transform(
-  ({ domain, descriptors }) => ({ domain, descriptors }),
-);
+export function domainSchema(calendarMonth: boolean): z.ZodType<DomainSpec> {
+  const descriptors: z.ZodType<DescriptorSpec[]> = listOf(() => descriptor);
+  const descriptor = descriptorOf(descriptors, calendarMonth);
+  return mapping({ domain: needed, descriptors }).transform(({ domain, descriptors }) => ({
+    domain,
+    descriptors,
+    ...(calendarMonth && { calendarMonth }),
+  }));
+}

@@ -34,6 +34,12 @@ interface Level {
 
 const NO_SPEC: DescriptorSpec = { match: '' };
 const UNIT_BY_MS = new Map(UNITS.map(({ per, wire }) => [parseDuration(per), wire]));
+const UNIT_BY_RESETS = {
+  daily: RateLimit_Unit.DAY,
+  weekly: RateLimit_Unit.WEEK,
+  monthly: RateLimit_Unit.MONTH,
+  yearly: RateLimit_Unit.YEAR,
+};
 
 /** Takes each piece at its first place, which is enough for stars and never backtracks. */
 function fits(pieces: readonly string[], text: string): boolean {
@@ -59,9 +65,9 @@ export class Domains {
   private readonly domains = new Map<string, { readonly top: Level; readonly own: OwnLimits }>();
 
   constructor(config: EnvoyConfig) {
-    for (const { domain, descriptors } of config) {
+    for (const { domain, descriptors, calendarMonth = false } of config) {
       const name = ruleNameOf(ROOT, domain);
-      const own = new OwnLimits(`${name}/@own`);
+      const own = new OwnLimits(`${name}/@own`, calendarMonth);
       this.rules.push(own);
       this.domains.set(domain, { top: this.compile(name, descriptors), own });
     }
@@ -112,8 +118,8 @@ export class Domains {
     const mode = spec.limit.algorithm === 'sliding-window' ? { mode: 'exact' as const } : {};
     const rule = new Rule(name, { algorithm: 'fixed-window', ...mode, ...spec.limit });
     this.rules.push(rule);
-    const { limit, perMs } = rule.base;
-    const unit = UNIT_BY_MS.get(perMs) ?? RateLimit_Unit.UNKNOWN;
+    const { limit, perMs, calendar } = rule.base;
+    const unit = calendar ? UNIT_BY_RESETS[calendar.resets] : (UNIT_BY_MS.get(perMs) ?? RateLimit_Unit.UNKNOWN);
     return { spec, limit: rule.base, reported: { requestsPerUnit: limit, unit, name: spec.name ?? '' } };
   }
 }

@@ -20,9 +20,14 @@ function keepAsTyped(document: Document): void {
   });
 }
 
-/** With `merge`, several files may add descriptors to one domain. */
-export async function readEnvoyFolder(folder: string, merge: boolean): Promise<EnvoyConfig> {
+/** With `merge`, several files may add descriptors to one domain. See `EnvoyOptions` for `calendarMonth`. */
+export async function readEnvoyFolder(
+  folder: string,
+  merge: boolean,
+  calendarMonth: boolean = false,
+): Promise<EnvoyConfig> {
   const domains = new Map<string, DomainSpec>();
+  const schema = domainSchema(calendarMonth);
   let bytes = 0;
   for (const file of await filesIn(folder)) {
     // As envoyproxy/ratelimit reads it: in YAML 1.1, 010 is eight.
@@ -31,7 +36,7 @@ export async function readEnvoyFolder(folder: string, merge: boolean): Promise<E
       lenient: true,
       prepare: keepAsTyped,
     });
-    const spec = checkAgainst(domainSchema, data ?? {}, locate);
+    const spec = checkAgainst(schema, data ?? {}, locate);
     const earlier = domains.get(spec.domain)?.descriptors;
     if (earlier && !merge) {
       throw refusal(`${locate(['domain'])}another file has the domain ${quote(spec.domain)}; see --envoy-merge`);

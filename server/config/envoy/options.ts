@@ -6,6 +6,8 @@ export interface EnvoyOptions {
   envoyConfig?: string | undefined;
   /** Several files may add descriptors to one domain. */
   envoyMerge?: boolean | undefined;
+  /** `unit: month` follows the calendar, in UTC. */
+  envoyCalendarMonth?: boolean | undefined;
   /** The overall code is always OK. */
   envoyShadow?: boolean | undefined;
   /** Every descriptor is in quota mode. */

@@ -11,11 +11,11 @@ export interface EnvoySource {
   follow(signal: AbortSignal, log: Logger, offer: (config: EnvoyConfig | Error) => Promise<void>): void;
 }
 
-export async function openEnvoySource(folder: string, merge: boolean): Promise<EnvoySource> {
+export async function openEnvoySource(folder: string, merge: boolean, calendarMonth: boolean): Promise<EnvoySource> {
   // Taken before the read, so that an edit between the two is noticed.
   const known = await folderFingerprint(folder);
   return {
-    config: await readEnvoyFolder(folder, merge),
+    config: await readEnvoyFolder(folder, merge, calendarMonth),
     follow: (signal, log, offer) =>
       watch(
         () => folderFingerprint(folder),
@@ -23,7 +23,8 @@ export async function openEnvoySource(folder: string, merge: boolean): Promise<E
         signal,
         async () => {
           try {
-            await offer(await runInWorker<EnvoyConfig>('dist/server/config/envoy/thread.js', { folder, merge }));
+            const job = { folder, merge, calendarMonth };
+            await offer(await runInWorker<EnvoyConfig>('dist/server/config/envoy/thread.js', job));
             log.info({ folder }, 'Envoy config read');
           } catch (error) {
             log.error({ cause: (error as Error).message }, 'Envoy config refused; the config in force stays');

@@ -2,4 +2,5 @@
 import { parentPort, workerData } from 'node:worker_threads';
 import { readEnvoyFolder } from './folder.js';
 
-parentPort!.postMessage(JSON.stringify(await readEnvoyFolder(workerData.folder, workerData.merge)));
+const { folder, merge, calendarMonth } = workerData;
+parentPort!.postMessage(JSON.stringify(await readEnvoyFolder(folder, merge, calendarMonth)));

@@ -9,6 +9,9 @@ export interface Unit {
   readonly wire: Wire;
 }
 
+/** Stands for the period in the key of a descriptor's own limit. */
+export const CALENDAR_MONTH = 'month';
+
 export const UNITS: readonly Unit[] = [
   { name: 'second', per: '1s', wire: Wire.SECOND },
   { name: 'minute', per: '1m', wire: Wire.MINUTE },

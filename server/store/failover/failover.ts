@@ -74,6 +74,17 @@ export class Failover implements ProblemSource {
     return [...problems, ...this.expiry.problems];
   }
 
+  /** Every decision goes to Redis. */
+  get live(): boolean {
+    return this.stores.every((store) => store.live);
+  }
+
+  /** Has every node charge what it owes to Redis. True once all have. */
+  async flush(): Promise<boolean> {
+    this.adopt();
+    return (await Promise.all(this.recoveries.map((recovery) => recovery.flush()))).every(Boolean);
+  }
+
   /** Resolves after the first attempt to reach Redis. */
   async start(): Promise<void> {
     this.expiry.start();
@@ -159,7 +170,7 @@ export class Failover implements ProblemSource {
     for (const recovery of this.recoveries) recovery.tick();
     for (const store of this.stores) store.sweep(SWEPT_A_TICK / this.stores.length);
     this.adopt();
-    if (this.stores.every((store) => store.live)) this.expiry.tick();
+    if (this.live) this.expiry.tick();
     const evictions = this.stores.reduce((sum, store) => sum + store.writeBacks.backlog.evictions, 0);
     if (evictions > this.evictions) [this.evictions, this.overflowedAt] = [evictions, this.clock.now()];
   }

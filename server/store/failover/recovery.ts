@@ -54,6 +54,17 @@ export class Recovery {
     return false;
   }
 
+  /** True once Redis has all that any node had admitted. Levels are restored first, as after a failure. */
+  async flush(): Promise<boolean> {
+    const { store, peers, partition } = this;
+    if (!store.live) return false;
+    for (const writeBack of [false, true]) {
+      const done = await Promise.all([this.catchUp(writeBack), peers.catchUp({ partition, writeBack }, CATCH_UP_MS)]);
+      if (done.includes(false)) return false;
+    }
+    return true;
+  }
+
   private async run(): Promise<void> {
     const { store, peers, partition } = this;
     const wasLive = store.live;

@@ -12,7 +12,7 @@ import { ScriptCall } from './script-call.js';
 
 /** How long a connection may stay silent before it is given up for a new one. */
 export const STALL_MS = 1000;
-const FORMAT = 1;
+export const FORMAT = 1;
 const REFUSALS: Record<string, NotRun['why']> = { WEIRLATE: 'late', WEIRLOST: 'lost' };
 
 export interface PartitionOptions {
@@ -131,7 +131,8 @@ export class RedisPartition implements Partition, Store {
     this.stalled = false;
   }
 
-  private primary(): Redis | undefined {
+  /** The connection to the server that has these keys. */
+  primary(): Redis | undefined {
     const { redis } = this;
     if (!(redis instanceof Cluster)) return redis.status === 'ready' ? redis : undefined;
     const address = redis.slots[new ScriptCall([this.prefix], Buffer.alloc(0), false).getSlot()!]?.[0];

@@ -6,6 +6,7 @@ import { within } from '../../../runtime/deadline.js';
 import { NotRun, partitionOf, type SharedStore, Unreadable } from '../partition.js';
 import { overPartitions } from '../split.js';
 import { type Connection, openRedis } from './connection.js';
+import { RedisKeys } from './keys.js';
 import { type PartitionOptions, RedisPartition, STALL_MS } from './partition.js';
 
 /**
@@ -29,9 +30,10 @@ export interface RedisStoreOptions extends PartitionOptions {
 
 /** Counters in Redis: one Lua call a batch, or on a cluster one for each slot that the batch touches. */
 export class RedisStore implements Store, SharedStore {
-  /** For health checks. Counters are read and written through the partitions only. */
+  /** For health checks and lists of keys. Counters are written through the partitions only. */
   readonly redis: Connection;
   readonly partitions: readonly RedisPartition[];
+  readonly keys: RedisKeys = new RedisKeys(this);
   private readonly whole: Store;
   private readonly failing = new Set<RedisPartition | undefined>();
   private unreadableAt = Number.NEGATIVE_INFINITY;

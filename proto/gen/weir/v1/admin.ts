@@ -328,6 +328,34 @@ export interface KeyLease {
   ageMs: number;
 }
 
+export interface ListUsageRequest {
+  rule: string;
+  /** The period before the present one, for a rule with `resets`. */
+  previous: boolean;
+  /** The most keys in the page. By default, and at most, 1,000. */
+  pageSize: number;
+  /** Empty for the first page. */
+  pageToken: string;
+}
+
+export interface ListUsageResponse {
+  /** In no order. Any page may be short or empty. */
+  usage: KeyUsage[];
+  /** Empty on the last page. */
+  nextPageToken: string;
+  /** On the last page: why usage may have been lost. */
+  warnings: string[];
+}
+
+export interface KeyUsage {
+  key: string;
+  used: number;
+  limit: number;
+  /** Unix milliseconds. 0 for a rule without `resets`. */
+  periodStart: number;
+  periodEnd: number;
+}
+
 export interface ResetKeyRequest {
   rule: string;
   key: string;
@@ -3518,6 +3546,279 @@ export const KeyLease: MessageFns<KeyLease> = {
   },
 };
 
+function createBaseListUsageRequest(): ListUsageRequest {
+  return { rule: "", previous: false, pageSize: 0, pageToken: "" };
+}
+
+export const ListUsageRequest: MessageFns<ListUsageRequest> = {
+  encode(message: ListUsageRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.previous !== false) {
+      writer.uint32(16).bool(message.previous);
+    }
+    if (message.pageSize !== 0) {
+      writer.uint32(24).int32(message.pageSize);
+    }
+    if (message.pageToken !== "") {
+      writer.uint32(34).string(message.pageToken);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ListUsageRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseListUsageRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.previous = reader.bool();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.pageSize = reader.int32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.pageToken = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ListUsageRequest>): ListUsageRequest {
+    return ListUsageRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ListUsageRequest>): ListUsageRequest {
+    const message = createBaseListUsageRequest();
+    message.rule = object.rule ?? "";
+    message.previous = object.previous ?? false;
+    message.pageSize = object.pageSize ?? 0;
+    message.pageToken = object.pageToken ?? "";
+    return message;
+  },
+};
+
+function createBaseListUsageResponse(): ListUsageResponse {
+  return { usage: [], nextPageToken: "", warnings: [] };
+}
+
+export const ListUsageResponse: MessageFns<ListUsageResponse> = {
+  encode(message: ListUsageResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.usage) {
+      KeyUsage.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.nextPageToken !== "") {
+      writer.uint32(18).string(message.nextPageToken);
+    }
+    for (const v of message.warnings) {
+      writer.uint32(26).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ListUsageResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseListUsageResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.usage.push(KeyUsage.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.nextPageToken = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.warnings.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ListUsageResponse>): ListUsageResponse {
+    return ListUsageResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ListUsageResponse>): ListUsageResponse {
+    const message = createBaseListUsageResponse();
+    message.usage = object.usage?.map((e) => KeyUsage.fromPartial(e)) || [];
+    message.nextPageToken = object.nextPageToken ?? "";
+    message.warnings = object.warnings?.map((e) => e) || [];
+    return message;
+  },
+};
+
+function createBaseKeyUsage(): KeyUsage {
+  return { key: "", used: 0, limit: 0, periodStart: 0, periodEnd: 0 };
+}
+
+export const KeyUsage: MessageFns<KeyUsage> = {
+  encode(message: KeyUsage, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.used !== 0) {
+      writer.uint32(17).double(message.used);
+    }
+    if (message.limit !== 0) {
+      writer.uint32(25).double(message.limit);
+    }
+    if (message.periodStart !== 0) {
+      writer.uint32(33).double(message.periodStart);
+    }
+    if (message.periodEnd !== 0) {
+      writer.uint32(41).double(message.periodEnd);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): KeyUsage {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseKeyUsage();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.used = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.limit = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.periodStart = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.periodEnd = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<KeyUsage>): KeyUsage {
+    return KeyUsage.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<KeyUsage>): KeyUsage {
+    const message = createBaseKeyUsage();
+    message.key = object.key ?? "";
+    message.used = object.used ?? 0;
+    message.limit = object.limit ?? 0;
+    message.periodStart = object.periodStart ?? 0;
+    message.periodEnd = object.periodEnd ?? 0;
+    return message;
+  },
+};
+
 function createBaseResetKeyRequest(): ResetKeyRequest {
   return { rule: "", key: "" };
 }
@@ -3798,6 +4099,16 @@ export const AdminServiceService = {
     responseSerialize: (value: ResetKeyResponse): Buffer => Buffer.from(ResetKeyResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): ResetKeyResponse => ResetKeyResponse.decode(value),
   },
+  /** Each key's usage, a page at a time. Fails with FAILED_PRECONDITION while the figures could be short. */
+  listUsage: {
+    path: "/weir.v1.AdminService/ListUsage" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: ListUsageRequest): Buffer => Buffer.from(ListUsageRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): ListUsageRequest => ListUsageRequest.decode(value),
+    responseSerialize: (value: ListUsageResponse): Buffer => Buffer.from(ListUsageResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): ListUsageResponse => ListUsageResponse.decode(value),
+  },
   listBreakers: {
     path: "/weir.v1.AdminService/ListBreakers" as const,
     requestStream: false as const,
@@ -3872,6 +4183,8 @@ export interface AdminServiceServer extends UntypedServiceImplementation {
   inspectKey: handleUnaryCall<InspectKeyRequest, InspectKeyResponse>;
   /** Gives a key its full allowance back. */
   resetKey: handleUnaryCall<ResetKeyRequest, ResetKeyResponse>;
+  /** Each key's usage, a page at a time. Fails with FAILED_PRECONDITION while the figures could be short. */
+  listUsage: handleUnaryCall<ListUsageRequest, ListUsageResponse>;
   listBreakers: handleUnaryCall<ListBreakersRequest, ListBreakersResponse>;
   /** Forces a breaker open or closed, or resets it. */
   setBreaker: handleUnaryCall<SetBreakerRequest, SetBreakerResponse>;
@@ -4086,6 +4399,22 @@ export interface AdminServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: ResetKeyResponse) => void,
+  ): ClientUnaryCall;
+  /** Each key's usage, a page at a time. Fails with FAILED_PRECONDITION while the figures could be short. */
+  listUsage(
+    request: ListUsageRequest,
+    callback: (error: ServiceError | null, response: ListUsageResponse) => void,
+  ): ClientUnaryCall;
+  listUsage(
+    request: ListUsageRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: ListUsageResponse) => void,
+  ): ClientUnaryCall;
+  listUsage(
+    request: ListUsageRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: ListUsageResponse) => void,
   ): ClientUnaryCall;
   listBreakers(
     request: ListBreakersRequest,
