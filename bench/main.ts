@@ -8,6 +8,7 @@ import { latency } from './latency/suite.js';
 import { middleware } from './middleware/suite.js';
 import { monitoring } from './monitoring/suite.js';
 import { optimistic } from './optimistic/suite.js';
+import { plans } from './plans/suite.js';
 import { protect } from './protect/suite.js';
 import type { Suite } from './rows.js';
 import { ruleRows } from './rules/suite.js';
@@ -26,6 +27,7 @@ const SUITES: Record<string, Suite> = {
   fleet,
   breakers: breakerRows,
   rules: ruleRows,
+  plans,
   protect,
   adaptive,
   middleware,
