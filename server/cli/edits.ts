@@ -31,7 +31,7 @@ const VERSION_LINE = /^\ufeff?# weir-version: (\d+)\s*$/m;
 
 /** A message holds 4 MiB, and a character takes up to three bytes. */
 const PIECE_LENGTH = 1024 * 1024;
-/** Reading 100,000 overrides as YAML takes many seconds. */
+/** Reading and comparing 100,000 overrides takes many seconds. */
 const FILE_TIMEOUT_MS = 120_000;
 
 /** An override's fields. The node checks their values, as it does a file's. */
@@ -155,7 +155,7 @@ function versions(flags: Flags): Promise<ListRuleVersionsResponse> {
 async function rollBack(version: number | undefined, flags: Flags): Promise<void> {
   // With the version pinned, a second try at another node cannot go back twice.
   const request = { version: version ?? 0, ifVersion: flags.ifVersion ?? (await versions(flags)).versions[0]!.version };
-  printResult(flags, await ask(flags, Admin.rollBackRules, request));
+  printResult(flags, await askInTurn(flags, FILE_TIMEOUT_MS, (call) => call(Admin.rollBackRules, request)));
 }
 
 async function history(flags: Flags): Promise<void> {

@@ -15,24 +15,25 @@ export async function openFolder(path: string): Promise<RulesSource> {
     async start(membership, signal, log): Promise<void> {
       const { view, coordination, publisher } = membership;
       const isStored = (): boolean => view.rulesVersion.version > 0;
-      // At a first start there is nothing to go on from, and a team's limits must not be missing unnoticed.
-      if (alone.faults.length > 0 && coordination.connected && !isStored()) {
+      const knowsFiles = (): boolean => view.ruleTables.main('files') !== undefined;
+      // At a folder's first start there is nothing to go on from, and a team's limits must not go missing.
+      if (alone.faults.length > 0 && coordination.connected && !knowsFiles()) {
         throw new WeirError('invalid-rules', alone.faults.join('\n'));
       }
       let wording: string | undefined;
       /** What else, beside the folder, is worth another look when it changes. */
       let awaited = (): unknown => '';
       const offer = async (): Promise<void> => {
-        const [informed, { version }] = [isStored() || coordination.connected, view.rulesVersion];
+        const [informed, { version }] = [isStored() ? knowsFiles() : coordination.connected, view.rulesVersion];
         const merged = await folder.merge(isStored() ? view.ruleTables.toJSON() : undefined);
-        // Without etcd the last good rules are unknown, and an offer that lacked them would remove them.
+        // An offer that lacked a bad file's last good rules would remove them.
         const waits = merged.faults.length > 0 && !informed;
         if (!waits) {
           const reworded = wording !== undefined && wording !== folder.wording;
           wording = folder.wording;
           await membership.offerFile(merged, reworded);
         }
-        if (waits) awaited = () => (coordination.connected ? 'etcd' : '');
+        if (waits) awaited = () => `${coordination.connected} ${knowsFiles()}`;
         else awaited = () => (merged.clashed && view.rulesVersion.version !== version ? view.rulesVersion.version : '');
         if (merged.faults.length > 0) publisher.refuse(merged.faults.join('\n'));
       };

@@ -133,6 +133,18 @@ describe('in a cluster', () => {
     await until('it is in force', async () => (await limitOf('upload')) === 30);
   });
 
+  test('many overrides are counted and not shown, and an edit of their rule keeps them', async () => {
+    const text = ['key,limit', ...Array.from({ length: 5000 }, (_, i) => `tenant${i},3`)].join('\n');
+    await admin(cluster.nodes[0], 'importOverrides', { rule: 'upload', text });
+    const page = await visit(cluster.nodes[0]);
+    const field = page.getByLabel('The rule, as YAML');
+    await button(page, 'Edit limit upload').click();
+    expect(await field.inputValue()).not.toContain('tenant');
+    await field.fill('limit: 40\nper: 1h');
+    await button(page, 'Save').click();
+    await shows(card(page, 'upload'), /40 per 1h.*5,000 overrides/s);
+  });
+
   test('on a phone, a breaker shows its failures and is forced, and a ban is lifted', async () => {
     const page = await visit(cluster.nodes[0], { viewport: { width: 390, height: 800 }, colorScheme: 'dark' });
     for (const fails of [true, false, false, false]) {

@@ -113,7 +113,16 @@ test('a lone node that restarts with a bad file has its last good rules', async 
   await becomes((await start(options)).limits, { a: 1, b: 2 });
 });
 
-test('so does a node of a cluster, with their edits, also if etcd is down when it starts', async () => {
+test('a move from one file to a folder that has a bad file removes no rules', async () => {
+  const state = join(scratchFolder(), 'state');
+  const { node, call } = await start({ rules: hourly({ a: 1, b: 1 }), state });
+  await call('setOverride', { rule: 'a', key: 'k', text: 'limit: 9' });
+  await node.close();
+  await expect(start({ rules: write(teams(), { 'a.yaml': BAD }), state })).rejects.toThrow(/a\.yaml:2/);
+  expect((await start({ rules: teams(), state })).node.status().rules.limits.a.overrides).toEqual({ k: { limit: 9 } });
+});
+
+test('a node of a cluster has them too, with their edits, also if etcd is down when it starts', async () => {
   const [etcd, redis] = await Promise.all([startEtcd(), startRedis()]);
   const rules = write(teams(), { 'a.yaml': { ...hourly({ a: 1 }), breakers: { db: { failures: 1 } } } });
   const options = { rules, etcd: etcd.url, redis: redis.url };
