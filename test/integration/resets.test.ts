@@ -1,6 +1,9 @@
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { BACKDATE, counterId, step } from '../../core/limits/step.js';
 import { adminClient } from '../rig/admin.js';
+import { loneEngine } from '../rig/engine.js';
 import { freePort } from '../rig/processes.js';
+import { TcpProxy } from '../rig/proxy.js';
 import { startEtcd, startRedis, until } from '../rig/servers.js';
 import { admitted, leased, Stage } from '../rig/stage.js';
 import { accessFile, CALLERS } from '../rig/teams.js';
@@ -114,4 +117,30 @@ test("a limited token resets its own rules' keys, and no others", async () => {
   expect(await reset('login')).toEqual({ reset: [true] });
   await expect(reset('plain')).rejects.toThrow('permission-denied');
   expect([await spend('login'), await spend('plain')]).toEqual([true, false]);
+});
+
+test("a calendar quota keeps its last period's figure", async () => {
+  const engine = await loneEngine(stage, rules);
+  const limit = engine.view.rules.limitFor('monthly', 'k');
+  const [, start] = limit.calendar.around(Date.now());
+  await engine.client.acquire('monthly', 'k', { cost: 4 });
+  await engine.store.apply([step(limit, 'k', BACKDATE, 3, Date.now() - start + 86_400_000)]);
+  expect(await engine.client.reset('monthly', 'k')).toBe(true);
+  const { used, entries } = engine.memory.table.get(counterId('monthly', 'k'));
+  expect([used, entries[2]]).toEqual([0, 3]);
+});
+
+test('a node that has gone silent does not hold a reset up, and the answer says so', async () => {
+  const port = await freePort();
+  const proxy = stage.keep(await TcpProxy.open(port));
+  const shared = { ...servers, namespace: 'silent', rules, storeTimeoutMs: 500 };
+  const node = await stage.node(shared);
+  await stage.node({ ...shared, listen: `127.0.0.1:${port}`, advertise: proxy.address });
+  await until('they have met', () => node.status().members.length === 2);
+  const weir = await stage.client(node.address);
+  await weir.acquire('plain', 'k', { cost: 5 });
+  proxy.cut();
+  expect(await weir.reset('plain', 'k')).toBe(false);
+  await until('Redis has it all the same', async () => (await weir.peek('plain', 'k')).remaining === 5);
+  proxy.mend();
 });
