@@ -208,7 +208,8 @@ export class Client implements Weir {
     const confirmed = await requestReset(this.limits, this.upstream, rule, key);
     if (!confirmed) return false;
     // The node's pushes may come after its answer.
-    if (this.bans.leftMs(rule, key) > 0) this.follow({ bans: [{ rule, key, leftMs: 0 }] });
+    const limit = this.limits.limitFor(rule, key);
+    if (limit && this.limits.bans.locksOut(limit, key)) this.follow({ bans: [{ rule, key, leftMs: 0 }] });
     this.forget(rule, key);
     return true;
   }

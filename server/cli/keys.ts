@@ -45,7 +45,7 @@ export function keysCommand(): Command {
     .description("show a key's level, and its leases by client")
     .action(inspect);
   adminCommand(keys, 'reset <rule> <key>')
-    .description('give a key its full allowance back, and end its ban or lockout')
+    .description('give a key its full allowance back, and end its lockout')
     .action(reset);
   return keys.addHelpText(
     'afterAll',

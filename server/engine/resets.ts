@@ -30,7 +30,7 @@ export interface ResetParts {
 /** A calendar's counter is emptied and not deleted, since it also holds the last period's figure. */
 const emptying = (limit: Limit, key: string): Step[] => [step(limit, key, BACKDATE, -MAX_COUNT, 0)];
 
-/** Gives keys their full allowance back, and ends their bans. It emits `reset` for each key that clients must hear of. */
+/** Gives keys their full allowance back, and ends their lockouts. It emits `reset` for each key that clients must hear of. */
 export class Resets extends EventEmitter<{ reset: [KeyId] }> {
   constructor(private readonly parts: ResetParts) {
     super();
@@ -52,8 +52,8 @@ export class Resets extends EventEmitter<{ reset: [KeyId] }> {
     const stored = await this.clearInRedis(limit, key);
     this.here({ rule, key, ban: '' });
     // Every node may hold a level for the key, and have clients that remember a refusal.
-    const lifted = bans.lastOf(rule, key);
-    const request = { rule, key, ban: lifted ? encodeRecord(lifted) : '' };
+    const last = bans.lastOf(rule, key);
+    const request = { rule, key, ban: last?.lifted ? encodeRecord(last) : '' };
     const { others } = view;
     const answers = await Promise.all(others.map(({ id }) => peers.ask(id, PeerServiceService.forget, request)));
     return { stored, silent: others.filter((_, i) => !answers[i]).map(({ address }) => address) };
@@ -64,20 +64,25 @@ export class Resets extends EventEmitter<{ reset: [KeyId] }> {
     const { bans } = this.parts;
     if (ban !== '') bans.hear(ban);
     this.forgetUsage(rule, key);
-    if (bans.remembers(rule, key)) bans.lift(rule, key);
+    if (this.hasLockout(rule, key)) bans.lift(rule, key);
     this.emit('reset', { rule, key });
   }
 
   private async clear(limit: Limit, key: string): Promise<boolean> {
-    const { store, bans } = this.parts;
-    const [level] = await store.apply([step(limit, key, PEEK, 0)]);
-    if (!isBarelyUsed(limit, level!) || bans.remembers(limit.rule, key)) {
+    const [level] = await this.parts.store.apply([step(limit, key, PEEK, 0)]);
+    if (!isBarelyUsed(limit, level!) || this.hasLockout(limit.rule, key)) {
       const { stored, silent } = await this.everywhere(limit, key);
       return stored && silent.length === 0;
     }
     const stored = level!.resetMs === 0 || (await this.clearInRedis(limit, key));
     this.forgetUsage(limit.rule, key);
     return stored;
+  }
+
+  /** A policy's ban is an operator's to lift. */
+  private hasLockout(rule: string, key: string): boolean {
+    const { view, bans } = this.parts;
+    return !view.rules.bans.has(rule) && bans.remembers(rule, key);
   }
 
   private async clearInRedis(limit: Limit, key: string): Promise<boolean> {

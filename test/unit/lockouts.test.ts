@@ -137,6 +137,10 @@ test("a lockout and a policy's ban each have a message of their own, and a ban g
     expect(await weir.gate(request('/'))).toMatchObject({ message: 'Banned', retryAfterMs: minutes * MINUTE });
     await weir.advance(minutes * MINUTE);
   }
+  await weir.gate(request('/'));
+  await weir.advance(100);
+  await weir.reset('other', '192.0.2.1');
+  expect((await weir.gate(request('/'))).message).toBe('Banned');
 });
 
 test.each([

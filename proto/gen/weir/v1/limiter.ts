@@ -316,7 +316,7 @@ export interface ReportRequest {
   writeBack?:
     | WriteBack
     | undefined;
-  /** Gives each key its full allowance back, and ends its ban or lockout. Up to 64. */
+  /** Gives each key its full allowance back, and ends its lockout. Up to 64. */
   resets: KeyId[];
 }
 
