@@ -13,7 +13,7 @@ const stage = new Stage();
 afterAll(() => stage.close());
 
 test.each([
-  ['larger than 4194304 bytes', `limits: {}\n#${'x'.repeat(4 * 2 ** 20)}`],
+  ['larger than 41943040 bytes', `limits: {}\n#${'x'.repeat(40 * 2 ** 20)}`],
   ['nested more than 64 deep', `limits: ${'['.repeat(100)}${']'.repeat(100)}`],
   ['nested more than 64 deep', `limits: ${'['.repeat(1e6)}`],
   ['nested more than 64 deep', `limits:\n  ${'- '.repeat(1e6)}a`],
