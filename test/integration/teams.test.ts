@@ -85,6 +85,7 @@ const FOREIGN = {
   shouldRateLimit: [{ domain: 'bank', descriptors: [{ entries: [{ key: 'user', value: 'k' }] }] }],
   inspectKey: [BANK, { rule: 'bank/none' }],
   resetKey: [BANK],
+  listUsage: [{ rule: BANK.rule }],
   getStats: [{ rule: BANK.rule }, { rule: BANK.rule, local: true }],
   setBreaker: [{ breaker: BANK_DB, state: 'forced-open' }],
   liftBan: [{ rule: 'bank/login', key: ADDRESS }],
@@ -130,9 +131,11 @@ describe.each(Object.entries(CALLERS))('over %s', (_, call) => {
     const { chargedAt } = await call(node, 'shop', 'acquire', { checks: [own], breaker: { name: 'shop/db' } });
     await call(node, 'shop', 'report', { settlements: [{ ...own, charged: 1, chargedAt, cost: 4 }] });
     expect((await call(node, 'viewer', 'inspectKey', own)).remaining).toBe(6);
+    expect((await call(node, 'viewer', 'listUsage', { rule: own.rule })).usage).toMatchObject([{ key: 'k', used: 4 }]);
     for (const [token, name, request] of [
       ['shop', 'inspectKey', own],
       ['shop', 'getStatus', {}],
+      ['shop', 'listUsage', { rule: own.rule }],
       ['viewer', 'acquire', { checks: [own] }],
       ['viewer', 'resetKey', own],
       ['viewer', 'rollBackRules', {}],
