@@ -45,7 +45,9 @@ const ENVOY_SWITCHES: readonly (readonly [name: string, description: string])[] 
 
 /** Named for the port, so that two nodes on one rules file have one each. */
 function stateBeside(rules: string, listen: string | undefined): string {
-  return `${rules}.${listen === undefined ? DEFAULT_PORT : parseAddress(listen, '--listen').port}.state`;
+  // A folder has one state file, whether or not its name is typed with a slash.
+  const name = rules.replace(/[\\/]+$/, '');
+  return `${name}.${listen === undefined ? DEFAULT_PORT : parseAddress(listen, '--listen').port}.state`;
 }
 
 async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options }: Flags): Promise<void> {
@@ -83,7 +85,10 @@ export function serveCommand(): Command {
   const command = new Command('serve')
     .description('run a node')
     .addOption(
-      setting('--rules <file>', `the rules file, reloaded when it changes (default: ${DEFAULT_RULES}, if present)`),
+      setting(
+        '--rules <path>',
+        `the rules file, or a folder of them, reloaded when it changes (default: ${DEFAULT_RULES}, if present)`,
+      ),
     )
     .addOption(setting('--state <file>', 'where a node with no etcd keeps its state (default: RULES.PORT.state)'))
     .addOption(setting('--listen <host:port>', 'the gRPC address (default: 127.0.0.1:50051)'))
