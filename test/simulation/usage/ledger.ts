@@ -1,3 +1,4 @@
+import type { CallTerms } from '../../../core/limits/call-terms.js';
 import type { Decision } from '../../../core/limits/decision.js';
 import { counterId } from '../../../core/limits/step.js';
 import type { RulesDocument } from '../../../core/rules/rules.js';
@@ -13,8 +14,11 @@ export const QUOTAS = {
   fixed: { ...MONTHLY, algorithm: 'fixed-window' },
   // It refills by less than a token in a run.
   bucket: { limit: 1, per: '30d', burst: MONTHLY.limit },
+  planned: { limit: 1, resets: 'monthly', plans: { pro: { limit: MONTHLY.limit } } },
   open: { ...MONTHLY, onFailure: 'allow' },
 } as const satisfies RulesDocument['limits'];
+/** What a rule's calls bring. */
+export const TERMS: Record<string, CallTerms> = { planned: { plan: 'pro', anchor: '2020-01-20' } };
 /** Spent in the first moments. */
 export const SCARCE = { limit: 6, per: '30d' };
 

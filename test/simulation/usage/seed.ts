@@ -4,7 +4,7 @@ import { Cluster, connect, spawn } from '../cluster.js';
 import type { Result } from '../seed.js';
 import { enter, World } from '../world.js';
 import { EPISODES, wait } from './episodes.js';
-import { Ledger, QUOTAS, SCARCE } from './ledger.js';
+import { Ledger, QUOTAS, SCARCE, TERMS } from './ledger.js';
 
 const EPISODES_A_SEED = 3;
 const CALLS_A_SECOND = 20;
@@ -23,7 +23,8 @@ export async function runUsageSeed(seed: number): Promise<Result> {
     world.at(200, client.process, async () => {
       const weir = await connect(cluster.addresses);
       client.weir = weir;
-      const ask = (rule: string, cost: number) => weir.acquire(rule, 'a', { cost }).then(ledger.ask(index, rule, 'a'));
+      const ask = (rule: string, cost: number) =>
+        weir.acquire(rule, 'a', { cost, ...TERMS[rule] }).then(ledger.ask(index, rule, 'a'));
       const quotas = Object.keys(QUOTAS);
       repeat(CALLS_A_SECOND, Infinity, () => calling && ask(world.pick(quotas), world.pick([1, 1, 7])));
       repeat(CALLS_A_SECOND / 4, Infinity, () => calling && ask('scarce', 1));
