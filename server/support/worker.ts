@@ -6,7 +6,6 @@ import { scriptUrl } from './assets.js';
 export async function runInWorker<T>(script: string, workerData: unknown): Promise<T> {
   // The flags of an application that embeds a node, such as --input-type, may not suit the thread.
   const worker = new Worker(scriptUrl(script), { workerData, execArgv: [] });
-  const answer = once(worker, 'message');
-  worker.unref();
-  return JSON.parse((await answer)[0]);
+  // It keeps the process alive, since a node that is still reading its first rules has nothing else that would.
+  return JSON.parse((await once(worker, 'message'))[0]);
 }
