@@ -68,8 +68,12 @@ export class Plans {
       const known = this.plans.size === 0 ? 'no plans' : `the plans ${[...this.plans.keys()].slice(0, 20).join(', ')}`;
       return new WeirError('unknown-rule', `unknown plan ${quote(plan)}; the rule ${quote(this.name)} has ${known}`);
     }
-    if (limit !== undefined && !own.callerLimit) {
-      return invalid(`a call cannot bring its own limit, since the rule ${quote(this.name)} lacks callerLimit: true`);
+    const planned =
+      limit === undefined || plan === undefined ? own : this.under(own, { plan, limit: undefined, anchor: undefined });
+    if (limit !== undefined && !planned.callerLimit) {
+      const where = planned.plan === undefined ? '' : ` on the plan ${quote(planned.plan)}`;
+      const rule = `the rule ${quote(this.name)}`;
+      return invalid(`a call cannot bring its own limit, since ${rule} lacks callerLimit: true${where}`);
     }
     if (anchor !== undefined && !own.calendar) {
       return invalid(`an anchor needs a rule with resets, which ${quote(this.name)} lacks`);

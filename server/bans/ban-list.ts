@@ -21,7 +21,7 @@ export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
   private warnAt = 0;
   /** The write of each lift that this node has made. */
   private readonly lifts = new WeakMap<BanRecord, Promise<boolean>>();
-  private banning: { of: Rules; rules: ReadonlyMap<string, unknown> } | undefined;
+  private banning: { of: Rules; rules: Map<string, unknown> } | undefined;
 
   constructor(view: ClusterView, coordination: Coordination, peers: Peers, log: Logger) {
     super('bans', view, coordination, peers, log);
@@ -105,7 +105,7 @@ export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
     return stored;
   }
 
-  protected rules(): ReadonlyMap<string, unknown> {
+  protected rules(): Map<string, unknown> {
     const { rules } = this.view;
     if (this.banning?.of !== rules) {
       const locking = [...rules.limits].filter(([, rule]) => rule.base.lockout);
@@ -140,6 +140,9 @@ export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
   }
 
   protected hasRoom({ rule }: BanRecord): boolean {
+    // Its lockout may be only a plan's or an override's.
+    const limits = this.view.rules.limits.get(rule);
+    if (limits) this.rules().set(rule, limits);
     if (this.room.admits(rule)) return true;
     if (this.view.localClock.steadyNow() >= this.warnAt) {
       this.warnAt = this.view.localClock.steadyNow() + WARN_EVERY_MS;

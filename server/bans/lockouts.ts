@@ -36,6 +36,8 @@ async function applyWithLockouts(steps: readonly Step[], store: Store, bans: Ban
   }
   return (await store.apply(sent)).map((v, i) => {
     const s = steps[i]!;
+    // A peek has not noted the mark as told, so a later decision will tell of it.
+    if (sent[i] !== s) v.crossed = 0;
     if (!locked[i] && (v.fits || !canBeLockedOut(s))) return v;
     const { rule, lockout } = s.limit;
     if (!locked[i] && isOverLimit(s, v)) bans.punish(rule, s.key, lockout!, v.waitMs);

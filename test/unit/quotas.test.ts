@@ -72,6 +72,31 @@ test('one decision tells of every mark that it passes, and a refusal of those th
   expect((await weir.acquire('q', 'k')).crossed).toBeUndefined();
 });
 
+test('calls that a lockout refuses leave a mark for one decision to tell of', async () => {
+  const limits = { q: { ...monthly, notifyAt: ['50%'] }, login: { limit: 1, per: '1s', lockout: '1m' } };
+  const weir = await embed({ limits }, { clock: 'manual' });
+  onTestFinished(() => weir.close());
+  const ask = () => weir.acquireAll(['q', 'login'].map((rule) => ({ rule, key: 'k' })));
+  const first = await ask();
+  await weir.acquire('login', 'k');
+  await weir.settle(first.checks[0], 60);
+  const told: string[] = [];
+  for (let i = 0; i < 5; i++) {
+    await weir.advance('20s');
+    told.push(...((await ask()).crossed ?? []));
+  }
+  expect(told).toEqual(['50%']);
+});
+
+test("a call's own limit is taken or refused by its plan's callerLimit", async () => {
+  const some = await manual({ ...monthly, plans: { free: {}, custom: { callerLimit: true } } });
+  expect(await some.acquire('q', 'k', { plan: 'custom', limit: 7 })).toMatchObject({ allowed: true, limit: 7 });
+  const most = await manual({ ...monthly, callerLimit: true, plans: { free: { callerLimit: false } } });
+  for (const weir of [some, most]) {
+    await expect(weir.acquire('q', 'k', { plan: 'free', limit: 7 })).rejects.toThrow('on the plan "free"');
+  }
+});
+
 test('a rule is read as people type it', () => {
   const typed = { Limit: '10,000', resets: 'Monthly', time_zone: ' europe/berlin', notify_at: '100 %, 80%' };
   const { limits } = checkRules({ limits: { a: typed, b: { ...monthly, notifyAt: 0.5 } } });

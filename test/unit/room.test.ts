@@ -43,6 +43,15 @@ test('a breaker or ban rule that is out of room is a problem, and another rule s
   expect(problems()).toEqual(['breakers-full', 'bans-full'].map((kind) => ({ kind, text })));
 });
 
+test("lockouts that are only a plan's are a problem too, once they are out of room", async () => {
+  const engine = await loneEngine(stage, {
+    limits: { login: { limit: 1, per: '1h', plans: { free: { lockout: { for: '1h' } } } } },
+  });
+  const { lockout } = engine.view.rules.limitFor('login', '', { plan: 'free' });
+  for (let i = 0; i <= MAX_KEYS_A_RULE; i++) engine.bans.punish('login', `${i}`, lockout);
+  expect(engine.bans.problems).toMatchObject([{ kind: 'bans-full' }]);
+});
+
 test.each([1, 1024])('the total is bounded with keys of %d bytes, and the last rule still has room', (length) => {
   const names = new Map(Array.from({ length: 100 }, (_, i) => [`r${i}`, i]));
   const room = new Room(() => names);
