@@ -6,6 +6,8 @@ import { invalid } from '../input.js';
 export const RESETS = ['daily', 'weekly', 'monthly', 'yearly'] as const;
 export type Resets = (typeof RESETS)[number];
 
+export const PERIOD_NAMES: Record<Resets, string> = { daily: 'day', weekly: 'week', monthly: 'month', yearly: 'year' };
+
 const DAY_MS = 86_400_000;
 const LONGEST_DAYS: Record<Resets, number> = { daily: 1, weekly: 7, monthly: 31, yearly: 366 };
 /** With no anchor, periods start as this date does: on a Monday, on the 1st, and in January. */

@@ -1,5 +1,7 @@
 import { checkKey } from '../../core/input.js';
-import { counterId } from '../../core/limits/step.js';
+import { PERIOD_NAMES } from '../../core/limits/calendar.js';
+import type { Limit } from '../../core/limits/limit.js';
+import { counterId, usedOf, type Verdict } from '../../core/limits/step.js';
 import type {
   InspectKeyRequest,
   InspectKeyResponse,
@@ -11,6 +13,9 @@ import type { Peers } from '../cluster/peers.js';
 import type { Engine } from '../engine/engine.js';
 import type { Auditor } from '../support/audit.js';
 import type { LocalAdmin } from './local.js';
+
+/** With Redis down, `onFailure: deny` says that nothing remains, though nothing may be used. */
+const usageIn = (limit: Limit, level: Verdict): number => (level.resetMs > 0 ? usedOf(limit, level) : 0);
 
 /** The calls that read and reset one key. */
 export class KeysAdmin {
@@ -26,7 +31,7 @@ export class KeysAdmin {
     const limit = view.rules.limitFor(rule, key);
     const overridden = view.rules.limits.get(rule)!.overrides.has(key);
     const owner = view.ownerOf(counterId(rule, key));
-    const [{ remaining, resetMs, degraded }, held] = await Promise.all([
+    const [level, held] = await Promise.all([
       this.engine.levelOf(limit, key),
       owner
         ? this.peers.ask(owner.id, PeerServiceService.listLeases, { rule, key })
@@ -40,9 +45,14 @@ export class KeysAdmin {
       perMs: limit.perMs,
       capacity: limit.capacity,
       overridden,
-      remaining,
-      resetMs,
-      degraded,
+      period: limit.calendar ? PERIOD_NAMES[limit.calendar.resets] : '',
+      plan: limit.plan ?? '',
+      varies: limit.callerLimit || (limit.varies && limit.plan === undefined),
+      used: usageIn(limit, level),
+      remaining: level.remaining,
+      resetMs: level.resetMs,
+      degraded: level.degraded,
+      bannedMs: this.engine.bans.leftMs(rule, key),
       owner: (owner ?? this.local.describe()).address,
       ownerSilent: held === undefined,
       leases: held?.leases ?? [],
@@ -53,17 +63,17 @@ export class KeysAdmin {
     const { view } = this.engine;
     checkKey(key);
     const limit = view.rules.limitFor(rule, key);
-    const { remaining, resetMs } = await this.engine.levelOf(limit, key);
-    // A key that is warming up has less than its capacity left with nothing used.
-    const used = resetMs > 0 ? limit.capacity - remaining : 0;
+    const level = await this.engine.levelOf(limit, key);
+    const used = usageIn(limit, level);
     const { stored, silent } = await this.engine.resets.everywhere(limit, key);
     audit('reset key', { rule, key, before: { used }, after: { used: 0 }, stored });
     return { used, stored, silent };
   }
 
-  /** Gives a key its allowance back, if the rule limits a rate. False if Redis did not confirm it. */
+  /** Gives a key its allowance back, but not permits, nor a quota that is billed. False if Redis did not confirm it. */
   async restore(rule: string, key: string): Promise<boolean> {
     const limit = this.engine.view.rules.limits.get(rule)?.limitFor(key);
-    return limit?.concurrent !== false || (await this.engine.resets.everywhere(limit, key)).stored;
+    if (limit === undefined || limit.concurrent || limit.calendar) return true;
+    return (await this.engine.resets.everywhere(limit, key)).stored;
   }
 }

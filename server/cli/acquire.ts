@@ -15,11 +15,11 @@ interface Flags extends AdminFlags, CallTerms {
   peek?: boolean;
 }
 
-function describe({ allowed, reason, remaining, retryAfterMs, degraded }: AcquireResponse): string {
+function describe({ allowed, reason, remaining, retryAfterMs, degraded, crossed }: AcquireResponse): string {
   const retry = retryAfterMs === undefined ? 'it can never pass' : `retry in ${span(retryAfterMs)}`;
   const verdict = (allowed ? 'allowed' : 'refused') + (reason === 'allowed' ? '' : ` (${reason})`);
   const notes = [remaining !== undefined && `${remaining} remaining`, !allowed && retry, degraded && 'degraded'];
-  return [verdict, ...notes.filter(Boolean)].join(', ');
+  return [verdict, ...notes.filter(Boolean), ...crossed.map((mark) => `crossed ${mark}`)].join(', ');
 }
 
 async function acquire(rule: string, key: string, flags: Flags): Promise<void> {

@@ -4,16 +4,16 @@ import { type BreakerRule, type BreakerSpec, DEFAULT_FAILURE_RATE } from '../../
 import { quote } from '../../core/error.js';
 import { MAX_KEY_LENGTH } from '../../core/input.js';
 import { LEASE_LIFETIME_MS, tokensIn, worthLeasing } from '../../core/leases/terms.js';
-import type { Resets } from '../../core/limits/calendar.js';
+import { PERIOD_NAMES } from '../../core/limits/calendar.js';
 import { type Limit, mostPerPeriod } from '../../core/limits/limit.js';
 import { mostOptimistic } from '../../core/limits/optimistic.js';
+import type { Penalty } from '../../core/limits/penalty.js';
 import type { Rule, Rules } from '../../core/rules/rules.js';
 import { MOST_LISTED } from '../config/layer.js';
 import { counted } from './output.js';
 
 /** Too long for any override to have it. */
 const NO_KEY = ' '.repeat(MAX_KEY_LENGTH + 1);
-const PERIODS: Record<Resets, string> = { daily: 'day', weekly: 'week', monthly: 'month', yearly: 'year' };
 
 function describeConcurrency(name: string, { limit, perMs, shadow }: Limit): string {
   const bound = shadow ? 'shadow; refuses nothing; would admit' : 'admits';
@@ -51,9 +51,13 @@ function describeSystem({ cpu, loadAverage, eventLoopDelay, responseTime, inFlig
   return `system: ${bounds.length > 0 ? `each client sheds calls above ${bounds.join(' or ')}` : 'sheds nothing'}`;
 }
 
+function describeLockout({ forMs, factor, maxMs }: Penalty): string {
+  return `lockout ${prettyMs(forMs)}${factor > 1 && maxMs > forMs ? ` to ${prettyMs(maxMs)}` : ''}`;
+}
+
 function describeLimit(name: string, limit: Limit): string {
   if (limit.concurrent) return describeConcurrency(name, limit);
-  const per = limit.calendar ? PERIODS[limit.calendar.resets] : prettyMs(limit.perMs);
+  const per = limit.calendar ? PERIOD_NAMES[limit.calendar.resets] : prettyMs(limit.perMs);
   const most = limit.optimistic ? mostOptimistic(limit) : mostPerPeriod(limit);
   const traits = [
     `${limit.limit} per ${per}`,
@@ -61,6 +65,8 @@ function describeLimit(name: string, limit: Limit): string {
     limit.plan !== undefined && `plan ${limit.plan}`,
     limit.traits.bucket && `burst ${limit.capacity}`,
     limit.warmUpMs > 0 && `warm-up ${prettyMs(limit.warmUpMs)}`,
+    limit.marks.length > 0 && `notifies at ${limit.marks.join(' and ')}`,
+    limit.lockout && describeLockout(limit.lockout),
     limit.optimistic && 'optimistic',
     limit.shadow && 'shadow',
   ];

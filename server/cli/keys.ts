@@ -6,14 +6,19 @@ import { print, shown, span, warn } from './output.js';
 import { table } from './table.js';
 
 function describe(answer: InspectKeyResponse): string {
-  const { algorithm, limit, perMs, capacity, remaining, resetMs, leases } = answer;
-  const rate = algorithm === 'concurrency' ? `${limit} at once` : `${limit} per ${span(perMs)}, ${algorithm}`;
+  const { algorithm, limit, perMs, period, plan, capacity, used, remaining, resetMs, bannedMs, leases } = answer;
+  const rate = algorithm === 'concurrency' ? 'at once' : `per ${period || span(perMs)}, ${algorithm}`;
+  const origin = [answer.overridden && 'override', plan && `plan ${plan}`, answer.varies && 'a call may bring another']
+    .filter(Boolean)
+    .join(', ');
   const facts = table([
     ['Rule', answer.rule],
     ['Key', shown(answer.key)],
-    ['Limit', rate + (answer.overridden ? ' (override)' : '')],
+    ['Limit', `${limit} ${rate}${origin && ` (${origin})`}`],
+    ...(used === undefined ? [] : [['Used', `${used}`]]),
     ['Remaining', `${remaining} of ${capacity}${answer.degraded ? ' (from memory: Redis is down)' : ''}`],
     ['Full in', resetMs > 0 ? span(resetMs) : 'now'],
+    ...(bannedMs > 0 ? [['Banned for', span(bannedMs)]] : []),
     ['Owner', answer.owner],
     ['Leases', answer.ownerSilent ? 'unknown: the owner is silent' : `${leases.length}`],
   ]);

@@ -2,7 +2,7 @@ import { EventEmitter } from 'node:events';
 import { MAX_COUNT } from '../../core/input.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { isBarelyUsed } from '../../core/limits/reset.js';
-import { BACKDATE, counterId, PEEK, type Step, type Store, step } from '../../core/limits/step.js';
+import { BACKDATE, counterId, PEEK, type Store, step } from '../../core/limits/step.js';
 import type { KeyId } from '../../proto/gen/weir/v1/limiter.js';
 import { type ForgetRequest, PeerServiceService } from '../../proto/gen/weir/v1/peer.js';
 import { within } from '../../runtime/deadline.js';
@@ -27,8 +27,15 @@ export interface ResetParts {
   readonly peers: Peers;
 }
 
-/** A calendar's counter is emptied and not deleted, since it also holds the last period's figure. */
-const emptying = (limit: Limit, key: string): Step[] => [step(limit, key, BACKDATE, -MAX_COUNT, 0)];
+/**
+ * A quota's counter is emptied and not deleted, since it also holds the last period's figure. One with no usage is not
+ * written: a reset brings no anchor, so it must not be what starts the key's next period. False if Redis is down.
+ */
+async function emptyQuota(store: Store, limit: Limit, key: string): Promise<boolean> {
+  const [level] = await store.apply([step(limit, key, PEEK, 0)]);
+  const [last] = level!.resetMs > 0 ? await store.apply([step(limit, key, BACKDATE, -MAX_COUNT, 0)]) : [level];
+  return !last!.degraded;
+}
 
 /** Gives keys their full allowance back, and ends their lockouts. It emits `reset` for each key that clients must hear of. */
 export class Resets extends EventEmitter<{ reset: [KeyId] }> {
@@ -88,13 +95,13 @@ export class Resets extends EventEmitter<{ reset: [KeyId] }> {
   private async clearInRedis(limit: Limit, key: string): Promise<boolean> {
     const { redis, store } = this.parts;
     if (redis === undefined) return true;
-    return limit.calendar ? !(await store.apply(emptying(limit, key)))[0]!.degraded : redis.forget(limit.rule, key);
+    return limit.calendar ? emptyQuota(store, limit, key) : redis.forget(limit.rule, key);
   }
 
   private forgetUsage(rule: string, key: string): void {
     const { view, memory, failover, leases } = this.parts;
     const limit = view.rules.limits.get(rule)?.limitFor(key);
-    if (limit?.calendar) memory.apply(emptying(limit, key));
+    if (limit?.calendar) emptyQuota(memory, limit, key);
     else memory.table.delete(counterId(rule, key));
     failover?.forget(rule, key);
     leases.reset(rule, key);

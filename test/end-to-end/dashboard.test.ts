@@ -15,6 +15,7 @@ const RULES = {
     login: { limit: 2, per: '1h' },
     search: { limit: 10, per: '1h' },
     upload: { limit: 10, per: '1h' },
+    quota: { limit: 10, resets: 'monthly', plans: { pro: { limit: 100 } } },
   },
   breakers: { payments: { failureRate: '50%', window: '60s', minCalls: 20, openFor: '30s' } },
   policies: {
@@ -93,6 +94,17 @@ describe('in a cluster', () => {
     await page.getByRole('button', { name: /^alice/ }).click();
     await shows(page.getByRole('dialog'), /Remaining\s+[\d.]+ of 200/);
     await shows(page.getByRole('table', { name: 'Leases' }), /[1-9][\d,]*\/s/);
+  });
+
+  test('a quota shows its period, its plans and what a key has used on a larger one', async () => {
+    const page = await visit(cluster.nodes[0]);
+    await shows(card(page, 'quota'), /10 per month for each key.*1 plan/);
+    await weir.acquire('quota', 'acme', { plan: 'pro', cost: 60 });
+    keepCalling(() => {
+      for (let i = 0; i < 20; i++) void weir.acquire('quota', 'acme', { plan: 'pro', cost: 0 });
+    });
+    await page.getByRole('button', { name: /^acme/ }).click();
+    await shows(page.getByRole('dialog'), /per month\s+Used\s+60/);
   });
 
   test('a rule is edited by keyboard, and a bad one shows its cause and keeps what was typed', async () => {

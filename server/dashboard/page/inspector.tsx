@@ -43,11 +43,17 @@ function Leases({ leases, owner, ownerSilent }: InspectKeyResponse): JSX.Element
 
 function Level(level: InspectKeyResponse): JSX.Element {
   const { algorithm, limit, perMs, capacity, remaining = 0, resetMs, overridden, degraded, owner } = level;
+  const { used, period, plan, varies, bannedMs } = level;
   return (
     <>
       {degraded && (
         <Notice tone="warn" title="Degraded.">
           This level was read without the store.
+        </Notice>
+      )}
+      {bannedMs > 0 && (
+        <Notice tone="warn" title="Banned.">
+          {span(bannedMs)} left.
         </Notice>
       )}
       <dl class="figures">
@@ -60,14 +66,16 @@ function Level(level: InspectKeyResponse): JSX.Element {
         <Figure
           label={overridden ? 'Override' : 'Limit'}
           value={amount(limit)}
-          note={algorithm === 'concurrency' ? 'at once' : `per ${span(perMs)}`}
+          note={algorithm === 'concurrency' ? 'at once' : `per ${period || span(perMs)}`}
         />
+        {used !== undefined && <Figure label="Used" value={amount(used)} />}
         <Figure label="Full again" value={resetMs > 0 ? span(resetMs) : 'now'} />
       </dl>
       <Meter whole={capacity} parts={{ allowed: remaining }} />
       <Leases {...level} />
       <p class="muted small">
-        {algorithm} · owner {owner} · leased tokens count as used
+        {[algorithm, plan && `plan ${plan}`, varies && 'a call may bring another limit'].filter(Boolean).join(' · ')} ·
+        owner {owner} · leased tokens count as used
       </p>
     </>
   );

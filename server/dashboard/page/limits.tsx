@@ -1,5 +1,6 @@
 import type { JSX } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
+import { PERIOD_NAMES } from '../../../core/limits/calendar.js';
 import { algorithmOf } from '../../../core/limits/limit.js';
 import type { RuleSpec } from '../../../core/rules/rules.js';
 import type { RuleId } from '../../../proto/gen/weir/v1/admin.js';
@@ -14,14 +15,20 @@ const QUIET: number[] = Array(SECONDS).fill(0);
 
 function describe(spec: RuleSpec, leftOut: number): string {
   const overrides = leftOut + Object.keys(spec.overrides ?? {}).length;
+  const plans = Object.keys(spec.plans ?? {}).length;
   const terms =
     spec.concurrency === undefined
       ? [
-          `${amount(spec.limit!)} per ${spec.per} for each key`,
+          `${amount(spec.limit!)} per ${spec.resets ? PERIOD_NAMES[spec.resets] : spec.per} for each key`,
           spec.burst ? `burst ${amount(spec.burst)}` : algorithmOf(spec),
         ]
       : [`${amount(spec.concurrency)} at once for each key`];
-  return [...terms, overrides > 0 && counted(overrides, 'override'), spec.shadow && 'shadow']
+  return [
+    ...terms,
+    plans > 0 && counted(plans, 'plan'),
+    overrides > 0 && counted(overrides, 'override'),
+    spec.shadow && 'shadow',
+  ]
     .filter(Boolean)
     .join(' · ');
 }

@@ -316,6 +316,18 @@ export interface InspectKeyResponse {
   /** The owner did not answer, so its leases are unknown. */
   ownerSilent: boolean;
   leases: KeyLease[];
+  /** It may be more than the limit, as when calls name a larger plan. */
+  used?:
+    | number
+    | undefined;
+  /** For a calendar quota, in place of per_ms: "day", "week", "month" or "year". Otherwise empty. */
+  period: string;
+  /** The plan that the key's override assigns, or empty. */
+  plan: string;
+  /** A call may bring a plan or a limit in place of this one. */
+  varies: boolean;
+  /** What is left of the key's lockout or ban under this rule, or 0. */
+  bannedMs: number;
 }
 
 export interface KeyLease {
@@ -3257,6 +3269,11 @@ function createBaseInspectKeyResponse(): InspectKeyResponse {
     owner: "",
     ownerSilent: false,
     leases: [],
+    used: undefined,
+    period: "",
+    plan: "",
+    varies: false,
+    bannedMs: 0,
   };
 }
 
@@ -3300,6 +3317,21 @@ export const InspectKeyResponse: MessageFns<InspectKeyResponse> = {
     }
     for (const v of message.leases) {
       KeyLease.encode(v!, writer.uint32(106).fork()).join();
+    }
+    if (message.used !== undefined) {
+      writer.uint32(113).double(message.used);
+    }
+    if (message.period !== "") {
+      writer.uint32(122).string(message.period);
+    }
+    if (message.plan !== "") {
+      writer.uint32(130).string(message.plan);
+    }
+    if (message.varies !== false) {
+      writer.uint32(136).bool(message.varies);
+    }
+    if (message.bannedMs !== 0) {
+      writer.uint32(145).double(message.bannedMs);
     }
     return writer;
   },
@@ -3421,6 +3453,46 @@ export const InspectKeyResponse: MessageFns<InspectKeyResponse> = {
             message.leases.push(KeyLease.decode(reader, reader.uint32()));
             continue;
           }
+          case 14: {
+            if (tag !== 113) {
+              break;
+            }
+
+            message.used = reader.double();
+            continue;
+          }
+          case 15: {
+            if (tag !== 122) {
+              break;
+            }
+
+            message.period = reader.string();
+            continue;
+          }
+          case 16: {
+            if (tag !== 130) {
+              break;
+            }
+
+            message.plan = reader.string();
+            continue;
+          }
+          case 17: {
+            if (tag !== 136) {
+              break;
+            }
+
+            message.varies = reader.bool();
+            continue;
+          }
+          case 18: {
+            if (tag !== 145) {
+              break;
+            }
+
+            message.bannedMs = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3451,6 +3523,11 @@ export const InspectKeyResponse: MessageFns<InspectKeyResponse> = {
     message.owner = object.owner ?? "";
     message.ownerSilent = object.ownerSilent ?? false;
     message.leases = object.leases?.map((e) => KeyLease.fromPartial(e)) || [];
+    message.used = object.used ?? undefined;
+    message.period = object.period ?? "";
+    message.plan = object.plan ?? "";
+    message.varies = object.varies ?? false;
+    message.bannedMs = object.bannedMs ?? 0;
     return message;
   },
 };
