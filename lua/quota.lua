@@ -53,7 +53,7 @@ local function quota_advance()
     read_period()
     local running = now < period_end
     if period_end ~= wanted_end and not (running and (now < period_start or keeps_anchor(schedule))) then
-      if running and at >= wanted_start then
+      if running and math.max(at, period_start) >= wanted_start then
         period_start = wanted_start
       else
         previous, previous_limit = period_end >= wanted_start and used or 0, last_limit

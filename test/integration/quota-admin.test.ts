@@ -73,4 +73,8 @@ describe('once a period that began on an anchor has ended', () => {
   test('a reset keeps its figure', async () => {
     expect(await billedAfter(4, 2, (weir) => weir.reset('q', 'k'))).toBe(40);
   });
+
+  test('so does a settlement that leaves out the anchor', async () => {
+    expect(await billedAfter(3, 16, (weir, { terms: _, ...decision }) => weir.settle(decision, 55))).toBe(55);
+  });
 });

@@ -49,8 +49,8 @@ const quota: Arithmetic = {
     if (stored === undefined) {
       if (counter.at < start) counter.used = 0;
       counter.entries = [start, end, 0, schedule, limit.limit, limit.limit];
-    } else if (running && counter.at >= start) {
-      // The anchor or the rule has changed, and some of the usage lies in the new period. So all of it stays.
+    } else if (running && Math.max(counter.at, stored[START]) >= start) {
+      // The anchor or the rule has changed. The stored period began or was charged in the new one, so they are one.
       counter.entries = [start, end, stored[PREVIOUS], schedule, ...stored.slice(LIMIT)];
     } else {
       const previous = stored[END] >= start ? counter.used : 0;

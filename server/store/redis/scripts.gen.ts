@@ -273,7 +273,7 @@ period_start, period_end, previous, schedule, last_limit, previous_limit = -- lu
 end -- lua/quota.lua:53
     local running = now < period_end -- lua/quota.lua:54
     if period_end ~= wanted_end and not (running and (now < period_start or (schedule > wanted_schedule and schedule - schedule % 10000 == wanted_schedule))) then -- lua/quota.lua:55
-      if running and at >= wanted_start then -- lua/quota.lua:56
+      if running and math.max(at, period_start) >= wanted_start then -- lua/quota.lua:56
         period_start = wanted_start -- lua/quota.lua:57
       else -- lua/quota.lua:58
         previous, previous_limit = period_end >= wanted_start and used or 0, last_limit -- lua/quota.lua:59
@@ -854,7 +854,7 @@ period_start, period_end, previous, schedule, last_limit, previous_limit = -- lu
 end -- lua/quota.lua:53
     local running = now < period_end -- lua/quota.lua:54
     if period_end ~= wanted_end and not (running and (now < period_start or (schedule > wanted_schedule and schedule - schedule % 10000 == wanted_schedule))) then -- lua/quota.lua:55
-      if running and at >= wanted_start then -- lua/quota.lua:56
+      if running and math.max(at, period_start) >= wanted_start then -- lua/quota.lua:56
         period_start = wanted_start -- lua/quota.lua:57
       else -- lua/quota.lua:58
         previous, previous_limit = period_end >= wanted_start and used or 0, last_limit -- lua/quota.lua:59
@@ -1473,7 +1473,7 @@ period_start, period_end, previous, schedule, last_limit, previous_limit = -- lu
 end -- lua/quota.lua:53
     local running = now < period_end -- lua/quota.lua:54
     if period_end ~= wanted_end and not (running and (now < period_start or (schedule > wanted_schedule and schedule - schedule % 10000 == wanted_schedule))) then -- lua/quota.lua:55
-      if running and at >= wanted_start then -- lua/quota.lua:56
+      if running and math.max(at, period_start) >= wanted_start then -- lua/quota.lua:56
         period_start = wanted_start -- lua/quota.lua:57
       else -- lua/quota.lua:58
         previous, previous_limit = period_end >= wanted_start and used or 0, last_limit -- lua/quota.lua:59
