@@ -1,4 +1,4 @@
-import type { OverrideTable } from '../core/rules/override-table.js';
+import type { ChangedKeys, OverrideTable } from '../core/rules/override-table.js';
 import { splitOverrides } from '../core/rules/overrides.js';
 import { Rules, type RulesDocument } from '../core/rules/rules.js';
 import type { RuleChanges } from '../proto/gen/weir/v1/limiter.js';
@@ -14,34 +14,40 @@ export class PushedRules {
   /** `leftOut` is as for `readableRules`. */
   constructor(private readonly leftOut: (policy: string) => void) {}
 
-  /** The new rules, if this push changes them. */
+  /** The new rules, if this push changes them. `only` is given if nothing but overrides has changed. */
   follow({
     rules,
     ruleChanges: changes,
   }: {
     rules: string | undefined;
     ruleChanges: RuleChanges | undefined;
-  }): Rules | undefined {
+  }): { rules: Rules; only: ChangedKeys | undefined } | undefined {
+    let only: ChangedKeys | undefined;
     if (rules && rules !== this.text) {
       const { document, tables } = splitOverrides(JSON.parse(rules));
       [this.text, this.document, this.tables] = [rules, readableRules(document, this.leftOut), tables];
     } else if (changes && (changes.rules || changes.overrides.length > 0)) {
       this.text = '';
       if (changes.rules) this.document = readableRules(JSON.parse(changes.rules), this.leftOut);
-      for (const { rule, overrides } of changes.overrides) this.change(rule, JSON.parse(overrides));
+      const keys = changes.overrides.map(({ rule, overrides }) => [rule, this.change(rule, overrides)] as const);
+      if (!changes.rules) only = new Map(keys);
     } else {
       return undefined;
     }
-    return new Rules(this.document, [], (name) => this.tables.get(name));
+    return { rules: new Rules(this.document, [], (name) => this.tables.get(name)), only };
   }
 
-  private change(rule: string, overrides: Record<string, unknown>): void {
+  /** Returns the keys. */
+  private change(rule: string, json: string): string[] {
+    const overrides: Record<string, unknown> = JSON.parse(json);
+    const keys = Object.keys(overrides);
     const table: OverrideTable = this.tables.get(rule) ?? new Map();
-    for (const key of Object.keys(overrides)) {
+    for (const key of keys) {
       if (overrides[key] === null) table.delete(key);
       else table.set(key, JSON.stringify(overrides[key]));
     }
     if (table.size > 0) this.tables.set(rule, table);
     else this.tables.delete(rule);
+    return keys;
   }
 }

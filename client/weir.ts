@@ -4,6 +4,7 @@ import { checkFunction, checkOptionNames, invalid } from '../core/input.js';
 import { type CallTerms, TERM_NAMES } from '../core/limits/call-terms.js';
 import type { Decision } from '../core/limits/decision.js';
 import type { OnFailure } from '../core/limits/limit.js';
+import type { ChangedKeys } from '../core/rules/override-table.js';
 import type { Rules } from '../core/rules/rules.js';
 import type { SyncResponse } from '../proto/gen/weir/v1/limiter.js';
 import { type Clock, systemClock } from '../runtime/clock.js';
@@ -147,7 +148,7 @@ export class Client implements Weir {
       this.limits.optimistic.processes = fleet.processes;
     }
     const changed = this.pushedRules.follow({ rules, ruleChanges });
-    if (changed) this.setRules(changed);
+    if (changed) this.setRules(changed.rules, true, changed.only);
     this.breakers.follow(breakers, complete);
     this.limits.followBans(bans, complete);
     this.bans.follow(bans);
@@ -156,8 +157,8 @@ export class Client implements Weir {
   }
 
   /** `final` is false for rules that stand in until the first contact. */
-  setRules(rules: Rules, final: boolean = true): void {
-    this.limits.setRules(rules, final);
+  setRules(rules: Rules, final: boolean = true, only?: ChangedKeys): void {
+    this.limits.setRules(rules, final, only);
     this.breakers.setRules(rules);
     this.gateway.setRules(rules, final);
     this.system.change(rules.document.system);

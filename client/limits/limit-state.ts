@@ -2,6 +2,7 @@ import { type Grant, ROUND_MS } from '../../core/leases/terms.js';
 import type { CallTerms } from '../../core/limits/call-terms.js';
 import type { Limit, OnFailure } from '../../core/limits/limit.js';
 import { DRAW, type Step, step, type Verdict, verdict } from '../../core/limits/step.js';
+import type { ChangedKeys } from '../../core/rules/override-table.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { dateOf } from '../../core/usage/backlog.js';
 import type { Ban } from '../../proto/gen/weir/v1/limiter.js';
@@ -74,10 +75,10 @@ export class LimitState {
   }
 
   /** `final` is false for rules that stand in until the first contact. */
-  setRules(rules: Rules, final: boolean = true): void {
+  setRules(rules: Rules, final: boolean = true, only?: ChangedKeys): void {
     this.rules.set(rules, final, (local, rule) => {
       local.refusals.clear();
-      if (rule) this.outage.levels.revise(rule, this.clock.now());
+      if (rule) this.outage.levels.revise(rule, this.clock.now(), only && (only.get(rule.base.rule) ?? []));
       this.leases.change(local.leases, (key) => rule?.limitFor(key));
     });
     // A check on a rule that is no longer optimistic would not send its key's count first.

@@ -1,6 +1,9 @@
 /** By key, an override's settings as JSON. */
 export type OverrideTable = Map<string, string>;
 
+/** By rule, the keys whose overrides have changed. */
+export type ChangedKeys = ReadonlyMap<string, readonly string[]>;
+
 export function tableOf(overrides: object): OverrideTable {
   const table: OverrideTable = new Map();
   // Many keys share few settings, and so one string.

@@ -48,6 +48,7 @@ export class Rule {
   readonly base: Limit;
   /** By key, the settings as JSON. The table may be shared, and change in place when this rule is replaced. */
   readonly overrides: ReadonlyMap<string, string>;
+  readonly planNames: readonly string[];
   private readonly plans: Plans;
   /** By settings. Each is compiled on first use, so that a rule with many overrides is made at once. */
   private readonly bySettings = new Map<string, Limit>();
@@ -55,6 +56,7 @@ export class Rule {
   /** `table` stands in place of the overrides in the spec. */
   constructor(name: string, { overrides = {}, ...spec }: RuleSpec, table?: ReadonlyMap<string, string>) {
     this.plans = new Plans(name, spec);
+    this.planNames = Object.keys(spec.plans ?? {});
     this.base = this.plans.base;
     this.overrides = table ?? tableOf(overrides);
   }

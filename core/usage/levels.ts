@@ -103,10 +103,15 @@ export class Levels {
     this.remember(s, level, now);
   }
 
-  /** Keeps each level for as long as its usage counts under this version of its rule. True if that is longer for any. */
-  revise(rule: Rule, now: number): boolean {
+  /**
+   * Keeps each level for as long as its usage counts under this version of its rule. True if that is longer for any.
+   * Give `keys` if only their overrides have changed.
+   */
+  revise(rule: Rule, now: number, keys?: readonly string[]): boolean {
+    const name = rule.base.rule;
     let revised = false;
-    for (const [key, heard] of this.heard.of(rule.base.rule)) {
+    for (const [key, heard] of keys?.map((key) => [key, this.get(name, key)] as const) ?? this.heard.of(name)) {
+      if (heard === undefined) continue;
       const limit = rule.limitFor(key, heard.limit.terms);
       const level = limit.limit > 0 && outlasts(limit, heard.limit) ? levelOf(key, heard, now) : undefined;
       if (level === undefined) continue;

@@ -10,20 +10,20 @@ export function outlasts(after: Limit, before: Limit): boolean {
   return after.traits.aligned ? after.perMs !== before.perMs : after.perMs > before.perMs;
 }
 
+/** Whether that holds for the rule itself. Its plans and overrides are looked at only if its `fieldsChanged`. */
+export function isSlower(after: Rule, before: Rule, fieldsChanged: boolean): boolean {
+  if (!fieldsChanged) return outlasts(after.base, before.base);
+  const plans = after.planNames.map((plan) => JSON.stringify({ plan }));
+  const all = new Set([undefined, ...plans, ...after.overrides.values()]);
+  return [...all].some((settings) => outlasts(after.limitWith(settings), before.limitWith(settings)));
+}
+
 /**
- * Whether that holds for any key. The two rules may share one table of overrides, so `replaced` gives the earlier
- * settings of the keys that have changed. Other keys are looked at only if the rule's `fieldsChanged`.
+ * The keys for which it holds because their override has changed. The two rules may share one table of overrides, so
+ * `replaced` gives the earlier settings.
  */
-export function isSlower(
-  after: Rule,
-  before: Rule,
-  replaced: ReadonlyMap<string, string | null>,
-  fieldsChanged: boolean,
-): boolean {
-  if (outlasts(after.base, before.base)) return true;
-  for (const [key, was] of replaced) if (outlasts(after.limitFor(key), before.limitWith(was ?? undefined))) return true;
-  if (!fieldsChanged) return false;
-  const kept = new Set<string>();
-  for (const [key, settings] of after.overrides) if (!replaced.has(key)) kept.add(settings);
-  return [...kept].some((settings) => outlasts(after.limitWith(settings), before.limitWith(settings)));
+export function slowerKeys(after: Rule, before: Rule, replaced: Iterable<readonly [string, string | null]>): string[] {
+  return [...replaced].flatMap(([key, was]) =>
+    outlasts(after.limitFor(key), before.limitWith(was ?? undefined)) ? [key] : [],
+  );
 }

@@ -99,7 +99,7 @@ function describeOverrides(rule: Rule): string[] {
 export function describeRules({ limits, breakers, document }: Rules): string {
   const lines = [...limits].flatMap(([name, rule]) => [
     describeLimit(name, rule.base),
-    ...Object.keys(document.limits?.[name]?.plans ?? {}).map((plan) =>
+    ...rule.planNames.map((plan) =>
       describeLimit(`  plan ${plan}`, { ...rule.limitFor(NO_KEY, { plan }), plan: undefined }),
     ),
     ...describeOverrides(rule),

@@ -1,5 +1,6 @@
 // A key that nobody touches keeps its usage when its rule comes to count for longer.
-import { afterAll, expect, test } from 'vitest';
+import { afterAll, expect, test, vi } from 'vitest';
+import { Rule } from '../../core/rules/rules.js';
 import { adminClient } from '../rig/admin.js';
 import { command, startRedisCluster } from '../rig/redis-topologies.js';
 import { startEtcd, startRedis, until } from '../rig/servers.js';
@@ -70,3 +71,26 @@ test.concurrent.for(['the node restarts with it', 'Redis is flushed later', 'Red
     expect((await stored(weir, 'idle')).remaining).toBe(2);
   },
 );
+
+test("one key's override extends its counter, and nobody goes through the other keys", async () => {
+  const redis = await startRedis();
+  const api = { limit: 1000, per: '1d', burst: 10, mode: 'exact', plans: { slow: { limit: 1 } } };
+  const node = await stage.node({ rules: { limits: { api } }, redis: redis.url, etcd: (await startEtcd()).url });
+  const weir = await stage.client(node.address);
+  await Promise.all(Array.from({ length: 300 }, (_, i) => weir.acquire('api', `k${i}`, { cost: 8 })));
+  const limitFor = vi.spyOn(Rule.prototype, 'limitFor');
+  await stage.keep(adminClient(node.address)).call('setOverride', { rule: 'api', key: 'k7', text: 'plan: slow' });
+  await until('it is extended', async () => (await longestTtl([redis], ':api:k7')) > 7 * 86_400_000);
+  await until('the client has it', async () => (await weir.peek('api', 'k7')).limit === 1);
+  expect(new Set(limitFor.mock.calls.map(([key]) => key))).toEqual(new Set(['k7']));
+  limitFor.mockRestore();
+});
+
+test('a plan that comes to refill more slowly keeps the usage of its idle keys', async () => {
+  const redis = await startRedis();
+  const over = (limit) => ({ limits: { api: { limit: 1, per: '1d', burst: 10, plans: { pro: { limit } } } } });
+  const node = await stage.node({ rules: over(1000), redis: redis.url, etcd: (await startEtcd()).url });
+  await (await stage.client(node.address)).acquire('api', 'k', { plan: 'pro', cost: 8 });
+  await stage.keep(adminClient(node.address)).call('applyRules', { text: JSON.stringify(over(2)) });
+  await until('it is extended', async () => (await longestTtl([redis], ':api:k')) > 3 * 86_400_000);
+});

@@ -173,10 +173,10 @@ export class FailoverStore implements Store {
     return this.writeBacks.seal();
   }
 
-  revise(rule: Rule): void {
+  revise(rule: Rule, keys: readonly string[] | undefined): void {
     const now = this.clock.now();
-    this.standby.heard.revise(rule, now);
-    if (this.levels.revise(rule, now) && !this.live) this.unconfirmed = true;
+    this.standby.heard.revise(rule, now, keys);
+    if (this.levels.revise(rule, now, keys) && !this.live) this.unconfirmed = true;
   }
 
   forget(rule: string, key: string): void {

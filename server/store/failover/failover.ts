@@ -54,8 +54,8 @@ export class Failover implements ProblemSource {
         steps.filter((s) => this.storeOf(s.limit.rule, s.key) === store);
       for (const store of this.stores) await store.touch(stepsOf(store));
     });
-    this.expiry.on('slowed', (rule) => {
-      for (const store of this.stores) store.revise(rule);
+    this.expiry.on('slowed', (rule, keys) => {
+      for (const store of this.stores) store.revise(rule, keys);
     });
   }
 
