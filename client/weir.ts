@@ -8,6 +8,7 @@ import type { ChangedKeys } from '../core/rules/override-table.js';
 import type { Rules } from '../core/rules/rules.js';
 import type { SyncResponse } from '../proto/gen/weir/v1/limiter.js';
 import { type Clock, systemClock } from '../runtime/clock.js';
+import { neverInlined } from '../runtime/never-inlined.js';
 import { Breakers } from './breakers/breakers.js';
 import type { Transition } from './breakers/local-breaker.js';
 import type { Upstream } from './connection/upstream.js';
@@ -184,12 +185,8 @@ export class Client implements Weir {
   }
 
   tryLocal(rule: string, key: string = '', options?: CostOption): Decision | undefined {
-    if (this.closing) throw closed();
-    if (options === undefined || isOnlyCost(options)) {
-      const leased = this.limiter.fromLease(rule, key, options?.cost ?? 1);
-      if (leased) return leased;
-    } else checkOptionNames(options, COST_OPTIONS);
-    return this.limiter.decide([checkOf(rule, key, options)], LOCAL_ONLY);
+    const prepaid = options === undefined && !this.closing ? this.limiter.fromPrepaid(rule, key) : undefined;
+    return prepaid ?? this.decideLocally(rule, key, options);
   }
 
   peek(rule: string, key: string = '', options?: CostOption): Promise<Decision> {
@@ -293,6 +290,15 @@ export class Client implements Weir {
     ]).then(this.disconnect);
     return this.closing;
   }
+
+  private readonly decideLocally = neverInlined((rule: string, key: string, options: CostOption | undefined) => {
+    if (this.closing) throw closed();
+    if (options === undefined || isOnlyCost(options)) {
+      const leased = this.limiter.fromLease(rule, key, options?.cost ?? 1);
+      if (leased) return leased;
+    } else checkOptionNames(options, COST_OPTIONS);
+    return this.limiter.decide([checkOf(rule, key, options)], LOCAL_ONLY);
+  });
 
   private forget(rule: string, key: string): void {
     this.limits.forgetUsage(rule, key);

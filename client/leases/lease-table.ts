@@ -7,7 +7,7 @@ import type { Clock } from '../../runtime/clock.js';
 /** One rule's leases, by key. */
 export class LeaseTable {
   private readonly byKey = new Map<string, Lease>();
-  private readonly prepaid: PrepaidTokens;
+  readonly prepaid: PrepaidTokens;
   /** Recent calls on keys that could be leased and are not. */
   readonly calls = new Map<string, number>();
 

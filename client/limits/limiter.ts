@@ -84,6 +84,11 @@ export class Limiter {
     return this.state.rules.get(rule)?.leases.admit(rule, key, cost, this.decisions);
   }
 
+  /** The part of `fromLease` that is small enough for V8 to inline whole, for a cost of 1. */
+  fromPrepaid(rule: string, key: string): Decision | undefined {
+    return this.state.rules.get(rule)?.leases.prepaid.admit(rule, key, 1, this.decisions);
+  }
+
   /** As `fromLease`, for a charge that an optimistic key's allowance covers. */
   fromAllowance(rule: string, key: string, cost: number): Decision | undefined {
     const { rules, optimistic, optimisticSync, down, closed } = this.state;
