@@ -104,6 +104,7 @@ local function commit()
   if operation == RAISE and passes then
     amount = is_quota and now - argument < period_start and 0 or math.max(0, cost - used)
   end
+  if amount ~= 0 then searched_key = false end
   if amount < 0 then
     charged_at = operation >= BACKDATE and now - argument or argument
     if operation >= BACKDATE then

@@ -16,6 +16,9 @@ local function slot(time) return slot_ms and time / slot_ms - time / slot_ms % 1
 local function expiry(time) return aligned and (slot(time) + 1) * per or time + per end
 
 local read, window_time_to_free
+-- How far the last search for many tokens came, so that the next one on that counter can go on from there.
+-- Any charge or refund clears it.
+local searched_key, searched_head, searched_tokens, searched_to = false, 0, 0, 0
 
 if has_windows then
   -- Unpacks `length` bytes of the value, or gives nothing if it ends sooner.
@@ -37,12 +40,16 @@ if has_windows then
   function window_time_to_free(tokens)
     if tokens <= used - newest then
       local freed, start = 0, head
+      if key == searched_key and head == searched_head and tokens > searched_tokens then
+        freed, start = searched_tokens, searched_to
+      end
       while tokens - freed > 8 do
         local _, a, _, b, _, c, _, d, _, e, _, f, _, g, _, h = read(STRIDE, start, STRIDE_SIZE)
         local after = a and freed + a + b + c + d + e + f + g + h
         if not after or after >= tokens then break end
         freed, start = after, start + STRIDE_SIZE
       end
+      if freed > 0 then searched_key, searched_head, searched_tokens, searched_to = key, head, freed, start end
       for offset = start, size, ENTRY_SIZE do
         local time, count = read(ENTRY, offset, ENTRY_SIZE)
         if not time then break end

@@ -100,42 +100,47 @@ local function bucket_time_to_free(tokens, later) -- lua/bucket.lua:22
 end -- lua/bucket.lua:25
 local aligned, slot_ms -- lua/window.lua:12
 local read, window_time_to_free -- lua/window.lua:18
-if has_windows then -- lua/window.lua:20
-  function read(format, offset, length) -- lua/window.lua:22
-    local stop = from + #bytes -- lua/window.lua:23
-    if offset < from or offset + length > stop then -- lua/window.lua:24
-      if offset + length > size then return end -- lua/window.lua:25
-      local span = 48 -- lua/window.lua:26
-      if from > 0 and offset >= from and offset <= stop then span = math.min(4 * #bytes, 4096) end -- lua/window.lua:27
-      if span < length then span = length end -- lua/window.lua:28
-      local last = offset + span - 1 -- lua/window.lua:29
-      bytes, from = call('GETRANGE', key, texts[offset] or as_text(offset), texts[last] or as_text(last)), offset -- lua/window.lua:30
-      if #bytes < span then size = offset + #bytes end -- lua/window.lua:31
-      if #bytes < length then return end -- lua/window.lua:32
-    end -- lua/window.lua:33
-    return unpack_bytes(format, bytes, offset - from + 1) -- lua/window.lua:34
-  end -- lua/window.lua:35
-  function window_time_to_free(tokens) -- lua/window.lua:37
-    if tokens <= used - newest then -- lua/window.lua:38
-      local freed, start = 0, head -- lua/window.lua:39
-      while tokens - freed > 8 do -- lua/window.lua:40
-        local _, a, _, b, _, c, _, d, _, e, _, f, _, g, _, h = read('<dddddddddddddddd', start, 128) -- lua/window.lua:41
-        local after = a and freed + a + b + c + d + e + f + g + h -- lua/window.lua:42
-        if not after or after >= tokens then break end -- lua/window.lua:43
-        freed, start = after, start + 128 -- lua/window.lua:44
+local searched_key, searched_head, searched_tokens, searched_to = false, 0, 0, 0 -- lua/window.lua:21
+if has_windows then -- lua/window.lua:23
+  function read(format, offset, length) -- lua/window.lua:25
+    local stop = from + #bytes -- lua/window.lua:26
+    if offset < from or offset + length > stop then -- lua/window.lua:27
+      if offset + length > size then return end -- lua/window.lua:28
+      local span = 48 -- lua/window.lua:29
+      if from > 0 and offset >= from and offset <= stop then span = math.min(4 * #bytes, 4096) end -- lua/window.lua:30
+      if span < length then span = length end -- lua/window.lua:31
+      local last = offset + span - 1 -- lua/window.lua:32
+      bytes, from = call('GETRANGE', key, texts[offset] or as_text(offset), texts[last] or as_text(last)), offset -- lua/window.lua:33
+      if #bytes < span then size = offset + #bytes end -- lua/window.lua:34
+      if #bytes < length then return end -- lua/window.lua:35
+    end -- lua/window.lua:36
+    return unpack_bytes(format, bytes, offset - from + 1) -- lua/window.lua:37
+  end -- lua/window.lua:38
+  function window_time_to_free(tokens) -- lua/window.lua:40
+    if tokens <= used - newest then -- lua/window.lua:41
+      local freed, start = 0, head -- lua/window.lua:42
+      if key == searched_key and head == searched_head and tokens > searched_tokens then -- lua/window.lua:43
+        freed, start = searched_tokens, searched_to -- lua/window.lua:44
       end -- lua/window.lua:45
-      for offset = start, size, 16 do -- lua/window.lua:46
-        local time, count = read('<dd', offset, 16) -- lua/window.lua:47
-        if not time then break end -- lua/window.lua:48
-        freed = freed + count -- lua/window.lua:49
-        if freed >= tokens then return (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) - now end -- lua/window.lua:50
+      while tokens - freed > 8 do -- lua/window.lua:46
+        local _, a, _, b, _, c, _, d, _, e, _, f, _, g, _, h = read('<dddddddddddddddd', start, 128) -- lua/window.lua:47
+        local after = a and freed + a + b + c + d + e + f + g + h -- lua/window.lua:48
+        if not after or after >= tokens then break end -- lua/window.lua:49
+        freed, start = after, start + 128 -- lua/window.lua:50
       end -- lua/window.lua:51
-    end -- lua/window.lua:52
-    local left = (aligned and ((slot_ms and at / slot_ms - at / slot_ms % 1 or at) + 1) * per or at + per) - now -- lua/window.lua:53
-    return left > 0 and left or 0 -- lua/window.lua:54
-  end -- lua/window.lua:55
-end -- lua/window.lua:56
-local place_found, time_found, count_found -- lua/window.lua:101
+      if freed > 0 then searched_key, searched_head, searched_tokens, searched_to = key, head, freed, start end -- lua/window.lua:52
+      for offset = start, size, 16 do -- lua/window.lua:53
+        local time, count = read('<dd', offset, 16) -- lua/window.lua:54
+        if not time then break end -- lua/window.lua:55
+        freed = freed + count -- lua/window.lua:56
+        if freed >= tokens then return (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) - now end -- lua/window.lua:57
+      end -- lua/window.lua:58
+    end -- lua/window.lua:59
+    local left = (aligned and ((slot_ms and at / slot_ms - at / slot_ms % 1 or at) + 1) * per or at + per) - now -- lua/window.lua:60
+    return left > 0 and left or 0 -- lua/window.lua:61
+  end -- lua/window.lua:62
+end -- lua/window.lua:63
+local place_found, time_found, count_found -- lua/window.lua:108
 local wanted_start, wanted_end, wanted_schedule -- lua/quota.lua:10
 local period_start, period_end, previous, schedule, last_limit, previous_limit -- lua/quota.lua:12
 local quota_time_to_free -- lua/quota.lua:14
@@ -170,7 +175,7 @@ do -- lua/step.lua:25
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):1
 time_to_free = bucket_time_to_free -- lua/bucket.lua:28
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):1
-slot_ms, aligned, time_to_free = limit[7] > 0 and limit[7], limit[9] == 1, window_time_to_free -- lua/window.lua:59
+slot_ms, aligned, time_to_free = limit[7] > 0 and limit[7], limit[9] == 1, window_time_to_free -- lua/window.lua:66
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):1
 time_to_free, wanted_schedule = quota_time_to_free, limit[13][5] -- lua/quota.lua:35
 end end -- scripts/lua/build.ts(dispatch):1
@@ -217,8 +222,8 @@ end -- lua/step.lua:38
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):2
 full_at = at -- lua/bucket.lua:10
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):2
-used = math.ceil(used) -- lua/window.lua:63
-newest = used -- lua/window.lua:64
+used = math.ceil(used) -- lua/window.lua:70
+newest = used -- lua/window.lua:71
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):2
 used = math.ceil(used) -- lua/quota.lua:39
 end end -- scripts/lua/build.ts(dispatch):2
@@ -236,24 +241,24 @@ used = used - drained / per -- lua/bucket.lua:17
 at = now -- lua/bucket.lua:18
 if used <= 0 then used, full_at = 0, now end -- lua/bucket.lua:19
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):3
-if (aligned and ((slot_ms and at / slot_ms - at / slot_ms % 1 or at) + 1) * per or at + per) <= now then -- lua/window.lua:78
-    used, newest = 0, 0 -- lua/window.lua:79
-    do -- lua/window.lua:80
+if (aligned and ((slot_ms and at / slot_ms - at / slot_ms % 1 or at) + 1) * per or at + per) <= now then -- lua/window.lua:85
+    used, newest = 0, 0 -- lua/window.lua:86
+    do -- lua/window.lua:87
 if size > 42 then -- lua/counter.lua:64
     bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
   end -- lua/counter.lua:66
-end -- lua/window.lua:80
-  elseif head < size and (aligned and ((slot_ms and oldest / slot_ms - oldest / slot_ms % 1 or oldest) + 1) * per or oldest + per) <= now then -- lua/window.lua:81
-    do -- lua/window.lua:82
-while head < size do -- lua/window.lua:68
-    local time, count = read('<dd', head, 16) -- lua/window.lua:69
-    if not time then break end -- lua/window.lua:70
-    oldest = time -- lua/window.lua:71
-    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
-    used, head = used - count, head + 16 -- lua/window.lua:73
-  end -- lua/window.lua:74
-end -- lua/window.lua:82
-  end -- lua/window.lua:83
+end -- lua/window.lua:87
+  elseif head < size and (aligned and ((slot_ms and oldest / slot_ms - oldest / slot_ms % 1 or oldest) + 1) * per or oldest + per) <= now then -- lua/window.lua:88
+    do -- lua/window.lua:89
+while head < size do -- lua/window.lua:75
+    local time, count = read('<dd', head, 16) -- lua/window.lua:76
+    if not time then break end -- lua/window.lua:77
+    oldest = time -- lua/window.lua:78
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:79
+    used, head = used - count, head + 16 -- lua/window.lua:80
+  end -- lua/window.lua:81
+end -- lua/window.lua:89
+  end -- lua/window.lua:90
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):3
 local calendar = limit[13] -- lua/quota.lua:44
 local which = now < calendar[2] and 1 or now < calendar[3] and 2 or 3 -- lua/quota.lua:45
@@ -333,72 +338,73 @@ amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cos
 if operation == 5 and passes then -- lua/step.lua:104
     amount = is_quota and now - argument < period_start and 0 or math.max(0, cost - used) -- lua/step.lua:105
   end -- lua/step.lua:106
-if amount < 0 then -- lua/step.lua:107
-    charged_at = operation >= 4 and now - argument or argument -- lua/step.lua:108
-    if operation >= 4 then -- lua/step.lua:109
-      do -- lua/step.lua:110
+if amount ~= 0 then searched_key = false end -- lua/step.lua:107
+if amount < 0 then -- lua/step.lua:108
+    charged_at = operation >= 4 and now - argument or argument -- lua/step.lua:109
+    if operation >= 4 then -- lua/step.lua:110
+      do -- lua/step.lua:111
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):7
 used = math.max(0, used + amount) -- lua/bucket.lua:44
 if used == 0 then full_at = at end -- lua/bucket.lua:45
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):7
-local left = -amount -- lua/window.lua:158
-do -- lua/window.lua:159
-if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
-local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
-while low < high do -- lua/window.lua:106
-    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
-    local time = read('<dd', middle, 16) -- lua/window.lua:108
-    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
-  end -- lua/window.lua:110
-place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
-if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
-end -- lua/window.lua:159
-while left > 0 and place_found < size do -- lua/window.lua:160
-    time_found, count_found = read('<dd', place_found, 16) -- lua/window.lua:161
-    local back = math.min(left, count_found) -- lua/window.lua:162
-    if back > 0 then -- lua/window.lua:163
-      count_found, used, left = count_found - back, used - back, left - back -- lua/window.lua:164
-      do -- lua/window.lua:165
-local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
-if paged then -- lua/window.lua:118
-    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
-    bytes, from = entry, place_found -- lua/window.lua:120
-  else -- lua/window.lua:121
-    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
-  end -- lua/window.lua:123
-end -- lua/window.lua:165
-    end -- lua/window.lua:166
-    place_found = place_found + 16 -- lua/window.lua:167
-  end -- lua/window.lua:168
-local owed, back = left, math.min(left, newest) -- lua/window.lua:169
-newest, left = newest - back, left - back -- lua/window.lua:170
-if left > 0 and head < size then -- lua/window.lua:171
-    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1) -- lua/window.lua:173
-    local length, last = #live, '' -- lua/window.lua:174
-    while left > 0 and length > 0 do -- lua/window.lua:175
-      length = length - 16 -- lua/window.lua:176
-      local time, count = unpack_bytes('<dd', live, length + 1) -- lua/window.lua:177
-      if count > left then last = pack('<dd', time, count - left) end -- lua/window.lua:178
-      left = left - math.min(left, count) -- lua/window.lua:179
-    end -- lua/window.lua:180
-    bytes = live:sub(1, length) .. last -- lua/window.lua:181
-    from, size, paged, expires = head, head + #bytes, false, 0 -- lua/window.lua:182
-    if bytes == '' then do -- lua/window.lua:183
+local left = -amount -- lua/window.lua:165
+do -- lua/window.lua:166
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:111
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:112
+while low < high do -- lua/window.lua:113
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:114
+    local time = read('<dd', middle, 16) -- lua/window.lua:115
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:116
+  end -- lua/window.lua:117
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:118
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:119
+end -- lua/window.lua:166
+while left > 0 and place_found < size do -- lua/window.lua:167
+    time_found, count_found = read('<dd', place_found, 16) -- lua/window.lua:168
+    local back = math.min(left, count_found) -- lua/window.lua:169
+    if back > 0 then -- lua/window.lua:170
+      count_found, used, left = count_found - back, used - back, left - back -- lua/window.lua:171
+      do -- lua/window.lua:172
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:124
+if paged then -- lua/window.lua:125
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:126
+    bytes, from = entry, place_found -- lua/window.lua:127
+  else -- lua/window.lua:128
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:129
+  end -- lua/window.lua:130
+end -- lua/window.lua:172
+    end -- lua/window.lua:173
+    place_found = place_found + 16 -- lua/window.lua:174
+  end -- lua/window.lua:175
+local owed, back = left, math.min(left, newest) -- lua/window.lua:176
+newest, left = newest - back, left - back -- lua/window.lua:177
+if left > 0 and head < size then -- lua/window.lua:178
+    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1) -- lua/window.lua:180
+    local length, last = #live, '' -- lua/window.lua:181
+    while left > 0 and length > 0 do -- lua/window.lua:182
+      length = length - 16 -- lua/window.lua:183
+      local time, count = unpack_bytes('<dd', live, length + 1) -- lua/window.lua:184
+      if count > left then last = pack('<dd', time, count - left) end -- lua/window.lua:185
+      left = left - math.min(left, count) -- lua/window.lua:186
+    end -- lua/window.lua:187
+    bytes = live:sub(1, length) .. last -- lua/window.lua:188
+    from, size, paged, expires = head, head + #bytes, false, 0 -- lua/window.lua:189
+    if bytes == '' then do -- lua/window.lua:190
 if size > 42 then -- lua/counter.lua:64
     bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
   end -- lua/counter.lua:66
-end end -- lua/window.lua:183
-  end -- lua/window.lua:184
-used = used - (owed - left) -- lua/window.lua:185
-do -- lua/window.lua:186
-while head < size do -- lua/window.lua:68
-    local time, count = read('<dd', head, 16) -- lua/window.lua:69
-    if not time then break end -- lua/window.lua:70
-    oldest = time -- lua/window.lua:71
-    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
-    used, head = used - count, head + 16 -- lua/window.lua:73
-  end -- lua/window.lua:74
-end -- lua/window.lua:186
+end end -- lua/window.lua:190
+  end -- lua/window.lua:191
+used = used - (owed - left) -- lua/window.lua:192
+do -- lua/window.lua:193
+while head < size do -- lua/window.lua:75
+    local time, count = read('<dd', head, 16) -- lua/window.lua:76
+    if not time then break end -- lua/window.lua:77
+    oldest = time -- lua/window.lua:78
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:79
+    used, head = used - count, head + 16 -- lua/window.lua:80
+  end -- lua/window.lua:81
+end -- lua/window.lua:193
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):7
 if -amount > used and charged_at >= period_start then since = now end -- lua/quota.lua:92
 do -- lua/quota.lua:93
@@ -414,51 +420,51 @@ end -- lua/quota.lua:74
   end -- lua/quota.lua:75
 end -- lua/quota.lua:93
 end end -- scripts/lua/build.ts(dispatch):7
-end -- lua/step.lua:110
-    elseif charged_at >= since or is_quota then -- lua/step.lua:111
-      do -- lua/step.lua:112
+end -- lua/step.lua:111
+    elseif charged_at >= since or is_quota then -- lua/step.lua:112
+      do -- lua/step.lua:113
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
 if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:49
 if used == 0 then full_at = at end -- lua/bucket.lua:50
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):6
-if newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:190
-    local back = math.min(-amount, newest) -- lua/window.lua:191
-    newest, used = newest - back, used - back -- lua/window.lua:192
-  else -- lua/window.lua:193
-    do -- lua/window.lua:194
-if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
-local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
-while low < high do -- lua/window.lua:106
-    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
-    local time = read('<dd', middle, 16) -- lua/window.lua:108
-    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
-  end -- lua/window.lua:110
-place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
-if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
-end -- lua/window.lua:194
-    if time_found then -- lua/window.lua:195
-      local back = math.min(-amount, count_found) -- lua/window.lua:196
-      count_found, used = count_found - back, used - back -- lua/window.lua:197
-      do -- lua/window.lua:198
-local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
-if paged then -- lua/window.lua:118
-    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
-    bytes, from = entry, place_found -- lua/window.lua:120
-  else -- lua/window.lua:121
-    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
-  end -- lua/window.lua:123
-end -- lua/window.lua:198
-      if place_found == head then do -- lua/window.lua:199
-while head < size do -- lua/window.lua:68
-    local time, count = read('<dd', head, 16) -- lua/window.lua:69
-    if not time then break end -- lua/window.lua:70
-    oldest = time -- lua/window.lua:71
-    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
-    used, head = used - count, head + 16 -- lua/window.lua:73
-  end -- lua/window.lua:74
-end end -- lua/window.lua:199
-    end -- lua/window.lua:200
-  end -- lua/window.lua:201
+if newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:197
+    local back = math.min(-amount, newest) -- lua/window.lua:198
+    newest, used = newest - back, used - back -- lua/window.lua:199
+  else -- lua/window.lua:200
+    do -- lua/window.lua:201
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:111
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:112
+while low < high do -- lua/window.lua:113
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:114
+    local time = read('<dd', middle, 16) -- lua/window.lua:115
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:116
+  end -- lua/window.lua:117
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:118
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:119
+end -- lua/window.lua:201
+    if time_found then -- lua/window.lua:202
+      local back = math.min(-amount, count_found) -- lua/window.lua:203
+      count_found, used = count_found - back, used - back -- lua/window.lua:204
+      do -- lua/window.lua:205
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:124
+if paged then -- lua/window.lua:125
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:126
+    bytes, from = entry, place_found -- lua/window.lua:127
+  else -- lua/window.lua:128
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:129
+  end -- lua/window.lua:130
+end -- lua/window.lua:205
+      if place_found == head then do -- lua/window.lua:206
+while head < size do -- lua/window.lua:75
+    local time, count = read('<dd', head, 16) -- lua/window.lua:76
+    if not time then break end -- lua/window.lua:77
+    oldest = time -- lua/window.lua:78
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:79
+    used, head = used - count, head + 16 -- lua/window.lua:80
+  end -- lua/window.lua:81
+end end -- lua/window.lua:206
+    end -- lua/window.lua:207
+  end -- lua/window.lua:208
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):6
 if charged_at >= since or charged_at < period_start then do -- lua/quota.lua:88
 if charged_at >= period_start then -- lua/quota.lua:69
@@ -473,14 +479,14 @@ end -- lua/quota.lua:74
   end -- lua/quota.lua:75
 end end -- lua/quota.lua:88
 end end -- scripts/lua/build.ts(dispatch):6
-end -- lua/step.lua:112
-    end -- lua/step.lua:113
-  elseif amount > 0 then -- lua/step.lua:114
-    local past, used_before = operation >= 4, used -- lua/step.lua:115
-    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:116
-    if is_quota and operation == 3 and argument > 0 and argument < now then charged_at = argument end -- lua/step.lua:117
-    if past or charged_at < at then -- lua/step.lua:118
-      do -- lua/step.lua:119
+end -- lua/step.lua:113
+    end -- lua/step.lua:114
+  elseif amount > 0 then -- lua/step.lua:115
+    local past, used_before = operation >= 4, used -- lua/step.lua:116
+    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:117
+    if is_quota and operation == 3 and argument > 0 and argument < now then charged_at = argument end -- lua/step.lua:118
+    if past or charged_at < at then -- lua/step.lua:119
+      do -- lua/step.lua:120
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
 local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
 if left > 0 and used < full then -- lua/bucket.lua:37
@@ -488,61 +494,61 @@ if left > 0 and used < full then -- lua/bucket.lua:37
     used = math.min(full, used + left) -- lua/bucket.lua:39
   end -- lua/bucket.lua:40
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):5
-if (aligned and ((slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) + 1) * per or charged_at + per) > now then -- lua/window.lua:138
-    if charged_at >= at or newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:139
-      charged_at = math.max(charged_at, at) -- lua/window.lua:140
-      do -- lua/window.lua:141
-if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:87
-    if paged then -- lua/window.lua:88
-      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:89
-    else -- lua/window.lua:90
-      if size == 42 then oldest = at end -- lua/window.lua:91
-      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:92
-    end -- lua/window.lua:93
-    newest = 0 -- lua/window.lua:94
-  end -- lua/window.lua:95
-at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
-end -- lua/window.lua:141
-    else -- lua/window.lua:142
-      do -- lua/window.lua:143
-if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
-local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
-while low < high do -- lua/window.lua:106
-    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
-    local time = read('<dd', middle, 16) -- lua/window.lua:108
-    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
-  end -- lua/window.lua:110
-place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
-if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
-end -- lua/window.lua:143
-      if time_found then -- lua/window.lua:144
-        local next_time = read('<dd', place_found + 16, 16) or at -- lua/window.lua:145
-        time_found, count_found = math.max(time_found, math.min(charged_at, next_time)), count_found + amount -- lua/window.lua:146
-        do -- lua/window.lua:147
-local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
-if paged then -- lua/window.lua:118
-    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
-    bytes, from = entry, place_found -- lua/window.lua:120
-  else -- lua/window.lua:121
-    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
-  end -- lua/window.lua:123
-end -- lua/window.lua:147
-      else -- lua/window.lua:148
-        do -- lua/window.lua:149
-local entry = pack('<dd', charged_at, amount) -- lua/window.lua:127
-if paged then -- lua/window.lua:128
-    bytes, from = entry .. call('GETRANGE', key, place_found, '-1'), place_found -- lua/window.lua:129
-    call('SETRANGE', key, place_found, bytes) -- lua/window.lua:130
-  else -- lua/window.lua:131
-    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 1), 0 -- lua/window.lua:132
-  end -- lua/window.lua:133
-size = size + 16 -- lua/window.lua:134
-end -- lua/window.lua:149
-      end -- lua/window.lua:150
-      if place_found == head then oldest = time_found or charged_at end -- lua/window.lua:151
-      used = used + amount -- lua/window.lua:152
-    end -- lua/window.lua:153
-  end -- lua/window.lua:154
+if (aligned and ((slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) + 1) * per or charged_at + per) > now then -- lua/window.lua:145
+    if charged_at >= at or newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:146
+      charged_at = math.max(charged_at, at) -- lua/window.lua:147
+      do -- lua/window.lua:148
+if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:94
+    if paged then -- lua/window.lua:95
+      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:96
+    else -- lua/window.lua:97
+      if size == 42 then oldest = at end -- lua/window.lua:98
+      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:99
+    end -- lua/window.lua:100
+    newest = 0 -- lua/window.lua:101
+  end -- lua/window.lua:102
+at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:103
+end -- lua/window.lua:148
+    else -- lua/window.lua:149
+      do -- lua/window.lua:150
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:111
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:112
+while low < high do -- lua/window.lua:113
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:114
+    local time = read('<dd', middle, 16) -- lua/window.lua:115
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:116
+  end -- lua/window.lua:117
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:118
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:119
+end -- lua/window.lua:150
+      if time_found then -- lua/window.lua:151
+        local next_time = read('<dd', place_found + 16, 16) or at -- lua/window.lua:152
+        time_found, count_found = math.max(time_found, math.min(charged_at, next_time)), count_found + amount -- lua/window.lua:153
+        do -- lua/window.lua:154
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:124
+if paged then -- lua/window.lua:125
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:126
+    bytes, from = entry, place_found -- lua/window.lua:127
+  else -- lua/window.lua:128
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:129
+  end -- lua/window.lua:130
+end -- lua/window.lua:154
+      else -- lua/window.lua:155
+        do -- lua/window.lua:156
+local entry = pack('<dd', charged_at, amount) -- lua/window.lua:134
+if paged then -- lua/window.lua:135
+    bytes, from = entry .. call('GETRANGE', key, place_found, '-1'), place_found -- lua/window.lua:136
+    call('SETRANGE', key, place_found, bytes) -- lua/window.lua:137
+  else -- lua/window.lua:138
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 1), 0 -- lua/window.lua:139
+  end -- lua/window.lua:140
+size = size + 16 -- lua/window.lua:141
+end -- lua/window.lua:156
+      end -- lua/window.lua:157
+      if place_found == head then oldest = time_found or charged_at end -- lua/window.lua:158
+      used = used + amount -- lua/window.lua:159
+    end -- lua/window.lua:160
+  end -- lua/window.lua:161
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):5
 since = math.min(since, period_start) -- lua/quota.lua:83
 do -- lua/quota.lua:84
@@ -558,22 +564,22 @@ end -- lua/quota.lua:74
   end -- lua/quota.lua:75
 end -- lua/quota.lua:84
 end end -- scripts/lua/build.ts(dispatch):5
-end -- lua/step.lua:119
-    else -- lua/step.lua:120
-      do -- lua/step.lua:121
+end -- lua/step.lua:120
+    else -- lua/step.lua:121
+      do -- lua/step.lua:122
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
 used = used + amount -- lua/bucket.lua:32
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
-if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:87
-    if paged then -- lua/window.lua:88
-      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:89
-    else -- lua/window.lua:90
-      if size == 42 then oldest = at end -- lua/window.lua:91
-      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:92
-    end -- lua/window.lua:93
-    newest = 0 -- lua/window.lua:94
-  end -- lua/window.lua:95
-at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
+if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:94
+    if paged then -- lua/window.lua:95
+      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:96
+    else -- lua/window.lua:97
+      if size == 42 then oldest = at end -- lua/window.lua:98
+      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:99
+    end -- lua/window.lua:100
+    newest = 0 -- lua/window.lua:101
+  end -- lua/window.lua:102
+at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:103
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):4
 do -- lua/quota.lua:79
 if charged_at >= period_start then -- lua/quota.lua:69
@@ -588,15 +594,15 @@ end -- lua/quota.lua:74
   end -- lua/quota.lua:75
 end -- lua/quota.lua:79
 end end -- scripts/lua/build.ts(dispatch):4
-end -- lua/step.lua:121
-    end -- lua/step.lua:122
-    if past and used > used_before then -- lua/step.lua:123
-      since = math.min(since, now - argument) -- lua/step.lua:124
-      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:125
-    end -- lua/step.lua:126
-  end -- lua/step.lua:127
-if is_quota then -- lua/step.lua:128
-    if amount > 0 and operation == 0 then do -- lua/step.lua:129
+end -- lua/step.lua:122
+    end -- lua/step.lua:123
+    if past and used > used_before then -- lua/step.lua:124
+      since = math.min(since, now - argument) -- lua/step.lua:125
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:126
+    end -- lua/step.lua:127
+  end -- lua/step.lua:128
+if is_quota then -- lua/step.lua:129
+    if amount > 0 and operation == 0 then do -- lua/step.lua:130
 local kept = (schedule > wanted_schedule and schedule - schedule % 10000 == wanted_schedule) and schedule or wanted_schedule -- lua/quota.lua:97
 if last_limit ~= rate or schedule ~= kept then -- lua/quota.lua:98
     last_limit, schedule = rate, kept -- lua/quota.lua:99
@@ -605,43 +611,43 @@ bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit
 from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
 end -- lua/quota.lua:100
   end -- lua/quota.lua:101
-end end -- lua/step.lua:129
-    if notifies and rate > 0 and used / rate > newest then -- lua/step.lua:130
-      note_kind, note_value = 3, newest -- lua/step.lua:131
-      do -- lua/step.lua:132
+end end -- lua/step.lua:130
+    if notifies and rate > 0 and used / rate > newest then -- lua/step.lua:131
+      note_kind, note_value = 3, newest -- lua/step.lua:132
+      do -- lua/step.lua:133
 reply_size = reply_size + 3 -- lua/step.lua:95
 reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
-end -- lua/step.lua:132
-      if operation == 0 or operation == 5 then newest, told = used / rate, true end -- lua/step.lua:133
-    end -- lua/step.lua:134
-  end -- lua/step.lua:135
-local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:136
-if amount ~= 0 or told then -- lua/step.lua:137
-    within_burst = is_bucket and not varies and used <= full + 1e-9 -- lua/step.lua:138
-    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:139
-    if is_quota then keep_until = period_end + per + 7200000 + grace end -- lua/step.lua:140
-  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:141
-    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:144
-    if now + reset > stored_expiry * 1000 then -- lua/step.lua:145
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:146
-    end -- lua/step.lua:147
-  end -- lua/step.lua:148
-reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:149
-reply[place] = reset -- lua/step.lua:150
-if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:151
-    note_kind, note_value = fits and 1 or 0, operation == 2 and drawn or wait -- lua/step.lua:152
-    do -- lua/step.lua:153
+end -- lua/step.lua:133
+      if operation == 0 or operation == 5 then newest, told = used / rate, true end -- lua/step.lua:134
+    end -- lua/step.lua:135
+  end -- lua/step.lua:136
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:137
+if amount ~= 0 or told then -- lua/step.lua:138
+    within_burst = is_bucket and not varies and used <= full + 1e-9 -- lua/step.lua:139
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:140
+    if is_quota then keep_until = period_end + per + 7200000 + grace end -- lua/step.lua:141
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:142
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:145
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:146
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:147
+    end -- lua/step.lua:148
+  end -- lua/step.lua:149
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:150
+reply[place] = reset -- lua/step.lua:151
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:152
+    note_kind, note_value = fits and 1 or 0, operation == 2 and drawn or wait -- lua/step.lua:153
+    do -- lua/step.lua:154
 reply_size = reply_size + 3 -- lua/step.lua:95
 reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
-end -- lua/step.lua:153
-  end -- lua/step.lua:154
-if capacity < full then -- lua/step.lua:155
-    note_kind, note_value = 2, capacity + 1e-9 -- lua/step.lua:156
-    do -- lua/step.lua:157
+end -- lua/step.lua:154
+  end -- lua/step.lua:155
+if capacity < full then -- lua/step.lua:156
+    note_kind, note_value = 2, capacity + 1e-9 -- lua/step.lua:157
+    do -- lua/step.lua:158
 reply_size = reply_size + 3 -- lua/step.lua:95
 reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
-end -- lua/step.lua:157
-  end -- lua/step.lua:158
+end -- lua/step.lua:158
+  end -- lua/step.lua:159
 end -- lua/batch.lua:24
       if keep_until then do -- lua/batch.lua:25
 local lasts = keep_until <= expires * 1000 -- lua/counter.lua:94
@@ -798,8 +804,8 @@ end -- lua/step.lua:38
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):2
 full_at = at -- lua/bucket.lua:10
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):2
-used = math.ceil(used) -- lua/window.lua:63
-newest = used -- lua/window.lua:64
+used = math.ceil(used) -- lua/window.lua:70
+newest = used -- lua/window.lua:71
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):2
 used = math.ceil(used) -- lua/quota.lua:39
 end end -- scripts/lua/build.ts(dispatch):2
@@ -817,24 +823,24 @@ used = used - drained / per -- lua/bucket.lua:17
 at = now -- lua/bucket.lua:18
 if used <= 0 then used, full_at = 0, now end -- lua/bucket.lua:19
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):3
-if (aligned and ((slot_ms and at / slot_ms - at / slot_ms % 1 or at) + 1) * per or at + per) <= now then -- lua/window.lua:78
-    used, newest = 0, 0 -- lua/window.lua:79
-    do -- lua/window.lua:80
+if (aligned and ((slot_ms and at / slot_ms - at / slot_ms % 1 or at) + 1) * per or at + per) <= now then -- lua/window.lua:85
+    used, newest = 0, 0 -- lua/window.lua:86
+    do -- lua/window.lua:87
 if size > 42 then -- lua/counter.lua:64
     bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
   end -- lua/counter.lua:66
-end -- lua/window.lua:80
-  elseif head < size and (aligned and ((slot_ms and oldest / slot_ms - oldest / slot_ms % 1 or oldest) + 1) * per or oldest + per) <= now then -- lua/window.lua:81
-    do -- lua/window.lua:82
-while head < size do -- lua/window.lua:68
-    local time, count = read('<dd', head, 16) -- lua/window.lua:69
-    if not time then break end -- lua/window.lua:70
-    oldest = time -- lua/window.lua:71
-    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
-    used, head = used - count, head + 16 -- lua/window.lua:73
-  end -- lua/window.lua:74
-end -- lua/window.lua:82
-  end -- lua/window.lua:83
+end -- lua/window.lua:87
+  elseif head < size and (aligned and ((slot_ms and oldest / slot_ms - oldest / slot_ms % 1 or oldest) + 1) * per or oldest + per) <= now then -- lua/window.lua:88
+    do -- lua/window.lua:89
+while head < size do -- lua/window.lua:75
+    local time, count = read('<dd', head, 16) -- lua/window.lua:76
+    if not time then break end -- lua/window.lua:77
+    oldest = time -- lua/window.lua:78
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:79
+    used, head = used - count, head + 16 -- lua/window.lua:80
+  end -- lua/window.lua:81
+end -- lua/window.lua:89
+  end -- lua/window.lua:90
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):3
 local calendar = limit[13] -- lua/quota.lua:44
 local which = now < calendar[2] and 1 or now < calendar[3] and 2 or 3 -- lua/quota.lua:45
@@ -927,72 +933,73 @@ amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cos
 if operation == 5 and passes then -- lua/step.lua:104
     amount = is_quota and now - argument < period_start and 0 or math.max(0, cost - used) -- lua/step.lua:105
   end -- lua/step.lua:106
-if amount < 0 then -- lua/step.lua:107
-    charged_at = operation >= 4 and now - argument or argument -- lua/step.lua:108
-    if operation >= 4 then -- lua/step.lua:109
-      do -- lua/step.lua:110
+if amount ~= 0 then searched_key = false end -- lua/step.lua:107
+if amount < 0 then -- lua/step.lua:108
+    charged_at = operation >= 4 and now - argument or argument -- lua/step.lua:109
+    if operation >= 4 then -- lua/step.lua:110
+      do -- lua/step.lua:111
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):7
 used = math.max(0, used + amount) -- lua/bucket.lua:44
 if used == 0 then full_at = at end -- lua/bucket.lua:45
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):7
-local left = -amount -- lua/window.lua:158
-do -- lua/window.lua:159
-if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
-local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
-while low < high do -- lua/window.lua:106
-    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
-    local time = read('<dd', middle, 16) -- lua/window.lua:108
-    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
-  end -- lua/window.lua:110
-place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
-if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
-end -- lua/window.lua:159
-while left > 0 and place_found < size do -- lua/window.lua:160
-    time_found, count_found = read('<dd', place_found, 16) -- lua/window.lua:161
-    local back = math.min(left, count_found) -- lua/window.lua:162
-    if back > 0 then -- lua/window.lua:163
-      count_found, used, left = count_found - back, used - back, left - back -- lua/window.lua:164
-      do -- lua/window.lua:165
-local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
-if paged then -- lua/window.lua:118
-    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
-    bytes, from = entry, place_found -- lua/window.lua:120
-  else -- lua/window.lua:121
-    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
-  end -- lua/window.lua:123
-end -- lua/window.lua:165
-    end -- lua/window.lua:166
-    place_found = place_found + 16 -- lua/window.lua:167
-  end -- lua/window.lua:168
-local owed, back = left, math.min(left, newest) -- lua/window.lua:169
-newest, left = newest - back, left - back -- lua/window.lua:170
-if left > 0 and head < size then -- lua/window.lua:171
-    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1) -- lua/window.lua:173
-    local length, last = #live, '' -- lua/window.lua:174
-    while left > 0 and length > 0 do -- lua/window.lua:175
-      length = length - 16 -- lua/window.lua:176
-      local time, count = unpack_bytes('<dd', live, length + 1) -- lua/window.lua:177
-      if count > left then last = pack('<dd', time, count - left) end -- lua/window.lua:178
-      left = left - math.min(left, count) -- lua/window.lua:179
-    end -- lua/window.lua:180
-    bytes = live:sub(1, length) .. last -- lua/window.lua:181
-    from, size, paged, expires = head, head + #bytes, false, 0 -- lua/window.lua:182
-    if bytes == '' then do -- lua/window.lua:183
+local left = -amount -- lua/window.lua:165
+do -- lua/window.lua:166
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:111
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:112
+while low < high do -- lua/window.lua:113
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:114
+    local time = read('<dd', middle, 16) -- lua/window.lua:115
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:116
+  end -- lua/window.lua:117
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:118
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:119
+end -- lua/window.lua:166
+while left > 0 and place_found < size do -- lua/window.lua:167
+    time_found, count_found = read('<dd', place_found, 16) -- lua/window.lua:168
+    local back = math.min(left, count_found) -- lua/window.lua:169
+    if back > 0 then -- lua/window.lua:170
+      count_found, used, left = count_found - back, used - back, left - back -- lua/window.lua:171
+      do -- lua/window.lua:172
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:124
+if paged then -- lua/window.lua:125
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:126
+    bytes, from = entry, place_found -- lua/window.lua:127
+  else -- lua/window.lua:128
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:129
+  end -- lua/window.lua:130
+end -- lua/window.lua:172
+    end -- lua/window.lua:173
+    place_found = place_found + 16 -- lua/window.lua:174
+  end -- lua/window.lua:175
+local owed, back = left, math.min(left, newest) -- lua/window.lua:176
+newest, left = newest - back, left - back -- lua/window.lua:177
+if left > 0 and head < size then -- lua/window.lua:178
+    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1) -- lua/window.lua:180
+    local length, last = #live, '' -- lua/window.lua:181
+    while left > 0 and length > 0 do -- lua/window.lua:182
+      length = length - 16 -- lua/window.lua:183
+      local time, count = unpack_bytes('<dd', live, length + 1) -- lua/window.lua:184
+      if count > left then last = pack('<dd', time, count - left) end -- lua/window.lua:185
+      left = left - math.min(left, count) -- lua/window.lua:186
+    end -- lua/window.lua:187
+    bytes = live:sub(1, length) .. last -- lua/window.lua:188
+    from, size, paged, expires = head, head + #bytes, false, 0 -- lua/window.lua:189
+    if bytes == '' then do -- lua/window.lua:190
 if size > 42 then -- lua/counter.lua:64
     bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
   end -- lua/counter.lua:66
-end end -- lua/window.lua:183
-  end -- lua/window.lua:184
-used = used - (owed - left) -- lua/window.lua:185
-do -- lua/window.lua:186
-while head < size do -- lua/window.lua:68
-    local time, count = read('<dd', head, 16) -- lua/window.lua:69
-    if not time then break end -- lua/window.lua:70
-    oldest = time -- lua/window.lua:71
-    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
-    used, head = used - count, head + 16 -- lua/window.lua:73
-  end -- lua/window.lua:74
-end -- lua/window.lua:186
+end end -- lua/window.lua:190
+  end -- lua/window.lua:191
+used = used - (owed - left) -- lua/window.lua:192
+do -- lua/window.lua:193
+while head < size do -- lua/window.lua:75
+    local time, count = read('<dd', head, 16) -- lua/window.lua:76
+    if not time then break end -- lua/window.lua:77
+    oldest = time -- lua/window.lua:78
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:79
+    used, head = used - count, head + 16 -- lua/window.lua:80
+  end -- lua/window.lua:81
+end -- lua/window.lua:193
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):7
 if -amount > used and charged_at >= period_start then since = now end -- lua/quota.lua:92
 do -- lua/quota.lua:93
@@ -1008,51 +1015,51 @@ end -- lua/quota.lua:74
   end -- lua/quota.lua:75
 end -- lua/quota.lua:93
 end end -- scripts/lua/build.ts(dispatch):7
-end -- lua/step.lua:110
-    elseif charged_at >= since or is_quota then -- lua/step.lua:111
-      do -- lua/step.lua:112
+end -- lua/step.lua:111
+    elseif charged_at >= since or is_quota then -- lua/step.lua:112
+      do -- lua/step.lua:113
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
 if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:49
 if used == 0 then full_at = at end -- lua/bucket.lua:50
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):6
-if newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:190
-    local back = math.min(-amount, newest) -- lua/window.lua:191
-    newest, used = newest - back, used - back -- lua/window.lua:192
-  else -- lua/window.lua:193
-    do -- lua/window.lua:194
-if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
-local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
-while low < high do -- lua/window.lua:106
-    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
-    local time = read('<dd', middle, 16) -- lua/window.lua:108
-    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
-  end -- lua/window.lua:110
-place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
-if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
-end -- lua/window.lua:194
-    if time_found then -- lua/window.lua:195
-      local back = math.min(-amount, count_found) -- lua/window.lua:196
-      count_found, used = count_found - back, used - back -- lua/window.lua:197
-      do -- lua/window.lua:198
-local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
-if paged then -- lua/window.lua:118
-    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
-    bytes, from = entry, place_found -- lua/window.lua:120
-  else -- lua/window.lua:121
-    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
-  end -- lua/window.lua:123
-end -- lua/window.lua:198
-      if place_found == head then do -- lua/window.lua:199
-while head < size do -- lua/window.lua:68
-    local time, count = read('<dd', head, 16) -- lua/window.lua:69
-    if not time then break end -- lua/window.lua:70
-    oldest = time -- lua/window.lua:71
-    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
-    used, head = used - count, head + 16 -- lua/window.lua:73
-  end -- lua/window.lua:74
-end end -- lua/window.lua:199
-    end -- lua/window.lua:200
-  end -- lua/window.lua:201
+if newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:197
+    local back = math.min(-amount, newest) -- lua/window.lua:198
+    newest, used = newest - back, used - back -- lua/window.lua:199
+  else -- lua/window.lua:200
+    do -- lua/window.lua:201
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:111
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:112
+while low < high do -- lua/window.lua:113
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:114
+    local time = read('<dd', middle, 16) -- lua/window.lua:115
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:116
+  end -- lua/window.lua:117
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:118
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:119
+end -- lua/window.lua:201
+    if time_found then -- lua/window.lua:202
+      local back = math.min(-amount, count_found) -- lua/window.lua:203
+      count_found, used = count_found - back, used - back -- lua/window.lua:204
+      do -- lua/window.lua:205
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:124
+if paged then -- lua/window.lua:125
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:126
+    bytes, from = entry, place_found -- lua/window.lua:127
+  else -- lua/window.lua:128
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:129
+  end -- lua/window.lua:130
+end -- lua/window.lua:205
+      if place_found == head then do -- lua/window.lua:206
+while head < size do -- lua/window.lua:75
+    local time, count = read('<dd', head, 16) -- lua/window.lua:76
+    if not time then break end -- lua/window.lua:77
+    oldest = time -- lua/window.lua:78
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:79
+    used, head = used - count, head + 16 -- lua/window.lua:80
+  end -- lua/window.lua:81
+end end -- lua/window.lua:206
+    end -- lua/window.lua:207
+  end -- lua/window.lua:208
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):6
 if charged_at >= since or charged_at < period_start then do -- lua/quota.lua:88
 if charged_at >= period_start then -- lua/quota.lua:69
@@ -1067,14 +1074,14 @@ end -- lua/quota.lua:74
   end -- lua/quota.lua:75
 end end -- lua/quota.lua:88
 end end -- scripts/lua/build.ts(dispatch):6
-end -- lua/step.lua:112
-    end -- lua/step.lua:113
-  elseif amount > 0 then -- lua/step.lua:114
-    local past, used_before = operation >= 4, used -- lua/step.lua:115
-    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:116
-    if is_quota and operation == 3 and argument > 0 and argument < now then charged_at = argument end -- lua/step.lua:117
-    if past or charged_at < at then -- lua/step.lua:118
-      do -- lua/step.lua:119
+end -- lua/step.lua:113
+    end -- lua/step.lua:114
+  elseif amount > 0 then -- lua/step.lua:115
+    local past, used_before = operation >= 4, used -- lua/step.lua:116
+    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:117
+    if is_quota and operation == 3 and argument > 0 and argument < now then charged_at = argument end -- lua/step.lua:118
+    if past or charged_at < at then -- lua/step.lua:119
+      do -- lua/step.lua:120
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
 local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
 if left > 0 and used < full then -- lua/bucket.lua:37
@@ -1082,61 +1089,61 @@ if left > 0 and used < full then -- lua/bucket.lua:37
     used = math.min(full, used + left) -- lua/bucket.lua:39
   end -- lua/bucket.lua:40
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):5
-if (aligned and ((slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) + 1) * per or charged_at + per) > now then -- lua/window.lua:138
-    if charged_at >= at or newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:139
-      charged_at = math.max(charged_at, at) -- lua/window.lua:140
-      do -- lua/window.lua:141
-if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:87
-    if paged then -- lua/window.lua:88
-      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:89
-    else -- lua/window.lua:90
-      if size == 42 then oldest = at end -- lua/window.lua:91
-      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:92
-    end -- lua/window.lua:93
-    newest = 0 -- lua/window.lua:94
-  end -- lua/window.lua:95
-at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
-end -- lua/window.lua:141
-    else -- lua/window.lua:142
-      do -- lua/window.lua:143
-if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
-local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
-while low < high do -- lua/window.lua:106
-    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
-    local time = read('<dd', middle, 16) -- lua/window.lua:108
-    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
-  end -- lua/window.lua:110
-place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
-if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
-end -- lua/window.lua:143
-      if time_found then -- lua/window.lua:144
-        local next_time = read('<dd', place_found + 16, 16) or at -- lua/window.lua:145
-        time_found, count_found = math.max(time_found, math.min(charged_at, next_time)), count_found + amount -- lua/window.lua:146
-        do -- lua/window.lua:147
-local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
-if paged then -- lua/window.lua:118
-    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
-    bytes, from = entry, place_found -- lua/window.lua:120
-  else -- lua/window.lua:121
-    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
-  end -- lua/window.lua:123
-end -- lua/window.lua:147
-      else -- lua/window.lua:148
-        do -- lua/window.lua:149
-local entry = pack('<dd', charged_at, amount) -- lua/window.lua:127
-if paged then -- lua/window.lua:128
-    bytes, from = entry .. call('GETRANGE', key, place_found, '-1'), place_found -- lua/window.lua:129
-    call('SETRANGE', key, place_found, bytes) -- lua/window.lua:130
-  else -- lua/window.lua:131
-    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 1), 0 -- lua/window.lua:132
-  end -- lua/window.lua:133
-size = size + 16 -- lua/window.lua:134
-end -- lua/window.lua:149
-      end -- lua/window.lua:150
-      if place_found == head then oldest = time_found or charged_at end -- lua/window.lua:151
-      used = used + amount -- lua/window.lua:152
-    end -- lua/window.lua:153
-  end -- lua/window.lua:154
+if (aligned and ((slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) + 1) * per or charged_at + per) > now then -- lua/window.lua:145
+    if charged_at >= at or newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:146
+      charged_at = math.max(charged_at, at) -- lua/window.lua:147
+      do -- lua/window.lua:148
+if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:94
+    if paged then -- lua/window.lua:95
+      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:96
+    else -- lua/window.lua:97
+      if size == 42 then oldest = at end -- lua/window.lua:98
+      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:99
+    end -- lua/window.lua:100
+    newest = 0 -- lua/window.lua:101
+  end -- lua/window.lua:102
+at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:103
+end -- lua/window.lua:148
+    else -- lua/window.lua:149
+      do -- lua/window.lua:150
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:111
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:112
+while low < high do -- lua/window.lua:113
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:114
+    local time = read('<dd', middle, 16) -- lua/window.lua:115
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:116
+  end -- lua/window.lua:117
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:118
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:119
+end -- lua/window.lua:150
+      if time_found then -- lua/window.lua:151
+        local next_time = read('<dd', place_found + 16, 16) or at -- lua/window.lua:152
+        time_found, count_found = math.max(time_found, math.min(charged_at, next_time)), count_found + amount -- lua/window.lua:153
+        do -- lua/window.lua:154
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:124
+if paged then -- lua/window.lua:125
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:126
+    bytes, from = entry, place_found -- lua/window.lua:127
+  else -- lua/window.lua:128
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:129
+  end -- lua/window.lua:130
+end -- lua/window.lua:154
+      else -- lua/window.lua:155
+        do -- lua/window.lua:156
+local entry = pack('<dd', charged_at, amount) -- lua/window.lua:134
+if paged then -- lua/window.lua:135
+    bytes, from = entry .. call('GETRANGE', key, place_found, '-1'), place_found -- lua/window.lua:136
+    call('SETRANGE', key, place_found, bytes) -- lua/window.lua:137
+  else -- lua/window.lua:138
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 1), 0 -- lua/window.lua:139
+  end -- lua/window.lua:140
+size = size + 16 -- lua/window.lua:141
+end -- lua/window.lua:156
+      end -- lua/window.lua:157
+      if place_found == head then oldest = time_found or charged_at end -- lua/window.lua:158
+      used = used + amount -- lua/window.lua:159
+    end -- lua/window.lua:160
+  end -- lua/window.lua:161
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):5
 since = math.min(since, period_start) -- lua/quota.lua:83
 do -- lua/quota.lua:84
@@ -1152,22 +1159,22 @@ end -- lua/quota.lua:74
   end -- lua/quota.lua:75
 end -- lua/quota.lua:84
 end end -- scripts/lua/build.ts(dispatch):5
-end -- lua/step.lua:119
-    else -- lua/step.lua:120
-      do -- lua/step.lua:121
+end -- lua/step.lua:120
+    else -- lua/step.lua:121
+      do -- lua/step.lua:122
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
 used = used + amount -- lua/bucket.lua:32
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
-if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:87
-    if paged then -- lua/window.lua:88
-      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:89
-    else -- lua/window.lua:90
-      if size == 42 then oldest = at end -- lua/window.lua:91
-      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:92
-    end -- lua/window.lua:93
-    newest = 0 -- lua/window.lua:94
-  end -- lua/window.lua:95
-at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
+if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:94
+    if paged then -- lua/window.lua:95
+      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:96
+    else -- lua/window.lua:97
+      if size == 42 then oldest = at end -- lua/window.lua:98
+      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:99
+    end -- lua/window.lua:100
+    newest = 0 -- lua/window.lua:101
+  end -- lua/window.lua:102
+at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:103
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):4
 do -- lua/quota.lua:79
 if charged_at >= period_start then -- lua/quota.lua:69
@@ -1182,15 +1189,15 @@ end -- lua/quota.lua:74
   end -- lua/quota.lua:75
 end -- lua/quota.lua:79
 end end -- scripts/lua/build.ts(dispatch):4
-end -- lua/step.lua:121
-    end -- lua/step.lua:122
-    if past and used > used_before then -- lua/step.lua:123
-      since = math.min(since, now - argument) -- lua/step.lua:124
-      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:125
-    end -- lua/step.lua:126
-  end -- lua/step.lua:127
-if is_quota then -- lua/step.lua:128
-    if amount > 0 and operation == 0 then do -- lua/step.lua:129
+end -- lua/step.lua:122
+    end -- lua/step.lua:123
+    if past and used > used_before then -- lua/step.lua:124
+      since = math.min(since, now - argument) -- lua/step.lua:125
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:126
+    end -- lua/step.lua:127
+  end -- lua/step.lua:128
+if is_quota then -- lua/step.lua:129
+    if amount > 0 and operation == 0 then do -- lua/step.lua:130
 local kept = (schedule > wanted_schedule and schedule - schedule % 10000 == wanted_schedule) and schedule or wanted_schedule -- lua/quota.lua:97
 if last_limit ~= rate or schedule ~= kept then -- lua/quota.lua:98
     last_limit, schedule = rate, kept -- lua/quota.lua:99
@@ -1199,43 +1206,43 @@ bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit
 from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
 end -- lua/quota.lua:100
   end -- lua/quota.lua:101
-end end -- lua/step.lua:129
-    if notifies and rate > 0 and used / rate > newest then -- lua/step.lua:130
-      note_kind, note_value = 3, newest -- lua/step.lua:131
-      do -- lua/step.lua:132
+end end -- lua/step.lua:130
+    if notifies and rate > 0 and used / rate > newest then -- lua/step.lua:131
+      note_kind, note_value = 3, newest -- lua/step.lua:132
+      do -- lua/step.lua:133
 reply_size = reply_size + 3 -- lua/step.lua:95
 reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
-end -- lua/step.lua:132
-      if operation == 0 or operation == 5 then newest, told = used / rate, true end -- lua/step.lua:133
-    end -- lua/step.lua:134
-  end -- lua/step.lua:135
-local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:136
-if amount ~= 0 or told then -- lua/step.lua:137
-    within_burst = is_bucket and not varies and used <= full + 1e-9 -- lua/step.lua:138
-    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:139
-    if is_quota then keep_until = period_end + per + 7200000 + grace end -- lua/step.lua:140
-  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:141
-    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:144
-    if now + reset > stored_expiry * 1000 then -- lua/step.lua:145
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:146
-    end -- lua/step.lua:147
-  end -- lua/step.lua:148
-reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:149
-reply[place] = reset -- lua/step.lua:150
-if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:151
-    note_kind, note_value = fits and 1 or 0, operation == 2 and drawn or wait -- lua/step.lua:152
-    do -- lua/step.lua:153
+end -- lua/step.lua:133
+      if operation == 0 or operation == 5 then newest, told = used / rate, true end -- lua/step.lua:134
+    end -- lua/step.lua:135
+  end -- lua/step.lua:136
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:137
+if amount ~= 0 or told then -- lua/step.lua:138
+    within_burst = is_bucket and not varies and used <= full + 1e-9 -- lua/step.lua:139
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:140
+    if is_quota then keep_until = period_end + per + 7200000 + grace end -- lua/step.lua:141
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:142
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:145
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:146
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:147
+    end -- lua/step.lua:148
+  end -- lua/step.lua:149
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:150
+reply[place] = reset -- lua/step.lua:151
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:152
+    note_kind, note_value = fits and 1 or 0, operation == 2 and drawn or wait -- lua/step.lua:153
+    do -- lua/step.lua:154
 reply_size = reply_size + 3 -- lua/step.lua:95
 reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
-end -- lua/step.lua:153
-  end -- lua/step.lua:154
-if capacity < full then -- lua/step.lua:155
-    note_kind, note_value = 2, capacity + 1e-9 -- lua/step.lua:156
-    do -- lua/step.lua:157
+end -- lua/step.lua:154
+  end -- lua/step.lua:155
+if capacity < full then -- lua/step.lua:156
+    note_kind, note_value = 2, capacity + 1e-9 -- lua/step.lua:157
+    do -- lua/step.lua:158
 reply_size = reply_size + 3 -- lua/step.lua:95
 reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
-end -- lua/step.lua:157
-  end -- lua/step.lua:158
+end -- lua/step.lua:158
+  end -- lua/step.lua:159
 end -- lua/shared.lua:52
 pending = 0 -- lua/shared.lua:53
 if next_use == 0 then -- lua/shared.lua:54
@@ -1297,7 +1304,7 @@ do -- lua/step.lua:25
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):1
 time_to_free = bucket_time_to_free -- lua/bucket.lua:28
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):1
-slot_ms, aligned, time_to_free = limit[7] > 0 and limit[7], limit[9] == 1, window_time_to_free -- lua/window.lua:59
+slot_ms, aligned, time_to_free = limit[7] > 0 and limit[7], limit[9] == 1, window_time_to_free -- lua/window.lua:66
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):1
 time_to_free, wanted_schedule = quota_time_to_free, limit[13][5] -- lua/quota.lua:35
 end end -- scripts/lua/build.ts(dispatch):1
@@ -1417,8 +1424,8 @@ end -- lua/step.lua:38
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):2
 full_at = at -- lua/bucket.lua:10
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):2
-used = math.ceil(used) -- lua/window.lua:63
-newest = used -- lua/window.lua:64
+used = math.ceil(used) -- lua/window.lua:70
+newest = used -- lua/window.lua:71
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):2
 used = math.ceil(used) -- lua/quota.lua:39
 end end -- scripts/lua/build.ts(dispatch):2
@@ -1436,24 +1443,24 @@ used = used - drained / per -- lua/bucket.lua:17
 at = now -- lua/bucket.lua:18
 if used <= 0 then used, full_at = 0, now end -- lua/bucket.lua:19
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):3
-if (aligned and ((slot_ms and at / slot_ms - at / slot_ms % 1 or at) + 1) * per or at + per) <= now then -- lua/window.lua:78
-    used, newest = 0, 0 -- lua/window.lua:79
-    do -- lua/window.lua:80
+if (aligned and ((slot_ms and at / slot_ms - at / slot_ms % 1 or at) + 1) * per or at + per) <= now then -- lua/window.lua:85
+    used, newest = 0, 0 -- lua/window.lua:86
+    do -- lua/window.lua:87
 if size > 42 then -- lua/counter.lua:64
     bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
   end -- lua/counter.lua:66
-end -- lua/window.lua:80
-  elseif head < size and (aligned and ((slot_ms and oldest / slot_ms - oldest / slot_ms % 1 or oldest) + 1) * per or oldest + per) <= now then -- lua/window.lua:81
-    do -- lua/window.lua:82
-while head < size do -- lua/window.lua:68
-    local time, count = read('<dd', head, 16) -- lua/window.lua:69
-    if not time then break end -- lua/window.lua:70
-    oldest = time -- lua/window.lua:71
-    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
-    used, head = used - count, head + 16 -- lua/window.lua:73
-  end -- lua/window.lua:74
-end -- lua/window.lua:82
-  end -- lua/window.lua:83
+end -- lua/window.lua:87
+  elseif head < size and (aligned and ((slot_ms and oldest / slot_ms - oldest / slot_ms % 1 or oldest) + 1) * per or oldest + per) <= now then -- lua/window.lua:88
+    do -- lua/window.lua:89
+while head < size do -- lua/window.lua:75
+    local time, count = read('<dd', head, 16) -- lua/window.lua:76
+    if not time then break end -- lua/window.lua:77
+    oldest = time -- lua/window.lua:78
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:79
+    used, head = used - count, head + 16 -- lua/window.lua:80
+  end -- lua/window.lua:81
+end -- lua/window.lua:89
+  end -- lua/window.lua:90
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):3
 local calendar = limit[13] -- lua/quota.lua:44
 local which = now < calendar[2] and 1 or now < calendar[3] and 2 or 3 -- lua/quota.lua:45
@@ -1506,72 +1513,73 @@ amount = passes and fits and operation ~= 1 and (operation == 2 and drawn or cos
 if operation == 5 and passes then -- lua/step.lua:104
     amount = is_quota and now - argument < period_start and 0 or math.max(0, cost - used) -- lua/step.lua:105
   end -- lua/step.lua:106
-if amount < 0 then -- lua/step.lua:107
-    charged_at = operation >= 4 and now - argument or argument -- lua/step.lua:108
-    if operation >= 4 then -- lua/step.lua:109
-      do -- lua/step.lua:110
+if amount ~= 0 then searched_key = false end -- lua/step.lua:107
+if amount < 0 then -- lua/step.lua:108
+    charged_at = operation >= 4 and now - argument or argument -- lua/step.lua:109
+    if operation >= 4 then -- lua/step.lua:110
+      do -- lua/step.lua:111
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):7
 used = math.max(0, used + amount) -- lua/bucket.lua:44
 if used == 0 then full_at = at end -- lua/bucket.lua:45
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):7
-local left = -amount -- lua/window.lua:158
-do -- lua/window.lua:159
-if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
-local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
-while low < high do -- lua/window.lua:106
-    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
-    local time = read('<dd', middle, 16) -- lua/window.lua:108
-    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
-  end -- lua/window.lua:110
-place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
-if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
-end -- lua/window.lua:159
-while left > 0 and place_found < size do -- lua/window.lua:160
-    time_found, count_found = read('<dd', place_found, 16) -- lua/window.lua:161
-    local back = math.min(left, count_found) -- lua/window.lua:162
-    if back > 0 then -- lua/window.lua:163
-      count_found, used, left = count_found - back, used - back, left - back -- lua/window.lua:164
-      do -- lua/window.lua:165
-local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
-if paged then -- lua/window.lua:118
-    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
-    bytes, from = entry, place_found -- lua/window.lua:120
-  else -- lua/window.lua:121
-    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
-  end -- lua/window.lua:123
-end -- lua/window.lua:165
-    end -- lua/window.lua:166
-    place_found = place_found + 16 -- lua/window.lua:167
-  end -- lua/window.lua:168
-local owed, back = left, math.min(left, newest) -- lua/window.lua:169
-newest, left = newest - back, left - back -- lua/window.lua:170
-if left > 0 and head < size then -- lua/window.lua:171
-    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1) -- lua/window.lua:173
-    local length, last = #live, '' -- lua/window.lua:174
-    while left > 0 and length > 0 do -- lua/window.lua:175
-      length = length - 16 -- lua/window.lua:176
-      local time, count = unpack_bytes('<dd', live, length + 1) -- lua/window.lua:177
-      if count > left then last = pack('<dd', time, count - left) end -- lua/window.lua:178
-      left = left - math.min(left, count) -- lua/window.lua:179
-    end -- lua/window.lua:180
-    bytes = live:sub(1, length) .. last -- lua/window.lua:181
-    from, size, paged, expires = head, head + #bytes, false, 0 -- lua/window.lua:182
-    if bytes == '' then do -- lua/window.lua:183
+local left = -amount -- lua/window.lua:165
+do -- lua/window.lua:166
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:111
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:112
+while low < high do -- lua/window.lua:113
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:114
+    local time = read('<dd', middle, 16) -- lua/window.lua:115
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:116
+  end -- lua/window.lua:117
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:118
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:119
+end -- lua/window.lua:166
+while left > 0 and place_found < size do -- lua/window.lua:167
+    time_found, count_found = read('<dd', place_found, 16) -- lua/window.lua:168
+    local back = math.min(left, count_found) -- lua/window.lua:169
+    if back > 0 then -- lua/window.lua:170
+      count_found, used, left = count_found - back, used - back, left - back -- lua/window.lua:171
+      do -- lua/window.lua:172
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:124
+if paged then -- lua/window.lua:125
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:126
+    bytes, from = entry, place_found -- lua/window.lua:127
+  else -- lua/window.lua:128
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:129
+  end -- lua/window.lua:130
+end -- lua/window.lua:172
+    end -- lua/window.lua:173
+    place_found = place_found + 16 -- lua/window.lua:174
+  end -- lua/window.lua:175
+local owed, back = left, math.min(left, newest) -- lua/window.lua:176
+newest, left = newest - back, left - back -- lua/window.lua:177
+if left > 0 and head < size then -- lua/window.lua:178
+    local live = paged and call('GETRANGE', key, as_text(head), '-1') or bytes:sub(head - from + 1) -- lua/window.lua:180
+    local length, last = #live, '' -- lua/window.lua:181
+    while left > 0 and length > 0 do -- lua/window.lua:182
+      length = length - 16 -- lua/window.lua:183
+      local time, count = unpack_bytes('<dd', live, length + 1) -- lua/window.lua:184
+      if count > left then last = pack('<dd', time, count - left) end -- lua/window.lua:185
+      left = left - math.min(left, count) -- lua/window.lua:186
+    end -- lua/window.lua:187
+    bytes = live:sub(1, length) .. last -- lua/window.lua:188
+    from, size, paged, expires = head, head + #bytes, false, 0 -- lua/window.lua:189
+    if bytes == '' then do -- lua/window.lua:190
 if size > 42 then -- lua/counter.lua:64
     bytes, from, head, size, paged, expires = '', 42, 42, 42, false, 0 -- lua/counter.lua:65
   end -- lua/counter.lua:66
-end end -- lua/window.lua:183
-  end -- lua/window.lua:184
-used = used - (owed - left) -- lua/window.lua:185
-do -- lua/window.lua:186
-while head < size do -- lua/window.lua:68
-    local time, count = read('<dd', head, 16) -- lua/window.lua:69
-    if not time then break end -- lua/window.lua:70
-    oldest = time -- lua/window.lua:71
-    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
-    used, head = used - count, head + 16 -- lua/window.lua:73
-  end -- lua/window.lua:74
-end -- lua/window.lua:186
+end end -- lua/window.lua:190
+  end -- lua/window.lua:191
+used = used - (owed - left) -- lua/window.lua:192
+do -- lua/window.lua:193
+while head < size do -- lua/window.lua:75
+    local time, count = read('<dd', head, 16) -- lua/window.lua:76
+    if not time then break end -- lua/window.lua:77
+    oldest = time -- lua/window.lua:78
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:79
+    used, head = used - count, head + 16 -- lua/window.lua:80
+  end -- lua/window.lua:81
+end -- lua/window.lua:193
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):7
 if -amount > used and charged_at >= period_start then since = now end -- lua/quota.lua:92
 do -- lua/quota.lua:93
@@ -1587,51 +1595,51 @@ end -- lua/quota.lua:74
   end -- lua/quota.lua:75
 end -- lua/quota.lua:93
 end end -- scripts/lua/build.ts(dispatch):7
-end -- lua/step.lua:110
-    elseif charged_at >= since or is_quota then -- lua/step.lua:111
-      do -- lua/step.lua:112
+end -- lua/step.lua:111
+    elseif charged_at >= since or is_quota then -- lua/step.lua:112
+      do -- lua/step.lua:113
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):6
 if charged_at >= full_at then used = math.max(0, used + amount) end -- lua/bucket.lua:49
 if used == 0 then full_at = at end -- lua/bucket.lua:50
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):6
-if newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:190
-    local back = math.min(-amount, newest) -- lua/window.lua:191
-    newest, used = newest - back, used - back -- lua/window.lua:192
-  else -- lua/window.lua:193
-    do -- lua/window.lua:194
-if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
-local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
-while low < high do -- lua/window.lua:106
-    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
-    local time = read('<dd', middle, 16) -- lua/window.lua:108
-    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
-  end -- lua/window.lua:110
-place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
-if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
-end -- lua/window.lua:194
-    if time_found then -- lua/window.lua:195
-      local back = math.min(-amount, count_found) -- lua/window.lua:196
-      count_found, used = count_found - back, used - back -- lua/window.lua:197
-      do -- lua/window.lua:198
-local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
-if paged then -- lua/window.lua:118
-    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
-    bytes, from = entry, place_found -- lua/window.lua:120
-  else -- lua/window.lua:121
-    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
-  end -- lua/window.lua:123
-end -- lua/window.lua:198
-      if place_found == head then do -- lua/window.lua:199
-while head < size do -- lua/window.lua:68
-    local time, count = read('<dd', head, 16) -- lua/window.lua:69
-    if not time then break end -- lua/window.lua:70
-    oldest = time -- lua/window.lua:71
-    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:72
-    used, head = used - count, head + 16 -- lua/window.lua:73
-  end -- lua/window.lua:74
-end end -- lua/window.lua:199
-    end -- lua/window.lua:200
-  end -- lua/window.lua:201
+if newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:197
+    local back = math.min(-amount, newest) -- lua/window.lua:198
+    newest, used = newest - back, used - back -- lua/window.lua:199
+  else -- lua/window.lua:200
+    do -- lua/window.lua:201
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:111
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:112
+while low < high do -- lua/window.lua:113
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:114
+    local time = read('<dd', middle, 16) -- lua/window.lua:115
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:116
+  end -- lua/window.lua:117
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:118
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:119
+end -- lua/window.lua:201
+    if time_found then -- lua/window.lua:202
+      local back = math.min(-amount, count_found) -- lua/window.lua:203
+      count_found, used = count_found - back, used - back -- lua/window.lua:204
+      do -- lua/window.lua:205
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:124
+if paged then -- lua/window.lua:125
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:126
+    bytes, from = entry, place_found -- lua/window.lua:127
+  else -- lua/window.lua:128
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:129
+  end -- lua/window.lua:130
+end -- lua/window.lua:205
+      if place_found == head then do -- lua/window.lua:206
+while head < size do -- lua/window.lua:75
+    local time, count = read('<dd', head, 16) -- lua/window.lua:76
+    if not time then break end -- lua/window.lua:77
+    oldest = time -- lua/window.lua:78
+    if count > 0 and (aligned and ((slot_ms and time / slot_ms - time / slot_ms % 1 or time) + 1) * per or time + per) > now then break end -- lua/window.lua:79
+    used, head = used - count, head + 16 -- lua/window.lua:80
+  end -- lua/window.lua:81
+end end -- lua/window.lua:206
+    end -- lua/window.lua:207
+  end -- lua/window.lua:208
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):6
 if charged_at >= since or charged_at < period_start then do -- lua/quota.lua:88
 if charged_at >= period_start then -- lua/quota.lua:69
@@ -1646,14 +1654,14 @@ end -- lua/quota.lua:74
   end -- lua/quota.lua:75
 end end -- lua/quota.lua:88
 end end -- scripts/lua/build.ts(dispatch):6
-end -- lua/step.lua:112
-    end -- lua/step.lua:113
-  elseif amount > 0 then -- lua/step.lua:114
-    local past, used_before = operation >= 4, used -- lua/step.lua:115
-    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:116
-    if is_quota and operation == 3 and argument > 0 and argument < now then charged_at = argument end -- lua/step.lua:117
-    if past or charged_at < at then -- lua/step.lua:118
-      do -- lua/step.lua:119
+end -- lua/step.lua:113
+    end -- lua/step.lua:114
+  elseif amount > 0 then -- lua/step.lua:115
+    local past, used_before = operation >= 4, used -- lua/step.lua:116
+    charged_at = past and now - argument or operation == 2 and now + postdate or now -- lua/step.lua:117
+    if is_quota and operation == 3 and argument > 0 and argument < now then charged_at = argument end -- lua/step.lua:118
+    if past or charged_at < at then -- lua/step.lua:119
+      do -- lua/step.lua:120
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):5
 local left = amount - (math.max(0, full_at - charged_at) * rate) / per -- lua/bucket.lua:36
 if left > 0 and used < full then -- lua/bucket.lua:37
@@ -1661,61 +1669,61 @@ if left > 0 and used < full then -- lua/bucket.lua:37
     used = math.min(full, used + left) -- lua/bucket.lua:39
   end -- lua/bucket.lua:40
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):5
-if (aligned and ((slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) + 1) * per or charged_at + per) > now then -- lua/window.lua:138
-    if charged_at >= at or newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:139
-      charged_at = math.max(charged_at, at) -- lua/window.lua:140
-      do -- lua/window.lua:141
-if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:87
-    if paged then -- lua/window.lua:88
-      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:89
-    else -- lua/window.lua:90
-      if size == 42 then oldest = at end -- lua/window.lua:91
-      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:92
-    end -- lua/window.lua:93
-    newest = 0 -- lua/window.lua:94
-  end -- lua/window.lua:95
-at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
-end -- lua/window.lua:141
-    else -- lua/window.lua:142
-      do -- lua/window.lua:143
-if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:104
-local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:105
-while low < high do -- lua/window.lua:106
-    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:107
-    local time = read('<dd', middle, 16) -- lua/window.lua:108
-    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:109
-  end -- lua/window.lua:110
-place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:111
-if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:112
-end -- lua/window.lua:143
-      if time_found then -- lua/window.lua:144
-        local next_time = read('<dd', place_found + 16, 16) or at -- lua/window.lua:145
-        time_found, count_found = math.max(time_found, math.min(charged_at, next_time)), count_found + amount -- lua/window.lua:146
-        do -- lua/window.lua:147
-local entry = pack('<dd', time_found, count_found) -- lua/window.lua:117
-if paged then -- lua/window.lua:118
-    call('SETRANGE', key, place_found, entry) -- lua/window.lua:119
-    bytes, from = entry, place_found -- lua/window.lua:120
-  else -- lua/window.lua:121
-    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:122
-  end -- lua/window.lua:123
-end -- lua/window.lua:147
-      else -- lua/window.lua:148
-        do -- lua/window.lua:149
-local entry = pack('<dd', charged_at, amount) -- lua/window.lua:127
-if paged then -- lua/window.lua:128
-    bytes, from = entry .. call('GETRANGE', key, place_found, '-1'), place_found -- lua/window.lua:129
-    call('SETRANGE', key, place_found, bytes) -- lua/window.lua:130
-  else -- lua/window.lua:131
-    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 1), 0 -- lua/window.lua:132
-  end -- lua/window.lua:133
-size = size + 16 -- lua/window.lua:134
-end -- lua/window.lua:149
-      end -- lua/window.lua:150
-      if place_found == head then oldest = time_found or charged_at end -- lua/window.lua:151
-      used = used + amount -- lua/window.lua:152
-    end -- lua/window.lua:153
-  end -- lua/window.lua:154
+if (aligned and ((slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) + 1) * per or charged_at + per) > now then -- lua/window.lua:145
+    if charged_at >= at or newest > 0 and (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) == (slot_ms and at / slot_ms - at / slot_ms % 1 or at) then -- lua/window.lua:146
+      charged_at = math.max(charged_at, at) -- lua/window.lua:147
+      do -- lua/window.lua:148
+if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:94
+    if paged then -- lua/window.lua:95
+      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:96
+    else -- lua/window.lua:97
+      if size == 42 then oldest = at end -- lua/window.lua:98
+      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:99
+    end -- lua/window.lua:100
+    newest = 0 -- lua/window.lua:101
+  end -- lua/window.lua:102
+at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:103
+end -- lua/window.lua:148
+    else -- lua/window.lua:149
+      do -- lua/window.lua:150
+if size == 1e15 then size = call('STRLEN', key) end -- lua/window.lua:111
+local charged_in, low, high = (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at), head, size -- lua/window.lua:112
+while low < high do -- lua/window.lua:113
+    local middle = low + 16 * math.floor((high - low) / (2 * 16)) -- lua/window.lua:114
+    local time = read('<dd', middle, 16) -- lua/window.lua:115
+    if (slot_ms and time / slot_ms - time / slot_ms % 1 or time) < charged_in then low = middle + 16 else high = middle end -- lua/window.lua:116
+  end -- lua/window.lua:117
+place_found, time_found, count_found = low, read('<dd', low, 16) -- lua/window.lua:118
+if time_found and (slot_ms and time_found / slot_ms - time_found / slot_ms % 1 or time_found) ~= charged_in then time_found = nil end -- lua/window.lua:119
+end -- lua/window.lua:150
+      if time_found then -- lua/window.lua:151
+        local next_time = read('<dd', place_found + 16, 16) or at -- lua/window.lua:152
+        time_found, count_found = math.max(time_found, math.min(charged_at, next_time)), count_found + amount -- lua/window.lua:153
+        do -- lua/window.lua:154
+local entry = pack('<dd', time_found, count_found) -- lua/window.lua:124
+if paged then -- lua/window.lua:125
+    call('SETRANGE', key, place_found, entry) -- lua/window.lua:126
+    bytes, from = entry, place_found -- lua/window.lua:127
+  else -- lua/window.lua:128
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 16 + 1), 0 -- lua/window.lua:129
+  end -- lua/window.lua:130
+end -- lua/window.lua:154
+      else -- lua/window.lua:155
+        do -- lua/window.lua:156
+local entry = pack('<dd', charged_at, amount) -- lua/window.lua:134
+if paged then -- lua/window.lua:135
+    bytes, from = entry .. call('GETRANGE', key, place_found, '-1'), place_found -- lua/window.lua:136
+    call('SETRANGE', key, place_found, bytes) -- lua/window.lua:137
+  else -- lua/window.lua:138
+    bytes, expires = bytes:sub(1, place_found - from) .. entry .. bytes:sub(place_found - from + 1), 0 -- lua/window.lua:139
+  end -- lua/window.lua:140
+size = size + 16 -- lua/window.lua:141
+end -- lua/window.lua:156
+      end -- lua/window.lua:157
+      if place_found == head then oldest = time_found or charged_at end -- lua/window.lua:158
+      used = used + amount -- lua/window.lua:159
+    end -- lua/window.lua:160
+  end -- lua/window.lua:161
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):5
 since = math.min(since, period_start) -- lua/quota.lua:83
 do -- lua/quota.lua:84
@@ -1731,22 +1739,22 @@ end -- lua/quota.lua:74
   end -- lua/quota.lua:75
 end -- lua/quota.lua:84
 end end -- scripts/lua/build.ts(dispatch):5
-end -- lua/step.lua:119
-    else -- lua/step.lua:120
-      do -- lua/step.lua:121
+end -- lua/step.lua:120
+    else -- lua/step.lua:121
+      do -- lua/step.lua:122
 if arithmetic == 0 then do -- scripts/lua/build.ts(dispatch):4
 used = used + amount -- lua/bucket.lua:32
 end elseif arithmetic == 1 then do -- scripts/lua/build.ts(dispatch):4
-if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:87
-    if paged then -- lua/window.lua:88
-      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:89
-    else -- lua/window.lua:90
-      if size == 42 then oldest = at end -- lua/window.lua:91
-      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:92
-    end -- lua/window.lua:93
-    newest = 0 -- lua/window.lua:94
-  end -- lua/window.lua:95
-at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:96
+if newest > 0 and at ~= charged_at and (slot_ms and at / slot_ms - at / slot_ms % 1 or at) ~= (slot_ms and charged_at / slot_ms - charged_at / slot_ms % 1 or charged_at) then -- lua/window.lua:94
+    if paged then -- lua/window.lua:95
+      size = call('APPEND', key, pack('<dd', at, newest)) -- lua/window.lua:96
+    else -- lua/window.lua:97
+      if size == 42 then oldest = at end -- lua/window.lua:98
+      bytes, size, expires = bytes .. pack('<dd', at, newest), size + 16, 0 -- lua/window.lua:99
+    end -- lua/window.lua:100
+    newest = 0 -- lua/window.lua:101
+  end -- lua/window.lua:102
+at, newest, used = charged_at, newest + amount, used + amount -- lua/window.lua:103
 end elseif arithmetic == 2 then do -- scripts/lua/build.ts(dispatch):4
 do -- lua/quota.lua:79
 if charged_at >= period_start then -- lua/quota.lua:69
@@ -1761,15 +1769,15 @@ end -- lua/quota.lua:74
   end -- lua/quota.lua:75
 end -- lua/quota.lua:79
 end end -- scripts/lua/build.ts(dispatch):4
-end -- lua/step.lua:121
-    end -- lua/step.lua:122
-    if past and used > used_before then -- lua/step.lua:123
-      since = math.min(since, now - argument) -- lua/step.lua:124
-      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:125
-    end -- lua/step.lua:126
-  end -- lua/step.lua:127
-if is_quota then -- lua/step.lua:128
-    if amount > 0 and operation == 0 then do -- lua/step.lua:129
+end -- lua/step.lua:122
+    end -- lua/step.lua:123
+    if past and used > used_before then -- lua/step.lua:124
+      since = math.min(since, now - argument) -- lua/step.lua:125
+      if warm_up then capacity = full * (math.min(1, (1 + (2 * (now - since)) / warm_up) / 3)) end -- lua/step.lua:126
+    end -- lua/step.lua:127
+  end -- lua/step.lua:128
+if is_quota then -- lua/step.lua:129
+    if amount > 0 and operation == 0 then do -- lua/step.lua:130
 local kept = (schedule > wanted_schedule and schedule - schedule % 10000 == wanted_schedule) and schedule or wanted_schedule -- lua/quota.lua:97
 if last_limit ~= rate or schedule ~= kept then -- lua/quota.lua:98
     last_limit, schedule = rate, kept -- lua/quota.lua:99
@@ -1778,43 +1786,43 @@ bytes = pack('<dddddd', period_start, period_end, previous, schedule, last_limit
 from, head, size, paged, expires, oldest = 42, 42, 42 + 48, false, 0, period_start -- lua/quota.lua:31
 end -- lua/quota.lua:100
   end -- lua/quota.lua:101
-end end -- lua/step.lua:129
-    if notifies and rate > 0 and used / rate > newest then -- lua/step.lua:130
-      note_kind, note_value = 3, newest -- lua/step.lua:131
-      do -- lua/step.lua:132
+end end -- lua/step.lua:130
+    if notifies and rate > 0 and used / rate > newest then -- lua/step.lua:131
+      note_kind, note_value = 3, newest -- lua/step.lua:132
+      do -- lua/step.lua:133
 reply_size = reply_size + 3 -- lua/step.lua:95
 reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
-end -- lua/step.lua:132
-      if operation == 0 or operation == 5 then newest, told = used / rate, true end -- lua/step.lua:133
-    end -- lua/step.lua:134
-  end -- lua/step.lua:135
-local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:136
-if amount ~= 0 or told then -- lua/step.lua:137
-    within_burst = is_bucket and not varies and used <= full + 1e-9 -- lua/step.lua:138
-    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:139
-    if is_quota then keep_until = period_end + per + 7200000 + grace end -- lua/step.lua:140
-  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:141
-    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:144
-    if now + reset > stored_expiry * 1000 then -- lua/step.lua:145
-      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:146
-    end -- lua/step.lua:147
-  end -- lua/step.lua:148
-reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:149
-reply[place] = reset -- lua/step.lua:150
-if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:151
-    note_kind, note_value = fits and 1 or 0, operation == 2 and drawn or wait -- lua/step.lua:152
-    do -- lua/step.lua:153
+end -- lua/step.lua:133
+      if operation == 0 or operation == 5 then newest, told = used / rate, true end -- lua/step.lua:134
+    end -- lua/step.lua:135
+  end -- lua/step.lua:136
+local reset = used > 0 and time_to_free(used) or 0 -- lua/step.lua:137
+if amount ~= 0 or told then -- lua/step.lua:138
+    within_burst = is_bucket and not varies and used <= full + 1e-9 -- lua/step.lua:139
+    keep_until = now + grace + (warm_up and math.max(reset, per + warm_up) or reset) -- lua/step.lua:140
+    if is_quota then keep_until = period_end + per + 7200000 + grace end -- lua/step.lua:141
+  elseif used > 0 and not keep_until and now + reset > expires * 1000 then -- lua/step.lua:142
+    local _, _, stored_expiry = unpack_bytes('<xBI4I4dddd', values[index]) -- lua/step.lua:145
+    if now + reset > stored_expiry * 1000 then -- lua/step.lua:146
+      call('EXPIRE', key, string.format('%d', math.min(now + grace + reset - clock, 3e12) / 1000 + 2 + lead)) -- lua/step.lua:147
+    end -- lua/step.lua:148
+  end -- lua/step.lua:149
+reply[place - 1] = capacity - used + 1e-9 -- lua/step.lua:150
+reply[place] = reset -- lua/step.lua:151
+if wait ~= 0 or not fits or operation == 2 then -- lua/step.lua:152
+    note_kind, note_value = fits and 1 or 0, operation == 2 and drawn or wait -- lua/step.lua:153
+    do -- lua/step.lua:154
 reply_size = reply_size + 3 -- lua/step.lua:95
 reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
-end -- lua/step.lua:153
-  end -- lua/step.lua:154
-if capacity < full then -- lua/step.lua:155
-    note_kind, note_value = 2, capacity + 1e-9 -- lua/step.lua:156
-    do -- lua/step.lua:157
+end -- lua/step.lua:154
+  end -- lua/step.lua:155
+if capacity < full then -- lua/step.lua:156
+    note_kind, note_value = 2, capacity + 1e-9 -- lua/step.lua:157
+    do -- lua/step.lua:158
 reply_size = reply_size + 3 -- lua/step.lua:95
 reply[reply_size - 2], reply[reply_size - 1], reply[reply_size] = place / 2 - 1, note_kind, note_value -- lua/step.lua:96
-end -- lua/step.lua:157
-  end -- lua/step.lua:158
+end -- lua/step.lua:158
+  end -- lua/step.lua:159
 end -- lua/shared.lua:52
 pending = 0 -- lua/shared.lua:53
 if next_use == 0 then -- lua/shared.lua:54
