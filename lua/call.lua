@@ -13,7 +13,8 @@ local LONGEST_GAP_MS = 2500
 -- While the store's clock is ahead of Redis's, it runs this much slower, until the two meet.
 local SLEW = 0.995
 
-local stored = sequence > 0 and call('MGET', keys[key_count + 1], keys[key_count + 2]) or {}
+local stored = { values[key_count + 1], values[key_count + 2] }
+if sequence > 0 and read_count < #keys then stored = call('MGET', keys[key_count + 1], keys[key_count + 2]) end
 -- `lead` is how many seconds the store's clock is ahead of Redis's. It is added to each expiry, or keys would expire
 -- early if Redis's clock were put right.
 local new_clock, lead = false, 0

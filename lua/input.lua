@@ -36,7 +36,9 @@ for i = 1, limit_count do
 end
 
 -- The keys past `plain_count` are those whose values may be long.
-local values = plain_count > 0 and call('MGET', unpack(keys, 1, plain_count)) or {}
+-- If there are none, the same command reads a numbered call's own two keys.
+local read_count = plain_count == key_count and #keys or plain_count
+local values = read_count > 0 and call('MGET', unpack(keys, 1, read_count)) or {}
 for i = plain_count + 1, key_count do
   -- A value of another type gives an error, which is a table.
   local page = redis.pcall('GETRANGE', keys[i], '0', FIRST_PAGE_END)

@@ -17,63 +17,65 @@ for i = 1, limit_count do -- lua/input.lua:25
     has_windows = true -- lua/input.lua:34
   end -- lua/input.lua:35
 end -- lua/input.lua:36
-local values = plain_count > 0 and call('MGET', unpack(keys, 1, plain_count)) or {} -- lua/input.lua:39
-for i = plain_count + 1, key_count do -- lua/input.lua:40
-  local page = redis.pcall('GETRANGE', keys[i], '0', '175') -- lua/input.lua:42
-  values[i] = page ~= '' and page -- lua/input.lua:43
-end -- lua/input.lua:44
-local byte, unreadable = string.byte, false -- lua/input.lua:48
-for i = 1, key_count do -- lua/input.lua:49
-  local value = values[i] -- lua/input.lua:50
-  if value then -- lua/input.lua:51
-    local length = #value -- lua/input.lua:53
-    if length < 42 or length % 16 ~= 10 and length ~= 176 or byte(value) ~= 1 then -- lua/input.lua:54
-      unreadable = (unreadable or 'WEIRFORMAT') .. ' ' .. i .. ':' .. (length > 0 and byte(value) or 0) -- lua/input.lua:55
-    end -- lua/input.lua:56
-  end -- lua/input.lua:57
-end -- lua/input.lua:58
-if unreadable then return redis.error_reply(unreadable) end -- lua/input.lua:59
-local stored = sequence > 0 and call('MGET', keys[key_count + 1], keys[key_count + 2]) or {} -- lua/call.lua:16
-local new_clock, lead = false, 0 -- lua/call.lua:19
-if clock == 0 then -- lua/call.lua:20
-  local time = call('TIME') -- lua/call.lua:21
-  time = time[1] * 1000 + time[2] / 1000 -- lua/call.lua:22
-  clock = time -- lua/call.lua:23
-  local value = stored[1] -- lua/call.lua:24
-  if value and #value == 17 and byte(value) == 1 then -- lua/call.lua:25
-    local _, last_time, last_clock = unpack_bytes('<Bdd', value) -- lua/call.lua:27
-    local gap = time - last_time -- lua/call.lua:28
-    local steady = gap >= 0 and gap < 2500 -- lua/call.lua:29
-    clock = math.max(time, last_clock + (steady and gap * 0.995 or 100)) -- lua/call.lua:30
-    lead = math.ceil((clock - time) / 1000) -- lua/call.lua:31
-    if gap < 0 or gap >= 100 then new_clock = pack('<Bdd', 1, time, clock) end -- lua/call.lua:32
-  elseif not value then -- lua/call.lua:33
-    new_clock = pack('<Bdd', 1, time, clock) -- lua/call.lua:34
-  end -- lua/call.lua:35
-end -- lua/call.lua:36
-for i = 1, has_quotas and limit_count or 0 do -- lua/call.lua:38
-  local calendar = limits[i][13] -- lua/call.lua:40
-  if calendar and (clock < calendar[1] or clock >= calendar[4]) then -- lua/call.lua:41
-    return redis.error_reply(string.format('WEIRCLOCK %.0f', clock)) -- lua/call.lua:42
-  end -- lua/call.lua:43
-end -- lua/call.lua:44
-if sequence > 0 then -- lua/call.lua:46
-  if clock > not_after then return redis.error_reply('WEIRLATE the node has given this call up') end -- lua/call.lua:47
-  local receipt_key, first, last, _ = keys[key_count + 2], 0, 0 -- lua/call.lua:48
-  if stored[2] and #stored[2] == 17 then _, first, last = unpack_bytes('<Bdd', stored[2]) end -- lua/call.lua:49
-  if last < confirmed then return redis.error_reply('WEIRLOST calls that Redis had confirmed are missing') end -- lua/call.lua:50
-  local receipt = pack('<Bdd', 1, sequence > last + 1 and sequence or first, math.max(sequence, last)) -- lua/call.lua:52
-  call('SETEX', receipt_key, '86400', receipt) -- lua/call.lua:53
-  if new_clock then call('SETEX', keys[key_count + 1], '86400', new_clock) end -- lua/call.lua:54
-  if step_count == 0 then -- lua/call.lua:55
-    call('GETRANGE', receipt_key, '0', '0') -- lua/call.lua:57
-    call('STRLEN', receipt_key) -- lua/call.lua:58
-    call('APPEND', receipt_key, '') -- lua/call.lua:59
-    call('SETRANGE', receipt_key, '0', receipt) -- lua/call.lua:60
-    call('EXPIRE', receipt_key, '86400') -- lua/call.lua:61
-    return pack('<dddB', clock, first, last, stored[1] and 0 or 1) -- lua/call.lua:62
-  end -- lua/call.lua:63
-end -- lua/call.lua:64
+local read_count = plain_count == key_count and #keys or plain_count -- lua/input.lua:40
+local values = read_count > 0 and call('MGET', unpack(keys, 1, read_count)) or {} -- lua/input.lua:41
+for i = plain_count + 1, key_count do -- lua/input.lua:42
+  local page = redis.pcall('GETRANGE', keys[i], '0', '175') -- lua/input.lua:44
+  values[i] = page ~= '' and page -- lua/input.lua:45
+end -- lua/input.lua:46
+local byte, unreadable = string.byte, false -- lua/input.lua:50
+for i = 1, key_count do -- lua/input.lua:51
+  local value = values[i] -- lua/input.lua:52
+  if value then -- lua/input.lua:53
+    local length = #value -- lua/input.lua:55
+    if length < 42 or length % 16 ~= 10 and length ~= 176 or byte(value) ~= 1 then -- lua/input.lua:56
+      unreadable = (unreadable or 'WEIRFORMAT') .. ' ' .. i .. ':' .. (length > 0 and byte(value) or 0) -- lua/input.lua:57
+    end -- lua/input.lua:58
+  end -- lua/input.lua:59
+end -- lua/input.lua:60
+if unreadable then return redis.error_reply(unreadable) end -- lua/input.lua:61
+local stored = { values[key_count + 1], values[key_count + 2] } -- lua/call.lua:16
+if sequence > 0 and read_count < #keys then stored = call('MGET', keys[key_count + 1], keys[key_count + 2]) end -- lua/call.lua:17
+local new_clock, lead = false, 0 -- lua/call.lua:20
+if clock == 0 then -- lua/call.lua:21
+  local time = call('TIME') -- lua/call.lua:22
+  time = time[1] * 1000 + time[2] / 1000 -- lua/call.lua:23
+  clock = time -- lua/call.lua:24
+  local value = stored[1] -- lua/call.lua:25
+  if value and #value == 17 and byte(value) == 1 then -- lua/call.lua:26
+    local _, last_time, last_clock = unpack_bytes('<Bdd', value) -- lua/call.lua:28
+    local gap = time - last_time -- lua/call.lua:29
+    local steady = gap >= 0 and gap < 2500 -- lua/call.lua:30
+    clock = math.max(time, last_clock + (steady and gap * 0.995 or 100)) -- lua/call.lua:31
+    lead = math.ceil((clock - time) / 1000) -- lua/call.lua:32
+    if gap < 0 or gap >= 100 then new_clock = pack('<Bdd', 1, time, clock) end -- lua/call.lua:33
+  elseif not value then -- lua/call.lua:34
+    new_clock = pack('<Bdd', 1, time, clock) -- lua/call.lua:35
+  end -- lua/call.lua:36
+end -- lua/call.lua:37
+for i = 1, has_quotas and limit_count or 0 do -- lua/call.lua:39
+  local calendar = limits[i][13] -- lua/call.lua:41
+  if calendar and (clock < calendar[1] or clock >= calendar[4]) then -- lua/call.lua:42
+    return redis.error_reply(string.format('WEIRCLOCK %.0f', clock)) -- lua/call.lua:43
+  end -- lua/call.lua:44
+end -- lua/call.lua:45
+if sequence > 0 then -- lua/call.lua:47
+  if clock > not_after then return redis.error_reply('WEIRLATE the node has given this call up') end -- lua/call.lua:48
+  local receipt_key, first, last, _ = keys[key_count + 2], 0, 0 -- lua/call.lua:49
+  if stored[2] and #stored[2] == 17 then _, first, last = unpack_bytes('<Bdd', stored[2]) end -- lua/call.lua:50
+  if last < confirmed then return redis.error_reply('WEIRLOST calls that Redis had confirmed are missing') end -- lua/call.lua:51
+  local receipt = pack('<Bdd', 1, sequence > last + 1 and sequence or first, math.max(sequence, last)) -- lua/call.lua:53
+  call('SETEX', receipt_key, '86400', receipt) -- lua/call.lua:54
+  if new_clock then call('SETEX', keys[key_count + 1], '86400', new_clock) end -- lua/call.lua:55
+  if step_count == 0 then -- lua/call.lua:56
+    call('GETRANGE', receipt_key, '0', '0') -- lua/call.lua:58
+    call('STRLEN', receipt_key) -- lua/call.lua:59
+    call('APPEND', receipt_key, '') -- lua/call.lua:60
+    call('SETRANGE', receipt_key, '0', receipt) -- lua/call.lua:61
+    call('EXPIRE', receipt_key, '86400') -- lua/call.lua:62
+    return pack('<dddB', clock, first, last, stored[1] and 0 or 1) -- lua/call.lua:63
+  end -- lua/call.lua:64
+end -- lua/call.lua:65
 local index, operation, cost, argument -- lua/counter.lua:28
 local amount, charged_at -- lua/counter.lua:30
 local wanted, rate, per, full, warm_up -- lua/counter.lua:32
