@@ -39,7 +39,8 @@ async function startCaller(addresses: string): Promise<ChildProcess> {
 }
 
 async function offer(caller: ChildProcess, order: Order): Promise<Tally> {
-  caller.send(order);
+  // A client that is gone is dealt with by its exit.
+  caller.send(order, () => {});
   return (await once(caller, 'message'))[0];
 }
 
