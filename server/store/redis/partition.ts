@@ -22,6 +22,11 @@ export interface PartitionOptions {
 
 /** One call of the script for each batch. While Redis is away it fails at once. */
 export class RedisPartition implements Partition, Store {
+  /**
+   * The connection has closed since the last numbered call. That call fails even if Redis is back, so that the node
+   * recovers with the others: Redis may have lost only what they had charged.
+   */
+  interrupted = false;
   private stalled = false;
   /** The store's clock less this host's, once the two have been found to be in different calendar periods. */
   private skewMs = 0;
@@ -49,6 +54,7 @@ export class RedisPartition implements Partition, Store {
   }
 
   send(steps: readonly Step[], stamp: Stamp | undefined, patient: boolean): Promise<Answer> {
+    if (stamp && !patient && this.interrupted) return this.failOnce();
     return this.inTime(patient, () =>
       this.run(steps, stamp).then(
         (reply) => ({ verdicts: unpackReply(reply, steps), stamped: stamp !== undefined }),
@@ -63,6 +69,7 @@ export class RedisPartition implements Partition, Store {
   }
 
   probe(stamp: Stamp): Promise<Probe | undefined> {
+    if (this.interrupted) return this.failOnce();
     return this.inTime(true, () =>
       this.run([], stamp).then(unpackProbe, (error: Error) => {
         if (!error.message.startsWith('TRYAGAIN')) throw error;
@@ -78,6 +85,11 @@ export class RedisPartition implements Partition, Store {
       () => true,
       () => false,
     );
+  }
+
+  private failOnce(): Promise<never> {
+    this.interrupted = false;
+    return Promise.reject(new NotRun('failed', 'the connection to Redis was lost'));
   }
 
   private async inTime<T>(patient: boolean, call: () => Promise<T>): Promise<T> {

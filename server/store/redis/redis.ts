@@ -50,6 +50,9 @@ export class RedisStore implements Store, SharedStore {
     this.partitions = prefixes.map(
       (tag) => new RedisPartition(this.redis, `${options.namespace}:${tag}`, options, heard),
     );
+    this.redis.on('close', () => {
+      for (const partition of this.partitions) partition.interrupted = true;
+    });
     this.whole = overPartitions(this.partitions);
   }
 
