@@ -8,9 +8,10 @@ import { within } from '../runtime/deadline.js';
 import { type CredentialOptions, Credentials } from '../wire/credentials.js';
 import { grpcTransport } from '../wire/grpc-transport.js';
 import type { Transport } from '../wire/transport.js';
+import type { Weir } from './api.js';
 import { tokenAlarm } from './connection/alarm.js';
 import { Link } from './connection/link.js';
-import { Client, type Weir } from './weir.js';
+import { Client } from './weir.js';
 
 export interface ConnectOptions extends CredentialOptions {
   /** How long a decision may take before it is made without the cluster. Default 250. */

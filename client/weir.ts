@@ -1,7 +1,7 @@
 import type { StateName } from '../core/breakers/state.js';
 import { quote, WeirError } from '../core/error.js';
 import { checkFunction, checkOptionNames, invalid } from '../core/input.js';
-import { type CallTerms, TERM_NAMES } from '../core/limits/call-terms.js';
+import { TERM_NAMES } from '../core/limits/call-terms.js';
 import type { Decision } from '../core/limits/decision.js';
 import type { OnFailure } from '../core/limits/limit.js';
 import type { ChangedKeys } from '../core/rules/override-table.js';
@@ -9,6 +9,7 @@ import type { Rules } from '../core/rules/rules.js';
 import type { SyncResponse } from '../proto/gen/weir/v1/limiter.js';
 import { type Clock, systemClock } from '../runtime/clock.js';
 import { neverInlined } from '../runtime/never-inlined.js';
+import type { AcquireOptions, CostOption, Weir } from './api.js';
 import { Breakers } from './breakers/breakers.js';
 import type { Transition } from './breakers/local-breaker.js';
 import type { Upstream } from './connection/upstream.js';
@@ -29,13 +30,6 @@ import { shortcut } from './protect/shortcut.js';
 import { PushedRules } from './pushed-rules.js';
 import { type Admission, SystemGuard } from './shedding/guard.js';
 
-export interface CostOption extends CallTerms {
-  /** A whole number of tokens; 1 by default. */
-  cost?: number | undefined;
-}
-
-export interface AcquireOptions extends CostOption, WaitOptions {}
-
 const NO_OPTIONS = {};
 const COST_OPTIONS: readonly string[] = ['cost', ...TERM_NAMES];
 const WAIT_OPTIONS: readonly string[] = ['maxWaitMs', 'signal'];
@@ -50,50 +44,6 @@ function isOnlyCost(options: unknown): boolean {
 
 function checkOf(rule: string, key: string, options: CostOption | undefined): Check {
   return { rule, key, cost: options?.cost, plan: options?.plan, limit: options?.limit, anchor: options?.anchor };
-}
-
-/** A service's handle on the cluster. One serves a whole process. */
-export interface Weir {
-  /**
-   * Asks whether a call may go ahead, and charges the key if so. A refusal or an outage is an answer;
-   * only a malformed request, an unknown rule or the signal rejects.
-   */
-  acquire(rule: string, key?: string, options?: AcquireOptions): Promise<Decision>;
-  /** One decision on several checks: all are charged, or none. */
-  acquireAll(checks: readonly Check[], options?: WaitOptions): Promise<Decision>;
-  /** As `acquire`, on a concurrency rule. An allowed permit is held, and renewed, until its `release()`. */
-  permit(rule: string, key?: string, options?: AcquireOptions): Promise<Permit>;
-  /** As `acquire`, but at once: undefined, with nothing charged, if the cluster must be asked. */
-  tryLocal(rule: string, key?: string, options?: CostOption): Decision | undefined;
-  /** What the store would answer now. Charges nothing. */
-  peek(rule: string, key?: string, options?: CostOption): Promise<Decision>;
-  peekAll(checks: readonly Check[]): Promise<Decision>;
-  /** Replaces an admitted check's cost with its true cost, up or down. False if the cluster did not confirm it. */
-  settle(decision: Decision, cost: number): Promise<boolean>;
-  /** Gives a key its full allowance back and ends its lockout, for the whole fleet. False if the cluster did not confirm it. */
-  reset(rule: string, key?: string): Promise<boolean>;
-  /**
-   * Calls `fn` behind the breaker `name` and whatever else its rule gives: limit, bulkhead, timeout and retries.
-   * With no fallback, a refusal or a timeout rejects with a WeirError whose `code` says why.
-   */
-  protect<T, F = never>(
-    name: string,
-    fn: (context: CallContext) => T | PromiseLike<T>,
-    options?: ProtectOptions<T, F>,
-  ): Promise<T | F>;
-  /**
-   * Applies the policies to an inbound request, as one decision. The answer is no promise if this process can give it
-   * alone. It never throws: bad options or an unknown policy reject.
-   */
-  gate(request: GateRequest, options?: GateOptions): GateAnswer | Promise<GateAnswer>;
-  /** Asks whether this process has room for an inbound call, by the `system` rules. If so, call `done()` when it ends. */
-  admit(): Admission;
-  /** A breaker's state as this client follows it. */
-  breakerState(name: string, key?: string): StateName;
-  /** Calls `listener` whenever a breaker changes state for this client. Returns a function that stops it. */
-  onTransition(listener: (transition: Transition) => void): () => void;
-  /** Hands back leased tokens and permits, and disconnects. Calls under way get their answers; those waiting in line are refused. */
-  close(): Promise<void>;
 }
 
 /** `Weir` over any upstream. Whoever connects it gives `follow` what the cluster pushes. */

@@ -1,5 +1,5 @@
 import { fileURLToPath } from 'node:url';
-import type { Weir } from '../client/weir.js';
+import type { Weir } from '../client/api.js';
 import { quote } from '../core/error.js';
 import { checkOptionNames, invalid } from '../core/input.js';
 import type { RulesDocument } from '../core/rules/rules.js';

@@ -1,6 +1,6 @@
 import type { NextFunction, Request, Response } from 'express';
+import type { Weir } from '../api.js';
 import type { GateAnswer } from '../gateway/types.js';
-import type { Weir } from '../weir.js';
 import type { Framework } from './inbound.js';
 import { asError, type Decided, MiddlewareCore } from './middleware-core.js';
 import { follow, NODE } from './node-messages.js';

@@ -1,6 +1,6 @@
 import type { FastifyReply, FastifyRequest, HookHandlerDoneFunction } from 'fastify';
+import type { Weir } from '../api.js';
 import type { GateAnswer } from '../gateway/types.js';
-import type { Weir } from '../weir.js';
 import type { Framework } from './inbound.js';
 import { asError, type Decided, hand, MiddlewareCore, PLAIN_TEXT } from './middleware-core.js';
 import { whenAnswered, whenOver } from './node-messages.js';

@@ -11,7 +11,7 @@ import {
 import { type ErrorCode, WeirError } from '../../core/error.js';
 import { systemClock } from '../../runtime/clock.js';
 import { LONGEST_TIMER_MS } from '../../runtime/deadline.js';
-import type { Weir } from '../weir.js';
+import type { Weir } from '../api.js';
 import { PUSHBACK, plainStatus, refusalStatus } from './grpc-status.js';
 
 type InterceptedCall = ReturnType<NextCall>;

@@ -1,7 +1,7 @@
 import { InterceptingCall, type Interceptor, status } from '@grpc/grpc-js';
 import { quote } from '../../core/error.js';
 import { checkOptionNames, invalid } from '../../core/input.js';
-import type { Weir } from '../weir.js';
+import type { Weir } from '../api.js';
 import { ProtectedCall } from './grpc-call.js';
 import type { GrpcInterceptor } from './grpc-types.js';
 

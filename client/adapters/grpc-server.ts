@@ -1,7 +1,7 @@
 import { Metadata, ServerInterceptingCall, type ServerInterceptor, type StatusObject, status } from '@grpc/grpc-js';
 import type { Decision } from '../../core/limits/decision.js';
+import type { Weir } from '../api.js';
 import type { GateAnswer } from '../gateway/types.js';
-import type { Weir } from '../weir.js';
 import { plainStatus, refusalStatus } from './grpc-status.js';
 import type { GrpcInterceptor } from './grpc-types.js';
 import type { Framework } from './inbound.js';

@@ -1,7 +1,7 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import { checkFunction } from '../../core/input.js';
+import type { Weir } from '../api.js';
 import type { GateAnswer } from '../gateway/types.js';
-import type { Weir } from '../weir.js';
 import { type Decided, MiddlewareCore } from './middleware-core.js';
 import { follow, NODE } from './node-messages.js';
 import type { LimitOptions } from './options.js';

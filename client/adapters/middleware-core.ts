@@ -1,10 +1,10 @@
 import { quote } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import type { Decision } from '../../core/limits/decision.js';
+import type { Weir } from '../api.js';
 import { refuse, UNAVAILABLE, UNLIMITED, withEarlier } from '../gateway/answer.js';
 import type { GateAnswer, GateOptions, Quota } from '../gateway/types.js';
 import type { Check } from '../limits/check.js';
-import type { Weir } from '../weir.js';
 import { type Framework, IdentityPending, Inbound } from './inbound.js';
 import { checkLimitOptions, isThenable, type LimitOptions } from './options.js';
 import { RequestChecks } from './request-checks.js';

@@ -2,53 +2,14 @@ import { unknownRule } from '../../core/error.js';
 import { MAX_KEY_LENGTH } from '../../core/input.js';
 import { combine, type Decision, Decisions } from '../../core/limits/decision.js';
 import { CHARGE, PEEK, refuses, type Step, step, type Verdict } from '../../core/limits/step.js';
-import type { Waiter } from '../../runtime/batcher.js';
 import type { Clock } from '../../runtime/clock.js';
 import { UNKNOWN_RULE } from '../../wire/columns.js';
 import { type AcquireMode, CHARGING, type Check } from './check.js';
 import type { LimitState } from './limit-state.js';
 import { leaseVerdict, openSteps, type PendingCheck, pendingChecks } from './pending-check.js';
+import { Request } from './request.js';
 
 const peekAt = (s: Step): Step => step(s.limit, s.key, PEEK, s.cost, s.maxDelayMs);
-
-/** A request that is being decided. It is its own waiter in a batch, which saves the hot path two closures. */
-class Request implements Waiter {
-  /** Set if it was decided before anyone had to wait. */
-  decision: Decision | undefined = undefined;
-  private onDecision: ((decision: Decision) => void) | undefined = undefined;
-  private onError: ((error: unknown) => void) | undefined = undefined;
-
-  constructor(
-    private readonly limiter: Limiter,
-    readonly parts: readonly PendingCheck[],
-    readonly mode: AcquireMode,
-  ) {}
-
-  promise(): Promise<Decision> {
-    return new Promise((resolve, reject) => {
-      this.onDecision = resolve;
-      this.onError = reject;
-    });
-  }
-
-  resolve(decision: Decision): void {
-    if (this.onDecision) this.onDecision(decision);
-    else this.decision = decision;
-  }
-
-  /** Only the cluster's answer rejects, and by then there is a promise. */
-  reject(error: unknown): void {
-    this.onError!(error);
-  }
-
-  answer(verdicts: readonly Verdict[], offset: number, startedAt: number): void {
-    this.limiter.answered(this, verdicts, offset, startedAt);
-  }
-
-  fail(): void {
-    this.limiter.unanswered(this);
-  }
-}
 
 /**
  * The one decision path, behind the SDK and behind a node's own `Acquire`. It answers each check from a lease

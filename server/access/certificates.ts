@@ -2,7 +2,6 @@ import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createSecureContext, type SecureContextOptions } from 'node:tls';
-import { ServerCredentials } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
 import { invalid } from '../../core/input.js';
 import { fingerprint, watch } from '../support/watch.js';
@@ -82,18 +81,5 @@ export class Certificates extends EventEmitter<{ change: [] }> {
     } catch (error) {
       this.log.error({ cause: (error as Error).message }, 'certificates refused; those in use stay');
     }
-  }
-}
-
-/** For a gRPC port that follows its certificates. */
-export class ReloadingCredentials extends ServerCredentials {
-  constructor(certificates: Certificates) {
-    const mutual = certificates.pems.clientCa !== undefined;
-    super({ requestCert: mutual, rejectUnauthorized: mutual }, certificates.serverOptions);
-    certificates.on('change', () => this.updateSecureContextOptions(certificates.serverOptions));
-  }
-
-  override _equals(other: ServerCredentials): boolean {
-    return this === other;
   }
 }

@@ -1,6 +1,7 @@
 import { pathToFileURL } from 'node:url';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { Client, type Weir } from '../../client/weir.js';
+import type { Weir } from '../../client/api.js';
+import { Client } from '../../client/weir.js';
 import { Rules } from '../../core/rules/rules.js';
 import { MemoryStore } from '../../server/store/memory.js';
 import { assetPath } from '../../server/support/assets.js';

@@ -1,5 +1,5 @@
+import type { Weir } from '../../client/api.js';
 import type { Check } from '../../client/limits/check.js';
-import type { Weir } from '../../client/weir.js';
 import { connect, spawn } from './cluster.js';
 import type { Judge } from './judge.js';
 import { CALM_UNTIL, STORM_FROM } from './plot.js';

@@ -1,6 +1,6 @@
 import { pino } from 'pino';
+import type { Weir } from '../../client/api.js';
 import { openClient } from '../../client/connect.js';
-import type { Weir } from '../../client/weir.js';
 import type { RulesDocument } from '../../core/rules/rules.js';
 import type { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 import type { ForwardRequest, ForwardResponse } from '../../proto/gen/weir/v1/peer.js';

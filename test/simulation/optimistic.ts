@@ -1,5 +1,5 @@
 // Optimistic keys: twenty clients share honest and abusive keys, on a calm cluster or through a storm of faults.
-import type { Weir } from '../../client/weir.js';
+import type { Weir } from '../../client/api.js';
 import { repeat } from './caller.js';
 import { EPOCH } from './clock.js';
 import { Cluster, connect, spawn } from './cluster.js';

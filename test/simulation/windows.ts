@@ -1,5 +1,5 @@
 // Leased windows: traffic swings between far below the limit and far above it, through a storm of faults.
-import type { Weir } from '../../client/weir.js';
+import type { Weir } from '../../client/api.js';
 import { repeat } from './caller.js';
 import { EPOCH } from './clock.js';
 import { Cluster, connect, spawn } from './cluster.js';

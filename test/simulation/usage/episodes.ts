@@ -1,5 +1,5 @@
 // What befalls a cluster that holds monthly quotas. One episode runs at a time, and an audit follows each.
-import type { Weir } from '../../../client/weir.js';
+import type { Weir } from '../../../client/api.js';
 import type { Cluster } from '../cluster.js';
 import { kill } from '../network.js';
 import type { Process } from '../world.js';

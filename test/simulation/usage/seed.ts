@@ -1,4 +1,4 @@
-import type { Weir } from '../../../client/weir.js';
+import type { Weir } from '../../../client/api.js';
 import { repeat } from '../caller.js';
 import { Cluster, connect, spawn } from '../cluster.js';
 import type { Result } from '../seed.js';
