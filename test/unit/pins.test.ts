@@ -8,7 +8,6 @@ const PINS: Record<string, Record<string, string[]>> = {
   '@grpc/grpc-js': {
     'wire/channel.ts': ['_createSecureConnector'],
     'wire/credentials.ts': ['_createSecureConnector', 'connectionOptions'],
-    'server/access/certificates.ts': ['_equals', 'updateSecureContextOptions'],
     'server/transport/grpc/server.ts': ['_streamHandler'],
   },
   ioredis: {
