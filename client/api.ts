@@ -2,6 +2,7 @@
 import type { StateName } from '../core/breakers/state.js';
 import type { CallTerms } from '../core/limits/call-terms.js';
 import type { Decision } from '../core/limits/decision.js';
+import type { Flow } from '../core/limits/flow.js';
 import type { Transition } from './breakers/local-breaker.js';
 import type { GateAnswer, GateOptions, GateRequest } from './gateway/types.js';
 import type { Check } from './limits/check.js';
@@ -10,7 +11,7 @@ import type { WaitOptions } from './limits/wait-queues.js';
 import type { CallContext, ProtectOptions } from './protect/options.js';
 import type { Admission } from './shedding/guard.js';
 
-export interface CostOption extends CallTerms {
+export interface CostOption extends CallTerms, Flow {
   /** A whole number of tokens; 1 by default. */
   cost?: number | undefined;
 }
@@ -24,8 +25,8 @@ export interface Weir {
    * only a malformed request, an unknown rule or the signal rejects.
    */
   acquire(rule: string, key?: string, options?: AcquireOptions): Promise<Decision>;
-  /** One decision on several checks: all are charged, or none. */
-  acquireAll(checks: readonly Check[], options?: WaitOptions): Promise<Decision>;
+  /** One decision on several checks: all are charged, or none. A `tenant` or `priority` holds for each that names none. */
+  acquireAll(checks: readonly Check[], options?: WaitOptions & Flow): Promise<Decision>;
   /** As `acquire`, on a concurrency rule. An allowed permit is held, and renewed, until its `release()`. */
   permit(rule: string, key?: string, options?: AcquireOptions): Promise<Permit>;
   /** As `acquire`, but at once: undefined, with nothing charged, if the cluster must be asked. */

@@ -2,6 +2,7 @@ export type { ShedReason, SystemSpec } from '../core/adaptive/shedding.js';
 export type { StateName } from '../core/breakers/state.js';
 export { type ErrorCode, WeirError } from '../core/error.js';
 export type { Decision, Reason } from '../core/limits/decision.js';
+export type { Flow } from '../core/limits/flow.js';
 export type { Algorithm, LimitSpec, OnFailure } from '../core/limits/limit.js';
 export type { PolicySpec } from '../core/policies/spec.js';
 export type { ProtectionSpec, RuleSpec, RulesDocument } from '../core/rules/rules.js';

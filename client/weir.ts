@@ -3,6 +3,7 @@ import { quote, WeirError } from '../core/error.js';
 import { checkFunction, checkOptionNames, invalid } from '../core/input.js';
 import { TERM_NAMES } from '../core/limits/call-terms.js';
 import type { Decision } from '../core/limits/decision.js';
+import { FLOW_NAMES, type Flow } from '../core/limits/flow.js';
 import type { OnFailure } from '../core/limits/limit.js';
 import type { ChangedKeys } from '../core/rules/override-table.js';
 import type { Rules } from '../core/rules/rules.js';
@@ -16,7 +17,15 @@ import type { Upstream } from './connection/upstream.js';
 import { Bans } from './gateway/bans.js';
 import { Gate } from './gateway/gate.js';
 import type { GateAnswer, GateOptions, GateRequest } from './gateway/types.js';
-import { type AcquireMode, CHARGING, type Check, checkFieldNames, LOCAL_ONLY, PEEKING } from './limits/check.js';
+import {
+  type AcquireMode,
+  CHARGING,
+  type Check,
+  checkFieldNames,
+  LOCAL_ONLY,
+  PEEKING,
+  withFlow,
+} from './limits/check.js';
 import { LimitState } from './limits/limit-state.js';
 import { Limiter } from './limits/limiter.js';
 import { type Permit, Permits } from './limits/permits.js';
@@ -31,8 +40,9 @@ import { PushedRules } from './pushed-rules.js';
 import { type Admission, SystemGuard } from './shedding/guard.js';
 
 const NO_OPTIONS = {};
-const COST_OPTIONS: readonly string[] = ['cost', ...TERM_NAMES];
+const COST_OPTIONS: readonly string[] = ['cost', ...TERM_NAMES, ...FLOW_NAMES];
 const WAIT_OPTIONS: readonly string[] = ['maxWaitMs', 'signal'];
+const ALL_OPTIONS: readonly string[] = [...WAIT_OPTIONS, ...FLOW_NAMES];
 const ACQUIRE_OPTIONS: readonly string[] = [...COST_OPTIONS, ...WAIT_OPTIONS];
 
 /** True for `{ cost }` and `{}`, which the fast path takes with no further look. */
@@ -43,7 +53,8 @@ function isOnlyCost(options: unknown): boolean {
 }
 
 function checkOf(rule: string, key: string, options: CostOption | undefined): Check {
-  return { rule, key, cost: options?.cost, plan: options?.plan, limit: options?.limit, anchor: options?.anchor };
+  const { cost, plan, limit, anchor, tenant, priority }: CostOption = options ?? NO_OPTIONS;
+  return { rule, key, cost, plan, limit, anchor, tenant, priority };
 }
 
 /** `Weir` over any upstream. Whoever connects it gives `follow` what the cluster pushes. */
@@ -126,7 +137,7 @@ export class Client implements Weir {
     return this.ask([checkOf(rule, key, options)], options, ACQUIRE_OPTIONS, CHARGING);
   }
 
-  acquireAll(checks: readonly Check[], options?: WaitOptions): Promise<Decision> {
+  acquireAll(checks: readonly Check[], options?: WaitOptions & Flow): Promise<Decision> {
     return this.askAll(checks, options, CHARGING);
   }
 
@@ -258,7 +269,7 @@ export class Client implements Weir {
   /** For checks that the caller wrote, where a field may be misspelt. */
   private askAll(
     checks: readonly Check[],
-    options: WaitOptions | undefined,
+    options: (WaitOptions & Flow) | undefined,
     mode: AcquireMode<true>,
   ): Promise<Decision> {
     try {
@@ -266,7 +277,7 @@ export class Client implements Weir {
     } catch (error) {
       return Promise.reject(error);
     }
-    return this.ask(checks, options, WAIT_OPTIONS, mode);
+    return this.ask(withFlow(checks, options), options, ALL_OPTIONS, mode);
   }
 
   /** `names` are the options that the caller's method has. */

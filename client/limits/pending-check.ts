@@ -2,6 +2,7 @@ import { quote } from '../../core/error.js';
 import { checkCount, checkKey, checkLength, invalid, MAX_CHECKS, MAX_WAIT_MS } from '../../core/input.js';
 import type { Lease } from '../../core/leases/lease.js';
 import { termsIn } from '../../core/limits/call-terms.js';
+import { flowIn, priorityFault } from '../../core/limits/flow.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { join, type Step, step, type Verdict, verdict } from '../../core/limits/step.js';
 import type { OptimisticKey } from '../optimistic/keys.js';
@@ -44,6 +45,9 @@ function pendingCheck(rules: LocalRules, check: Check, { operation, maxDelayMs }
   const fault = terms && rules.get(rule)?.rule.faultIn(key, terms);
   if (fault) throw fault;
   const limit = local.rule.limitFor(key, terms);
+  const flow = flowIn(check);
+  const unknown = flow && priorityFault(limit, flow.priority);
+  if (unknown) throw unknown;
   return {
     local,
     step: step(limit, key, operation, cost, longestDelay(limit, maxDelayMs)),

@@ -1,5 +1,6 @@
 // The fields of a limit in the rules file, as plain data so that the SDK needs no schema library to read them.
 // The type `LimitSpec`, the schema and the defaults of a compiled `Limit` are all made from this table.
+import { isMapping } from '../input.js';
 import { parseDuration } from '../text/duration.js';
 import { parsePercent } from '../text/percent.js';
 import { ALGORITHMS } from './algorithms/table.js';
@@ -14,7 +15,7 @@ export type Field = {
 } & (
   | { readonly kind: 'count'; readonly least: number; readonly default?: number }
   | { readonly kind: 'duration'; readonly default?: string }
-  | { readonly kind: 'zone' | 'percents' | 'penalty'; readonly default?: never }
+  | { readonly kind: 'zone' | 'percents' | 'shares' | 'penalty'; readonly default?: never }
   | { readonly kind: 'flag'; readonly default?: boolean }
   | { readonly kind: 'choice'; readonly of: readonly string[]; readonly default?: string }
 );
@@ -70,6 +71,11 @@ export const FIELDS = {
     only: 'rate',
     description: 'Shuts a key out once it is over its limit, such as { for: 1m, factor: 2, max: 1d }.',
   },
+  priorities: {
+    kind: 'shares',
+    description:
+      'Guaranteed shares of a contended key, the highest priority first, such as { paid: 90%, batch: 10% }. The last is the default.',
+  },
   shadow: { kind: 'flag', default: false, description: 'Counts and reports, but never refuses.' },
   concurrency: {
     kind: 'count',
@@ -96,6 +102,7 @@ type Written<F extends Field> = F extends { of: readonly (infer Choice)[] }
       flag: boolean;
       zone: string;
       percents: string[];
+      shares: Record<string, string>;
       penalty: PenaltySpec;
       choice: never;
     }[F['kind']];
@@ -131,6 +138,8 @@ export function isKnown(name: string, value: unknown): boolean {
       return typeof value === 'string' && isTimeZone(value);
     case 'percents':
       return Array.isArray(value) && value.every((each) => parsePercent(each) > 0);
+    case 'shares':
+      return isMapping(value) && Object.values(value).every((each) => parsePercent(String(each)) >= 0);
     case 'penalty':
       return isPenalty(value);
     case 'choice':

@@ -1,5 +1,6 @@
 import { MAX_COUNT } from '../input.js';
 import { parseDuration } from '../text/duration.js';
+import { parsePercent } from '../text/percent.js';
 import { type Algorithm, TRAITS } from './algorithms/table.js';
 import { calendarOf, longestPeriodMs } from './calendar.js';
 import type { CallTerms } from './call-terms.js';
@@ -36,6 +37,8 @@ export interface Limit extends Rate, Settings {
   readonly marks: readonly string[];
   /** A shadow rule has none, since it refuses nothing. */
   readonly lockout: Penalty | undefined;
+  /** Each one's share, from 0 to 1, the highest priority first. */
+  readonly priorities: ReadonlyMap<string, number> | undefined;
 }
 
 /** What a rule knows of a limit beside its fields. */
@@ -59,6 +62,10 @@ function isWorthLeasingWindow(limit: number, perMs: number): boolean {
   return (
     perMs >= SHORTEST_LEASED_WINDOW_MS && perMs <= LONGEST_LEASED_WINDOW_MS && limit / perMs >= SLOWEST_LEASED_WINDOW
   );
+}
+
+function sharesOf(written: Record<string, string>): Map<string, number> {
+  return new Map(Object.entries(written).map(([name, share]) => [name, parsePercent(share)]));
 }
 
 export function algorithmOf(spec: Partial<LimitSpec>): Algorithm {
@@ -116,6 +123,7 @@ export function compileLimit(
     varies,
     marks: (calendar && spec.notifyAt) ?? NO_MARKS,
     lockout,
+    priorities: spec.priorities && sharesOf(spec.priorities),
     ...settingsOf(spec),
   };
 }

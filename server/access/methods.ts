@@ -74,7 +74,8 @@ function namedSection(section: string, { grant }: Scope): string {
 
 const KEY = { rule: ownName, key: plain };
 const TERMS = plainFields('plan', 'limit', 'anchor');
-const CHECK: Fields<Check> = { ...KEY, ...TERMS, cost: plain };
+const FLOW = plainFields('tenant', 'priority');
+const CHECK: Fields<Check> = { ...KEY, ...TERMS, ...FLOW, cost: plain };
 const BREAKER: Fields<BreakerId> = { name: ownName, key: plain };
 
 const REPORT: Fields<ReportRequest> = {

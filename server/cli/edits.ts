@@ -50,6 +50,7 @@ const FIELDS = {
   onFailure: '--on-failure <local|allow|deny>',
   warmUp: '--warm-up <duration>',
   lockout: '--lockout <duration>',
+  priorities: '--priorities <name:share,...>',
   shadow: '--shadow [yes]',
   concurrency: '--concurrency <permits>',
   expiresAfter: '--expires-after <duration>',

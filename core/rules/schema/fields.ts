@@ -64,8 +64,8 @@ export function duration(): z.ZodType<string> {
 }
 
 /** Above 0% and up to 100%. A bare 0.5 or 50 can mean one thing only; a bare 1 cannot. */
-export function percent(): z.ZodType<string> {
-  const error = expected('a percentage above 0% and up to 100%, such as 50%');
+export function percent(orZero: boolean = false): z.ZodType<string> {
+  const error = expected(`a percentage ${orZero ? 'from 0%' : 'above 0% and'} up to 100%, such as 50%`);
   return z.preprocess(
     (value) => {
       if (typeof value === 'object') return value;
@@ -77,7 +77,7 @@ export function percent(): z.ZodType<string> {
     z
       .string(error)
       .regex(/^\d+(\.\d+)?%$/, { ...error, abort: true })
-      .refine((text) => Number.parseFloat(text) > 0 && Number.parseFloat(text) <= 100, error),
+      .refine((text) => (orZero || Number.parseFloat(text) > 0) && Number.parseFloat(text) <= 100, error),
   );
 }
 

@@ -13,6 +13,7 @@ import type { OverrideSpec } from '../plans.js';
 import type { RuleSpec } from '../rules.js';
 import { choice, count, duration, fields, flag, named, percent, ruleName } from './fields.js';
 import { penalty } from './penalty.js';
+import { shares } from './priorities.js';
 
 export const MAX_OVERRIDES = 250_000;
 const MAX_PLANS = 1000;
@@ -43,6 +44,8 @@ function schemaOf(field: Field): z.ZodType {
           .max(MAX_MARKS, `has more than ${MAX_MARKS} marks`)
           .overwrite((marks) => [...new Set(marks)].sort((a, b) => parsePercent(a) - parsePercent(b))),
       );
+    case 'shares':
+      return shares();
     case 'penalty':
       // A flag or a cell of a spreadsheet can give only its length.
       return z.preprocess((value) => (typeof value === 'string' ? { for: value } : value), penalty({}));

@@ -55,7 +55,15 @@ export interface Check {
   /** As in Terms. */
   plan?: string | undefined;
   limit?: number | undefined;
-  anchor?: string | undefined;
+  anchor?:
+    | string
+    | undefined;
+  /** Whose share of a contended key this call takes. With none, the caller is a tenant of its own. */
+  tenant?:
+    | string
+    | undefined;
+  /** One of the rule's `priorities`; by default the last. */
+  priority?: string | undefined;
 }
 
 /** What a call says of its key, beyond what the rules do. The key's override wins over each. */
@@ -460,7 +468,16 @@ export interface SyncResponse {
 }
 
 function createBaseCheck(): Check {
-  return { rule: "", key: "", cost: undefined, plan: undefined, limit: undefined, anchor: undefined };
+  return {
+    rule: "",
+    key: "",
+    cost: undefined,
+    plan: undefined,
+    limit: undefined,
+    anchor: undefined,
+    tenant: undefined,
+    priority: undefined,
+  };
 }
 
 export const Check: MessageFns<Check> = {
@@ -482,6 +499,12 @@ export const Check: MessageFns<Check> = {
     }
     if (message.anchor !== undefined) {
       writer.uint32(50).string(message.anchor);
+    }
+    if (message.tenant !== undefined) {
+      writer.uint32(58).string(message.tenant);
+    }
+    if (message.priority !== undefined) {
+      writer.uint32(66).string(message.priority);
     }
     return writer;
   },
@@ -547,6 +570,22 @@ export const Check: MessageFns<Check> = {
             message.anchor = reader.string();
             continue;
           }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.tenant = reader.string();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.priority = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -570,6 +609,8 @@ export const Check: MessageFns<Check> = {
     message.plan = object.plan ?? undefined;
     message.limit = object.limit ?? undefined;
     message.anchor = object.anchor ?? undefined;
+    message.tenant = object.tenant ?? undefined;
+    message.priority = object.priority ?? undefined;
     return message;
   },
 };
