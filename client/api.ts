@@ -36,8 +36,13 @@ export interface Weir {
   peekAll(checks: readonly Check[]): Promise<Decision>;
   /** Replaces an admitted check's cost with its true cost, up or down. False if the cluster did not confirm it. */
   settle(decision: Decision, cost: number): Promise<boolean>;
-  /** Gives a key its full allowance back and ends its lockout, for the whole fleet. False if the cluster did not confirm it. */
+  /** Gives a key its full allowance back and ends its lockout or pause, for the whole fleet. False if the cluster did not confirm it. */
   reset(rule: string, key?: string): Promise<boolean>;
+  /**
+   * Refuses a key for `ms`, at most 24 hours, in the whole fleet. Of several pauses, the one that ends last holds.
+   * False if the cluster did not confirm it. It then still holds in this process, which tells a node when it can.
+   */
+  pause(rule: string, key: string, ms: number): Promise<boolean>;
   /**
    * Calls `fn` behind the breaker `name` and whatever else its rule gives: limit, bulkhead, timeout and retries.
    * With no fallback, a refusal or a timeout rejects with a WeirError whose `code` says why.

@@ -79,7 +79,7 @@ export class Client implements Weir {
     readonly clock: Clock = systemClock,
   ) {
     this.limits = new LimitState(upstream, beforeContact, clock);
-    this.limiter = new Limiter(this.limits, clock);
+    this.limiter = new Limiter(this.limits, clock, (decision) => this.undo(decision));
     const refunded = this.refunded.bind(this);
     this.settlements = new Settlements(this.limits, refunded, clock);
     this.permits = new Permits(upstream, this.limits, refunded, clock);
@@ -102,6 +102,7 @@ export class Client implements Weir {
     ruleChanges,
     breakers = [],
     bans = [],
+    pauses = [],
     complete = false,
     resetKey,
   }: Partial<SyncResponse>): void {
@@ -115,6 +116,7 @@ export class Client implements Weir {
     this.limits.followBans(bans, complete);
     this.bans.follow(bans);
     for (const { rule, key, leftMs } of bans) if (leftMs === 0) this.refunded(rule, key);
+    for (const { rule, key } of this.limits.followPauses(pauses, complete)) this.refunded(rule, key);
     if (resetKey) this.forget(resetKey.rule, resetKey.key);
   }
 
@@ -164,13 +166,20 @@ export class Client implements Weir {
 
   async reset(rule: string, key: string = ''): Promise<boolean> {
     if (this.closing) throw closed();
+    const wasPaused = this.limits.pauses.leftMs(rule, key) > 0;
     const confirmed = await requestReset(this.limits, this.upstream, rule, key);
     if (!confirmed) return false;
     // The node's pushes may come after its answer.
     const limit = this.limits.limitFor(rule, key);
     if (limit && this.limits.bans.locksOut(limit, key)) this.follow({ bans: [{ rule, key, leftMs: 0 }] });
+    if (wasPaused) this.follow({ pauses: [{ rule, key, leftMs: 0 }] });
     this.forget(rule, key);
     return true;
+  }
+
+  async pause(rule: string, key: string, ms: number): Promise<boolean> {
+    if (this.closing) throw closed();
+    return this.limits.pause(rule, key, ms);
   }
 
   protect<T, F = never>(

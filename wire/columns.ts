@@ -6,6 +6,7 @@ import type { Batch, Verdicts } from '../proto/gen/weir/v1/limiter.js';
 const FITS = 1;
 const DEGRADED = 2;
 const UNKNOWN = 4;
+const PAUSED = 16;
 const CROSSED_SHIFT = 8;
 
 /** Stands for each check of a request that names a rule which the node does not have. */
@@ -50,7 +51,7 @@ export function encodeBatch(steps: readonly Step[]): Batch {
 function flagsOf(v: Verdict): number {
   return v === UNKNOWN_RULE
     ? UNKNOWN
-    : (v.fits ? FITS : 0) | (v.degraded ? DEGRADED : 0) | (v.crossed << CROSSED_SHIFT);
+    : (v.fits ? FITS : 0) | (v.degraded ? DEGRADED : 0) | (v.paused ? PAUSED : 0) | (v.crossed << CROSSED_SHIFT);
 }
 
 export function encodeVerdicts(verdicts: readonly Verdict[]): Verdicts {
@@ -72,6 +73,7 @@ export function decodeVerdicts({ flags, remaining, waitMs, resetMs, at, excess }
     if (bits & UNKNOWN) return UNKNOWN_RULE;
     const [fits, degraded] = [(bits & FITS) !== 0, (bits & DEGRADED) !== 0];
     const v = verdict(fits, remaining[i]!, waits ? waitMs[i]! : 0, resetMs[i]!, at[at.length === 1 ? 0 : i]!, degraded);
+    v.paused = (bits & PAUSED) !== 0;
     v.crossed = bits >>> CROSSED_SHIFT;
     if (excess.length > 0) v.excess = excess[i]!;
     return v;

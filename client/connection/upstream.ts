@@ -27,6 +27,7 @@ export function reportSigner(client: string): (report: Report) => ReportRequest 
     probes: [],
     strikes: [],
     resets: [],
+    pauses: [],
     ...report,
   });
 }

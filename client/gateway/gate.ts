@@ -163,7 +163,7 @@ export class Gate {
     const checkOf = ({ rule, key }: Decision): PolicyCheck | undefined =>
       checks.find((check) => check.rule === rule && check.key === key);
     for (const each of decision.checks ?? [decision]) {
-      if (!each.allowed && checkOf(each)?.bannable) this.bans.strike(each.rule, each.key);
+      if (!each.allowed && each.reason !== 'paused' && checkOf(each)?.bannable) this.bans.strike(each.rule, each.key);
     }
     const { status, message } = checkOf(decision)?.wording ?? TOO_MANY;
     const ofLockout = decision.reason === 'over-limit' ? limit?.lockout?.message : undefined;

@@ -1,6 +1,8 @@
+import { checkKey } from '../../core/input.js';
 import { type Grant, ROUND_MS } from '../../core/leases/terms.js';
 import type { CallTerms } from '../../core/limits/call-terms.js';
 import type { Limit, OnFailure } from '../../core/limits/limit.js';
+import { checkPauseLength } from '../../core/limits/pause.js';
 import { DRAW, type Step, step, type Verdict, verdict } from '../../core/limits/step.js';
 import type { ChangedKeys } from '../../core/rules/override-table.js';
 import type { Rules } from '../../core/rules/rules.js';
@@ -15,6 +17,7 @@ import { OptimisticSync, type SyncHost } from '../optimistic/sync.js';
 import { BanTable } from './ban-table.js';
 import { LocalRules } from './local-rules.js';
 import { Outage } from './outage.js';
+import { Pauses } from './pause.js';
 import { Refusals } from './refusals.js';
 import { SettlementQueue } from './settlement-queue.js';
 import { WriteBacks } from './write-backs.js';
@@ -25,6 +28,7 @@ export class LimitState {
   readonly leases: Leases;
   readonly refusals: Refusals;
   readonly bans: BanTable;
+  readonly pauses: Pauses;
   readonly optimistic: OptimisticKeys;
   readonly optimisticSync: OptimisticSync;
   readonly outage: Outage;
@@ -43,12 +47,15 @@ export class LimitState {
     this.rules = new LocalRules(beforeContact, clock);
     this.leases = new Leases(upstream, clock, {
       tableOf: (limit, key) =>
-        this.limitFor(limit.rule, key) === limit ? this.rules.get(limit.rule)!.leases : undefined,
+        this.limitFor(limit.rule, key) === limit && this.pauses.leftMs(limit.rule, key) === 0
+          ? this.rules.get(limit.rule)!.leases
+          : undefined,
       takeUsage: () => this.rules.takeUsage(),
       granted: (rule, key, grant) => this.rememberGrant(rule, key, grant),
     });
     this.refusals = new Refusals(clock);
     this.bans = new BanTable(clock);
+    this.pauses = new Pauses(upstream, clock);
     this.writeBacks = new WriteBacks(upstream, clock);
     this.outage = new Outage((s) => this.rules.get(s.limit.rule)?.leases.get(s.key), this.writeBacks.backlog, clock);
     this.settling = new SettlementQueue(upstream, clock);
@@ -95,7 +102,7 @@ export class LimitState {
 
   /** Keeps the usage that the store has told of a key, to count on from in an outage. */
   rememberLevel(s: Step, v: Verdict, at: number): void {
-    if (this.upstream.remote && s.limit.understood) this.outage.levels.remember(s, v, at);
+    if (this.upstream.remote && s.limit.understood && !v.paused) this.outage.levels.remember(s, v, at);
   }
 
   /** Tokens have come back to this key, so a remembered refusal may no longer hold. */
@@ -112,10 +119,24 @@ export class LimitState {
     }
   }
 
+  /** A paused key loses its lease too. Returns the pauses that are over. */
+  followPauses(pauses: readonly Ban[], complete: boolean): Ban[] {
+    for (const { rule, key, leftMs } of pauses) if (leftMs > 0) this.cancelLease(rule, key);
+    return [...this.pauses.follow(pauses, complete), ...pauses.filter(({ leftMs }) => leftMs === 0)];
+  }
+
+  /** Throws if the pause is malformed. Resolves to whether the cluster confirmed it. */
+  pause(rule: string, key: string, ms: number): Promise<boolean> {
+    checkKey(key);
+    checkPauseLength(ms);
+    if (this.rules.get(rule) === undefined) this.rules.standIn(rule);
+    if (ms > 0) this.cancelLease(rule, key);
+    return this.pauses.start(rule, key, ms);
+  }
+
   /** This key has been reset. */
   forgetUsage(rule: string, key: string): void {
-    const lease = this.rules.get(rule)?.leases.get(key);
-    if (lease) this.leases.cancel(lease);
+    this.cancelLease(rule, key);
     this.optimistic.forget(rule, key);
     this.outage.forget(rule, key);
     this.writeBacks.forget(rule, key);
@@ -127,7 +148,18 @@ export class LimitState {
     this.ticker.cancel();
     this.settling.close();
     this.batcher.flush();
-    await Promise.all([this.leases.close(), this.reportUsage(), this.sendLastCounts(), this.settling.sendHeld()]);
+    await Promise.all([
+      this.leases.close(),
+      this.reportUsage(),
+      this.sendLastCounts(),
+      this.settling.sendHeld(),
+      this.pauses.close(),
+    ]);
+  }
+
+  private cancelLease(rule: string, key: string): void {
+    const lease = this.rules.get(rule)?.leases.get(key);
+    if (lease) this.leases.cancel(lease);
   }
 
   private async sendLastCounts(): Promise<void> {
@@ -148,6 +180,7 @@ export class LimitState {
   private tick(): void {
     const now = this.clock.now();
     this.refusals.sweep(now);
+    this.pauses.tick(now);
     this.leases.age(now);
     this.optimisticSync.ask(this.optimistic.sweep(now, this.down));
     this.optimisticSync.sendOverdue(now);

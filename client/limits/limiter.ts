@@ -1,7 +1,8 @@
 import { unknownRule } from '../../core/error.js';
 import { MAX_KEY_LENGTH } from '../../core/input.js';
 import { combine, type Decision, Decisions } from '../../core/limits/decision.js';
-import { CHARGE, PEEK, refuses, type Step, step, type Verdict } from '../../core/limits/step.js';
+import { pausedVerdict } from '../../core/limits/pause.js';
+import { CHARGE, PEEK, refuses, type Step, step, type Verdict, verdict } from '../../core/limits/step.js';
 import type { Clock } from '../../runtime/clock.js';
 import { UNKNOWN_RULE } from '../../wire/columns.js';
 import { type AcquireMode, CHARGING, type Check } from './check.js';
@@ -18,9 +19,11 @@ const peekAt = (s: Step): Step => step(s.limit, s.key, PEEK, s.cost, s.maxDelayM
 export class Limiter {
   private readonly decisions: Decisions;
 
+  /** `undo` gives back what an admission was charged. */
   constructor(
     readonly state: LimitState,
     private readonly clock: Clock,
+    private readonly undo: (decision: Decision) => void,
   ) {
     this.decisions = new Decisions(clock);
   }
@@ -57,7 +60,7 @@ export class Limiter {
     const limit = local?.rule.limitFor(key);
     if (!limit?.optimistic || down || closed || !(Number.isInteger(cost) && cost > 0)) return undefined;
     if (typeof key !== 'string' || key.length > MAX_KEY_LENGTH) return undefined;
-    if (this.state.bans.locksOut(limit, key)) return undefined;
+    if (this.state.bans.locksOut(limit, key) || this.state.pauses.leftMs(rule, key) > 0) return undefined;
     const now = this.clock.now();
     const entry = optimistic.take(limit, key, cost, now);
     if (entry === undefined) return undefined;
@@ -157,6 +160,10 @@ export class Limiter {
 
   /** `startedAt` is set when the request comes back from waiting for a renewal. */
   private route(request: Request, startedAt?: number): void {
+    if (this.state.pauses.any && this.markPaused(request)) {
+      this.refuse(request, startedAt);
+      return;
+    }
     const { parts } = request;
     const fresh = startedAt === undefined;
     let open = 0;
@@ -182,6 +189,27 @@ export class Limiter {
       if (awaitingRenewal) this.routeAfterRenewal(request, awaitingRenewal);
       else this.askStore(request, startedAt);
     }
+  }
+
+  /** True if a pause refuses the request. A node is still asked if it may be, since the usage may outlast the pause. */
+  private markPaused({ parts, mode }: Request): boolean {
+    for (const part of parts) {
+      const { limit, key } = part.step;
+      part.paused ||= this.state.pauses.leftMs(limit.rule, key) > 0;
+      if (!part.paused || (mode.asksCluster && !limit.shadow)) continue;
+      part.verdict ??=
+        this.state.refusals.recall(part.local.refusals, part.step, false) ??
+        verdict(true, limit.capacity, 0, 0, 0, false);
+    }
+    return parts.some(({ paused, step: s }) => paused && !s.limit.shadow);
+  }
+
+  /** A call that has waited its turn in a leaky bucket does not go ahead if its key has been paused meanwhile. */
+  private afterTurn(request: Request, admission: Decision): Decision {
+    if (!this.state.pauses.any || !this.markPaused(request)) return admission;
+    this.undo(admission);
+    for (const part of request.parts) part.leased = false;
+    return this.conclude(request.parts, { ...request.mode, counted: false });
   }
 
   /** Admits all of the open checks or none: a request that needs the store for one check takes the others along. */
@@ -248,11 +276,16 @@ export class Limiter {
       for (const part of parts) if (!part.step.limit.shadow) delayMs = Math.max(delayMs, part.verdict!.waitMs);
     }
     if (!decision.allowed && mode.operation === CHARGE) this.noteRetryTimes(parts);
-    if (delayMs > 0) this.clock.after(Math.ceil(delayMs), () => request.resolve(decision));
+    if (delayMs > 0) this.clock.after(Math.ceil(delayMs), () => request.resolve(this.afterTurn(request, decision)));
     else request.resolve(decision);
   }
 
   private conclude(parts: readonly PendingCheck[], { operation, counted }: AcquireMode): Decision {
+    for (const part of parts) {
+      if (!part.paused) continue;
+      const { limit, key } = part.step;
+      part.verdict = pausedVerdict(limit, part.verdict!, this.state.pauses.leftMs(limit.rule, key));
+    }
     if (parts.length === 1) {
       const part = parts[0]!;
       const decision = this.decisions.of(part.step, part.verdict!, operation === CHARGE);

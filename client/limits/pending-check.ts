@@ -23,6 +23,8 @@ export interface PendingCheck {
   optimistic: OptimisticKey | undefined;
   /** Its verdict is the store's answer to this very request. */
   asked: boolean;
+  /** Its key is paused, so it is refused whatever the store says. */
+  paused: boolean;
 }
 
 /** Throws if the request is malformed, or names an unknown rule. */
@@ -57,6 +59,7 @@ function pendingCheck(rules: LocalRules, check: Check, { operation, maxDelayMs }
     leased: false,
     optimistic: undefined,
     asked: false,
+    paused: false,
   };
 }
 

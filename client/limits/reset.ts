@@ -13,6 +13,7 @@ export async function requestReset(
   checkKey(key);
   const limit = (limits.rules.get(rule) ?? limits.rules.standIn(rule)).rule.limitFor(key);
   checkResettable(limit);
+  limits.pauses.withdraw(rule, key);
   // What this process has admitted must reach the store before the reset does.
   if (limit.optimistic) limits.optimisticSync.sendFor(rule, key);
   limits.writeBacks.sendFor([{ limit, key }]);

@@ -6,6 +6,8 @@ export type Reason =
   | 'allowed'
   /** Refused for now; see `retryAfterMs`. */
   | 'over-limit'
+  /** The key is paused for the whole fleet; see `retryAfterMs`. */
+  | 'paused'
   /** The cost is more than the rule could ever admit at once. */
   | 'exceeds-capacity'
   /** Allowed, but a shadow rule would have refused. */
@@ -62,6 +64,7 @@ function reasonFor({ limit }: Step, v: Verdict): Reason {
   if (v.fits) return 'allowed';
   if (limit.shadow) return 'shadow';
   if (v.waitMs === Number.POSITIVE_INFINITY) return 'exceeds-capacity';
+  if (v.paused) return 'paused';
   return v.degraded && v.at === 0 && limit.onFailure === 'deny' ? 'unavailable' : 'over-limit';
 }
 

@@ -48,6 +48,8 @@ export interface Verdict {
   /** The store's clock, which a refund must quote. 0 where no store charged the step. */
   at: number;
   degraded: boolean;
+  /** It does not fit because the key is paused. */
+  paused: boolean;
 }
 
 /** Anything that decides steps: memory, Redis, or a node across the network. */
@@ -92,7 +94,7 @@ export function verdict(
   at: number,
   degraded: boolean,
 ): Verdict {
-  return { fits, remaining, waitMs, drawn: 0, resetMs, excess: 0, crossed: 0, at, degraded };
+  return { fits, remaining, waitMs, drawn: 0, resetMs, excess: 0, crossed: 0, at, degraded, paused: false };
 }
 
 export function usedOf({ capacity }: Limit, { remaining, excess }: Verdict): number {

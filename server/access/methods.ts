@@ -98,6 +98,7 @@ const REPORT: Fields<ReportRequest> = {
   probes: BREAKER,
   strikes: { ...KEY, count: plain },
   resets: KEY,
+  pauses: { ...KEY, ms: plain },
   writeBack: { id: ownId, admitted: { ...KEY, ...plainFields('tokens', 'ageMs'), terms: TERMS } },
 };
 
@@ -187,6 +188,7 @@ export const METHODS: ReadonlyMap<string, Entry[1]> = new Map([
   open(admin.uploadText, 'edit', plainFields('upload', 'text'), whole),
   open(admin.rollBackRules, 'edit', plainFields('version', 'ifVersion'), ownResult),
   open(admin.resetKey, 'edit', KEY, whole),
+  open(admin.pauseKey, 'edit', { ...KEY, ms: plain }, whole),
   open(admin.setBreaker, 'edit', { breaker: BREAKER, state: plain }, whole),
   open(admin.liftBan, 'edit', { rule: ownNameOrAll, key: plain }, byHandler),
 

@@ -39,6 +39,7 @@ export const PUSH_FILTERS: Filters = {
   }),
   breakers: (states, grant) => usable(states, grant, ({ breaker }) => breaker!.name),
   bans: (bans, grant) => usable(bans, grant, ({ rule }) => rule),
+  pauses: (pauses, grant) => usable(pauses, grant, ({ rule }) => rule),
   resetKey: (check, grant) => (grant.may('use', check.rule) ? check : undefined),
 };
 

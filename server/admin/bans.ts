@@ -6,7 +6,8 @@ import type { Auditor } from '../support/audit.js';
 import type { KeysAdmin } from './keys.js';
 
 export function listBans(banList: BanList): ListBansResponse {
-  return { bans: banList.inForce.sort((a, b) => a.rule.localeCompare(b.rule) || a.key.localeCompare(b.key)) };
+  const bans = [...banList.inForce, ...banList.pauses.inForce];
+  return { bans: bans.sort((a, b) => a.rule.localeCompare(b.rule) || a.key.localeCompare(b.key)) };
 }
 
 export async function liftBan(
@@ -16,14 +17,17 @@ export async function liftBan(
   audit: Auditor,
 ): Promise<LiftBanResponse> {
   checkKey(key);
-  // A rule's lockout can be of the empty key.
-  if (key === '' && !banList.isBanned(rule, key)) throw invalid('give the key whose ban to lift');
+  // A lockout or a pause can be of the empty key.
+  if (key === '' && !banList.isBanned(rule, key) && banList.pauseLeftMs(rule, key) === 0)
+    throw invalid('give the key whose ban to lift');
   const keys = [key, parseIp(key)?.key];
-  const lifted = banList.inForce.filter((ban) => keys.includes(ban.key) && (rule === '' || ban.rule === rule));
-  // First, or the spent limit would refuse the key and earn it a new ban.
-  const restored = await Promise.all(lifted.map((ban) => usage.restore(ban.rule, ban.key)));
-  const stored = await Promise.all(lifted.map((ban) => banList.lift(ban.rule, ban.key)));
-  for (const ban of lifted)
-    audit('lift ban', { rule: ban.rule, key: ban.key, before: { leftMs: ban.leftMs }, after: { leftMs: 0 } });
+  const lifted = listBans(banList).bans.filter((ban) => keys.includes(ban.key) && (rule === '' || ban.rule === rule));
+  // First, or the spent limit would refuse the key and earn it a new ban. The end of a pause gives nothing back.
+  const restored = await Promise.all(lifted.map((ban) => ban.paused || usage.restore(ban.rule, ban.key)));
+  const stored = await Promise.all(
+    lifted.map((ban) => (ban.paused ? banList.pauses : banList).lift(ban.rule, ban.key)),
+  );
+  for (const { rule, key, leftMs, paused } of lifted)
+    audit(paused ? 'lift pause' : 'lift ban', { rule, key, before: { leftMs }, after: { leftMs: 0 } });
   return { lifted, stored: [...restored, ...stored].every(Boolean) };
 }

@@ -5,19 +5,22 @@ import { counterId, usedOf, type Verdict } from '../../core/limits/step.js';
 import type {
   InspectKeyRequest,
   InspectKeyResponse,
+  PauseKeyRequest,
+  PauseKeyResponse,
   ResetKeyRequest,
   ResetKeyResponse,
 } from '../../proto/gen/weir/v1/admin.js';
 import { PeerServiceService } from '../../proto/gen/weir/v1/peer.js';
 import type { Peers } from '../cluster/peers.js';
 import type { Engine } from '../engine/engine.js';
+import { checkPause } from '../engine/report-input.js';
 import type { Auditor } from '../support/audit.js';
 import type { LocalAdmin } from './local.js';
 
 /** With Redis down, `onFailure: deny` says that nothing remains, though nothing may be used. */
 const usageIn = (limit: Limit, level: Verdict): number => (level.resetMs > 0 ? usedOf(limit, level) : 0);
 
-/** The calls that read and reset one key. */
+/** The calls that read, pause and reset one key. */
 export class KeysAdmin {
   constructor(
     private readonly engine: Engine,
@@ -53,10 +56,22 @@ export class KeysAdmin {
       resetMs: level.resetMs,
       degraded: level.degraded,
       bannedMs: this.engine.bans.leftMs(rule, key),
+      pausedMs: this.engine.bans.pauseLeftMs(rule, key),
       owner: (owner ?? this.local.describe()).address,
       ownerSilent: held === undefined,
       leases: held?.leases ?? [],
     };
+  }
+
+  async pause(request: PauseKeyRequest, audit: Auditor): Promise<PauseKeyResponse> {
+    const { view, bans } = this.engine;
+    const { rule, key, ms } = request;
+    checkPause(request, view.rules);
+    const before = { leftMs: bans.pauseLeftMs(rule, key) };
+    const confirming = bans.pauses.pause(rule, key, ms!);
+    const leftMs = bans.pauseLeftMs(rule, key);
+    audit('pause key', { rule, key, before, after: { leftMs } });
+    return { leftMs, confirmed: await confirming };
   }
 
   async reset({ rule, key }: ResetKeyRequest, audit: Auditor): Promise<ResetKeyResponse> {

@@ -7,7 +7,7 @@ import type {
 } from '../../proto/gen/weir/v1/peer.js';
 import { steadyNow } from '../../runtime/clock.js';
 import type { Engine } from '../engine/engine.js';
-import { checkBanRecords } from '../engine/forward-input.js';
+import { checkBanRecords, checkPauseRecords } from '../engine/forward-input.js';
 import type { Problem } from '../support/problem.js';
 import type { Streams } from '../sync/streams.js';
 
@@ -62,6 +62,7 @@ export class LocalAdmin {
 
   forget(request: ForgetRequest): ForgetResponse {
     if (request.ban !== '') checkBanRecords([request.ban]);
+    if (request.pause !== '') checkPauseRecords([request.pause]);
     this.engine.resets.here(request);
     return {};
   }

@@ -80,6 +80,7 @@ export function adminMethods(parts: AdminParts): AdminMethods {
     rollBackRules: { reads: false, handle: (request, caller) => rulesOf(caller).rollBack(request, caller) },
     inspectKey: { reads: true, handle: (request) => keys.inspect(request) },
     resetKey: { reads: false, handle: (request, caller) => keys.reset(request, auditor(log, caller)) },
+    pauseKey: { reads: false, handle: (request, caller) => keys.pause(request, auditor(log, caller)) },
     listUsage: { reads: true, handle: (request) => usage.list(request) },
     listBreakers: { reads: true, handle: () => listBreakers(view.rules, breakerStates) },
     getStats: {

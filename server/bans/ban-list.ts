@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import type { Limit } from '../../core/limits/limit.js';
 import { lengthOf, type Penalty } from '../../core/limits/penalty.js';
 import { counterId } from '../../core/limits/step.js';
 import type { Rules } from '../../core/rules/rules.js';
@@ -9,6 +10,7 @@ import type { BanRecord } from '../cluster/records.js';
 import { ReplicatedMap } from '../cluster/replicated-map.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { Problem, ProblemSource } from '../support/problem.js';
+import { PauseList } from './pause-list.js';
 
 /** An ended ban is kept at least this long, so that no late copy of an older one takes its place. */
 const KEEP_ENDED_MS = 60_000;
@@ -16,8 +18,9 @@ const WARN_EVERY_MS = 60_000;
 
 const mattersUntil = ({ until, overUntil, forgetAt }: BanRecord): number => forgetAt ?? overUntil ?? until;
 
-/** The bans of the whole fleet, whether a policy's or a rule's lockouts. */
+/** The bans of the whole fleet, whether a policy's or a rule's lockouts. `change` also tells of its `pauses`. */
 export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
+  readonly pauses: PauseList;
   private warnAt = 0;
   /** The write of each lift that this node has made. */
   private readonly lifts = new WeakMap<BanRecord, Promise<boolean>>();
@@ -25,16 +28,40 @@ export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
 
   constructor(view: ClusterView, coordination: Coordination, peers: Peers, log: Logger) {
     super('bans', view, coordination, peers, log);
+    this.pauses = new PauseList(view, coordination, peers, log);
+    this.pauses.on('change', (...change) => this.emit('change', ...change));
   }
 
   get problems(): Problem[] {
     const { full } = this.room;
     const text = `There is no room for more bans by ${full}, so further keys are only limited; shorten the bans.`;
-    return full ? [{ kind: 'bans-full', text }] : [];
+    return full ? [{ kind: 'bans-full', text }] : this.pauses.problems;
   }
 
   get inForce(): Ban[] {
     return this.records.map((record) => this.describe(record)).filter((ban) => ban.leftMs > 0);
+  }
+
+  /** The push that tells of these changes. Pauses go apart, or an older client would take them for bans. */
+  pushOf(records: readonly BanRecord[]): { bans: Ban[]; pauses: Ban[] } {
+    return {
+      bans: records.filter((record) => !('paused' in record)).map((record) => this.describe(record)),
+      pauses: records.filter((record) => 'paused' in record).map((record) => this.pauses.describe(record)),
+    };
+  }
+
+  /** 0 if the key is not paused. */
+  pauseLeftMs(rule: string, key: string): number {
+    return this.pauses.leftMs(rule, key);
+  }
+
+  /** Whether every check on the key is refused, by a lockout or a pause. */
+  shutsOut({ rule, lockout }: Limit, key: string): boolean {
+    return (lockout !== undefined && this.isBanned(rule, key)) || this.pauseLeftMs(rule, key) > 0;
+  }
+
+  override async close(): Promise<void> {
+    await Promise.all([super.close(), this.pauses.close()]);
   }
 
   /** A ban as clients are told it. */

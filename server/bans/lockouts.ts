@@ -1,5 +1,7 @@
-import { CHARGE, PEEK, requestEnd, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
+import { CHARGE, PEEK, type Step, type Store, type Verdict } from '../../core/limits/step.js';
 import type { BanList } from './ban-list.js';
+import { withPauses } from './pauses.js';
+import { withPeeksFor } from './peeks.js';
 
 /** A count or a refund of what was admitted earlier still goes through. */
 const canBeLockedOut = ({ limit, operation }: Step): boolean => limit.lockout !== undefined && operation <= PEEK;
@@ -24,19 +26,9 @@ function lockedOut(v: Verdict, leftMs: number): Verdict {
 
 async function applyWithLockouts(steps: readonly Step[], store: Store, bans: BanList): Promise<Verdict[]> {
   const locked = steps.map((s) => canBeLockedOut(s) && bans.isBanned(s.limit.rule, s.key));
-  const sent = [...steps];
-  // A request with a key that is locked out charges none of its keys.
-  for (let start = 0, end = 0; start < steps.length; start = end) {
-    end = requestEnd(steps, start);
-    if (!locked.slice(start, end).includes(true)) continue;
-    for (let i = start; i < end; i++) {
-      const { limit, key, cost, maxDelayMs, joined } = steps[i]!;
-      sent[i] = step(limit, key, PEEK, cost, maxDelayMs, joined);
-    }
-  }
+  const sent = withPeeksFor(steps, (i) => locked[i]!);
   return (await store.apply(sent)).map((v, i) => {
     const s = steps[i]!;
-    // A peek has not noted the mark as told, so a later decision will tell of it.
     if (sent[i] !== s) v.crossed = 0;
     if (!locked[i] && (v.fits || !canBeLockedOut(s))) return v;
     const { rule, lockout } = s.limit;
@@ -46,9 +38,9 @@ async function applyWithLockouts(steps: readonly Step[], store: Store, bans: Ban
   });
 }
 
-/** The store as callers meet it: it locks a key out when it goes over its limit, and refuses it while that lasts. */
+/** The store as callers meet it: it locks out a key that goes over its limit, and refuses one that is locked out or paused. */
 export function withLockouts(store: Store, bans: BanList): Store {
-  return {
-    apply: (steps) => (steps.some(canBeLockedOut) ? applyWithLockouts(steps, store, bans) : store.apply(steps)),
-  };
+  const apply: Store['apply'] = (steps) =>
+    steps.some(canBeLockedOut) ? applyWithLockouts(steps, store, bans) : store.apply(steps);
+  return withPauses({ apply }, bans.pauses);
 }

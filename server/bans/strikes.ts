@@ -5,6 +5,8 @@ import type { BanList } from './ban-list.js';
 
 /** Refusals from before a lift may still arrive for this long. */
 const IN_FLIGHT_MS = 10_000;
+/** An older SDK counts a pause's refusals as strikes, and reports the last of them within this time. */
+const AFTER_PAUSE_MS = 500;
 
 /** A lift gives a key its allowance back. While it has some left, its refusals must be from before. */
 async function withoutStale(strikes: Strikes[], rules: Rules, store: Store, banList: BanList): Promise<Strikes[]> {
@@ -23,7 +25,9 @@ export async function countStrikes(
   banList: BanList,
 ): Promise<void> {
   const { bans } = rules;
-  const open = reported.filter(({ rule, count }) => count > 0 && bans.has(rule));
+  const open = reported.filter(
+    ({ rule, key, count }) => count > 0 && bans.has(rule) && !banList.pauses.wasPausedWithin(rule, key, AFTER_PAUSE_MS),
+  );
   const strikes = (await withoutStale(open, rules, store, banList)).filter(
     ({ rule, key }) => !banList.isBanned(rule, key),
   );

@@ -21,7 +21,7 @@ const SHUN_MS = 500;
 const ASK_MS = 1000;
 
 /** The kinds of record that nodes tell each other of. */
-export type Topic = 'breakers' | 'bans';
+export type Topic = 'breakers' | 'bans' | 'pauses';
 
 export type HandedLevels = Record<'storedLevels' | 'standbyLevels', Level[]>;
 
@@ -94,9 +94,12 @@ export class Peer {
     );
   }
 
-  tell(topic: Topic, records: string[]): void {
-    // A record that is lost here still arrives through etcd.
-    this.forward({ [topic]: records }, this.timeoutMs).catch(() => {});
+  /** Resolves to whether the peer took them. A record that is lost here still arrives through etcd. */
+  tell(topic: Topic, records: string[]): Promise<boolean> {
+    return this.forward({ [topic]: records }, this.timeoutMs).then(
+      ({ tookPauses }) => topic !== 'pauses' || tookPauses,
+      () => false,
+    );
   }
 
   /** Calls a unary method of any of the peer's services. Undefined if it fails. */
@@ -130,6 +133,7 @@ export class Peer {
       reports: [],
       breakers: [],
       bans: [],
+      pauses: [],
       levels: [],
       recall: [],
       storedLevels: [],
@@ -186,7 +190,7 @@ export class Peers {
       };
       return new Outbox(view.localClock, tellAll, MAX_BATCH);
     };
-    this.news = { breakers: outboxFor('breakers'), bans: outboxFor('bans') };
+    this.news = { breakers: outboxFor('breakers'), bans: outboxFor('bans'), pauses: outboxFor('pauses') };
     view.on('members', this.follow);
   }
 
@@ -238,6 +242,11 @@ export class Peers {
   /** Sends a record to every other node. */
   tell(topic: Topic, record: string): void {
     if (this.peers.size > 0) this.news[topic].add(record);
+  }
+
+  /** As `tell`, but at once. Resolves to whether all took it in time. */
+  async confirm(topic: Topic, record: string): Promise<boolean> {
+    return (await Promise.all([...this.peers.values()].map((peer) => peer.tell(topic, [record])))).every(Boolean);
   }
 
   close(): void {

@@ -102,6 +102,12 @@ export interface BanRecord {
   readonly overUntil?: number | undefined;
 }
 
+export interface PauseRecord extends Pick<BanRecord, 'rule' | 'key' | 'since' | 'until' | 'lifted'> {
+  readonly paused: true;
+  /** Pauses with an earlier `since` are over, however long they were. A lift sets it, and later pauses pass it on. */
+  readonly voidsBefore?: number | undefined;
+}
+
 export function encodeRecord(record: object, format: number = FORMAT): string {
   return JSON.stringify({ format, ...record });
 }

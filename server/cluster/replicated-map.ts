@@ -84,6 +84,11 @@ export abstract class ReplicatedMap<R extends { readonly key: string }> extends 
     await Promise.all([...this.rows.values()].map((row) => row.saving));
   }
 
+  /** Resolves to whether every other node says that it has the record. */
+  protected confirm(record: R): Promise<boolean> {
+    return this.peers.confirm(this.topic, encodeRecord(record));
+  }
+
   private idOf(record: R): string {
     return counterId(this.ruleOf(record), record.key);
   }

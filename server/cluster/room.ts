@@ -25,6 +25,10 @@ export class Room {
     return names.slice(0, MOST_NAMED).map(quote).join(', ') + more;
   }
 
+  holds(rule: string): boolean {
+    return this.byRule.has(rule);
+  }
+
   admits(rule: string): boolean {
     const used = this.byRule.get(rule);
     if (used === undefined) return true;

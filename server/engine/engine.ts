@@ -41,7 +41,7 @@ export class Engine implements ProblemSource {
   readonly gate: BreakerGate;
   /** Undefined without Redis. */
   readonly failover: Failover | undefined;
-  /** Bypasses leases, lockouts and remembered refusals. */
+  /** Bypasses leases, lockouts, pauses and remembered refusals. */
   readonly store: Store;
   readonly resets: Resets;
   private readonly forCallers: Store;
@@ -70,7 +70,7 @@ export class Engine implements ProblemSource {
       this.store,
       view.localClock,
       () => !view.hasFirstRelease,
-      bans.isBanned.bind(bans),
+      bans.shutsOut.bind(bans),
     );
     this.resets = new Resets({ view, store: this.store, memory, redis, failover, leases: this.leases, bans, peers });
     this.breakers = new BreakerCoordinator(view, breakerStates, this.store, observer);
@@ -99,7 +99,7 @@ export class Engine implements ProblemSource {
       failover?.close();
     };
     this.client = new Client(upstream, undefined, disconnect, view.localClock);
-    bans.on('change', (record) => this.client.follow({ bans: [bans.describe(record)] }));
+    bans.on('change', (record) => this.client.follow(bans.pushOf([record])));
     this.resets.on('reset', (resetKey) => this.client.follow({ resetKey }));
     // Not as a push, whose text lacks the rules of an Envoy config.
     this.client.setRules(view.rules);

@@ -32,9 +32,16 @@ const banRecord = z.object({
   overUntil: amount.optional(),
 });
 
+const pauseRecord = banRecord.pick({ key: true, since: true, until: true, lifted: true }).extend({
+  // It may be a rule of an Envoy config, whose name has other characters.
+  rule: z.string().max(MAX_KEY_LENGTH),
+  paused: z.literal(true),
+  voidsBefore: amount.optional(),
+});
+
 /** Throws unless the parts beside the batch are well formed, so that a bad one changes nothing. */
 export function checkForward(
-  { reports, breakers, bans, levels, storedLevels, standbyLevels }: ForwardRequest,
+  { reports, breakers, bans, pauses, levels, storedLevels, standbyLevels }: ForwardRequest,
   rules: Rules,
 ): void {
   checkLength(reports.length, 'reports', MAX_BATCH);
@@ -46,6 +53,11 @@ export function checkForward(
   }
   checkRecords(breakers, 'breaker', breakerRecord);
   checkBanRecords(bans);
+  checkPauseRecords(pauses);
+}
+
+export function checkPauseRecords(values: readonly string[]): void {
+  checkRecords(values, 'pause', pauseRecord);
 }
 
 export function checkBanRecords(values: readonly string[]): void {

@@ -18,7 +18,7 @@ function decide(engine: Engine, batch: Batch, levels: readonly Level[]): Promise
   return engine.decideAsOwner(batch, [...sent, ...own]);
 }
 
-/** Does an owner's work for another node, and takes its news of breakers and bans. */
+/** Does an owner's work for another node, and takes its news of breakers, bans and pauses. */
 export async function answerForward(engine: Engine, request: ForwardRequest, caller: Caller): Promise<ForwardResponse> {
   authorize(caller, 'admin');
   checkForward(request, engine.view.rules);
@@ -26,6 +26,7 @@ export async function answerForward(engine: Engine, request: ForwardRequest, cal
   const verdicts = batch && encodeVerdicts(await decide(engine, batch, levels));
   for (const record of breakers) engine.breakerStates.hear(record);
   for (const record of bans) engine.bans.hear(record);
+  for (const record of request.pauses) engine.bans.pauses.hear(record);
   engine.failover?.learn({
     storedLevels: decodeLevels(request.storedLevels),
     standbyLevels: decodeLevels(request.standbyLevels),
@@ -36,6 +37,7 @@ export async function answerForward(engine: Engine, request: ForwardRequest, cal
     verdicts,
     levels: recalled.map((level) => encodeLevel(level)),
     caughtUp,
+    tookPauses: request.pauses.length > 0,
     tookLevels: engine.failover !== undefined,
     reports: await Promise.all(reports.map((report) => engine.reportAsOwner(report))),
   };

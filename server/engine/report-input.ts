@@ -2,12 +2,13 @@ import { quote, unknownRule } from '../../core/error.js';
 import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS } from '../../core/input.js';
 import { MAX_RETURNED_LOTS } from '../../core/leases/terms.js';
 import { termsIn } from '../../core/limits/call-terms.js';
+import { checkPauseLength } from '../../core/limits/pause.js';
 import { checkResettable } from '../../core/limits/reset.js';
 import { MAX_POLICY_KEY_LENGTH } from '../../core/policies/spec.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { SAMPLED_KEYS } from '../../core/usage/sampled-keys.js';
 import { MAX_ENTRIES_A_KEY, MAX_WRITE_BACK_ENTRIES, MAX_WRITE_BACK_KEYS } from '../../core/usage/write-back.js';
-import type { ReportRequest, Settlement, WriteBack } from '../../proto/gen/weir/v1/limiter.js';
+import type { Pause, ReportRequest, Settlement, WriteBack } from '../../proto/gen/weir/v1/limiter.js';
 import { isProbePermit } from '../breakers/probe-permit.js';
 
 /** Undefined if the settlement is well formed. */
@@ -46,6 +47,12 @@ function checkWriteBack({ id, admitted }: WriteBack): void {
     for (const age of ageMs) checkAmount(age, 'ageMs');
     if (ageMs.some((age, i) => age > ageMs[i - 1]!)) throw invalid('a write-back lists the oldest admissions first');
   }
+}
+
+export function checkPause({ rule, key, ms }: Pause, rules: Rules): void {
+  checkKey(key);
+  checkPauseLength(ms);
+  rules.limitFor(rule, key);
 }
 
 /** Throws unless every part of a report is well formed, so that a bad one changes nothing. */
@@ -95,6 +102,8 @@ export function checkReport(report: ReportRequest, rules: Rules): void {
     checkKey(key);
     checkResettable(rules.limitFor(rule, key));
   }
+  checkLength(report.pauses.length, 'pauses', MAX_CHECKS);
+  for (const pause of report.pauses) checkPause(pause, rules);
   checkLength(report.strikes.length, 'strikes', MAX_BATCH);
   for (const { key, count } of report.strikes) {
     if (key.length > MAX_POLICY_KEY_LENGTH)

@@ -34,6 +34,7 @@ export class Reports {
     checkReport(report, this.view.rules);
     // First, so that it reaches the store before the checks that its client sends next.
     const writing = report.writeBack && this.writeBack(report.writeBack);
+    const pausing = report.pauses.map(({ rule, key, ms }) => this.bans.pauses.pause(rule, key, ms!));
     const counting = this.countUsageAndStrikes(report);
     const settling = Promise.all(report.settlements.map((each) => settle(each, this.view, this.store)));
     const [response, settled] = await Promise.all([this.route(report), settling, counting, writing]);
@@ -43,6 +44,7 @@ export class Reports {
     return {
       ...response,
       reset,
+      paused: pausing.length === 0 ? [] : await Promise.all(pausing),
       chargedAt: settled.map((each) => each.chargedAt),
       unsettled: settled.map((each) => each.unsettled),
     };
@@ -56,7 +58,14 @@ export class Reports {
     const grants = this.leases.renew(client, sequence, renewals, this.view.rules.limits);
     if (outcomes.length > 0) await this.breakers.record(client, sequence, outcomes, observed);
     const probing = probes.map((id) => this.breakers.probe(client, id));
-    return { grants: await grants, probes: await Promise.all(probing), chargedAt: [], unsettled: [], reset: [] };
+    return {
+      grants: await grants,
+      probes: await Promise.all(probing),
+      chargedAt: [],
+      unsettled: [],
+      reset: [],
+      paused: [],
+    };
   }
 
   private async countUsageAndStrikes({ client, sequence, usage, strikes }: ReportRequest): Promise<void> {
@@ -109,6 +118,7 @@ export class Reports {
       chargedAt: [],
       unsettled: [],
       reset: [],
+      paused: [],
     };
   }
 }

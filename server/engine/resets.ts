@@ -8,7 +8,7 @@ import { type ForgetRequest, PeerServiceService } from '../../proto/gen/weir/v1/
 import { within } from '../../runtime/deadline.js';
 import type { BanList } from '../bans/ban-list.js';
 import type { Peers } from '../cluster/peers.js';
-import { encodeRecord } from '../cluster/records.js';
+import { type BanRecord, encodeRecord } from '../cluster/records.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { LeaseAllocator } from '../leases/allocator.js';
 import type { Failover } from '../store/failover/failover.js';
@@ -37,7 +37,7 @@ async function emptyQuota(store: Store, limit: Limit, key: string): Promise<bool
   return !last!.degraded;
 }
 
-/** Gives keys their full allowance back, and ends their lockouts. It emits `reset` for each key that clients must hear of. */
+/** Gives keys their full allowance back, and ends their lockouts and pauses. It emits `reset` for each key that clients must hear of. */
 export class Resets extends EventEmitter<{ reset: [KeyId] }> {
   constructor(private readonly parts: ResetParts) {
     super();
@@ -57,27 +57,30 @@ export class Resets extends EventEmitter<{ reset: [KeyId] }> {
     const { rule } = limit;
     // Redis goes first, so that a client which asks again at once is not refused again.
     const stored = await this.clearInRedis(limit, key);
-    this.here({ rule, key, ban: '' });
+    this.here({ rule, key, ban: '', pause: '' });
     // Every node may hold a level for the key, and have clients that remember a refusal.
-    const last = bans.lastOf(rule, key);
-    const request = { rule, key, ban: last?.lifted ? encodeRecord(last) : '' };
+    const liftIn = (last: BanRecord | undefined): string => (last?.lifted ? encodeRecord(last) : '');
+    const request = { rule, key, ban: liftIn(bans.lastOf(rule, key)), pause: liftIn(bans.pauses.lastOf(rule, key)) };
     const { others } = view;
     const answers = await Promise.all(others.map(({ id }) => peers.ask(id, PeerServiceService.forget, request)));
     return { stored, silent: others.filter((_, i) => !answers[i]).map(({ address }) => address) };
   }
 
   /** This node's part. It may know of a lockout that the sender has yet to hear of. */
-  here({ rule, key, ban }: ForgetRequest): void {
+  here({ rule, key, ban, pause }: ForgetRequest): void {
     const { bans } = this.parts;
     if (ban !== '') bans.hear(ban);
+    if (pause !== '') bans.pauses.hear(pause);
     this.forgetUsage(rule, key);
     if (this.hasLockout(rule, key)) bans.lift(rule, key);
+    if (bans.pauseLeftMs(rule, key) > 0) bans.pauses.lift(rule, key);
     this.emit('reset', { rule, key });
   }
 
   private async clear(limit: Limit, key: string): Promise<boolean> {
     const [level] = await this.parts.store.apply([step(limit, key, PEEK, 0)]);
-    if (!isBarelyUsed(limit, level!) || this.hasLockout(limit.rule, key)) {
+    const paused = this.parts.bans.pauseLeftMs(limit.rule, key) > 0;
+    if (!isBarelyUsed(limit, level!) || paused || this.hasLockout(limit.rule, key)) {
       const { stored, silent } = await this.everywhere(limit, key);
       return stored && silent.length === 0;
     }

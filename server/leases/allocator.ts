@@ -2,6 +2,7 @@ import type { KeyPlan } from '../../core/leases/key-plan.js';
 import { LeasePlan } from '../../core/leases/plan.js';
 import { DECLINED, type Grant, LEASE_LIFETIME_MS, type Renewal } from '../../core/leases/terms.js';
 import { WindowPlan } from '../../core/leases/window-plan.js';
+import type { Limit } from '../../core/limits/limit.js';
 import { counterId, type Step, type Store } from '../../core/limits/step.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { type Clock, systemClock, type Timer } from '../../runtime/clock.js';
@@ -42,7 +43,7 @@ export class LeaseAllocator {
     private readonly store: Store,
     private readonly clock: Clock = systemClock,
     private readonly mayPostdate: () => boolean = () => true,
-    private readonly isBanned: (rule: string, key: string) => boolean = () => false,
+    private readonly isShutOut: (limit: Limit, key: string) => boolean = () => false,
   ) {
     this.sweeper = clock.every(LEASE_LIFETIME_MS / 2, () => this.sweep());
   }
@@ -128,9 +129,9 @@ export class LeaseAllocator {
     const id = leasedKeyId(rule, key, window);
     const limit = limits.get(rule)?.limitFor(key);
     if (limit === undefined) return undefined;
-    const lockedOut = limit.lockout !== undefined && this.isBanned(rule, key);
+    const shutOut = this.isShutOut(limit, key);
     const lends =
-      limit.leased && !lockedOut && window !== limit.traits.bucket && (!limit.traits.postdates || this.mayPostdate());
+      limit.leased && !shutOut && window !== limit.traits.bucket && (!limit.traits.postdates || this.mayPostdate());
     if (lends && !this.quota.admits(client, id, release, now)) return undefined;
     let leased = this.keys.get(id);
     if (leased) {

@@ -3,18 +3,20 @@ import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import type { Write } from '../cluster/coordination.js';
 import { InProcessCoordination } from '../cluster/in-process.js';
-import { type BanRecord, type BreakerRecord, decodeRecord, encodeRecord, RULES } from '../cluster/records.js';
+import { type BreakerRecord, decodeRecord, encodeRecord, RULES } from '../cluster/records.js';
 import { decodeVersion, replay } from '../cluster/stored-rules.js';
 import { type ClockStamp, isOutdated, shiftSince, stampNow } from './clock-stamp.js';
 import { syncFolderOf } from './files.js';
 import type { StateLock } from './lock.js';
 import { isPatchRecord, RulesLog } from './rules-log.js';
 
-const KEPT = /^(rules|history\/|parts\/|breakers\/|bans\/|backlog\/)/;
+const KEPT = /^(rules|history\/|parts\/|breakers\/|bans\/|pauses\/|backlog\/)/;
 /** The rules file alone can make these again, so they are no reason to create the file. */
 const FROM_RULES_FILE = /^(rules|history\/)/;
 /** Only the stored rules say what a bad file of a folder held when it was good. */
 const FROM_FOLDER = /"files":\{/;
+/** The fields of a ban or a pause that hold a time. */
+const BAN_TIMES = ['since', 'until', 'overUntil', 'forgetAt', 'voidsBefore'];
 const PIECE_LENGTH = 256 * 1024;
 
 interface Contents {
@@ -33,10 +35,12 @@ function markOf(path: string): Promise<string> {
 
 /** The record, on a clock that is `ms` ahead. */
 function shifted(key: string, record: object, ms: number): object {
-  const ban = record as BanRecord;
   const { state } = record as BreakerRecord;
   if (ms === 0) return record;
-  if (key.startsWith('bans/')) return { ...ban, since: ban.since + ms, until: ban.until + ms };
+  if (key.startsWith('bans/') || key.startsWith('pauses/')) {
+    const fields = Object.entries(record).map(([name, value]) => [name, BAN_TIMES.includes(name) ? value + ms : value]);
+    return Object.fromEntries(fields);
+  }
   return key.startsWith('breakers/') && state ? { ...record, state: { ...state, since: state.since + ms } } : record;
 }
 

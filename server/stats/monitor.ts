@@ -41,10 +41,16 @@ export class Monitor implements Observer {
       metrics.countTransition(name, state.name);
       log.info({ breaker: name, key, state: state.name }, 'breaker changed');
     });
-    bans.on('change', ({ rule, key, lifted }, ours) => {
-      if (!ours) return;
+    bans.on('change', (record, ours) => {
+      if (!ours || 'paused' in record) return;
+      const { rule, key, lifted } = record;
       if (!lifted) metrics.countBan(rule);
       log.info({ rule, key }, lifted ? 'ban lifted' : 'key banned');
+    });
+    bans.pauses.on('change', ({ rule, key, lifted }, ours, before) => {
+      // Each worker that meets one refusal may lengthen the pause a little.
+      const lengthened = !lifted && before !== undefined && bans.pauses.describe(before).leftMs > 0;
+      if (ours && !lengthened) log.info({ rule, key }, lifted ? 'pause lifted' : 'key paused');
     });
   }
 

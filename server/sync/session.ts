@@ -20,7 +20,7 @@ export type Fields = Partial<SyncResponse>;
 export interface Host {
   /** Never rejects. */
   answer(request: SyncRequest, caller: Caller): Promise<Fields>;
-  /** The whole pushed state as it stands now: rules, breakers and bans. */
+  /** The whole pushed state as it stands now: rules, breakers, bans and pauses. */
   state(): Fields;
 }
 
@@ -139,6 +139,7 @@ export class Session {
       complete: false,
       breakers: [],
       bans: [],
+      pauses: [],
       time: this.clock.now(),
     };
     this.stream.write(Object.assign(blank, fields), () => {

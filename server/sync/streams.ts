@@ -44,9 +44,7 @@ export class Streams implements Host {
       for (const session of this.sessions) session.push((session.takesChanges && changes) || this.rules.whole);
     });
     const clock = view.localClock;
-    const bans = new Outbox<BanRecord>(clock, (records) =>
-      this.pushToAll({ bans: records.map((record) => engine.bans.describe(record)) }),
-    );
+    const bans = new Outbox<BanRecord>(clock, (records) => this.pushToAll(engine.bans.pushOf(records)));
     const breakers = new Outbox<BreakerRecord>(clock, (records) =>
       this.pushToAll({ breakers: this.describe(records) }),
     );
@@ -102,6 +100,7 @@ export class Streams implements Host {
       ...this.rules.whole,
       breakers,
       bans: this.engine.bans.inForce,
+      pauses: this.engine.bans.pauses.inForce,
       complete: current,
       move: this.draining,
     };

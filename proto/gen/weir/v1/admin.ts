@@ -47,6 +47,20 @@ export interface SetBreakerResponse {
   stored?: boolean | undefined;
 }
 
+export interface PauseKeyRequest {
+  rule: string;
+  key: string;
+  /** For how long from now: at most 24 hours. Required. */
+  ms?: number | undefined;
+}
+
+export interface PauseKeyResponse {
+  /** More than was asked if a longer pause holds. */
+  leftMs: number;
+  /** False if a node did not confirm it in time, or there is no room for it. */
+  confirmed?: boolean | undefined;
+}
+
 export interface ListBansRequest {
 }
 
@@ -328,6 +342,8 @@ export interface InspectKeyResponse {
   varies: boolean;
   /** What is left of the key's lockout or ban under this rule, or 0. */
   bannedMs: number;
+  /** What is left of its pause, or 0. */
+  pausedMs: number;
 }
 
 export interface KeyLease {
@@ -616,6 +632,152 @@ export const SetBreakerResponse: MessageFns<SetBreakerResponse> = {
       ? BreakerState.fromPartial(object.breaker)
       : undefined;
     message.stored = object.stored ?? undefined;
+    return message;
+  },
+};
+
+function createBasePauseKeyRequest(): PauseKeyRequest {
+  return { rule: "", key: "", ms: undefined };
+}
+
+export const PauseKeyRequest: MessageFns<PauseKeyRequest> = {
+  encode(message: PauseKeyRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.key !== "") {
+      writer.uint32(18).string(message.key);
+    }
+    if (message.ms !== undefined) {
+      writer.uint32(25).double(message.ms);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PauseKeyRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePauseKeyRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.ms = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<PauseKeyRequest>): PauseKeyRequest {
+    return PauseKeyRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<PauseKeyRequest>): PauseKeyRequest {
+    const message = createBasePauseKeyRequest();
+    message.rule = object.rule ?? "";
+    message.key = object.key ?? "";
+    message.ms = object.ms ?? undefined;
+    return message;
+  },
+};
+
+function createBasePauseKeyResponse(): PauseKeyResponse {
+  return { leftMs: 0, confirmed: undefined };
+}
+
+export const PauseKeyResponse: MessageFns<PauseKeyResponse> = {
+  encode(message: PauseKeyResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.leftMs !== 0) {
+      writer.uint32(9).double(message.leftMs);
+    }
+    if (message.confirmed !== undefined) {
+      writer.uint32(16).bool(message.confirmed);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PauseKeyResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePauseKeyResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.leftMs = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.confirmed = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<PauseKeyResponse>): PauseKeyResponse {
+    return PauseKeyResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<PauseKeyResponse>): PauseKeyResponse {
+    const message = createBasePauseKeyResponse();
+    message.leftMs = object.leftMs ?? 0;
+    message.confirmed = object.confirmed ?? undefined;
     return message;
   },
 };
@@ -3274,6 +3436,7 @@ function createBaseInspectKeyResponse(): InspectKeyResponse {
     plan: "",
     varies: false,
     bannedMs: 0,
+    pausedMs: 0,
   };
 }
 
@@ -3332,6 +3495,9 @@ export const InspectKeyResponse: MessageFns<InspectKeyResponse> = {
     }
     if (message.bannedMs !== 0) {
       writer.uint32(145).double(message.bannedMs);
+    }
+    if (message.pausedMs !== 0) {
+      writer.uint32(241).double(message.pausedMs);
     }
     return writer;
   },
@@ -3493,6 +3659,14 @@ export const InspectKeyResponse: MessageFns<InspectKeyResponse> = {
             message.bannedMs = reader.double();
             continue;
           }
+          case 30: {
+            if (tag !== 241) {
+              break;
+            }
+
+            message.pausedMs = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3528,6 +3702,7 @@ export const InspectKeyResponse: MessageFns<InspectKeyResponse> = {
     message.plan = object.plan ?? "";
     message.varies = object.varies ?? false;
     message.bannedMs = object.bannedMs ?? 0;
+    message.pausedMs = object.pausedMs ?? 0;
     return message;
   },
 };
@@ -4206,6 +4381,17 @@ export const AdminServiceService = {
     responseSerialize: (value: SetBreakerResponse): Buffer => Buffer.from(SetBreakerResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): SetBreakerResponse => SetBreakerResponse.decode(value),
   },
+  /** Stops a key for the whole fleet. Of several pauses, the one that ends last holds. */
+  pauseKey: {
+    path: "/weir.v1.AdminService/PauseKey" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: PauseKeyRequest): Buffer => Buffer.from(PauseKeyRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): PauseKeyRequest => PauseKeyRequest.decode(value),
+    responseSerialize: (value: PauseKeyResponse): Buffer => Buffer.from(PauseKeyResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): PauseKeyResponse => PauseKeyResponse.decode(value),
+  },
+  /** Bans, lockouts and pauses. */
   listBans: {
     path: "/weir.v1.AdminService/ListBans" as const,
     requestStream: false as const,
@@ -4215,7 +4401,7 @@ export const AdminServiceService = {
     responseSerialize: (value: ListBansResponse): Buffer => Buffer.from(ListBansResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): ListBansResponse => ListBansResponse.decode(value),
   },
-  /** Ends a ban now. The key's refusals are counted afresh. */
+  /** Ends a ban or a pause now. The key's refusals are counted afresh. */
   liftBan: {
     path: "/weir.v1.AdminService/LiftBan" as const,
     requestStream: false as const,
@@ -4265,8 +4451,11 @@ export interface AdminServiceServer extends UntypedServiceImplementation {
   listBreakers: handleUnaryCall<ListBreakersRequest, ListBreakersResponse>;
   /** Forces a breaker open or closed, or resets it. */
   setBreaker: handleUnaryCall<SetBreakerRequest, SetBreakerResponse>;
+  /** Stops a key for the whole fleet. Of several pauses, the one that ends last holds. */
+  pauseKey: handleUnaryCall<PauseKeyRequest, PauseKeyResponse>;
+  /** Bans, lockouts and pauses. */
   listBans: handleUnaryCall<ListBansRequest, ListBansResponse>;
-  /** Ends a ban now. The key's refusals are counted afresh. */
+  /** Ends a ban or a pause now. The key's refusals are counted afresh. */
   liftBan: handleUnaryCall<LiftBanRequest, LiftBanResponse>;
   /** Recent traffic by rule and key, and the breakers. */
   getStats: handleUnaryCall<GetStatsRequest, GetStatsResponse>;
@@ -4524,6 +4713,23 @@ export interface AdminServiceClient extends Client {
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: SetBreakerResponse) => void,
   ): ClientUnaryCall;
+  /** Stops a key for the whole fleet. Of several pauses, the one that ends last holds. */
+  pauseKey(
+    request: PauseKeyRequest,
+    callback: (error: ServiceError | null, response: PauseKeyResponse) => void,
+  ): ClientUnaryCall;
+  pauseKey(
+    request: PauseKeyRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: PauseKeyResponse) => void,
+  ): ClientUnaryCall;
+  pauseKey(
+    request: PauseKeyRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: PauseKeyResponse) => void,
+  ): ClientUnaryCall;
+  /** Bans, lockouts and pauses. */
   listBans(
     request: ListBansRequest,
     callback: (error: ServiceError | null, response: ListBansResponse) => void,
@@ -4539,7 +4745,7 @@ export interface AdminServiceClient extends Client {
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: ListBansResponse) => void,
   ): ClientUnaryCall;
-  /** Ends a ban now. The key's refusals are counted afresh. */
+  /** Ends a ban or a pause now. The key's refusals are counted afresh. */
   liftBan(
     request: LiftBanRequest,
     callback: (error: ServiceError | null, response: LiftBanResponse) => void,

@@ -116,7 +116,7 @@ export interface AcquireResponse {
   /** The check that refused, or else the one with the least remaining. */
   rule: string;
   key: string;
-  /** allowed, over-limit, exceeds-capacity, shadow, unavailable, breaker-open or ramping-up. */
+  /** allowed, over-limit, paused, exceeds-capacity, shadow, unavailable, breaker-open or ramping-up. */
   reason: string;
   remaining?:
     | number
@@ -298,7 +298,7 @@ export interface WriteBack {
   admitted: Admitted[];
 }
 
-/** By a policy's `ban`, or by a rule's `lockout`. */
+/** By a policy's `ban`, by a rule's `lockout`, or a pause. */
 export interface Ban {
   /** The rule whose refusals led to it. */
   rule: string;
@@ -307,6 +307,15 @@ export interface Ban {
   leftMs: number;
   /** Set for a lockout whose key is over its limit for longer than that: until the call that led to it would fit. */
   retryAfterMs?: number | undefined;
+  paused?: boolean | undefined;
+}
+
+/** Stops a key for the whole fleet. Of several pauses, the one that ends last holds. */
+export interface Pause {
+  rule: string;
+  key: string;
+  /** For how long from now: at most 24 hours. Required. */
+  ms?: number | undefined;
 }
 
 export interface ReportRequest {
@@ -324,8 +333,10 @@ export interface ReportRequest {
   writeBack?:
     | WriteBack
     | undefined;
-  /** Gives each key its full allowance back, and ends its lockout. Up to 64. */
+  /** Gives each key its full allowance back, and ends its lockout and its pause. Up to 64. */
   resets: KeyId[];
+  /** Up to 64. */
+  pauses: Pause[];
 }
 
 export interface ReportResponse {
@@ -339,6 +350,8 @@ export interface ReportResponse {
   unsettled: string[];
   /** One for each reset, in order: false if Redis or a node did not confirm it in time. */
   reset: boolean[];
+  /** One for each pause, in order: false if a node did not confirm it in time, or there is no room for it. */
+  paused: boolean[];
 }
 
 /** Many checks, as columns: entry i of each column belongs to check i. */
@@ -369,6 +382,7 @@ export interface Verdicts {
   /**
    * Bit 0: the check fits. Bit 1: degraded. Bit 2: its request names an unknown rule, or terms that its rule
    * does not take. From bit 8: the rule's `notifyAt` marks that the usage has passed, and no earlier charge has told of.
+   * Bit 4: the key is paused.
    */
   flags: number[];
   remaining: number[];
@@ -459,6 +473,8 @@ export interface SyncResponse {
   crowded: boolean;
   /** Those that began or were lifted. The first message lists all; with `complete`, those left out are over. */
   bans: Ban[];
+  /** As `bans`. A key can have both. */
+  pauses: Ban[];
   /** A key that has been reset. Forget any refusal of it. */
   resetKey?:
     | Check
@@ -2552,7 +2568,7 @@ export const WriteBack: MessageFns<WriteBack> = {
 };
 
 function createBaseBan(): Ban {
-  return { rule: "", key: "", leftMs: 0, retryAfterMs: undefined };
+  return { rule: "", key: "", leftMs: 0, retryAfterMs: undefined, paused: undefined };
 }
 
 export const Ban: MessageFns<Ban> = {
@@ -2568,6 +2584,9 @@ export const Ban: MessageFns<Ban> = {
     }
     if (message.retryAfterMs !== undefined) {
       writer.uint32(33).double(message.retryAfterMs);
+    }
+    if (message.paused !== undefined) {
+      writer.uint32(40).bool(message.paused);
     }
     return writer;
   },
@@ -2617,6 +2636,14 @@ export const Ban: MessageFns<Ban> = {
             message.retryAfterMs = reader.double();
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.paused = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2638,6 +2665,86 @@ export const Ban: MessageFns<Ban> = {
     message.key = object.key ?? "";
     message.leftMs = object.leftMs ?? 0;
     message.retryAfterMs = object.retryAfterMs ?? undefined;
+    message.paused = object.paused ?? undefined;
+    return message;
+  },
+};
+
+function createBasePause(): Pause {
+  return { rule: "", key: "", ms: undefined };
+}
+
+export const Pause: MessageFns<Pause> = {
+  encode(message: Pause, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.key !== "") {
+      writer.uint32(18).string(message.key);
+    }
+    if (message.ms !== undefined) {
+      writer.uint32(25).double(message.ms);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Pause {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePause();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.ms = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Pause>): Pause {
+    return Pause.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Pause>): Pause {
+    const message = createBasePause();
+    message.rule = object.rule ?? "";
+    message.key = object.key ?? "";
+    message.ms = object.ms ?? undefined;
     return message;
   },
 };
@@ -2654,6 +2761,7 @@ function createBaseReportRequest(): ReportRequest {
     strikes: [],
     writeBack: undefined,
     resets: [],
+    pauses: [],
   };
 }
 
@@ -2688,6 +2796,9 @@ export const ReportRequest: MessageFns<ReportRequest> = {
     }
     for (const v of message.resets) {
       KeyId.encode(v!, writer.uint32(98).fork()).join();
+    }
+    for (const v of message.pauses) {
+      Pause.encode(v!, writer.uint32(242).fork()).join();
     }
     return writer;
   },
@@ -2785,6 +2896,14 @@ export const ReportRequest: MessageFns<ReportRequest> = {
             message.resets.push(KeyId.decode(reader, reader.uint32()));
             continue;
           }
+          case 30: {
+            if (tag !== 242) {
+              break;
+            }
+
+            message.pauses.push(Pause.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2814,12 +2933,13 @@ export const ReportRequest: MessageFns<ReportRequest> = {
       ? WriteBack.fromPartial(object.writeBack)
       : undefined;
     message.resets = object.resets?.map((e) => KeyId.fromPartial(e)) || [];
+    message.pauses = object.pauses?.map((e) => Pause.fromPartial(e)) || [];
     return message;
   },
 };
 
 function createBaseReportResponse(): ReportResponse {
-  return { grants: [], probes: [], chargedAt: [], unsettled: [], reset: [] };
+  return { grants: [], probes: [], chargedAt: [], unsettled: [], reset: [], paused: [] };
 }
 
 export const ReportResponse: MessageFns<ReportResponse> = {
@@ -2843,6 +2963,13 @@ export const ReportResponse: MessageFns<ReportResponse> = {
     if (message.reset.length !== 0) {
       writer.uint32(42).fork();
       for (const v of message.reset) {
+        writer.bool(v);
+      }
+      writer.join();
+    }
+    if (message.paused.length !== 0) {
+      writer.uint32(242).fork();
+      for (const v of message.paused) {
         writer.bool(v);
       }
       writer.join();
@@ -2923,6 +3050,24 @@ export const ReportResponse: MessageFns<ReportResponse> = {
 
             break;
           }
+          case 30: {
+            if (tag === 240) {
+              message.paused.push(reader.bool());
+
+              continue;
+            }
+
+            if (tag === 242) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.paused.push(reader.bool());
+              }
+
+              continue;
+            }
+
+            break;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2945,6 +3090,7 @@ export const ReportResponse: MessageFns<ReportResponse> = {
     message.chargedAt = object.chargedAt?.map((e) => e) || [];
     message.unsettled = object.unsettled?.map((e) => e) || [];
     message.reset = object.reset?.map((e) => e) || [];
+    message.paused = object.paused?.map((e) => e) || [];
     return message;
   },
 };
@@ -3746,6 +3892,7 @@ function createBaseSyncResponse(): SyncResponse {
     rulesRevision: 0,
     crowded: false,
     bans: [],
+    pauses: [],
     resetKey: undefined,
     time: 0,
   };
@@ -3794,6 +3941,9 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     }
     for (const v of message.bans) {
       Ban.encode(v!, writer.uint32(162).fork()).join();
+    }
+    for (const v of message.pauses) {
+      Ban.encode(v!, writer.uint32(242).fork()).join();
     }
     if (message.resetKey !== undefined) {
       Check.encode(message.resetKey, writer.uint32(202).fork()).join();
@@ -3929,6 +4079,14 @@ export const SyncResponse: MessageFns<SyncResponse> = {
             message.bans.push(Ban.decode(reader, reader.uint32()));
             continue;
           }
+          case 30: {
+            if (tag !== 242) {
+              break;
+            }
+
+            message.pauses.push(Ban.decode(reader, reader.uint32()));
+            continue;
+          }
           case 25: {
             if (tag !== 202) {
               break;
@@ -3982,6 +4140,7 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     message.rulesRevision = object.rulesRevision ?? 0;
     message.crowded = object.crowded ?? false;
     message.bans = object.bans?.map((e) => Ban.fromPartial(e)) || [];
+    message.pauses = object.pauses?.map((e) => Ban.fromPartial(e)) || [];
     message.resetKey = (object.resetKey !== undefined && object.resetKey !== null)
       ? Check.fromPartial(object.resetKey)
       : undefined;

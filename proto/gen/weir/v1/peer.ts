@@ -34,6 +34,8 @@ export interface ForwardRequest {
   levels: Level[];
   /** Ban records, which travel as breaker records do. */
   bans: string[];
+  /** And pause records. */
+  pauses: string[];
   /** Asks what the receiver last heard of these keys. */
   recall: Check[];
   catchUp?:
@@ -75,6 +77,8 @@ export interface CatchUp {
 }
 
 export interface ForwardResponse {
+  /** Unset by a node that is too old to know pauses. */
+  tookPauses: boolean;
   reports: ReportResponse[];
   verdicts?:
     | Verdicts
@@ -108,6 +112,8 @@ export interface ForgetRequest {
   key: string;
   /** The record that lifts the key's ban, if it had one. */
   ban: string;
+  /** The same for its pause. */
+  pause: string;
 }
 
 export interface ForgetResponse {
@@ -120,6 +126,7 @@ function createBaseForwardRequest(): ForwardRequest {
     breakers: [],
     levels: [],
     bans: [],
+    pauses: [],
     recall: [],
     catchUp: undefined,
     storedLevels: [],
@@ -143,6 +150,9 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
     }
     for (const v of message.bans) {
       writer.uint32(82).string(v!);
+    }
+    for (const v of message.pauses) {
+      writer.uint32(242).string(v!);
     }
     for (const v of message.recall) {
       Check.encode(v!, writer.uint32(98).fork()).join();
@@ -212,6 +222,14 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
             message.bans.push(reader.string());
             continue;
           }
+          case 30: {
+            if (tag !== 242) {
+              break;
+            }
+
+            message.pauses.push(reader.string());
+            continue;
+          }
           case 12: {
             if (tag !== 98) {
               break;
@@ -266,6 +284,7 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
     message.breakers = object.breakers?.map((e) => e) || [];
     message.levels = object.levels?.map((e) => Level.fromPartial(e)) || [];
     message.bans = object.bans?.map((e) => e) || [];
+    message.pauses = object.pauses?.map((e) => e) || [];
     message.recall = object.recall?.map((e) => Check.fromPartial(e)) || [];
     message.catchUp = (object.catchUp !== undefined && object.catchUp !== null)
       ? CatchUp.fromPartial(object.catchUp)
@@ -552,11 +571,14 @@ export const CatchUp: MessageFns<CatchUp> = {
 };
 
 function createBaseForwardResponse(): ForwardResponse {
-  return { reports: [], verdicts: undefined, levels: [], caughtUp: false, tookLevels: false };
+  return { tookPauses: false, reports: [], verdicts: undefined, levels: [], caughtUp: false, tookLevels: false };
 }
 
 export const ForwardResponse: MessageFns<ForwardResponse> = {
   encode(message: ForwardResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.tookPauses !== false) {
+      writer.uint32(240).bool(message.tookPauses);
+    }
     for (const v of message.reports) {
       ReportResponse.encode(v!, writer.uint32(10).fork()).join();
     }
@@ -588,6 +610,14 @@ export const ForwardResponse: MessageFns<ForwardResponse> = {
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
+          case 30: {
+            if (tag !== 240) {
+              break;
+            }
+
+            message.tookPauses = reader.bool();
+            continue;
+          }
           case 1: {
             if (tag !== 10) {
               break;
@@ -645,6 +675,7 @@ export const ForwardResponse: MessageFns<ForwardResponse> = {
   },
   fromPartial(object: DeepPartial<ForwardResponse>): ForwardResponse {
     const message = createBaseForwardResponse();
+    message.tookPauses = object.tookPauses ?? false;
     message.reports = object.reports?.map((e) => ReportResponse.fromPartial(e)) || [];
     message.verdicts = (object.verdicts !== undefined && object.verdicts !== null)
       ? Verdicts.fromPartial(object.verdicts)
@@ -877,7 +908,7 @@ export const ListLeasesResponse: MessageFns<ListLeasesResponse> = {
 };
 
 function createBaseForgetRequest(): ForgetRequest {
-  return { rule: "", key: "", ban: "" };
+  return { rule: "", key: "", ban: "", pause: "" };
 }
 
 export const ForgetRequest: MessageFns<ForgetRequest> = {
@@ -890,6 +921,9 @@ export const ForgetRequest: MessageFns<ForgetRequest> = {
     }
     if (message.ban !== "") {
       writer.uint32(26).string(message.ban);
+    }
+    if (message.pause !== "") {
+      writer.uint32(34).string(message.pause);
     }
     return writer;
   },
@@ -931,6 +965,14 @@ export const ForgetRequest: MessageFns<ForgetRequest> = {
             message.ban = reader.string();
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.pause = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -951,6 +993,7 @@ export const ForgetRequest: MessageFns<ForgetRequest> = {
     message.rule = object.rule ?? "";
     message.key = object.key ?? "";
     message.ban = object.ban ?? "";
+    message.pause = object.pause ?? "";
     return message;
   },
 };
