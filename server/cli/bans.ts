@@ -7,7 +7,12 @@ import { print, shown, span, warn } from './output.js';
 import { table } from './table.js';
 
 function tableOf(bans: readonly Ban[]): string {
-  return table([['RULE', 'KEY', 'LEFT'], ...bans.map(({ rule, key, leftMs }) => [rule, shown(key), span(leftMs)])]);
+  const rows = bans.map(({ rule, key, leftMs, paused }) => [
+    rule,
+    shown(key),
+    span(leftMs) + (paused ? ' (paused)' : ''),
+  ]);
+  return table([['RULE', 'KEY', 'LEFT'], ...rows]);
 }
 
 async function list(flags: AdminFlags): Promise<void> {
@@ -24,10 +29,10 @@ async function lift(key: string, { rule = '', ...flags }: AdminFlags & { rule?: 
 }
 
 export function bansCommand(): Command {
-  const bans = new Command('bans').description('list and lift bans and lockouts');
-  adminCommand(bans, 'list').description('show the bans in force').action(list);
+  const bans = new Command('bans').description('list and lift bans, lockouts and pauses');
+  adminCommand(bans, 'list').description('show the bans and pauses in force').action(list);
   adminCommand(bans, 'lift <key>')
-    .description("end a key's bans now")
+    .description("end a key's bans and pauses now")
     .option('--rule <name>', 'only the ban that is listed under this rule')
     .action(lift);
   return bans.addHelpText(

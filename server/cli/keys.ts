@@ -19,6 +19,7 @@ function describe(answer: InspectKeyResponse): string {
     ['Remaining', `${remaining} of ${capacity}${answer.degraded ? ' (from memory: Redis is down)' : ''}`],
     ['Full in', resetMs > 0 ? span(resetMs) : 'now'],
     ...(bannedMs > 0 ? [['Banned for', span(bannedMs)]] : []),
+    ...(answer.pausedMs > 0 ? [['Paused for', span(answer.pausedMs)]] : []),
     ['Owner', answer.owner],
     ['Leases', answer.ownerSilent ? 'unknown: the owner is silent' : `${leases.length}`],
   ]);
@@ -50,7 +51,7 @@ export function keysCommand(): Command {
     .description("show a key's level, and its leases by client")
     .action(inspect);
   adminCommand(keys, 'reset <rule> <key>')
-    .description('give a key its full allowance back, and end its lockout')
+    .description('give a key its full allowance back, and end its lockout or pause')
     .action(reset);
   return keys.addHelpText(
     'afterAll',

@@ -10,6 +10,7 @@ import { breakersCommand } from './breakers.js';
 import { keysCommand } from './keys.js';
 import { nodesCommand } from './nodes.js';
 import { warn } from './output.js';
+import { pauseCommand } from './pause.js';
 import { rulesCommand } from './rules.js';
 import { serveCommand } from './serve.js';
 import { statusCommand } from './status.js';
@@ -31,6 +32,7 @@ try {
     .addCommand(acquireCommand())
     .addCommand(keysCommand())
     .addCommand(usageCommand())
+    .addCommand(pauseCommand())
     .addCommand(bansCommand())
     .addCommand(breakersCommand())
     .addCommand(tokenCommand())

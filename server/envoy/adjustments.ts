@@ -26,6 +26,8 @@ export async function chargeUnpaid(
   passed: boolean,
   reported: boolean,
 ): Promise<void> {
+  // Calls that a pause has refused must not hold the key back once it is over.
+  if (!reported && claims.some(({ decision }) => decision?.reason === 'paused')) return;
   const unpaid = claims.filter(({ cost, decision }) => cost > 0 && !(passed && decision!.reason === 'allowed'));
   if (unpaid.length === 0) return;
   const steps: Step[] = [];

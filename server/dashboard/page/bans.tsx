@@ -13,19 +13,23 @@ export function Bans({ bans, onChange }: Snapshot & { onChange(): void }): JSX.E
   const lift = (rule: string, key: string): Promise<void> =>
     call('liftBan', { rule, key }, CHANGE_TIMEOUT_MS).then(onChange);
   return (
-    <Card title="Bans" aside={<span class="muted small">{amount(bans.length)} in force</span>}>
+    <Card
+      title={bans.some(({ paused }) => paused) ? 'Bans and pauses' : 'Bans'}
+      aside={<span class="muted small">{amount(bans.length)} in force</span>}
+    >
       <ul class="events">
-        {bans.slice(0, MOST_ROWS).map(({ rule, key, leftMs }) => (
-          <li key={JSON.stringify([rule, key])} class="row top">
+        {bans.slice(0, MOST_ROWS).map(({ rule, key, leftMs, paused }) => (
+          <li key={JSON.stringify([rule, key, paused])} class="row top">
             <span class="clip">
               <KeyText text={key} />
             </span>
             <span class="muted small clip rule">{visible(rule)}</span>
+            {paused && <span class="muted small">paused</span>}
             <span class="number">{span(leftMs)}</span>
             <button
               type="button"
               class="quiet"
-              aria-label={`Lift the ban on ${key}`}
+              aria-label={`Lift the ${paused ? 'pause' : 'ban'} on ${key}`}
               onClick={() => run(() => lift(rule, key))}
             >
               Lift

@@ -43,7 +43,7 @@ function Leases({ leases, owner, ownerSilent }: InspectKeyResponse): JSX.Element
 
 function Level(level: InspectKeyResponse): JSX.Element {
   const { algorithm, limit, perMs, capacity, remaining = 0, resetMs, overridden, degraded, owner } = level;
-  const { used, period, plan, varies, bannedMs } = level;
+  const { used, period, plan, varies, bannedMs, pausedMs } = level;
   return (
     <>
       {degraded && (
@@ -54,6 +54,11 @@ function Level(level: InspectKeyResponse): JSX.Element {
       {bannedMs > 0 && (
         <Notice tone="warn" title="Banned.">
           {span(bannedMs)} left.
+        </Notice>
+      )}
+      {pausedMs > 0 && (
+        <Notice tone="warn" title="Paused.">
+          {span(pausedMs)} left.
         </Notice>
       )}
       <dl class="figures">
