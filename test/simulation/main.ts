@@ -1,4 +1,5 @@
 import { parseArgs } from 'node:util';
+import { runFairnessSeed } from './fairness.js';
 import { runOptimisticSeed } from './optimistic.js';
 import { plant } from './plants.js';
 import { type Result, runSeed } from './seed.js';
@@ -18,10 +19,11 @@ async function runStormSeed(seed: number): Promise<Result> {
   return { ...usage, trace: `${storm.trace} ${usage.trace}` };
 }
 
-const SCENARIOS: Record<string, (seed: number) => Promise<Result>> = {
+const SCENARIOS: Record<string, (seed: number, only: RegExp) => Promise<Result | undefined>> = {
   storm: runStormSeed,
   windows: runWindowSeed,
   optimistic: runOptimisticSeed,
+  fairness: runFairnessSeed,
 };
 
 const { values } = parseArgs({
@@ -30,6 +32,8 @@ const { values } = parseArgs({
     seeds: { type: 'string', default: '1000' },
     plant: { type: 'string' },
     trace: { type: 'boolean' },
+    figures: { type: 'boolean' },
+    only: { type: 'string', default: '' },
     scenario: { type: 'string', default: 'storm' },
     sizing: { type: 'boolean' },
   },
@@ -45,9 +49,13 @@ if (values.sizing) {
   console.log('1,000 clients and 30 nodes, each second:', await measureFleet());
 } else {
   const checkUsed = values.plant === undefined ? undefined : plant(values.plant);
-  let failed = 0;
+  let [ran, failed] = [0, 0];
   for (let seed = from; seed < from + seeds && !(values.plant && failed); seed++) {
-    const { failure, trace, story } = await scenario(seed);
+    const result = await scenario(seed, new RegExp(values.only));
+    if (result === undefined) continue;
+    ran++;
+    const { failure, trace, story, figures } = result;
+    if (values.figures && figures && failure === undefined) console.log(`seed ${seed} passed: ${figures}`);
     if (values.trace) console.log(`seed ${seed}: ${trace}`);
     if (failure === undefined) continue;
     failed++;
@@ -55,6 +63,6 @@ if (values.sizing) {
     console.log([`seed ${seed} failed: ${failure}`, ...story, replay].join('\n  '));
   }
   checkUsed?.();
-  console.log(values.plant ? `planted fault ${failed ? 'caught' : 'missed'}` : `${seeds} seeds, ${failed} failed`);
-  process.exitCode = failed > 0 ? 1 : 0;
+  console.log(values.plant ? `planted fault ${failed ? 'caught' : 'missed'}` : `${ran} seeds, ${failed} failed`);
+  process.exitCode = failed > 0 || ran === 0 ? 1 : 0;
 }

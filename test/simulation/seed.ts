@@ -9,6 +9,8 @@ export interface Result {
   readonly failure: string | undefined;
   readonly trace: string;
   readonly story: readonly string[];
+  /** What was measured, for `--figures`. */
+  readonly figures?: string;
 }
 
 /** A storm of faults, and then a calm. The seed settles everything. */
