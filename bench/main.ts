@@ -2,6 +2,7 @@ import { availableParallelism, cpus } from 'node:os';
 import { adaptive } from './adaptive/suite.js';
 import { breakerRows } from './breakers/suite.js';
 import { envoy } from './envoy/suite.js';
+import { fairness } from './fairness/suite.js';
 import { fleet } from './fleet/suite.js';
 import { footprint } from './footprint/suite.js';
 import { latency } from './latency/suite.js';
@@ -25,6 +26,7 @@ const SUITES: Record<string, Suite> = {
   envoy,
   footprint,
   fleet,
+  fairness,
   breakers: breakerRows,
   rules: ruleRows,
   plans,
