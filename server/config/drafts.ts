@@ -1,6 +1,7 @@
 // Works out the next version of the rules from whole documents. With many overrides that is slow, so jobs.ts runs it.
-import { isDeepStrictEqual } from 'node:util';
+
 import type { RulesDocument } from '../../core/rules/rules.js';
+import { alike } from './alike.js';
 import { afterEdit, type Layered, overFile } from './edits.js';
 import { abridged, type Change, changesBetween, summary } from './layer.js';
 import { checkWhole } from './parse.js';
@@ -65,5 +66,5 @@ export function draftOriginals({ stored, text }: Pick<FileInput, 'stored' | 'tex
   const tables = new RuleTables(stored);
   const old = tables.layered();
   const { originals } = overFile(JSON.parse(text), old, () => []);
-  return isDeepStrictEqual(originals, old.originals) ? [] : tables.patchTo(RuleTables.of({ ...old, originals }));
+  return alike(originals, old.originals) ? [] : tables.patchTo(RuleTables.of({ ...old, originals }));
 }

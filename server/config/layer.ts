@@ -1,8 +1,8 @@
 // The rules of a document one by one, and how two documents differ.
 import { createHash } from 'node:crypto';
-import { isDeepStrictEqual } from 'node:util';
 import { isMapping } from '../../core/input.js';
 import type { RuleSpec, RulesDocument } from '../../core/rules/rules.js';
+import { alike, isOrdered } from './alike.js';
 
 export const SECTIONS = ['limits', 'breakers', 'system', 'policies'] as const;
 export type Section = (typeof SECTIONS)[number];
@@ -49,7 +49,7 @@ export function withRules(document: RulesDocument, changed: readonly (readonly [
 function differing(before: ReadonlyMap<string, unknown>, after: ReadonlyMap<string, unknown>): Change[] {
   return [...new Set([...before.keys(), ...after.keys()])]
     .map((id) => ({ id, before: before.get(id), after: after.get(id) }))
-    .filter((change) => !isDeepStrictEqual(change.before, change.after));
+    .filter((change) => !alike(change.before, change.after, change.id));
 }
 
 export function changesBetween(before: RulesDocument, after: RulesDocument): Change[] {
@@ -61,6 +61,8 @@ export function inDetail(change: Change): Change[] {
   const absent = change.id.endsWith('.overrides') ? {} : undefined;
   const { id, before = absent, after = absent } = change;
   if (!isMapping(before) || !isMapping(after)) return [change];
+  const reordered = `${Object.keys(before)}` !== `${Object.keys(after)}`;
+  if (reordered && isOrdered(id.split('.').at(-1)!, after)) return [change];
   const fieldsOf = (spec: object): Map<string, unknown> => new Map(Object.entries(spec));
   return differing(fieldsOf(before), fieldsOf(after)).flatMap((field) =>
     inDetail({ ...field, id: `${id}.${/^[\w/-]+$/.test(field.id) ? field.id : JSON.stringify(field.id)}` }),
@@ -88,10 +90,12 @@ export function idsOf(changes: readonly Change[]): string[] | undefined {
   return changes.length <= MOST_LISTED ? changes.map(({ id }) => id) : undefined;
 }
 
-/** The same whatever the order of fields. */
+/** The same whatever the order of fields, where that has no meaning. */
 export function digest(spec: unknown): string {
-  const sorted = (_: string, value: unknown): unknown =>
-    isMapping(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+  const sorted = (name: string, value: unknown): unknown =>
+    isMapping(value) && !isOrdered(name, value)
+      ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : value;
   return createHash('sha256')
     .update(JSON.stringify(spec ?? null, sorted))
     .digest('base64url')

@@ -1,7 +1,8 @@
 // A limit is edited in parts: its own fields are one, and each override is another. To tell which parts a new file
 // has changed, the old file's version of the limit must be known.
-import { isDeepStrictEqual } from 'node:util';
+
 import type { RuleSpec } from '../../core/rules/rules.js';
+import { alike } from './alike.js';
 
 type Overrides = Map<string, NonNullable<RuleSpec['overrides']>[string]>;
 
@@ -26,7 +27,7 @@ function only(overrides: Overrides, holds: (key: string) => boolean): Overrides 
 export function packOriginal(inFile: RuleSpec, inForce: RuleSpec): Original {
   if (inFile.overrides === undefined) return inFile;
   const [filed, current] = [overridesOf(inFile), overridesOf(inForce)];
-  const differing = only(filed, (key) => !isDeepStrictEqual(filed.get(key), current.get(key)));
+  const differing = only(filed, (key) => !alike(filed.get(key), current.get(key)));
   const added = [...current.keys()].filter((key) => !filed.has(key)).map((key) => [key, null]);
   return { ...inFile, overrides: Object.fromEntries([...differing, ...added]) };
 }
@@ -45,9 +46,9 @@ export function unpackOriginal(original: Original, inForce: RuleSpec): RuleSpec 
 export function* likelyOriginals(inForce: RuleSpec, next: RuleSpec): Generator<RuleSpec> {
   const [current, filed] = [overridesOf(inForce), overridesOf(next)];
   const inBoth = only(current, (key) => filed.has(key));
-  const alike = only(inBoth, (key) => isDeepStrictEqual(filed.get(key), current.get(key)));
+  const unchanged = only(inBoth, (key) => alike(filed.get(key), current.get(key)));
   for (const fields of [inForce, next]) {
-    for (const overrides of [undefined, filed, current, inBoth, alike]) yield withOverrides(fields, overrides);
+    for (const overrides of [undefined, filed, current, inBoth, unchanged]) yield withOverrides(fields, overrides);
   }
 }
 
@@ -61,8 +62,8 @@ export function mergeBlindly(inForce: RuleSpec, next: RuleSpec): RuleSpec {
 export function mergeLimit(old: RuleSpec | undefined, inForce: RuleSpec, next: RuleSpec): RuleSpec {
   const [before, after, merged] = [overridesOf(old), overridesOf(next), overridesOf(inForce)];
   for (const key of before.keys()) if (!after.has(key)) merged.delete(key);
-  for (const [key, override] of after) if (!isDeepStrictEqual(override, before.get(key))) merged.set(key, override);
-  const fields = old && isDeepStrictEqual(withOverrides(old), withOverrides(next)) ? inForce : next;
+  for (const [key, override] of after) if (!alike(override, before.get(key))) merged.set(key, override);
+  const fields = old && alike(withOverrides(old), withOverrides(next)) ? inForce : next;
   const emptyInFile = next.overrides !== undefined && after.size === 0;
   return withOverrides(fields, merged.size > 0 || emptyInFile ? merged : undefined);
 }

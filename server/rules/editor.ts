@@ -1,10 +1,10 @@
-import { isDeepStrictEqual } from 'node:util';
 import { unknownRule, WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import type { RuleSpec, RulesDocument } from '../../core/rules/rules.js';
 import type { Coordination } from '../cluster/coordination.js';
 import { RULES, type RulesVersion } from '../cluster/records.js';
 import type { ClusterView } from '../cluster/view.js';
+import { alike } from '../config/alike.js';
 import type { Draft } from '../config/drafts.js';
 import { runJob } from '../config/jobs.js';
 import { type Change, idOf, idsOf, MOST_LISTED, summary } from '../config/layer.js';
@@ -71,7 +71,7 @@ export class Editor {
   edit(edit: Edit): Promise<Edited> {
     const { view } = this;
     const seen = view.document;
-    const overtaken = (): boolean => !isDeepStrictEqual(edit.subject(seen), edit.subject(view.document));
+    const overtaken = (): boolean => !alike(edit.subject(seen), edit.subject(view.document));
     return this.inTurn(edit, overtaken, () => this.draft(edit.apply(view.document)));
   }
 
@@ -91,8 +91,7 @@ export class Editor {
       if (!Object.hasOwn(rules.document.limits ?? {}, rule)) throw unknownRule(rule);
       const context = contextOf(rules.document, rule);
       // A large file is checked once, however many other edits come in between.
-      if (!checked || !isDeepStrictEqual(context, checked.context))
-        checked = { context, rows: await edit.check(context) };
+      if (!checked || !alike(context, checked.context)) checked = { context, rows: await edit.check(context) };
       return view.rulesRevision === rulesRevision ? this.draftOverrides(edit, checked.rows) : undefined;
     };
     return this.inTurn(edit, () => subject() !== seen, draft);

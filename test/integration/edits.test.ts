@@ -238,3 +238,17 @@ test('a reset reaches clients that remember a refusal, and the owner while Redis
     await until('it is admitted', async () => (await weir.acquire('b', 'k', { cost: 2 })).allowed);
   }
 });
+
+test('a new order of priorities is a change, by file, edit and rollback', async () => {
+  const ordered = (...names) => ({ ...hourly(1), priorities: Object.fromEntries(names.map((name) => [name, '50%'])) });
+  const { nodes, rewrite } = await cluster(1, { limits: { a: ordered('x', 'y') } });
+  const [node] = nodes;
+  const order = () => Object.keys(node.rules().limits.a.priorities);
+  rewrite({ limits: { a: ordered('y', 'x') } });
+  await becomes(order, ['y', 'x']);
+  const { version } = await node.call('getRules');
+  expect((await edit(node, 'limits.a', ordered('x', 'y'))).result.changes).toHaveLength(1);
+  await becomes(order, ['x', 'y']);
+  await node.call('rollBackRules', { version });
+  await becomes(order, ['y', 'x']);
+});
