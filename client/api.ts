@@ -18,6 +18,15 @@ export interface CostOption extends CallTerms, Flow {
 
 export interface AcquireOptions extends CostOption, WaitOptions {}
 
+export interface AdmitOptions {
+  /** One of `system.priorities`; by default the last. Without that list it is not heeded. */
+  priority?: string | undefined;
+  /** With no `priority`, the call has the one that the policies give this request. */
+  request?: GateRequest | undefined;
+  /** As for `gate`: the policies to ask. By default all. */
+  policy?: GateOptions['policy'];
+}
+
 /** A service's handle on the cluster. One serves a whole process. */
 export interface Weir {
   /**
@@ -58,7 +67,7 @@ export interface Weir {
    */
   gate(request: GateRequest, options?: GateOptions): GateAnswer | Promise<GateAnswer>;
   /** Asks whether this process has room for an inbound call, by the `system` rules. If so, call `done()` when it ends. */
-  admit(): Admission;
+  admit(options?: AdmitOptions): Admission;
   /** A breaker's state as this client follows it. */
   breakerState(name: string, key?: string): StateName;
   /** Calls `listener` whenever a breaker changes state for this client. Returns a function that stops it. */

@@ -7,7 +7,7 @@ export type { Algorithm, LimitSpec, OnFailure } from '../core/limits/limit.js';
 export type { PolicySpec } from '../core/policies/spec.js';
 export type { ProtectionSpec, RuleSpec, RulesDocument } from '../core/rules/rules.js';
 export type { TlsOptions } from '../wire/credentials.js';
-export type { AcquireOptions, CostOption, Weir } from './api.js';
+export type { AcquireOptions, AdmitOptions, CostOption, Weir } from './api.js';
 export type { Transition } from './breakers/local-breaker.js';
 export { type ConnectOptions, connect } from './connect.js';
 export type { GateAnswer, GateOptions, GateRequest, HeaderStyle } from './gateway/types.js';

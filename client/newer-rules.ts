@@ -2,7 +2,7 @@
 // (see `Limit.understood`). Breakers, policies and `system` are applied here, by as much of them as can be read.
 import { isMapping } from '../core/input.js';
 import { isPenalty } from '../core/limits/penalty.js';
-import { KEY_PARTS, listOf, type MatchSpec, type PolicySpec } from '../core/policies/spec.js';
+import { KEY_PARTS, listOf, type MatchSpec, type PolicySpec, TENANT_PARTS } from '../core/policies/spec.js';
 import type { RulesDocument } from '../core/rules/rules.js';
 import { parseDuration } from '../core/text/duration.js';
 
@@ -15,6 +15,8 @@ const texts: Test = (value) => listOf(value).every(text);
 const number: Test = (value) => typeof value === 'number';
 const duration: Test = (value) => typeof value === 'string' && !Number.isNaN(parseDuration(value));
 const percent: Test = (value) => typeof value === 'string' && /^[\d.]+ *%$/.test(value);
+const names: Test = (value) => Array.isArray(value) && value.every(text);
+const tenant: Test = (value) => listOf(value).every((part) => TENANT_PARTS.includes(part as never));
 const header: Test = (value) => isMapping(value) && text(value.header);
 
 const BREAKER: Shape = {
@@ -34,9 +36,11 @@ const BREAKER: Shape = {
   timeout: duration,
   limit: text,
   concurrency: text,
+  maxWait: duration,
+  maxPause: duration,
   retry: { attempts: number, backoff: duration, maxBackoff: duration, budget: percent },
   lastGood: { maxAge: duration, maxEntries: number },
-  bulkhead: { concurrency: number, queue: number, maxWait: duration },
+  bulkhead: { concurrency: number, queue: number, maxWait: duration, priorities: names },
 };
 const SYSTEM: Shape = {
   cpu: percent,
@@ -45,9 +49,18 @@ const SYSTEM: Shape = {
   responseTime: duration,
   inFlight: number,
   rate: number,
+  priorities: names,
 };
-const POLICY: Shape = { trustedProxies: texts, allow: texts, deny: texts, user: header, apiKey: header };
-const POLICY_LIMIT: Shape = { status: number, message: text, ban: isPenalty };
+const POLICY: Shape = {
+  trustedProxies: texts,
+  allow: texts,
+  deny: texts,
+  user: header,
+  apiKey: header,
+  tenant,
+  priority: text,
+};
+const POLICY_LIMIT: Shape = { status: number, message: text, ban: isPenalty, tenant, priority: text };
 const CONDITIONS: ReadonlyMap<string, Test> = new Map([
   ['method', texts],
   ['route', texts],

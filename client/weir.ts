@@ -10,7 +10,7 @@ import type { Rules } from '../core/rules/rules.js';
 import type { SyncResponse } from '../proto/gen/weir/v1/limiter.js';
 import { type Clock, systemClock } from '../runtime/clock.js';
 import { neverInlined } from '../runtime/never-inlined.js';
-import type { AcquireOptions, CostOption, Weir } from './api.js';
+import type { AcquireOptions, AdmitOptions, CostOption, Weir } from './api.js';
 import { Breakers } from './breakers/breakers.js';
 import type { Transition } from './breakers/local-breaker.js';
 import type { Upstream } from './connection/upstream.js';
@@ -43,6 +43,7 @@ const NO_OPTIONS = {};
 const COST_OPTIONS: readonly string[] = ['cost', ...TERM_NAMES, ...FLOW_NAMES];
 const WAIT_OPTIONS: readonly string[] = ['maxWaitMs', 'signal'];
 const ALL_OPTIONS: readonly string[] = [...WAIT_OPTIONS, ...FLOW_NAMES];
+const ADMIT_OPTIONS: readonly string[] = ['priority', 'request', 'policy'];
 const ACQUIRE_OPTIONS: readonly string[] = [...COST_OPTIONS, ...WAIT_OPTIONS];
 
 /** True for `{ cost }` and `{}`, which the fast path takes with no further look. */
@@ -208,9 +209,14 @@ export class Client implements Weir {
     }
   }
 
-  admit(): Admission {
+  admit(options?: AdmitOptions): Admission {
     if (this.closing) throw closed();
-    return this.system.admit();
+    if (options == null) return this.system.admit();
+    checkOptionNames(options, ADMIT_OPTIONS);
+    const { request, policy, priority } = options;
+    const { names } = this.system.order;
+    if (priority || !request || names.length === 0) return this.system.admit(priority);
+    return this.system.admit(request.priority || this.gateway.priorityOf(request, policy, names));
   }
 
   breakerState(name: string, key: string = ''): StateName {

@@ -16,7 +16,11 @@ import { PUSHBACK, plainStatus, refusalStatus } from './grpc-status.js';
 
 type InterceptedCall = ReturnType<NextCall>;
 
+export type FlowOption = string | ((path: string, metadata: Metadata) => string | undefined) | undefined;
+
 export interface Terms {
+  readonly tenant: FlowOption;
+  readonly priority: FlowOption;
   readonly breaker: string;
   readonly key: string | undefined;
   readonly failureCodes: readonly status[];
@@ -43,6 +47,15 @@ class Ending {
     readonly headers?: Metadata,
     readonly messages: readonly unknown[] = [],
   ) {}
+
+  /** As on a grpc-js error, where `protect` looks for a pushback. */
+  get code(): status {
+    return this.status.code;
+  }
+
+  get metadata(): Metadata {
+    return this.status.metadata;
+  }
 }
 
 function endingOf(error: unknown): Ending {
@@ -84,6 +97,10 @@ export class ProtectedCall implements InterceptedCall {
   start(metadata: Metadata, listener: Partial<InterceptingListener> = {}): void {
     this.listener = listener;
     const { breaker, key, failureCodes } = this.terms;
+    const { path } = this.options.method_definition;
+    const [tenant, priority] = [this.terms.tenant, this.terms.priority].map((given) =>
+      typeof given === 'function' ? given(path, metadata) : given,
+    );
     const leftMs = this.deadline - systemClock.wallNow();
     // An attempt in flight meets the deadline by itself, and that counts as a failure.
     const expire = (): unknown => this.inFlight ?? this.cancelWithStatus(status.DEADLINE_EXCEEDED, 'Deadline exceeded');
@@ -95,6 +112,8 @@ export class ProtectedCall implements InterceptedCall {
     this.weir
       .protect(breaker, ({ signal }) => this.attempt(metadata.clone(), signal), {
         key,
+        tenant,
+        priority,
         signal: this.cancelling.signal,
         isFailure: (error) => error instanceof Ending && failureCodes.includes(error.status.code),
         canRetry: (error) => this.canRetry(error),

@@ -29,13 +29,14 @@ export class IdentityPending {
 /** A framework's request as the gate sees it. It reads a field only when a policy asks for it. */
 export class Inbound<R, S, T> implements GateRequest {
   /** The identities that had to be awaited. */
-  private awaited: { user?: string; apiKey?: string } | undefined = undefined;
+  private awaited: { user?: string; apiKey?: string; tenant?: string } | undefined = undefined;
 
   constructor(
     private readonly framework: Framework<R, S, T>,
     private readonly options: LimitOptions<R, T>,
     readonly request: R,
     private readonly response: S,
+    readonly priority: string | undefined,
   ) {}
 
   get method(): string {
@@ -56,6 +57,10 @@ export class Inbound<R, S, T> implements GateRequest {
 
   get apiKey(): string | undefined {
     return this.identity('apiKey');
+  }
+
+  get tenant(): string | undefined {
+    return this.options.tenant === undefined ? undefined : this.identity('tenant');
   }
 
   get grpc(): boolean | undefined {
@@ -87,9 +92,9 @@ export class Inbound<R, S, T> implements GateRequest {
   }
 
   /** Where the app says who is calling, a caller that it does not know must not be able to name itself in a header. */
-  private identity(option: 'user' | 'apiKey'): string | undefined {
+  private identity(option: 'user' | 'apiKey' | 'tenant'): string | undefined {
     const read = this.options[option];
-    if (read === undefined) return undefined;
+    if (typeof read !== 'function') return read;
     const value = this.awaited?.[option] ?? read(this.request);
     if (!isThenable(value)) return keyText(value, option) ?? '';
     throw new IdentityPending(

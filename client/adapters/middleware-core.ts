@@ -6,7 +6,7 @@ import { refuse, UNAVAILABLE, UNLIMITED, withEarlier } from '../gateway/answer.j
 import type { GateAnswer, GateOptions, Quota } from '../gateway/types.js';
 import type { Check } from '../limits/check.js';
 import { type Framework, IdentityPending, Inbound } from './inbound.js';
-import { checkLimitOptions, isThenable, type LimitOptions } from './options.js';
+import { checkLimitOptions, isThenable, keyText, type LimitOptions } from './options.js';
 import { RequestChecks } from './request-checks.js';
 
 export const PLAIN_TEXT = 'text/plain; charset=utf-8';
@@ -71,14 +71,25 @@ export class MiddlewareCore<R, S, T = S> {
   }
 
   private limit(request: R, response: S): GateAnswer | Promise<GateAnswer> {
+    const { priority: read } = this.options;
+    const priority = typeof read === 'function' ? read(request) : read;
+    if (isThenable(priority)) return this.afterPriority(priority, request, response);
+    return this.limitAs(priority, request, response);
+  }
+
+  private limitAs(priority: string | null | undefined, request: R, response: S): GateAnswer | Promise<GateAnswer> {
     const { framework, options, fixed } = this;
-    // First, so that a request that is shed charges no limit.
+    const inbound = new Inbound(framework, options, request, response, keyText(priority, 'priority'));
+    // First, so that a request that is shed charges no limit, and looks up no key.
     if (options.system) {
-      const admission = this.weir.admit();
+      const admission = this.weir.admit({
+        priority: inbound.priority,
+        request: this.checks ? undefined : inbound,
+        policy: options.policy,
+      });
       if (!admission.allowed) return refuse(UNAVAILABLE, admission.retryAfterMs);
       framework.whenOver(response, admission.done);
     }
-    const inbound = new Inbound(framework, options, request, response);
     if (fixed) return this.gate(inbound, fixed);
     const checks = this.checks!.of(request);
     if (checks instanceof Promise) return this.afterChecks(checks, inbound);
@@ -93,6 +104,14 @@ export class MiddlewareCore<R, S, T = S> {
   // Each wait has a method of its own, since a closure would cost the requests that do not wait an allocation.
   private async afterSkip(skip: PromiseLike<boolean>, request: R, response: S): Promise<GateAnswer> {
     return (await skip) ? UNLIMITED : this.limit(request, response);
+  }
+
+  private async afterPriority(
+    priority: PromiseLike<string | null | undefined>,
+    request: R,
+    response: S,
+  ): Promise<GateAnswer> {
+    return this.limitAs(await priority, request, response);
   }
 
   private async afterChecks(checks: Promise<Check[]>, inbound: Inbound<R, S, T>): Promise<GateAnswer> {

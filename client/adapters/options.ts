@@ -1,6 +1,7 @@
 import { quote } from '../../core/error.js';
 import { checkFunction, checkLength, checkOptionNames, invalid, isMapping, MAX_CHECKS } from '../../core/input.js';
 import { type CallTerms, TERM_NAMES } from '../../core/limits/call-terms.js';
+import { FLOW_NAMES } from '../../core/limits/flow.js';
 import type { GateOptions } from '../gateway/types.js';
 
 /** What a header, a parameter or a record's id usually is. */
@@ -19,6 +20,10 @@ export interface CheckOptions<R> extends TermOptions<R> {
   key?: string | ((request: R) => Awaitable<KeyValue>) | undefined;
   /** Default 1. */
   cost?: number | ((request: R) => Awaitable<number>) | undefined;
+  /** Tenants share a contended key evenly. */
+  tenant?: string | ((request: R) => Awaitable<KeyValue>) | undefined;
+  /** One of the rule's or the system's `priorities`. Never take it from what a visitor can write. */
+  priority?: string | ((request: R) => Awaitable<string | null | undefined>) | undefined;
 }
 
 /** `R` is the framework's request, and `S` its response. */
@@ -42,8 +47,17 @@ export const CHECK_FIELDS = ['key', 'cost', ...TERM_NAMES] as const;
 const FOR_POLICIES = ['policy', 'user', 'apiKey'] as const;
 const FUNCTIONS: readonly string[] = ['user', 'apiKey', 'skip', 'refundIf', 'onRefused'];
 const NAMES: readonly string[] = [
-  ...new Set(['rule', 'rules', ...CHECK_FIELDS, ...FOR_POLICIES, 'headers', 'system', ...FUNCTIONS]),
+  ...new Set(['rule', 'rules', ...CHECK_FIELDS, ...FLOW_NAMES, ...FOR_POLICIES, 'headers', 'system', ...FUNCTIONS]),
 ];
+
+export function checkFlowOptions(options: { tenant?: unknown; priority?: unknown }): void {
+  for (const name of FLOW_NAMES) {
+    const value = options[name];
+    if (value !== undefined && typeof value !== 'string' && typeof value !== 'function') {
+      throw invalid(`${name} must be a string or a function, not ${quote(value)}`);
+    }
+  }
+}
 
 function checkRuleList(rules: unknown): void {
   if (!Array.isArray(rules) || rules.length === 0) {
@@ -51,7 +65,8 @@ function checkRuleList(rules: unknown): void {
   }
   checkLength(rules.length, 'rules', MAX_CHECKS);
   for (const each of rules) {
-    if (isMapping(each)) checkOptionNames(each, ['rule', ...CHECK_FIELDS], 'a field of a rule');
+    if (isMapping(each)) checkOptionNames(each, ['rule', ...CHECK_FIELDS, ...FLOW_NAMES], 'a field of a rule');
+    if (isMapping(each)) checkFlowOptions(each);
     if (typeof (each?.rule ?? each) !== 'string') throw invalid(`each of rules needs a name, not ${quote(each)}`);
   }
 }
@@ -59,6 +74,7 @@ function checkRuleList(rules: unknown): void {
 /** An option with no effect would leave an app with less of a limit than its author meant. `own` are one adapter's. */
 export function checkLimitOptions<R, S>(options: LimitOptions<R, S>, own: readonly string[]): void {
   checkOptionNames(options, [...NAMES, ...own]);
+  checkFlowOptions(options);
   const { rule, rules } = options;
   if (rule !== undefined && rules !== undefined) throw invalid('give either rule or rules, not both');
   if (rules !== undefined) checkRuleList(rules);

@@ -1,4 +1,5 @@
 import { TERM_NAMES } from '../../core/limits/call-terms.js';
+import { FLOW_NAMES } from '../../core/limits/flow.js';
 import type { Check } from '../limits/check.js';
 import { type CheckOptions, isThenable, type KeyValue, keyText, type LimitOptions } from './options.js';
 
@@ -27,7 +28,10 @@ function checkOf({ rule, key, cost, terms }: Template, results: readonly unknown
     key: keyText(pick(key, results) as KeyValue, 'key') ?? '',
     cost: pick(cost, results) as Check['cost'],
   };
-  for (const [name, field] of terms) (check as Record<string, unknown>)[name] = pick(field, results);
+  for (const [name, field] of terms) {
+    const value = pick(field, results);
+    (check as Record<string, unknown>)[name] = name === 'tenant' ? keyText(value as KeyValue, name) : value;
+  }
   return check;
 }
 
@@ -40,7 +44,9 @@ export class RequestChecks<R> {
   constructor(options: Pick<LimitOptions<R>, 'rule' | 'rules' | keyof CheckOptions<R>>) {
     this.templates = (options.rules ?? [options.rule!]).map((each) => {
       const given = { ...options, ...(typeof each === 'string' ? { rule: each } : each) };
-      const terms = TERM_NAMES.filter((name) => given[name] !== undefined);
+      // The tenant and priority of the whole request reach the gate with the request.
+      const ownFlow = FLOW_NAMES.filter((name) => given[name] !== options[name]);
+      const terms = [...TERM_NAMES, ...ownFlow].filter((name) => given[name] !== undefined);
       return {
         rule: given.rule,
         key: this.fieldOf(given.key),

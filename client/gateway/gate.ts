@@ -1,18 +1,19 @@
 import { quote } from '../../core/error.js';
 import { checkOptionNames, invalid, MAX_CHECKS, MAX_KEY_LENGTH } from '../../core/input.js';
 import { combine, type Decision } from '../../core/limits/decision.js';
+import type { Flow } from '../../core/limits/flow.js';
 import type { OnFailure } from '../../core/limits/limit.js';
 import { missingRule } from '../../core/rules/missing.js';
 import type { Rules, RulesDocument } from '../../core/rules/rules.js';
 import type { Clock } from '../../runtime/clock.js';
-import { CHARGING, type Check, checkFieldNames } from '../limits/check.js';
+import { CHARGING, type Check, checkFieldNames, withFlow } from '../limits/check.js';
 import type { Limiter } from '../limits/limiter.js';
 import type { Permits } from '../limits/permits.js';
 import type { Settlements } from '../limits/settlements.js';
 import { admit, isTighter, refuse, TOO_MANY, UNAVAILABLE, UNLIMITED } from './answer.js';
 import type { Bans } from './bans.js';
 import { digest } from './keys.js';
-import { Policy, type PolicyCheck } from './policy.js';
+import { lower, Policy, type PolicyCheck } from './policy.js';
 import { RequestView } from './request-view.js';
 import type { GateAnswer, GateOptions, GateRequest, HeaderStyle } from './types.js';
 
@@ -20,15 +21,24 @@ const STYLES: readonly HeaderStyle[] = ['ietf', 'legacy', 'both', 'none'];
 const OPTIONS: readonly (keyof GateOptions)[] = ['policy', 'headers', 'checks'];
 const RETRY_BEFORE_CONTACT_MS = 1000;
 
-const isLong = (check: Check): boolean => check?.key?.length > MAX_KEY_LENGTH;
+const isLong = (text: string | null | undefined): boolean => typeof text === 'string' && text.length > MAX_KEY_LENGTH;
+const hasLongText = (check: Check): boolean => isLong(check?.key) || isLong(check?.tenant);
+const short = <T extends string | undefined>(text: T): T | string => (isLong(text) ? digest(text!) : text);
 
-/** A key often comes from a header, and the caller must not be able to turn its length into an error. */
+/** A key or tenant often comes from a header, and the caller must not be able to turn its length into an error. */
 function shortened(checks: readonly Check[]): readonly Check[] {
   if (!Array.isArray(checks)) throw invalid(`checks must be a list, not ${quote(checks)}`);
   checkFieldNames(checks);
-  return checks.some(isLong)
-    ? checks.map((each) => (isLong(each) ? { ...each, key: digest(each.key) } : each))
+  return checks.some(hasLongText)
+    ? checks.map((each) => (hasLongText(each) ? { ...each, key: short(each.key), tenant: short(each.tenant) } : each))
     : checks;
+}
+
+/** Undefined if the application says neither. An empty tenant is its word that the request has none. */
+function flowOf(request: GateRequest | undefined): Flow | undefined {
+  const tenant = request?.tenant ?? undefined;
+  const priority = request?.priority || undefined;
+  return tenant === undefined && priority === undefined ? undefined : { tenant: short(tenant), priority };
 }
 
 /** The one HTTP decision, behind all middleware and the forward-auth endpoint. */
@@ -53,7 +63,12 @@ export class Gate {
     this.hasConcurrency = [...limits.values()].some(({ base }) => base.concurrent);
     if (final) this.beforeContact = undefined;
     this.document = document;
-    this.byName = new Map(Object.entries(document.policies ?? {}).map(([name, spec]) => [name, new Policy(spec)]));
+    const prioritiesOf = (rule: string, key: string): string[] => [
+      ...(this.limiter.state.limitFor(rule, key)?.priorities?.keys() ?? []),
+    ];
+    this.byName = new Map(
+      Object.entries(document.policies ?? {}).map(([name, spec]) => [name, new Policy(spec, prioritiesOf)]),
+    );
     this.all = [...this.byName.values()];
   }
 
@@ -63,9 +78,9 @@ export class Gate {
     if (!STYLES.includes(style)) throw invalid(`headers must be one of ${STYLES.join(', ')}, not ${quote(style)}`);
     if (options.checks !== undefined) {
       if (names !== undefined) throw invalid('give either policy or checks, not both');
-      return this.check(request, shortened(options.checks), style);
+      return this.check(request, withFlow(shortened(options.checks), flowOf(request)), style);
     }
-    const policies = names === undefined ? this.all : this.named(typeof names === 'string' ? [names] : names);
+    const policies = this.named(names);
     if (this.beforeContact === 'deny' && (policies.length === 0 || policies.includes(undefined))) {
       return refuse(UNAVAILABLE, RETRY_BEFORE_CONTACT_MS);
     }
@@ -75,12 +90,28 @@ export class Gate {
       const refusal = policy?.collect(view, checks, this.bans);
       if (refusal) return refusal;
     }
+    const flow = checks.length > 0 ? flowOf(request) : undefined;
+    if (flow) {
+      for (const check of checks) {
+        check.tenant = flow.tenant ?? check.tenant;
+        check.priority = flow.priority ?? check.priority;
+      }
+    }
     if (checks.length <= MAX_CHECKS) return this.check(request, checks, style);
     return this.decideInGroups(checks).then((decision) => this.conclude(request, decision, checks, style));
   }
 
-  private named(names: readonly string[]): readonly (Policy | undefined)[] {
-    return names.map((name) => {
+  /** The priority that the policies give a request, among `order`, which has the highest first. Charges nothing. */
+  priorityOf(request: GateRequest, names: GateOptions['policy'], order: readonly string[]): string | undefined {
+    const view = new RequestView(request);
+    let priority: string | undefined;
+    for (const policy of this.named(names)) priority = lower(priority, policy?.priorityOf(view, order), order);
+    return priority;
+  }
+
+  private named(names: GateOptions['policy']): readonly (Policy | undefined)[] {
+    if (names === undefined) return this.all;
+    return (typeof names === 'string' ? [names] : names).map((name) => {
       const policy = this.byName.get(name);
       if (policy === undefined && this.beforeContact === undefined) throw missingRule(this.document, name, 'policy');
       return policy;
@@ -119,8 +150,8 @@ export class Gate {
     };
   }
 
-  private atOnce({ rule, key, cost = 1, plan, limit, anchor }: Check): Decision | undefined {
-    if (plan != null || limit != null || anchor != null) return undefined;
+  private atOnce({ rule, key, cost = 1, plan, limit, anchor, tenant, priority }: Check): Decision | undefined {
+    if (plan != null || limit != null || anchor != null || tenant || priority) return undefined;
     return this.limiter.fromLease(rule, key, cost) ?? this.limiter.fromAllowance(rule, key, cost);
   }
 

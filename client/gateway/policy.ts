@@ -1,5 +1,5 @@
 import { Match } from '../../core/policies/match.js';
-import { DIGEST, type KeyPart, listOf, type PolicySpec, USER } from '../../core/policies/spec.js';
+import { DIGEST, type KeyPart, limitsOf, listOf, type PolicySpec, USER } from '../../core/policies/spec.js';
 import type { Check } from '../limits/check.js';
 import { FORBIDDEN, refuse, type Wording, wordingOf } from './answer.js';
 import type { Bans } from './bans.js';
@@ -18,6 +18,8 @@ export interface PolicyCheck extends Check {
 interface PolicyLimit {
   readonly rule: string;
   readonly by: readonly KeyPart[];
+  readonly tenant: readonly KeyPart[];
+  readonly priority: string | undefined;
   readonly match: Match | undefined;
   readonly wording: Wording;
   /** Undefined if the limit bans nobody. */
@@ -36,6 +38,19 @@ function isListed(list: ReadonlySet<string>, { user, apiKey }: Sender): boolean 
   return list.size > 0 && ((user !== undefined && list.has(USER + user)) || (apiKey !== undefined && list.has(apiKey)));
 }
 
+/** Stands for the lowest priority, whatever its name. Unlike no priority at all, it outweighs a policy that names one. */
+export const LOWEST = '';
+
+/** Of two priorities that policies give one request. `names` has the highest first. */
+export function lower(a: string | undefined, b: string | undefined, names: readonly string[]): string | undefined {
+  if (a === undefined || b === undefined) return a ?? b;
+  if (a === LOWEST || b === LOWEST) return LOWEST;
+  return names.indexOf(a) > names.indexOf(b) ? a : b;
+}
+
+/** A rule's priorities for one key, the highest first. */
+export type PrioritiesOf = (rule: string, key: string) => readonly string[];
+
 /** Turns a request into checks. */
 export class Policy {
   private readonly match: Match | undefined;
@@ -45,11 +60,16 @@ export class Policy {
   private readonly deny: ReadonlySet<string>;
   private readonly reads: Readonly<Record<'ip' | 'user' | 'apiKey', boolean>>;
 
-  constructor(private readonly spec: PolicySpec) {
+  constructor(
+    private readonly spec: PolicySpec,
+    private readonly prioritiesOf: PrioritiesOf,
+  ) {
     this.match = spec.match && new Match(spec.match);
-    this.limits = (spec.limits ?? []).map(({ rule, by, match, status, message, ban }) => ({
+    this.limits = limitsOf(spec).map(({ rule, by, tenant, priority, match, status, message, ban }) => ({
       rule,
       by: listOf(by),
+      tenant: listOf(tenant),
+      priority,
       match: match && new Match(match),
       wording: wordingOf(status, message),
       banWording: ban && wordingOf(status, ban.message ?? message),
@@ -57,7 +77,8 @@ export class Policy {
     this.addresses = new ClientAddresses(spec);
     this.allow = new Set(listOf(spec.allow));
     this.deny = new Set(listOf(spec.deny));
-    const keyedBy = (part: KeyPart): boolean => this.limits.some(({ by }) => by.includes(part));
+    const keyedBy = (part: KeyPart): boolean =>
+      this.limits.some(({ by, tenant }) => by.includes(part) || tenant.includes(part));
     const lists = (lead: string): boolean => [...this.allow, ...this.deny].some((entry) => entry.startsWith(lead));
     this.reads = {
       ip: keyedBy('ip') || this.addresses.listed,
@@ -79,15 +100,40 @@ export class Policy {
       // A ban covers all that the policy matches. It would shut out everyone behind a proxy.
       const bannable =
         banWording !== undefined && !((address.trusted || address === UNKNOWN) && limit.by.includes('ip'));
-      const key = applies || bannable ? this.keyOf(limit, view, sender) : undefined;
+      const key = applies || bannable ? this.keyOf(limit.by, limit, view, sender) : undefined;
       if (key === undefined) continue;
       const bannedMs = bannable ? bans.leftMs(rule, key) : 0;
       if (bannedMs > 0) return refuse(banWording!, bannedMs);
-      if (applies && !checks.some((check) => check.rule === rule && check.key === key)) {
-        checks.push({ rule, key, wording, bannable });
+      if (!applies) continue;
+      const tenant = limit.tenant.length === 0 ? undefined : this.keyOf(limit.tenant, limit, view, sender);
+      const priority = limit.priority && this.unlessInDoubt(limit.priority, limit, view);
+      const same = checks.find((check) => check.rule === rule && check.key === key);
+      if (same === undefined) {
+        checks.push({ rule, key, tenant, priority, wording, bannable });
+      } else {
+        same.tenant ??= tenant;
+        if (priority !== undefined) same.priority = lower(same.priority, priority, this.prioritiesOf(rule, key));
       }
     }
     return undefined;
+  }
+
+  /** For system protection: the lowest that the matching limits name, or else the policy's own. */
+  priorityOf(view: RequestView, names: readonly string[]): string | undefined {
+    const { limits = [], priority } = this.spec;
+    if (this.match && !this.match.holds(view)) return undefined;
+    let found: string | undefined;
+    for (const [i, limit] of this.limits.entries()) {
+      const own = limits[i]!.priority;
+      if (own === undefined || (limit.match && !limit.match.holds(view))) continue;
+      found = lower(found, this.unlessInDoubt(own, limit, view), names);
+    }
+    return found ?? (priority && this.unlessInDoubt(priority, undefined, view));
+  }
+
+  /** `/checkout/../export` matches the route `/checkout/*`, and must not gain its priority. */
+  private unlessInDoubt(priority: string, limit: PolicyLimit | undefined, view: RequestView): string {
+    return this.match?.inDoubt(view) || limit?.match?.inDoubt(view) ? LOWEST : priority;
   }
 
   private senderOf(view: RequestView): Sender {
@@ -110,8 +156,7 @@ export class Policy {
   }
 
   /** Undefined if the request lacks a part, as an anonymous one lacks a user. */
-  private keyOf(limit: PolicyLimit, view: RequestView, sender: Sender): string | undefined {
-    const { by } = limit;
+  private keyOf(by: readonly KeyPart[], limit: PolicyLimit, view: RequestView, sender: Sender): string | undefined {
     if (by.length <= 1) return by.length === 0 ? '' : this.partOf(by[0]!, limit, view, sender);
     const parts = by.map((part) => this.partOf(part, limit, view, sender));
     return parts.every((part) => part !== undefined) ? joinKey(parts) : undefined;

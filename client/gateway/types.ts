@@ -14,6 +14,9 @@ export interface GateRequest {
   /** These come before the headers that a policy names. */
   readonly user?: string | number | null | undefined;
   readonly apiKey?: string | null | undefined;
+  /** These come before what a policy gives. Never take a priority from what a visitor can write. */
+  readonly tenant?: string | null | undefined;
+  readonly priority?: string | null | undefined;
   readonly grpc?: boolean | undefined;
   /**
    * Called if the request took permits of a concurrency rule, which are then held until you call `release`.

@@ -2,6 +2,7 @@ import type { Block } from '../../core/breakers/admission.js';
 import type { Outcome } from '../../core/breakers/breaker.js';
 import type { ProtectCode } from '../../core/error.js';
 import type { Decision } from '../../core/limits/decision.js';
+import type { Flow } from '../../core/limits/flow.js';
 import { onAbort, unlessAborted } from '../../runtime/cancel.js';
 import type { LocalBreaker, Pass } from '../breakers/local-breaker.js';
 import type { Permit } from '../limits/permits.js';
@@ -10,7 +11,8 @@ import type { Slot } from './bulkhead.js';
 import { Context, invoke } from './context.js';
 import type { Dependency } from './dependency.js';
 import type { CallContext, ProtectOptions } from './options.js';
-import type { Services } from './services.js';
+import type { Pushback } from './retry-after.js';
+import type { Charge, Services } from './services.js';
 
 /** The call that an attempt belongs to. It is told how the attempt ended, and returns the result of the whole call. */
 export interface AttemptOwner<T, F> {
@@ -20,6 +22,13 @@ export interface AttemptOwner<T, F> {
   readonly options: ProtectOptions<T, F>;
   readonly attempts: number;
   readonly limitKey: string;
+  readonly flow: Flow | undefined;
+  /** For the `limit` rule. Undefined for the plainest charge, which has a fast path. */
+  readonly charge: Charge | undefined;
+  /** Whether the dependency's Retry-After is read. */
+  readonly heeds: boolean;
+  /** Pauses the limit's key if the dependency has asked for a wait. */
+  heed(outcome: { result?: T; error?: unknown }): Pushback | undefined;
   succeeded(result: T): T;
   failed(failure: AttemptFailure<T>, breaker: LocalBreaker | undefined): Promise<T | F>;
   refused(reason: ProtectCode, retryAfterMs: number | undefined): Promise<T | F>;
@@ -51,7 +60,9 @@ export class Attempt<T, F> {
     // An open breaker must charge no limit.
     const block = breaker?.block;
     if (block) return this.afterBreaker(breaker!.refuse(block));
-    return this.wait(call.client.acquire(limit, call.limitKey), this.afterLimit, (late) => call.client.undo(late));
+    return this.wait(call.client.acquire(limit, call.limitKey, call.charge), this.afterLimit, (late) =>
+      call.client.undo(late),
+    );
   }
 
   private afterLimit(decision: Decision): Promise<T | F> {
@@ -71,7 +82,7 @@ export class Attempt<T, F> {
     this.pass = entry;
     const { bulkhead } = this.call.dependency;
     if (bulkhead === undefined) return this.takeConcurrencyPermit();
-    const slot = bulkhead.enter(this.call.options.signal);
+    const slot = bulkhead.enter(this.call.options.signal, this.call.options.priority);
     if (!(slot instanceof Promise)) return this.afterBulkhead(slot);
     return this.wait(slot, this.afterBulkhead, (late) => late?.leave('ignored'));
   }
@@ -86,7 +97,7 @@ export class Attempt<T, F> {
     const { call } = this;
     const { concurrency } = call.dependency.spec;
     if (concurrency === undefined) return this.run();
-    return this.wait(call.client.permit(concurrency, call.limitKey), this.afterConcurrencyPermit, (late) =>
+    return this.wait(call.client.permit(concurrency, call.limitKey, call.flow), this.afterConcurrencyPermit, (late) =>
       late.release(),
     );
   }
@@ -169,24 +180,35 @@ export class Attempt<T, F> {
   private returned(result: T): T | Promise<T | F> {
     const { call } = this;
     let failed: boolean | undefined;
+    let pushback: Pushback | undefined;
     try {
-      failed = call.options.isFailureResult?.(result);
+      if (call.heeds) pushback = call.heed({ result });
+      const { isFailureResult } = call.options;
+      failed = isFailureResult ? isFailureResult(result) : pushback !== undefined;
     } catch (fault) {
       return this.ignore(fault);
     }
-    this.end(failed ? 'failure' : 'success');
-    return failed ? call.failed({ reason: 'failed', result }, this.breaker) : call.succeeded(result);
+    if (failed) return this.fail({ reason: 'failed', result }, pushback);
+    this.end('success');
+    return call.succeeded(result);
   }
 
   threw(error: unknown): Promise<T | F> {
     const { isFailure } = this.call.options;
+    let pushback: Pushback | undefined;
     try {
+      if (this.call.heeds) pushback = this.call.heed({ error });
       if (isFailure && !isFailure(error)) return this.ignore(error);
     } catch (fault) {
       return this.ignore(fault);
     }
-    this.end('failure');
-    return this.call.failed({ reason: 'failed', error }, this.breaker);
+    return this.fail({ reason: 'failed', error }, pushback);
+  }
+
+  /** A dependency that only asks for a slower pace is healthy. An open breaker would outlast the pause, on every key. */
+  private fail(failure: AttemptFailure<T>, pushback: Pushback | undefined): Promise<T | F> {
+    this.end(pushback?.unhealthy === false ? 'ignored' : 'failure');
+    return this.call.failed(pushback ? { ...failure, retryAfterMs: pushback.ms } : failure, this.breaker);
   }
 
   private refuse(reason: ProtectCode, retryAfterMs: number | undefined): Promise<T | F> {

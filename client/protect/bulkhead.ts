@@ -1,4 +1,5 @@
 import { AdaptiveLimit } from '../../core/adaptive/adaptive.js';
+import { PriorityOrder } from '../../core/adaptive/priority-order.js';
 import { type CapacitySpec, DEFAULT_MAX_WAIT, type SlotOutcome } from '../../core/adaptive/spec.js';
 import { parseDuration } from '../../core/text/duration.js';
 import { onAbort } from '../../runtime/cancel.js';
@@ -11,6 +12,8 @@ export interface Slot {
 }
 
 interface Waiter {
+  readonly priority: string | undefined;
+  rank: number;
   ahead: Waiter | undefined;
   behind: Waiter | undefined;
   /** Takes the waiter out of the queue and answers it. */
@@ -30,7 +33,7 @@ class HeldSlot implements Slot {
   }
 }
 
-/** Caps the calls in flight to one dependency. Calls over the cap wait in order, in a bounded queue. */
+/** Caps the calls in flight to one dependency. Calls over the cap wait in a bounded queue, by priority and then in order. */
 export class Bulkhead {
   inFlight = 0;
   queued = 0;
@@ -43,16 +46,21 @@ export class Bulkhead {
   private maxWaitMs = 0;
   private first: Waiter | undefined;
   private last: Waiter | undefined;
+  private order = new PriorityOrder();
+  /** By rank, the newest waiter. */
+  private readonly lastOf: (Waiter | undefined)[] = [];
 
   constructor(
     spec: CapacitySpec,
     private readonly clock: Clock,
+    order: PriorityOrder = new PriorityOrder(),
   ) {
-    this.change(spec);
+    this.change(spec, order);
   }
 
-  /** Calls in flight keep their slots. Those that no longer fit in the queue are refused, newest first. */
-  change({ bulkhead, adaptive }: CapacitySpec): void {
+  /** Calls in flight keep their slots. Those that no longer fit in the queue are refused, from its back. */
+  change({ bulkhead, adaptive }: CapacitySpec, order: PriorityOrder = this.order): void {
+    if (`${order.names}` !== `${this.order.names}`) this.reorder(order);
     const { min = 1, max = Number.POSITIVE_INFINITY } = typeof adaptive === 'object' ? adaptive : {};
     this.adaptive = adaptive ? (this.adaptive ?? new AdaptiveLimit()) : undefined;
     this.least = min;
@@ -65,10 +73,13 @@ export class Bulkhead {
   }
 
   /** Undefined if there is no room, now or after the longest wait. A promise only if the call must queue. */
-  enter(signal?: AbortSignal): Slot | undefined | Promise<Slot | undefined> {
-    if (this.inFlight < this.size) return this.take();
+  enter(signal?: AbortSignal, priority?: string): Slot | undefined | Promise<Slot | undefined> {
+    const rank = this.order.rankOf(priority);
+    // A queue gives a higher priority the next slot. With none, slots must be kept free for it.
+    if (this.inFlight < (this.queueSize > 0 ? this.size : this.order.capFor(rank, this.size))) return this.take();
     this.adaptive?.noteFull();
-    return this.queued < this.queueSize ? this.wait(signal) : undefined;
+    const fits = this.queued < this.queueSize || (this.last !== undefined && this.last.rank > rank);
+    return fits ? this.wait(signal, priority, rank) : undefined;
   }
 
   /** For `Slot.leave` alone. */
@@ -95,7 +106,7 @@ export class Bulkhead {
     while (this.first !== undefined && this.inFlight < this.size) this.first.answer(this.take());
   }
 
-  private wait(signal: AbortSignal | undefined): Promise<Slot | undefined> {
+  private wait(signal: AbortSignal | undefined, priority: string | undefined, rank: number): Promise<Slot | undefined> {
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
       const answer = (slot: Slot | undefined): void => {
@@ -110,15 +121,41 @@ export class Bulkhead {
       };
       const unwatch = signal && onAbort(signal, abort);
       const timer = this.clock.after(this.maxWaitMs, () => answer(undefined));
-      const waiter: Waiter = { ahead: this.last, behind: undefined, answer };
-      if (this.last === undefined) this.first = waiter;
-      else this.last.behind = waiter;
-      this.last = waiter;
-      this.queued++;
+      const waiter: Waiter = { priority, rank, ahead: undefined, behind: undefined, answer };
+      this.link(waiter);
+      if (this.queued > this.queueSize) this.last!.answer(undefined);
     });
   }
 
-  private unlink({ ahead, behind }: Waiter): void {
+  private reorder(order: PriorityOrder): void {
+    const waiters: Waiter[] = [];
+    for (let waiter = this.first; waiter !== undefined; waiter = waiter.behind) waiters.push(waiter);
+    for (const waiter of waiters) this.unlink(waiter);
+    this.order = order;
+    for (const waiter of waiters) {
+      waiter.rank = order.rankOf(waiter.priority);
+      this.link(waiter);
+    }
+  }
+
+  /** Puts it behind all of its own priority or a higher one. */
+  private link(waiter: Waiter): void {
+    let ahead: Waiter | undefined;
+    for (let rank = waiter.rank; rank >= 0 && ahead === undefined; rank--) ahead = this.lastOf[rank];
+    const behind = ahead === undefined ? this.first : ahead.behind;
+    waiter.ahead = ahead;
+    waiter.behind = behind;
+    if (ahead === undefined) this.first = waiter;
+    else ahead.behind = waiter;
+    if (behind === undefined) this.last = waiter;
+    else behind.ahead = waiter;
+    this.lastOf[waiter.rank] = waiter;
+    this.queued++;
+  }
+
+  private unlink(waiter: Waiter): void {
+    const { ahead, behind, rank } = waiter;
+    if (this.lastOf[rank] === waiter) this.lastOf[rank] = ahead?.rank === rank ? ahead : undefined;
     if (ahead === undefined) this.first = behind;
     else ahead.behind = behind;
     if (behind === undefined) this.last = ahead;

@@ -1,5 +1,6 @@
-import type { ProtectCode } from '../../core/error.js';
+import { type ProtectCode, quote } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
+import { type Flow, flowIn } from '../../core/limits/flow.js';
 import { pause, unlessAborted } from '../../runtime/cancel.js';
 import { within } from '../../runtime/deadline.js';
 import type { LocalBreaker } from '../breakers/local-breaker.js';
@@ -8,7 +9,11 @@ import { type AttemptFailure, failureOf } from './attempt-failure.js';
 import type { Dependency } from './dependency.js';
 import { breakerKey, byHash, checkInstances } from './instances.js';
 import type { CallContext, ProtectOptions, Why } from './options.js';
-import type { Services } from './services.js';
+import { type Pushback, pushbackIn } from './retry-after.js';
+import type { Charge, Services } from './services.js';
+
+/** For a rule with no `maxPause`. One bad header must not stop a fleet for long. */
+const DEFAULT_MAX_PAUSE_MS = 60_000;
 
 /** One `protect`: it chooses where each attempt goes, whether another follows, and what the caller gets. */
 export class Call<T, F> implements AttemptOwner<T, F> {
@@ -32,15 +37,53 @@ export class Call<T, F> implements AttemptOwner<T, F> {
     return this.options.limitKey ?? this.key;
   }
 
+  get flow(): Flow | undefined {
+    return flowIn(this.options);
+  }
+
+  get charge(): Charge | undefined {
+    const { cost, signal, maxWaitMs: ownWaitMs = this.dependency.maxWaitMs } = this.options;
+    // Another client may have made the pause longer, and those that waited for it resume at the rule's pace.
+    const paused = this.lastFailure?.retryAfterMs !== undefined;
+    const maxWaitMs = paused ? Math.max(ownWaitMs ?? 0, this.maxPauseMs) : ownWaitMs;
+    const { flow } = this;
+    if (maxWaitMs !== undefined) return { cost, ...flow, maxWaitMs, signal };
+    return cost === undefined ? flow : { cost, ...flow };
+  }
+
+  get heeds(): boolean {
+    return Boolean(this.options.retryAfter ?? this.dependency.maxPauseMs);
+  }
+
+  private get maxPauseMs(): number {
+    return this.dependency.maxPauseMs ?? DEFAULT_MAX_PAUSE_MS;
+  }
+
   start(): Promise<T | F> {
     const { dependency, options } = this;
     options.signal?.throwIfAborted();
     if (options.instances && options.hashKey === undefined && dependency.spec.balance === 'consistent-hash') {
       throw invalid(`${dependency.name} has balance: consistent-hash, so a call with instances needs a hashKey`);
     }
+    // A rule's priorities may differ by key, so its own check judges those.
+    if (options.priority && dependency.spec.bulkhead?.priorities) {
+      dependency.order.check(options.priority, `the bulkhead of ${quote(dependency.name)}`);
+    }
     if (dependency.standIn === 'deny') return this.refused('unavailable', undefined);
     dependency.retries.countCall();
     return this.attempt();
+  }
+
+  heed(outcome: { result?: T; error?: unknown }): Pushback | undefined {
+    const { client } = this;
+    const asked = pushbackIn(outcome, this.options.retryAfter, client.clock.wallNow());
+    if (asked === undefined) return undefined;
+    const ms = Math.min(asked.ms, this.maxPauseMs);
+    const { limit } = this.dependency.spec;
+    if (limit !== undefined && ms > 0 && !client.closed) {
+      client.pause(limit, this.limitKey, ms).catch((error) => this.dependency.warnOfPause(error));
+    }
+    return { ...asked, ms };
   }
 
   succeeded(result: T): T {
@@ -56,7 +99,7 @@ export class Call<T, F> implements AttemptOwner<T, F> {
     const waitMs =
       open || (canRetry && !canRetry(failure.error)) ? undefined : this.dependency.retries.take(this.attempts);
     if (waitMs === undefined) return this.giveUp(failure);
-    await pause(waitMs, signal, this.client.clock);
+    await pause(Math.max(waitMs, failure.retryAfterMs ?? 0), signal, this.client.clock);
     return this.client.closed ? this.giveUp(failure) : this.attempt();
   }
 

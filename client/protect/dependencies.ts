@@ -38,8 +38,8 @@ export class Dependencies {
 
   /** False if its name is unknown. */
   private update(dependency: Dependency): boolean {
-    const { breakers = {} } = this.document;
-    if (Object.hasOwn(breakers, dependency.name)) dependency.change(breakers[dependency.name]!, undefined);
+    const { breakers = {}, limits } = this.document;
+    if (Object.hasOwn(breakers, dependency.name)) dependency.change(breakers[dependency.name]!, undefined, limits);
     else if (this.beforeContact) dependency.change({}, this.beforeContact);
     else return false;
     return true;

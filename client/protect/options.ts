@@ -1,5 +1,14 @@
 import { type ProtectCode, quote } from '../../core/error.js';
-import { checkFunction, checkKey, checkOptionNames, invalid } from '../../core/input.js';
+import {
+  checkAmount,
+  checkCount,
+  checkFunction,
+  checkKey,
+  checkOptionNames,
+  invalid,
+  MAX_WAIT_MS,
+} from '../../core/input.js';
+import { FLOW_NAMES, type Flow, flowIn } from '../../core/limits/flow.js';
 
 /** What a protected function is told about one attempt. */
 export interface CallContext {
@@ -25,11 +34,20 @@ export interface Why<T = unknown> {
   readonly lastGood: { readonly value: T; readonly ageMs: number } | undefined;
 }
 
-export interface ProtectOptions<T = unknown, F = T> {
+export interface ProtectOptions<T = unknown, F = T> extends Flow {
   /** Gives the breaker a state of its own for this key, such as a host or a tenant. */
   key?: string | undefined;
   /** The key for the breaker's `limit` and `concurrency` rules; `key` by default. */
   limitKey?: string | undefined;
+  /** The tokens that each attempt takes from the `limit` rule; 1 by default. */
+  cost?: number | undefined;
+  /** How long each attempt may wait for those tokens. By default the rule's `maxWait`, or not at all. */
+  maxWaitMs?: number | undefined;
+  /**
+   * Whether the dependency's Retry-After pauses the key of `limit`. By default it does if the rule has `maxPause`.
+   * A function is given each attempt's result or error, and gives the milliseconds that it asks for, if any.
+   */
+  retryAfter?: boolean | ((outcome: { result?: T; error?: unknown }) => number | null | undefined) | undefined;
   /** Cancels the call: `protect` rejects with the signal's reason, and no fallback runs. */
   signal?: AbortSignal | undefined;
   /** Answers in place of a call that failed or was refused. */
@@ -59,6 +77,10 @@ const NAMES: readonly (keyof ProtectOptions)[] = [
   'cacheKey',
   'instances',
   'hashKey',
+  'cost',
+  'maxWaitMs',
+  'retryAfter',
+  ...FLOW_NAMES,
 ];
 
 export function checkOptions<T, F>(options: ProtectOptions<T, F>): void {
@@ -75,6 +97,13 @@ export function checkOptions<T, F>(options: ProtectOptions<T, F>): void {
   if (isFailure !== undefined) checkFunction(isFailure, 'isFailure');
   if (isFailureResult !== undefined) checkFunction(isFailureResult, 'isFailureResult');
   if (options.canRetry !== undefined) checkFunction(options.canRetry, 'canRetry');
+  const { cost, maxWaitMs, retryAfter } = options;
+  if (cost !== undefined) checkCount(cost, 'cost');
+  if (maxWaitMs !== undefined) checkAmount(maxWaitMs, 'maxWaitMs', MAX_WAIT_MS);
+  if (retryAfter !== undefined && typeof retryAfter !== 'boolean' && typeof retryAfter !== 'function') {
+    throw invalid(`retryAfter must be true, false or a function, not ${quote(retryAfter)}`);
+  }
+  flowIn(options);
   if (signal !== undefined && !(signal instanceof AbortSignal)) {
     throw invalid(`signal must be an AbortSignal, not ${quote(signal)}`);
   }

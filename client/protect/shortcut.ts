@@ -17,7 +17,7 @@ export function shortcut<T, F>(
   options: ProtectOptions<T, F>,
 ): Promise<T | F> | undefined {
   if (!dependency.breakerOnly || options.signal || options.instances || options.isFailureResult) return undefined;
-  if (options.cacheKey !== undefined) return undefined;
+  if (options.cacheKey !== undefined || options.retryAfter) return undefined;
   const breaker = dependency.breaker(client.breakers, options.key ?? '');
   if (!breaker.passesAll) return undefined;
   const pass = breaker.enter() as Pass;

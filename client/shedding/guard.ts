@@ -1,3 +1,4 @@
+import { PriorityOrder } from '../../core/adaptive/priority-order.js';
 import { nextShare, type ShedReason, type SystemSpec } from '../../core/adaptive/shedding.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
 import { type Gauge, SAMPLE_MS, startGauges } from './gauges.js';
@@ -7,6 +8,7 @@ const RETRY_MS = 1000;
 const IDLE_SAMPLES = 20;
 /** A mean is taken over at least this many calls, so that one slow call is not an overload. */
 const FEWEST_RESPONSES = 5;
+const LEAST_OVERDRAFT = 10;
 
 export type Admission =
   | { readonly allowed: true; readonly done: () => void }
@@ -17,12 +19,17 @@ interface Valve {
   readonly reason: ShedReason;
   share: number;
   credit: number;
+  /** How much further than the next lower one a priority may overdraw the credit. Lower ones are shed until it is repaid. */
+  readonly overdraft: number;
 }
 
 /** Sheds this process's inbound calls by the `system` rules. */
 export class SystemGuard {
   private spec: SystemSpec = {};
+  order: PriorityOrder = new PriorityOrder();
   private inFlight = 0;
+  /** Since the last sample. */
+  private calls = 0;
   /** The calls of the last second that still count against `rate`. */
   private recent = 0;
   private recentAt = 0;
@@ -41,18 +48,23 @@ export class SystemGuard {
   change(spec: SystemSpec = {}): void {
     if (JSON.stringify(spec) === JSON.stringify(this.spec)) return;
     this.spec = spec;
+    this.order = new PriorityOrder(spec.priorities);
     this.rest();
   }
 
-  admit(): Admission {
+  admit(priority?: string): Admission {
+    const { order } = this;
+    if (priority !== undefined) order.check(priority, 'system');
+    const rank = order.rankOf(priority);
     this.idleSamples = 0;
     if (this.gauges === undefined) this.wake();
+    if (this.gauges!.length > 0) this.calls++;
     const { inFlight, rate, responseTime } = this.spec;
-    if (inFlight !== undefined && this.inFlight >= inFlight) return refusal('in-flight', RETRY_MS);
+    if (inFlight !== undefined && this.inFlight >= order.capFor(rank, inFlight)) return refusal('in-flight', RETRY_MS);
     const valve = this.valve;
     if (valve !== undefined) {
       valve.credit += valve.share;
-      if (valve.credit < 1) return refusal(valve.reason, RETRY_MS);
+      if (valve.credit < 1 - (order.lowest - rank) * valve.overdraft) return refusal(valve.reason, RETRY_MS);
       valve.credit--;
     }
     const now = rate === undefined && responseTime === undefined ? 0 : this.clock.now();
@@ -60,7 +72,7 @@ export class SystemGuard {
       if (rate === 0) return refusal('rate', RETRY_MS);
       this.recent = Math.max(0, Math.min(rate, this.recent) - ((now - this.recentAt) * rate) / 1000);
       this.recentAt = now;
-      const excess = this.recent + 1 - rate;
+      const excess = this.recent + 1 - order.capFor(rank, rate);
       if (excess > 0) return refusal('rate', Math.ceil((1000 * excess) / rate));
       this.recent++;
     }
@@ -83,6 +95,7 @@ export class SystemGuard {
     for (const gauge of this.gauges ?? []) gauge.stop?.();
     this.gauges = undefined;
     this.valve = undefined;
+    this.calls = 0;
     this.shares.clear();
     this.takeMeanResponse();
   }
@@ -105,11 +118,13 @@ export class SystemGuard {
   private sample(): void {
     const now = this.clock.now();
     const credit = this.valve?.credit ?? 0.5;
+    const overdraft = this.valve?.overdraft ?? Math.max(LEAST_OVERDRAFT, this.calls / Math.max(1, this.order.lowest));
+    this.calls = 0;
     this.valve = undefined;
     for (const { reason, pressure } of this.gauges ?? []) {
       const share = nextShare(reason, this.shares.get(reason) ?? 1, pressure(now - this.sampledAt));
       this.shares.set(reason, share);
-      if (share < (this.valve?.share ?? 1)) this.valve = { reason, share, credit };
+      if (share < (this.valve?.share ?? 1)) this.valve = { reason, share, credit, overdraft };
     }
     this.sampledAt = now;
     if (++this.idleSamples > IDLE_SAMPLES) this.rest();

@@ -6,6 +6,8 @@ export interface SystemSpec {
   responseTime?: string;
   inFlight?: number;
   rate?: number;
+  /** The highest first. */
+  priorities?: string[];
 }
 
 export type ShedReason = 'cpu' | 'load-average' | 'event-loop-delay' | 'response-time' | 'in-flight' | 'rate';

@@ -2,6 +2,8 @@ export interface BulkheadSpec {
   concurrency?: number;
   queue?: number;
   maxWait?: string;
+  /** The highest first. */
+  priorities?: string[];
 }
 
 export interface AdaptiveSpec {

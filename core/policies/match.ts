@@ -44,6 +44,14 @@ export class Match {
     );
   }
 
+  /** For a request that it holds for: whether a server might read the path as another route's. */
+  inDoubt(request: Subject): boolean {
+    const routes = this.calls.length > 0 ? this.calls : this.routes;
+    if (routes.length === 0) return false;
+    const { readings, obscure } = request.path;
+    return obscure || !readings.every((reading) => routes.some((route) => route.fits(reading)));
+  }
+
   /** The route that names the request's endpoint. One that ends in `*` covers many. */
   endpointOf(request: Subject): string | undefined {
     return this.routes.find((route) => !route.open && route.matches(request.path))?.name;

@@ -88,7 +88,7 @@ export class Route {
     return obscure || readings.some((reading) => this.fits(reading));
   }
 
-  private fits(reading: Segments): boolean {
+  fits(reading: Segments): boolean {
     const { segments, open } = this;
     if (open ? reading.length < segments.length : reading.length !== segments.length) return false;
     return segments.every((segment, i) => segment === undefined || segment === reading[i]);

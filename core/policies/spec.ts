@@ -3,6 +3,7 @@ import type { PenaltySpec } from '../limits/penalty.js';
 
 export const KEY_PARTS = ['ip', 'user', 'apiKey', 'endpoint'] as const;
 export type KeyPart = (typeof KEY_PARTS)[number];
+export const TENANT_PARTS = ['ip', 'user', 'apiKey'] as const satisfies readonly KeyPart[];
 
 /** Leads an API key's SHA-256 in hex, which stands for it everywhere. */
 export const DIGEST = 'sha256:';
@@ -26,7 +27,13 @@ export interface BanSpec extends PenaltySpec {
   within: string;
 }
 
-export interface PolicyLimitSpec {
+/** Whose share of a limit a request takes. A limit's own comes before its policy's. */
+export interface FlowSpec {
+  tenant?: OneOrMore<(typeof TENANT_PARTS)[number]>;
+  priority?: string;
+}
+
+export interface PolicyLimitSpec extends FlowSpec {
   rule: string;
   by?: OneOrMore<KeyPart>;
   match?: MatchSpec;
@@ -35,7 +42,7 @@ export interface PolicyLimitSpec {
   ban?: BanSpec;
 }
 
-export interface PolicySpec {
+export interface PolicySpec extends FlowSpec {
   match?: MatchSpec;
   trustedProxies?: OneOrMore<string>;
   user?: { header: string };
@@ -43,6 +50,11 @@ export interface PolicySpec {
   allow?: OneOrMore<string>;
   deny?: OneOrMore<string>;
   limits?: PolicyLimitSpec[];
+}
+
+/** A policy's limits, each with the tenant and priority that it takes from the policy. */
+export function limitsOf({ limits = [], tenant, priority }: PolicySpec): PolicyLimitSpec[] {
+  return limits.map((limit) => ({ ...(tenant && { tenant }), ...(priority && { priority }), ...limit }));
 }
 
 export function listOf<T>(value: OneOrMore<T> | undefined): T[] {

@@ -31,6 +31,10 @@ export interface ProtectionSpec extends BreakerSpec, CapacitySpec {
   /** Names of rules under `limits`. */
   limit?: string;
   concurrency?: string;
+  /** For the tokens of `limit`. */
+  maxWait?: string;
+  /** Lets an upstream's Retry-After pause `limit`. */
+  maxPause?: string;
   retry?: RetrySpec;
   lastGood?: LastGoodSpec;
   balance?: 'round-robin' | 'consistent-hash';

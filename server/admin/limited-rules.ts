@@ -1,7 +1,8 @@
 // The calls that read and edit rules, for a limited token: each works on the token's part, and leaves the rest alone.
-import { isDeepStrictEqual } from 'node:util';
+
 import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
+import { limitsOf } from '../../core/policies/spec.js';
 import type { RulesDocument } from '../../core/rules/rules.js';
 import { breakerSchema } from '../../core/rules/schema/breakers.js';
 import { policySchema } from '../../core/rules/schema/policies.js';
@@ -18,6 +19,7 @@ import { mayHave, partFor, rulesOfBreaker } from '../access/documents.js';
 import type { Grant, Right } from '../access/grant.js';
 import type { RulesVersion } from '../cluster/records.js';
 import type { ClusterView } from '../cluster/view.js';
+import { alike } from '../config/alike.js';
 import { readRules } from '../config/jobs.js';
 import { changesBetween, partsOf, rulesById, withRules } from '../config/layer.js';
 import type { Edit, Editor } from '../rules/editor.js';
@@ -25,7 +27,7 @@ import type { AdminCaller } from '../support/audit.js';
 import type { RulesAdmin } from './rules.js';
 
 /**
- * A breaker charges the rules that it names. A policy also sets their keys and bans, so it needs `edit` on them.
+ * A breaker charges the rules that it names. A policy also sets their keys, shares and bans, so it needs `edit` on them.
  * What `before` already names may stay. A spec that is malformed is refused later, with its fault.
  */
 function checkReferences(grant: Grant, id: string, spec: unknown, before: RulesDocument): void {
@@ -35,9 +37,9 @@ function checkReferences(grant: Grant, id: string, spec: unknown, before: RulesD
     for (const rule of rulesOfBreaker(breakerSchema.safeParse(spec).data))
       if (!had.includes(rule) && !grant.may('edit', rule)) grant.demand('use', rule);
   } else if (section === 'policies') {
-    const had = before.policies?.[name]?.limits ?? [];
-    for (const limit of policySchema.safeParse(spec).data?.limits ?? [])
-      if (!had.some((each) => isDeepStrictEqual(each, limit))) grant.demand('edit', limit.rule);
+    const had = limitsOf(before.policies?.[name] ?? {});
+    for (const limit of limitsOf(policySchema.safeParse(spec).data ?? {}))
+      if (!had.some((each) => alike(each, limit))) grant.demand('edit', limit.rule);
   }
 }
 
@@ -150,7 +152,7 @@ export class LimitedRulesAdmin implements Pick<RulesAdmin, 'diff' | 'history' | 
     const wanted = await readRules(text, fileName.slice(-200) || 'rules');
     const inForce = rulesById(partFor(this.grant, 'read', this.view.document));
     for (const [id, spec] of rulesById(wanted)) {
-      if (!mayHave(this.grant, right, partsOf(id)) && !isDeepStrictEqual(spec, inForce.get(id)))
+      if (!mayHave(this.grant, right, partsOf(id)) && !alike(spec, inForce.get(id)))
         throw this.grant.refusal(`${right} ${id}`);
     }
   }

@@ -1,9 +1,10 @@
 // Edits of single overrides. The work grows with their number, and not with that of the overrides in force.
-import { isDeepStrictEqual } from 'node:util';
+
 import { invalid } from '../../core/input.js';
 import type { RulesDocument } from '../../core/rules/rules.js';
-import { checkRules } from '../../core/rules/schema/document.js';
+import { checkExcerpt } from '../../core/rules/schema/document.js';
 import { MAX_OVERRIDES } from '../../core/rules/schema/limits.js';
+import { alike } from './alike.js';
 import { idOf } from './layer.js';
 import { withOverrides } from './overrides.js';
 import { AS_ORIGINAL, FILED, MAIN, OVERRIDES, type Patch, type Row, type RuleTables } from './tables.js';
@@ -27,7 +28,7 @@ export function checkOverrides(
   locate?: (path: string[]) => string,
 ): Row[] {
   const overrides = Object.fromEntries(given.filter(([, spec]) => spec !== undefined));
-  const { limits } = checkRules({ ...context, limits: { [rule]: { ...context.limits![rule], overrides } } }, locate);
+  const { limits } = checkExcerpt({ ...context, limits: { [rule]: { ...context.limits![rule], overrides } } }, locate);
   const clean = limits![rule]!.overrides!;
   return given.map(([key, spec]) => [key, spec === undefined ? null : JSON.stringify(clean[key])]);
 }
@@ -54,7 +55,7 @@ export function overridesPatch(tables: RuleTables, rule: string, rows: readonly 
     return filed.get(key) === (value ?? 'null') ? [[key, null]] : [];
   });
   const asFiled = (original?.overrides ? sizeAfter(filed, noted) : count) === 0;
-  if (original && asFiled && isDeepStrictEqual(withOverrides(original), withOverrides(fields))) {
+  if (original && asFiled && alike(withOverrides(original), withOverrides(fields))) {
     delete edits[id];
     delete originals[id];
   }

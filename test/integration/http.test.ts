@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Limiter } from '../../client/limits/limiter.js';
 import { MAX_BODY_BYTES } from '../../server/transport/http/json.js';
 import { send, startReverseProxy } from '../rig/reverse-proxies.js';
 import { until } from '../rig/servers.js';
@@ -65,6 +66,20 @@ describe('JSON', () => {
     expect(await post('acquire', { checks: [{ ...checks[0], cost: 10 }], peek: true })).toMatchObject({
       allowed: true,
     });
+  });
+
+  test("forward-auth gives its checks the policy's tenant and priority", async () => {
+    const { httpAddress } = await stage.node({
+      rules: {
+        limits: { api: { ...hourly(10), priorities: { paid: '90%', batch: '10%' } } },
+        policies: { p: { trustedProxies: 'none', tenant: 'ip', priority: 'paid', limits: [{ rule: 'api' }] } },
+      },
+    });
+    const decide = vi.spyOn(Limiter.prototype, 'decide');
+    onTestFinished(() => decide.mockRestore());
+    const headers = { 'x-forwarded-uri': '/', 'x-forwarded-method': 'GET', 'x-forwarded-for': '192.0.2.1' };
+    expect(await send(httpAddress, '/v1/forward-auth', { headers })).toMatchObject({ status: 200 });
+    expect(decide.mock.calls[0]![0]).toMatchObject([{ tenant: '192.0.2.1', priority: 'paid' }]);
   });
 
   test('forward-auth answers with the status itself, and needs its headers', async () => {

@@ -11,6 +11,7 @@ import { limit as fastifyLimit } from '../../client/adapters/fastify.js';
 import { limit as grpcLimit, protectCalls } from '../../client/adapters/grpc.js';
 import { limit as honoLimit, limitFetch } from '../../client/adapters/hono.js';
 import { limit as httpLimit } from '../../client/adapters/http.js';
+import { Limiter } from '../../client/limits/limiter.js';
 import { embed } from '../../server/index.js';
 import { request } from '../rig/gate.js';
 import { until } from '../rig/servers.js';
@@ -84,6 +85,29 @@ describe.each(Object.keys(APPS))('%s', (name) => {
     };
     return { weir, handled, port, get, statuses };
   }
+
+  test.each([
+    ['a rule', { rule: 'api', priority: later('plan'), tenant: later('team') }],
+    ['several rules', { rules: [{ rule: 'api', tenant: headerOf('team') }], priority: headerOf('plan') }],
+    ['the policies', { priority: later('plan'), tenant: later('team') }],
+    ["a policy's own fields", {}],
+  ])('a priority and a tenant reach the limit and shedding, under %s', async (_, options) => {
+    const paid = { rule: 'api', match: { route: '/api/paid' }, priority: 'paid' };
+    const rules = {
+      limits: { api: { limit: 100, per: '1h', priorities: { paid: '90%', batch: '10%' } } },
+      system: { inFlight: 2, priorities: ['paid', 'batch'] },
+      policies: { site: { user: { header: 'x-user' }, tenant: 'user', limits: [{ rule: 'api' }, paid] } },
+    };
+    const { weir, statuses } = await setUp(rules, { ...options, system: true });
+    const decide = vi.spyOn(Limiter.prototype, 'decide');
+    onTestFinished(() => decide.mockRestore());
+    weir.admit();
+    const asPaid = options.priority
+      ? ['x', { plan: 'paid', team: 'acme', 'x-user': 'eve' }]
+      : ['paid', { 'x-user': 'acme' }];
+    expect(await statuses(['x'], asPaid)).toEqual([503, 200]);
+    expect(decide.mock.calls.map(([checks]) => checks)).toMatchObject([[{ tenant: 'acme', priority: 'paid' }]]);
+  });
 
   test('a rule sends its headers, and a refusal never reaches the handler', async () => {
     const { get, handled } = await setUp(TWO, { rule: 'two' });

@@ -43,6 +43,9 @@ export const breakerSchema: z.ZodType<ProtectionSpec> = fields({
   if (spec.maxOpenFor && parseDuration(spec.maxOpenFor) < parseDuration(spec.openFor ?? DEFAULT_OPEN_FOR)) {
     fault('maxOpenFor', `is shorter than openFor (${spec.openFor ?? DEFAULT_OPEN_FOR})`);
   }
+  for (const field of ['maxWait', 'maxPause'] as const) {
+    if (spec[field] && !spec.limit) fault(field, 'needs limit, the name of a rate limit under limits');
+  }
   const calls = callsIn(spec.window) ?? Number.POSITIVE_INFINITY;
   for (const field of ['minCalls', 'failures'] as const) {
     if ((spec[field] ?? 0) > calls) fault(field, `can never be reached in a window of ${calls} calls`);

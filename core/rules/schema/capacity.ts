@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { AdaptiveSpec, BulkheadSpec, CapacitySpec } from '../../adaptive/spec.js';
 import { count, duration, fields, flag } from './fields.js';
+import { priorityOrder } from './priorities.js';
 
 const MAX_CALLS = 1_000_000;
 
@@ -8,6 +9,9 @@ const bulkhead: z.ZodType<BulkheadSpec> = fields({
   concurrency: count(1, MAX_CALLS).describe('The most calls in flight from one client.').optional(),
   queue: count(0, MAX_CALLS).describe('The most calls that wait for a slot. By default 0.').optional(),
   maxWait: duration().describe('The longest wait in the queue. By default 1s.').optional(),
+  priorities: priorityOrder()
+    .describe("Names, the highest first. By default those of the breaker's `limit` or `concurrency` rule.")
+    .optional(),
 }).refine((spec) => spec.maxWait === undefined || spec.queue !== undefined, {
   path: ['maxWait'],
   error: 'needs queue, the number of calls that may wait',

@@ -6,6 +6,7 @@ import { type Fault, fields, named, ruleName } from './fields.js';
 import { ruleSchema } from './limits.js';
 import { allowOneItem, policySchema } from './policies.js';
 import { checkPolicies } from './policy-checks.js';
+import { checkIdlePriorities } from './policy-flows.js';
 import { checkNamedRules } from './protection.js';
 import { systemSchema } from './system.js';
 
@@ -24,12 +25,23 @@ const sectionsSchema: z.ZodType<RulesDocument> = fields({
 export function checkReferences(document: RulesDocument, fault: Fault): void {
   checkNamedRules(document, fault);
   checkPolicies(document, fault);
+  checkIdlePriorities(document, fault);
 }
 
-const documentSchema: z.ZodType<RulesDocument> = sectionsSchema.superRefine((document, context) => {
-  if (context.issues.length > 0) return;
-  checkReferences(document, (path, message) => context.addIssue({ code: 'custom', path, message }));
-});
+function sectionsWith(check: (document: RulesDocument, fault: Fault) => void): z.ZodType<RulesDocument> {
+  return sectionsSchema.superRefine((document, context) => {
+    if (context.issues.length > 0) return;
+    check(document, (path, message) => context.addIssue({ code: 'custom', path, message }));
+  });
+}
+
+const documentSchema: z.ZodType<RulesDocument> = sectionsWith(checkReferences);
+const excerptSchema: z.ZodType<RulesDocument> = sectionsWith(checkPolicies);
+
+/** As `checkRules`, for one limit and the parts of the policies that name it. */
+export function checkExcerpt(input: unknown, locate: (path: string[]) => string = () => ''): RulesDocument {
+  return checkAgainst(excerptSchema, input, locate);
+}
 
 /** As `checkRules`, without `checkReferences`. */
 export function checkSections(input: unknown, locate: (path: string[]) => string = () => ''): RulesDocument {

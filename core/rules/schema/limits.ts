@@ -13,7 +13,7 @@ import type { OverrideSpec } from '../plans.js';
 import type { RuleSpec } from '../rules.js';
 import { choice, count, duration, fields, flag, named, percent, ruleName } from './fields.js';
 import { penalty } from './penalty.js';
-import { shares } from './priorities.js';
+import { bearsOnPriorities, prioritiesFault, shares } from './priorities.js';
 
 export const MAX_OVERRIDES = 250_000;
 const MAX_PLANS = 1000;
@@ -140,6 +140,17 @@ function layerFault(base: LimitSpec, layer: LimitSpec): FieldFault | undefined {
   return rateFault({ algorithm, resets, ...(mode === 'optimistic' && { mode }), ...layer } as LimitSpec);
 }
 
+/** A key whose override names no plan is on whichever plan its call names. */
+function faultOnAnyPlan(base: RuleSpec, override: OverrideSpec): FieldFault | undefined {
+  if (!bearsOnPriorities(override)) return undefined;
+  const { plans = {} } = base;
+  for (const plan of override.plan === undefined ? [{}, ...Object.values(plans)] : [plans[override.plan]]) {
+    const fault = prioritiesFault(override, { ...base, ...plan });
+    if (fault) return fault;
+  }
+  return undefined;
+}
+
 export const ruleSchema: z.ZodType<RuleSpec> = fields({
   ...settings,
   plans: named(ruleName, fields(settings), MAX_PLANS)
@@ -158,6 +169,7 @@ export const ruleSchema: z.ZodType<RuleSpec> = fields({
       if (fault) context.addIssue({ code: 'custom', path: [...path, fault[0]], message: fault[1] });
     };
     report(base.concurrency === undefined ? rateFault(base) : concurrencyFault(base));
+    report(prioritiesFault(base));
     if (base.concurrency === undefined && base.expiresAfter === undefined) {
       if (base.limit === undefined) report(['limit', `is missing; give a whole number from 0 to ${MAX_COUNT}`]);
       if (base.per === undefined && base.resets === undefined) {
@@ -165,10 +177,14 @@ export const ruleSchema: z.ZodType<RuleSpec> = fields({
       }
     }
     for (const [name, plan] of Object.entries(base.plans ?? {})) {
-      report(layerFault(base, plan) ?? planFault(base, plan), 'plans', name);
+      report(layerFault(base, plan) ?? planFault(base, plan) ?? prioritiesFault(plan, base), 'plans', name);
     }
     for (const [key, override] of Object.entries(overrides)) {
-      report(overrideFault(base, override) ?? layerFault(base, override), 'overrides', key);
+      report(
+        overrideFault(base, override) ?? layerFault(base, override) ?? faultOnAnyPlan(base, override),
+        'overrides',
+        key,
+      );
     }
   })
   .meta({ anyOf: [{ required: ['limit', 'per'] }, { required: ['limit', 'resets'] }, { required: ['concurrency'] }] });

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { parseRange } from '../../policies/address.js';
-import { DIGEST, KEY_PARTS, listOf, type PolicySpec, USER } from '../../policies/spec.js';
+import { DIGEST, KEY_PARTS, listOf, type PolicySpec, TENANT_PARTS, USER } from '../../policies/spec.js';
 import { choice, count, duration, fields, message, named, text } from './fields.js';
 import { penalty } from './penalty.js';
+import { priorityName } from './priorities.js';
 
 const MAX_HEADERS = 32;
 const MAX_BAN_AFTER = 1_000_000;
@@ -70,10 +71,21 @@ const entry = z.preprocess(
 
 const proxy = text('none, an address or a CIDR range', (typed) => typed === 'none' || !!parseRange(typed), lowerCase);
 
+const flow = {
+  tenant: some(choice(TENANT_PARTS)).describe('Who shares a contended key evenly: each ip, user or apiKey.').optional(),
+  priority: z
+    .string('must be the name of a priority')
+    .trim()
+    .pipe(priorityName)
+    .describe("One of the rule's `priorities`. By default the last.")
+    .optional(),
+};
+
 const limit = fields({
   rule: z.string('must be the name of a rule under limits').describe('A rate limit under `limits`.'),
   by: some(choice(KEY_PARTS)).describe('What the key is made of. Left out, all requests share one key.').optional(),
   match: match.describe("Narrows the policy's match for this limit.").optional(),
+  ...flow,
   status: count(400, 599).describe('Of a refusal. By default 429.').optional(),
   message: message().describe('The body of a refusal.').optional(),
   ban: penalty({ after: count(1, MAX_BAN_AFTER), within: duration() })
@@ -88,5 +100,6 @@ export const policySchema: z.ZodType<PolicySpec> = fields({
   apiKey: source.describe('Where the API key is. By default X-API-Key.').optional(),
   allow: some(entry, 0).describe("Callers that skip this policy's limits.").optional(),
   deny: some(entry, 0).describe('Callers that are refused with 403.').optional(),
+  ...flow,
   limits: z.array(limit, 'must be a list, each item starting with "- rule:"').optional(),
 });

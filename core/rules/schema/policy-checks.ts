@@ -2,18 +2,18 @@
 import { quote } from '../../error.js';
 import { MAX_CHECKS } from '../../input.js';
 import { isAddressKey, parseRange } from '../../policies/address.js';
-import { listOf, type PolicyLimitSpec, type PolicySpec } from '../../policies/spec.js';
+import { limitsOf, listOf, type PolicyLimitSpec, type PolicySpec } from '../../policies/spec.js';
 import type { RulesDocument } from '../rules.js';
 import type { Fault } from './fields.js';
 import { HOW_TO_DIGEST, IS_DIGEST } from './policies.js';
+import { checkFlows } from './policy-flows.js';
 
-function checkProxies(
-  { trustedProxies, allow, deny, limits = [] }: PolicySpec,
-  fault: (message: string) => void,
-): void {
+function checkProxies(policy: PolicySpec, fault: (message: string) => void): void {
+  const { trustedProxies, allow, deny } = policy;
   const proxies = listOf(trustedProxies);
   const needed =
-    limits.some(({ by }) => listOf(by).includes('ip')) || [...listOf(allow), ...listOf(deny)].some(parseRange);
+    limitsOf(policy).some(({ by, tenant }) => [...listOf(by), ...listOf(tenant)].includes('ip')) ||
+    [...listOf(allow), ...listOf(deny)].some(parseRange);
   if (needed && proxies.length === 0) {
     fault("is missing; a policy that reads the caller's address needs the CIDR ranges of its proxies, or none");
   }
@@ -55,8 +55,10 @@ function checkTotals(policies: Record<string, PolicySpec>, fault: Fault): void {
 }
 
 /** Finds what is wrong between the policies and the rules that they name. */
-export function checkPolicies({ limits = {}, policies = {} }: RulesDocument, fault: Fault): void {
+export function checkPolicies(document: RulesDocument, fault: Fault): void {
+  const { limits = {}, policies = {} } = document;
   checkTotals(policies, fault);
+  checkFlows(document, fault);
   const firsts = new Map<string, PolicyLimitSpec>();
   for (const [name, policy] of Object.entries(policies)) {
     checkProxies(policy, (message) => fault(['policies', name, 'trustedProxies'], message));

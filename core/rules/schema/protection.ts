@@ -1,10 +1,13 @@
 import { z } from 'zod';
+import { MAX_WAIT_MS } from '../../input.js';
 import { compileLimit } from '../../limits/limit.js';
 import { parseDuration } from '../../text/duration.js';
 import type { RulesDocument } from '../rules.js';
 import { choice, count, duration, type Fault, fields, percent, ruleName } from './fields.js';
 
 const nameOfRule = z.string({ error: 'must be the name of a rule under limits' }).pipe(ruleName);
+
+const withinADay = duration().refine((text) => !(parseDuration(text) > MAX_WAIT_MS), 'must be at most 24h');
 
 const retry = fields({
   attempts: count(1, 100).describe('The most tries at one call, with the first. By default 3.').optional(),
@@ -27,6 +30,12 @@ const lastGood = fields({
 export const protectionFields = {
   limit: nameOfRule.describe('A rate limit under `limits` that each attempt is charged to.').optional(),
   concurrency: nameOfRule.describe('A concurrency rule under `limits` that each attempt holds a permit of.').optional(),
+  maxWait: withinADay
+    .describe('How long an attempt may wait for its `limit`. By default it is refused at once.')
+    .optional(),
+  maxPause: withinADay
+    .describe("Lets the dependency's Retry-After pause the key of `limit`, for up to this long.")
+    .optional(),
   timeout: duration().describe('Aborts a call that takes longer, and counts it as a failure.').optional(),
   retry: retry.describe('Tries a failed call again.').optional(),
   lastGood: lastGood.describe('Bounds the results that are kept for fallbacks.').optional(),

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { SystemSpec } from '../../adaptive/shedding.js';
 import { count, duration, fields, percent } from './fields.js';
+import { priorityOrder } from './priorities.js';
 
 const positive = { error: 'must be a number above 0, such as 4 or 1.5' };
 
@@ -18,6 +19,9 @@ export const systemSchema: z.ZodType<SystemSpec> = z.preprocess(
     rate: z
       .preprocess((value) => (typeof value === 'string' ? value.replace(/\/ *s(ec(ond)?)? *$/i, '') : value), count(0))
       .describe('The most calls a second.')
+      .optional(),
+    priorities: priorityOrder()
+      .describe('Names, the highest first. The last is the default, and is shed first.')
       .optional(),
   }),
 );
