@@ -78,7 +78,7 @@ describe('JSON', () => {
     const decide = vi.spyOn(Limiter.prototype, 'decide');
     onTestFinished(() => decide.mockRestore());
     const headers = { 'x-forwarded-uri': '/', 'x-forwarded-method': 'GET', 'x-forwarded-for': '192.0.2.1' };
-    expect(await send(httpAddress, '/v1/forward-auth', { headers })).toMatchObject({ status: 200 });
+    expect(await send(httpAddress, '/v1/forward-auth', { headers })).toMatchObject({ status: 204 });
     expect(decide.mock.calls[0]![0]).toMatchObject([{ tenant: '192.0.2.1', priority: 'paid' }]);
   });
 
