@@ -98,9 +98,16 @@ test('rules that are stored as patches are read, with their history', async () =
   expect((await admin(node, 'getRules', {})).edited).toEqual([]);
 });
 
+test('pauses are read', async () => {
+  const records = JSON.parse(readFileSync('test/fixtures/pauses-1.json', 'utf8'));
+  for (const [key, record] of Object.entries(records)) await etcd.put(`paused/${key}`).value(JSON.stringify(record));
+  const node = await stage.node({ ...servers, rules, namespace: 'paused' });
+  expect((await admin(node, 'listBans', {})).bans).toMatchObject([{ key: 'paused', paused: true }]);
+});
+
 const NEWER = JSON.stringify({ format: 3 });
 
-test.each(['rules', 'shards', 'leader', 'members/newer', 'breakers/db:', 'bans/db:a'])(
+test.each(['rules', 'shards', 'leader', 'members/newer', 'breakers/db:', 'bans/db:a', 'pauses/db:a'])(
   'a newer %s is named and left alone',
   async (key) => {
     const namespace = key.replace(/\W/g, '');

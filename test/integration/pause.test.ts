@@ -2,6 +2,8 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { adminClient } from '../rig/admin.js';
 import { runWeir } from '../rig/cli.js';
+import { envoyCaller } from '../rig/envoy.js';
+import { folderWith, users } from '../rig/envoy-config.js';
 import { freePort, scratchFolder } from '../rig/processes.js';
 import { buildReleasedNode, buildReleasedSdk } from '../rig/released.js';
 import { rulesFile, startEtcd, startRedis, until } from '../rig/servers.js';
@@ -129,6 +131,18 @@ test('beside a node of the release, a pause is not confirmed, and is not taken f
     expect(await weir.acquire('site', key)).toMatchObject({ reason: 'paused', used: 0 });
   }
   expect(await bansOf(old)).toEqual([]);
+});
+
+test('Envoy is refused, and charged nothing even where refusals count', async () => {
+  const node = await stage.node({ rules, envoyConfig: folderWith(users(5)), envoyChargeRefused: true });
+  const envoy = stage.keep(envoyCaller(node.address, ''));
+  const ask = () => envoy.grpc({ domain: 'shop', descriptors: [{ entries: [{ key: 'user', value: 'k' }] }] });
+  await ask();
+  const rule = '@envoy/shop/user';
+  const [{ key }] = (await admin(node).call('listUsage', { rule })).usage;
+  await admin(node).call('pauseKey', { rule, key, ms: HOUR });
+  expect((await ask()).overallCode).toBe('OVER_LIMIT');
+  expect(await admin(node).call('inspectKey', { rule, key })).toMatchObject({ used: 1, bannedMs: 0 });
 });
 
 test('a malformed report pauses nothing', async () => {

@@ -299,7 +299,7 @@ describe('on a stream', () => {
     expect((await ask({ batch: { ...batch, joined: [false, false, true, false] } })).verdicts.flags).toEqual([
       4, 1, 4, 4,
     ]);
-    const report = Object.assign({}, ...FOREIGN.report, { resets: [] });
+    const report = Object.assign({}, ...FOREIGN.report, { resets: [], pauses: [] });
     report.settlements = [...report.settlements, { rule: 'shop/api', key: 'k', charged: 1, cost: 3 }];
     const answer = (await ask({ report })).report;
     expect(answer).toMatchObject({
@@ -312,14 +312,18 @@ describe('on a stream', () => {
 
     await admin('acquire', { checks: [BANK] });
     expect((await ask({ report: { resets: [BANK] } })).fault.message).toContain('not for this token');
+    expect((await ask({ report: { pauses: [{ ...BANK, ms: 60_000 }] } })).fault.message).toContain(
+      'not for this token',
+    );
     expect(await remaining('bank/api')).toBe(9);
 
     await stir(admin);
+    for (const team of ['bank', 'shop']) await admin('pauseKey', { rule: `${team}/api`, key: 'held', ms: 60_000 });
     await admin('resetKey', { rule: 'shop/api', key: 'last' });
     const late = sync(node, 'shop');
     await until('all is pushed', () => JSON.stringify(heard).includes('"last"') && late.heard.length > 0);
     for (const pushes of [heard.filter(({ id }) => id === 0), late.heard]) {
-      for (const own of ['vip', ADDRESS, 'forced-open']) expect(JSON.stringify(pushes)).toContain(own);
+      for (const own of ['vip', ADDRESS, 'forced-open', 'held']) expect(JSON.stringify(pushes)).toContain(own);
       expect(JSON.stringify(pushes)).not.toMatch(/bank|shared/);
     }
   });
