@@ -4,6 +4,7 @@ export type ProtectCode =
   | 'breaker-open'
   | 'ramping-up'
   | 'over-limit'
+  | 'paused'
   | 'exceeds-capacity'
   | 'bulkhead-full'
   | 'no-instance'

@@ -30,6 +30,7 @@ export interface Terms {
 const REFUSALS: Partial<Record<ErrorCode, status>> = {
   timeout: status.DEADLINE_EXCEEDED,
   'over-limit': status.RESOURCE_EXHAUSTED,
+  paused: status.RESOURCE_EXHAUSTED,
   'exceeds-capacity': status.RESOURCE_EXHAUSTED,
   'bulkhead-full': status.RESOURCE_EXHAUSTED,
   'breaker-open': status.UNAVAILABLE,

@@ -6,6 +6,7 @@ const MESSAGES: Record<ProtectCode, string> = {
   'breaker-open': 'was refused: its breaker is open',
   'ramping-up': 'was refused: traffic is ramping up after a recovery',
   'over-limit': 'was refused: it is over its limit',
+  paused: 'was refused: its limit is paused',
   'exceeds-capacity': 'was refused: its limit admits nothing',
   'bulkhead-full': 'was refused: too many are in flight',
   'no-instance': 'was not made: no instance was found',

@@ -73,6 +73,16 @@ describe('Retry-After', () => {
     expect(retryAfterMs).toBeLessThanOrEqual(ms + 200);
   });
 
+  test('refuses other calls with an error that says so', async () => {
+    const { weir, call } = await start({ maxPause: '1m' });
+    await call(() => tooMany('5'));
+    await weir.advance(1);
+    await expect(weir.protect('dep', ok)).rejects.toMatchObject({
+      code: 'paused',
+      message: 'the call to "dep" was refused: its limit is paused',
+    });
+  });
+
   test('on a 503 still counts against the breaker', async () => {
     const { weir, call } = await start({ maxPause: '1m', consecutiveFailures: 1 });
     expect(await call(() => tooMany('2', 503), { fallback: (why) => why.retryAfterMs })).toBe(2000);
