@@ -7,7 +7,7 @@ import type { Transition } from './breakers/local-breaker.js';
 import type { GateAnswer, GateOptions, GateRequest } from './gateway/types.js';
 import type { Check } from './limits/check.js';
 import type { Permit } from './limits/permits.js';
-import type { WaitOptions } from './limits/wait-queues.js';
+import type { WaitOptions } from './limits/waiter.js';
 import type { CallContext, ProtectOptions } from './protect/options.js';
 import type { Admission } from './shedding/guard.js';
 

@@ -13,6 +13,6 @@ export { type ConnectOptions, connect } from './connect.js';
 export type { GateAnswer, GateOptions, GateRequest, HeaderStyle } from './gateway/types.js';
 export type { Check } from './limits/check.js';
 export type { Permit } from './limits/permits.js';
-export type { WaitOptions } from './limits/wait-queues.js';
+export type { WaitOptions } from './limits/waiter.js';
 export type { CallContext, FallbackReason, ProtectOptions, Why } from './protect/options.js';
 export type { Admission } from './shedding/guard.js';

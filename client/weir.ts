@@ -31,7 +31,9 @@ import { Limiter } from './limits/limiter.js';
 import { type Permit, Permits } from './limits/permits.js';
 import { requestReset } from './limits/reset.js';
 import { Settlements } from './limits/settlements.js';
-import { type WaitOptions, WaitQueues } from './limits/wait-queues.js';
+import { Tickets } from './limits/tickets.js';
+import { WaitQueues } from './limits/wait-queues.js';
+import type { WaitOptions } from './limits/waiter.js';
 import { Call } from './protect/call.js';
 import { Dependencies } from './protect/dependencies.js';
 import { type CallContext, checkOptions, type ProtectOptions } from './protect/options.js';
@@ -53,6 +55,12 @@ function isOnlyCost(options: unknown): boolean {
   return true;
 }
 
+function isCostAndFlow(options: AcquireOptions): boolean {
+  if (typeof options !== 'object' || options === null || Array.isArray(options)) return false;
+  for (const name in options) if (name !== 'tenant' && name !== 'priority' && name !== 'cost') return false;
+  return true;
+}
+
 function checkOf(rule: string, key: string, options: CostOption | undefined): Check {
   const { cost, plan, limit, anchor, tenant, priority }: CostOption = options ?? NO_OPTIONS;
   return { rule, key, cost, plan, limit, anchor, tenant, priority };
@@ -63,6 +71,7 @@ export class Client implements Weir {
   private readonly limits: LimitState;
   private readonly limiter: Limiter;
   private readonly settlements: Settlements;
+  private readonly tickets: Tickets;
   private readonly queues: WaitQueues;
   private readonly permits: Permits;
   readonly breakers: Breakers;
@@ -84,7 +93,8 @@ export class Client implements Weir {
     const refunded = this.refunded.bind(this);
     this.settlements = new Settlements(this.limits, refunded, clock);
     this.permits = new Permits(upstream, this.limits, refunded, clock);
-    this.queues = new WaitQueues(this.limiter, this.settlements, clock);
+    this.tickets = new Tickets(upstream, this.limits.settling, clock);
+    this.queues = new WaitQueues(this.limiter, this.tickets, this.settlements, clock);
     this.dependencies = new Dependencies(beforeContact, clock);
     this.breakers = new Breakers(upstream, clock);
     this.bans = new Bans(upstream, this.limits.bans, clock);
@@ -106,6 +116,7 @@ export class Client implements Weir {
     pauses = [],
     complete = false,
     resetKey,
+    turns,
   }: Partial<SyncResponse>): void {
     if (fleet) {
       this.limits.outage.fleet = fleet;
@@ -119,6 +130,7 @@ export class Client implements Weir {
     for (const { rule, key, leftMs } of bans) if (leftMs === 0) this.refunded(rule, key);
     for (const { rule, key } of this.limits.followPauses(pauses, complete)) this.refunded(rule, key);
     if (resetKey) this.forget(resetKey.rule, resetKey.key);
+    this.tickets.follow(turns);
   }
 
   /** `final` is false for rules that stand in until the first contact. */
@@ -135,6 +147,9 @@ export class Client implements Weir {
     if (options === undefined || isOnlyCost(options)) {
       const leased = this.limiter.fromLease(rule, key, cost) ?? this.limiter.fromAllowance(rule, key, cost);
       // Reading a field shows V8 the decision's shape, so that the promise need not look for a `then` on it.
+      if (leased?.allowed) return Promise.resolve(leased);
+    } else if (isCostAndFlow(options)) {
+      const leased = this.limiter.fromLeaseFor(rule, key, cost, options);
       if (leased?.allowed) return Promise.resolve(leased);
     }
     return this.ask([checkOf(rule, key, options)], options, ACQUIRE_OPTIONS, CHARGING);
@@ -256,9 +271,9 @@ export class Client implements Weir {
   }
 
   close(): Promise<void> {
-    this.queues.close();
     this.system.rest();
     this.closing ??= Promise.all([
+      this.queues.close(),
       this.limits.close(),
       this.permits.close(),
       this.breakers.close(),

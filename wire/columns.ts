@@ -1,11 +1,12 @@
 // Steps and verdicts as the columns that travel on the wire.
 import type { Limit } from '../core/limits/limit.js';
 import { argumentOf, CHARGE, type Step, type Verdict, verdict } from '../core/limits/step.js';
-import type { Batch, Verdicts } from '../proto/gen/weir/v1/limiter.js';
+import type { Batch, Flows, Verdicts } from '../proto/gen/weir/v1/limiter.js';
 
 const FITS = 1;
 const DEGRADED = 2;
 const UNKNOWN = 4;
+const CONTENDED = 8;
 const PAUSED = 16;
 const CROSSED_SHIFT = 8;
 
@@ -19,6 +20,7 @@ export function encodeBatch(steps: readonly Step[]): Batch {
   const keys: string[] = [];
   let plain = true;
   let withTerms = false;
+  let withFlows = false;
   let limit: Limit | undefined;
   let index = 0;
   for (const s of steps) {
@@ -31,6 +33,7 @@ export function encodeBatch(steps: readonly Step[]): Batch {
     }
     ruleIndexes.push(index);
     keys.push(s.key);
+    withFlows ||= s.flow !== undefined;
     plain &&= s.cost === 1 && s.operation === CHARGE && !s.joined && s.maxDelayMs === Number.POSITIVE_INFINITY;
   }
   // A batch of plain charges of 1, which is the usual one, leaves the other columns empty.
@@ -45,13 +48,22 @@ export function encodeBatch(steps: readonly Step[]): Batch {
     operations: rest.map((s) => s.operation),
     joined: rest.map((s) => s.joined),
     bounds: rest.map(argumentOf),
+    flows: withFlows ? flowsOf(steps) : undefined,
   };
+}
+
+function flowsOf(steps: readonly Step[]): Flows {
+  return { tenants: steps.map((s) => s.flow?.tenant ?? ''), priorities: steps.map((s) => s.flow?.priority ?? '') };
 }
 
 function flagsOf(v: Verdict): number {
   return v === UNKNOWN_RULE
     ? UNKNOWN
-    : (v.fits ? FITS : 0) | (v.degraded ? DEGRADED : 0) | (v.paused ? PAUSED : 0) | (v.crossed << CROSSED_SHIFT);
+    : (v.fits ? FITS : 0) |
+        (v.contended ? CONTENDED : 0) |
+        (v.degraded ? DEGRADED : 0) |
+        (v.paused ? PAUSED : 0) |
+        (v.crossed << CROSSED_SHIFT);
 }
 
 export function encodeVerdicts(verdicts: readonly Verdict[]): Verdicts {
@@ -74,6 +86,7 @@ export function decodeVerdicts({ flags, remaining, waitMs, resetMs, at, excess }
     const [fits, degraded] = [(bits & FITS) !== 0, (bits & DEGRADED) !== 0];
     const v = verdict(fits, remaining[i]!, waits ? waitMs[i]! : 0, resetMs[i]!, at[at.length === 1 ? 0 : i]!, degraded);
     v.paused = (bits & PAUSED) !== 0;
+    v.contended = (bits & CONTENDED) !== 0;
     v.crossed = bits >>> CROSSED_SHIFT;
     if (excess.length > 0) v.excess = excess[i]!;
     return v;

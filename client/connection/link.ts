@@ -4,6 +4,7 @@ import type { ReportResponse, Settlement, SyncResponse } from '../../proto/gen/w
 import type { Clock, Timer } from '../../runtime/clock.js';
 import { Deadlines } from '../../runtime/deadline.js';
 import { decodeVerdicts, encodeBatch } from '../../wire/columns.js';
+import type { TicketChannel } from '../../wire/tickets.js';
 import type { Transport } from '../../wire/transport.js';
 import { type Request, Stream, type StreamEvents } from './stream.js';
 import { type Report, reportSigner, type Upstream } from './upstream.js';
@@ -21,7 +22,7 @@ const LINGER_MS = 10_000;
 const USABLE_PART = 0.9;
 
 export interface LinkEvents {
-  push(message: SyncResponse): void;
+  push(message: Partial<SyncResponse>): void;
   /** No node serves this client, and one has turned its credentials down. Comes again with each search. */
   denied(error: WeirError): void;
 }
@@ -43,6 +44,8 @@ interface Search {
 /** Keeps one stream open to some node. A request that gets no answer is not sent again, since it may have been charged. */
 export class Link implements Upstream {
   private stream: Stream | undefined;
+  /** Of the last stream that was taken. */
+  private channel: TicketChannel | undefined;
   private search: Search | undefined;
   /** The index of the address last tried. */
   private next: number;
@@ -89,6 +92,10 @@ export class Link implements Upstream {
   /** The node that this client talks to. */
   get address(): string | undefined {
     return this.stream?.address;
+  }
+
+  get tickets(): TicketChannel | undefined {
+    return this.stream && this.channel;
   }
 
   /** Why the search under way has been turned down, if it has. */
@@ -177,24 +184,32 @@ export class Link implements Upstream {
 
   private pushed(stream: Stream, message: SyncResponse): void {
     const first = this.search?.attempts.has(stream);
+    const previous = this.stream;
     if (first) {
       const objection = this.objectionTo(message);
       if (objection) {
         stream.end(new Error(objection));
         return;
       }
-      const previous = this.stream;
       this.stream = stream;
+      this.channel = message.takesTickets
+        ? { send: (tickets) => stream.request({ tickets }, this.timeoutMs) }
+        : undefined;
       this.next = this.addresses.indexOf(stream.address);
       this.down = false;
       this.suspect = false;
       this.failures = 0;
       this.endSearch();
-      previous?.retire(LINGER_MS);
     }
-    if (stream !== this.stream) return;
+    if (stream !== this.stream) {
+      // These have been charged, whichever stream tells of them.
+      if (message.turns) this.listener.push({ turns: message.turns });
+      return;
+    }
     if (message.rules !== '' || message.ruleChanges) this.learn(message);
     this.listener.push(message);
+    // Only now, since the listener takes its tickets off that stream.
+    if (first) previous?.retire(LINGER_MS);
     if (message.move) this.find();
     else if (message.crowded && !first) this.find(true);
   }

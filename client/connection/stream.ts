@@ -6,7 +6,7 @@ import type { SyncEnd, Transport } from '../../wire/transport.js';
 import { NodeClock } from './node-clock.js';
 import { SendWindow } from './send-window.js';
 
-export interface Request extends Pick<SyncRequest, 'batch' | 'report'> {
+export interface Request extends Pick<SyncRequest, 'batch' | 'report' | 'tickets'> {
   /** Gets the verdicts of a batch that had been given up. */
   readonly late?: (stream: Stream, response: SyncResponse) => void;
 }
@@ -79,7 +79,8 @@ export class Stream {
   }
 
   request(request: Request, leftMs: number): Promise<SyncResponse> {
-    const { batch, report } = request;
+    const { batch, report, tickets } = request;
+    if (this.ended) return Promise.reject(stackless('unavailable', `the stream to ${this.address} has ended`));
     if (batch ? this.window.refuses() : this.sync.unsent > MAX_UNSENT) {
       if (batch) this.shed();
       return Promise.reject(this.overload());
@@ -94,7 +95,7 @@ export class Stream {
       const times = { askedAt, dueAt: askedAt + leftMs, madeAt: this.clock.now() };
       const pending: Pending = { id, request, checks, waiting, received, resolve, reject, cancel, ...times };
       this.pending.set(id, pending);
-      if (!batch) this.sync.write({ id, report, notAfter: 0 });
+      if (!batch) this.sync.write({ id, report, tickets, notAfter: 0 });
       else if (waiting) this.window.add(pending);
       else this.send(pending);
     });

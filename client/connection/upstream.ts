@@ -1,5 +1,6 @@
 import type { Step, Verdict } from '../../core/limits/step.js';
 import type { ReportRequest, ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
+import type { TicketChannel } from '../../wire/tickets.js';
 
 export type Report = Partial<Omit<ReportRequest, 'client' | 'sequence'>>;
 
@@ -9,6 +10,8 @@ export interface Upstream {
   readonly down: boolean;
   /** It is across a network, so a call may get no answer. */
   readonly remote?: boolean;
+  /** Undefined while no node that keeps lines is in reach. */
+  readonly tickets?: TicketChannel | undefined;
   /** Settles within the deadline, counted from `startedAt`. If it rejects and the answer still comes, it is undone. */
   apply(steps: readonly Step[], startedAt: number): Promise<Verdict[]>;
   report(report: Report): Promise<ReportResponse>;

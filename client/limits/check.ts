@@ -41,6 +41,6 @@ export function checkFieldNames(checks: readonly Check[]): void {
 export function withFlow(checks: readonly Check[], flow: Flow | undefined): readonly Check[] {
   if ((flow?.tenant == null && flow?.priority == null) || !Array.isArray(checks)) return checks;
   return checks.map(
-    (check) => check && { ...check, tenant: check.tenant ?? flow.tenant, priority: check.priority ?? flow.priority },
+    (check) => check && { ...check, tenant: check.tenant || flow.tenant, priority: check.priority || flow.priority },
   );
 }

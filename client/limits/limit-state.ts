@@ -1,3 +1,4 @@
+import { ContendedKeys } from '../../core/fairness/contended-keys.js';
 import { checkKey } from '../../core/input.js';
 import { type Grant, ROUND_MS } from '../../core/leases/terms.js';
 import type { CallTerms } from '../../core/limits/call-terms.js';
@@ -28,6 +29,8 @@ export class LimitState {
   readonly leases: Leases;
   readonly refusals: Refusals;
   readonly bans: BanTable;
+  /** A call on one of these that names its tenant or priority goes to the node, since a lease knows neither. */
+  readonly contended: ContendedKeys = new ContendedKeys();
   readonly pauses: Pauses;
   readonly optimistic: OptimisticKeys;
   readonly optimisticSync: OptimisticSync;
@@ -171,7 +174,8 @@ export class LimitState {
   }
 
   /** Grants are a leased key's only news of the store. */
-  private rememberGrant(rule: string, key: string, { remaining, resetMs }: Grant): void {
+  private rememberGrant(rule: string, key: string, { remaining, resetMs, contended }: Grant): void {
+    if (contended) this.contended.add(rule, key, this.clock.now());
     const limit = resetMs > 0 && this.limitFor(rule, key);
     if (!limit) return;
     this.rememberLevel(step(limit, key, DRAW, 0), verdict(true, remaining, 0, resetMs, 0, false), this.clock.now());
@@ -180,6 +184,7 @@ export class LimitState {
   private tick(): void {
     const now = this.clock.now();
     this.refusals.sweep(now);
+    this.contended.sweep(now);
     this.pauses.tick(now);
     this.leases.age(now);
     this.optimisticSync.ask(this.optimistic.sweep(now, this.down));

@@ -1,6 +1,7 @@
 import { unknownRule } from '../../core/error.js';
 import { MAX_KEY_LENGTH } from '../../core/input.js';
 import { combine, type Decision, Decisions } from '../../core/limits/decision.js';
+import type { Flow } from '../../core/limits/flow.js';
 import { pausedVerdict } from '../../core/limits/pause.js';
 import { CHARGE, PEEK, refuses, type Step, step, type Verdict, verdict } from '../../core/limits/step.js';
 import type { Clock } from '../../runtime/clock.js';
@@ -10,6 +11,7 @@ import type { LimitState } from './limit-state.js';
 import { leaseVerdict, openSteps, type PendingCheck, pendingChecks } from './pending-check.js';
 import { Request } from './request.js';
 
+const isName = (name: unknown): boolean => name == null || (typeof name === 'string' && name.length <= MAX_KEY_LENGTH);
 const peekAt = (s: Step): Step => step(s.limit, s.key, PEEK, s.cost, s.maxDelayMs);
 
 /**
@@ -35,9 +37,21 @@ export class Limiter {
   decide(checks: readonly Check[], mode: AcquireMode<true>): Decision | Promise<Decision>;
   decide(checks: readonly Check[], mode: AcquireMode<false>): Decision | undefined;
   decide(checks: readonly Check[], mode: AcquireMode): Decision | Promise<Decision> | undefined {
-    const request = new Request(this, pendingChecks(this.state.rules, checks, mode), mode);
+    const request = this.request(checks, mode);
     this.route(request);
     return request.decision ?? (mode.asksCluster ? request.promise() : undefined);
+  }
+
+  /** Throws if the request is malformed. */
+  request(checks: readonly Check[], mode: AcquireMode): Request {
+    return new Request(this, pendingChecks(this.state.rules, checks, mode), mode);
+  }
+
+  /** The decision on a request that has had its turn in a line. */
+  served(request: Request, verdicts: readonly Verdict[]): Promise<Decision> {
+    const decision = request.promise();
+    this.answered(request, verdicts, 0, this.clock.now());
+    return decision;
   }
 
   /**
@@ -46,6 +60,16 @@ export class Limiter {
    */
   fromLease(rule: string, key: string, cost: number): Decision | undefined {
     return this.state.rules.get(rule)?.leases.admit(rule, key, cost, this.decisions);
+  }
+
+  /** As `fromLease`, for a call that names its tenant or priority. Neither matters while the key has enough for all. */
+  fromLeaseFor(rule: string, key: string, cost: number, { tenant, priority }: Flow): Decision | undefined {
+    const leases = this.state.rules.get(rule)?.leases;
+    const lease = leases?.get(key);
+    if (lease === undefined || lease.limited || this.state.contended.has(rule, key)) return undefined;
+    if (!isName(tenant) || !isName(priority) || (priority && lease.limit.priorities?.has(priority) === false))
+      return undefined;
+    return leases!.admit(rule, key, cost, this.decisions);
   }
 
   /** The part of `fromLease` that is small enough for V8 to inline whole, for a cost of 1. */
@@ -126,6 +150,7 @@ export class Limiter {
     const { local, step: s } = part;
     const v = part.verdict!;
     this.state.rememberLevel(s, v, askedAt);
+    if (v.contended) this.state.contended.add(s.limit.rule, s.key, this.clock.now());
     part.lease?.hear(v.remaining);
     if (s.limit.optimistic) this.state.optimistic.hear(s, v, askedAt, this.clock.now());
     if (passes && v.fits) {
@@ -138,9 +163,9 @@ export class Limiter {
 
   /** Fills in the check's verdict if this process has one. `fresh` is false when a call tries again. */
   private consult(part: PendingCheck, fresh: boolean, mode: AcquireMode): void {
-    const { limit, key, cost } = part.step;
+    const { limit, key, cost, flow } = part.step;
     const lockedOut = this.state.bans.locksOut(limit, key);
-    const leasable = limit.leased && cost <= limit.capacity && !lockedOut;
+    const leasable = limit.leased && cost <= limit.capacity && !lockedOut && !(flow && this.isShort(part));
     const lease = leasable ? part.local.leases.get(key) : undefined;
     part.lease = lease;
     if (lease) {
@@ -149,13 +174,19 @@ export class Limiter {
       part.leased = lease.take(cost, part.askedAt);
       if (part.leased) part.verdict = leaseVerdict(lease, true, 0);
       else if (fresh && lease.standsInTheWay(cost, part.askedAt) && this.state.leases.end(lease)) return;
-      else if (lease.limited) part.verdict = leaseVerdict(lease, false, lease.waitMs(cost, part.askedAt));
+      else if (lease.limited && !lease.isTooLarge(cost))
+        part.verdict = leaseVerdict(lease, false, lease.waitMs(cost, part.askedAt));
     } else if (leasable && fresh) {
       this.state.leases.countCall(part.local.leases, limit, key, cost);
     }
     part.verdict ??= this.state.refusals.recall(part.local.refusals, part.step, false);
     // A node is asked if it may be, since only the store knows how long this very cost must wait.
     if (lockedOut && !mode.asksCluster) part.verdict ??= this.state.bans.verdictOn(part.step);
+  }
+
+  /** Whether the key has less than its callers want, so that it matters whose a call is. */
+  private isShort({ local, step: s }: PendingCheck): boolean {
+    return this.state.contended.has(s.limit.rule, s.key) || local.leases.get(s.key)?.limited === true;
   }
 
   /** `startedAt` is set when the request comes back from waiting for a renewal. */

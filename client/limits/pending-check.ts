@@ -52,7 +52,7 @@ function pendingCheck(rules: LocalRules, check: Check, { operation, maxDelayMs }
   if (unknown) throw unknown;
   return {
     local,
-    step: step(limit, key, operation, cost, longestDelay(limit, maxDelayMs)),
+    step: step(limit, key, operation, cost, longestDelay(limit, maxDelayMs), false, flow),
     verdict: undefined,
     lease: undefined,
     askedAt: 0,

@@ -1,6 +1,7 @@
 import { quote } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import type { Decision } from '../../core/limits/decision.js';
+import type { Flow } from '../../core/limits/flow.js';
 import type { Limit } from '../../core/limits/limit.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
 import type { Upstream } from '../connection/upstream.js';
@@ -19,6 +20,7 @@ interface Holding {
   readonly rule: string;
   readonly key: string;
   readonly cost: number;
+  readonly flow: Flow | undefined;
   /** Names the permit in the store; 0 if that is unknown. */
   chargedAt: number;
   /** Names it in this process's own count, which decides once no node answers. */
@@ -76,12 +78,13 @@ export class Permits {
   }
 
   private hold(decision: Decision): Permit {
-    const { rule, key, cost, chargedAt, degraded, reason } = decision;
+    const { rule, key, cost, chargedAt, degraded, reason, flow } = decision;
     if (reason !== 'allowed' || cost === 0) return Object.assign(decision, { release: releaseNothing });
     const holding: Holding = {
       rule,
       key,
       cost,
+      flow,
       chargedAt,
       localAt: chargedAt,
       renewedAt: this.clock.now(),
@@ -132,8 +135,8 @@ export class Permits {
     holding.renewal = undefined;
   }
 
-  private settle({ rule, key, cost: charged, chargedAt }: Holding, cost: number): Promise<number | undefined> {
-    return this.limits.settling.add({ rule, key, charged, chargedAt, cost, id: '', renew: cost > 0 });
+  private settle({ rule, key, cost: charged, chargedAt, flow }: Holding, cost: number): Promise<number | undefined> {
+    return this.limits.settling.add({ rule, key, charged, chargedAt, cost, id: '', renew: cost > 0, ...flow });
   }
 
   private countLocally(holding: Holding, cost: number): void {

@@ -1,3 +1,4 @@
+import { type Flow, sameFlow } from '../../core/limits/flow.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { isBarelyUsed } from '../../core/limits/reset.js';
 import { type Step, type Verdict, verdict } from '../../core/limits/step.js';
@@ -7,6 +8,8 @@ import type { Clock } from '../../runtime/clock.js';
 const LONGEST_MS = 1000;
 /** For a refusal made without the store, so that the store's return is soon noticed. */
 const LONGEST_DEGRADED_MS = 250;
+/** On a contended key, this part of its period. The owner must see a tenant's demand to keep tokens for it. */
+const CONTENDED_PART = 1 / 50;
 const MAX_REFUSALS = 50_000;
 
 /** A long key counts as several. */
@@ -16,6 +19,7 @@ const weightOf = (key: string): number => 1 + (key.length >> 7);
 export interface Refusal {
   readonly limit: Limit;
   readonly cost: number;
+  readonly flow: Flow | undefined;
   readonly heardAt: number;
   readonly until: number;
   readonly verdict: Verdict;
@@ -44,22 +48,25 @@ export class Refusals {
     // A caller who would not wait its turn was refused, but the next one may be willing to.
     if (this.size >= MAX_REFUSALS || s.maxDelayMs !== Number.POSITIVE_INFINITY) return;
     if (!byKey.has(s.key)) this.size += weightOf(s.key);
-    const longestMs = v.degraded ? LONGEST_DEGRADED_MS : LONGEST_MS;
+    const longestMs = Math.min(
+      v.degraded ? LONGEST_DEGRADED_MS : LONGEST_MS,
+      v.contended ? s.limit.perMs * CONTENDED_PART : LONGEST_MS,
+    );
     const until = askedAt + Math.min(v.fits ? v.resetMs || longestMs : v.waitMs, longestMs);
-    byKey.set(s.key, { limit: s.limit, cost: s.cost, heardAt: this.clock.now(), until, verdict: v });
+    byKey.set(s.key, { limit: s.limit, cost: s.cost, flow: s.flow, heardAt: this.clock.now(), until, verdict: v });
     this.rules.add(byKey);
   }
 
   /**
-   * The remembered verdict, if it was for the same cost and terms: the wait for another is unknown. With `fits`, it looks for a
+   * The remembered verdict, if it was for the same cost, terms and tenant: the wait for another is unknown. With `fits`, it looks for a
    * check that fitted in a request which another check refused. That only fills in a refusal's details, and admits nothing.
    */
-  recall(byKey: ByKey, { limit, key, cost }: Step, fits: boolean): Verdict | undefined {
+  recall(byKey: ByKey, { limit, key, cost, flow }: Step, fits: boolean): Verdict | undefined {
     const refusal = byKey.size === 0 ? undefined : byKey.get(key);
     if (refusal?.cost !== cost || refusal.limit.terms !== limit.terms || refusal.verdict.fits !== fits)
       return undefined;
     const now = this.clock.now();
-    if (now >= refusal.until) return undefined;
+    if (now >= refusal.until || !sameFlow(refusal.flow, flow)) return undefined;
     const age = now - refusal.heardAt;
     const { remaining, waitMs, resetMs, at, degraded, excess } = refusal.verdict;
     const v = verdict(fits, remaining, fits ? 0 : waitMs - age, Math.max(0, resetMs - age), at, degraded);

@@ -1,6 +1,7 @@
 import { checkAmount, checkCount, checkKey, invalid } from '../../core/input.js';
 import { termsIn } from '../../core/limits/call-terms.js';
 import type { Decision } from '../../core/limits/decision.js';
+import { flowIn } from '../../core/limits/flow.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { SETTLE, step, verdict } from '../../core/limits/step.js';
 import type { Settlement } from '../../proto/gen/weir/v1/limiter.js';
@@ -31,6 +32,7 @@ export class Settlements {
     checkAmount(chargedAt, "the decision's chargedAt");
     if (decidedAt !== undefined) checkAmount(decidedAt, "the decision's decidedAt");
     termsIn(decision.terms);
+    flowIn(decision.flow);
     if (id !== undefined) checkCount(id, "the decision's id");
     if (!decision.allowed || (chargedAt === 0 && !degraded && reason !== 'shadow')) {
       throw invalid('nothing to settle: a refusal or a peek is not charged');
@@ -60,7 +62,7 @@ export class Settlements {
     const limit = this.limits.limitFor(rule, key, terms);
     if (limit === undefined) return false;
     if (limit.concurrent && degraded && cost < charged) outage.recharge(limit, key, charged - cost, chargedAt, 0);
-    const settlement = { rule, key, charged, chargedAt, cost, id, renew: false, terms };
+    const settlement = { rule, key, charged, chargedAt, cost, id, renew: false, terms, ...flowIn(decision.flow) };
     let settled: boolean;
     if (down && !limit.concurrent) {
       settled = this.settleAlone(limit, settlement, decision);

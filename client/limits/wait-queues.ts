@@ -1,58 +1,33 @@
+import { hasLines, PACING_AHEAD_MS } from '../../core/fairness/ticket.js';
 import { checkAmount, invalid, MAX_WAIT_MS } from '../../core/input.js';
 import { sameTerms } from '../../core/limits/call-terms.js';
 import type { Decision } from '../../core/limits/decision.js';
-import { CHARGE, counterId } from '../../core/limits/step.js';
+import type { Limit } from '../../core/limits/limit.js';
+import { counterId } from '../../core/limits/step.js';
 import { onAbort } from '../../runtime/cancel.js';
-import type { Clock, Timer } from '../../runtime/clock.js';
-import type { Check } from './check.js';
+import type { Clock } from '../../runtime/clock.js';
+import { type AcquireMode, CHARGING, type Check } from './check.js';
 import type { Limiter } from './limiter.js';
+import { openSteps } from './pending-check.js';
+import type { Request } from './request.js';
 import type { Settlements } from './settlements.js';
+import type { Outcome, Tickets } from './tickets.js';
+import { frontOf, refusalFor, type Waiter, type WaitOptions, type WaitQueue } from './waiter.js';
 
 /** Beyond this many callers in line, a new one is refused instead of waiting. */
 const MAX_WAITING = 100_000;
 /** A refund or a rule change can free tokens sooner than a refusal said. */
 const LONGEST_NAP_MS = 1000;
 const MAX_RELEASED = 256;
+/** A key's owner ends a wait itself, with a true retry time. Its answer has this long to come. */
+const GRACE_MS = 25;
 
-export interface WaitOptions {
-  /** Waits in line for tokens for up to this long before refusing. */
-  maxWaitMs?: number | undefined;
-  /** Gives up the wait: the call rejects with the signal's reason and is not charged. */
-  signal?: AbortSignal | undefined;
-}
+const modeOf = (maxDelayMs: number): AcquireMode<true> => ({ ...CHARGING, maxDelayMs, counted: false });
 
-interface Waiter {
-  readonly checks: readonly Check[];
-  /** When it stops waiting in line; NaN if it does not wait. */
-  readonly until: number;
-  /** The latest turn that it takes in a leaky bucket's queue. */
-  readonly latestTurn: number;
-  readonly resolve: (decision: Decision) => void;
-  readonly reject: (error: unknown) => void;
-  queue: WaitQueue | undefined;
-  trying: boolean;
-  done: boolean;
-  timer: Timer | undefined;
-}
-
-/** The callers that wait for one key, first come first served. */
-interface WaitQueue {
-  readonly id: string;
-  readonly waiters: Set<Waiter>;
-  refusal: Decision;
-  retryAt: number;
-  wake: () => void;
-}
-
-/** The line's refusal was made for another caller, whose cost and other keys must not show. */
-function refusalFor({ checks }: Waiter, queue: WaitQueue, now: number): Decision {
-  const { checks: _, crossed: __, ...refusal } = queue.refusal;
-  const cost = checks.find(({ rule, key }) => rule === refusal.rule && key === refusal.key)?.cost ?? 1;
-  const own = { ...refusal, cost, retryAfterMs: Math.max(1, Math.ceil(queue.retryAt - now)) };
-  return checks.length > 1 ? { ...own, checks: [own] } : own;
-}
-
-/** Lets callers wait for tokens. Nobody is charged until admitted, so giving up is free. */
+/**
+ * Lets callers wait for tokens. A caller that is refused takes a ticket in the fleet's line, and is woken at its turn.
+ * Where there is no such line, as in an outage, it retries from here. Nobody is charged until admitted, so giving up is free.
+ */
 export class WaitQueues {
   private readonly queues = new Map<string, WaitQueue>();
   private waiting = 0;
@@ -60,6 +35,7 @@ export class WaitQueues {
 
   constructor(
     private readonly limiter: Limiter,
+    private readonly tickets: Tickets,
     private readonly settlements: Settlements,
     private readonly clock: Clock,
   ) {}
@@ -76,25 +52,23 @@ export class WaitQueues {
     let unwatch: (() => void) | undefined;
     try {
       return await new Promise<Decision>((resolve, reject) => {
-        const latestTurn = this.clock.now() + Math.min(maxWaitMs ?? withinMs, withinMs);
+        const now = this.clock.now();
         const waiter: Waiter = {
           checks,
-          until: maxWaitMs === undefined ? Number.NaN : latestTurn,
-          latestTurn,
+          waits: maxWaitMs !== undefined,
+          until: now + Math.min(maxWaitMs ?? MAX_WAIT_MS, withinMs),
+          goneAt: now + withinMs,
           resolve,
           reject,
           queue: undefined,
+          ticket: undefined,
           trying: false,
           done: false,
           timer: undefined,
         };
-        const abort = (): void => {
-          this.leave(waiter);
-          reject(signal?.reason);
-        };
-        if (signal) unwatch = onAbort(signal, abort);
+        if (signal) unwatch = onAbort(signal, () => this.fail(waiter, signal.reason));
         const queue = maxWaitMs ? this.queueFor(checks) : undefined;
-        if (queue) this.join(waiter, refusalFor(waiter, queue, this.clock.now()), queue.retryAt);
+        if (queue) this.join(waiter, refusalFor(waiter, queue, now), this.hasLine(queue) ? now : queue.retryAt);
         else this.attempt(waiter);
       });
     } finally {
@@ -102,7 +76,7 @@ export class WaitQueues {
     }
   }
 
-  /** Tokens have come back to a key, so the first in its line tries at once. */
+  /** Tokens have come back to a key, so the first of those who retry does so at once. */
   wake(rule: string, key: string): void {
     const queue = this.queues.size === 0 ? undefined : this.queues.get(counterId(rule, key));
     if (queue === undefined) return;
@@ -111,9 +85,10 @@ export class WaitQueues {
   }
 
   /** Refuses everyone who still waits. */
-  close(): void {
+  close(): Promise<void> {
     this.closed = true;
     for (const queue of this.queues.values()) for (const waiter of queue.waiters) this.giveUp(waiter);
+    return this.tickets.close();
   }
 
   private queueFor(checks: readonly Check[]): WaitQueue | undefined {
@@ -124,58 +99,129 @@ export class WaitQueues {
       .find((queue, i) => queue !== undefined && sameTerms(queue.refusal.terms, checks[i]));
   }
 
+  /** The limit of a key that the fleet keeps a line for just now. */
+  private limitInLine({ rule, key, terms }: Pick<Decision, 'rule' | 'key' | 'terms'>): Limit | undefined {
+    const limit = this.tickets.usable ? this.limiter.state.limitFor(rule, key, terms) : undefined;
+    const declined = this.queues.get(counterId(rule, key))?.declinedUntil;
+    return limit && hasLines(limit) && !(declined && this.clock.now() < declined) ? limit : undefined;
+  }
+
+  private hasLine(queue: WaitQueue): boolean {
+    return this.limitInLine(queue.refusal) !== undefined;
+  }
+
   /** Resolves to the decision, or to nothing if the request was at fault. */
   private async attempt(waiter: Waiter): Promise<Decision | undefined> {
-    const maxDelayMs = Math.max(0, waiter.latestTurn - this.clock.now());
-    waiter.trying = true;
+    const leftMs = Math.max(0, waiter.until - this.clock.now());
     try {
-      const decision = await this.limiter.decide(waiter.checks, {
-        operation: CHARGE,
-        maxDelayMs,
-        counted: false,
-        asksCluster: true,
-      });
-      waiter.trying = false;
-      if (waiter.done) this.settlements.undo(decision);
-      else if (decision.allowed) this.answer(waiter, decision);
-      else this.join(waiter, decision, this.clock.now() + (decision.retryAfterMs ?? Number.POSITIVE_INFINITY));
-      return decision;
+      const pacing = waiter.checks.filter?.((check) => this.limiter.state.paces(check?.rule, check?.key)) ?? [];
+      const inLine = pacing.length > 0 && pacing.every((check) => this.limitInLine(check));
+      const mode = modeOf(inLine ? Math.min(PACING_AHEAD_MS, leftMs) : leftMs);
+      return await this.conclude(waiter, this.limiter.decide(waiter.checks, mode), false);
     } catch (error) {
-      this.leave(waiter);
-      waiter.reject(error);
+      this.fail(waiter, error);
       return undefined;
     }
   }
 
-  /** Puts a caller in the line of the key that refused, unless the tokens cannot come in time. */
+  /** With `final`, a refusal is the answer. */
+  private async conclude(waiter: Waiter, deciding: Decision | Promise<Decision>, final: boolean): Promise<Decision> {
+    waiter.trying = true;
+    const decision = await deciding;
+    waiter.trying = false;
+    if (waiter.done) this.settlements.undo(decision);
+    else if (decision.allowed || final) this.answer(waiter, decision);
+    else this.join(waiter, decision, this.retryTimeOf(decision));
+    return decision;
+  }
+
+  /** On a contended key only the owner knows how long a waiter would need. */
+  private retryTimeOf(refusal: Decision): number {
+    const { rule, key, retryAfterMs = Number.POSITIVE_INFINITY } = refusal;
+    const unsure = retryAfterMs < Number.POSITIVE_INFINITY && this.limiter.state.contended.has(rule, key);
+    return this.clock.now() + (unsure && this.limitInLine(refusal) ? 1 : retryAfterMs);
+  }
+
+  /** Puts a caller in the queue of the key that refused, unless the tokens cannot come in time. */
   private join(waiter: Waiter, refusal: Decision, retryAt: number): void {
+    const limit = this.limitInLine(refusal);
     const full = waiter.queue === undefined && this.waiting >= MAX_WAITING;
-    if (!(retryAt <= waiter.until) || full || this.closed) {
+    if (!(waiter.waits || limit?.traits.paces) || !(retryAt <= waiter.until) || full || this.closed) {
       this.answer(waiter, refusal);
       return;
     }
     const id = counterId(refusal.rule, refusal.key);
-    const existing = this.queues.get(id);
-    const queue = existing ?? { id, waiters: new Set<Waiter>(), refusal, retryAt, wake: (): void => {} };
+    const queue = this.queues.get(id) ?? this.open(id, refusal, retryAt);
     if (waiter.queue !== queue) {
       this.stepOut(waiter);
       waiter.queue = queue;
       queue.waiters.add(waiter);
       this.waiting++;
-    } else if (queue.waiters.values().next().value === waiter) {
+    } else if (queue.retrying.values().next().value === waiter) {
       queue.refusal = refusal;
       queue.retryAt = retryAt;
     }
-    waiter.timer ??= this.clock.after(waiter.until - this.clock.now(), () => this.giveUp(waiter));
-    if (existing === undefined) {
-      this.queues.set(id, queue);
-      this.serve(queue);
+    waiter.timer ??= this.clock.after(waiter.until - this.clock.now(), () => this.timeUp(waiter));
+    if (limit && queue.retrying.size === 0) this.takeTicket(waiter, queue);
+    else this.retry(waiter, queue);
+  }
+
+  private open(id: string, refusal: Decision, retryAt: number): WaitQueue {
+    const [waiters, retrying] = [new Set<Waiter>(), new Set<Waiter>()];
+    const queue = { id, waiters, retrying, serving: false, declinedUntil: 0, refusal, retryAt, wake: (): void => {} };
+    this.queues.set(id, queue);
+    return queue;
+  }
+
+  private takeTicket(waiter: Waiter, queue: WaitQueue): void {
+    const { rule, key } = queue.refusal;
+    const leftMs = Math.max(0, waiter.until - this.clock.now());
+    const aheadMs = Math.min(PACING_AHEAD_MS, leftMs);
+    queue.retrying.delete(waiter);
+    try {
+      const request = this.limiter.request(waiter.checks, modeOf(aheadMs));
+      const steps = openSteps(request.parts);
+      const index = steps.findIndex((s) => s.key === key && s.limit.rule === rule);
+      const waitMs = leftMs - (steps[index]!.limit.traits.paces ? aheadMs : 0);
+      waiter.ticket = this.tickets.issue({ steps, index, waitMs, withinBurst: !waiter.waits }, (outcome) => {
+        waiter.ticket = undefined;
+        this.takeTurn(waiter, request, index, outcome);
+      });
+    } catch (error) {
+      this.fail(waiter, error);
     }
   }
 
+  private takeTurn(waiter: Waiter, request: Request, index: number, outcome: Outcome): void {
+    const queue = waiter.queue!;
+    if (typeof outcome === 'string') {
+      if (outcome === 'declined') queue.declinedUntil = this.clock.now() + LONGEST_NAP_MS;
+      queue.retryAt = 0;
+      if (this.clock.now() >= waiter.until) this.giveUp(waiter);
+      else this.retry(waiter, queue);
+      return;
+    }
+    // If only another of its keys refused, it waits for that one next.
+    this.conclude(waiter, this.limiter.served(request, outcome), !outcome[index]!.fits).catch((error) =>
+      this.fail(waiter, error),
+    );
+  }
+
+  private retry(waiter: Waiter, queue: WaitQueue): void {
+    queue.retrying.add(waiter);
+    if (!queue.serving) this.serve(queue);
+  }
+
   private async serve(queue: WaitQueue): Promise<void> {
+    queue.serving = true;
+    // Tickets that were lost together come here together.
+    await undefined;
     let spare = 0;
-    while (queue.waiters.size > 0) {
+    while (queue.retrying.size > 0) {
+      if (this.hasLine(queue)) {
+        for (const waiter of queue.retrying) this.takeTicket(waiter, queue);
+        break;
+      }
       const napMs = Math.min(LONGEST_NAP_MS, queue.retryAt - this.clock.now());
       if (napMs > 0) {
         await new Promise<void>((wake) => {
@@ -183,23 +229,17 @@ export class WaitQueues {
           this.clock.after(napMs, wake).keepAlive(false);
         });
       }
-      const decisions = await Promise.all(this.front(queue, spare).map((waiter) => this.attempt(waiter)));
+      const decisions = await Promise.all(frontOf(queue, spare, MAX_RELEASED).map((waiter) => this.attempt(waiter)));
       const last = decisions.at(-1);
       spare = last?.allowed ? last.remaining : 0;
     }
-    this.queues.delete(queue.id);
+    queue.serving = false;
   }
 
-  /** The first caller, and as many after it as `spare` tokens will cover. */
-  private front(queue: WaitQueue, spare: number): Waiter[] {
-    const front: Waiter[] = [];
-    let left = spare;
-    for (const waiter of queue.waiters) {
-      left -= Math.max(...waiter.checks.map((check) => check.cost ?? 1));
-      if (front.length > 0 && (left < 0 || front.length === MAX_RELEASED)) break;
-      front.push(waiter);
-    }
-    return front;
+  private timeUp(waiter: Waiter): void {
+    const graceMs = waiter.ticket === undefined ? 0 : Math.min(GRACE_MS, waiter.goneAt - this.clock.now());
+    if (graceMs > 0) waiter.timer = this.clock.after(graceMs, () => this.giveUp(waiter));
+    else this.giveUp(waiter);
   }
 
   /** If a try is under way, its answer stands instead. */
@@ -215,6 +255,11 @@ export class WaitQueues {
     waiter.resolve(decision);
   }
 
+  private fail(waiter: Waiter, error: unknown): void {
+    this.leave(waiter);
+    waiter.reject(error);
+  }
+
   private leave(waiter: Waiter): void {
     waiter.done = true;
     waiter.timer?.cancel();
@@ -224,13 +269,16 @@ export class WaitQueues {
   private stepOut(waiter: Waiter): void {
     const { queue } = waiter;
     if (queue === undefined) return;
+    if (waiter.ticket !== undefined) this.tickets.cancel(waiter.ticket);
     // The retry time was the first caller's. The next may need fewer tokens.
-    if (queue.waiters.values().next().value === waiter) {
+    if (queue.retrying.values().next().value === waiter) {
       queue.retryAt = 0;
       queue.wake();
     }
+    queue.retrying.delete(waiter);
     queue.waiters.delete(waiter);
-    waiter.queue = undefined;
+    if (queue.waiters.size === 0) this.queues.delete(queue.id);
+    waiter.queue = waiter.ticket = undefined;
     this.waiting--;
   }
 }

@@ -3,7 +3,7 @@ import type { Flow } from '../../core/limits/flow.js';
 import type { Clock } from '../../runtime/clock.js';
 import type { Breakers } from '../breakers/breakers.js';
 import type { Permit } from '../limits/permits.js';
-import type { WaitOptions } from '../limits/wait-queues.js';
+import type { WaitOptions } from '../limits/waiter.js';
 
 export interface Charge extends Flow, WaitOptions {
   cost?: number | undefined;

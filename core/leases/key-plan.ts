@@ -32,6 +32,10 @@ export abstract class KeyPlan<H extends Holder = Holder> {
     this.calmOffset = (hash(key) % (CALM_ROUND_MS / ROUND_MS)) * ROUND_MS;
   }
 
+  get size(): number {
+    return this.holders.size;
+  }
+
   /** Whether the owner may forget the key. */
   isOver(_now: number): boolean {
     return this.holders.size === 0;

@@ -2,7 +2,17 @@ import type { Limit } from '../limits/limit.js';
 import { Demand } from './demand.js';
 import type { PrepaidTokens } from './prepaid.js';
 import { Stock } from './stock.js';
-import { CALM_ROUND_MS, DECLINED, type Grant, type Renewal, roundMs, stockFor, tokensIn, tooSlowFor } from './terms.js';
+import {
+  CALM_ROUND_MS,
+  DECLINED,
+  type Grant,
+  type Renewal,
+  ROUND_MS,
+  roundMs,
+  stockFor,
+  tokensIn,
+  tooSlowFor,
+} from './terms.js';
 
 /** A limited holder spreads a grant over this part of the round, so that it is spent before the next. */
 const PACED_PART = 0.8;
@@ -169,6 +179,11 @@ export class Lease {
    */
   standsInTheWay(cost: number, now: number): boolean {
     return this.window ? this.held > 0 && cost > this.inStore : now >= this.retryAt && !this.grant.shared;
+  }
+
+  /** Whether this holder's share would take too long to cover a call, while its smaller ones spend it. */
+  isTooLarge(cost: number): boolean {
+    return this.grant.shared && cost > Math.max(1, this.held, (this.grant.share * ROUND_MS) / 1000);
   }
 
   /** For a limited holder: about how long until `cost` can be taken. */

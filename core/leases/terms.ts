@@ -48,6 +48,7 @@ export interface Grant {
   resetMs: number;
   chargedAt: number;
   degraded: boolean;
+  contended?: boolean | undefined;
 }
 
 /** No tokens: the holder goes to the store and asks again later, soon enough to stay counted. */

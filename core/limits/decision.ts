@@ -1,4 +1,5 @@
 import type { CallTerms } from './call-terms.js';
+import type { Flow } from './flow.js';
 import { crossedBy } from './marks.js';
 import { type Step, usedOf, type Verdict } from './step.js';
 
@@ -43,6 +44,8 @@ export interface Decision {
   readonly crossed?: readonly string[];
   /** Only if the call brought a plan, a limit or an anchor. */
   readonly terms?: CallTerms;
+  /** Only if the call named a tenant or a priority, and its share may have to be corrected by a settlement. */
+  readonly flow?: Flow;
   /** Of several checks: each one's own result. */
   readonly checks?: readonly Decision[];
 }
@@ -131,6 +134,7 @@ export function decisionOf(s: Step, v: Verdict, charged: boolean, id: number = 0
   );
   if (s.limit.shadow) ofShadowRules.add(decision);
   if (s.limit.terms) (decision as Writable).terms = s.limit.terms;
+  if (s.flow) (decision as Writable).flow = s.flow;
   const crossed = crossedBy(s, v);
   if (crossed) (decision as Writable).crossed = crossed;
   return decision;

@@ -1,3 +1,4 @@
+import type { Flow } from './flow.js';
 import type { Limit } from './limit.js';
 
 /** Charges `cost` if it fits. A leaky bucket may impose a delay of up to `maxDelayMs`. */
@@ -30,6 +31,8 @@ export interface Step {
   readonly ageMs: number;
   /** This step and the next are one request, applied together or not at all. */
   readonly joined: boolean;
+  /** The tenant and priority that the call named. A store pays them no heed. */
+  readonly flow: Flow | undefined;
 }
 
 /** A store's answer to one step. */
@@ -50,6 +53,8 @@ export interface Verdict {
   degraded: boolean;
   /** It does not fit because the key is paused. */
   paused: boolean;
+  /** Several tenants want more of the key than it has, and its owner has shared it out. */
+  contended: boolean;
 }
 
 /** Anything that decides steps: memory, Redis, or a node across the network. */
@@ -67,6 +72,7 @@ export function step(
   cost: number,
   argument: number = Number.POSITIVE_INFINITY,
   joined: boolean = false,
+  flow?: Flow,
 ): Step {
   return {
     limit,
@@ -78,6 +84,7 @@ export function step(
     chargedAt: operation === SETTLE ? argument : 0,
     ageMs: operation >= BACKDATE ? argument : 0,
     joined,
+    flow,
   };
 }
 
@@ -94,7 +101,19 @@ export function verdict(
   at: number,
   degraded: boolean,
 ): Verdict {
-  return { fits, remaining, waitMs, drawn: 0, resetMs, excess: 0, crossed: 0, at, degraded, paused: false };
+  return {
+    fits,
+    remaining,
+    waitMs,
+    drawn: 0,
+    resetMs,
+    excess: 0,
+    crossed: 0,
+    at,
+    degraded,
+    paused: false,
+    contended: false,
+  };
 }
 
 export function usedOf({ capacity }: Limit, { remaining, excess }: Verdict): number {
@@ -112,7 +131,7 @@ export function withDraws(steps: readonly Step[], verdicts: Verdict[]): Verdict[
 
 /** The same steps, as one request. */
 export function join(steps: readonly Step[]): Step[] {
-  return steps.map((s, i) => step(s.limit, s.key, s.operation, s.cost, argumentOf(s), i < steps.length - 1));
+  return steps.map((s, i) => step(s.limit, s.key, s.operation, s.cost, argumentOf(s), i < steps.length - 1, s.flow));
 }
 
 /** The index after the last step of the request that starts at `start`. */
@@ -148,6 +167,13 @@ export function forEachCharge(
 export function undoing({ limit, key, cost }: Step, { at, degraded }: Verdict): Step {
   // A charge made during an outage has no time on the store's clock, so it comes off the key's newest usage.
   return degraded && !limit.concurrent ? step(limit, key, BACKDATE, -cost, 0) : step(limit, key, SETTLE, -cost, at);
+}
+
+/** The steps that take back all that these have charged. */
+export function refundsOf(steps: readonly Step[], verdicts: readonly Verdict[]): Step[] {
+  const refunds: Step[] = [];
+  if (verdicts.length > 0) forEachCharge(steps, verdicts, (s, _, v) => refunds.push(undoing(s, v)));
+  return refunds;
 }
 
 /** Names a rule's key in maps and in Redis. Rule names hold no colon, so it is unambiguous. */

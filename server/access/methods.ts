@@ -2,6 +2,7 @@
 import { RateLimitServiceService } from '../../proto/gen/envoy/service/ratelimit/v3/rls.js';
 import { AdminServiceService, type EditResult } from '../../proto/gen/weir/v1/admin.js';
 import {
+  type Batch,
   type BreakerId,
   type Check,
   LimiterServiceService,
@@ -81,7 +82,12 @@ const BREAKER: Fields<BreakerId> = { name: ownName, key: plain };
 const REPORT: Fields<ReportRequest> = {
   client: ownId,
   sequence: plain,
-  settlements: { ...KEY, ...plainFields('charged', 'chargedAt', 'cost', 'id', 'renew', 'ageMs'), terms: TERMS },
+  settlements: {
+    ...KEY,
+    ...plainFields('charged', 'chargedAt', 'cost', 'id', 'renew', 'ageMs'),
+    ...FLOW,
+    terms: TERMS,
+  },
   renewals: {
     ...KEY,
     ...plainFields('demand', 'cost', 'held', 'consumed', 'returned', 'release', 'direct', 'window'),
@@ -102,14 +108,18 @@ const REPORT: Fields<ReportRequest> = {
   writeBack: { id: ownId, admitted: { ...KEY, ...plainFields('tokens', 'ageMs'), terms: TERMS } },
 };
 
+const BATCH: Fields<Batch> = {
+  rules: ownName,
+  ...plainFields('ruleIndexes', 'keys', 'costs', 'operations', 'joined', 'bounds'),
+  terms: TERMS,
+  flows: plainFields('tenants', 'priorities'),
+};
+
 const SYNC: Fields<SyncRequest> = {
   ...plainFields('id', 'notAfter'),
-  batch: {
-    rules: ownName,
-    ...plainFields('ruleIndexes', 'keys', 'costs', 'operations', 'joined', 'bounds'),
-    terms: TERMS,
-  },
+  batch: BATCH,
   report: REPORT,
+  tickets: { batch: BATCH, ...plainFields('ids', 'indexes', 'waitMs', 'withinBurst', 'cancelled', 'clear') },
 };
 
 const [limiter, admin] = [LimiterServiceService, AdminServiceService];

@@ -31,7 +31,9 @@ function usable<Item>(items: Item[], grant: Grant, nameOf: (item: Item) => strin
 }
 
 export const PUSH_FILTERS: Filters = {
-  ...plainFields('fleet', 'move', 'crowded', 'complete', 'rulesRevision', 'rulesDigest'),
+  ...plainFields('fleet', 'move', 'crowded', 'complete', 'rulesRevision', 'rulesDigest', 'takesTickets'),
+  // They answer the stream's own tickets.
+  ...plainFields('turns'),
   rules: ownRules,
   ruleChanges: ({ rules, overrides }, grant) => ({
     rules: rules && ownRules(rules, grant),

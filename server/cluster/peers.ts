@@ -5,7 +5,13 @@ import { MAX_BATCH } from '../../core/input.js';
 import { counterId, type Step, type Verdict, withDraws } from '../../core/limits/step.js';
 import type { Level } from '../../core/usage/levels.js';
 import type { Check, ReportRequest, ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
-import type { CatchUp, ForwardRequest, ForwardResponse } from '../../proto/gen/weir/v1/peer.js';
+import type {
+  CatchUp,
+  ForwardRequest,
+  ForwardResponse,
+  ScheduleRequest,
+  ScheduleResponse,
+} from '../../proto/gen/weir/v1/peer.js';
 import type { Clock } from '../../runtime/clock.js';
 import { within } from '../../runtime/deadline.js';
 import { Outbox } from '../../runtime/outbox.js';
@@ -102,6 +108,20 @@ export class Peer {
     );
   }
 
+  /** False if a call would fail without being sent. */
+  get reachable(): boolean {
+    return !(this.connection.failing && this.warned) && this.clock.now() >= this.shunnedUntil;
+  }
+
+  /** Undefined from a node that has no lines. `onLate` gets an answer that comes after the call has failed. */
+  async schedule(
+    parts: Partial<ScheduleRequest>,
+    onLate?: (answer: ScheduleResponse | undefined) => void,
+  ): Promise<ScheduleResponse | undefined> {
+    const schedule = { node: '', epoch: 0, sequence: 0, sentAt: 0, adjustments: [], contended: [], ...parts };
+    return (await this.forward({ schedule }, this.timeoutMs, (late) => onLate?.(late.schedule))).schedule;
+  }
+
   /** Calls a unary method of any of the peer's services. Undefined if it fails. */
   async ask<Request, Response>(
     method: MethodDefinition<Request, Response>,
@@ -128,7 +148,11 @@ export class Peer {
     );
   }
 
-  private async forward(parts: Partial<ForwardRequest>, timeoutMs: number): Promise<ForwardResponse> {
+  private async forward(
+    parts: Partial<ForwardRequest>,
+    timeoutMs: number,
+    onLate?: (answer: ForwardResponse) => void,
+  ): Promise<ForwardResponse> {
     const request = {
       reports: [],
       breakers: [],
@@ -141,8 +165,7 @@ export class Peer {
       ...parts,
     };
     // One call is still sent on a failing connection, so that its cause, such as a wrong certificate, is logged.
-    if ((this.connection.failing && this.warned) || this.clock.now() < this.shunnedUntil)
-      throw new WeirError('unavailable', `${this.address} is away`);
+    if (!this.reachable) throw new WeirError('unavailable', `${this.address} is away`);
     const answer = this.connection.forward(request, 10 * timeoutMs);
     answer.then(
       () => {
@@ -156,6 +179,7 @@ export class Peer {
     return within(timeoutMs, this.address, answer, this.clock).catch((error) => {
       if (!(error instanceof WeirError)) throw error;
       this.shunnedUntil = this.clock.now() + SHUN_MS;
+      if (onLate) answer.then(onLate, () => {});
       throw new LateAnswer(error.message);
     });
   }
@@ -198,6 +222,15 @@ export class Peers {
   ownerOf(id: string): Peer | undefined {
     const owner = this.peers.size === 0 ? undefined : this.view.ownerOf(id);
     return owner && this.peers.get(owner.id);
+  }
+
+  get(id: string): Peer | undefined {
+    return this.peers.get(id);
+  }
+
+  /** For news that is sent again if it still matters. */
+  scheduleAll(parts: Partial<ScheduleRequest>): void {
+    for (const peer of this.peers.values()) peer.schedule(parts).catch(() => {});
   }
 
   /** One member's part of an admin call. Undefined if it does not answer in time. */

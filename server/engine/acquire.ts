@@ -1,4 +1,5 @@
 import type { Deadline } from '@grpc/grpc-js';
+import { type Check, withFlow } from '../../client/limits/check.js';
 import type { Block } from '../../core/breakers/admission.js';
 import type { Decision } from '../../core/limits/decision.js';
 import { type AcquireRequest, AcquireResponse, type BreakerId } from '../../proto/gen/weir/v1/limiter.js';
@@ -39,9 +40,21 @@ function responseOf(decision: Decision): AcquireResponse {
   };
 }
 
-function decide({ client, observer }: Engine, call: UnaryCall): Promise<Decision> {
-  const { checks, maxWaitMs, peek } = call.request;
-  if (peek) return client.peekAll(checks);
+/** With no tenant named, each caller is one. That is told only where it matters, since the node's leases know no tenants. */
+function checksOf(
+  { fairness }: Engine,
+  { checks, client, maxWaitMs }: AcquireRequest,
+  caller: Caller,
+): readonly Check[] {
+  const matters = maxWaitMs !== undefined || checks.some(({ rule, key }) => fairness.hasLine(rule, key));
+  return matters ? withFlow(checks, { tenant: client || caller.address }) : checks;
+}
+
+function decide(engine: Engine, call: UnaryCall, caller: Caller): Promise<Decision> {
+  const { client, observer } = engine;
+  const { maxWaitMs, peek } = call.request;
+  if (peek) return client.peekAll(call.request.checks);
+  const checks = checksOf(engine, call.request, caller);
   if (maxWaitMs === undefined && !client.paces(checks)) return observer.timed('call', () => client.acquireAll(checks));
   // The answer may be held back, and a caller who is gone by then must not pay for it.
   const hangUp = new AbortController();
@@ -52,7 +65,12 @@ function decide({ client, observer }: Engine, call: UnaryCall): Promise<Decision
 }
 
 /** The limits come first, unless the breaker is known to refuse. Either way its refusal costs nothing. */
-async function decideWithBreaker(engine: Engine, call: UnaryCall, id: BreakerId): Promise<AcquireResponse> {
+async function decideWithBreaker(
+  engine: Engine,
+  call: UnaryCall,
+  id: BreakerId,
+  caller: Caller,
+): Promise<AcquireResponse> {
   const { client, gate } = engine;
   const { checks, peek, client: clientName } = call.request;
   const answer = (fields: Block | { allowed: true; reason: string }): AcquireResponse =>
@@ -68,7 +86,7 @@ async function decideWithBreaker(engine: Engine, call: UnaryCall, id: BreakerId)
   let decision: Decision | undefined;
   let goesAhead = false;
   try {
-    decision = checks.length > 0 ? await decide(engine, call) : undefined;
+    decision = checks.length > 0 ? await decide(engine, call, caller) : undefined;
     goesAhead = !peek && decision?.allowed !== false;
   } finally {
     if (!goesAhead) await gate.giveBack(id, clientName, own);
@@ -84,5 +102,5 @@ async function decideWithBreaker(engine: Engine, call: UnaryCall, id: BreakerId)
 export function acquire(engine: Engine, call: UnaryCall, caller: Caller): Promise<AcquireResponse> {
   authorize(caller, 'client');
   const { breaker } = call.request;
-  return breaker ? decideWithBreaker(engine, call, breaker) : decide(engine, call).then(responseOf);
+  return breaker ? decideWithBreaker(engine, call, breaker, caller) : decide(engine, call, caller).then(responseOf);
 }

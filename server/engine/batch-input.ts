@@ -1,5 +1,6 @@
 import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS } from '../../core/input.js';
 import { termsIn } from '../../core/limits/call-terms.js';
+import { flowIn } from '../../core/limits/flow.js';
 import {
   BACKDATE,
   CHARGE,
@@ -28,7 +29,7 @@ function checkShape(batch: Batch, sender: Sender): void {
   const size = batch.keys.length;
   // A peer's batch joins those of several clients.
   checkLength(size, 'checks', sender === 'peer' ? 4 * MAX_BATCH : MAX_BATCH);
-  const optional = [batch.costs, batch.operations, batch.joined, batch.bounds];
+  const optional = [batch.costs, batch.operations, batch.joined, batch.bounds, ...Object.values(batch.flows ?? {})];
   if (batch.ruleIndexes.length !== size || optional.some((column) => column.length !== 0 && column.length !== size)) {
     throw invalid('the columns of a batch must have one entry for each key');
   }
@@ -38,9 +39,16 @@ function checkShape(batch: Batch, sender: Sender): void {
   if (batch.joined.at(-1)) throw invalid('the last check of a batch is joined to nothing');
 }
 
-/** Checks a batch from the wire and applies it. A request with an unknown rule or plan is answered so, and not charged. */
-export async function applyBatch(batch: Batch, sender: Sender, find: LimitFinder, store: Store): Promise<Verdict[]> {
+export interface ReadBatch {
+  readonly steps: Step[];
+  /** The places in the batch of the requests that have an unknown rule or plan. `steps` lacks them. */
+  readonly unknown: [start: number, end: number][];
+}
+
+/** Throws if a batch from the wire is malformed. */
+export function readBatch(batch: Batch, sender: Sender, find: LimitFinder): ReadBatch {
   checkShape(batch, sender);
+  const { flows } = batch;
   const rules = batch.rules.map(find);
   const allTerms = batch.terms.map(termsIn);
   const steps: Step[] = [];
@@ -66,7 +74,9 @@ export async function applyBatch(batch: Batch, sender: Sender, find: LimitFinder
     const terms = allTerms.length === 0 ? undefined : allTerms[index];
     // What has been admitted is charged, even if its plan has gone since.
     const refused = terms && operation < SETTLE && sender === 'client' && rule?.faultIn?.(key, terms);
-    if (rule && !refused) steps.push(step(rule.limitFor(key, terms), key, operation as Operation, cost, bound, joined));
+    const flow = flows && flowIn({ tenant: flows.tenants[i], priority: flows.priorities[i] });
+    if (rule && !refused)
+      steps.push(step(rule.limitFor(key, terms), key, operation as Operation, cost, bound, joined, flow));
     else known = false;
     if (joined) continue;
     checkLength(i + 1 - start, 'checks', MAX_CHECKS);
@@ -78,6 +88,12 @@ export async function applyBatch(batch: Batch, sender: Sender, find: LimitFinder
     kept = steps.length;
     known = true;
   }
+  return { steps, unknown };
+}
+
+/** A request with an unknown rule or plan is answered so, and not charged. */
+export async function applyBatch(batch: Batch, sender: Sender, find: LimitFinder, store: Store): Promise<Verdict[]> {
+  const { steps, unknown } = readBatch(batch, sender, find);
   const verdicts = await store.apply(steps);
   for (const [from, to] of unknown) verdicts.splice(from, 0, ...new Array<Verdict>(to - from).fill(UNKNOWN_RULE));
   return verdicts;

@@ -5,8 +5,9 @@ import { Client } from '../../client/weir.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { PEEK, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
 import { type Level, raiseTo } from '../../core/usage/levels.js';
-import type { Batch, ReportRequest, ReportResponse } from '../../proto/gen/weir/v1/limiter.js';
+import type { Batch, KeyId, ReportRequest, ReportResponse, Turns } from '../../proto/gen/weir/v1/limiter.js';
 import { Batcher } from '../../runtime/batcher.js';
+import type { TicketChannel } from '../../wire/tickets.js';
 import { authorize, type Caller, IN_PROCESS } from '../access/caller.js';
 import type { BanList } from '../bans/ban-list.js';
 import { withLockouts } from '../bans/lockouts.js';
@@ -16,6 +17,7 @@ import type { BreakerStates } from '../breakers/states.js';
 import type { Coordination } from '../cluster/coordination.js';
 import type { Peers } from '../cluster/peers.js';
 import type { ClusterView } from '../cluster/view.js';
+import { Fairness } from '../fairness/fairness.js';
 import { LeaseAllocator } from '../leases/allocator.js';
 import { beforeDeadline } from '../store/before-deadline.js';
 import { Failover } from '../store/failover/failover.js';
@@ -28,6 +30,7 @@ import { applyBatch } from './batch-input.js';
 import { loggingCrossings } from './crossings.js';
 import { Reports } from './reports.js';
 import { Resets } from './resets.js';
+import { readTickets } from './ticket-input.js';
 
 /** With Redis: the most levels that a node keeps, and the most keys with admissions to write back. */
 const MAX_FAILOVER_KEYS = 500_000;
@@ -37,6 +40,7 @@ export class Engine implements ProblemSource {
   /** The node's own client: it holds leases for callers that have no SDK. */
   readonly client: Client;
   readonly leases: LeaseAllocator;
+  readonly fairness: Fairness;
   readonly breakers: BreakerCoordinator;
   readonly gate: BreakerGate;
   /** Undefined without Redis. */
@@ -66,11 +70,13 @@ export class Engine implements ProblemSource {
     const direct = loggingCrossings(failover?.store ?? memory, log);
     this.store = redis ? new Batcher((steps) => direct.apply(steps), view.localClock) : direct;
     this.forCallers = withLockouts(this.store, bans);
+    this.fairness = new Fairness(view, this.forCallers, peers, bans);
     this.leases = new LeaseAllocator(
       this.store,
       view.localClock,
       () => !view.hasFirstRelease,
       bans.shutsOut.bind(bans),
+      this.fairness.scheduler,
     );
     this.resets = new Resets({ view, store: this.store, memory, redis, failover, leases: this.leases, bans, peers });
     this.breakers = new BreakerCoordinator(view, breakerStates, this.store, observer);
@@ -82,6 +88,7 @@ export class Engine implements ProblemSource {
       this.breakers,
       bans,
       this.resets,
+      this.fairness,
       observer,
       (writeBack) => (failover ? failover.writeBack(writeBack) : memory.apply(writeBackRequest(view.rules, writeBack))),
     );
@@ -90,17 +97,22 @@ export class Engine implements ProblemSource {
     const sign = reportSigner(view.id);
     const upstream: Upstream = {
       down: false,
-      apply: withLockouts(direct, bans).apply,
+      apply: this.fairness.storeFor(view.id, withLockouts(direct, bans)).apply,
+      tickets: this.openTickets(view.id, (turns) => this.client.follow({ turns })),
       report: (report) => this.reports.handle(sign(report)),
     };
     const disconnect = (): void => {
       this.leases.close();
+      this.fairness.close();
       this.breakers.close();
       failover?.close();
     };
     this.client = new Client(upstream, undefined, disconnect, view.localClock);
     bans.on('change', (record) => this.client.follow(bans.pushOf([record])));
     this.resets.on('reset', (resetKey) => this.client.follow({ resetKey }));
+    const wake = ({ rule, key }: KeyId): void => this.fairness.scheduler.wake(rule, key);
+    bans.on('change', wake);
+    this.resets.on('reset', wake);
     // Not as a push, whose text lacks the rules of an Envoy config.
     this.client.setRules(view.rules);
     view.on('rules', () => this.client.setRules(view.rules));
@@ -125,13 +137,23 @@ export class Engine implements ProblemSource {
     await this.failover?.handOverBacklog();
   }
 
-  /** `notAfter` is as in `SyncRequest`. */
-  decide(batch: Batch, notAfter: number, caller: Caller): Promise<Verdict[]> {
+  /** `notAfter` is as in `SyncRequest`. `client` is the tenant of checks that name none. */
+  decide(batch: Batch, notAfter: number, caller: Caller, client: string = caller.address): Promise<Verdict[]> {
     authorize(caller, 'client');
-    const store = notAfter > 0 ? beforeDeadline(this.forCallers, notAfter, this.view.localClock) : this.forCallers;
+    const fair = this.fairness.storeFor(client, this.forCallers);
+    const store = notAfter > 0 ? beforeDeadline(fair, notAfter, this.view.localClock) : fair;
     return this.observer.timed('batch', () =>
       applyBatch(batch, 'client', (rule) => this.view.rules.limits.get(rule), store),
     );
+  }
+
+  /** For one client's waiters. A message that is malformed is refused whole. */
+  openTickets(client: string, onTurns: (turns: Turns) => void): TicketChannel & { close(): void } {
+    const session = this.fairness.openSession(client, onTurns);
+    return {
+      send: async (tickets) => session.take(tickets, readTickets(tickets, this.view.rules)),
+      close: () => session.close(),
+    };
   }
 
   /** Applies the policies to a request that a proxy asks about. */
@@ -140,9 +162,13 @@ export class Engine implements ProblemSource {
     return this.client.gate(request, options);
   }
 
-  async report(report: ReportRequest, caller: Caller = IN_PROCESS): Promise<ReportResponse> {
+  async report(
+    report: ReportRequest,
+    caller: Caller = IN_PROCESS,
+    client: string = report.client || caller.address,
+  ): Promise<ReportResponse> {
     authorize(caller, 'client');
-    const response = await this.reports.handle(report);
+    const response = await this.reports.handle(report, client);
     for (const { rule, key } of report.settlements) this.client.refunded(rule, key);
     return response;
   }

@@ -7,6 +7,7 @@ import { decodeLevels, encodeLevel } from '../cluster/wire-levels.js';
 import { anyRule } from '../store/internal-rules.js';
 import type { Engine } from './engine.js';
 import { checkForward } from './forward-input.js';
+import { answerSchedule } from './schedule.js';
 
 /** Decides from the sender's levels and from this node's own, which the sender may not have recalled. */
 function decide(engine: Engine, batch: Batch, levels: readonly Level[]): Promise<Verdict[]> {
@@ -23,6 +24,7 @@ export async function answerForward(engine: Engine, request: ForwardRequest, cal
   authorize(caller, 'admin');
   checkForward(request, engine.view.rules);
   const { reports, batch, breakers, bans, levels, recall, catchUp } = request;
+  const schedule = request.schedule && (await answerSchedule(engine, request.schedule));
   const verdicts = batch && encodeVerdicts(await decide(engine, batch, levels));
   for (const record of breakers) engine.breakerStates.hear(record);
   for (const record of bans) engine.bans.hear(record);
@@ -35,6 +37,7 @@ export async function answerForward(engine: Engine, request: ForwardRequest, cal
   const recalled = recall.flatMap(({ rule, key }) => engine.failover?.levelOf(rule, key) ?? []);
   return {
     verdicts,
+    schedule,
     levels: recalled.map((level) => encodeLevel(level)),
     caughtUp,
     tookPauses: request.pauses.length > 0,

@@ -2,6 +2,7 @@ import { quote, unknownRule } from '../../core/error.js';
 import { checkAmount, checkCount, checkKey, checkLength, invalid, MAX_BATCH, MAX_CHECKS } from '../../core/input.js';
 import { MAX_RETURNED_LOTS } from '../../core/leases/terms.js';
 import { termsIn } from '../../core/limits/call-terms.js';
+import { flowIn } from '../../core/limits/flow.js';
 import { checkPauseLength } from '../../core/limits/pause.js';
 import { checkResettable } from '../../core/limits/reset.js';
 import { MAX_POLICY_KEY_LENGTH } from '../../core/policies/spec.js';
@@ -22,6 +23,7 @@ export function faultIn(settlement: Settlement, rules: Rules): Error | undefined
     if (settlement.renew && settlement.cost === 0) throw invalid('renew needs a cost: the number of permits to keep');
     for (const name of ['charged', 'cost'] as const) checkCount(settlement[name], name);
     termsIn(settlement.terms);
+    flowIn(settlement);
     checkAmount(settlement.chargedAt, 'chargedAt');
     checkAmount(settlement.ageMs ?? 0, 'ageMs');
     return undefined;

@@ -5,6 +5,7 @@ import { countStrikes } from '../bans/strikes.js';
 import type { BreakerCoordinator } from '../breakers/coordinator.js';
 import { LateAnswer, type Peer, type Peers } from '../cluster/peers.js';
 import type { ClusterView } from '../cluster/view.js';
+import type { Fairness } from '../fairness/fairness.js';
 import type { LeaseAllocator } from '../leases/allocator.js';
 import type { Observer } from '../support/observer.js';
 import { checkReport } from './report-input.js';
@@ -26,11 +27,13 @@ export class Reports {
     private readonly breakers: BreakerCoordinator,
     private readonly bans: BanList,
     private readonly resets: Resets,
+    private readonly fairness: Fairness,
     private readonly observer: Observer,
     private readonly writeBack: (writeBack: WriteBack) => Promise<unknown>,
   ) {}
 
-  async handle(report: ReportRequest): Promise<ReportResponse> {
+  /** `tenant` is that of settlements which name none. */
+  async handle(report: ReportRequest, tenant: string = report.client): Promise<ReportResponse> {
     checkReport(report, this.view.rules);
     // First, so that it reaches the store before the checks that its client sends next.
     const writing = report.writeBack && this.writeBack(report.writeBack);
@@ -38,6 +41,8 @@ export class Reports {
     const counting = this.countUsageAndStrikes(report);
     const settling = Promise.all(report.settlements.map((each) => settle(each, this.view, this.store)));
     const [response, settled] = await Promise.all([this.route(report), settling, counting, writing]);
+    for (const [i, each] of settled.entries())
+      if (!each.unsettled) this.fairness.settled(report.settlements[i]!, each.chargedAt, tenant);
     // Last, so that they also clear what this report has charged.
     const reset =
       report.resets.length === 0 ? [] : await Promise.all(report.resets.map((id) => this.resets.request(id)));

@@ -3,7 +3,7 @@ import { LeasePlan } from '../../core/leases/plan.js';
 import { DECLINED, type Grant, LEASE_LIFETIME_MS, type Renewal } from '../../core/leases/terms.js';
 import { WindowPlan } from '../../core/leases/window-plan.js';
 import type { Limit } from '../../core/limits/limit.js';
-import { counterId, type Step, type Store } from '../../core/limits/step.js';
+import { counterId, type Step, type Store, type Verdict } from '../../core/limits/step.js';
 import type { Rules } from '../../core/rules/rules.js';
 import { type Clock, systemClock, type Timer } from '../../runtime/clock.js';
 import { isDatedTooFar, markVoid, redate } from './postdated.js';
@@ -13,6 +13,16 @@ import { LeaseQuota } from './quota.js';
 const MAX_LEASED_KEYS = 100_000;
 /** Renewals that share one call to the store. Each may bring a refund as well as a draw. */
 const RENEWALS_A_BATCH = 128;
+
+/** Where a key has a line, its holders take their share of it as other callers do. */
+export interface DrawShares {
+  /** The draw, leaving in the store what others are owed. */
+  restrict(draw: Step, holders: number): Step;
+  drew(draw: Step, v: Verdict): void;
+  isContended(rule: string, key: string): boolean;
+}
+
+const UNSHARED: DrawShares = { restrict: (draw) => draw, drew: () => {}, isContended: () => false };
 
 interface LeasedKey {
   readonly plan: KeyPlan;
@@ -44,6 +54,7 @@ export class LeaseAllocator {
     private readonly clock: Clock = systemClock,
     private readonly mayPostdate: () => boolean = () => true,
     private readonly isShutOut: (limit: Limit, key: string) => boolean = () => false,
+    private readonly shares: DrawShares = UNSHARED,
   ) {
     this.sweeper = clock.every(LEASE_LIFETIME_MS / 2, () => this.sweep());
   }
@@ -115,6 +126,8 @@ export class LeaseAllocator {
     now = this.clock.steadyNow();
     return keys.map((leased) => {
       const grant = leased?.plan.collect(client, now) ?? DECLINED;
+      if (leased && this.shares.isContended(leased.plan.limit.rule, leased.plan.key))
+        return { ...grant, contended: true };
       // Only the store's refusal locks a key out, so its holders must not refuse by themselves.
       return grant.limited && leased!.plan.limit.lockout ? { ...grant, limited: false } : grant;
     });
@@ -153,10 +166,14 @@ export class LeaseAllocator {
 
   private draw(keys: readonly LeasedKey[], now: number): void {
     if (keys.length === 0) return;
+    const draws = keys.map(({ plan }) => this.shares.restrict(plan.draw(now), plan.size));
     const drawing = this.store
-      .apply(keys.map(({ plan }) => plan.draw(now)))
+      .apply(draws)
       .then((drawn) => {
-        for (let i = 0; i < keys.length; i++) keys[i]!.plan.distribute(drawn[i]!);
+        for (let i = 0; i < keys.length; i++) {
+          keys[i]!.plan.distribute(drawn[i]!);
+          this.shares.drew(draws[i]!, drawn[i]!);
+        }
       })
       .finally(() => {
         for (const leased of keys) leased.drawing = undefined;

@@ -1,5 +1,5 @@
 import { stackless } from '../../core/error.js';
-import { forEachCharge, type Step, type Store, undoing, type Verdict } from '../../core/limits/step.js';
+import { refundsOf, type Step, type Store, type Verdict } from '../../core/limits/step.js';
 import type { Clock } from '../../runtime/clock.js';
 
 /**
@@ -10,9 +10,7 @@ export function beforeDeadline(store: Store, notAfter: number, clock: Clock): St
   const late = (): Error => stackless('late', 'the batch could not be answered before its deadline');
   const unlessLate = (steps: readonly Step[], verdicts: Verdict[]): Verdict[] | Promise<never> => {
     if (clock.now() <= notAfter) return verdicts;
-    const refunds: Step[] = [];
-    forEachCharge(steps, verdicts, (s, _, v) => refunds.push(undoing(s, v)));
-    return store.apply(refunds).then(() => Promise.reject(late()));
+    return store.apply(refundsOf(steps, verdicts)).then(() => Promise.reject(late()));
   };
   return {
     apply: (steps) =>

@@ -1,6 +1,12 @@
 import type { WeirError } from '../../core/error.js';
-import { LimiterServiceService, type SyncRequest, type SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import {
+  LimiterServiceService,
+  type SyncRequest,
+  type SyncResponse,
+  type Turns,
+} from '../../proto/gen/weir/v1/limiter.js';
 import type { Clock } from '../../runtime/clock.js';
+import type { TicketChannel } from '../../wire/tickets.js';
 import type { SyncEnd } from '../../wire/transport.js';
 import type { Caller } from '../access/caller.js';
 import type { Grant } from '../access/grant.js';
@@ -19,7 +25,8 @@ export type Fields = Partial<SyncResponse>;
 
 export interface Host {
   /** Never rejects. */
-  answer(request: SyncRequest, caller: Caller): Promise<Fields>;
+  answer(request: SyncRequest, session: Session): Promise<Fields>;
+  openTickets(client: string, onTurns: (turns: Turns) => void): TicketChannel & { close(): void };
   /** The whole pushed state as it stands now: rules, breakers, bans and pauses. */
   state(): Fields;
 }
@@ -45,15 +52,23 @@ export class Session {
   fleet = '';
   /** Of a limited token, as it stands now. */
   private grant: Grant | undefined;
+  readonly tickets: ReturnType<Host['openTickets']>;
   private readonly unwatch: (() => void) | undefined;
 
+  /** `id` is unique in the cluster. It is the tenant of the client's calls that name none. */
   constructor(
+    readonly id: string,
     private readonly stream: NodeEnd,
     private readonly host: Host,
-    private readonly caller: Caller,
+    readonly caller: Caller,
     private readonly clock: Clock,
   ) {
     this.grant = caller.grant;
+    // Unlike other pushes, these are never skipped: they have been charged.
+    this.tickets = host.openTickets(id, (turns) => {
+      this.backlog++;
+      this.write({ id: 0, turns });
+    });
     this.unwatch = caller.watch?.((grant) => this.regrant(grant));
   }
 
@@ -64,18 +79,20 @@ export class Session {
   async serve(request: SyncRequest): Promise<void> {
     if (!this.open) return;
     if (++this.backlog >= MAX_BACKLOG) this.stream.pause?.();
-    this.write(this.refusalOf(request) ?? (await this.host.answer(request, this.caller)));
+    this.write(this.refusalOf(request) ?? (await this.host.answer(request, this)));
   }
 
   /** The stream has ended, so nothing more is served or written. */
   closed(): void {
     this.open = false;
+    this.tickets.close();
     this.unwatch?.();
   }
 
   /** Ends the stream once its requests are answered. */
   end(): void {
     this.ending = true;
+    this.tickets.close();
     if (this.backlog === 0) this.close();
   }
 

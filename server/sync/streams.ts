@@ -1,12 +1,13 @@
 import type { Logger } from 'pino';
 import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
+import type { Verdict } from '../../core/limits/step.js';
 import type { BreakerState, ReportRequest, SyncRequest } from '../../proto/gen/weir/v1/limiter.js';
 import type { Timer } from '../../runtime/clock.js';
 import { Outbox } from '../../runtime/outbox.js';
 import { encodeVerdicts } from '../../wire/columns.js';
 import type { SyncListener } from '../../wire/transport.js';
-import type { Caller } from '../access/caller.js';
+import { authorize, type Caller } from '../access/caller.js';
 import type { BanRecord, BreakerRecord } from '../cluster/records.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { Engine } from '../engine/engine.js';
@@ -29,6 +30,7 @@ export class Streams implements Host {
   private readonly byConnection = new Map<string, number>();
   private readonly timer: Timer;
   private members = 0;
+  private opened = 0;
   private readonly rules: RulePushes;
   private draining = false;
 
@@ -71,7 +73,7 @@ export class Streams implements Host {
       throw new WeirError('overloaded', `a node takes at most ${most}`);
     }
     const crowded = this.size >= (this.uneven ? Math.floor(this.share) : this.share);
-    const session = new Session(end, this, caller, this.view.localClock);
+    const session = new Session(`${this.view.id}/${++this.opened}`, end, this, caller, this.view.localClock);
     this.sessions.add(session);
     this.byConnection.set(address, onConnection + 1);
     this.view.clients = this.size;
@@ -89,6 +91,7 @@ export class Streams implements Host {
       ...this.state(),
       fleet: { size, index: index + this.size - 1, processes: this.processes },
       crowded,
+      takesTickets: true,
     });
     return { message: (request) => void session.serve(request), finished: () => session.end(), closed: leave };
   }
@@ -106,12 +109,23 @@ export class Streams implements Host {
     };
   }
 
-  async answer({ id, batch, report, notAfter }: SyncRequest, caller: Caller): Promise<Fields> {
+  openTickets(...parts: Parameters<Host['openTickets']>): ReturnType<Host['openTickets']> {
+    return this.engine.openTickets(...parts);
+  }
+
+  async answer({ id, batch, report, tickets, notAfter }: SyncRequest, session: Session): Promise<Fields> {
+    const { caller } = session;
     try {
-      if (id === 0 || !batch === !report) throw invalid('a Sync request needs an id, and either a batch or a report');
-      // Reports are never shed: leases are what takes load off a node.
-      if (!batch) return { id, report: await this.engine.report(this.withAges(report!), caller) };
-      const verdicts = await this.shedder.run(batch.keys.length, () => this.engine.decide(batch, notAfter, caller));
+      if (id === 0 || Number(!!batch) + Number(!!report) + Number(!!tickets) !== 1)
+        throw invalid('a Sync request needs an id, and either a batch or a report or tickets');
+      // Reports and tickets are never shed: leases and lines are what takes load off a node.
+      if (report) return { id, report: await this.engine.report(this.withAges(report), caller, session.id) };
+      if (!batch) {
+        authorize(caller, 'client');
+        return await session.tickets.send(tickets!).then(() => ({ id }));
+      }
+      const decide = (): Promise<Verdict[]> => this.engine.decide(batch, notAfter, caller, session.id);
+      const verdicts = await this.shedder.run(batch.keys.length, decide);
       return { id, verdicts: encodeVerdicts(verdicts) };
     } catch (error) {
       const { code, message } = publicError(error, this.log);

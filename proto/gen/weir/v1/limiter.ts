@@ -162,7 +162,12 @@ export interface Settlement {
     | number
     | undefined;
   /** Those of the check, if it had any. */
-  terms?: Terms | undefined;
+  terms?:
+    | Terms
+    | undefined;
+  /** Those of the check, if it had any, so that the difference counts towards their shares. */
+  tenant?: string | undefined;
+  priority?: string | undefined;
 }
 
 /** Takes, renews or ends a lease on a key. */
@@ -214,6 +219,8 @@ export interface Grant {
   calm: boolean;
   /** The key has other holders. */
   shared: boolean;
+  /** The key is contended. For 3 s, send a call that names a tenant or a priority to the node, and not to this lease. */
+  contended?: boolean | undefined;
 }
 
 /** Decisions that a client made since its last report, for metrics. */
@@ -372,6 +379,42 @@ export interface Batch {
   bounds: number[];
   /** Empty, or one for each entry of `rules`, which may then name a rule more than once. */
   terms: Terms[];
+  flows?: Flows | undefined;
+}
+
+/** Two more columns of a Batch, as in Check. Each has an entry for every check, which is empty if it names none. */
+export interface Flows {
+  tenants: string[];
+  priorities: string[];
+}
+
+/**
+ * Puts requests in the fleet's line for one of their keys. Each is answered once, by a push of Turns.
+ * They leave the line when their stream ends.
+ */
+export interface Tickets {
+  batch?:
+    | Batch
+    | undefined;
+  /** One entry for each request of the batch, in each of these four. An id is unique among the stream's open tickets. */
+  ids: number[];
+  /** Which of the request's checks it waits for, from 0. */
+  indexes: number[];
+  waitMs: number[];
+  /** It waits only if the queue of its leaky bucket has room. May be left empty. */
+  withinBurst: boolean[];
+  /** Ids to take out of line. A turn may already be on its way; settle it with a cost of 0. */
+  cancelled: number[];
+  /** First takes all of the stream's earlier tickets out of line. */
+  clear: boolean;
+}
+
+export interface Turns {
+  ids: number[];
+  /** How many of the verdicts are each ticket's. 0 if it is declined: nothing was charged, so go on by retrying. */
+  sizes: number[];
+  /** As for a Batch: a request that passes has been charged. */
+  verdicts?: Verdicts | undefined;
 }
 
 /**
@@ -383,6 +426,7 @@ export interface Verdicts {
    * Bit 0: the check fits. Bit 1: degraded. Bit 2: its request names an unknown rule, or terms that its rule
    * does not take. From bit 8: the rule's `notifyAt` marks that the usage has passed, and no earlier charge has told of.
    * Bit 4: the key is paused.
+   * Bit 3: the key is contended, as in Grant.
    */
   flags: number[];
   remaining: number[];
@@ -401,10 +445,11 @@ export interface Verdicts {
 export interface SyncRequest {
   /** Not 0. The answer carries the same id; answers may come in any order. */
   id: number;
-  /** One of the two. */
+  /** One of the three. */
   batch?: Batch | undefined;
-  report?:
-    | ReportRequest
+  report?: ReportRequest | undefined;
+  tickets?:
+    | Tickets
     | undefined;
   /**
    * When the client gives the batch up, by the node's `time`. A node that cannot answer by then gives the fault
@@ -481,6 +526,9 @@ export interface SyncResponse {
     | undefined;
   /** A steady clock of this node's own, in ms, for `not_after`. */
   time: number;
+  /** In the first message: this node takes `tickets`. */
+  takesTickets?: boolean | undefined;
+  turns?: Turns | undefined;
 }
 
 function createBaseCheck(): Check {
@@ -1199,6 +1247,8 @@ function createBaseSettlement(): Settlement {
     renew: false,
     ageMs: undefined,
     terms: undefined,
+    tenant: undefined,
+    priority: undefined,
   };
 }
 
@@ -1230,6 +1280,12 @@ export const Settlement: MessageFns<Settlement> = {
     }
     if (message.terms !== undefined) {
       Terms.encode(message.terms, writer.uint32(74).fork()).join();
+    }
+    if (message.tenant !== undefined) {
+      writer.uint32(82).string(message.tenant);
+    }
+    if (message.priority !== undefined) {
+      writer.uint32(90).string(message.priority);
     }
     return writer;
   },
@@ -1319,6 +1375,22 @@ export const Settlement: MessageFns<Settlement> = {
             message.terms = Terms.decode(reader, reader.uint32());
             continue;
           }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.tenant = reader.string();
+            continue;
+          }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.priority = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1345,6 +1417,8 @@ export const Settlement: MessageFns<Settlement> = {
     message.renew = object.renew ?? false;
     message.ageMs = object.ageMs ?? undefined;
     message.terms = (object.terms !== undefined && object.terms !== null) ? Terms.fromPartial(object.terms) : undefined;
+    message.tenant = object.tenant ?? undefined;
+    message.priority = object.priority ?? undefined;
     return message;
   },
 };
@@ -1616,6 +1690,7 @@ function createBaseGrant(): Grant {
     degraded: false,
     calm: false,
     shared: false,
+    contended: undefined,
   };
 }
 
@@ -1653,6 +1728,9 @@ export const Grant: MessageFns<Grant> = {
     }
     if (message.shared !== false) {
       writer.uint32(88).bool(message.shared);
+    }
+    if (message.contended !== undefined) {
+      writer.uint32(96).bool(message.contended);
     }
     return writer;
   },
@@ -1758,6 +1836,14 @@ export const Grant: MessageFns<Grant> = {
             message.shared = reader.bool();
             continue;
           }
+          case 12: {
+            if (tag !== 96) {
+              break;
+            }
+
+            message.contended = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1786,6 +1872,7 @@ export const Grant: MessageFns<Grant> = {
     message.degraded = object.degraded ?? false;
     message.calm = object.calm ?? false;
     message.shared = object.shared ?? false;
+    message.contended = object.contended ?? undefined;
     return message;
   },
 };
@@ -3096,7 +3183,17 @@ export const ReportResponse: MessageFns<ReportResponse> = {
 };
 
 function createBaseBatch(): Batch {
-  return { rules: [], ruleIndexes: [], keys: [], costs: [], operations: [], joined: [], bounds: [], terms: [] };
+  return {
+    rules: [],
+    ruleIndexes: [],
+    keys: [],
+    costs: [],
+    operations: [],
+    joined: [],
+    bounds: [],
+    terms: [],
+    flows: undefined,
+  };
 }
 
 export const Batch: MessageFns<Batch> = {
@@ -3144,6 +3241,9 @@ export const Batch: MessageFns<Batch> = {
     }
     for (const v of message.terms) {
       Terms.encode(v!, writer.uint32(66).fork()).join();
+    }
+    if (message.flows !== undefined) {
+      Flows.encode(message.flows, writer.uint32(74).fork()).join();
     }
     return writer;
   },
@@ -3275,6 +3375,14 @@ export const Batch: MessageFns<Batch> = {
             message.terms.push(Terms.decode(reader, reader.uint32()));
             continue;
           }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.flows = Flows.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3300,6 +3408,380 @@ export const Batch: MessageFns<Batch> = {
     message.joined = object.joined?.map((e) => e) || [];
     message.bounds = object.bounds?.map((e) => e) || [];
     message.terms = object.terms?.map((e) => Terms.fromPartial(e)) || [];
+    message.flows = (object.flows !== undefined && object.flows !== null) ? Flows.fromPartial(object.flows) : undefined;
+    return message;
+  },
+};
+
+function createBaseFlows(): Flows {
+  return { tenants: [], priorities: [] };
+}
+
+export const Flows: MessageFns<Flows> = {
+  encode(message: Flows, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.tenants) {
+      writer.uint32(10).string(v!);
+    }
+    for (const v of message.priorities) {
+      writer.uint32(18).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Flows {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFlows();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.tenants.push(reader.string());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.priorities.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Flows>): Flows {
+    return Flows.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Flows>): Flows {
+    const message = createBaseFlows();
+    message.tenants = object.tenants?.map((e) => e) || [];
+    message.priorities = object.priorities?.map((e) => e) || [];
+    return message;
+  },
+};
+
+function createBaseTickets(): Tickets {
+  return { batch: undefined, ids: [], indexes: [], waitMs: [], withinBurst: [], cancelled: [], clear: false };
+}
+
+export const Tickets: MessageFns<Tickets> = {
+  encode(message: Tickets, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.batch !== undefined) {
+      Batch.encode(message.batch, writer.uint32(10).fork()).join();
+    }
+    if (message.ids.length !== 0) {
+      writer.uint32(18).fork();
+      for (const v of message.ids) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    if (message.indexes.length !== 0) {
+      writer.uint32(26).fork();
+      for (const v of message.indexes) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    if (message.waitMs.length !== 0) {
+      writer.uint32(34).fork();
+      for (const v of message.waitMs) {
+        writer.double(v);
+      }
+      writer.join();
+    }
+    if (message.withinBurst.length !== 0) {
+      writer.uint32(42).fork();
+      for (const v of message.withinBurst) {
+        writer.bool(v);
+      }
+      writer.join();
+    }
+    if (message.cancelled.length !== 0) {
+      writer.uint32(50).fork();
+      for (const v of message.cancelled) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    if (message.clear !== false) {
+      writer.uint32(56).bool(message.clear);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Tickets {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTickets();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.batch = Batch.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag === 16) {
+              message.ids.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 18) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.ids.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 3: {
+            if (tag === 24) {
+              message.indexes.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 26) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.indexes.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 4: {
+            if (tag === 33) {
+              message.waitMs.push(reader.double());
+
+              continue;
+            }
+
+            if (tag === 34) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.waitMs.push(reader.double());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 5: {
+            if (tag === 40) {
+              message.withinBurst.push(reader.bool());
+
+              continue;
+            }
+
+            if (tag === 42) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.withinBurst.push(reader.bool());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 6: {
+            if (tag === 48) {
+              message.cancelled.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 50) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.cancelled.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.clear = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Tickets>): Tickets {
+    return Tickets.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Tickets>): Tickets {
+    const message = createBaseTickets();
+    message.batch = (object.batch !== undefined && object.batch !== null) ? Batch.fromPartial(object.batch) : undefined;
+    message.ids = object.ids?.map((e) => e) || [];
+    message.indexes = object.indexes?.map((e) => e) || [];
+    message.waitMs = object.waitMs?.map((e) => e) || [];
+    message.withinBurst = object.withinBurst?.map((e) => e) || [];
+    message.cancelled = object.cancelled?.map((e) => e) || [];
+    message.clear = object.clear ?? false;
+    return message;
+  },
+};
+
+function createBaseTurns(): Turns {
+  return { ids: [], sizes: [], verdicts: undefined };
+}
+
+export const Turns: MessageFns<Turns> = {
+  encode(message: Turns, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.ids.length !== 0) {
+      writer.uint32(10).fork();
+      for (const v of message.ids) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    if (message.sizes.length !== 0) {
+      writer.uint32(18).fork();
+      for (const v of message.sizes) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    if (message.verdicts !== undefined) {
+      Verdicts.encode(message.verdicts, writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Turns {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTurns();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag === 8) {
+              message.ids.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 10) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.ids.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 2: {
+            if (tag === 16) {
+              message.sizes.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 18) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.sizes.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.verdicts = Verdicts.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Turns>): Turns {
+    return Turns.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Turns>): Turns {
+    const message = createBaseTurns();
+    message.ids = object.ids?.map((e) => e) || [];
+    message.sizes = object.sizes?.map((e) => e) || [];
+    message.verdicts = (object.verdicts !== undefined && object.verdicts !== null)
+      ? Verdicts.fromPartial(object.verdicts)
+      : undefined;
     return message;
   },
 };
@@ -3504,7 +3986,7 @@ export const Verdicts: MessageFns<Verdicts> = {
 };
 
 function createBaseSyncRequest(): SyncRequest {
-  return { id: 0, batch: undefined, report: undefined, notAfter: 0 };
+  return { id: 0, batch: undefined, report: undefined, tickets: undefined, notAfter: 0 };
 }
 
 export const SyncRequest: MessageFns<SyncRequest> = {
@@ -3517,6 +3999,9 @@ export const SyncRequest: MessageFns<SyncRequest> = {
     }
     if (message.report !== undefined) {
       ReportRequest.encode(message.report, writer.uint32(26).fork()).join();
+    }
+    if (message.tickets !== undefined) {
+      Tickets.encode(message.tickets, writer.uint32(42).fork()).join();
     }
     if (message.notAfter !== 0) {
       writer.uint32(33).double(message.notAfter);
@@ -3561,6 +4046,14 @@ export const SyncRequest: MessageFns<SyncRequest> = {
             message.report = ReportRequest.decode(reader, reader.uint32());
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.tickets = Tickets.decode(reader, reader.uint32());
+            continue;
+          }
           case 4: {
             if (tag !== 33) {
               break;
@@ -3590,6 +4083,9 @@ export const SyncRequest: MessageFns<SyncRequest> = {
     message.batch = (object.batch !== undefined && object.batch !== null) ? Batch.fromPartial(object.batch) : undefined;
     message.report = (object.report !== undefined && object.report !== null)
       ? ReportRequest.fromPartial(object.report)
+      : undefined;
+    message.tickets = (object.tickets !== undefined && object.tickets !== null)
+      ? Tickets.fromPartial(object.tickets)
       : undefined;
     message.notAfter = object.notAfter ?? 0;
     return message;
@@ -3895,6 +4391,8 @@ function createBaseSyncResponse(): SyncResponse {
     pauses: [],
     resetKey: undefined,
     time: 0,
+    takesTickets: undefined,
+    turns: undefined,
   };
 }
 
@@ -3950,6 +4448,12 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     }
     if (message.time !== 0) {
       writer.uint32(209).double(message.time);
+    }
+    if (message.takesTickets !== undefined) {
+      writer.uint32(400).bool(message.takesTickets);
+    }
+    if (message.turns !== undefined) {
+      Turns.encode(message.turns, writer.uint32(410).fork()).join();
     }
     return writer;
   },
@@ -4103,6 +4607,22 @@ export const SyncResponse: MessageFns<SyncResponse> = {
             message.time = reader.double();
             continue;
           }
+          case 50: {
+            if (tag !== 400) {
+              break;
+            }
+
+            message.takesTickets = reader.bool();
+            continue;
+          }
+          case 51: {
+            if (tag !== 410) {
+              break;
+            }
+
+            message.turns = Turns.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -4145,6 +4665,8 @@ export const SyncResponse: MessageFns<SyncResponse> = {
       ? Check.fromPartial(object.resetKey)
       : undefined;
     message.time = object.time ?? 0;
+    message.takesTickets = object.takesTickets ?? undefined;
+    message.turns = (object.turns !== undefined && object.turns !== null) ? Turns.fromPartial(object.turns) : undefined;
     return message;
   },
 };

@@ -16,7 +16,7 @@ import {
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
 import { KeyLease, NodeState } from "./admin.js";
-import { Batch, Check, ReportRequest, ReportResponse, Terms, Verdicts } from "./limiter.js";
+import { Batch, Check, KeyId, ReportRequest, ReportResponse, Terms, Tickets, Turns, Verdicts } from "./limiter.js";
 
 export const protobufPackage = "weir.v1";
 
@@ -44,6 +44,7 @@ export interface ForwardRequest {
   /** From a node that is leaving: what Redis last told it, and what owners have in this outage. */
   storedLevels: Level[];
   standbyLevels: Level[];
+  schedule?: ScheduleRequest | undefined;
 }
 
 /** A key's usage. */
@@ -89,6 +90,50 @@ export interface ForwardResponse {
   caughtUp: boolean;
   /** The receiver knows `stored_levels` and `standby_levels`, and has taken them. */
   tookLevels: boolean;
+  /** Unset by a node that is too old to have lines. */
+  schedule?: ScheduleResponse | undefined;
+}
+
+/** About the lines of contended keys. Each check that is in line names its tenant. */
+export interface ScheduleRequest {
+  /** The sender's waiters. A greater `epoch` drops those that `node` sent before; `sequence` starts at 0 in each. */
+  tickets?: Tickets | undefined;
+  node: string;
+  epoch: number;
+  sequence: number;
+  /** Calls that do not wait, and when they left, on the cluster's clock. */
+  calls?: Tickets | undefined;
+  sentAt: number;
+  /** For the receiver's waiters. */
+  turns?: Turns | undefined;
+  adjustments: Adjustment[];
+  /** Keys whose calls are to go to their owner, for the next 3 s. */
+  contended: KeyId[];
+}
+
+/** A Settlement that has been made. */
+export interface Adjustment {
+  rule: string;
+  key: string;
+  terms?: Terms | undefined;
+  tenant: string;
+  priority?: string | undefined;
+  charged: number;
+  chargedAt: number;
+  cost: number;
+  /** A renewed permit's new time, or else 0. */
+  renewedAt: number;
+}
+
+export interface ScheduleResponse {
+  /** The receiver has none of this epoch's tickets. Send them all again, in a new one. */
+  lost: boolean;
+  /** One for each of `calls`, in order. */
+  calls?:
+    | Turns
+    | undefined;
+  /** Those of `turns` that nobody waits for any more. The sender gives their tokens back. */
+  unwanted: number[];
 }
 
 export interface DescribeRequest {
@@ -131,6 +176,7 @@ function createBaseForwardRequest(): ForwardRequest {
     catchUp: undefined,
     storedLevels: [],
     standbyLevels: [],
+    schedule: undefined,
   };
 }
 
@@ -165,6 +211,9 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
     }
     for (const v of message.standbyLevels) {
       Level.encode(v!, writer.uint32(122).fork()).join();
+    }
+    if (message.schedule !== undefined) {
+      ScheduleRequest.encode(message.schedule, writer.uint32(322).fork()).join();
     }
     return writer;
   },
@@ -262,6 +311,14 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
             message.standbyLevels.push(Level.decode(reader, reader.uint32()));
             continue;
           }
+          case 40: {
+            if (tag !== 322) {
+              break;
+            }
+
+            message.schedule = ScheduleRequest.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -291,6 +348,9 @@ export const ForwardRequest: MessageFns<ForwardRequest> = {
       : undefined;
     message.storedLevels = object.storedLevels?.map((e) => Level.fromPartial(e)) || [];
     message.standbyLevels = object.standbyLevels?.map((e) => Level.fromPartial(e)) || [];
+    message.schedule = (object.schedule !== undefined && object.schedule !== null)
+      ? ScheduleRequest.fromPartial(object.schedule)
+      : undefined;
     return message;
   },
 };
@@ -571,7 +631,15 @@ export const CatchUp: MessageFns<CatchUp> = {
 };
 
 function createBaseForwardResponse(): ForwardResponse {
-  return { tookPauses: false, reports: [], verdicts: undefined, levels: [], caughtUp: false, tookLevels: false };
+  return {
+    tookPauses: false,
+    reports: [],
+    verdicts: undefined,
+    levels: [],
+    caughtUp: false,
+    tookLevels: false,
+    schedule: undefined,
+  };
 }
 
 export const ForwardResponse: MessageFns<ForwardResponse> = {
@@ -593,6 +661,9 @@ export const ForwardResponse: MessageFns<ForwardResponse> = {
     }
     if (message.tookLevels !== false) {
       writer.uint32(40).bool(message.tookLevels);
+    }
+    if (message.schedule !== undefined) {
+      ScheduleResponse.encode(message.schedule, writer.uint32(322).fork()).join();
     }
     return writer;
   },
@@ -658,6 +729,14 @@ export const ForwardResponse: MessageFns<ForwardResponse> = {
             message.tookLevels = reader.bool();
             continue;
           }
+          case 40: {
+            if (tag !== 322) {
+              break;
+            }
+
+            message.schedule = ScheduleResponse.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -683,6 +762,428 @@ export const ForwardResponse: MessageFns<ForwardResponse> = {
     message.levels = object.levels?.map((e) => Level.fromPartial(e)) || [];
     message.caughtUp = object.caughtUp ?? false;
     message.tookLevels = object.tookLevels ?? false;
+    message.schedule = (object.schedule !== undefined && object.schedule !== null)
+      ? ScheduleResponse.fromPartial(object.schedule)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseScheduleRequest(): ScheduleRequest {
+  return {
+    tickets: undefined,
+    node: "",
+    epoch: 0,
+    sequence: 0,
+    calls: undefined,
+    sentAt: 0,
+    turns: undefined,
+    adjustments: [],
+    contended: [],
+  };
+}
+
+export const ScheduleRequest: MessageFns<ScheduleRequest> = {
+  encode(message: ScheduleRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.tickets !== undefined) {
+      Tickets.encode(message.tickets, writer.uint32(10).fork()).join();
+    }
+    if (message.node !== "") {
+      writer.uint32(18).string(message.node);
+    }
+    if (message.epoch !== 0) {
+      writer.uint32(25).double(message.epoch);
+    }
+    if (message.sequence !== 0) {
+      writer.uint32(33).double(message.sequence);
+    }
+    if (message.calls !== undefined) {
+      Tickets.encode(message.calls, writer.uint32(42).fork()).join();
+    }
+    if (message.sentAt !== 0) {
+      writer.uint32(49).double(message.sentAt);
+    }
+    if (message.turns !== undefined) {
+      Turns.encode(message.turns, writer.uint32(58).fork()).join();
+    }
+    for (const v of message.adjustments) {
+      Adjustment.encode(v!, writer.uint32(66).fork()).join();
+    }
+    for (const v of message.contended) {
+      KeyId.encode(v!, writer.uint32(74).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ScheduleRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseScheduleRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.tickets = Tickets.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.node = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.epoch = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.sequence = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.calls = Tickets.decode(reader, reader.uint32());
+            continue;
+          }
+          case 6: {
+            if (tag !== 49) {
+              break;
+            }
+
+            message.sentAt = reader.double();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.turns = Turns.decode(reader, reader.uint32());
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.adjustments.push(Adjustment.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.contended.push(KeyId.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ScheduleRequest>): ScheduleRequest {
+    return ScheduleRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ScheduleRequest>): ScheduleRequest {
+    const message = createBaseScheduleRequest();
+    message.tickets = (object.tickets !== undefined && object.tickets !== null)
+      ? Tickets.fromPartial(object.tickets)
+      : undefined;
+    message.node = object.node ?? "";
+    message.epoch = object.epoch ?? 0;
+    message.sequence = object.sequence ?? 0;
+    message.calls = (object.calls !== undefined && object.calls !== null)
+      ? Tickets.fromPartial(object.calls)
+      : undefined;
+    message.sentAt = object.sentAt ?? 0;
+    message.turns = (object.turns !== undefined && object.turns !== null) ? Turns.fromPartial(object.turns) : undefined;
+    message.adjustments = object.adjustments?.map((e) => Adjustment.fromPartial(e)) || [];
+    message.contended = object.contended?.map((e) => KeyId.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseAdjustment(): Adjustment {
+  return {
+    rule: "",
+    key: "",
+    terms: undefined,
+    tenant: "",
+    priority: undefined,
+    charged: 0,
+    chargedAt: 0,
+    cost: 0,
+    renewedAt: 0,
+  };
+}
+
+export const Adjustment: MessageFns<Adjustment> = {
+  encode(message: Adjustment, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.rule !== "") {
+      writer.uint32(10).string(message.rule);
+    }
+    if (message.key !== "") {
+      writer.uint32(18).string(message.key);
+    }
+    if (message.terms !== undefined) {
+      Terms.encode(message.terms, writer.uint32(26).fork()).join();
+    }
+    if (message.tenant !== "") {
+      writer.uint32(34).string(message.tenant);
+    }
+    if (message.priority !== undefined) {
+      writer.uint32(42).string(message.priority);
+    }
+    if (message.charged !== 0) {
+      writer.uint32(49).double(message.charged);
+    }
+    if (message.chargedAt !== 0) {
+      writer.uint32(57).double(message.chargedAt);
+    }
+    if (message.cost !== 0) {
+      writer.uint32(65).double(message.cost);
+    }
+    if (message.renewedAt !== 0) {
+      writer.uint32(73).double(message.renewedAt);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Adjustment {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseAdjustment();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.terms = Terms.decode(reader, reader.uint32());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.tenant = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.priority = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 49) {
+              break;
+            }
+
+            message.charged = reader.double();
+            continue;
+          }
+          case 7: {
+            if (tag !== 57) {
+              break;
+            }
+
+            message.chargedAt = reader.double();
+            continue;
+          }
+          case 8: {
+            if (tag !== 65) {
+              break;
+            }
+
+            message.cost = reader.double();
+            continue;
+          }
+          case 9: {
+            if (tag !== 73) {
+              break;
+            }
+
+            message.renewedAt = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Adjustment>): Adjustment {
+    return Adjustment.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Adjustment>): Adjustment {
+    const message = createBaseAdjustment();
+    message.rule = object.rule ?? "";
+    message.key = object.key ?? "";
+    message.terms = (object.terms !== undefined && object.terms !== null) ? Terms.fromPartial(object.terms) : undefined;
+    message.tenant = object.tenant ?? "";
+    message.priority = object.priority ?? undefined;
+    message.charged = object.charged ?? 0;
+    message.chargedAt = object.chargedAt ?? 0;
+    message.cost = object.cost ?? 0;
+    message.renewedAt = object.renewedAt ?? 0;
+    return message;
+  },
+};
+
+function createBaseScheduleResponse(): ScheduleResponse {
+  return { lost: false, calls: undefined, unwanted: [] };
+}
+
+export const ScheduleResponse: MessageFns<ScheduleResponse> = {
+  encode(message: ScheduleResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.lost !== false) {
+      writer.uint32(8).bool(message.lost);
+    }
+    if (message.calls !== undefined) {
+      Turns.encode(message.calls, writer.uint32(18).fork()).join();
+    }
+    if (message.unwanted.length !== 0) {
+      writer.uint32(26).fork();
+      for (const v of message.unwanted) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ScheduleResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseScheduleResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.lost = reader.bool();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.calls = Turns.decode(reader, reader.uint32());
+            continue;
+          }
+          case 3: {
+            if (tag === 24) {
+              message.unwanted.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 26) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.unwanted.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ScheduleResponse>): ScheduleResponse {
+    return ScheduleResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ScheduleResponse>): ScheduleResponse {
+    const message = createBaseScheduleResponse();
+    message.lost = object.lost ?? false;
+    message.calls = (object.calls !== undefined && object.calls !== null) ? Turns.fromPartial(object.calls) : undefined;
+    message.unwanted = object.unwanted?.map((e) => e) || [];
     return message;
   },
 };

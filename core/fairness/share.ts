@@ -1,0 +1,82 @@
+// The accounts of a contended key form two levels: its priorities, and the tenants of each priority.
+
+/** A caller that has been quiet for this long is no longer expected, and its share is lent. */
+export const ACTIVE_MS = 2000;
+/** Tokens are kept for a refused caller until this long after the time that it was told to come back. */
+const RETURN_MS = 1000;
+/** A rate is not judged over less than this. */
+const SHORTEST_SAMPLE_MS = 20;
+
+/** What one priority or one tenant has had of a key, and what it asks for. */
+export class Share {
+  /** The tokens that it has had, divided by its weight. The lowest is served first. */
+  served = Number.NEGATIVE_INFINITY;
+  /** On a concurrency rule: the permits that it holds. */
+  held = 0;
+  /** Its calls that wait, and their tokens. */
+  waiters = 0;
+  queued = 0;
+  seenAt = 0;
+  /** When it last made a call that does not wait. Such a call must find its tokens free. */
+  polledAt = Number.NEGATIVE_INFINITY;
+  /** The free tokens that its last refused call needed, until that call is no longer expected back. */
+  private need = 0;
+  private needUntil = 0;
+  private largest = 0;
+  private largestAt = 0;
+  private asked = 0;
+  private lastCost = 0;
+  private askedSince = 0;
+
+  /** A weight of 0 gets only what no other wants. */
+  constructor(
+    readonly name: string,
+    public weight: number,
+  ) {}
+
+  /** Of its recent calls. */
+  get largestCost(): number {
+    return this.largest;
+  }
+
+  /** Counts a call, whatever comes of it. Its rate is judged over about `overMs`. */
+  ask(cost: number, waits: boolean, now: number, overMs: number): void {
+    if (this.asked === 0 || now - this.seenAt > Math.max(ACTIVE_MS, overMs)) {
+      this.asked = 0;
+      this.askedSince = now;
+    } else if (now - this.askedSince > overMs) {
+      this.asked /= 2;
+      this.askedSince = (this.askedSince + now) / 2;
+    }
+    this.asked += cost;
+    this.lastCost = cost;
+    this.seenAt = now;
+    if (cost >= this.largest || now - this.largestAt > ACTIVE_MS) {
+      this.largest = cost;
+      this.largestAt = now;
+    }
+    if (!waits) this.polledAt = now;
+  }
+
+  /** In tokens a millisecond. One call alone is no rate. */
+  demand(now: number): number {
+    if (now - this.seenAt > ACTIVE_MS && this.waiters === 0) return 0;
+    return Math.max(0, this.asked - this.lastCost) / Math.max(SHORTEST_SAMPLE_MS, now - this.askedSince);
+  }
+
+  /** The largest need stands, or a small call would take the place that a large one is saving up in. */
+  refused(need: number, retryAt: number, now: number): void {
+    if (need < this.needAt(now)) return;
+    this.need = need;
+    this.needUntil = retryAt + RETURN_MS;
+  }
+
+  /** The refused call has come back and gone ahead. */
+  satisfied(): void {
+    this.needUntil = 0;
+  }
+
+  needAt(now: number): number {
+    return now < this.needUntil ? this.need : 0;
+  }
+}
