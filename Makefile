@@ -3,7 +3,7 @@ DEPS := node_modules/.package-lock.json
 VENV := .tools/venv
 GENERATE := $(BIN)/buf generate --template proto/buf.gen.yaml -o
 
-.PHONY: run test test-unit test-node-24 test-interop test-deploy clients lint-clients lint-scripts shop demo bench chart chaos simulate build servers lint typecheck format generate check-generated clean
+.PHONY: run test test-unit test-node-24 test-interop test-deploy clients lint-clients lint-scripts shop gateway demo bench chart chaos simulate build servers lint typecheck format generate check-generated clean
 
 run: build
 	@echo 'Once the node is listening, try this in another terminal, in this folder:'
@@ -62,6 +62,9 @@ $(VENV)/installed: examples/python/requirements.txt
 
 shop: build
 	node dist/examples/shop/main.js
+
+gateway: build
+	node dist/examples/model-gateway/main.js
 
 demo: build
 	@scripts/install-tools.sh etcd redis-server
