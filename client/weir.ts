@@ -320,8 +320,9 @@ export class Client implements Weir {
     try {
       if (this.closing) throw closed();
       checkOptionNames(options, names);
-      if (options?.maxWaitMs !== undefined || options?.signal !== undefined)
-        return this.queues.acquire(checks, options);
+      const waits = options?.maxWaitMs !== undefined || options?.signal !== undefined;
+      if (waits || (mode === CHARGING && this.limits.isPacedInLine(checks)))
+        return this.queues.acquire(checks, options ?? NO_OPTIONS);
       return Promise.resolve(this.limiter.decide(checks, mode));
     } catch (error) {
       return Promise.reject(error);

@@ -59,6 +59,7 @@ export class Link implements Upstream {
   private readonly deadlines: Deadlines;
   private readonly attemptDeadlines: Deadlines;
   private readonly timeoutMs: number;
+  private readonly client: string;
   private readonly sign: ReturnType<typeof reportSigner>;
   private readonly events: StreamEvents = {
     push: (stream, message) => this.pushed(stream, message),
@@ -86,7 +87,8 @@ export class Link implements Upstream {
     this.next = Math.floor(clock.random() * addresses.length);
     this.deadlines = new Deadlines(true, clock);
     this.attemptDeadlines = new Deadlines(false, clock);
-    this.sign = reportSigner(clock.uniqueId());
+    this.client = clock.uniqueId();
+    this.sign = reportSigner(this.client);
   }
 
   /** The node that this client talks to. */
@@ -174,7 +176,7 @@ export class Link implements Upstream {
     search.untried--;
     this.next = (this.next + 1) % this.addresses.length;
     const { transport, clock, deadlines, timeoutMs, events } = this;
-    const stream = new Stream(this.addresses[this.next]!, transport, clock, deadlines, timeoutMs, events);
+    const stream = new Stream(this.addresses[this.next]!, this.client, transport, clock, deadlines, timeoutMs, events);
     search.attempts.set(
       stream,
       this.attemptDeadlines.start(ATTEMPT_MS, () => stream.end(new Error('no answer'))),

@@ -64,6 +64,8 @@ export class Stream {
 
   constructor(
     readonly address: string,
+    /** Sent with the first request. */
+    private client: string | undefined,
     transport: Transport,
     private readonly clock: Clock,
     private readonly deadlines: Deadlines,
@@ -95,7 +97,7 @@ export class Stream {
       const times = { askedAt, dueAt: askedAt + leftMs, madeAt: this.clock.now() };
       const pending: Pending = { id, request, checks, waiting, received, resolve, reject, cancel, ...times };
       this.pending.set(id, pending);
-      if (!batch) this.sync.write({ id, report, tickets, notAfter: 0 });
+      if (!batch) this.write({ id, report, tickets, notAfter: 0 });
       else if (waiting) this.window.add(pending);
       else this.send(pending);
     });
@@ -168,7 +170,12 @@ export class Stream {
     const notAfter = this.nodeClock.timeAt(realAt + batch.dueAt - at + graceMs);
     this.window.sent(batch.checks);
     this.sent.set(batch.id, { batch, at, realAt });
-    this.sync.write({ id: batch.id, batch: batch.request.batch, notAfter });
+    this.write({ id: batch.id, batch: batch.request.batch, notAfter });
+  }
+
+  private write(request: SyncRequest): void {
+    this.sync.write(this.client === undefined ? request : { ...request, client: this.client });
+    this.client = undefined;
   }
 
   private fillWindow(): void {

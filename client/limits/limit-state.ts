@@ -16,6 +16,7 @@ import { Leases } from '../leases/leases.js';
 import { OptimisticKeys } from '../optimistic/keys.js';
 import { OptimisticSync, type SyncHost } from '../optimistic/sync.js';
 import { BanTable } from './ban-table.js';
+import type { Check } from './check.js';
 import { LocalRules } from './local-rules.js';
 import { Outage } from './outage.js';
 import { Pauses } from './pause.js';
@@ -40,6 +41,8 @@ export class LimitState {
   /** Carries checks to the store. */
   readonly batcher: Batcher;
   closed = false;
+  /** Some rule is a leaky bucket. */
+  private pacing = false;
   private readonly ticker: Timer;
 
   constructor(
@@ -86,6 +89,7 @@ export class LimitState {
 
   /** `final` is false for rules that stand in until the first contact. */
   setRules(rules: Rules, final: boolean = true, only?: ChangedKeys): void {
+    if (!only) this.pacing = [...rules.limits.values()].some(({ base }) => base.traits.paces);
     this.rules.set(rules, final, (local, rule) => {
       local.refusals.clear();
       if (rule) this.outage.levels.revise(rule, this.clock.now(), only && (only.get(rule.base.rule) ?? []));
@@ -101,6 +105,15 @@ export class LimitState {
 
   paces(rule: string, key: string): boolean {
     return this.limitFor(rule, key)?.traits.paces === true;
+  }
+
+  /** Whether a leaky bucket's turns are shared out by its line. The store would give them first come, first served. */
+  isPacedInLine(checks: readonly Check[]): boolean {
+    if (!this.pacing || !Array.isArray(checks)) return false;
+    return checks.some((check) => {
+      const limit = this.limitFor(check?.rule, check?.key);
+      return limit?.traits.paces && (limit.priorities !== undefined || this.contended.has(limit.rule, check.key));
+    });
   }
 
   /** Keeps the usage that the store has told of a key, to count on from in an outage. */

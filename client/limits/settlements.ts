@@ -45,11 +45,14 @@ export class Settlements {
     return settled;
   }
 
-  /** For an admission that nobody is waiting for any more. A place in a leaky bucket's queue just passes unused. */
-  undo(decision: Decision): void {
+  /**
+   * For an admission that nobody is waiting for any more. A place in a leaky bucket's queue just passes unused, unless it
+   * was taken `justBeforeTurn`: with calls queued behind it, a refund would send two at once.
+   */
+  undo(decision: Decision, justBeforeTurn: boolean = false): void {
     for (const check of decision.checks ?? [decision]) {
       const charged = check.chargedAt > 0 || (decision.allowed && check.degraded);
-      if (charged && !this.limits.paces(check.rule, check.key)) this.correct(check, 0, '');
+      if (charged && (justBeforeTurn || !this.limits.paces(check.rule, check.key))) this.correct(check, 0, '');
     }
   }
 

@@ -96,11 +96,9 @@ export class Tickets {
     return cleared;
   }
 
-  /** A place in a leaky bucket's queue just passes unused. */
   private giveBack(id: number, verdicts: readonly Verdict[]): void {
     const ticket = this.abandoned[0].get(id) ?? this.abandoned[1].get(id);
     forEachCharge(ticket?.steps ?? [], verdicts, ({ limit, key, flow }, charged, { at, degraded }) => {
-      if (limit.traits.paces) return;
       const when = degraded && !limit.concurrent ? { chargedAt: 0, ageMs: 0 } : { chargedAt: at };
       this.settling.add({
         rule: limit.rule,

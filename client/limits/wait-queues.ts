@@ -1,9 +1,9 @@
 import { hasLines, PACING_AHEAD_MS } from '../../core/fairness/ticket.js';
 import { checkAmount, invalid, MAX_WAIT_MS } from '../../core/input.js';
 import { sameTerms } from '../../core/limits/call-terms.js';
-import type { Decision } from '../../core/limits/decision.js';
+import { type Decision, decisionOf } from '../../core/limits/decision.js';
 import type { Limit } from '../../core/limits/limit.js';
-import { counterId } from '../../core/limits/step.js';
+import { counterId, verdict } from '../../core/limits/step.js';
 import { onAbort } from '../../runtime/cancel.js';
 import type { Clock } from '../../runtime/clock.js';
 import { type AcquireMode, CHARGING, type Check } from './check.js';
@@ -62,13 +62,16 @@ export class WaitQueues {
           reject,
           queue: undefined,
           ticket: undefined,
+          paced: false,
           trying: false,
           done: false,
           timer: undefined,
         };
         if (signal) unwatch = onAbort(signal, () => this.fail(waiter, signal.reason));
         const queue = maxWaitMs ? this.queueFor(checks) : undefined;
+        const expected = queue || maxWaitMs === 0 ? undefined : this.expectedRefusal(waiter);
         if (queue) this.join(waiter, refusalFor(waiter, queue, now), this.hasLine(queue) ? now : queue.retryAt);
+        else if (expected) this.join(waiter, expected, now);
         else this.attempt(waiter);
       });
     } finally {
@@ -99,6 +102,16 @@ export class WaitQueues {
       .find((queue, i) => queue !== undefined && sameTerms(queue.refusal.terms, checks[i]));
   }
 
+  /** On a contended key a waiter goes straight to the line. This stands in for the refusal of its first try. */
+  private expectedRefusal({ checks, waits }: Waiter): Decision | undefined {
+    const { contended } = this.limiter.state;
+    if (contended.size === 0 || !this.limiter.canPass(checks)) return undefined;
+    const index = checks.findIndex(({ rule, key }) => contended.has(rule, key));
+    const s = index < 0 ? undefined : this.limiter.request(checks, CHARGING).parts[index]!.step;
+    const refusal = s && decisionOf(s, verdict(false, 0, 1, s.limit.perMs, 0, false), false);
+    return refusal && this.limitInLine(refusal) && (waits || s.limit.traits.paces) ? refusal : undefined;
+  }
+
   /** The limit of a key that the fleet keeps a line for just now. */
   private limitInLine({ rule, key, terms }: Pick<Decision, 'rule' | 'key' | 'terms'>): Limit | undefined {
     const limit = this.tickets.usable ? this.limiter.state.limitFor(rule, key, terms) : undefined;
@@ -116,6 +129,7 @@ export class WaitQueues {
     try {
       const pacing = waiter.checks.filter?.((check) => this.limiter.state.paces(check?.rule, check?.key)) ?? [];
       const inLine = pacing.length > 0 && pacing.every((check) => this.limitInLine(check));
+      waiter.paced = inLine;
       const mode = modeOf(inLine ? Math.min(PACING_AHEAD_MS, leftMs) : leftMs);
       return await this.conclude(waiter, this.limiter.decide(waiter.checks, mode), false);
     } catch (error) {
@@ -129,7 +143,7 @@ export class WaitQueues {
     waiter.trying = true;
     const decision = await deciding;
     waiter.trying = false;
-    if (waiter.done) this.settlements.undo(decision);
+    if (waiter.done) this.settlements.undo(decision, waiter.paced);
     else if (decision.allowed || final) this.answer(waiter, decision);
     else this.join(waiter, decision, this.retryTimeOf(decision));
     return decision;
@@ -178,6 +192,7 @@ export class WaitQueues {
     const leftMs = Math.max(0, waiter.until - this.clock.now());
     const aheadMs = Math.min(PACING_AHEAD_MS, leftMs);
     queue.retrying.delete(waiter);
+    waiter.paced = true;
     try {
       const request = this.limiter.request(waiter.checks, modeOf(aheadMs));
       const steps = openSteps(request.parts);

@@ -21,6 +21,8 @@ export interface Waiter {
   queue: WaitQueue | undefined;
   /** Set while it is in the fleet's line. */
   ticket: number | undefined;
+  /** Its last try takes a place in a leaky bucket only just before its turn. */
+  paced: boolean;
   trying: boolean;
   done: boolean;
   timer: Timer | undefined;

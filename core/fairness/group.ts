@@ -2,6 +2,7 @@ import { Heap } from 'heap-js';
 import { tokensIn } from '../leases/terms.js';
 import type { Limit } from '../limits/limit.js';
 import { ACTIVE_MS, type Share } from './share.js';
+import { type Expected, Survey } from './survey.js';
 
 /** Each call pays for this many members of the next survey, so a large group costs no more a call than a small one. */
 const SURVEYED_A_CALL = 8;
@@ -9,77 +10,53 @@ const SURVEYED_A_CALL = 8;
 const CREDIT_MS = 1000;
 /** Each token served raises the level by this part of an even share, so that a stream of newcomers starves nobody. */
 const DRIFT = 0.5;
-/** The parts of the capacity that may stay free for callers who might come. A bucket loses nothing by it; a window does. */
-const SPARE = { bucket: 0.25, window: 0.003 };
+/**
+ * The parts of the capacity that may stay free: for light callers who might come, and to tell apart those who are ahead.
+ * A bucket loses nothing by it, but a window or a concurrency rule does.
+ */
+const SPARE = { bucket: { light: 0.25, lead: 0.25 }, other: { light: 0.08, lead: 0.003 } };
+/** Room is kept for this many calls of light callers. A bucket also keeps this much time's worth of their rate. */
+const SPARE_CALLS = 6;
+const SPARE_MS = 100;
+/** A prompt group keeps room for one waiter's call in a window. With permits, whose return nobody knows, for this many. */
+const PROMPT_CALLS = 2;
 /** A bucket that is kept fuller than this would overflow between two calls. */
 const CEILING = 0.75;
-/** Calls come unevenly, so more are expected than the mean. */
-const DEMAND_MARGIN = 1.25;
+/** An estimate looks at this many members. */
+const SAMPLE = 64;
 const LONGEST_MEMORY_MS = 600_000;
 
 /** A member's place among those with waiters, as of when it was queued. */
 interface Entry<Member> {
   readonly member: Member;
-  readonly load: number;
-  readonly served: number;
+  readonly rank: number;
   readonly order: number;
-}
-
-/** The greatest value that any member has, so that each can ask for the greatest of the others'. */
-class Greatest {
-  private first = 0;
-  private second = 0;
-  private of: Share | undefined;
-
-  add(member: Share, value: number): void {
-    if (value > this.first) [this.second, this.first, this.of] = [this.first, value, member];
-    else this.second = Math.max(this.second, value);
-  }
-
-  without(member: Share): number {
-    return member === this.of ? this.second : this.first;
-  }
-}
-
-/** What the members ask for, as last seen. */
-class Survey {
-  /** The needs of refused callers: of those whose turn it is, and of all. */
-  readonly owed = new Greatest();
-  readonly wanted = new Greatest();
-  /** The costs of callers that do not wait. */
-  readonly polled = new Greatest();
-  /** The weights of members that are refused or wait, and of those that have called lately. */
-  hungry = 0;
-  active = 0;
-  /** In tokens a millisecond: the demand of members that are well within their share, and of all. */
-  light = 0;
-  demand = 0;
-  /** The most that one call adds to a member's `served`. */
-  step = 0;
 }
 
 /**
  * Members that share tokens max-min fairly, by start-time fair queueing. `level` is what the member furthest ahead had had
- * when it was last served. One at or below it is due, and may take any free token. One above it must leave room for those.
+ * when it was last served. One at or below it is due: those who are further ahead must leave room for its next call.
  */
 export class Group<Member extends Share> {
   readonly members = new Map<string, Member>();
   private level = 0;
   private weights = 0;
   private readonly entries = new Map<Member, Entry<Member>>();
-  private readonly heap = new Heap<Entry<Member>>(
-    (a, b) => a.load - b.load || a.served - b.served || a.order - b.order,
-  );
+  private readonly heap = new Heap<Entry<Member>>((a, b) => a.rank - b.rank || a.order - b.order);
   private order = 0;
-  private survey = new Survey();
+  private survey: Survey;
   private surveyIn = 0;
 
-  /** `limit` gives the key's limit as it is now. */
-  constructor(private readonly limit: () => Limit) {}
-
-  /** Those with waiters. */
-  get waiting(): ReadonlyMap<Member, unknown> {
-    return this.entries;
+  /**
+   * `limit` and `rate` give the key's limit, and the tokens a millisecond that this group has of it, as they are now.
+   * In a `prompt` group, even a light member that can wait should not have to.
+   */
+  constructor(
+    private readonly limit: () => Limit,
+    private readonly rate: () => number,
+    private readonly prompt: boolean = false,
+  ) {
+    this.survey = new Survey([], limit(), 0, 0, 0);
   }
 
   add(member: Member): Member {
@@ -106,68 +83,65 @@ export class Group<Member extends Share> {
     const { credit } = this;
     const limit = this.limit();
     const memoryMs = Math.min(LONGEST_MEMORY_MS, 2 * limit.perMs);
-    const survey = new Survey();
+    const active: Member[] = [];
     for (const member of this.members.values()) {
-      const need = member.needAt(now);
-      const quietMs = need > 0 || member.waiters > 0 || member.held > 0 ? 0 : now - member.seenAt;
-      if (quietMs > ACTIVE_MS) {
-        if (quietMs > memoryMs || member.served <= this.level - credit) this.remove(member);
-        continue;
-      }
-      if (member.weight === 0) continue;
-      survey.active += member.weight;
-      if (need > 0 || member.waiters > 0) survey.hungry += member.weight;
-      survey.step = Math.max(survey.step, member.largestCost / member.weight);
-      survey.wanted.add(member, need);
-      if (this.isDue(member)) survey.owed.add(member, need);
-      if (now - member.polledAt <= ACTIVE_MS) survey.polled.add(member, member.largestCost);
-      const demand = Math.min(DEMAND_MARGIN * member.demand(now), (tokensIn(limit, 1) * member.weight) / this.weights);
-      survey.demand += demand;
-      if (member.served < this.level - credit / 2) survey.light += demand;
+      const quietMs = member.isHungry(now) || member.held > 0 ? 0 : now - member.seenAt;
+      if (quietMs <= ACTIVE_MS && member.weight > 0) active.push(member);
+      if (quietMs > ACTIVE_MS && (quietMs > memoryMs || member.served <= this.level - credit)) this.remove(member);
     }
-    this.survey = survey;
+    this.survey = new Survey(active, limit, this.rate(), this.level, now);
   }
 
-  isDue(member: Member): boolean {
-    if (member.weight === 0) return false;
-    if (member.weight >= this.weights - 1e-9) return true;
-    const { concurrent, capacity } = this.limit();
-    if (!concurrent) return member.served <= this.level;
-    // Permits are shared by how many each holds. Turns decide only over the fraction of one.
-    const room = (capacity * member.weight) / Math.max(member.weight, this.survey.active) - member.held;
-    return room >= 1 || (room > 0 && member.served <= this.level);
+  /** What this member may have, if all others want their share. */
+  rateOf(member: Member): number {
+    return Math.min(
+      this.rate(),
+      member.weight === 0 ? Math.max(0, this.rate() - this.survey.light.rate) : this.survey.fairRate * member.weight,
+    );
   }
 
-  /** The free tokens that a call of `member` must find, if it needs `need` itself. `awaited` is what a due waiter needs. */
+  /** The waiter that `member` must leave room for, if any. */
+  awaitedBefore(member: Member): Member | undefined {
+    const other = this.next();
+    const first = other !== undefined && other.rank < member.rank && (member.weight === 0 || this.isDue(other));
+    return first && !this.isExempt(member) ? other : undefined;
+  }
+
+  /** The free tokens that a call of `member` must find, if it needs `need` itself and a waiter before it `awaited`. */
   threshold(member: Member, need: number, awaited: number, now: number): number {
-    if (this.isDue(member)) return need;
-    const { capacity, traits } = this.limit();
-    const { owed, wanted, polled } = this.survey;
-    const firm = Math.max(awaited, (member.weight === 0 ? wanted : owed).without(member));
-    const spare = capacity * (traits.bucket ? SPARE.bucket : SPARE.window);
-    const others = polled.without(member);
-    if (others === 0) return need + firm;
+    if (this.isExempt(member)) return need;
+    const { capacity, traits, concurrent } = this.limit();
+    const { survey } = this;
+    const spare = traits.bucket ? SPARE.bucket : SPARE.other;
+    const owed = survey.owedBefore(member.rank);
+    const waiting = this.prompt && !traits.bucket ? (concurrent ? PROMPT_CALLS : 1) * survey.lightCost.any : 0;
+    const polled = SPARE_CALLS * survey.lightCost.polled;
+    const expected = Math.max(waiting, polled && polled + (traits.bucket ? SPARE_MS * survey.light.rate : 0));
+    const forLight = this.isHeavy(member) ? Math.min(capacity * spare.light, expected) : 0;
     // The further ahead it is, the more it leaves. So of several that call, the one least ahead is served.
-    const soft = Math.max(firm, Math.min(spare, 8 * others)) + Math.min(spare, this.lead(member, now));
-    return Math.max(need + firm, Math.min(need + Math.floor(soft), capacity * CEILING));
+    const lead = member.patienceMs === 0 ? Math.min(capacity * spare.lead, this.lead(member, now)) : 0;
+    const least = need + Math.max(awaited, Math.min(owed, survey.largestClaim));
+    return Math.max(least, Math.min(need + Math.floor(awaited + owed + forLight + lead), capacity * CEILING));
   }
 
   /** The tokens that other members who want more must get before this one is due. */
   lead(member: Member, now: number): number {
-    if (member.weight === 0) return this.survey.active > 0 ? this.limit().capacity : 0;
-    const own = member.needAt(now) > 0 || member.waiters > 0 ? member.weight : 0;
-    return Math.max(0, this.survey.hungry - own) * Math.max(0, member.served - this.level);
+    if (member.weight === 0) return this.survey.hungry > 0 ? this.limit().capacity : 0;
+    const others = this.survey.hungry - (member.isHungry(now) ? member.weight : 0);
+    return Math.max(0, others) * Math.max(0, member.served - this.level);
   }
 
-  /** The rate, in tokens a millisecond, at which those who come before this member are expected to call. */
-  expectedBefore(member: Member): number {
-    if (this.isDue(member)) return 0;
-    return member.weight === 0 ? this.survey.demand : this.survey.light;
+  /** The calls that are expected from those who come before this member. */
+  expectedBefore(member: Member): Expected[] {
+    if (!this.isHeavy(member)) return [];
+    const { light, behind } = this.survey;
+    const patienceMs = this.prompt ? 0 : light.patienceMs / 2;
+    return this.isDue(member) ? [{ ...light, patienceMs }] : [{ ...light, patienceMs }, behind];
   }
 
-  /** Whether any member is kept tokens for by `expectedBefore`. */
+  /** Whether `expectedBefore` may have any. */
   get expectsCalls(): boolean {
-    return this.members.size > 1 && this.survey.demand > 0;
+    return this.members.size > 1 && this.survey.light.rate + this.survey.behind.rate > 0;
   }
 
   /** A call of this member goes ahead. */
@@ -188,8 +162,7 @@ export class Group<Member extends Share> {
       this.entries.delete(member);
       return;
     }
-    const { held, weight, served } = member;
-    const entry = { member, load: weight === 0 ? Number.MAX_VALUE : held / weight, served, order: this.order++ };
+    const entry = { member, rank: member.rank, order: this.order++ };
     this.entries.set(member, entry);
     if (this.heap.length > 2 * this.entries.size + 16) this.heap.init([...this.entries.values()]);
     else this.heap.push(entry);
@@ -202,6 +175,44 @@ export class Group<Member extends Share> {
       this.heap.pop();
     }
     return undefined;
+  }
+
+  /** Of a sample of the other members with waiters, those that are at most one call ahead of this one, in their order. */
+  closeBehind(member: Member): Member[] {
+    return this.sample(member)
+      .filter(({ rank }) => rank <= member.rank + this.survey.step)
+      .sort((a, b) => a.rank - b.rank);
+  }
+
+  /** About how many waiting tokens of the others go before `member` has had `tokens` more. */
+  tokensAhead(member: Member, tokens: number): number {
+    const turn = member.weight === 0 ? Number.POSITIVE_INFINITY : member.served + tokens / member.weight;
+    const others = this.sample(member);
+    let ahead = 0;
+    for (const { queued, served, weight } of others) {
+      if (weight > 0) ahead += Math.min(queued, Math.max(0, turn - served) * weight);
+    }
+    return others.length < SAMPLE ? ahead : (ahead * (this.entries.size - 1)) / SAMPLE;
+  }
+
+  private sample(except: Member): Member[] {
+    const sample: Member[] = [];
+    for (const member of this.entries.keys()) if (member !== except && sample.push(member) === SAMPLE) break;
+    return sample;
+  }
+
+  /** On a concurrency rule the ranks alone say who is first. */
+  private isDue(member: Member): boolean {
+    return member.weight > 0 && (member.served <= this.level || this.limit().concurrent);
+  }
+
+  private isHeavy(member: Member): boolean {
+    return member.weight === 0 || this.survey.heavy.has(member);
+  }
+
+  /** It may take any free token: it is alone, or due and within its share. */
+  private isExempt(member: Member): boolean {
+    return member.weight > 0 && (member.weight >= this.weights - 1e-9 || (this.isDue(member) && !this.isHeavy(member)));
   }
 
   /** Twice the largest step, so that nobody loses its turn when the level jumps by one. */

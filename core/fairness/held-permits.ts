@@ -1,5 +1,8 @@
 import type { Line, Tenant } from './line.js';
 
+/** A permit that was held for a third of `expiresAfter`, which is one renewal, weighs as much as one that is held now. */
+const EXPIRY_UNITS = 3;
+
 /** Which tenant holds a contended key's permits. A permit is known by the time that the store charged it. */
 export class HeldPermits {
   /** The oldest first. */
@@ -15,13 +18,14 @@ export class HeldPermits {
   }
 
   /** A release that names no tenant comes off any who took a permit at that time. Gives the one that it came off. */
-  remove(name: string, permits: number, chargedAt: number): Tenant | undefined {
-    const holders = this.byTime.get(chargedAt)?.holders;
-    if (holders === undefined) return undefined;
+  remove(name: string, permits: number, chargedAt: number, now: number): Tenant | undefined {
+    const taken = this.byTime.get(chargedAt);
+    if (taken === undefined) return undefined;
+    const { holders, takenAt } = taken;
     const all = [...holders.keys()];
     const tenant = all.find((each) => each.name === name) ?? all[0]!;
     const held = holders.get(tenant)!;
-    this.line.hold(tenant, -Math.min(held, permits));
+    this.release(tenant, Math.min(held, permits), now - takenAt);
     if (held > permits) holders.set(tenant, held - permits);
     else holders.delete(tenant);
     if (holders.size === 0) this.byTime.delete(chargedAt);
@@ -32,8 +36,14 @@ export class HeldPermits {
   expire(now: number): void {
     for (const [chargedAt, { takenAt, holders }] of this.byTime) {
       if (now - takenAt < this.line.limit.perMs) return;
-      for (const [tenant, permits] of holders) this.line.hold(tenant, -permits);
+      for (const [tenant, permits] of holders) this.release(tenant, permits, now - takenAt);
       this.byTime.delete(chargedAt);
     }
+  }
+
+  /** The time counts too, so that a tenant whose one call takes more than its share has it for only part of the time. */
+  private release(tenant: Tenant, permits: number, heldMs: number): void {
+    this.line.hold(tenant, -permits);
+    this.line.adjust(tenant, permits * EXPIRY_UNITS * Math.min(1, heldMs / this.line.limit.perMs));
   }
 }

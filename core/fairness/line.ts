@@ -1,14 +1,16 @@
+import { tokensIn } from '../leases/terms.js';
 import type { Limit } from '../limits/limit.js';
 import { Group } from './group.js';
 import { Share } from './share.js';
+import type { Expected } from './survey.js';
 
 /** In one priority of one key. Further tenants have one share between them, and cannot wait. */
 export const MAX_TENANTS = 10_000;
 const OTHER_TENANTS = '(others)';
 /** The priorities with a share of 0% are one. No rule can name it. */
 const LEFTOVERS = '0%';
-/** An estimate of a wait looks at this many tenants. */
-const SAMPLED_TENANTS = 64;
+/** A round pays for as much of the next survey as this many calls do. */
+const CALLS_A_REVIEW = 16;
 const LONGEST_SAMPLE_MS = 10_000;
 
 /** A call in a line. */
@@ -51,10 +53,16 @@ export class Tenant extends Share {
 
 /** One key's order of service: which waiter is next, and how much any call must leave for others. It charges nothing. */
 export class Line<P extends Place = Place> {
-  readonly priorities: Group<Priority> = new Group(() => this.limit);
+  readonly priorities: Group<Priority>;
   waiters = 0;
 
-  constructor(public limit: Limit) {}
+  constructor(public limit: Limit) {
+    this.priorities = new Group(
+      () => this.limit,
+      () => tokensIn(this.limit, 1),
+      true,
+    );
+  }
 
   /** Whether calls of more than one tenant have come lately. */
   get isShared(): boolean {
@@ -69,8 +77,18 @@ export class Line<P extends Place = Place> {
   /** A priority that the rule lacks counts as the default, since the rule may just have changed. */
   tenantOf(name: string, priorityName: string | undefined, now: number): Tenant {
     const [id, weight] = this.shareOf(priorityName);
-    const priority =
-      this.priorities.members.get(id) ?? this.priorities.add(new Priority(id, weight, new Group(() => this.limit)));
+    const priority: Priority =
+      this.priorities.members.get(id) ??
+      this.priorities.add(
+        new Priority(
+          id,
+          weight,
+          new Group(
+            () => this.limit,
+            () => this.priorities.rateOf(priority),
+          ),
+        ),
+      );
     if (priority.weight !== weight) this.priorities.reweigh(priority, weight);
     const { tenants } = priority;
     const own = tenants.members.size < MAX_TENANTS || tenants.members.has(name) ? name : OTHER_TENANTS;
@@ -92,17 +110,12 @@ export class Line<P extends Place = Place> {
   }
 
   /** Counts a call that has just come. */
-  ask(tenant: Tenant, cost: number, waits: boolean, now: number): void {
+  ask(tenant: Tenant, cost: number, waitMs: number, now: number): void {
     const { priority } = tenant;
     const overMs = Math.min(LONGEST_SAMPLE_MS, this.limit.perMs);
-    priority.ask(cost, waits, now, overMs);
-    tenant.ask(cost, waits, now, overMs);
-    // A waiter's first try was a call that does not wait.
-    if (waits) {
-      tenant.polledAt = Number.NEGATIVE_INFINITY;
-      if (priority.tenants.members.size === 1) priority.polledAt = tenant.polledAt;
-      satisfy(tenant, now);
-    }
+    priority.ask(cost, waitMs, now, overMs);
+    tenant.ask(cost, waitMs, now, overMs);
+    if (waitMs > 0) satisfy(tenant, now);
     this.priorities.review(now);
     this.priorities.raise(priority);
     priority.tenants.review(now);
@@ -111,8 +124,8 @@ export class Line<P extends Place = Place> {
 
   /** Lets time pass for a line that gets no calls. */
   review(now: number): void {
-    this.priorities.review(now, SAMPLED_TENANTS);
-    for (const { tenants } of this.priorities.members.values()) tenants.review(now, SAMPLED_TENANTS);
+    this.priorities.review(now, CALLS_A_REVIEW);
+    for (const { tenants } of this.priorities.members.values()) tenants.review(now, CALLS_A_REVIEW);
   }
 
   /** `atFront` is for a waiter whose turn came to nothing. */
@@ -137,20 +150,23 @@ export class Line<P extends Place = Place> {
     return this.priorities.next()?.tenants.next()?.first as P | undefined;
   }
 
+  /** The first waiters of the tenants in its priority whose turns come soon after this one's. */
+  closeBehind({ tenant }: P): P[] {
+    return tenant.priority.tenants.closeBehind(tenant).map(({ first }) => first as P);
+  }
+
   /** The free tokens that a call must find. One that does not wait also leaves room for its own tenant's first waiter. */
   threshold(tenant: Tenant, need: number, waits: boolean, now: number): number {
     const { priority } = tenant;
     const within = this.thresholdWithin(tenant, need + (waits ? 0 : (tenant.first?.need ?? 0)), now);
-    const other = this.priorities.next();
-    const comesFirst = other && other !== priority && (priority.weight === 0 || this.priorities.isDue(other));
-    const waiter = comesFirst ? other.tenants.next()! : undefined;
+    const waiter = this.priorities.awaitedBefore(priority)?.tenants.next();
     const awaited = waiter ? this.thresholdWithin(waiter, waiter.first!.need, now) : 0;
     return this.priorities.threshold(priority, within, awaited, now);
   }
 
-  /** In tokens a millisecond: the calls that are expected from those who come before this tenant. */
-  expectedBefore(tenant: Tenant): number {
-    return this.priorities.expectedBefore(tenant.priority) + tenant.priority.tenants.expectedBefore(tenant);
+  /** The calls that are expected from those who come before this tenant. */
+  expectedBefore(tenant: Tenant): Expected[] {
+    return [...this.priorities.expectedBefore(tenant.priority), ...tenant.priority.tenants.expectedBefore(tenant)];
   }
 
   /** The tokens that others must get before this tenant is due. */
@@ -186,19 +202,13 @@ export class Line<P extends Place = Place> {
   tokensAhead({ tenant, position }: P): number {
     const { priority } = tenant;
     const own = Math.max(0, position - tenant.left);
-    const within = own + aheadIn(priority.tenants, tenant, own);
-    return within + aheadIn(this.priorities, priority, within);
+    const within = own + priority.tenants.tokensAhead(tenant, own);
+    return within + this.priorities.tokensAhead(priority, within);
   }
 
   private thresholdWithin(tenant: Tenant, need: number, now: number): number {
     const { tenants } = tenant.priority;
-    const other = tenants.next();
-    return tenants.threshold(
-      tenant,
-      need,
-      other && other !== tenant && tenants.isDue(other) ? other.first!.need : 0,
-      now,
-    );
+    return tenants.threshold(tenant, need, tenants.awaitedBefore(tenant)?.first?.need ?? 0, now);
   }
 
   private shareOf(name: string | undefined): [id: string, weight: number] {
@@ -227,18 +237,6 @@ export class Line<P extends Place = Place> {
     if (tenant.waiters === edge) priority.tenants.requeue(tenant);
     if (priority.waiters === edge) this.priorities.requeue(priority);
   }
-}
-
-/** The waiting tokens of the other members that go before `member` has had `tokens` more. */
-function aheadIn<Member extends Share>(group: Group<Member>, member: Member, tokens: number): number {
-  const turn = member.weight === 0 ? Number.POSITIVE_INFINITY : member.served + tokens / member.weight;
-  let [ahead, seen] = [0, 0];
-  for (const other of group.waiting.keys()) {
-    if (other === member || other.weight === 0) continue;
-    ahead += Math.min(other.queued, Math.max(0, turn - other.served) * other.weight);
-    if (++seen === SAMPLED_TENANTS) return (ahead * (group.waiting.size - 1)) / seen;
-  }
-  return ahead;
 }
 
 /** A tenant that was never refused does not end what its priority is saving up for another. */

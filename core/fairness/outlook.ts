@@ -1,5 +1,6 @@
 import { type Limit, periodLeftMs } from '../limits/limit.js';
 import { PEEK, type Step, step, type Verdict } from '../limits/step.js';
+import type { Expected } from './survey.js';
 
 /** The store is asked when more than each of these parts of the limit will have come back. */
 const PARTS = [0, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 3 / 4];
@@ -34,10 +35,14 @@ export class Outlook {
     this.lowest = free;
   }
 
-  /** The tokens to keep for calls that take `rate` tokens a millisecond. */
-  reserveFor(rate: number): number {
+  /** The tokens to keep for these calls. */
+  reserveFor(calls: readonly Expected[]): number {
     let most = 0;
-    if (rate > 0) for (const { tokens, ms } of this.samples) most = Math.max(most, rate * ms - tokens);
+    for (const { tokens, ms } of this.samples) {
+      let wanted = 0;
+      for (const each of calls) wanted += Math.min(each.most, each.rate * Math.max(0, ms - each.patienceMs));
+      most = Math.max(most, wanted - tokens);
+    }
     return Math.floor(most);
   }
 }

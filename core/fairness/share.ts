@@ -9,7 +9,7 @@ const SHORTEST_SAMPLE_MS = 20;
 
 /** What one priority or one tenant has had of a key, and what it asks for. */
 export class Share {
-  /** The tokens that it has had, divided by its weight. The lowest is served first. */
+  /** The tokens that it has had, divided by its weight. A permit counts by how long it was held. */
   served = Number.NEGATIVE_INFINITY;
   /** On a concurrency rule: the permits that it holds. */
   held = 0;
@@ -17,8 +17,9 @@ export class Share {
   waiters = 0;
   queued = 0;
   seenAt = 0;
-  /** When it last made a call that does not wait. Such a call must find its tokens free. */
-  polledAt = Number.NEGATIVE_INFINITY;
+  /** How long its calls can wait. At 0, a call must find its tokens free. */
+  patienceMs = 0;
+  private patienceAt = Number.NEGATIVE_INFINITY;
   /** The free tokens that its last refused call needed, until that call is no longer expected back. */
   private need = 0;
   private needUntil = 0;
@@ -34,13 +35,18 @@ export class Share {
     public weight: number,
   ) {}
 
+  /** The lowest is served first. */
+  get rank(): number {
+    return this.weight === 0 ? Number.MAX_VALUE : this.served + this.held / this.weight;
+  }
+
   /** Of its recent calls. */
   get largestCost(): number {
     return this.largest;
   }
 
   /** Counts a call, whatever comes of it. Its rate is judged over about `overMs`. */
-  ask(cost: number, waits: boolean, now: number, overMs: number): void {
+  ask(cost: number, waitMs: number, now: number, overMs: number): void {
     if (this.asked === 0 || now - this.seenAt > Math.max(ACTIVE_MS, overMs)) {
       this.asked = 0;
       this.askedSince = now;
@@ -55,7 +61,11 @@ export class Share {
       this.largest = cost;
       this.largestAt = now;
     }
-    if (!waits) this.polledAt = now;
+    // A waiter's first try is a call that does not wait, so a refusal followed by a wait says nothing.
+    if (waitMs <= this.patienceMs || now - this.patienceAt > ACTIVE_MS || this.needAt(now) > 0) {
+      this.patienceMs = waitMs;
+      this.patienceAt = now;
+    }
   }
 
   /** In tokens a millisecond. One call alone is no rate. */
@@ -74,6 +84,10 @@ export class Share {
   /** The refused call has come back and gone ahead. */
   satisfied(): void {
     this.needUntil = 0;
+  }
+
+  isHungry(now: number): boolean {
+    return this.waiters > 0 || this.needAt(now) > 0;
   }
 
   needAt(now: number): number {

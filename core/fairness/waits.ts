@@ -2,6 +2,9 @@
 import { tokensIn } from '../leases/terms.js';
 import type { Limit } from '../limits/limit.js';
 import type { Step, Verdict } from '../limits/step.js';
+import type { Ticket } from './ticket.js';
+
+const SLACK_MS = 50;
 
 /** The free tokens that the store wants for a step. A leaky bucket also wants its queue short enough for the caller. */
 export function needOf({ limit, maxDelayMs }: Step, cost: number): number {
@@ -29,4 +32,11 @@ export function leastWaitMs(limit: Limit, tokens: number, { fits, waitMs }: Verd
   // A fixed window's next period may begin at any moment.
   const periods = rest / limit.limit - (limit.traits.aligned && fits ? 1 : 0);
   return first + Math.max(0, periods) * limit.perMs;
+}
+
+/** A call that waits only within a leaky bucket's burst does so for as long as a full queue takes, with some slack. */
+export function longestWaitMs({ steps, index, waitMs, withinBurst }: Ticket): number {
+  const { capacity, limit, perMs, warmUpMs } = steps[index]!.limit;
+  // A cold key goes at a third of its rate.
+  return withinBurst ? Math.min(waitMs, SLACK_MS + ((warmUpMs > 0 ? 3 : 1.1) * capacity * perMs) / limit) : waitMs;
 }

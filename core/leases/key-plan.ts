@@ -20,7 +20,7 @@ export interface Holder {
  * draw and grant. `now` is near wall-clock time, which keeps all owners' rounds in step.
  */
 export abstract class KeyPlan<H extends Holder = Holder> {
-  protected readonly holders = new Map<string, H>();
+  readonly holders = new Map<string, H>();
   private readonly refunds: Step[] = [];
   /** Calm keys are spread over the calm round, or the renewals of thousands would all come at once. */
   private readonly calmOffset: number;
@@ -30,10 +30,6 @@ export abstract class KeyPlan<H extends Holder = Holder> {
     readonly key: string,
   ) {
     this.calmOffset = (hash(key) % (CALM_ROUND_MS / ROUND_MS)) * ROUND_MS;
-  }
-
-  get size(): number {
-    return this.holders.size;
   }
 
   /** Whether the owner may forget the key. */

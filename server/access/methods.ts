@@ -117,6 +117,7 @@ const BATCH: Fields<Batch> = {
 
 const SYNC: Fields<SyncRequest> = {
   ...plainFields('id', 'notAfter'),
+  client: ownId,
   batch: BATCH,
   report: REPORT,
   tickets: { batch: BATCH, ...plainFields('ids', 'indexes', 'waitMs', 'withinBurst', 'cancelled', 'clear') },

@@ -98,7 +98,10 @@ export class Engine implements ProblemSource {
     const upstream: Upstream = {
       down: false,
       apply: this.fairness.storeFor(view.id, withLockouts(direct, bans)).apply,
-      tickets: this.openTickets(view.id, (turns) => this.client.follow({ turns })),
+      tickets: this.openTickets(
+        () => view.id,
+        (turns) => this.client.follow({ turns }),
+      ),
       report: (report) => this.reports.handle(sign(report)),
     };
     const disconnect = (): void => {
@@ -148,7 +151,7 @@ export class Engine implements ProblemSource {
   }
 
   /** For one client's waiters. A message that is malformed is refused whole. */
-  openTickets(client: string, onTurns: (turns: Turns) => void): TicketChannel & { close(): void } {
+  openTickets(client: () => string, onTurns: (turns: Turns) => void): TicketChannel & { close(): void } {
     const session = this.fairness.openSession(client, onTurns);
     return {
       send: async (tickets) => session.take(tickets, readTickets(tickets, this.view.rules)),

@@ -82,9 +82,9 @@ export class Fairness {
   }
 
   /** For one client's waiters. */
-  openSession(client: string, send: (turns: Turns) => void): TicketSession {
+  openSession(client: () => string, send: (turns: Turns) => void): TicketSession {
     return new TicketSession(
-      (ticket, answer) => this.router.wait(withTenant(ticket, client), answer),
+      (ticket, answer) => this.router.wait(withTenant(ticket, client()), answer),
       (turns) => send(encodeTurns(turns)),
       this.view.localClock,
     );

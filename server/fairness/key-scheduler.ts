@@ -3,20 +3,16 @@ import { Line, type Tenant } from '../../core/fairness/line.js';
 import { Outlook } from '../../core/fairness/outlook.js';
 import { ResumePace } from '../../core/fairness/resume.js';
 import { CONTENDED_MS } from '../../core/fairness/ticket.js';
-import { freeTokens, leastWaitMs, peekCostFor } from '../../core/fairness/waits.js';
-import { tokensIn } from '../../core/leases/terms.js';
+import { freeTokens } from '../../core/fairness/waits.js';
 import type { Limit } from '../../core/limits/limit.js';
-import { PEEK, refundsOf, refuses, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
+import { PEEK, refundsOf, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
-import { type Call, Round } from './round.js';
+import type { Call } from './call.js';
+import { MAX_CALLS, Round, type RoundHost, SHORT_NAP_MS } from './round.js';
 
-/** Of each kind of call, in one round. More would hold Redis for too long. */
-const MAX_CALLS = 256;
-/** A refund or a release wakes the line. In case that news is lost, it looks again after this, or a part of a long wait. */
+/** A refund wakes the line. In case that news is lost, it looks again after this, or after a part of a long wait. */
 const LOOK_AGAIN_MS = 1000;
 const LOOK_AGAIN_PART = 1 / 16;
-/** Tokens that are kept for others may be let go at any time, and a store that failed may be back. */
-const SHORT_NAP_MS = 25;
 
 export interface SchedulerHost {
   readonly store: Store;
@@ -32,26 +28,25 @@ export interface SchedulerHost {
 }
 
 /**
- * Decides the calls on one contended key, in rounds. A round asks the store how many tokens are free, lets the line pick
- * the calls that they are for, and has the store charge those. So only the order is decided here: the store admits.
+ * Holds the calls on one contended key, and runs a round of decisions whenever calls come or tokens are due.
+ * Only the order is decided here: the store admits.
  */
-export class KeyScheduler {
+export class KeyScheduler implements RoundHost {
   readonly line: Line<Call>;
   readonly permits: HeldPermits;
+  readonly pace: ResumePace = new ResumePace();
   /** When a call last came, and when one was last refused or left waiting. */
   usedAt: number;
   contendedAt = Number.NEGATIVE_INFINITY;
   private readonly outlook = new Outlook();
-  private readonly pace = new ResumePace();
+  private hasOutlook = false;
   /** Those to answer in the next round: calls that do not wait, and waiters whose time is up. */
   private readonly due: Call[] = [];
   /** Waiters that have not yet been judged for whether their turn can come in time. */
   private readonly newcomers: Call[] = [];
   private running = false;
   private again = false;
-  private napMs = 0;
   private timer: Timer | undefined;
-  private servedAt: number;
 
   constructor(
     limit: Limit,
@@ -60,7 +55,7 @@ export class KeyScheduler {
   ) {
     this.line = new Line(limit);
     this.permits = new HeldPermits(this.line);
-    this.usedAt = this.servedAt = host.clock.now();
+    this.usedAt = host.clock.now();
   }
 
   get isContended(): boolean {
@@ -74,12 +69,11 @@ export class KeyScheduler {
   submit(call: Call): void {
     const { clock } = this.host;
     this.usedAt = clock.now();
-    if (this.line.waiters === 0) this.servedAt = this.usedAt;
     if (call.waits) this.meet(call, this.usedAt);
     if (call.waits && this.line.mayWait(call.tenant) && this.host.hasRoomFor(call.tenant)) {
       this.enqueue(call, false);
       this.newcomers.push(call);
-      call.timer = clock.after(call.ticket.waitMs, () => this.giveUp(call, 0)).keepAlive(false);
+      call.timer = clock.after(Math.ceil(call.until - this.usedAt), () => this.giveUp(call, 0)).keepAlive(false);
     } else {
       if (call.waits) call.shortByMs = 0;
       this.due.push(call);
@@ -105,7 +99,7 @@ export class KeyScheduler {
     }
   }
 
-  /** Something has changed, so a round is to run. The calls of one turn of the event loop share it. */
+  /** Something has changed, so a round is to run. The calls that come together share it. */
   wake(): void {
     this.again = true;
     if (this.running) return;
@@ -116,173 +110,30 @@ export class KeyScheduler {
 
   /** The free tokens that a call must find, for what it leaves to others. */
   threshold(tenant: Tenant, need: number, waits: boolean, now: number): number {
-    return this.line.threshold(tenant, need, waits, now) + this.outlook.reserveFor(this.line.expectedBefore(tenant));
+    const reserve = this.hasOutlook ? this.outlook.reserveFor(this.line.expectedBefore(tenant)) : 0;
+    return this.line.threshold(tenant, need, waits, now) + reserve;
   }
 
-  private async run(): Promise<void> {
-    while (this.again && (this.line.waiters > 0 || this.due.length > 0)) {
-      this.again = false;
-      await this.round();
-    }
-    this.running = false;
-    this.newcomers.length = 0;
-    if (this.line.waiters === 0) return;
-    const napMs = Math.min(this.napMs, Math.max(LOOK_AGAIN_MS, this.napMs * LOOK_AGAIN_PART));
-    this.timer = this.host.clock.after(napMs, () => this.wake()).keepAlive(false);
+  stepsOf(call: Call): readonly Step[] {
+    return this.host.current(call.ticket.steps);
   }
 
-  private async round(): Promise<void> {
-    const { line, host } = this;
-    const level = await this.look().catch(() => undefined);
-    this.napMs = SHORT_NAP_MS;
-    if (level === undefined) {
-      for (const call of this.due.splice(0)) call.answer(undefined);
-      return;
-    }
-    const now = host.clock.now();
-    const round = new Round();
-    let free = freeTokens(line.limit, level);
-    line.review(now);
-    this.permits.expire(now);
-    this.pace.follow(host.pauseLeftMs(line.limit.rule, this.key), line.waiters, now);
-    for (let call = line.next(); call && round.size < MAX_CALLS; call = line.next()) {
-      if (this.pace.waitMs(now) > 0 || this.threshold(call.tenant, call.need, true, now) > free) break;
-      this.dequeue(call);
-      free -= this.admit(call, round, now);
-    }
-    this.again ||= round.size === MAX_CALLS || this.due.length > MAX_CALLS || this.newcomers.length > MAX_CALLS;
-    for (const call of this.due.splice(0, MAX_CALLS)) {
-      if (call.cancelled) continue;
-      if (!call.waits) this.meet(call, now);
-      const threshold = this.threshold(call.tenant, call.need, false, now);
-      if (threshold <= free && this.pace.waitMs(now) === 0) free -= this.admit(call, round, now);
-      else this.refuse(call, threshold, round, now);
-    }
-    for (const call of this.newcomers.splice(0, MAX_CALLS)) if (call.queued) this.judgeWait(call, free, round, now);
-    this.planNap(free, round, now);
-    await round.run(host.store);
+  dequeue(call: Call): void {
+    call.queued = false;
+    this.line.remove(call, this.host.clock.now());
+    this.host.counted(-1);
   }
 
-  /** Asks the store for the key's level, and for its outlook if tokens may have to be kept. */
-  private async look(): Promise<Verdict> {
-    const { store, clock } = this.host;
-    const { limit } = this.line;
-    const level = (await store.apply([step(limit, this.key, PEEK, 0)]))[0]!;
-    if (limit.traits.bucket || limit.concurrent || !level.fits || !this.line.expectsCalls) return level;
-    const peeks = this.outlook.questions(limit, this.key, level.remaining, clock.now());
-    if (peeks) this.outlook.learn(limit, level, peeks, await store.apply(peeks), clock.now());
-    return level;
+  putBack(call: Call): void {
+    this.enqueue(call, true);
   }
 
-  private meet(call: Call, now: number): void {
-    call.tenant = this.line.tenantOf(call.tenantName, call.step.flow?.priority, now);
-    this.line.ask(call.tenant, call.cost, call.waits, now);
+  reconsider(call: Call): void {
+    this.newcomers.push(call);
+    this.wake();
   }
 
-  /** Gives the tokens that it takes. */
-  private admit(call: Call, round: Round, now: number): number {
-    const { line } = this;
-    const { tenant, cost, ticket } = call;
-    const permits = line.limit.concurrent ? cost : 0;
-    line.serve(tenant, cost, now);
-    // Counted at once, so that the rest of this round goes to others.
-    if (permits > 0) line.hold(tenant, permits);
-    this.pace.take(line.limit, cost, now);
-    this.servedAt = now;
-    round.add(this.host.current(ticket.steps), (verdicts) => {
-      const own = verdicts?.[ticket.index];
-      const passed = verdicts?.every((v, i) => !refuses(ticket.steps[i]!, v)) && !call.cancelled;
-      if (permits > 0) line.hold(tenant, -permits);
-      if (passed && permits > 0) this.permits.add(tenant, permits, own!.at, now);
-      if (!passed) line.adjust(tenant, -cost);
-      // Its tokens are free for the next.
-      if (!passed && own?.fits) this.again = true;
-      if (call.cancelled) {
-        this.host.store.apply(refundsOf(ticket.steps, verdicts ?? [])).catch(() => {});
-      } else if (!own?.fits && call.waits && call.shortByMs === undefined) {
-        // A caller that does not know of the line has taken them.
-        this.enqueue(call, true);
-        this.napMs = Math.min(own?.waitMs ?? SHORT_NAP_MS, SHORT_NAP_MS);
-      } else {
-        this.answer(call, verdicts);
-      }
-    });
-    return cost;
-  }
-
-  private refuse(call: Call, threshold: number, round: Round, now: number): void {
-    const { line } = this;
-    const { tenant, need, ticket } = call;
-    const leadMs = line.limit.concurrent ? 0 : line.lead(tenant, now) / tokensIn(line.limit, 1);
-    const leastMs = Math.max(1, leadMs, this.pace.waitMs(now), call.shortByMs ?? 0);
-    this.noteContention(now);
-    round.add(call.peeks(threshold - need), (verdicts) => {
-      const own = verdicts?.[ticket.index];
-      if (own) {
-        const kept = Math.min(own.remaining, Math.ceil(threshold - need));
-        own.waitMs = Math.max(leastMs, own.fits ? 0 : own.waitMs);
-        own.fits = false;
-        own.remaining -= kept;
-        own.excess -= kept;
-        const comesBack = !call.waits && verdicts.every((v, i) => v === own || !refuses(ticket.steps[i]!, v));
-        if (comesBack) line.refuse(tenant, need, now + (line.limit.concurrent ? 0 : own.waitMs), now);
-      }
-      this.answer(call, verdicts);
-    });
-  }
-
-  /** Refuses a new waiter whose turn cannot come in time. */
-  private judgeWait(call: Call, free: number, round: Round, now: number): void {
-    const { limit } = this.line;
-    if (limit.concurrent) return;
-    const ahead = this.line.tokensAhead(call);
-    const tokens = ahead + call.need;
-    const resumeMs = this.pace.waitMs(now) + this.pace.timeFor(limit, ahead);
-    const leftMs = call.until - now;
-    if (call.ticket.withinBurst && ahead + call.cost > free) {
-      this.giveUp(call, (ahead + call.cost - free) / tokensIn(limit, 1));
-    } else if (resumeMs > leftMs) {
-      this.giveUp(call, resumeMs);
-    } else if (leftMs < (Math.ceil(tokens / limit.limit) + 1) * limit.perMs) {
-      const { left } = call.tenant;
-      round.add([step(limit, this.key, PEEK, peekCostFor(limit, tokens))], (verdicts) => {
-        const waitMs = verdicts ? leastWaitMs(limit, tokens, verdicts[0]!) : 0;
-        if (waitMs <= leftMs || !call.queued) return;
-        // Those ahead of it may just have been refused too.
-        const soonerMs = waitMs - (call.tenant.left - left) / tokensIn(limit, 1);
-        if (soonerMs > leftMs) this.giveUp(call, soonerMs);
-        else this.again = this.newcomers.push(call) > 0;
-      });
-    }
-  }
-
-  /** Finds out when the next waiter's tokens will be free. */
-  private planNap(free: number, round: Round, now: number): void {
-    const { limit } = this.line;
-    const call = this.line.next();
-    if (call === undefined) return;
-    this.noteContention(now);
-    const threshold = this.threshold(call.tenant, call.need, true, now);
-    const longestMs = threshold > call.need ? Math.max(SHORT_NAP_MS, limit.perMs / 64) : Number.POSITIVE_INFINITY;
-    if (this.pace.waitMs(now) > 0) {
-      this.napMs = this.pace.waitMs(now);
-    } else if (limit.concurrent) {
-      this.napMs = Math.min(LOOK_AGAIN_MS, Math.max(SHORT_NAP_MS, (now - this.servedAt) / 2));
-    } else if (limit.traits.paces) {
-      this.napMs = Math.min(longestMs, (threshold - free) / tokensIn(limit, 1));
-    } else {
-      round.add([step(limit, this.key, PEEK, Math.min(limit.capacity, Math.ceil(threshold)))], (verdicts) => {
-        // A waiter that was put back comes first now.
-        if (verdicts === undefined || this.line.next() !== call) return;
-        const { fits, waitMs } = verdicts[0]!;
-        this.napMs = fits && threshold > limit.capacity ? SHORT_NAP_MS : Math.min(longestMs, fits ? 0 : waitMs);
-        // It must not hold the others up for tokens that come too late for it, or never.
-        if (threshold === call.need && !fits && now + waitMs > call.until) this.giveUp(call, waitMs);
-      });
-    }
-  }
-
-  private giveUp(call: Call, shortByMs: number): void {
+  giveUp(call: Call, shortByMs: number): void {
     call.shortByMs = shortByMs;
     if (!call.queued) return;
     this.dequeue(call);
@@ -290,11 +141,70 @@ export class KeyScheduler {
     this.wake();
   }
 
-  private answer(call: Call, verdicts: Verdict[] | undefined): void {
+  answer(call: Call, verdicts: Verdict[] | undefined): void {
     call.timer?.cancel();
-    if (call.cancelled) return;
     if (verdicts) verdicts[call.ticket.index]!.contended = this.isContended && this.line.isShared;
-    call.answer(verdicts);
+    if (!call.cancelled) call.answer(verdicts);
+    else this.host.store.apply(refundsOf(call.ticket.steps, verdicts ?? [])).catch(() => {});
+  }
+
+  private async run(): Promise<void> {
+    let napMs = 0;
+    while ((this.again || napMs <= 0) && (this.line.waiters > 0 || this.due.length > 0)) {
+      this.again = false;
+      napMs = await this.runRound();
+    }
+    this.running = false;
+    this.newcomers.length = 0;
+    if (this.line.waiters === 0) return;
+    const longestMs = this.line.limit.concurrent ? LOOK_AGAIN_MS : Math.max(LOOK_AGAIN_MS, napMs * LOOK_AGAIN_PART);
+    this.timer = this.host.clock.after(Math.min(napMs, longestMs), () => this.wake()).keepAlive(false);
+  }
+
+  /** Gives the time until the next is due. */
+  private async runRound(): Promise<number> {
+    const { line, host } = this;
+    const level = await this.look().catch(() => undefined);
+    if (level === undefined) {
+      for (const call of this.due.splice(0)) this.answer(call, undefined);
+      return SHORT_NAP_MS;
+    }
+    const now = host.clock.now();
+    this.permits.expire(now);
+    this.pace.follow(host.pauseLeftMs(line.limit.rule, this.key), line.waiters, now);
+    const round = new Round(this, freeTokens(line.limit, level), now);
+    round.serveWaiters();
+    for (const call of this.due.splice(0, MAX_CALLS)) {
+      if (call.cancelled) continue;
+      if (!call.waits) this.meet(call, now);
+      if (!round.decide(call)) this.noteContention(now);
+    }
+    for (const call of this.newcomers.splice(0, MAX_CALLS)) if (call.queued) round.judgeWait(call);
+    this.again ||= this.due.length + this.newcomers.length > 0;
+    const next = line.next();
+    if (next) {
+      this.noteContention(now);
+      round.planNap(next);
+    }
+    await round.storeCall.run(host.store);
+    return round.napMs;
+  }
+
+  /** Asks the store for the key's level, and for its outlook if tokens may have to be kept. */
+  private async look(): Promise<Verdict> {
+    const { store, clock } = this.host;
+    const { limit } = this.line;
+    const level = (await store.apply([step(limit, this.key, PEEK, 0)]))[0]!;
+    this.line.review(clock.now());
+    this.hasOutlook = !limit.traits.bucket && !limit.concurrent && level.fits && this.line.expectsCalls;
+    const peeks = this.hasOutlook ? this.outlook.questions(limit, this.key, level.remaining, clock.now()) : undefined;
+    if (peeks) this.outlook.learn(limit, level, peeks, await store.apply(peeks), clock.now());
+    return level;
+  }
+
+  private meet(call: Call, now: number): void {
+    call.tenant = this.line.tenantOf(call.tenantName, call.step.flow?.priority, now);
+    this.line.ask(call.tenant, call.cost, call.ticket.waitMs, now);
   }
 
   private noteContention(now: number): void {
@@ -306,11 +216,5 @@ export class KeyScheduler {
     call.queued = true;
     this.line.enqueue(call, atFront);
     this.host.counted(1);
-  }
-
-  private dequeue(call: Call): void {
-    call.queued = false;
-    this.line.remove(call, this.host.clock.now());
-    this.host.counted(-1);
   }
 }

@@ -1,82 +1,195 @@
-import type { Place, Tenant } from '../../core/fairness/line.js';
-import type { Ticket } from '../../core/fairness/ticket.js';
-import { needOf } from '../../core/fairness/waits.js';
-import { PEEK, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
-import type { Timer } from '../../runtime/clock.js';
+import type { HeldPermits } from '../../core/fairness/held-permits.js';
+import type { Line, Tenant } from '../../core/fairness/line.js';
+import type { ResumePace } from '../../core/fairness/resume.js';
+import { leastWaitMs, peekCostFor } from '../../core/fairness/waits.js';
+import { tokensIn } from '../../core/leases/terms.js';
+import { PEEK, refuses, step, type Verdict } from '../../core/limits/step.js';
+import type { Call } from './call.js';
+import { StoreCall } from './store-call.js';
 
-/** Gets the verdicts on a ticket's steps, or nothing if the ticket is declined and was not charged. */
-export type Answer = (verdicts: Verdict[] | undefined) => void;
+/** Of each kind of call, in one round. More would hold Redis for too long. */
+export const MAX_CALLS = 256;
+/** Tokens that are kept for others may be let go at any time, and a store that failed may be back. */
+export const SHORT_NAP_MS = 25;
 
-/** A ticket, as the scheduler of its key holds it. */
-export class Call implements Place {
-  /** Set once the line has met the call. */
-  tenant!: Tenant;
-  readonly cost: number = 0;
-  readonly need: number;
-  position = 0;
-  before: this | undefined = undefined;
-  after: this | undefined = undefined;
-  /** It is in the line. */
-  queued = false;
-  cancelled = false;
-  timer: Timer | undefined = undefined;
-  /** Set once a waiter is to be refused: the least time that it would still have had to wait. */
-  shortByMs: number | undefined = undefined;
-
-  constructor(
-    readonly ticket: Ticket,
-    readonly tenantName: string,
-    readonly until: number,
-    readonly answer: Answer,
-  ) {
-    const own = this.step;
-    for (const { limit, key, cost } of ticket.steps) {
-      if (key === own.key && limit.rule === own.limit.rule) this.cost += cost;
-    }
-    this.need = needOf(own, this.cost);
-  }
-
-  /** The one whose key it is in line for. */
-  get step(): Step {
-    return this.ticket.steps[this.ticket.index]!;
-  }
-
-  get waits(): boolean {
-    return this.ticket.waitMs > 0;
-  }
-
-  /** Its steps as peeks, for a refusal. Its own key is asked for `more` tokens, as far as it could ever hold them. */
-  peeks(more: number): Step[] {
-    const own = this.step;
-    const extra = Math.max(0, Math.min(Math.ceil(more), own.limit.capacity - this.cost));
-    return this.ticket.steps.map((s) =>
-      step(s.limit, s.key, PEEK, s === own ? s.cost + extra : s.cost, s.maxDelayMs, s.joined),
-    );
-  }
+/** The key that a round decides for. */
+export interface RoundHost {
+  readonly key: string;
+  readonly line: Line<Call>;
+  readonly permits: HeldPermits;
+  readonly pace: ResumePace;
+  threshold(tenant: Tenant, need: number, waits: boolean, now: number): number;
+  /** The call's steps, under the rules as they are now. */
+  stepsOf(call: Call): Call['ticket']['steps'];
+  dequeue(call: Call): void;
+  /** The store did not take a waiter's charge, so it is first in line again. */
+  putBack(call: Call): void;
+  /** To be judged again, in the next round. */
+  reconsider(call: Call): void;
+  giveUp(call: Call, shortByMs: number): void;
+  answer(call: Call, verdicts: Verdict[] | undefined): void;
 }
 
-/** The steps of one call to the store, each with what to do about its verdicts. */
+/** One round of decisions on a key. It hands out the tokens that the store said were free, and has the store charge them. */
 export class Round {
-  private readonly steps: Step[] = [];
-  private readonly parts: { readonly size: number; readonly onVerdicts: Answer }[] = [];
+  readonly storeCall = new StoreCall();
+  /** Until the next round is due, if callers are left waiting. It is known once the store has answered. */
+  napMs = SHORT_NAP_MS;
+  /** The fewest free tokens with which a waiter could go ahead of the first. */
+  private passingAt = Number.POSITIVE_INFINITY;
 
-  get size(): number {
-    return this.parts.length;
-  }
+  constructor(
+    private readonly host: RoundHost,
+    private free: number,
+    private readonly now: number,
+  ) {}
 
-  add(steps: readonly Step[], onVerdicts: Answer): void {
-    for (const s of steps) this.steps.push(s);
-    this.parts.push({ size: steps.length, onVerdicts });
-  }
-
-  /** If the store fails, each part gets nothing. */
-  async run(store: Store): Promise<void> {
-    if (this.parts.length === 0) return;
-    const verdicts = await store.apply(this.steps).catch(() => undefined);
-    let offset = 0;
-    for (const { size, onVerdicts } of this.parts) {
-      onVerdicts(verdicts?.slice(offset, offset + size));
-      offset += size;
+  /** Admits the waiters whose turn it is, as far as the tokens go. */
+  serveWaiters(): void {
+    for (let call = this.pick(); call; call = this.pick()) {
+      this.host.dequeue(call);
+      this.admit(call);
+      if (this.storeCall.size < MAX_CALLS) continue;
+      this.napMs = 0;
+      return;
     }
+  }
+
+  /** For a call that is not in the queue. True if it is admitted. */
+  decide(call: Call): boolean {
+    const threshold = this.host.threshold(call.tenant, call.need, false, this.now);
+    const admitted = threshold <= this.free && this.host.pace.waitMs(this.now) === 0;
+    if (admitted) this.admit(call);
+    else this.refuse(call, threshold - call.need);
+    return admitted;
+  }
+
+  /** Refuses a new waiter whose turn cannot come in time. */
+  judgeWait(call: Call): void {
+    const { host, now, free } = this;
+    const { line, pace } = host;
+    const { limit } = line;
+    if (limit.concurrent) return;
+    const ahead = line.tokensAhead(call);
+    const tokens = ahead + call.need;
+    const resumeMs = pace.waitMs(now) + pace.timeFor(limit, ahead);
+    const leftMs = call.until - now;
+    if (call.ticket.withinBurst && ahead + call.cost > free) {
+      host.giveUp(call, (ahead + call.cost - free) / tokensIn(limit, 1));
+    } else if (resumeMs > leftMs) {
+      host.giveUp(call, resumeMs);
+    } else if (leftMs < (Math.ceil(tokens / limit.limit) + 1) * limit.perMs) {
+      const { left } = call.tenant;
+      this.peek(peekCostFor(limit, tokens), (v) => {
+        const waitMs = leastWaitMs(limit, tokens, v);
+        if (waitMs <= leftMs || !call.queued) return;
+        // Those ahead of it may just have been refused too.
+        const soonerMs = waitMs - (call.tenant.left - left) / tokensIn(limit, 1);
+        if (soonerMs > leftMs) host.giveUp(call, soonerMs);
+        else host.reconsider(call);
+      });
+    }
+  }
+
+  /** Finds out when the next waiter's tokens will be free. */
+  planNap(call: Call): void {
+    const { host, now } = this;
+    const { limit } = host.line;
+    const threshold = Math.min(this.passingAt, host.threshold(call.tenant, call.need, true, now));
+    const longestMs = threshold > call.need ? Math.max(SHORT_NAP_MS, limit.perMs / 64) : Number.POSITIVE_INFINITY;
+    if (this.napMs === 0) return;
+    if (host.pace.waitMs(now) > 0) {
+      this.napMs = host.pace.waitMs(now);
+    } else if (limit.concurrent) {
+      // A release wakes the line. One that crossed the news that the key is contended does not.
+      this.napMs = Math.max(SHORT_NAP_MS, (now - call.firstAt) / 2);
+    } else if (limit.traits.paces) {
+      this.napMs = Math.max(1, Math.min(longestMs, (threshold - this.free) / tokensIn(limit, 1)));
+    } else {
+      this.peek(Math.min(limit.capacity, Math.ceil(threshold)), ({ fits, waitMs }) => {
+        // Where a charge has failed, the tokens or the order are not as planned.
+        if (host.line.next() !== call || this.napMs === 0) return;
+        if (!fits || threshold <= limit.capacity) this.napMs = Math.min(longestMs, fits ? 1 : waitMs);
+        // It must not hold the others up for tokens that come too late for it.
+        if (threshold === call.need && !fits && now + waitMs > call.until) host.giveUp(call, waitMs);
+      });
+    }
+  }
+
+  private pick(): Call | undefined {
+    const { host, now, free } = this;
+    const { line } = host;
+    const first = line.next();
+    if (first === undefined) return undefined;
+    first.firstAt = Math.min(first.firstAt, now);
+    if (host.pace.waitMs(now) > 0) return undefined;
+    const threshold = host.threshold(first.tenant, first.need, true, now);
+    if (threshold <= free) return first;
+    // A window's tokens are wasted while they are saved up for a large call, and within a period another large call's
+    // come back whole. So for that long, smaller calls that are nearly due may go first.
+    const { traits, perMs } = line.limit;
+    if (traits.bucket || now - first.firstAt > Math.min(perMs, first.ticket.waitMs / 4)) return undefined;
+    const kept = threshold - first.need;
+    const close = line.closeBehind(first);
+    this.passingAt = Math.min(...close.map(({ need }) => need + kept));
+    return close.find(({ need }) => need + kept <= free);
+  }
+
+  private admit(call: Call): void {
+    const { host, now } = this;
+    const { line } = host;
+    const { tenant, cost, ticket } = call;
+    const permits = line.limit.concurrent ? cost : 0;
+    line.serve(tenant, cost - permits, now);
+    // Counted at once, so that the rest of this round goes to others.
+    if (permits > 0) line.hold(tenant, permits);
+    host.pace.take(line.limit, cost, now);
+    this.free -= cost;
+    this.storeCall.add(host.stepsOf(call), (verdicts) => {
+      const own = verdicts?.[ticket.index];
+      const passed = verdicts?.every((v, i) => !refuses(ticket.steps[i]!, v)) && !call.cancelled;
+      if (permits > 0) line.hold(tenant, -permits);
+      if (passed && permits > 0) host.permits.add(tenant, permits, own!.at, now);
+      if (!passed) line.adjust(tenant, permits - cost);
+      // Its tokens are free for the next.
+      if (!passed && own?.fits) this.napMs = 0;
+      if (own?.fits || !call.waits || call.cancelled || call.shortByMs !== undefined) {
+        host.answer(call, verdicts);
+      } else {
+        // A caller that does not know of the line has taken them.
+        host.putBack(call);
+        this.napMs = Math.min(this.napMs, SHORT_NAP_MS, own?.waitMs ?? SHORT_NAP_MS);
+      }
+    });
+  }
+
+  /** `kept` is what it would have had to leave for others. */
+  private refuse(call: Call, kept: number): void {
+    const { host, now } = this;
+    const { line } = host;
+    const { concurrent } = line.limit;
+    const { tenant, need, ticket } = call;
+    const leadMs = concurrent ? 0 : line.lead(tenant, now) / tokensIn(line.limit, 1);
+    const leastMs = Math.max(1, leadMs, host.pace.waitMs(now), call.shortByMs ?? 0);
+    this.storeCall.add(call.peeks(kept), (verdicts) => {
+      const own = verdicts?.[ticket.index];
+      if (own) {
+        const unavailable = Math.min(own.remaining, Math.ceil(kept));
+        own.waitMs = Math.max(leastMs, own.fits ? 0 : own.waitMs);
+        own.fits = false;
+        own.remaining -= unavailable;
+        own.excess -= unavailable;
+        // One that would take only a short delay in a leaky bucket is a waiter's first try.
+        const retries = !call.waits && need === call.cost;
+        const onlyHere = verdicts.every((v, i) => v === own || !refuses(ticket.steps[i]!, v));
+        if (retries && onlyHere) line.refuse(tenant, need, now + (concurrent ? 0 : own.waitMs), now);
+      }
+      host.answer(call, verdicts);
+    });
+  }
+
+  private peek(cost: number, onVerdict: (v: Verdict) => void): void {
+    const { line, key } = this.host;
+    this.storeCall.add([step(line.limit, key, PEEK, cost)], (verdicts) => verdicts && onVerdict(verdicts[0]!));
   }
 }

@@ -6,8 +6,8 @@ import type { Timer } from '../../runtime/clock.js';
 import { decodeTurns, encodeTickets, nextTicketId } from '../../wire/tickets.js';
 import type { Peer, Peers } from '../cluster/peers.js';
 import type { ClusterView } from '../cluster/view.js';
+import type { Answer } from './call.js';
 import { OwnerLink } from './owner-link.js';
-import type { Answer } from './round.js';
 import type { Scheduler } from './scheduler.js';
 
 /** How often an owner that holds this node's tickets is asked whether it still does. */

@@ -1,6 +1,7 @@
 import { MAX_CONTENDED_KEYS } from '../../core/fairness/contended-keys.js';
 import type { Tenant } from '../../core/fairness/line.js';
 import { CONTENDED_MS, hasLines, type Ticket } from '../../core/fairness/ticket.js';
+import { longestWaitMs } from '../../core/fairness/waits.js';
 import { tokensIn } from '../../core/leases/terms.js';
 import type { CallTerms } from '../../core/limits/call-terms.js';
 import type { Limit } from '../../core/limits/limit.js';
@@ -10,9 +11,9 @@ import type { Adjustment } from '../../proto/gen/weir/v1/peer.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
 import type { BanList } from '../bans/ban-list.js';
 import type { ClusterView } from '../cluster/view.js';
-import type { DrawShares } from '../leases/allocator.js';
+import type { DrawShares, Holders } from '../leases/allocator.js';
+import { type Answer, Call } from './call.js';
 import { KeyScheduler, type SchedulerHost } from './key-scheduler.js';
-import { type Answer, Call } from './round.js';
 
 /** On one node. Past half of it, only a tenant with few waiters may add one, so that a flood locks nobody out. */
 export const MAX_WAITERS = 200_000;
@@ -65,7 +66,7 @@ export class Scheduler implements SchedulerHost, DrawShares {
       scheduler = new KeyScheduler(limit, key, this);
       this.lines.set(id, scheduler);
     }
-    const call = new Call(ticket, flow?.tenant ?? '', this.clock.now() + ticket.waitMs, answer);
+    const call = new Call(ticket, flow?.tenant ?? '', this.clock.now() + longestWaitMs(ticket), answer);
     if (scheduler === undefined || call.cost > limit.capacity) {
       answer(undefined);
       return NOTHING;
@@ -81,7 +82,7 @@ export class Scheduler implements SchedulerHost, DrawShares {
     const { line, permits } = scheduler;
     const now = this.clock.now();
     if (line.limit.concurrent) {
-      const holder = permits.remove(name, charged, chargedAt);
+      const holder = permits.remove(name, charged, chargedAt, now);
       if (cost > 0) permits.add(holder ?? line.tenantOf(name, priority, now), cost, renewedAt || chargedAt, now);
     } else {
       const tenant = line.find(name, priority);
@@ -105,24 +106,27 @@ export class Scheduler implements SchedulerHost, DrawShares {
     return this.lineOf(rule, key)?.isContended === true;
   }
 
-  restrict(draw: Step, holders: number): Step {
-    const { limit, key, cost, reserve } = draw;
+  restrict(draw: Step, holders: Holders): Step {
+    const { limit, key, cost } = draw;
+    // A lease knows no priorities, so the second half of such a key is left to its line.
+    const reserve = limit.priorities ? Math.max(draw.reserve, limit.capacity / 2) : draw.reserve;
     const scheduler = cost > 0 ? this.lineOf(limit.rule, key) : undefined;
-    if (scheduler === undefined) return draw;
+    if (scheduler === undefined) return reserve === draw.reserve ? draw : step(limit, key, DRAW, cost, reserve);
     const now = this.clock.now();
-    const tenant = scheduler.line.tenantOf(LEASE_HOLDERS, undefined, now);
-    tenant.priority.tenants.reweigh(tenant, Math.max(1, holders));
-    scheduler.line.ask(tenant, claimOf(draw), false, now);
+    const tenant = scheduler.line.tenantOf(nameOf(holders), undefined, now);
+    tenant.priority.tenants.reweigh(tenant, Math.max(1, holders.size));
+    scheduler.line.ask(tenant, claimOf(draw), 0, now);
     return step(limit, key, DRAW, cost, Math.max(reserve, Math.ceil(scheduler.threshold(tenant, 0, false, now))));
   }
 
-  drew(draw: Step, { drawn }: Verdict): void {
+  drew(draw: Step, { drawn }: Verdict, holders: Holders): void {
     const line = this.lineOf(draw.limit.rule, draw.key)?.line;
-    const tenant = line?.find(LEASE_HOLDERS, undefined);
+    const tenant = line?.find(nameOf(holders), undefined);
     if (!line || !tenant) return;
     const now = this.clock.now();
     if (drawn > 0) line.serve(tenant, drawn, now);
-    if (drawn < draw.cost && draw.limit.traits.bucket) line.refuse(tenant, claimOf(draw), now, now);
+    if (drawn < draw.cost && draw.limit.traits.bucket && !draw.limit.priorities)
+      line.refuse(tenant, claimOf(draw), now, now);
   }
 
   pauseLeftMs(rule: string, key: string): number {
@@ -183,4 +187,9 @@ export class Scheduler implements SchedulerHost, DrawShares {
 /** What to keep for the holders' next draw. */
 function claimOf({ limit, cost }: Step): number {
   return Math.ceil(Math.min(cost, tokensIn(limit, DRAW_MS), limit.capacity / 4));
+}
+
+/** A lone holder is the tenant that its other calls are, or it would have to leave room for itself. */
+function nameOf(holders: Holders): string {
+  return holders.size === 1 ? holders.keys().next().value! : LEASE_HOLDERS;
 }

@@ -3,7 +3,7 @@ import type { Tickets } from '../../proto/gen/weir/v1/limiter.js';
 import type { Clock } from '../../runtime/clock.js';
 import { Outbox } from '../../runtime/outbox.js';
 import type { Turn } from '../../wire/tickets.js';
-import type { Answer } from './round.js';
+import type { Answer } from './call.js';
 
 const MAX_TURNS = 1024;
 

@@ -14,11 +14,14 @@ const MAX_LEASED_KEYS = 100_000;
 /** Renewals that share one call to the store. Each may bring a refund as well as a draw. */
 const RENEWALS_A_BATCH = 128;
 
+/** By client. */
+export type Holders = ReadonlyMap<string, unknown>;
+
 /** Where a key has a line, its holders take their share of it as other callers do. */
 export interface DrawShares {
   /** The draw, leaving in the store what others are owed. */
-  restrict(draw: Step, holders: number): Step;
-  drew(draw: Step, v: Verdict): void;
+  restrict(draw: Step, holders: Holders): Step;
+  drew(draw: Step, v: Verdict, holders: Holders): void;
   isContended(rule: string, key: string): boolean;
 }
 
@@ -126,10 +129,12 @@ export class LeaseAllocator {
     now = this.clock.steadyNow();
     return keys.map((leased) => {
       const grant = leased?.plan.collect(client, now) ?? DECLINED;
-      if (leased && this.shares.isContended(leased.plan.limit.rule, leased.plan.key))
-        return { ...grant, contended: true };
-      // Only the store's refusal locks a key out, so its holders must not refuse by themselves.
-      return grant.limited && leased!.plan.limit.lockout ? { ...grant, limited: false } : grant;
+      if (leased === undefined) return grant;
+      const { limit, key } = leased.plan;
+      // Only the store's refusal locks a key out, and only its line knows priorities. So those holders refuse nothing.
+      const limited = grant.limited && !limit.lockout && !limit.priorities;
+      if (this.shares.isContended(limit.rule, key)) return { ...grant, limited, contended: true };
+      return limited === grant.limited ? grant : { ...grant, limited };
     });
   }
 
@@ -166,13 +171,13 @@ export class LeaseAllocator {
 
   private draw(keys: readonly LeasedKey[], now: number): void {
     if (keys.length === 0) return;
-    const draws = keys.map(({ plan }) => this.shares.restrict(plan.draw(now), plan.size));
+    const draws = keys.map(({ plan }) => this.shares.restrict(plan.draw(now), plan.holders));
     const drawing = this.store
       .apply(draws)
       .then((drawn) => {
         for (let i = 0; i < keys.length; i++) {
           keys[i]!.plan.distribute(drawn[i]!);
-          this.shares.drew(draws[i]!, drawn[i]!);
+          this.shares.drew(draws[i]!, drawn[i]!, keys[i]!.plan.holders);
         }
       })
       .finally(() => {

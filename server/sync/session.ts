@@ -1,4 +1,5 @@
 import type { WeirError } from '../../core/error.js';
+import { MAX_KEY_LENGTH } from '../../core/input.js';
 import {
   LimiterServiceService,
   type SyncRequest,
@@ -26,7 +27,7 @@ export type Fields = Partial<SyncResponse>;
 export interface Host {
   /** Never rejects. */
   answer(request: SyncRequest, session: Session): Promise<Fields>;
-  openTickets(client: string, onTurns: (turns: Turns) => void): TicketChannel & { close(): void };
+  openTickets(client: () => string, onTurns: (turns: Turns) => void): TicketChannel & { close(): void };
   /** The whole pushed state as it stands now: rules, breakers, bans and pauses. */
   state(): Fields;
 }
@@ -55,9 +56,9 @@ export class Session {
   readonly tickets: ReturnType<Host['openTickets']>;
   private readonly unwatch: (() => void) | undefined;
 
-  /** `id` is unique in the cluster. It is the tenant of the client's calls that name none. */
+  /** `client` is the tenant of calls that name none. It is unique in the cluster, and stands in until the client tells its own. */
   constructor(
-    readonly id: string,
+    public client: string,
     private readonly stream: NodeEnd,
     private readonly host: Host,
     readonly caller: Caller,
@@ -65,10 +66,13 @@ export class Session {
   ) {
     this.grant = caller.grant;
     // Unlike other pushes, these are never skipped: they have been charged.
-    this.tickets = host.openTickets(id, (turns) => {
-      this.backlog++;
-      this.write({ id: 0, turns });
-    });
+    this.tickets = host.openTickets(
+      () => this.client,
+      (turns) => {
+        this.backlog++;
+        this.write({ id: 0, turns });
+      },
+    );
     this.unwatch = caller.watch?.((grant) => this.regrant(grant));
   }
 
@@ -79,7 +83,10 @@ export class Session {
   async serve(request: SyncRequest): Promise<void> {
     if (!this.open) return;
     if (++this.backlog >= MAX_BACKLOG) this.stream.pause?.();
-    this.write(this.refusalOf(request) ?? (await this.host.answer(request, this)));
+    const refusal = this.refusalOf(request);
+    const client = request.client || request.report?.client;
+    if (client && !refusal && client.length <= MAX_KEY_LENGTH) this.client = client;
+    this.write(refusal ?? (await this.host.answer(request, this)));
   }
 
   /** The stream has ended, so nothing more is served or written. */

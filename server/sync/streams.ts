@@ -119,12 +119,12 @@ export class Streams implements Host {
       if (id === 0 || Number(!!batch) + Number(!!report) + Number(!!tickets) !== 1)
         throw invalid('a Sync request needs an id, and either a batch or a report or tickets');
       // Reports and tickets are never shed: leases and lines are what takes load off a node.
-      if (report) return { id, report: await this.engine.report(this.withAges(report), caller, session.id) };
+      if (report) return { id, report: await this.engine.report(this.withAges(report), caller, session.client) };
       if (!batch) {
         authorize(caller, 'client');
         return await session.tickets.send(tickets!).then(() => ({ id }));
       }
-      const decide = (): Promise<Verdict[]> => this.engine.decide(batch, notAfter, caller, session.id);
+      const decide = (): Promise<Verdict[]> => this.engine.decide(batch, notAfter, caller, session.client);
       const verdicts = await this.shedder.run(batch.keys.length, decide);
       return { id, verdicts: encodeVerdicts(verdicts) };
     } catch (error) {

@@ -3,10 +3,10 @@ rules: { limits: { visits: { limit: 1, per: 1s } }, policies: { public: { truste
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"limits":{"visits":{"limit":1,"per":"1s"}},"policies":{"public":{"trustedProxies":["none"],"limits":[{"rule":"visits","by":["ip"],"ban":{"after":2,"within":"1m","for":"5s"}}]}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"visits":{"limit":1,"per":"1s"}},"policies":{"public":{"trustedProxies":["none"],"limits":[{"rule":"visits","by":["ip"],"ban":{"after":2,"within":"1m","for":"5s"}}]}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000, takesTickets: true }
   - told: { connected: true }
   - call: { gate: { method: GET, path: /, address: 192.0.2.1 } }
-  - client: { id: 1, batch: { rules: [ visits ], ruleIndexes: [ 0 ], keys: [ 192.0.2.1 ] }, notAfter: 50225.225 }
+  - client: { id: 1, batch: { rules: [ visits ], ruleIndexes: [ 0 ], keys: [ 192.0.2.1 ] }, notAfter: 50225.225, client: client1 }
   - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 0 ], resetMs: [ 1000 ], at: [ 1800000000000 ] }, time: 50000 }
   - told: { status: 200, headers: { ratelimit: '"visits";r=0;t=1', ratelimit-policy: '"visits";q=1;w=1' } }
   - call: { gate: { method: GET, path: /, address: 192.0.2.1 } }

@@ -3,11 +3,11 @@ rules: { breakers: { payments: { consecutiveFailures: 2, openFor: 1s } } }
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"breakers":{"payments":{"consecutiveFailures":2,"openFor":"1s"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"breakers":{"payments":{"consecutiveFailures":2,"openFor":"1s"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000, takesTickets: true }
   - told: { connected: true }
   - call: { protect: { name: payments, fails: true } }
   - told: { outcome: failed }
-  - client: { id: 1, report: { client: client1, sequence: 1, outcomes: [ { breaker: { name: payments }, failures: 1, streak: 1 } ] } }
+  - client: { id: 1, report: { client: client1, sequence: 1, outcomes: [ { breaker: { name: payments }, failures: 1, streak: 1 } ] }, client: client1 }
   - node: { id: 1, report: {}, time: 50000 }
   - call: { protect: { name: payments, fails: true } }
   - told: { transition: { breaker: payments, key: "", from: closed, to: open, scope: local, cause: consecutive-failures } }

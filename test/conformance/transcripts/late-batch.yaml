@@ -3,11 +3,11 @@ rules: { limits: { login: { limit: 2, per: 1m } } }
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000, takesTickets: true }
   - told: { connected: true }
   - hold: client
   - call: { acquire: { rule: login, key: alice } }
-  - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225 }
+  - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225, client: client1 }
   - wait: 225
   - open: a
   - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, degraded: true, cost: 1, limit: 2, used: 1 }
@@ -18,7 +18,7 @@ steps:
   - client: { id: 3, report: { client: client1, sequence: 2, usage: [ { rule: login, allowed: 1, degraded: 1, allowedKeys: [ alice ] } ] } }
   - release: client
   - node: { id: 1, fault: { code: late, message: the batch could not be answered before its deadline }, time: 50300 }
-  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 2, index: 1, processes: 3 }, complete: true, rulesRevision: 4, crowded: true, time: 50300 }
+  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 2, index: 1, processes: 3 }, complete: true, rulesRevision: 4, crowded: true, time: 50300, takesTickets: true }
     stream: 2
   - node: { id: 2, report: {}, time: 50300 }
   - node: { id: 3, report: {}, time: 50300 }
@@ -30,7 +30,7 @@ steps:
 
   - note: The call counts once.
   - call: { peek: { rule: login, key: alice } }
-  - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ], costs: [ 1 ], operations: [ OPERATION_PEEK ], joined: [ false ], bounds: [ Infinity ] }, notAfter: 52101.8 }
+  - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ], costs: [ 1 ], operations: [ OPERATION_PEEK ], joined: [ false ], bounds: [ Infinity ] }, notAfter: 52101.8, client: client1 }
     stream: 2
   - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 1 ], resetMs: [ 58425 ], at: [ 1800000001800 ] }, time: 51800 }
     stream: 2

@@ -3,13 +3,13 @@ rules: { limits: { api: { limit: 1000, per: 1s, burst: 1000 } } }
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"limits":{"api":{"limit":1000,"per":"1s","burst":1000}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"api":{"limit":1000,"per":"1s","burst":1000}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000, takesTickets: true }
   - told: { connected: true }
 
   - note: The fifth call asks for a lease.
   - call: { acquire: { rule: api, key: alice } }
     times: 5
-  - client: { id: 1, batch: { rules: [ api ], ruleIndexes: [ 0, 0, 0, 0, 0 ], keys: [ alice, alice, alice, alice, alice ] }, notAfter: 50225.225 }
+  - client: { id: 1, batch: { rules: [ api ], ruleIndexes: [ 0, 0, 0, 0, 0 ], keys: [ alice, alice, alice, alice, alice ] }, notAfter: 50225.225, client: client1 }
   - client: { id: 2, report: { client: client1, sequence: 1, renewals: [ { rule: api, key: alice, demand: 49.999974999215276, cost: 1 } ] } }
   - node: { id: 1, verdicts: { flags: [ 1, 1, 1, 1, 1 ], remaining: [ 999, 998, 997, 996, 995 ], resetMs: [ 1, 2, 3, 4, 5 ], at: [ 1800000000000 ] }, time: 50000 }
   - node: { id: 2, report: { grants: [ { tokens: 20, ttlMs: 1000, renewInMs: 100, share: 1000, remaining: 975, resetMs: 25, chargedAt: 1800000000000 } ] }, time: 50000 }

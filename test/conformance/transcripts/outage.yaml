@@ -3,10 +3,10 @@ rules: { limits: { login: { limit: 3, per: 1m } } }
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"limits":{"login":{"limit":3,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"login":{"limit":3,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000, takesTickets: true }
   - told: { connected: true }
   - call: { acquire: { rule: login, key: alice } }
-  - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225 }
+  - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225, client: client1 }
   - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 2 ], resetMs: [ 60000 ], at: [ 1800000000000 ] }, time: 50000 }
   - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 2, retryAfterMs: 0, resetMs: 60000, cost: 1, chargedAt: 1800000000000, limit: 3, used: 1 }
   - down: a
@@ -27,10 +27,10 @@ steps:
   - up: a
   - wait: 263
   - open: a
-  - node: { rules: '{"limits":{"login":{"limit":3,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50563 }
+  - node: { rules: '{"limits":{"login":{"limit":3,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50563, takesTickets: true }
     stream: 6
   - wait: 37
-  - client: { id: 1, report: { client: client1, sequence: 1, writeBack: { id: client2, admitted: [ { rule: login, key: alice, tokens: [ 2 ], ageMs: [ 600 ] } ] } } }
+  - client: { id: 1, report: { client: client1, sequence: 1, writeBack: { id: client2, admitted: [ { rule: login, key: alice, tokens: [ 2 ], ageMs: [ 600 ] } ] } }, client: client1 }
     stream: 6
   - client: { id: 2, report: { client: client1, sequence: 2, usage: [ { rule: login, allowed: 2, refused: 1, degraded: 2, allowedKeys: [ alice, alice ], refusedKeys: [ alice ] } ] } }
     stream: 6

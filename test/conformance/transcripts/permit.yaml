@@ -3,11 +3,11 @@ rules: { limits: { exports: { concurrency: 1, expiresAfter: 3s } } }
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"limits":{"exports":{"concurrency":1,"expiresAfter":"3s"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"exports":{"concurrency":1,"expiresAfter":"3s"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000, takesTickets: true }
   - told: { connected: true }
   - call: { permit: { rule: exports, key: acme } }
     as: held
-  - client: { id: 1, batch: { rules: [ exports ], ruleIndexes: [ 0 ], keys: [ acme ] }, notAfter: 50225.225 }
+  - client: { id: 1, batch: { rules: [ exports ], ruleIndexes: [ 0 ], keys: [ acme ] }, notAfter: 50225.225, client: client1 }
   - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 0 ], resetMs: [ 3000 ], at: [ 1800000000000 ] }, time: 50000 }
   - told: { allowed: true, rule: exports, key: acme, reason: allowed, remaining: 0, retryAfterMs: 0, resetMs: 3000, cost: 1, chargedAt: 1800000000000, limit: 1, used: 1 }
 

@@ -3,11 +3,11 @@ rules: { limits: { tokens: { limit: 1000, per: 1h } } }
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"limits":{"tokens":{"limit":1000,"per":"1h"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"tokens":{"limit":1000,"per":"1h"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000, takesTickets: true }
   - told: { connected: true }
   - call: { acquire: { rule: tokens, key: alice, cost: 100 } }
     as: estimate
-  - client: { id: 1, batch: { rules: [ tokens ], ruleIndexes: [ 0 ], keys: [ alice ], costs: [ 100 ], operations: [ OPERATION_UNSPECIFIED ], joined: [ false ], bounds: [ Infinity ] }, notAfter: 50225.225 }
+  - client: { id: 1, batch: { rules: [ tokens ], ruleIndexes: [ 0 ], keys: [ alice ], costs: [ 100 ], operations: [ OPERATION_UNSPECIFIED ], joined: [ false ], bounds: [ Infinity ] }, notAfter: 50225.225, client: client1 }
   - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 900 ], resetMs: [ 3600000 ], at: [ 1800000000000 ] }, time: 50000 }
   - told: { allowed: true, rule: tokens, key: alice, reason: allowed, remaining: 900, retryAfterMs: 0, resetMs: 3600000, cost: 100, chargedAt: 1800000000000, limit: 1000, used: 100 }
   - wait: 50

@@ -3,7 +3,7 @@ rules: { limits: { login: { limit: 2, per: 1m } } }
 steps:
   - call: { connect: { addresses: [ a ] } }
   - open: a
-  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000 }
+  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000, takesTickets: true }
   - told: { connected: true }
   - call: { acquire: { rule: absent, key: alice } }
   - told: { error: unknown-rule }
@@ -11,7 +11,7 @@ steps:
   - note: "Here the rule is removed while the check is on its way, and the verdict says so."
   - hold: client
   - call: { acquire: { rule: login, key: alice } }
-  - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225 }
+  - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225, client: client1 }
   - rules: { limits: { other: { limit: 1, per: 1m } } }
   - node: { rules: '{"limits":{"other":{"limit":1,"per":"1m"}}}', rulesRevision: 9, time: 50000 }
   - release: client

@@ -451,6 +451,10 @@ export interface SyncRequest {
   tickets?:
     | Tickets
     | undefined;
+  /** In a stream's first request: the `client` of its reports. It is the tenant of the stream's checks that name none. */
+  client?:
+    | string
+    | undefined;
   /**
    * When the client gives the batch up, by the node's `time`. A node that cannot answer by then gives the fault
    * `late`, and charges nothing. 0 for never.
@@ -3986,7 +3990,7 @@ export const Verdicts: MessageFns<Verdicts> = {
 };
 
 function createBaseSyncRequest(): SyncRequest {
-  return { id: 0, batch: undefined, report: undefined, tickets: undefined, notAfter: 0 };
+  return { id: 0, batch: undefined, report: undefined, tickets: undefined, client: undefined, notAfter: 0 };
 }
 
 export const SyncRequest: MessageFns<SyncRequest> = {
@@ -4002,6 +4006,9 @@ export const SyncRequest: MessageFns<SyncRequest> = {
     }
     if (message.tickets !== undefined) {
       Tickets.encode(message.tickets, writer.uint32(42).fork()).join();
+    }
+    if (message.client !== undefined) {
+      writer.uint32(50).string(message.client);
     }
     if (message.notAfter !== 0) {
       writer.uint32(33).double(message.notAfter);
@@ -4054,6 +4061,14 @@ export const SyncRequest: MessageFns<SyncRequest> = {
             message.tickets = Tickets.decode(reader, reader.uint32());
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.client = reader.string();
+            continue;
+          }
           case 4: {
             if (tag !== 33) {
               break;
@@ -4087,6 +4102,7 @@ export const SyncRequest: MessageFns<SyncRequest> = {
     message.tickets = (object.tickets !== undefined && object.tickets !== null)
       ? Tickets.fromPartial(object.tickets)
       : undefined;
+    message.client = object.client ?? undefined;
     message.notAfter = object.notAfter ?? 0;
     return message;
   },
