@@ -2,8 +2,8 @@
 import { createHash } from 'node:crypto';
 import type { Entry } from '../../../proto/gen/envoy/service/ratelimit/v3/rls.js';
 
-/** No name in a rules file starts with @. */
-export const ROOT = '@envoy';
+export { ROOT } from './readable.js';
+
 const LONGEST = 200;
 
 function bounded(text: string, kept: number): string {

@@ -37,3 +37,28 @@ export function visible(text: string): string {
 export function span(ms: number): string {
   return prettyMs(ms, { unitCount: 2, secondsDecimalDigits: ms < 10_000 ? 1 : 0 });
 }
+
+export function exact(count: number): string {
+  return PLAIN.format(count);
+}
+
+const LONGEST_WHOLE = 44;
+const KEPT_AT_ENDS = 12;
+const KEPT_AROUND = 6;
+
+/** Leaves out the middle of a long text, but for the places where it first differs from each of `others`. */
+export function shortened(text: string, others: readonly string[]): string {
+  const letters = [...text];
+  if (letters.length <= LONGEST_WHOLE) return text;
+  const forks = others
+    .filter((other) => other !== text)
+    .map((other) => {
+      const theirs = [...other];
+      return letters.findIndex((letter, i) => letter !== theirs[i]);
+    });
+  // Where one only adds to the other, their ends may be alike.
+  if (forks.includes(-1)) return text;
+  const isKept = (i: number): boolean =>
+    i < KEPT_AT_ENDS || i >= letters.length - KEPT_AT_ENDS || forks.some((fork) => Math.abs(i - fork) <= KEPT_AROUND);
+  return letters.map((letter, i) => (isKept(i) ? letter : isKept(i - 1) ? '…' : '')).join('');
+}

@@ -3,12 +3,10 @@ import type { InspectKeyResponse } from '../../../proto/gen/weir/v1/admin.js';
 import { call } from './api.js';
 import { amount, span, visible } from './format.js';
 import { usePoll } from './hooks.js';
+import type { RuleKey } from './key-text.js';
 import { Dialog, Figure, KeyText, Meter, Notice } from './parts.js';
 
-export interface RuleKey {
-  readonly rule: string;
-  readonly key: string;
-}
+export type { RuleKey };
 
 function Leases({ leases, owner, ownerSilent }: InspectKeyResponse): JSX.Element {
   if (ownerSilent) return <p class="empty">The key's owner, {owner}, did not answer, so its leases are unknown.</p>;

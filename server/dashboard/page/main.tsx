@@ -1,6 +1,7 @@
 import { type JSX, render } from 'preact';
 import { useState } from 'preact/hooks';
 import type { RuleId } from '../../../proto/gen/weir/v1/admin.js';
+import { Outcomes } from './actions.js';
 import { session } from './api.js';
 import { Bans } from './bans.js';
 import { Breakers } from './breakers.js';
@@ -64,6 +65,7 @@ function App(): JSX.Element {
         <Editor id={editing} rules={snapshot.rules} onChange={refresh} onClose={() => edit(undefined)} />
       )}
       {inspected && <Inspector id={inspected} onClose={() => inspect(undefined)} />}
+      <Outcomes />
     </div>
   );
 }

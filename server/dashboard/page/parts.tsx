@@ -1,6 +1,8 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useId, useLayoutEffect, useRef } from 'preact/hooks';
-import { visible } from './format.js';
+import { Outcomes } from './actions.js';
+
+export { KeyText } from './key-text.js';
 
 export type Tone = 'allowed' | 'refused' | 'good' | 'warn' | 'bad' | 'muted';
 
@@ -45,6 +47,7 @@ export function Dialog({ title, onClose, children }: Titled & { onClose(): void 
           </button>
         </header>
         {children}
+        <Outcomes inDialog />
       </div>
     </dialog>
   );
@@ -88,10 +91,6 @@ export function Meter({ whole, parts }: { whole: number; parts: Partial<Record<T
       ))}
     </span>
   );
-}
-
-export function KeyText({ text }: { text: string }): JSX.Element {
-  return text === '' ? <i class="muted">no key</i> : <bdi class="key">{visible(text)}</bdi>;
 }
 
 export function Tabs<T extends string>({
