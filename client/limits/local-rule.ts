@@ -43,7 +43,8 @@ export class LocalRule {
     this.shadowed = this.degraded = this.leased = 0;
     this.reporting = false;
     this.active.delete(this);
-    return { rule: this.rule.base.rule, allowed, refused, shadowed, degraded, leased, allowedKeys, refusedKeys };
+    const counts = { allowed, refused, shadowed, degraded, leased };
+    return { rule: this.rule.base.rule, ...counts, allowedKeys, refusedKeys, keys: [], duplicates: undefined };
   }
 
   /** As `count`, for admissions from a lease. */

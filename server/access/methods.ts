@@ -96,6 +96,9 @@ const REPORT: Fields<ReportRequest> = {
   usage: {
     rule: ownName,
     ...plainFields('allowed', 'refused', 'shadowed', 'degraded', 'leased', 'allowedKeys', 'refusedKeys'),
+    ...plainFields('ageMs', 'spanMs'),
+    keys: plainFields('key', 'allowed', 'refused', 'shadowed'),
+    duplicates: plainFields('allowed', 'refused', 'shadowed', 'degraded'),
   },
   outcomes: {
     breaker: BREAKER,

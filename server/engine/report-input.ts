@@ -7,9 +7,9 @@ import { checkPauseLength } from '../../core/limits/pause.js';
 import { checkResettable } from '../../core/limits/reset.js';
 import { MAX_POLICY_KEY_LENGTH } from '../../core/policies/spec.js';
 import type { Rules } from '../../core/rules/rules.js';
-import { SAMPLED_KEYS } from '../../core/usage/sampled-keys.js';
+import { COUNTED_KEYS, SAMPLED_KEYS } from '../../core/usage/sampled-keys.js';
 import { MAX_ENTRIES_A_KEY, MAX_WRITE_BACK_ENTRIES, MAX_WRITE_BACK_KEYS } from '../../core/usage/write-back.js';
-import type { Pause, ReportRequest, Settlement, WriteBack } from '../../proto/gen/weir/v1/limiter.js';
+import type { Pause, ReportRequest, Settlement, Usage, WriteBack } from '../../proto/gen/weir/v1/limiter.js';
 import { isProbePermit } from '../breakers/probe-permit.js';
 
 /** Undefined if the settlement is well formed. */
@@ -51,6 +51,25 @@ function checkWriteBack({ id, admitted }: WriteBack): void {
   }
 }
 
+function checkUsage(usage: Usage): void {
+  for (const name of ['allowed', 'refused', 'shadowed', 'degraded', 'leased'] as const) checkCount(usage[name], name);
+  for (const name of ['ageMs', 'spanMs'] as const) checkAmount(usage[name] ?? 0, name);
+  for (const keys of [usage.allowedKeys, usage.refusedKeys]) {
+    checkLength(keys.length, 'sampled keys of one kind for a rule', SAMPLED_KEYS);
+    for (const key of keys) checkKey(key);
+  }
+  checkLength(usage.keys.length, 'counted keys for a rule', COUNTED_KEYS);
+  for (const each of usage.keys) {
+    checkKey(each.key);
+    for (const name of ['allowed', 'refused', 'shadowed'] as const) checkCount(each[name], name);
+  }
+  if (usage.duplicates === undefined) return;
+  for (const name of ['allowed', 'refused', 'shadowed', 'degraded'] as const) {
+    checkCount(usage.duplicates[name], name);
+    if (usage.duplicates[name] > usage[name]) throw invalid(`duplicates.${name} cannot be more than ${name}`);
+  }
+}
+
 export function checkPause({ rule, key, ms }: Pause, rules: Rules): void {
   checkKey(key);
   checkPauseLength(ms);
@@ -81,13 +100,7 @@ export function checkReport(report: ReportRequest, rules: Rules): void {
       checkAmount(chargedAt, 'chargedAt');
     }
   }
-  for (const entry of usage) {
-    for (const name of ['allowed', 'refused', 'shadowed', 'degraded', 'leased'] as const) checkCount(entry[name], name);
-    for (const keys of [entry.allowedKeys, entry.refusedKeys]) {
-      checkLength(keys.length, 'sampled keys of one kind for a rule', SAMPLED_KEYS);
-      for (const key of keys) checkKey(key);
-    }
-  }
+  for (const entry of usage) checkUsage(entry);
   for (const entry of outcomes) {
     if (entry.breaker === undefined) throw invalid('outcomes need a breaker');
     checkKey(entry.breaker.key);

@@ -17,7 +17,14 @@ function mergeBreakers(all: readonly BreakerStats[]): BreakerStats[] {
   const sums = new Map<string, BreakerStats>();
   for (const each of all) {
     const id = idOf(each.breaker!);
-    const sum = sums.get(id) ?? { breaker: each.breaker, state: each.state, calls: 0, failureRate: 0 };
+    const sum = sums.get(id) ?? {
+      breaker: each.breaker,
+      state: each.state,
+      calls: 0,
+      failureRate: 0,
+      openKeys: 0,
+      openClients: [],
+    };
     const failures = sum.calls * sum.failureRate + each.calls * each.failureRate;
     sum.calls += each.calls;
     sum.failureRate = sum.calls > 0 ? failures / sum.calls : 0;
@@ -62,11 +69,20 @@ export function breakerStats(
     ...each,
     calls: 0,
     failureRate: 0,
+    openKeys: 0,
+    openClients: [],
   }));
   const judged = leases.accounts
     .busiest(scope ? Number.POSITIVE_INFINITY : MAX_BREAKERS, now)
     .map(({ id, calls, failures }) => {
-      return { breaker: id, state: breakerStates.stateOf(id).name, calls, failureRate: failures / calls };
+      return {
+        breaker: id,
+        state: breakerStates.stateOf(id).name,
+        calls,
+        failureRate: failures / calls,
+        openKeys: 0,
+        openClients: [],
+      };
     });
   return mergeBreakers([...judged, ...listed].filter(({ breaker }) => scope?.(breaker!.name) ?? true));
 }

@@ -39,7 +39,13 @@ function sumSeries(parts: readonly GetStatsResponse[], pick: (part: GetStatsResp
     // A peer may have answered in the next second. A greater gap is a wrong clock, which must not hide its traffic.
     const shift = part.untilMs - untilMs === 1000 ? 1 : 0;
     for (const series of pick(part)) {
-      const sum = sums.get(series.rule) ?? { rule: series.rule, allowed: zeros(), refused: zeros(), degraded: zeros() };
+      const sum = sums.get(series.rule) ?? {
+        rule: series.rule,
+        allowed: zeros(),
+        refused: zeros(),
+        degraded: zeros(),
+        shadowed: zeros(),
+      };
       for (const column of COLUMNS)
         sum[column] = sum[column].map((count, i) => count + (series[column][i - shift] ?? 0));
       sums.set(series.rule, sum);
@@ -78,6 +84,7 @@ export async function getStats(
     rules: sumSeries(parts, (part) => part.rules).slice(0, request.rules),
     busiestKeys: heaviest(busiest, BY_CALLS, request.keys),
     mostRefusedKeys: heaviest(refused, BY_REFUSALS, request.keys),
+    mostShadowedKeys: [],
     breakers: breakersOfCluster(byNode, view),
     transitions: mergeTransitions(all((part) => part.transitions)),
     nodes: parts.length,

@@ -7,15 +7,15 @@ export type NameFilter = (name: string) => boolean;
 export const HISTORY_SECONDS = 120;
 /** The whole seconds, and the one under way. */
 const SLOTS: number = HISTORY_SECONDS + 1;
-export const COLUMNS = ['allowed', 'refused', 'degraded'] as const;
+export const COLUMNS = ['allowed', 'refused', 'degraded', 'shadowed'] as const;
 
-/** One rule's decisions in each recent second, in 1.5 kB. */
+/** One rule's decisions in each recent second, in 2 kB. */
 class Ring {
   private readonly counts = new Float32Array(COLUMNS.length * SLOTS);
 
   constructor(public newest: number) {}
 
-  add({ allowed, refused, degraded }: Usage, second: number): void {
+  add({ allowed, refused, degraded, shadowed }: Usage, second: number): void {
     const { counts } = this;
     for (let stale = Math.max(this.newest, second - SLOTS) + 1; stale <= second; stale++) {
       counts.fill(0, this.at(stale), this.at(stale) + COLUMNS.length);
@@ -25,6 +25,7 @@ class Ring {
     counts[at]! += allowed;
     counts[at + 1]! += refused;
     counts[at + 2]! += degraded;
+    counts[at + 3]! += shadowed;
   }
 
   /** From `from` up to `to`, which is left out. */
@@ -42,7 +43,7 @@ class Ring {
       Array.from({ length: to - from }, (_, i) =>
         from + i > this.newest ? 0 : this.counts[this.at(from + i) + offset]!,
       );
-    return { rule, allowed: column(0), refused: column(1), degraded: column(2) };
+    return { rule, allowed: column(0), refused: column(1), degraded: column(2), shadowed: column(3) };
   }
 
   private at(second: number): number {

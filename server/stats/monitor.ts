@@ -93,6 +93,7 @@ export class Monitor implements Observer {
       ...this.history.read(seconds, rules, rule, now, scope),
       busiestKeys,
       mostRefusedKeys,
+      mostShadowedKeys: [],
       breakers: breakerStats(engine, now, scope),
       transitions: this.transitions.recent.filter(({ breaker }) => scope?.(breaker!.name) ?? true),
       nodes: 1,

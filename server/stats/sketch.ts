@@ -76,6 +76,7 @@ export class KeySketch {
         key,
         allowedPerSecond: allowed / seconds,
         refusedPerSecond: refused / seconds,
+        shadowedPerSecond: 0,
       }));
     return heaviest(rates, this.weigh, most);
   }

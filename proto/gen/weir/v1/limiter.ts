@@ -225,6 +225,7 @@ export interface Grant {
 
 /** Decisions that a client made since its last report, for metrics. */
 export interface Usage {
+  /** A limit. Or a policy, for the requests that its `deny` list refused. */
   rule: string;
   allowed: number;
   refused: number;
@@ -236,6 +237,34 @@ export interface Usage {
   /** The keys of up to 8 of the allowed and 8 of the refused decisions, picked at random. A key may repeat. */
   allowedKeys: string[];
   refusedKeys: string[];
+  /** Counts for the heaviest keys, up to 512. None is too high. If there are any, the two samples are not used. */
+  keys: KeyCount[];
+  /**
+   * The last of these decisions was made `age_ms` ago, and the first `span_ms` before that. After an outage, a report
+   * has several entries for one rule.
+   */
+  ageMs?: number | undefined;
+  spanMs?:
+    | number
+    | undefined;
+  /** A request under several limits is counted by each. A total over rules leaves these out, to count it once. */
+  duplicates?: Duplicates | undefined;
+}
+
+/** One key's part of a Usage. As there, `shadowed` is a part of `allowed`. */
+export interface KeyCount {
+  key: string;
+  allowed: number;
+  refused: number;
+  shadowed: number;
+}
+
+/** The part of each count of a Usage whose requests another check has counted too. */
+export interface Duplicates {
+  allowed: number;
+  refused: number;
+  shadowed: number;
+  degraded: number;
 }
 
 /** How a client's calls through a breaker ended, since its last report. */
@@ -326,7 +355,10 @@ export interface Pause {
 }
 
 export interface ReportRequest {
-  /** Unique to one run of one process. Needed with renewals. Breakers tell callers apart by it. */
+  /**
+   * Unique to one run of one process. Needed with renewals. Breakers tell callers apart by it.
+   * Operators see NAME#UUID as NAME.
+   */
   client: string;
   /** Grows with each report, so that a renewal or an outcome which arrives twice counts once. */
   sequence: number;
@@ -1882,7 +1914,20 @@ export const Grant: MessageFns<Grant> = {
 };
 
 function createBaseUsage(): Usage {
-  return { rule: "", allowed: 0, refused: 0, shadowed: 0, degraded: 0, leased: 0, allowedKeys: [], refusedKeys: [] };
+  return {
+    rule: "",
+    allowed: 0,
+    refused: 0,
+    shadowed: 0,
+    degraded: 0,
+    leased: 0,
+    allowedKeys: [],
+    refusedKeys: [],
+    keys: [],
+    ageMs: undefined,
+    spanMs: undefined,
+    duplicates: undefined,
+  };
 }
 
 export const Usage: MessageFns<Usage> = {
@@ -1910,6 +1955,18 @@ export const Usage: MessageFns<Usage> = {
     }
     for (const v of message.refusedKeys) {
       writer.uint32(66).string(v!);
+    }
+    for (const v of message.keys) {
+      KeyCount.encode(v!, writer.uint32(74).fork()).join();
+    }
+    if (message.ageMs !== undefined) {
+      writer.uint32(81).double(message.ageMs);
+    }
+    if (message.spanMs !== undefined) {
+      writer.uint32(89).double(message.spanMs);
+    }
+    if (message.duplicates !== undefined) {
+      Duplicates.encode(message.duplicates, writer.uint32(98).fork()).join();
     }
     return writer;
   },
@@ -1991,6 +2048,38 @@ export const Usage: MessageFns<Usage> = {
             message.refusedKeys.push(reader.string());
             continue;
           }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.keys.push(KeyCount.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 10: {
+            if (tag !== 81) {
+              break;
+            }
+
+            message.ageMs = reader.double();
+            continue;
+          }
+          case 11: {
+            if (tag !== 89) {
+              break;
+            }
+
+            message.spanMs = reader.double();
+            continue;
+          }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.duplicates = Duplicates.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2016,6 +2105,194 @@ export const Usage: MessageFns<Usage> = {
     message.leased = object.leased ?? 0;
     message.allowedKeys = object.allowedKeys?.map((e) => e) || [];
     message.refusedKeys = object.refusedKeys?.map((e) => e) || [];
+    message.keys = object.keys?.map((e) => KeyCount.fromPartial(e)) || [];
+    message.ageMs = object.ageMs ?? undefined;
+    message.spanMs = object.spanMs ?? undefined;
+    message.duplicates = (object.duplicates !== undefined && object.duplicates !== null)
+      ? Duplicates.fromPartial(object.duplicates)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseKeyCount(): KeyCount {
+  return { key: "", allowed: 0, refused: 0, shadowed: 0 };
+}
+
+export const KeyCount: MessageFns<KeyCount> = {
+  encode(message: KeyCount, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.allowed !== 0) {
+      writer.uint32(17).double(message.allowed);
+    }
+    if (message.refused !== 0) {
+      writer.uint32(25).double(message.refused);
+    }
+    if (message.shadowed !== 0) {
+      writer.uint32(33).double(message.shadowed);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): KeyCount {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseKeyCount();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.allowed = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.refused = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.shadowed = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<KeyCount>): KeyCount {
+    return KeyCount.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<KeyCount>): KeyCount {
+    const message = createBaseKeyCount();
+    message.key = object.key ?? "";
+    message.allowed = object.allowed ?? 0;
+    message.refused = object.refused ?? 0;
+    message.shadowed = object.shadowed ?? 0;
+    return message;
+  },
+};
+
+function createBaseDuplicates(): Duplicates {
+  return { allowed: 0, refused: 0, shadowed: 0, degraded: 0 };
+}
+
+export const Duplicates: MessageFns<Duplicates> = {
+  encode(message: Duplicates, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.allowed !== 0) {
+      writer.uint32(9).double(message.allowed);
+    }
+    if (message.refused !== 0) {
+      writer.uint32(17).double(message.refused);
+    }
+    if (message.shadowed !== 0) {
+      writer.uint32(25).double(message.shadowed);
+    }
+    if (message.degraded !== 0) {
+      writer.uint32(33).double(message.degraded);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Duplicates {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDuplicates();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.allowed = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.refused = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.shadowed = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.degraded = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Duplicates>): Duplicates {
+    return Duplicates.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Duplicates>): Duplicates {
+    const message = createBaseDuplicates();
+    message.allowed = object.allowed ?? 0;
+    message.refused = object.refused ?? 0;
+    message.shadowed = object.shadowed ?? 0;
+    message.degraded = object.degraded ?? 0;
     return message;
   },
 };

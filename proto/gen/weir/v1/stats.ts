@@ -12,7 +12,7 @@ export const protobufFileName = "weir/v1/stats.proto";
 export interface GetStatsRequest {
   /** How many seconds of history: 120 at most, and if 0. */
   seconds: number;
-  /** How many rules, the busiest first: 50 if 0, and 200 at most. */
+  /** How many rules: 50 if 0, and 200 at most. */
   rules: number;
   /** How many keys in each list: 20 if 0, and 100 at most. */
   keys: number;
@@ -27,11 +27,14 @@ export interface GetStatsRequest {
 export interface GetStatsResponse {
   /** When the last second of every series ended, in ms since 1970. */
   untilMs: number;
-  /** All rules together, listed or not. */
+  /** All rules together, listed or not. A request under several limits counts once. */
   total?:
     | RuleStats
     | undefined;
-  /** Rules with no traffic are left out. */
+  /**
+   * Trouble first: those that refuse, those that decide without the store, shadow rules that would refuse, and then
+   * the busiest. Rules with no traffic are left out.
+   */
   rules: RuleStats[];
   busiestKeys: KeyStats[];
   mostRefusedKeys: KeyStats[];
@@ -43,23 +46,30 @@ export interface GetStatsResponse {
   nodes: number;
   /** The addresses of the nodes that did not answer in time. Their traffic is missing. */
   silentNodes: string[];
+  /** Those that shadow rules would have refused most. */
+  mostShadowedKeys: KeyStats[];
 }
 
 /** Decisions in each second, the oldest first, those that clients made locally included. */
 export interface RuleStats {
+  /** A limit. Or a policy, for the requests that its `deny` list refused. */
   rule: string;
   allowed: number[];
   refused: number[];
   /** Those of the allowed and the refused that were made without the store. */
   degraded: number[];
+  /** Those of the allowed that a shadow rule would have refused. */
+  shadowed: number[];
 }
 
-/** Estimates, over about the last ten seconds. */
+/** Over about the last ten seconds. Among very many keys, a light one may show too little. */
 export interface KeyStats {
   rule: string;
   key: string;
   allowedPerSecond: number;
   refusedPerSecond: number;
+  /** A part of the allowed. */
+  shadowedPerSecond: number;
 }
 
 export interface BreakerStats {
@@ -72,6 +82,10 @@ export interface BreakerStats {
   calls: number;
   /** From 0 to 1. */
   failureRate: number;
+  /** On the entry with no key: how many of the breaker's keys are open, half-open or forced open, listed or not. */
+  openKeys: number;
+  /** The names of up to 10 clients whose own breaker is open, though the fleet's is closed. */
+  openClients: string[];
 }
 
 export interface BreakerTransition {
@@ -208,6 +222,7 @@ function createBaseGetStatsResponse(): GetStatsResponse {
     transitions: [],
     nodes: 0,
     silentNodes: [],
+    mostShadowedKeys: [],
   };
 }
 
@@ -239,6 +254,9 @@ export const GetStatsResponse: MessageFns<GetStatsResponse> = {
     }
     for (const v of message.silentNodes) {
       writer.uint32(74).string(v!);
+    }
+    for (const v of message.mostShadowedKeys) {
+      KeyStats.encode(v!, writer.uint32(82).fork()).join();
     }
     return writer;
   },
@@ -328,6 +346,14 @@ export const GetStatsResponse: MessageFns<GetStatsResponse> = {
             message.silentNodes.push(reader.string());
             continue;
           }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.mostShadowedKeys.push(KeyStats.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -356,12 +382,13 @@ export const GetStatsResponse: MessageFns<GetStatsResponse> = {
     message.transitions = object.transitions?.map((e) => BreakerTransition.fromPartial(e)) || [];
     message.nodes = object.nodes ?? 0;
     message.silentNodes = object.silentNodes?.map((e) => e) || [];
+    message.mostShadowedKeys = object.mostShadowedKeys?.map((e) => KeyStats.fromPartial(e)) || [];
     return message;
   },
 };
 
 function createBaseRuleStats(): RuleStats {
-  return { rule: "", allowed: [], refused: [], degraded: [] };
+  return { rule: "", allowed: [], refused: [], degraded: [], shadowed: [] };
 }
 
 export const RuleStats: MessageFns<RuleStats> = {
@@ -386,6 +413,13 @@ export const RuleStats: MessageFns<RuleStats> = {
     if (message.degraded.length !== 0) {
       writer.uint32(34).fork();
       for (const v of message.degraded) {
+        writer.double(v);
+      }
+      writer.join();
+    }
+    if (message.shadowed.length !== 0) {
+      writer.uint32(42).fork();
+      for (const v of message.shadowed) {
         writer.double(v);
       }
       writer.join();
@@ -468,6 +502,24 @@ export const RuleStats: MessageFns<RuleStats> = {
 
             break;
           }
+          case 5: {
+            if (tag === 41) {
+              message.shadowed.push(reader.double());
+
+              continue;
+            }
+
+            if (tag === 42) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.shadowed.push(reader.double());
+              }
+
+              continue;
+            }
+
+            break;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -489,12 +541,13 @@ export const RuleStats: MessageFns<RuleStats> = {
     message.allowed = object.allowed?.map((e) => e) || [];
     message.refused = object.refused?.map((e) => e) || [];
     message.degraded = object.degraded?.map((e) => e) || [];
+    message.shadowed = object.shadowed?.map((e) => e) || [];
     return message;
   },
 };
 
 function createBaseKeyStats(): KeyStats {
-  return { rule: "", key: "", allowedPerSecond: 0, refusedPerSecond: 0 };
+  return { rule: "", key: "", allowedPerSecond: 0, refusedPerSecond: 0, shadowedPerSecond: 0 };
 }
 
 export const KeyStats: MessageFns<KeyStats> = {
@@ -510,6 +563,9 @@ export const KeyStats: MessageFns<KeyStats> = {
     }
     if (message.refusedPerSecond !== 0) {
       writer.uint32(33).double(message.refusedPerSecond);
+    }
+    if (message.shadowedPerSecond !== 0) {
+      writer.uint32(41).double(message.shadowedPerSecond);
     }
     return writer;
   },
@@ -559,6 +615,14 @@ export const KeyStats: MessageFns<KeyStats> = {
             message.refusedPerSecond = reader.double();
             continue;
           }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.shadowedPerSecond = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -580,12 +644,13 @@ export const KeyStats: MessageFns<KeyStats> = {
     message.key = object.key ?? "";
     message.allowedPerSecond = object.allowedPerSecond ?? 0;
     message.refusedPerSecond = object.refusedPerSecond ?? 0;
+    message.shadowedPerSecond = object.shadowedPerSecond ?? 0;
     return message;
   },
 };
 
 function createBaseBreakerStats(): BreakerStats {
-  return { breaker: undefined, state: "", calls: 0, failureRate: 0 };
+  return { breaker: undefined, state: "", calls: 0, failureRate: 0, openKeys: 0, openClients: [] };
 }
 
 export const BreakerStats: MessageFns<BreakerStats> = {
@@ -601,6 +666,12 @@ export const BreakerStats: MessageFns<BreakerStats> = {
     }
     if (message.failureRate !== 0) {
       writer.uint32(33).double(message.failureRate);
+    }
+    if (message.openKeys !== 0) {
+      writer.uint32(40).uint32(message.openKeys);
+    }
+    for (const v of message.openClients) {
+      writer.uint32(50).string(v!);
     }
     return writer;
   },
@@ -650,6 +721,22 @@ export const BreakerStats: MessageFns<BreakerStats> = {
             message.failureRate = reader.double();
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.openKeys = reader.uint32();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.openClients.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -673,6 +760,8 @@ export const BreakerStats: MessageFns<BreakerStats> = {
     message.state = object.state ?? "";
     message.calls = object.calls ?? 0;
     message.failureRate = object.failureRate ?? 0;
+    message.openKeys = object.openKeys ?? 0;
+    message.openClients = object.openClients?.map((e) => e) || [];
     return message;
   },
 };
