@@ -184,6 +184,15 @@ export const METHODS: ReadonlyMap<string, Entry[1]> = new Map([
       transitions: readable(grant, lists.transitions, breakerOf),
     }),
   ),
+  open(
+    admin.getHistory,
+    'read',
+    {
+      rule: ownNameOrAll,
+      ...plainFields('sinceMs', 'untilMs', 'search', 'points', 'rules', 'keys', 'events', 'kinds', 'pageToken'),
+    },
+    byHandler,
+  ),
 
   open(admin.applyRules, 'edit', plainFields('text', 'fileName', 'upload', 'ifVersion'), ownResult),
   open(

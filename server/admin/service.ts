@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import type { AdminServiceService } from '../../proto/gen/weir/v1/admin.js';
+import { GetHistoryResponse } from '../../proto/gen/weir/v1/history.js';
 import type { Caller } from '../access/caller.js';
 import { listBreakers } from '../breakers/list.js';
 import type { Coordination } from '../cluster/coordination.js';
@@ -88,6 +89,8 @@ export function adminMethods(parts: AdminParts): AdminMethods {
       handle: (request, { grant }) =>
         getStats(engine, monitor, peers, grant ? { ...request, patterns: [...grant.patterns.read] } : request),
     },
+    // No node keeps history yet, which is the answer of one that has it turned off.
+    getHistory: { reads: true, handle: () => GetHistoryResponse.decode(new Uint8Array()) },
     setBreaker: {
       reads: false,
       handle: (request, caller) => setBreaker(view.rules, breakerStates, request, auditor(log, caller)),

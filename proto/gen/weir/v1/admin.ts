@@ -15,6 +15,7 @@ import {
   type ServiceError,
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
+import { GetHistoryRequest, GetHistoryResponse } from "./history.js";
 import { Ban, BreakerId, BreakerState } from "./limiter.js";
 import { GetStatsRequest, GetStatsResponse } from "./stats.js";
 
@@ -4421,6 +4422,16 @@ export const AdminServiceService = {
     responseSerialize: (value: GetStatsResponse): Buffer => Buffer.from(GetStatsResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): GetStatsResponse => GetStatsResponse.decode(value),
   },
+  /** Past traffic by rule and key, and what happened. Fails with FAILED_PRECONDITION while Redis is down. */
+  getHistory: {
+    path: "/weir.v1.AdminService/GetHistory" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: GetHistoryRequest): Buffer => Buffer.from(GetHistoryRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): GetHistoryRequest => GetHistoryRequest.decode(value),
+    responseSerialize: (value: GetHistoryResponse): Buffer => Buffer.from(GetHistoryResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): GetHistoryResponse => GetHistoryResponse.decode(value),
+  },
 } as const;
 
 export interface AdminServiceServer extends UntypedServiceImplementation {
@@ -4459,6 +4470,8 @@ export interface AdminServiceServer extends UntypedServiceImplementation {
   liftBan: handleUnaryCall<LiftBanRequest, LiftBanResponse>;
   /** Recent traffic by rule and key, and the breakers. */
   getStats: handleUnaryCall<GetStatsRequest, GetStatsResponse>;
+  /** Past traffic by rule and key, and what happened. Fails with FAILED_PRECONDITION while Redis is down. */
+  getHistory: handleUnaryCall<GetHistoryRequest, GetHistoryResponse>;
 }
 
 export interface AdminServiceClient extends Client {
@@ -4776,6 +4789,22 @@ export interface AdminServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: GetStatsResponse) => void,
+  ): ClientUnaryCall;
+  /** Past traffic by rule and key, and what happened. Fails with FAILED_PRECONDITION while Redis is down. */
+  getHistory(
+    request: GetHistoryRequest,
+    callback: (error: ServiceError | null, response: GetHistoryResponse) => void,
+  ): ClientUnaryCall;
+  getHistory(
+    request: GetHistoryRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: GetHistoryResponse) => void,
+  ): ClientUnaryCall;
+  getHistory(
+    request: GetHistoryRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: GetHistoryResponse) => void,
   ): ClientUnaryCall;
 }
 
