@@ -166,10 +166,13 @@ export const METHODS: ReadonlyMap<string, Entry[1]> = new Map([
   ),
   open(admin.diffRules, 'read', plainFields('text', 'fileName', 'upload'), byHandler),
   open(admin.listRuleVersions, 'read', {}, byHandler),
+  open(admin.compareRuleVersions, 'read', plainFields('from', 'to'), ({ rules }, grant) => ({
+    rules: rules.filter((id) => mayHave(grant, 'read', id)),
+  })),
   open(admin.inspectKey, 'read', KEY, whole),
   open(admin.listUsage, 'read', { rule: ownName, ...plainFields('previous', 'pageSize', 'pageToken') }, whole),
   open(admin.listBreakers, 'read', {}, ({ breakers }, grant) => ({ breakers: readable(grant, breakers, breakerOf) })),
-  open(admin.listBans, 'read', {}, ({ bans }, grant) => ({ bans: readable(grant, bans, ruleOf) })),
+  open(admin.listBans, 'read', plainFields('search', 'offset', 'pageSize'), byHandler),
   open(
     admin.getStats,
     'read',
@@ -213,7 +216,7 @@ export const METHODS: ReadonlyMap<string, Entry[1]> = new Map([
   open(admin.resetKey, 'edit', KEY, whole),
   open(admin.pauseKey, 'edit', { ...KEY, ms: plain }, whole),
   open(admin.setBreaker, 'edit', { breaker: BREAKER, state: plain }, whole),
-  open(admin.liftBan, 'edit', { rule: ownNameOrAll, key: plain }, byHandler),
+  open(admin.liftBan, 'edit', { rule: ownNameOrAll, ...plainFields('key', 'paused') }, byHandler),
 
   closed(admin.dismissNode),
   ...Object.values(PeerServiceService).map(closed),

@@ -1,19 +1,48 @@
 import { checkKey, invalid } from '../../core/input.js';
 import { parseIp } from '../../core/policies/address.js';
-import type { LiftBanRequest, LiftBanResponse, ListBansResponse } from '../../proto/gen/weir/v1/admin.js';
+import { findPage } from '../../core/text/search.js';
+import type {
+  LiftBanRequest,
+  LiftBanResponse,
+  ListBansRequest,
+  ListBansResponse,
+} from '../../proto/gen/weir/v1/admin.js';
+import type { Ban } from '../../proto/gen/weir/v1/limiter.js';
+import type { Grant } from '../access/grant.js';
 import type { BanList } from '../bans/ban-list.js';
+import { readableKey } from '../config/envoy/readable.js';
 import type { Auditor } from '../support/audit.js';
 import type { KeysAdmin } from './keys.js';
 
-export function listBans(banList: BanList): ListBansResponse {
-  const bans = [...banList.inForce, ...banList.pauses.inForce];
-  return { bans: bans.sort((a, b) => a.rule.localeCompare(b.rule) || a.key.localeCompare(b.key)) };
+function compareText(a: string, b: string): number {
+  return Number(a > b) - Number(a < b);
+}
+
+function inOrder(bans: Ban[]): Ban[] {
+  return bans.sort((a, b) => compareText(a.rule, b.rule) || compareText(a.key, b.key));
+}
+
+export function bansInForce(banList: BanList): Ban[] {
+  return [...banList.inForce, ...banList.pauses.inForce];
+}
+
+export function listBans(
+  banList: BanList,
+  { search, offset, pageSize }: ListBansRequest,
+  grant?: Grant,
+): ListBansResponse {
+  checkKey(search, 'search');
+  const own = inOrder(bansInForce(banList).filter(({ rule }) => grant?.may('read', rule) ?? true));
+  const textOf = ({ rule, key, paused }: Ban): string =>
+    `${rule} ${readableKey(rule, key)} ${paused ? 'paused' : 'banned'}`;
+  const { page, ...place } = findPage(own, textOf, { search, offset, size: pageSize || own.length || 1 });
+  return { bans: page, ...place };
 }
 
 export async function liftBan(
   banList: BanList,
   usage: KeysAdmin,
-  { rule, key }: LiftBanRequest,
+  { rule, key, paused }: LiftBanRequest,
   audit: Auditor,
 ): Promise<LiftBanResponse> {
   checkKey(key);
@@ -21,7 +50,11 @@ export async function liftBan(
   if (key === '' && !banList.isBanned(rule, key) && banList.pauseLeftMs(rule, key) === 0)
     throw invalid('give the key whose ban to lift');
   const keys = [key, parseIp(key)?.key];
-  const lifted = listBans(banList).bans.filter((ban) => keys.includes(ban.key) && (rule === '' || ban.rule === rule));
+  const isMeant = (ban: Ban): boolean =>
+    paused === undefined
+      ? keys.includes(ban.key) || readableKey(ban.rule, ban.key) === key
+      : ban.key === key && Boolean(ban.paused) === paused;
+  const lifted = inOrder(bansInForce(banList).filter((ban) => (rule === '' || ban.rule === rule) && isMeant(ban)));
   // First, or the spent limit would refuse the key and earn it a new ban. The end of a pause gives nothing back.
   const restored = await Promise.all(lifted.map((ban) => ban.paused || usage.restore(ban.rule, ban.key)));
   const stored = await Promise.all(

@@ -12,6 +12,7 @@ import type {
 } from '../../proto/gen/weir/v1/admin.js';
 import { PeerServiceService } from '../../proto/gen/weir/v1/peer.js';
 import type { Peers } from '../cluster/peers.js';
+import { storedKey } from '../config/envoy/typed-keys.js';
 import type { Engine } from '../engine/engine.js';
 import { checkPause } from '../engine/report-input.js';
 import type { Auditor } from '../support/audit.js';
@@ -19,6 +20,11 @@ import type { LocalAdmin } from './local.js';
 
 /** With Redis down, `onFailure: deny` says that nothing remains, though nothing may be used. */
 const usageIn = (limit: Limit, level: Verdict): number => (level.resetMs > 0 ? usedOf(limit, level) : 0);
+
+function asStored<Request extends InspectKeyRequest>(request: Request): Request {
+  checkKey(request.key);
+  return { ...request, key: storedKey(request.rule, request.key) };
+}
 
 /** The calls that read, pause and reset one key. */
 export class KeysAdmin {
@@ -28,11 +34,12 @@ export class KeysAdmin {
     private readonly local: LocalAdmin,
   ) {}
 
-  async inspect({ rule, key }: InspectKeyRequest): Promise<InspectKeyResponse> {
+  async inspect(request: InspectKeyRequest): Promise<InspectKeyResponse> {
     const { view } = this.engine;
-    checkKey(key);
+    const { rule, key } = asStored(request);
     const limit = view.rules.limitFor(rule, key);
-    const overridden = view.rules.limits.get(rule)!.overrides.has(key);
+    const override = view.rules.limits.get(rule)!.overrides.get(key);
+    const rulesVersion = view.rulesVersion.version;
     const owner = view.ownerOf(counterId(rule, key));
     const [level, held] = await Promise.all([
       this.engine.levelOf(limit, key),
@@ -47,7 +54,9 @@ export class KeysAdmin {
       limit: limit.limit,
       perMs: limit.perMs,
       capacity: limit.capacity,
-      overridden,
+      overridden: override !== undefined,
+      override: override ?? '',
+      rulesVersion,
       period: limit.calendar ? PERIOD_NAMES[limit.calendar.resets] : '',
       plan: limit.plan ?? '',
       varies: limit.callerLimit || (limit.varies && limit.plan === undefined),
@@ -60,13 +69,14 @@ export class KeysAdmin {
       owner: (owner ?? this.local.describe()).address,
       ownerSilent: held === undefined,
       leases: held?.leases ?? [],
+      line: held?.line,
     };
   }
 
   async pause(request: PauseKeyRequest, audit: Auditor): Promise<PauseKeyResponse> {
     const { view, bans } = this.engine;
-    const { rule, key, ms } = request;
     checkPause(request, view.rules);
+    const { rule, key, ms } = asStored(request);
     const before = { leftMs: bans.pauseLeftMs(rule, key) };
     const confirming = bans.pauses.pause(rule, key, ms!);
     const leftMs = bans.pauseLeftMs(rule, key);
@@ -74,9 +84,9 @@ export class KeysAdmin {
     return { leftMs, confirmed: await confirming };
   }
 
-  async reset({ rule, key }: ResetKeyRequest, audit: Auditor): Promise<ResetKeyResponse> {
+  async reset(request: ResetKeyRequest, audit: Auditor): Promise<ResetKeyResponse> {
     const { view } = this.engine;
-    checkKey(key);
+    const { rule, key } = asStored(request);
     const limit = view.rules.limitFor(rule, key);
     const level = await this.engine.levelOf(limit, key);
     const used = usageIn(limit, level);

@@ -10,6 +10,7 @@ import type { Engine } from '../engine/engine.js';
 import { checkBanRecords, checkPauseRecords } from '../engine/forward-input.js';
 import type { Problem } from '../support/problem.js';
 import type { Streams } from '../sync/streams.js';
+import { describeLines } from './shares.js';
 
 /** Undefined for a store that the node does not use. */
 export interface Condition {
@@ -57,7 +58,12 @@ export class LocalAdmin {
   }
 
   listLeases({ rule, key }: ListLeasesRequest): ListLeasesResponse {
-    return { leases: this.engine.leases.leasesOf(rule, key) };
+    const { leases, fairness } = this.engine;
+    const line = fairness.scheduler.lineOf(rule, key)?.line;
+    return {
+      leases: leases.leasesOf(rule, key),
+      line: describeLines(line ? [line] : [], fairness.scheduler.clock.now()),
+    };
   }
 
   forget(request: ForgetRequest): ForgetResponse {

@@ -4,6 +4,8 @@ import { checkCount, checkKey, invalid, isMapping } from '../../core/input.js';
 import type { RulesDocument } from '../../core/rules/rules.js';
 import type {
   ApplyRulesRequest,
+  CompareRuleVersionsRequest,
+  CompareRuleVersionsResponse,
   DiffRulesRequest,
   DiffRulesResponse,
   EditResult,
@@ -36,18 +38,16 @@ function read(request: DiffRulesRequest): Promise<RulesDocument> {
   return readRules(request.text, nameOf(request, 'rules'));
 }
 
+function sidesOf({ before, after }: Change): { before: string; after: string } {
+  return { before: JSON.stringify(before) ?? '', after: JSON.stringify(after) ?? '' };
+}
+
 function wireChanges({ changes, patch }: { changes: readonly Change[]; patch: Patch }): RuleChange[] {
   const tables = new Map(patch);
-  return changes.map(({ id, before, after }) => {
-    const { section, name } = partsOf(id);
+  return changes.map((change) => {
+    const { section, name } = partsOf(change.id);
     const overridesChanged = (section === 'limits' && tables.get(OVERRIDES + name)?.length) || 0;
-    return {
-      section,
-      name,
-      before: JSON.stringify(before) ?? '',
-      after: JSON.stringify(after) ?? '',
-      overridesChanged,
-    };
+    return { section, name, ...sidesOf(change), overridesChanged };
   });
 }
 
@@ -75,6 +75,15 @@ export class RulesAdmin {
     const wanted = await read(request);
     const { version } = this.view.rulesVersion;
     return { version, changes: wireChanges(await this.editor.draft(wanted)) };
+  }
+
+  async compare({ from, to }: CompareRuleVersionsRequest): Promise<CompareRuleVersionsResponse> {
+    const draft = await runJob('draftEdit', { stored: this.find(from).toJSON(), wanted: this.find(to).document() });
+    const rules = wireChanges(draft).map(({ section, name, overridesChanged }, i) => {
+      const fields = inDetail(draft.changes[i]!).map((field) => ({ path: field.id, ...sidesOf(field) }));
+      return { section, name, fields, overridesChanged };
+    });
+    return { rules };
   }
 
   history(): ListRuleVersionsResponse {

@@ -70,6 +70,7 @@ export function adminMethods(parts: AdminParts): AdminMethods {
     getRules: { reads: true, handle: (request) => rules.get(request) },
     diffRules: { reads: true, handle: (request, caller) => rulesOf(caller).diff(uploads.join(request)) },
     listRuleVersions: { reads: true, handle: (_, caller) => rulesOf(caller).history() },
+    compareRuleVersions: { reads: true, handle: (request) => rules.compare(request) },
     applyRules: { reads: false, handle: (request, caller) => rulesOf(caller).apply(uploads.join(request), caller) },
     editRule: { reads: false, handle: (request, caller) => rulesOf(caller).edit(request, caller) },
     setOverride: { reads: false, handle: (request, caller) => rulesOf(caller).override(request, caller) },
@@ -95,7 +96,7 @@ export function adminMethods(parts: AdminParts): AdminMethods {
       reads: false,
       handle: (request, caller) => setBreaker(view.rules, breakerStates, request, auditor(log, caller)),
     },
-    listBans: { reads: true, handle: () => listBans(bans) },
+    listBans: { reads: true, handle: (request, { grant }) => listBans(bans, request, grant) },
     liftBan: {
       reads: false,
       handle: (request, caller) => {

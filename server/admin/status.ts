@@ -51,5 +51,6 @@ export async function getStatus(
     degraded: problems.length > 0,
     problems,
     lost: health.lost.list,
+    token: grant && { name: grant.token, edit: [...grant.patterns.edit] },
   };
 }

@@ -3,20 +3,20 @@ import { AdminServiceService as Admin } from '../../proto/gen/weir/v1/admin.js';
 import type { Ban } from '../../proto/gen/weir/v1/limiter.js';
 import { type AdminFlags, adminCommand, EXIT, help, NOT_IN_ETCD } from './admin.js';
 import { ask } from './ask.js';
-import { print, shown, span, warn } from './output.js';
+import { print, shown, shownKey, span, warn } from './output.js';
 import { table } from './table.js';
 
 function tableOf(bans: readonly Ban[]): string {
   const rows = bans.map(({ rule, key, leftMs, paused }) => [
     rule,
-    shown(key),
+    shownKey(rule, key),
     span(leftMs) + (paused ? ' (paused)' : ''),
   ]);
   return table([['RULE', 'KEY', 'LEFT'], ...rows]);
 }
 
 async function list(flags: AdminFlags): Promise<void> {
-  const { bans } = await ask(flags, Admin.listBans, {});
+  const { bans } = await ask(flags, Admin.listBans, { search: '', offset: 0, pageSize: 0 });
   print(flags, bans, () => (bans.length > 0 ? tableOf(bans) : 'No key is banned.'));
 }
 

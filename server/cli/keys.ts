@@ -1,25 +1,41 @@
 import { Command } from 'commander';
-import { AdminServiceService as Admin, type InspectKeyResponse } from '../../proto/gen/weir/v1/admin.js';
+import { AdminServiceService as Admin, type InspectKeyResponse, type KeyLine } from '../../proto/gen/weir/v1/admin.js';
 import { type AdminFlags, adminCommand, EXIT, help } from './admin.js';
 import { ask } from './ask.js';
-import { print, shown, span, warn } from './output.js';
+import { counted, inline, print, shown, shownKey, span, warn } from './output.js';
 import { table } from './table.js';
 
+function sharesTable({ shares, tenants }: KeyLine): string {
+  const rows = shares.map(({ tenant, priority, plan, demand, share, held, waiters, queued }) => [
+    shown(tenant) + (plan && ` (plan ${shown(plan)})`),
+    inline(priority) || '-',
+    `${Math.round(demand)}/s`,
+    share === undefined ? `${held} held` : `${Math.round(share)}/s`,
+    `${waiters}`,
+    `${Math.round(queued)}`,
+  ]);
+  const rest = tenants > shares.length ? `\n... ${tenants} tenants in all` : '';
+  return table([['TENANT', 'PRIORITY', 'DEMAND', 'SHARE', 'WAITING', 'FOR TOKENS'], ...rows]) + rest;
+}
+
 function describe(answer: InspectKeyResponse): string {
-  const { algorithm, limit, perMs, period, plan, capacity, used, remaining, resetMs, bannedMs, leases } = answer;
+  const { algorithm, limit, perMs, period, plan, capacity, used, remaining, resetMs, bannedMs, leases, line } = answer;
   const rate = algorithm === 'concurrency' ? 'at once' : `per ${period || span(perMs)}, ${algorithm}`;
   const origin = [answer.overridden && 'override', plan && `plan ${plan}`, answer.varies && 'a call may bring another']
     .filter(Boolean)
     .join(', ');
   const facts = table([
     ['Rule', answer.rule],
-    ['Key', shown(answer.key)],
+    ['Key', shownKey(answer.rule, answer.key)],
     ['Limit', `${limit} ${rate}${origin && ` (${origin})`}`],
     ...(used === undefined ? [] : [['Used', `${used}`]]),
     ['Remaining', `${remaining} of ${capacity}${answer.degraded ? ' (from memory: Redis is down)' : ''}`],
     ['Full in', resetMs > 0 ? span(resetMs) : 'now'],
     ...(bannedMs > 0 ? [['Banned for', span(bannedMs)]] : []),
     ...(answer.pausedMs > 0 ? [['Paused for', span(answer.pausedMs)]] : []),
+    ...(line
+      ? [['Waiting', `${counted(line.waiters, 'call')}, for ${counted(Math.round(line.queued), 'token')}`]]
+      : []),
     ['Owner', answer.owner],
     ['Leases', answer.ownerSilent ? 'unknown: the owner is silent' : `${leases.length}`],
   ]);
@@ -29,7 +45,8 @@ function describe(answer: InspectKeyResponse): string {
     `${Math.round(demand)}/s`,
     `${span(ageMs)} ago`,
   ]);
-  return rows.length > 0 ? `${facts}\n\n${table([['CLIENT', 'HELD', 'DEMAND', 'RENEWED'], ...rows])}` : facts;
+  const leased = rows.length > 0 && table([['CLIENT', 'HELD', 'DEMAND', 'RENEWED'], ...rows]);
+  return [facts, leased, line?.tenants && sharesTable(line)].filter(Boolean).join('\n\n');
 }
 
 async function inspect(rule: string, key: string, flags: AdminFlags): Promise<void> {
@@ -48,7 +65,7 @@ async function reset(rule: string, key: string, flags: AdminFlags): Promise<void
 export function keysCommand(): Command {
   const keys = new Command('keys').description('inspect and reset single keys');
   adminCommand(keys, 'inspect <rule> <key>')
-    .description("show a key's level, and its leases by client")
+    .description("show a key's level, its leases by client, and who shares it")
     .action(inspect);
   adminCommand(keys, 'reset <rule> <key>')
     .description('give a key its full allowance back, and end its lockout or pause')

@@ -1,5 +1,6 @@
 // Keys, names and messages come from other people, so none may reach the terminal as a control character.
 import prettyMs from 'pretty-ms';
+import { readableKey } from '../config/envoy/readable.js';
 
 /** Escapes as JSON and double-quoted YAML do. Line ends stay. */
 export function printable(text: string): string {
@@ -15,6 +16,12 @@ export function inline(text: string): string {
 /** A key, in quotes unless it is one plain word. */
 export function shown(key: string): string {
   return /^\w[\w.:/@-]*$/.test(key) ? key : printable(JSON.stringify(key));
+}
+
+/** A limit's key. Envoy's read as they were sent. */
+export function shownKey(rule: string, key: string): string {
+  const readable = readableKey(rule, key);
+  return readable === key ? shown(key) : inline(readable);
 }
 
 export function span(ms: number): string {

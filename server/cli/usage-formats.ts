@@ -1,7 +1,7 @@
 // A list of usage as text, a page at a time.
 import { stringify } from 'csv-stringify/sync';
 import type { KeyUsage } from '../../proto/gen/weir/v1/admin.js';
-import { printable, shown } from './output.js';
+import { printable, shownKey } from './output.js';
 
 export interface UsageFormat {
   page(usage: readonly KeyUsage[], first: boolean): string;
@@ -48,10 +48,10 @@ export function asJson(): UsageFormat {
 }
 
 /** The first page sets the widths of the columns. */
-export function asTable(): UsageFormat {
+export function asTable(rule: string): UsageFormat {
   let widths: number[] = [];
   const cells = ({ key, used, limit, periodStart, periodEnd }: KeyUsage): string[] => [
-    shown(key),
+    shownKey(rule, key),
     `${used}`,
     `${limit}`,
     ...(periodEnd > 0 ? [timeOf(periodStart)!, timeOf(periodEnd)!] : []),

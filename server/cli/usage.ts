@@ -17,7 +17,7 @@ async function write(text: string): Promise<void> {
 }
 
 async function listUsage(rule: string, flags: UsageFlags): Promise<void> {
-  const format: UsageFormat = flags.csv ? asCsv() : flags.json ? asJson() : asTable();
+  const format: UsageFormat = flags.csv ? asCsv() : flags.json ? asJson() : asTable(rule);
   const request = { rule, previous: flags.previous ?? false, pageSize: 0, pageToken: '' };
   // Whoever reads the list, such as `head`, may have had enough.
   process.stdout.on('error', (error: NodeJS.ErrnoException) => {

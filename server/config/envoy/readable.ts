@@ -16,7 +16,7 @@ function valuesOf(key: string): string[] | undefined {
 }
 
 /** What each level of the config matches. Undefined if the rule's name was too long to hold them. */
-function levelsOf(rule: string): string[] | undefined {
+export function levelsOf(rule: string): string[] | undefined {
   if (rule.includes('#')) return undefined;
   try {
     return rule.split('/').slice(2).map(decodeURIComponent);
@@ -27,7 +27,7 @@ function levelsOf(rule: string): string[] | undefined {
 
 /** Quotes a value that could be taken for two. */
 function shown(value: string): string {
-  return /, |^"/.test(value) ? JSON.stringify(value) : value;
+  return /, |"/.test(value) ? JSON.stringify(value) : value;
 }
 
 function ownLimitKey(key: string): string {

@@ -63,10 +63,20 @@ export interface PauseKeyResponse {
 }
 
 export interface ListBansRequest {
+  /** Only those whose rule, key or kind ("ban" or "pause") holds each of these words, in any case. */
+  search: string;
+  /** How many to skip. If there are no more than that, the last page is given. */
+  offset: number;
+  /** 0 for all. */
+  pageSize: number;
 }
 
 export interface ListBansResponse {
+  /** By rule, and then by key. */
   bans: Ban[];
+  /** How many match, and how many of those were skipped. */
+  total: number;
+  offset: number;
 }
 
 export interface LiftBanRequest {
@@ -74,6 +84,8 @@ export interface LiftBanRequest {
   rule: string;
   /** As it is listed, or any address that it covers. */
   key: string;
+  /** If set, only the pause (true) or only the ban (false) that is listed with exactly this key. */
+  paused?: boolean | undefined;
 }
 
 export interface LiftBanResponse {
@@ -100,6 +112,14 @@ export interface GetStatusResponse {
   /** One sentence each, for people. */
   problems: string[];
   lost: LostNode[];
+  /** Set if the caller has a team's token, and not an admin's. */
+  token?: TeamToken | undefined;
+}
+
+export interface TeamToken {
+  name: string;
+  /** The names that it may edit, where * stands for any text. */
+  edit: string[];
 }
 
 /** A node that left without draining, and has been neither replaced nor dismissed. */
@@ -304,6 +324,33 @@ export interface ListRuleVersionsResponse {
   versions: RulesVersion[];
 }
 
+export interface CompareRuleVersionsRequest {
+  from: number;
+  to: number;
+}
+
+export interface CompareRuleVersionsResponse {
+  rules: RuleDifference[];
+}
+
+export interface RuleDifference {
+  /** As in RuleId. */
+  section: string;
+  name: string;
+  /** Of over 100 overrides, only the first 100 that differ are given. */
+  fields: FieldDifference[];
+  /** How many differ in all. */
+  overridesChanged: number;
+}
+
+export interface FieldDifference {
+  /** Such as limits.api.burst, or limits.api for a rule that only one version has. */
+  path: string;
+  /** As JSON. Empty where it does not exist. */
+  before: string;
+  after: string;
+}
+
 export interface InspectKeyRequest {
   rule: string;
   key: string;
@@ -345,6 +392,39 @@ export interface InspectKeyResponse {
   bannedMs: number;
   /** What is left of its pause, or 0. */
   pausedMs: number;
+  /** The key's override as JSON, or empty, in this version of the rules. */
+  override: string;
+  rulesVersion: number;
+  /** Set while the key is contended, so that its owner shares it out. */
+  line?: KeyLine | undefined;
+}
+
+export interface KeyLine {
+  /** The calls that wait, and their tokens. */
+  waiters: number;
+  queued: number;
+  /** How many tenants share the key. `shares` has up to 500, those with the longest queues first. */
+  tenants: number;
+  shares: KeyShare[];
+}
+
+export interface KeyShare {
+  /** A client, for calls that name no tenant. */
+  tenant: string;
+  /** Empty if the rule has no priorities. Those with no share of their own are one, named "0%". */
+  priority: string;
+  /** The plan that its calls name, or empty. */
+  plan: string;
+  /** Tokens a second that it asks for, and that it may have while the others ask as they do. Permits have no `share`. */
+  demand: number;
+  share?:
+    | number
+    | undefined;
+  /** As in KeyLine. */
+  waiters: number;
+  queued: number;
+  /** The permits that it holds. */
+  held: number;
 }
 
 export interface KeyLease {
@@ -784,11 +864,20 @@ export const PauseKeyResponse: MessageFns<PauseKeyResponse> = {
 };
 
 function createBaseListBansRequest(): ListBansRequest {
-  return {};
+  return { search: "", offset: 0, pageSize: 0 };
 }
 
 export const ListBansRequest: MessageFns<ListBansRequest> = {
-  encode(_: ListBansRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+  encode(message: ListBansRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.search !== "") {
+      writer.uint32(10).string(message.search);
+    }
+    if (message.offset !== 0) {
+      writer.uint32(16).uint32(message.offset);
+    }
+    if (message.pageSize !== 0) {
+      writer.uint32(24).uint32(message.pageSize);
+    }
     return writer;
   },
 
@@ -805,6 +894,30 @@ export const ListBansRequest: MessageFns<ListBansRequest> = {
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.search = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.offset = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.pageSize = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -820,20 +933,29 @@ export const ListBansRequest: MessageFns<ListBansRequest> = {
   create(base?: DeepPartial<ListBansRequest>): ListBansRequest {
     return ListBansRequest.fromPartial(base ?? {});
   },
-  fromPartial(_: DeepPartial<ListBansRequest>): ListBansRequest {
+  fromPartial(object: DeepPartial<ListBansRequest>): ListBansRequest {
     const message = createBaseListBansRequest();
+    message.search = object.search ?? "";
+    message.offset = object.offset ?? 0;
+    message.pageSize = object.pageSize ?? 0;
     return message;
   },
 };
 
 function createBaseListBansResponse(): ListBansResponse {
-  return { bans: [] };
+  return { bans: [], total: 0, offset: 0 };
 }
 
 export const ListBansResponse: MessageFns<ListBansResponse> = {
   encode(message: ListBansResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     for (const v of message.bans) {
       Ban.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.total !== 0) {
+      writer.uint32(16).uint32(message.total);
+    }
+    if (message.offset !== 0) {
+      writer.uint32(24).uint32(message.offset);
     }
     return writer;
   },
@@ -859,6 +981,22 @@ export const ListBansResponse: MessageFns<ListBansResponse> = {
             message.bans.push(Ban.decode(reader, reader.uint32()));
             continue;
           }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.total = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.offset = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -877,12 +1015,14 @@ export const ListBansResponse: MessageFns<ListBansResponse> = {
   fromPartial(object: DeepPartial<ListBansResponse>): ListBansResponse {
     const message = createBaseListBansResponse();
     message.bans = object.bans?.map((e) => Ban.fromPartial(e)) || [];
+    message.total = object.total ?? 0;
+    message.offset = object.offset ?? 0;
     return message;
   },
 };
 
 function createBaseLiftBanRequest(): LiftBanRequest {
-  return { rule: "", key: "" };
+  return { rule: "", key: "", paused: undefined };
 }
 
 export const LiftBanRequest: MessageFns<LiftBanRequest> = {
@@ -892,6 +1032,9 @@ export const LiftBanRequest: MessageFns<LiftBanRequest> = {
     }
     if (message.key !== "") {
       writer.uint32(18).string(message.key);
+    }
+    if (message.paused !== undefined) {
+      writer.uint32(24).bool(message.paused);
     }
     return writer;
   },
@@ -925,6 +1068,14 @@ export const LiftBanRequest: MessageFns<LiftBanRequest> = {
             message.key = reader.string();
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.paused = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -944,6 +1095,7 @@ export const LiftBanRequest: MessageFns<LiftBanRequest> = {
     const message = createBaseLiftBanRequest();
     message.rule = object.rule ?? "";
     message.key = object.key ?? "";
+    message.paused = object.paused ?? undefined;
     return message;
   },
 };
@@ -1059,7 +1211,17 @@ export const GetStatusRequest: MessageFns<GetStatusRequest> = {
 };
 
 function createBaseGetStatusResponse(): GetStatusResponse {
-  return { nodes: [], leader: "", shards: 0, clients: 0, rulesVersion: 0, degraded: undefined, problems: [], lost: [] };
+  return {
+    nodes: [],
+    leader: "",
+    shards: 0,
+    clients: 0,
+    rulesVersion: 0,
+    degraded: undefined,
+    problems: [],
+    lost: [],
+    token: undefined,
+  };
 }
 
 export const GetStatusResponse: MessageFns<GetStatusResponse> = {
@@ -1087,6 +1249,9 @@ export const GetStatusResponse: MessageFns<GetStatusResponse> = {
     }
     for (const v of message.lost) {
       LostNode.encode(v!, writer.uint32(66).fork()).join();
+    }
+    if (message.token !== undefined) {
+      TeamToken.encode(message.token, writer.uint32(74).fork()).join();
     }
     return writer;
   },
@@ -1168,6 +1333,14 @@ export const GetStatusResponse: MessageFns<GetStatusResponse> = {
             message.lost.push(LostNode.decode(reader, reader.uint32()));
             continue;
           }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.token = TeamToken.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1193,6 +1366,76 @@ export const GetStatusResponse: MessageFns<GetStatusResponse> = {
     message.degraded = object.degraded ?? undefined;
     message.problems = object.problems?.map((e) => e) || [];
     message.lost = object.lost?.map((e) => LostNode.fromPartial(e)) || [];
+    message.token = (object.token !== undefined && object.token !== null)
+      ? TeamToken.fromPartial(object.token)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseTeamToken(): TeamToken {
+  return { name: "", edit: [] };
+}
+
+export const TeamToken: MessageFns<TeamToken> = {
+  encode(message: TeamToken, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    for (const v of message.edit) {
+      writer.uint32(18).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): TeamToken {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTeamToken();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.edit.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<TeamToken>): TeamToken {
+    return TeamToken.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<TeamToken>): TeamToken {
+    const message = createBaseTeamToken();
+    message.name = object.name ?? "";
+    message.edit = object.edit?.map((e) => e) || [];
     return message;
   },
 };
@@ -3350,6 +3593,298 @@ export const ListRuleVersionsResponse: MessageFns<ListRuleVersionsResponse> = {
   },
 };
 
+function createBaseCompareRuleVersionsRequest(): CompareRuleVersionsRequest {
+  return { from: 0, to: 0 };
+}
+
+export const CompareRuleVersionsRequest: MessageFns<CompareRuleVersionsRequest> = {
+  encode(message: CompareRuleVersionsRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.from !== 0) {
+      writer.uint32(9).double(message.from);
+    }
+    if (message.to !== 0) {
+      writer.uint32(17).double(message.to);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): CompareRuleVersionsRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseCompareRuleVersionsRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.from = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.to = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<CompareRuleVersionsRequest>): CompareRuleVersionsRequest {
+    return CompareRuleVersionsRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<CompareRuleVersionsRequest>): CompareRuleVersionsRequest {
+    const message = createBaseCompareRuleVersionsRequest();
+    message.from = object.from ?? 0;
+    message.to = object.to ?? 0;
+    return message;
+  },
+};
+
+function createBaseCompareRuleVersionsResponse(): CompareRuleVersionsResponse {
+  return { rules: [] };
+}
+
+export const CompareRuleVersionsResponse: MessageFns<CompareRuleVersionsResponse> = {
+  encode(message: CompareRuleVersionsResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.rules) {
+      RuleDifference.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): CompareRuleVersionsResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseCompareRuleVersionsResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.rules.push(RuleDifference.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<CompareRuleVersionsResponse>): CompareRuleVersionsResponse {
+    return CompareRuleVersionsResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<CompareRuleVersionsResponse>): CompareRuleVersionsResponse {
+    const message = createBaseCompareRuleVersionsResponse();
+    message.rules = object.rules?.map((e) => RuleDifference.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseRuleDifference(): RuleDifference {
+  return { section: "", name: "", fields: [], overridesChanged: 0 };
+}
+
+export const RuleDifference: MessageFns<RuleDifference> = {
+  encode(message: RuleDifference, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.section !== "") {
+      writer.uint32(10).string(message.section);
+    }
+    if (message.name !== "") {
+      writer.uint32(18).string(message.name);
+    }
+    for (const v of message.fields) {
+      FieldDifference.encode(v!, writer.uint32(26).fork()).join();
+    }
+    if (message.overridesChanged !== 0) {
+      writer.uint32(32).uint32(message.overridesChanged);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RuleDifference {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRuleDifference();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.section = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.fields.push(FieldDifference.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.overridesChanged = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RuleDifference>): RuleDifference {
+    return RuleDifference.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RuleDifference>): RuleDifference {
+    const message = createBaseRuleDifference();
+    message.section = object.section ?? "";
+    message.name = object.name ?? "";
+    message.fields = object.fields?.map((e) => FieldDifference.fromPartial(e)) || [];
+    message.overridesChanged = object.overridesChanged ?? 0;
+    return message;
+  },
+};
+
+function createBaseFieldDifference(): FieldDifference {
+  return { path: "", before: "", after: "" };
+}
+
+export const FieldDifference: MessageFns<FieldDifference> = {
+  encode(message: FieldDifference, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.path !== "") {
+      writer.uint32(10).string(message.path);
+    }
+    if (message.before !== "") {
+      writer.uint32(18).string(message.before);
+    }
+    if (message.after !== "") {
+      writer.uint32(26).string(message.after);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): FieldDifference {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFieldDifference();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.path = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.before = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.after = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<FieldDifference>): FieldDifference {
+    return FieldDifference.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<FieldDifference>): FieldDifference {
+    const message = createBaseFieldDifference();
+    message.path = object.path ?? "";
+    message.before = object.before ?? "";
+    message.after = object.after ?? "";
+    return message;
+  },
+};
+
 function createBaseInspectKeyRequest(): InspectKeyRequest {
   return { rule: "", key: "" };
 }
@@ -3438,6 +3973,9 @@ function createBaseInspectKeyResponse(): InspectKeyResponse {
     varies: false,
     bannedMs: 0,
     pausedMs: 0,
+    override: "",
+    rulesVersion: 0,
+    line: undefined,
   };
 }
 
@@ -3499,6 +4037,15 @@ export const InspectKeyResponse: MessageFns<InspectKeyResponse> = {
     }
     if (message.pausedMs !== 0) {
       writer.uint32(241).double(message.pausedMs);
+    }
+    if (message.override !== "") {
+      writer.uint32(250).string(message.override);
+    }
+    if (message.rulesVersion !== 0) {
+      writer.uint32(257).double(message.rulesVersion);
+    }
+    if (message.line !== undefined) {
+      KeyLine.encode(message.line, writer.uint32(266).fork()).join();
     }
     return writer;
   },
@@ -3668,6 +4215,30 @@ export const InspectKeyResponse: MessageFns<InspectKeyResponse> = {
             message.pausedMs = reader.double();
             continue;
           }
+          case 31: {
+            if (tag !== 250) {
+              break;
+            }
+
+            message.override = reader.string();
+            continue;
+          }
+          case 32: {
+            if (tag !== 257) {
+              break;
+            }
+
+            message.rulesVersion = reader.double();
+            continue;
+          }
+          case 33: {
+            if (tag !== 266) {
+              break;
+            }
+
+            message.line = KeyLine.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3704,6 +4275,239 @@ export const InspectKeyResponse: MessageFns<InspectKeyResponse> = {
     message.varies = object.varies ?? false;
     message.bannedMs = object.bannedMs ?? 0;
     message.pausedMs = object.pausedMs ?? 0;
+    message.override = object.override ?? "";
+    message.rulesVersion = object.rulesVersion ?? 0;
+    message.line = (object.line !== undefined && object.line !== null) ? KeyLine.fromPartial(object.line) : undefined;
+    return message;
+  },
+};
+
+function createBaseKeyLine(): KeyLine {
+  return { waiters: 0, queued: 0, tenants: 0, shares: [] };
+}
+
+export const KeyLine: MessageFns<KeyLine> = {
+  encode(message: KeyLine, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.waiters !== 0) {
+      writer.uint32(9).double(message.waiters);
+    }
+    if (message.queued !== 0) {
+      writer.uint32(17).double(message.queued);
+    }
+    if (message.tenants !== 0) {
+      writer.uint32(25).double(message.tenants);
+    }
+    for (const v of message.shares) {
+      KeyShare.encode(v!, writer.uint32(34).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): KeyLine {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseKeyLine();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 9) {
+              break;
+            }
+
+            message.waiters = reader.double();
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.queued = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.tenants = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.shares.push(KeyShare.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<KeyLine>): KeyLine {
+    return KeyLine.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<KeyLine>): KeyLine {
+    const message = createBaseKeyLine();
+    message.waiters = object.waiters ?? 0;
+    message.queued = object.queued ?? 0;
+    message.tenants = object.tenants ?? 0;
+    message.shares = object.shares?.map((e) => KeyShare.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseKeyShare(): KeyShare {
+  return { tenant: "", priority: "", plan: "", demand: 0, share: undefined, waiters: 0, queued: 0, held: 0 };
+}
+
+export const KeyShare: MessageFns<KeyShare> = {
+  encode(message: KeyShare, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.tenant !== "") {
+      writer.uint32(10).string(message.tenant);
+    }
+    if (message.priority !== "") {
+      writer.uint32(18).string(message.priority);
+    }
+    if (message.plan !== "") {
+      writer.uint32(26).string(message.plan);
+    }
+    if (message.demand !== 0) {
+      writer.uint32(33).double(message.demand);
+    }
+    if (message.share !== undefined) {
+      writer.uint32(41).double(message.share);
+    }
+    if (message.waiters !== 0) {
+      writer.uint32(49).double(message.waiters);
+    }
+    if (message.queued !== 0) {
+      writer.uint32(57).double(message.queued);
+    }
+    if (message.held !== 0) {
+      writer.uint32(65).double(message.held);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): KeyShare {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseKeyShare();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.tenant = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.priority = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.plan = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.demand = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.share = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 49) {
+              break;
+            }
+
+            message.waiters = reader.double();
+            continue;
+          }
+          case 7: {
+            if (tag !== 57) {
+              break;
+            }
+
+            message.queued = reader.double();
+            continue;
+          }
+          case 8: {
+            if (tag !== 65) {
+              break;
+            }
+
+            message.held = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<KeyShare>): KeyShare {
+    return KeyShare.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<KeyShare>): KeyShare {
+    const message = createBaseKeyShare();
+    message.tenant = object.tenant ?? "";
+    message.priority = object.priority ?? "";
+    message.plan = object.plan ?? "";
+    message.demand = object.demand ?? 0;
+    message.share = object.share ?? undefined;
+    message.waiters = object.waiters ?? 0;
+    message.queued = object.queued ?? 0;
+    message.held = object.held ?? 0;
     return message;
   },
 };
@@ -4333,6 +5137,19 @@ export const AdminServiceService = {
       Buffer.from(ListRuleVersionsResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): ListRuleVersionsResponse => ListRuleVersionsResponse.decode(value),
   },
+  /** How two versions that are kept differ, field by field. */
+  compareRuleVersions: {
+    path: "/weir.v1.AdminService/CompareRuleVersions" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: CompareRuleVersionsRequest): Buffer =>
+      Buffer.from(CompareRuleVersionsRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): CompareRuleVersionsRequest => CompareRuleVersionsRequest.decode(value),
+    responseSerialize: (value: CompareRuleVersionsResponse): Buffer =>
+      Buffer.from(CompareRuleVersionsResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): CompareRuleVersionsResponse => CompareRuleVersionsResponse.decode(value),
+  },
+  /** Here and below, a key of Envoy's may also be given as it was sent, such as "user=alice". */
   inspectKey: {
     path: "/weir.v1.AdminService/InspectKey" as const,
     requestStream: false as const,
@@ -4454,6 +5271,9 @@ export interface AdminServiceServer extends UntypedServiceImplementation {
   /** Takes a piece of a file that is too long for one message. Make the call that uses it on the same connection. */
   uploadText: handleUnaryCall<UploadTextRequest, UploadTextResponse>;
   listRuleVersions: handleUnaryCall<ListRuleVersionsRequest, ListRuleVersionsResponse>;
+  /** How two versions that are kept differ, field by field. */
+  compareRuleVersions: handleUnaryCall<CompareRuleVersionsRequest, CompareRuleVersionsResponse>;
+  /** Here and below, a key of Envoy's may also be given as it was sent, such as "user=alice". */
   inspectKey: handleUnaryCall<InspectKeyRequest, InspectKeyResponse>;
   /** Gives a key its full allowance back. */
   resetKey: handleUnaryCall<ResetKeyRequest, ResetKeyResponse>;
@@ -4648,6 +5468,23 @@ export interface AdminServiceClient extends Client {
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: ListRuleVersionsResponse) => void,
   ): ClientUnaryCall;
+  /** How two versions that are kept differ, field by field. */
+  compareRuleVersions(
+    request: CompareRuleVersionsRequest,
+    callback: (error: ServiceError | null, response: CompareRuleVersionsResponse) => void,
+  ): ClientUnaryCall;
+  compareRuleVersions(
+    request: CompareRuleVersionsRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: CompareRuleVersionsResponse) => void,
+  ): ClientUnaryCall;
+  compareRuleVersions(
+    request: CompareRuleVersionsRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: CompareRuleVersionsResponse) => void,
+  ): ClientUnaryCall;
+  /** Here and below, a key of Envoy's may also be given as it was sent, such as "user=alice". */
   inspectKey(
     request: InspectKeyRequest,
     callback: (error: ServiceError | null, response: InspectKeyResponse) => void,

@@ -15,7 +15,7 @@ import {
   type ServiceError,
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
-import { KeyLease, NodeState } from "./admin.js";
+import { KeyLease, KeyLine, NodeState } from "./admin.js";
 import { Batch, Check, KeyId, ReportRequest, ReportResponse, Terms, Tickets, Turns, Verdicts } from "./limiter.js";
 
 export const protobufPackage = "weir.v1";
@@ -150,6 +150,7 @@ export interface ListLeasesRequest {
 
 export interface ListLeasesResponse {
   leases: KeyLease[];
+  line?: KeyLine | undefined;
 }
 
 export interface ForgetRequest {
@@ -1354,13 +1355,16 @@ export const ListLeasesRequest: MessageFns<ListLeasesRequest> = {
 };
 
 function createBaseListLeasesResponse(): ListLeasesResponse {
-  return { leases: [] };
+  return { leases: [], line: undefined };
 }
 
 export const ListLeasesResponse: MessageFns<ListLeasesResponse> = {
   encode(message: ListLeasesResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     for (const v of message.leases) {
       KeyLease.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.line !== undefined) {
+      KeyLine.encode(message.line, writer.uint32(18).fork()).join();
     }
     return writer;
   },
@@ -1386,6 +1390,14 @@ export const ListLeasesResponse: MessageFns<ListLeasesResponse> = {
             message.leases.push(KeyLease.decode(reader, reader.uint32()));
             continue;
           }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.line = KeyLine.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1404,6 +1416,7 @@ export const ListLeasesResponse: MessageFns<ListLeasesResponse> = {
   fromPartial(object: DeepPartial<ListLeasesResponse>): ListLeasesResponse {
     const message = createBaseListLeasesResponse();
     message.leases = object.leases?.map((e) => KeyLease.fromPartial(e)) || [];
+    message.line = (object.line !== undefined && object.line !== null) ? KeyLine.fromPartial(object.line) : undefined;
     return message;
   },
 };
