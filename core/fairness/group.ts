@@ -1,13 +1,15 @@
 import { Heap } from 'heap-js';
 import { tokensIn } from '../leases/terms.js';
 import type { Limit } from '../limits/limit.js';
-import { ACTIVE_MS, type Share } from './share.js';
+import type { Share } from './share.js';
 import { type Expected, Survey } from './survey.js';
 
 /** Each call pays for this many members of the next survey, so a large group costs no more a call than a small one. */
 const SURVEYED_A_CALL = 8;
 /** A member that has been away may catch up on this much of the rate, split among all. */
 const CREDIT_MS = 1000;
+/** A heavy member that is behind has been passed over, as when a window's tokens all go between two of its calls. */
+const HEAVY_CREDITS = 3;
 /** Each token served raises the level by this part of an even share, so that a stream of newcomers starves nobody. */
 const DRIFT = 0.5;
 /**
@@ -72,7 +74,8 @@ export class Group<Member extends Share> {
 
   /** Call as a member's call comes. One that has asked for little cannot save up more than its credit. */
   raise(member: Member): void {
-    if (member.waiters === 0) member.served = Math.max(member.served, this.level - this.credit);
+    const credit = this.credit * (this.survey.heavy.has(member) ? HEAVY_CREDITS : 1);
+    if (member.waiters === 0) member.served = Math.max(member.served, this.level - credit);
   }
 
   /** Takes a new survey, once enough calls have paid for it. */
@@ -85,9 +88,11 @@ export class Group<Member extends Share> {
     const memoryMs = Math.min(LONGEST_MEMORY_MS, 2 * limit.perMs);
     const active: Member[] = [];
     for (const member of this.members.values()) {
-      const quietMs = member.isHungry(now) || member.held > 0 ? 0 : now - member.seenAt;
-      if (quietMs <= ACTIVE_MS && member.weight > 0) active.push(member);
-      if (quietMs > ACTIVE_MS && (quietMs > memoryMs || member.served <= this.level - credit)) this.remove(member);
+      if (member.isActive(limit.perMs, now)) {
+        if (member.weight > 0) active.push(member);
+      } else if (now - member.seenAt > memoryMs || member.served <= this.level - credit) {
+        this.remove(member);
+      }
     }
     this.survey = new Survey(active, limit, this.rate(), this.level, now);
   }
@@ -136,12 +141,13 @@ export class Group<Member extends Share> {
     if (!this.isHeavy(member)) return [];
     const { light, behind } = this.survey;
     const patienceMs = this.prompt ? 0 : light.patienceMs / 2;
-    return this.isDue(member) ? [{ ...light, patienceMs }] : [{ ...light, patienceMs }, behind];
+    const isBehind = member.weight > 0 && member.served < this.level - this.survey.step;
+    return isBehind ? [{ ...light, patienceMs }] : [{ ...light, patienceMs }, behind];
   }
 
   /** Whether `expectedBefore` may have any. */
   get expectsCalls(): boolean {
-    return this.members.size > 1 && this.survey.light.rate + this.survey.behind.rate > 0;
+    return this.members.size > 1 && this.survey.heavy.size + this.survey.light.rate > 0;
   }
 
   /** A call of this member goes ahead. */

@@ -129,13 +129,13 @@ export class Line<P extends Place = Place> {
   }
 
   /** `atFront` is for a waiter whose turn came to nothing. */
-  enqueue(place: P, atFront: boolean = false): void {
+  enqueue(place: P, atFront: boolean, now: number): void {
     const { tenant } = place;
     const { first, last } = tenant;
     place.position = tenant.left + (atFront ? 0 : tenant.queued);
     this.link(tenant, atFront ? undefined : last, place);
     this.link(tenant, place, atFront ? first : undefined);
-    this.count(place, 1);
+    this.count(place, 1, now);
   }
 
   remove(place: P, now: number): void {
@@ -143,7 +143,7 @@ export class Line<P extends Place = Place> {
     tenant.left += place.cost;
     tenant.seenAt = tenant.priority.seenAt = now;
     this.link(tenant, place.before, place.after);
-    this.count(place, -1);
+    this.count(place, -1, now);
   }
 
   next(): P | undefined {
@@ -178,6 +178,10 @@ export class Line<P extends Place = Place> {
     satisfy(tenant, now);
     tenant.priority.tenants.serve(tenant, tokens);
     this.priorities.serve(tenant.priority, tokens);
+    // A window's tokens may all go in one round, in which those who are passed over must be seen to fall behind.
+    if (this.limit.traits.bucket) return;
+    this.priorities.review(now);
+    tenant.priority.tenants.review(now);
   }
 
   adjust(tenant: Tenant, tokens: number): void {
@@ -226,10 +230,11 @@ export class Line<P extends Place = Place> {
     else tenant.last = before;
   }
 
-  private count({ tenant, cost }: Place, sign: 1 | -1): void {
+  private count({ tenant, cost }: Place, sign: 1 | -1, now: number): void {
     const { priority } = tenant;
     this.waiters += sign;
     for (const share of [tenant, priority]) {
+      share.countWait(now);
       share.waiters += sign;
       share.queued += sign * cost;
     }

@@ -1,7 +1,9 @@
 // The accounts of a contended key form two levels: its priorities, and the tenants of each priority.
 
 /** A caller that has been quiet for this long is no longer expected, and its share is lent. */
-export const ACTIVE_MS = 2000;
+const ACTIVE_MS = 2000;
+/** One that was held up may be at work on what it got. It is expected for half a period, up to this. */
+const LONGEST_ACTIVE_MS = 30_000;
 /** Tokens are kept for a refused caller until this long after the time that it was told to come back. */
 const RETURN_MS = 1000;
 /** A rate is not judged over less than this. */
@@ -28,6 +30,9 @@ export class Share {
   private asked = 0;
   private lastCost = 0;
   private askedSince = 0;
+  /** How long it has had waiters since then, up to `waitedAt`. */
+  private waitedMs = 0;
+  private waitedAt = 0;
 
   /** A weight of 0 gets only what no other wants. */
   constructor(
@@ -47,11 +52,13 @@ export class Share {
 
   /** Counts a call, whatever comes of it. Its rate is judged over about `overMs`. */
   ask(cost: number, waitMs: number, now: number, overMs: number): void {
-    if (this.asked === 0 || now - this.seenAt > Math.max(ACTIVE_MS, overMs)) {
-      this.asked = 0;
+    this.countWait(now);
+    if (this.asked === 0 || (this.waiters === 0 && now - this.seenAt > Math.max(ACTIVE_MS, overMs))) {
+      this.asked = this.waitedMs = 0;
       this.askedSince = now;
     } else if (now - this.askedSince > overMs) {
       this.asked /= 2;
+      this.waitedMs /= 2;
       this.askedSince = (this.askedSince + now) / 2;
     }
     this.asked += cost;
@@ -68,9 +75,21 @@ export class Share {
     }
   }
 
-  /** In tokens a millisecond. One call alone is no rate. */
+  /** Call before `waiters` changes. */
+  countWait(now: number): void {
+    if (this.waiters > 0) this.waitedMs += now - this.waitedAt;
+    this.waitedAt = now;
+  }
+
+  /** Whether more of its calls are expected. */
+  isActive(perMs: number, now: number): boolean {
+    if (this.isHungry(now) || this.held > 0 || now - this.seenAt <= ACTIVE_MS) return true;
+    return now - this.seenAt <= Math.min(LONGEST_ACTIVE_MS, perMs / 2) && this.isHeldUp(now);
+  }
+
+  /** In tokens a millisecond. One call alone is no rate. Callers that mostly wait ask only as fast as they are served. */
   demand(now: number): number {
-    if (now - this.seenAt > ACTIVE_MS && this.waiters === 0) return 0;
+    if (this.isHeldUp(now)) return Number.POSITIVE_INFINITY;
     return Math.max(0, this.asked - this.lastCost) / Math.max(SHORTEST_SAMPLE_MS, now - this.askedSince);
   }
 
@@ -92,5 +111,10 @@ export class Share {
 
   needAt(now: number): number {
     return now < this.needUntil ? this.need : 0;
+  }
+
+  private isHeldUp(now: number): boolean {
+    this.countWait(now);
+    return this.waitedMs > Math.max(SHORTEST_SAMPLE_MS, (now - this.askedSince) / 2);
   }
 }

@@ -26,7 +26,7 @@ export class Survey {
   readonly light: Expected = { rate: 0, patienceMs: Number.POSITIVE_INFINITY, most: Number.POSITIVE_INFINITY };
   /** Of light members, among those that do not wait and among all. */
   readonly lightCost = { polled: 0, any: 0 };
-  /** Heavy members that are behind, and whose calls do not wait. */
+  /** Heavy members that are more than a call behind, and have no call in line to take their turn. */
   readonly behind: Expected = { rate: 0, patienceMs: 0, most: 0 };
   /** The refused callers that are expected back, the furthest behind first, each with the needs up to its own. */
   private readonly claims: { readonly rank: number; readonly needs: number }[] = [];
@@ -34,10 +34,11 @@ export class Survey {
 
   /** `rate` is what the members have between them, and `level` is the group's. */
   constructor(members: readonly Share[], limit: Limit, rate: number, level: number, now: number) {
-    const demands = members.map((member) => member.demand(now));
+    const demands = members.map((member) => Math.min(2 * rate, member.demand(now)));
     const weights = members.map((member) => member.weight);
     const active = weights.reduce((sum, weight) => sum + weight, 0);
     if (!limit.concurrent) this.fairRate = fairLevel(rate, demands, weights);
+    for (const { largestCost, weight } of members) this.step = Math.max(this.step, largestCost / weight);
     for (const [i, member] of members.entries()) {
       const { weight, held, largestCost, patienceMs, served } = member;
       const fair = Math.min(rate, this.fairRate * weight);
@@ -45,9 +46,8 @@ export class Survey {
         ? held + largestCost > Math.max(1, (limit.capacity * weight) / active)
         : demands[i]! > this.fairRate * weight;
       if (member.isHungry(now)) this.hungry += weight;
-      this.step = Math.max(this.step, largestCost / weight);
       if (heavy) this.heavy.add(member);
-      if (heavy && patienceMs === 0 && served < level) {
+      if (heavy && member.waiters === 0 && served < level - this.step) {
         this.behind.rate += fair;
         this.behind.most += (level - served) * weight;
       } else if (!heavy) {

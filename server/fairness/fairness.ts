@@ -12,6 +12,7 @@ import type { BanList } from '../bans/ban-list.js';
 import type { Peers } from '../cluster/peers.js';
 import type { ClusterView } from '../cluster/view.js';
 import { ROOT } from '../config/envoy/names.js';
+import { Headroom } from './headroom.js';
 import { RemoteTickets } from './remote-tickets.js';
 import { Router } from './router.js';
 import { Scheduler } from './scheduler.js';
@@ -24,6 +25,12 @@ const SOON_MS = 60_000;
 /** In one message to another node. */
 const MOST_NEWS = 256;
 const SWEEP_MS = CONTENDED_MS / 6;
+
+/** A request that goes to a line, and where it starts in its batch. */
+interface Lined {
+  readonly start: number;
+  readonly ticket: Ticket;
+}
 
 /** With its own step naming a tenant. */
 function withTenant(ticket: Ticket, client: string): Ticket {
@@ -39,6 +46,7 @@ export class Fairness {
   readonly router: Router;
   readonly remote: RemoteTickets;
   private readonly contended = new ContendedKeys();
+  private readonly headroom = new Headroom();
   /** Keys that the store has lately refused: how often, and when last. */
   private readonly refused = new Map<string, { times: number; at: number; batch: unknown }>();
   private readonly adjustments: Outbox<Adjustment>;
@@ -68,6 +76,7 @@ export class Fairness {
     this.contended.add(rule, key, this.view.localClock.now());
   }
 
+  /** Whether the key's owner may be keeping its tenants' accounts. */
   hasLine(rule: string, key: string, terms?: CallTerms): boolean {
     const limit = this.view.rules.limits.get(rule)?.limitFor(key, terms);
     return limit !== undefined && this.isScheduled(limit, key);
@@ -77,7 +86,7 @@ export class Fairness {
   storeFor(client: string, store: Store): Store {
     return {
       apply: (steps) =>
-        steps.some(this.goesInLine) ? this.applyInLines(steps, client, store) : this.applyDirectly(steps, store),
+        steps.some(this.mayGoInLine) ? this.applyInLines(steps, client, store) : this.applyDirectly(steps, store),
     };
   }
 
@@ -106,12 +115,11 @@ export class Fairness {
     this.scheduler.close();
   }
 
-  /** With priorities a key's calls always go through its line, since a guarantee cannot wait for the first refusal. */
   private isScheduled(limit: Limit, key: string): boolean {
     return (limit.priorities !== undefined || this.contended.has(limit.rule, key)) && hasLines(limit);
   }
 
-  private readonly goesInLine = (s: Step): boolean => this.isScheduled(s.limit, s.key) && takesTurns(s);
+  private readonly mayGoInLine = (s: Step): boolean => this.isScheduled(s.limit, s.key) && takesTurns(s);
 
   private applyDirectly(steps: readonly Step[], store: Store): Promise<Verdict[]> {
     return store.apply(steps).then((verdicts) => {
@@ -121,6 +129,35 @@ export class Fairness {
   }
 
   private async applyInLines(steps: readonly Step[], client: string, store: Store): Promise<Verdict[]> {
+    const { localClock, members } = this.view;
+    const [now, nodes] = [localClock.now(), Math.max(1, members.size)];
+    /** The steps that `headroom` has let through. */
+    const taken = new Array<boolean>(steps.length).fill(false);
+    const lined: Lined[] = [];
+    for (let start = 0, end = 0; start < steps.length; start = end) {
+      end = requestEnd(steps, start);
+      for (let i = start; i < end; i++) {
+        const s = steps[i]!;
+        if (!this.mayGoInLine(s)) continue;
+        taken[i] = !this.contended.has(s.limit.rule, s.key) && this.headroom.take(s, nodes, now);
+        if (taken[i]) continue;
+        const ticket = { steps: steps.slice(start, end), index: i - start, waitMs: 0, withinBurst: false };
+        lined.push({ start, ticket: withTenant(ticket, client) });
+        break;
+      }
+    }
+    let verdicts: Verdict[] | undefined;
+    try {
+      verdicts = await (lined.length === 0 ? this.applyDirectly(steps, store) : this.applyApart(steps, lined, store));
+      return verdicts;
+    } finally {
+      for (const [i, s] of steps.entries())
+        if (s.limit.priorities) this.headroom.landed(s, verdicts?.[i], taken[i]!, now);
+    }
+  }
+
+  /** Sends some requests to their lines. The rest go to the store, and so do any that a line declines. */
+  private async applyApart(steps: readonly Step[], lined: readonly Lined[], store: Store): Promise<Verdict[]> {
     const verdicts = new Array<Verdict>(steps.length);
     const applyAt = async (places: readonly number[]): Promise<void> => {
       if (places.length === 0) return;
@@ -130,25 +167,13 @@ export class Fairness {
       );
       for (const [k, i] of places.entries()) verdicts[i] = answers[k]!;
     };
-    const [direct, declined, starts]: [number[], number[], number[]] = [[], [], []];
-    const tickets: Ticket[] = [];
-    for (let start = 0, end = 0; start < steps.length; start = end) {
-      end = requestEnd(steps, start);
-      const request = steps.slice(start, end);
-      const index = request.findIndex(this.goesInLine);
-      if (index < 0) for (let i = start; i < end; i++) direct.push(i);
-      else if (starts.push(start))
-        tickets.push(withTenant({ steps: request, index, waitMs: 0, withinBurst: false }, client));
-    }
-    const [answers] = await Promise.all([this.router.decide(tickets), applyAt(direct)]);
-    for (const [k, start] of starts.entries()) {
-      for (let i = 0; i < tickets[k]!.steps.length; i++) {
-        const v = answers[k]?.[i];
-        if (v) verdicts[start + i] = v;
-        else declined.push(start + i);
-      }
-    }
-    await applyAt(declined);
+    const placesOf = ({ start, ticket }: Lined): number[] => ticket.steps.map((_, i) => start + i);
+    const inLine = new Set(lined.flatMap(placesOf));
+    const asking = this.router.decide(lined.map(({ ticket }) => ticket));
+    const [answers] = await Promise.all([asking, applyAt([...steps.keys()].filter((i) => !inLine.has(i)))]);
+    for (const [k, { start }] of lined.entries())
+      for (const [i, v] of answers[k]?.entries() ?? []) verdicts[start + i] = v;
+    await applyAt(lined.filter((_, k) => answers[k] === undefined).flatMap(placesOf));
     return verdicts;
   }
 
@@ -169,6 +194,7 @@ export class Fairness {
 
   private sweep(now: number): void {
     this.contended.sweep(now);
+    this.headroom.sweep(now);
     this.remote.sweep(now);
     for (const [id, { at }] of this.refused) if (now - at > CONTENDED_MS) this.refused.delete(id);
   }

@@ -214,7 +214,7 @@ export class KeyScheduler implements RoundHost {
 
   private enqueue(call: Call, atFront: boolean): void {
     call.queued = true;
-    this.line.enqueue(call, atFront);
+    this.line.enqueue(call, atFront, this.host.clock.now());
     this.host.counted(1);
   }
 }

@@ -2,7 +2,7 @@ import { MAX_CONTENDED_KEYS } from '../../core/fairness/contended-keys.js';
 import type { Tenant } from '../../core/fairness/line.js';
 import { CONTENDED_MS, hasLines, type Ticket } from '../../core/fairness/ticket.js';
 import { longestWaitMs } from '../../core/fairness/waits.js';
-import { tokensIn } from '../../core/leases/terms.js';
+import { type Renewal, tokensIn } from '../../core/leases/terms.js';
 import type { CallTerms } from '../../core/limits/call-terms.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { counterId, DRAW, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
@@ -127,6 +127,12 @@ export class Scheduler implements SchedulerHost, DrawShares {
     if (drawn > 0) line.serve(tenant, drawn, now);
     if (drawn < draw.cost && draw.limit.traits.bucket && !draw.limit.priorities)
       line.refuse(tenant, claimOf(draw), now, now);
+  }
+
+  returned({ rule, key, returned }: Renewal, holders: Holders): void {
+    const line = this.lineOf(rule, key)?.line;
+    const tenant = line?.find(nameOf(holders), undefined);
+    if (line && tenant) line.adjust(tenant, -Math.min(returned, line.limit.capacity));
   }
 
   pauseLeftMs(rule: string, key: string): number {

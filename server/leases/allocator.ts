@@ -22,10 +22,12 @@ export interface DrawShares {
   /** The draw, leaving in the store what others are owed. */
   restrict(draw: Step, holders: Holders): Step;
   drew(draw: Step, v: Verdict, holders: Holders): void;
+  /** A holder has handed tokens back. */
+  returned(renewal: Renewal, holders: Holders): void;
   isContended(rule: string, key: string): boolean;
 }
 
-const UNSHARED: DrawShares = { restrict: (draw) => draw, drew: () => {}, isContended: () => false };
+const UNSHARED: DrawShares = { restrict: (draw) => draw, drew: () => {}, returned: () => {}, isContended: () => false };
 
 interface LeasedKey {
   readonly plan: KeyPlan;
@@ -105,6 +107,7 @@ export class LeaseAllocator {
     const refunds: Step[] = [];
     const keys = renewals.map((renewal) => {
       const leased = this.leasedKeyFor(client, renewal, limits, now);
+      if (leased && renewal.returned > 0) this.shares.returned(renewal, leased.plan.holders);
       const due = leased?.plan.report(client, sequence, renewal, now);
       leased?.plan.moveRefunds(refunds);
       return due ? leased : undefined;
