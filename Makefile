@@ -112,7 +112,7 @@ lint: $(DEPS)
 
 lint-scripts:
 	@scripts/install-tools.sh shellcheck
-	shellcheck .ci/run scripts/*.sh deploy/*.sh
+	shellcheck .ci/run scripts/*.sh deploy/*.sh deploy/prometheus/*.sh
 
 typecheck: $(DEPS)
 	$(BIN)/tsc --noEmit

@@ -44,5 +44,10 @@ export async function startApiServer() {
   }
   const kubectl = (line, input = undefined) => run('kubectl', line.split(' '), { input });
   await until('the API server is ready', () => kubectl('get --raw /readyz').then(Boolean, () => false), 120_000);
-  return { run, kubectl, get: async (what) => JSON.parse(await kubectl(`get ${what} -o json`)) };
+  return {
+    run,
+    kubectl,
+    kubeconfig: env.KUBECONFIG,
+    get: async (what) => JSON.parse(await kubectl(`get ${what} -o json`)),
+  };
 }

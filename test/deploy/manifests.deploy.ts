@@ -1,13 +1,15 @@
 // The tests follow an operator's steps, so each builds on the one before.
-import { cpSync, existsSync, readdirSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { parse, parseAllDocuments } from 'yaml';
 import { connect } from '../../client/connect.js';
 import { cleanUp, scratchFolder } from '../rig/processes.js';
 import { until } from '../rig/servers.js';
 import { startApiServer } from './api-server.js';
 import { buildImage } from './image.js';
 import { place, podsOf, project, runPod, selects } from './pods.js';
+import { startPrometheus } from './prometheus.js';
 
 const STRICT = '--validate=strict --warnings-as-errors';
 const WORKLOADS = 'deployments,statefulsets,cronjobs';
@@ -35,10 +37,13 @@ async function start(workloads, replicas = undefined) {
   return running;
 }
 
-async function gauge(node, name) {
+/** The sum of the series that match. */
+async function gauge(node, series) {
   const headers = { authorization: `Bearer ${node.variables.WEIR_CLIENT_TOKEN}` };
   const text = await (await fetch(`http://${node.address('http')}/metrics`, { headers })).text();
-  return Number(text.match(new RegExp(`^${name} (.*)`, 'm'))[1]);
+  return [...text.matchAll(new RegExp(`^${series} (.*)`, 'gm'))]
+    .map(([, value]) => Number(value))
+    .reduce((a, b) => a + b);
 }
 
 async function acquire(node, rule, key) {
@@ -117,6 +122,47 @@ test("the bundled overlay's three nodes pass their probes and share a limit", as
     expect((await fetch(`http://${node.address('http')}/metrics`)).status).toBe(401);
   }
   await expectOneLimit(nodes);
+});
+
+test("Prometheus finds each node and no store, and keeps the nodes' counters apart", async ({ onTestFinished }) => {
+  // As the kubelet would.
+  for (const { pod, ip } of Object.values(stores)) {
+    await api.kubectl('create -f -', { apiVersion: 'v1', kind: 'Pod', metadata: pod.metadata, spec: pod.spec });
+    const status = JSON.stringify({ status: { phase: 'Running', podIP: ip, podIPs: [{ ip }] } });
+    await api.kubectl(`patch pod ${pod.metadata.name} --subresource=status -p ${status}`);
+  }
+  const { query, stop } = await startPrometheus(api.kubeconfig, atob((await credentials())['client-token']));
+  onTestFinished(stop);
+  const answers = (expr) => expect.poll(() => query(expr), { timeout: 60_000 });
+  await answers('up').toEqual({ 'weir-0': 1, 'weir-1': 1, 'weir-2': 1 });
+
+  const counted = 'sum by (pod) (weir_decisions_total{rule="login"})';
+  const before = await Promise.all(nodes.map((node) => gauge(node, 'weir_decisions_total{rule="login".*')));
+  for (let i = 0; i < 4; i++) await acquire(nodes[1], 'login', crypto.randomUUID());
+  await answers(counted).toEqual({ 'weir-0': before[0], 'weir-1': before[1] + 4, 'weir-2': before[2] });
+
+  const { panels } = JSON.parse(readFileSync('deploy/grafana/weir.json', 'utf8'));
+  const panel = (name) => panels.find(({ title }) => title === name).targets[0].expr.replace('$job', 'weir');
+  await answers(panel('Nodes')).toEqual({ all: 3 });
+  await answers(panel('Leaders')).toEqual({ all: 1 });
+  await answers('ALERTS{alertname=~"WeirDown|WeirNoLeader|WeirTokenRefused"}').toEqual({});
+});
+
+test("the operator's objects name the nodes' open port and their token, and hold the alerts", async () => {
+  const print = (...labels) => api.run('deploy/prometheus/operator.sh', labels);
+  const [monitor, rule] = parseAllDocuments(await print('release=1')).map((each) => each.toJS());
+  expect([monitor, rule].map(({ metadata }) => metadata.labels.release)).toEqual(['1', '1']);
+  expect(rule.spec).toEqual(parse(readFileSync('deploy/prometheus/alerts.yaml', 'utf8')));
+  expect(Object.values(stores).filter(({ pod }) => selects(monitor.spec.selector.matchLabels, pod))).toEqual(nodes);
+
+  const [{ port, authorization }] = monitor.spec.podMetricsEndpoints;
+  const token = atob((await api.get(`secret ${authorization.credentials.name}`)).data[authorization.credentials.key]);
+  const headers = { authorization: `Bearer ${token}` };
+  expect((await fetch(`http://${nodes[0].address(port)}/metrics`, { headers })).status).toBe(200);
+  const [{ from, ports }] = (await api.get('networkpolicy weir')).spec.ingress;
+  expect(from).toContainEqual({ namespaceSelector: { matchLabels: { 'weir-client': 'true' } } });
+  expect(ports).toContainEqual({ port, protocol: 'TCP' });
+  await expect(print('--help')).rejects.toThrow('usage:');
 });
 
 test('Redis needs its password, keeps an append-only file and does not evict', async () => {
