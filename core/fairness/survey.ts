@@ -5,6 +5,9 @@ import type { Share } from './share.js';
 /** Calls come unevenly, so more are expected than the mean. */
 const DEMAND_MARGIN = 1.25;
 
+/** Callers that ask again as soon as they are served can make up for what they have missed. */
+const CATCH_UP = 1.5;
+
 /** The calls that are expected of some members. Rates are in tokens a millisecond. */
 export interface Expected {
   rate: number;
@@ -48,7 +51,7 @@ export class Survey {
       if (member.isHungry(now)) this.hungry += weight;
       if (heavy) this.heavy.add(member);
       if (heavy && member.waiters === 0 && served < level - this.step) {
-        this.behind.rate += fair;
+        this.behind.rate += patienceMs > 0 ? CATCH_UP * fair : fair;
         this.behind.most += (level - served) * weight;
       } else if (!heavy) {
         this.light.rate += Math.min(fair, DEMAND_MARGIN * demands[i]!);

@@ -1,4 +1,4 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { MAX_TENANTS } from '../../core/fairness/line.js';
 import { embed } from '../../server/index.js';
 import { admitted } from '../rig/stage.js';
@@ -7,10 +7,13 @@ const RATES = ['token-bucket', 'leaky-bucket', 'sliding-window', 'sliding-log', 
 const PRIORITIES = { paid: '90%', batch: '10%' };
 
 async function setUp(api) {
+  // Where a window's slots begin depends on the date.
+  vi.setSystemTime('2026-01-01T00:00:00.300Z');
   const weir = await embed({ limits: { api, other: { limit: 2, per: '1h' } } }, { clock: 'manual' });
   let running = true;
   onTestFinished(() => {
     running = false;
+    vi.useRealTimers();
     return weir.close();
   });
   /** Callers that each wait for one call after another. Counts the tokens that they get. */
@@ -37,7 +40,7 @@ async function setUp(api) {
   };
   /** The tokens that each of these gets over `ms`, after a time to settle. */
   const measure = async (ms, ...counts) => {
-    await weir.advance(2000);
+    await weir.advance(6000);
     const before = counts.map(({ tokens }) => tokens);
     await weir.advance(ms);
     return counts.map(({ tokens }, i) => tokens - before[i]);
