@@ -91,7 +91,9 @@ describe('in a cluster', () => {
     await shows(card(page, 'Keys'), `${MARKUP}\\u{202e}`);
     expect(await page.locator('main img').count()).toBe(0);
 
-    await page.getByRole('button', { name: /^alice/ }).click();
+    await card(page, 'Keys')
+      .getByRole('button', { name: /^alice/ })
+      .click();
     await shows(page.getByRole('dialog'), /Remaining\s+[\d.]+ of 200/);
     await shows(page.getByRole('table', { name: 'Leases' }), /[1-9][\d,]*\/s/);
   });
@@ -103,7 +105,8 @@ describe('in a cluster', () => {
     keepCalling(() => {
       for (let i = 0; i < 20; i++) void weir.acquire('quota', 'acme', { plan: 'pro', cost: 0 });
     });
-    await page.getByRole('button', { name: /^acme/ }).click();
+    await button(page, 'Busiest').click();
+    await card(page, 'Keys').getByRole('button', { name: /^acme/ }).click();
     await shows(page.getByRole('dialog'), /per month\s+Used\s+60/);
   });
 
@@ -179,7 +182,7 @@ describe('in a cluster', () => {
   test('a banner tells when Redis is down, and when the node is, until it is back', async () => {
     const [node] = cluster.nodes;
     const page = await visit(node);
-    await shows(page.locator('body'), 'Live');
+    await shows(page.locator('body'), 'Connected');
     cluster.redis.signal('SIGSTOP');
     await weir.acquire('login', 'bob');
     await shows(page.getByRole('alert'), /Degraded.*Redis/s);
@@ -198,7 +201,9 @@ describe('in a cluster', () => {
     await shows(page.getByRole('alert'), `Lost without draining: ${other.address}`);
     await button(page, `Dismiss ${other.address}`).click();
     await page.getByRole('alert').waitFor({ state: 'detached' });
-    expect(await card(page, 'Nodes').innerText()).not.toContain(other.address);
+    await shows(page.getByRole('status'), `Dismissed the node ${other.address}`);
+    await page.mouse.move(0, 0);
+    await expect.poll(() => card(page, 'Nodes').innerText(), { timeout: 30_000 }).not.toContain(other.address);
   });
 
   test('a banner tells when Redis has come back empty', async () => {

@@ -8,27 +8,41 @@ export interface Polled<T> {
   value?: T;
   at?: number;
   error?: WeirError;
+  /** The last call failed, or an answer is overdue. A node that hangs gives no error for seconds. */
+  stale?: boolean;
 }
 
-/** Calls `load` each second while the tab shows, one call at a time, and at once when `turn` changes. */
-export function usePoll<T>(load: (last: T | undefined) => Promise<T>, turn: unknown): Polled<T> {
+/** Calls `load` every so often while the tab shows, one call at a time, and at once when `turn` changes. */
+export function usePoll<T>(load: (last: T | undefined) => Promise<T>, turn: unknown, everyMs = POLL_MS): Polled<T> {
   const [polled, setPolled] = useState<Polled<T>>({});
   useEffect(() => {
     let last: T | undefined;
     let stopped = false;
+    let next: ReturnType<typeof setTimeout> | undefined;
+    let overdue: ReturnType<typeof setTimeout> | undefined;
+    const update = (change: Polled<T>): void => {
+      if (!stopped) setPolled((before) => ({ ...before, ...change }));
+    };
+    const expectAnswer = (): void => {
+      clearTimeout(overdue);
+      overdue = setTimeout(() => update({ stale: true }), 2 * everyMs);
+    };
     async function poll(): Promise<void> {
+      clearTimeout(next);
+      document.removeEventListener('visibilitychange', poll);
       if (stopped) return;
-      const startedAt = Date.now();
-      if (!document.hidden) {
-        try {
-          last = await load(last);
-          if (!stopped) setPolled({ value: last, at: Date.now() });
-        } catch (error) {
-          if (!stopped) setPolled((before) => ({ ...before, error: error as WeirError }));
-        }
+      if (document.hidden) return document.addEventListener('visibilitychange', poll);
+      const startedAt = performance.now();
+      try {
+        last = await load(last);
+        if (!stopped) setPolled({ value: last, at: Date.now() });
+        expectAnswer();
+      } catch (error) {
+        update({ error: error as WeirError, stale: true });
       }
-      setTimeout(poll, Math.max(POLL_MS / 4, startedAt + POLL_MS - Date.now()));
+      next = setTimeout(poll, Math.max(everyMs / 4, startedAt + everyMs - performance.now()));
     }
+    expectAnswer();
     void poll();
     return () => {
       stopped = true;

@@ -1,10 +1,11 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useId, useLayoutEffect, useRef } from 'preact/hooks';
 import { Outcomes } from './actions.js';
+import { StaleNote } from './stale.js';
 
 export { KeyText } from './key-text.js';
 
-export type Tone = 'allowed' | 'refused' | 'good' | 'warn' | 'bad' | 'muted';
+export type Tone = 'allowed' | 'refused' | 'shadowed' | 'good' | 'warn' | 'bad' | 'muted';
 
 interface Titled {
   title: ComponentChildren;
@@ -46,6 +47,7 @@ export function Dialog({ title, onClose, children }: Titled & { onClose(): void 
             Close
           </button>
         </header>
+        <StaleNote />
         {children}
         <Outcomes inDialog />
       </div>

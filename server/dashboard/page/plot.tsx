@@ -1,9 +1,16 @@
 import type { JSX } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import UPlot from 'uplot';
-import { compact } from './format.js';
+import { Marks } from './events.js';
+import { compact, span } from './format.js';
+import { queryOf } from './range.js';
+import { showRange } from './range-picker.js';
+import { minute } from './times.js';
+import type { Series, Traffic } from './traffic.js';
 
 const DARK: MediaQueryList = matchMedia('(prefers-color-scheme: dark)');
+/** A shorter drag is a click that slipped. */
+const LEAST_DRAG_PX = 4;
 
 /** Read at each drawing, so that it follows the system's setting. */
 function colour(name: string, alpha: string = ''): () => string {
@@ -16,32 +23,53 @@ function ceiling(most: number): number {
   return unit * [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10].find((step) => step * unit >= most && (step * unit) % 2 === 0)!;
 }
 
-/** Refused calls lie on top of the allowed. Where there are none, no line is drawn: it would look like traffic. */
-function stacked(allowed: readonly number[], refused: readonly number[]): UPlot.AlignedData {
-  const near = (series: readonly number[], i: number): boolean => Boolean(series[i - 1] || series[i] || series[i + 1]);
+/** From the top: the refused, those that a shadow rule would have refused, and the other allowed. */
+function stacked({ sinceMs, stepMs, total, live }: Traffic, series: Series | undefined): UPlot.AlignedData {
+  const { allowed = [], refused = [], shadowed = [] } = series ?? {};
+  // The last step needs a point at its end too.
+  const points = [...total.allowed.keys(), total.allowed.length];
+  const at = (counts: readonly number[], i: number): number => counts[Math.min(i, counts.length - 1)] ?? 0;
+  // Where there are no calls, no line is drawn: it would look like traffic.
+  const line = (own: readonly number[], height: (i: number) => number): (number | null)[] =>
+    points.map((i) => (live && !(at(own, i - 1) || at(own, i) || at(own, i + 1)) ? null : height(i)));
   return [
-    [...allowed.keys()],
-    allowed.map((calls, i) => (near(refused, i) ? calls + refused[i]! : null)),
-    allowed.map((calls, i) => (near(refused, i) || near(allowed, i) ? calls : null)),
+    points.map((i) => sinceMs + i * stepMs),
+    line(refused, (i) => at(allowed, i) + at(refused, i)),
+    line(shadowed, (i) => at(allowed, i)),
+    line(allowed, (i) => at(allowed, i) - at(shadowed, i)),
   ];
 }
 
-function options(onPoint: (index: number | undefined) => void): UPlot.Options {
-  const line = (name: string): UPlot.Series => ({
-    stroke: colour(name),
-    fill: colour(name, '22'),
-    width: 1.5,
+function showSelected(plot: UPlot): void {
+  const { left, width } = plot.select;
+  plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+  if (width >= LEAST_DRAG_PX) showRange(queryOf(plot.posToVal(left, 'x'), plot.posToVal(left + width, 'x')));
+}
+
+function options(live: boolean, onPoint: (index: number | undefined) => void): UPlot.Options {
+  // A range's counts stand as bars, each as wide as its step.
+  const look = (name: string): UPlot.Series => ({
+    ...(live
+      ? { stroke: colour(name), fill: colour(`${name}-fill`), width: 1.5 }
+      : { fill: colour(`${name}-bar`), width: 0, paths: UPlot.paths.bars!({ align: 1, size: [0.9, Infinity] }) }),
     points: { show: false },
   });
+  function point(plot: UPlot): void {
+    const [times, { left = -1 }] = [plot.data[0], plot.cursor];
+    onPoint(
+      left < 0
+        ? undefined
+        : Math.min(times.length - 2, Math.floor((left / plot.over.clientWidth) * (times.length - 1))),
+    );
+  }
   return {
     width: 0,
     height: 0,
     padding: [8, 0, 6, 0],
     legend: { show: false },
-    cursor: { y: false, drag: { x: false, y: false } },
+    cursor: { y: false, points: { show: false }, drag: { x: true, y: false, setScale: false } },
     scales: { x: { time: false }, y: { range: (_, __, most) => [0, ceiling(most ?? 0)] } },
-    series: [{}, line('refused'), line('allowed')],
-    bands: [{ series: [1, 2] }],
+    series: [{}, look('refused'), look('shadowed'), look('allowed')],
     axes: [
       { show: false },
       {
@@ -53,26 +81,31 @@ function options(onPoint: (index: number | undefined) => void): UPlot.Options {
         ticks: { show: false },
         grid: { stroke: colour('line'), width: 1 },
         splits: (_, __, ___, top) => [0, top / 2, top],
-        values: (_, rates) => rates.map(compact),
+        values: (_, counts) => counts.map(compact),
       },
     ],
-    hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx ?? undefined)] },
+    hooks: { setCursor: [point], setSelect: [showSelected] },
   };
 }
 
 interface PlotProps {
-  /** Calls in each second, the oldest first. */
-  allowed: readonly number[];
-  refused: readonly number[];
+  traffic: Traffic;
+  /** Undefined if there were no calls. */
+  series: Series | undefined;
+  /** Whose events to mark, beside those of the whole cluster. By default, everyone's. */
+  rule: string | undefined;
+  /** The time under the pointer. */
+  pointed: string | undefined;
   onPoint(index: number | undefined): void;
 }
 
-export function Plot({ allowed, refused, onPoint }: PlotProps): JSX.Element {
+export function Plot({ traffic, series, rule, pointed, onPoint }: PlotProps): JSX.Element {
+  const { live, sinceMs, stepMs, total } = traffic;
   const box = useRef<HTMLDivElement>(null);
   const plot = useRef<UPlot>(undefined);
   useEffect(() => {
     const element = box.current!;
-    const made = new UPlot(options(onPoint), [[], [], []], element);
+    const made = new UPlot(options(live, onPoint), [[], [], [], []], element);
     plot.current = made;
     const sizes = new ResizeObserver(() => made.setSize({ width: element.clientWidth, height: element.clientHeight }));
     const redraw = (): void => made.redraw();
@@ -83,14 +116,17 @@ export function Plot({ allowed, refused, onPoint }: PlotProps): JSX.Element {
       sizes.disconnect();
       made.destroy();
     };
-  }, [onPoint]);
-  useEffect(() => plot.current!.setData(stacked(allowed, refused)), [allowed, refused]);
+  }, [live, onPoint]);
+  useEffect(() => plot.current!.setData(stacked(traffic, series)), [live, total, series]);
+  const unit = live ? 'a second' : `per ${span(stepMs)}`;
   return (
     <>
-      <div ref={box} class="plot" role="img" aria-label="Allowed and refused calls a second, over two minutes" />
+      <div ref={box} class="plot" role="img" aria-label={`Allowed and refused calls ${unit}`} />
+      <Marks traffic={traffic} rule={rule} />
       <p class="times muted" aria-hidden="true">
-        <span>2 min ago</span>
-        <span>now</span>
+        <span>{minute(sinceMs)}</span>
+        {pointed ? <b>{pointed}</b> : <span>calls {unit}</span>}
+        <span>{minute(sinceMs + stepMs * total.allowed.length)}</span>
       </p>
     </>
   );

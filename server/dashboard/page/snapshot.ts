@@ -3,12 +3,10 @@ import type { GetStatusResponse, RuleId, RulesVersion } from '../../../proto/gen
 import type { Ban, BreakerState } from '../../../proto/gen/weir/v1/limiter.js';
 import type { GetStatsResponse } from '../../../proto/gen/weir/v1/stats.js';
 import { call } from './api.js';
-import { sum } from './format.js';
 
 export const SECONDS = 120;
-export const RULES = 50;
-export const KEYS = 8;
-const RECENT_SECONDS = 3;
+export const RULES = 200;
+export const KEYS = 100;
 /** More than these would make a rule too long to edit by hand. */
 const MOST_OVERRIDES = 200;
 
@@ -49,9 +47,4 @@ export async function loadSnapshot(last: Snapshot | undefined): Promise<Snapshot
   // Rules can be large, and seldom change.
   const rules = last?.rules.version === status.rulesVersion ? last.rules : await loadRules();
   return { status, stats, breakers, bans, rules };
-}
-
-/** The rate now, steadied over the last seconds of a series. */
-export function recent(series: readonly number[] = []): number {
-  return sum(series.slice(-RECENT_SECONDS)) / RECENT_SECONDS;
 }
