@@ -92,9 +92,24 @@ export async function warmUp(fleet: readonly Clients[]): Promise<void> {
   await play(fleet, 'Warm-up', scripts);
 }
 
+/** Two keys at a time: four would saturate two cores, with nine processes on them. */
+function inPairs(title: string): Case[][] {
+  const cases = casesOf(title);
+  const pairs = [true, false].map((bucketWaits) =>
+    cases.filter(({ rule, waiting }) => (rule.endsWith('bucket') === waiting) === bucketWaits),
+  );
+  return pairs.filter((pair) => pair.length > 0);
+}
+
 export async function* tenantRows(fleet: readonly Clients[]): AsyncIterable<Row> {
-  const cases = casesOf('Tenants');
-  if (cases.length === 0) return;
+  for (const cases of inPairs('Tenants')) yield* playTenants(fleet, cases);
+}
+
+export async function* floodRows(fleet: readonly Clients[]): AsyncIterable<Row> {
+  for (const cases of inPairs('Flood')) yield* playFlood(fleet, cases);
+}
+
+async function* playTenants(fleet: readonly Clients[], cases: readonly Case[]): AsyncIterable<Row> {
   const span = { from: 2000, until: 2000 + Number(process.env.PERIODS ?? 100) * TENANTS.perMs };
   const scripts = cases.map(({ rule, key, waiting }) => {
     return { rule, key, calls: tenantCalls(TENANTS, trafficUntil(span.until, waiting ? 3000 : undefined)) };
@@ -121,9 +136,7 @@ export async function* tenantRows(fleet: readonly Clients[]): AsyncIterable<Row>
   yield health;
 }
 
-export async function* floodRows(fleet: readonly Clients[]): AsyncIterable<Row> {
-  const cases = casesOf('Flood');
-  if (cases.length === 0) return;
+async function* playFlood(fleet: readonly Clients[], cases: readonly Case[]): AsyncIterable<Row> {
   const [floodAt, until] = [2500, 8500];
   const scripts = cases.map(({ rule, key, waiting }) => {
     return { rule, key, calls: floodCalls(FLOOD, trafficUntil(until, waiting ? 2000 : undefined), floodAt) };

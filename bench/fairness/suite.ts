@@ -2,7 +2,7 @@
 //
 // Tenants: 50 tenants ask for 3 times a limit of 100 in 500 ms; test/rig/fairness/traffic.ts has the mix. Calls come as
 //   planned, whatever the answers. After 2 s, 100 periods are judged, in which a share is 40 of the costliest calls.
-//   `PERIODS` shortens that for a rough look. Bucket and window, waiting and not, run side by side on four keys.
+//   `PERIODS` shortens that for a rough look. Bucket and window, waiting and not, run two at a time, each on its own key.
 // Flood: paid calls, with a share of 90%, ask for half of the limit. Then batch calls bring the whole to 3 times the
 //   limit. Every paid call from that moment counts.
 // Pause: five keys of each kind are paused 20 times for 150 ms, each time by a random client. The time runs from the

@@ -68,3 +68,11 @@ test.concurrent.for(['deaf-optimist', 'whole-allowance'])('the planted fault %s 
   const { output } = await simulate('--scenario', 'optimistic', '--plant', plant, '--seeds', '16');
   expect(output).toContain('failed: promise 1');
 });
+
+test.concurrent.for([
+  ['token-bucket', 10],
+  ['leaky-bucket, (no wait|waiting, cancelling)|(flood|tenants), (sliding-window|fixed-window), waiting$', 8],
+] as const)('a contended key is shared fairly: %s', { timeout: 300_000 }, async ([only, cases]) => {
+  const result = await simulate('--scenario', 'fairness', '--seeds', '60', '--only', only);
+  expect(result).toEqual({ ok: true, output: `${cases} seeds, 0 failed\n` });
+});
