@@ -27,6 +27,8 @@ const CEILING = 0.75;
 /** An estimate looks at this many members. */
 const SAMPLE = 64;
 const LONGEST_MEMORY_MS = 600_000;
+/** A full group looks for quiet members no more often than this. */
+const CLEARING_MS = 500;
 
 /** A member's place among those with waiters, as of when it was queued. */
 interface Entry<Member> {
@@ -48,6 +50,7 @@ export class Group<Member extends Share> {
   private order = 0;
   private survey: Survey;
   private surveyIn = 0;
+  private clearedAt = Number.NEGATIVE_INFINITY;
 
   /**
    * `limit` and `rate` give the key's limit, and the tokens a millisecond that this group has of it, as they are now.
@@ -95,6 +98,14 @@ export class Group<Member extends Share> {
       }
     }
     this.survey = new Survey(active, limit, this.rate(), this.level, now);
+  }
+
+  /** For a group that is full. It forgets what its quiet members have had. */
+  makeRoom(now: number): void {
+    if (now - this.clearedAt < CLEARING_MS) return;
+    this.clearedAt = now;
+    const { perMs } = this.limit();
+    for (const member of this.members.values()) if (!member.isActive(perMs, now)) this.remove(member);
   }
 
   /** What this member may have, if all others want their share. */

@@ -6,7 +6,8 @@ import type { Expected } from './survey.js';
 
 /** In one priority of one key. Further tenants have one share between them, and cannot wait. */
 export const MAX_TENANTS = 10_000;
-const OTHER_TENANTS = '(others)';
+/** No call can name it. */
+const OTHER_TENANTS = '';
 /** The priorities with a share of 0% are one. No rule can name it. */
 const LEFTOVERS = '0%';
 /** A round pays for as much of the next survey as this many calls do. */
@@ -91,6 +92,7 @@ export class Line<P extends Place = Place> {
       );
     if (priority.weight !== weight) this.priorities.reweigh(priority, weight);
     const { tenants } = priority;
+    if (tenants.members.size >= MAX_TENANTS && !tenants.members.has(name)) tenants.makeRoom(now);
     const own = tenants.members.size < MAX_TENANTS || tenants.members.has(name) ? name : OTHER_TENANTS;
     const tenant = tenants.members.get(own) ?? tenants.add(new Tenant(own, priority));
     if (tenant.served === Number.NEGATIVE_INFINITY) {

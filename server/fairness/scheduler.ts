@@ -2,6 +2,7 @@ import { MAX_CONTENDED_KEYS } from '../../core/fairness/contended-keys.js';
 import type { Tenant } from '../../core/fairness/line.js';
 import { CONTENDED_MS, hasLines, type Ticket } from '../../core/fairness/ticket.js';
 import { longestWaitMs } from '../../core/fairness/waits.js';
+import { MAX_KEY_LENGTH } from '../../core/input.js';
 import { type Renewal, tokensIn } from '../../core/leases/terms.js';
 import type { CallTerms } from '../../core/limits/call-terms.js';
 import type { Limit } from '../../core/limits/limit.js';
@@ -21,8 +22,8 @@ const FEW_WAITERS = 100;
 const SWEEP_MS = CONTENDED_MS / 3;
 /** A line is forgotten once it has had no call for this long. */
 const IDLE_MS = 2 * CONTENDED_MS;
-/** The holders of a key's leases are one tenant, which weighs as much as all of them. */
-export const LEASE_HOLDERS = '(leases)';
+/** The holders of a key's leases are one tenant, which weighs as much as all of them. Its name is too long for a call to give. */
+export const LEASE_HOLDERS: string = '(leases)'.padEnd(MAX_KEY_LENGTH + 1);
 /** They draw about this often while the key is overloaded. */
 const DRAW_MS = 50;
 
