@@ -156,6 +156,11 @@ export class Group<Member extends Share> {
     return isBehind ? [{ ...light, patienceMs }] : [{ ...light, patienceMs }, behind];
   }
 
+  /** The most that a refused caller is expected back for. */
+  get largestClaim(): number {
+    return this.survey.largestClaim;
+  }
+
   /** Whether `expectedBefore` may have any. */
   get expectsCalls(): boolean {
     return this.members.size > 1 && this.survey.heavy.size + this.survey.light.rate > 0;

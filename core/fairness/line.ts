@@ -152,6 +152,18 @@ export class Line<P extends Place = Place> {
     return this.priorities.next()?.tenants.next()?.first as P | undefined;
   }
 
+  /** Whether a call of this tenant would go before every waiter. */
+  isFirst(tenant: Tenant): boolean {
+    const next = this.next()?.tenant;
+    if (next === undefined) return true;
+    return next.priority === tenant.priority ? tenant.rank < next.rank : tenant.priority.rank < next.priority.rank;
+  }
+
+  /** Whether nobody waits, and no tokens are being saved up for a larger call or for another priority. */
+  isPlain(tenant: Tenant, need: number): boolean {
+    return this.waiters === 0 && this.priorities.members.size === 1 && tenant.priority.tenants.largestClaim <= need;
+  }
+
   /** The first waiters of the tenants in its priority whose turns come soon after this one's. */
   closeBehind({ tenant }: P): P[] {
     return tenant.priority.tenants.closeBehind(tenant).map(({ first }) => first as P);

@@ -9,7 +9,7 @@ const CATCH_UP_MS = 20;
 export class ResumePace {
   /** When the next call may go. Undefined unless the waiters of a pause remain. */
   private nextAt: number | undefined;
-  private paused = false;
+  paused = false;
 
   /** Call before each round of decisions. */
   follow(pauseLeftMs: number, waiters: number, now: number): void {

@@ -1,4 +1,5 @@
 import { HeldPermits } from '../../core/fairness/held-permits.js';
+import { LastRefusal } from '../../core/fairness/last-refusal.js';
 import { Line, type Tenant } from '../../core/fairness/line.js';
 import { Outlook } from '../../core/fairness/outlook.js';
 import { ResumePace } from '../../core/fairness/resume.js';
@@ -35,6 +36,7 @@ export class KeyScheduler implements RoundHost {
   readonly line: Line<Call>;
   readonly permits: HeldPermits;
   readonly pace: ResumePace = new ResumePace();
+  readonly lastRefusal: LastRefusal = new LastRefusal();
   /** When a call last came, and when one was last refused or left waiting. */
   usedAt: number;
   contendedAt = Number.NEGATIVE_INFINITY;

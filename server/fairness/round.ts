@@ -1,4 +1,5 @@
 import type { HeldPermits } from '../../core/fairness/held-permits.js';
+import type { LastRefusal } from '../../core/fairness/last-refusal.js';
 import type { Line, Tenant } from '../../core/fairness/line.js';
 import type { ResumePace } from '../../core/fairness/resume.js';
 import { leastWaitMs, peekCostFor } from '../../core/fairness/waits.js';
@@ -18,6 +19,7 @@ export interface RoundHost {
   readonly line: Line<Call>;
   readonly permits: HeldPermits;
   readonly pace: ResumePace;
+  readonly lastRefusal: LastRefusal;
   threshold(tenant: Tenant, need: number, waits: boolean, now: number): number;
   /** The call's steps, under the rules as they are now. */
   stepsOf(call: Call): Call['ticket']['steps'];
@@ -57,10 +59,16 @@ export class Round {
 
   /** For a call that is not in the queue. True if it is admitted. */
   decide(call: Call): boolean {
-    const threshold = this.host.threshold(call.tenant, call.need, false, this.now);
-    const admitted = threshold <= this.free && this.host.pace.waitMs(this.now) === 0;
+    const { host, now } = this;
+    const { line, pace } = host;
+    const { tenant, need } = call;
+    const promised = host.lastRefusal.promises(need, now) && line.isPlain(tenant, need);
+    const threshold = promised ? need : host.threshold(tenant, need, false, now);
+    // Waiters take each turn of the pace as it comes. So a call that goes before them takes the next one early.
+    const inPace = pace.waitMs(now) === 0 || (!pace.paused && !call.waits && line.isFirst(tenant));
+    const admitted = threshold <= this.free && inPace;
     if (admitted) this.admit(call);
-    else this.refuse(call, threshold - call.need);
+    else this.refuse(call, threshold - need, inPace ? 0 : pace.waitMs(now));
     return admitted;
   }
 
@@ -144,6 +152,7 @@ export class Round {
     // Counted at once, so that the rest of this round goes to others.
     if (permits > 0) line.hold(tenant, permits);
     host.pace.take(line.limit, cost, now);
+    host.lastRefusal.forget();
     this.free -= cost;
     this.storeCall.add(host.stepsOf(call), (verdicts) => {
       const own = verdicts?.[ticket.index];
@@ -164,13 +173,13 @@ export class Round {
   }
 
   /** `kept` is what it would have had to leave for others. */
-  private refuse(call: Call, kept: number): void {
+  private refuse(call: Call, kept: number, paceMs: number): void {
     const { host, now } = this;
     const { line } = host;
     const { concurrent } = line.limit;
     const { tenant, need, ticket } = call;
     const leadMs = concurrent ? 0 : line.lead(tenant, now) / tokensIn(line.limit, 1);
-    const leastMs = Math.max(1, leadMs, host.pace.waitMs(now), call.shortByMs ?? 0);
+    const leastMs = Math.max(1, leadMs, paceMs, call.shortByMs ?? 0);
     this.storeCall.add(call.peeks(kept), (verdicts) => {
       const own = verdicts?.[ticket.index];
       if (own) {
@@ -183,6 +192,7 @@ export class Round {
         const retries = !call.waits && need === call.cost;
         const onlyHere = verdicts.every((v, i) => v === own || !refuses(ticket.steps[i]!, v));
         if (retries && onlyHere) line.refuse(tenant, need, now + (concurrent ? 0 : own.waitMs), now);
+        if (retries && !concurrent) host.lastRefusal.note(need, now + own.waitMs);
       }
       host.answer(call, verdicts);
     });
