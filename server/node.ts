@@ -217,7 +217,7 @@ class Node implements WeirNode {
     while (!alone && this.streams.size > 0 && performance.now() < endAt) await sleep(20);
     this.streams.end();
     await this.grpc.close(Math.max(0, endAt - performance.now()), () => this.engine.client.close());
-    this.http.close();
+    await this.http.close();
     await this.engine.afterLastDecision();
     await this.coordination.close();
     this.peers.close();

@@ -104,6 +104,17 @@ test('when an owner stops, its waiters are served at the next, and charged once'
   expect(levels.map(({ remaining }) => remaining)).toEqual(keys.map(() => 3));
 });
 
+test.each(['gRPC', 'HTTP'])('a node that stops refuses a caller that waits at it over %s', async (way) => {
+  const node = await stage.node({ rules });
+  const request = { checks: [{ rule: 'api', key: 'k' }], maxWaitMs: DAY };
+  await stage.plain(node.address).acquire({ checks: [{ rule: 'api', key: 'k', cost: 12 }] });
+  const post = () => fetch(`http://${node.httpAddress}/v1/acquire`, { method: 'POST', body: JSON.stringify(request) });
+  const answer = way === 'HTTP' ? post().then((got) => got.json()) : stage.plain(node.address).acquire(request);
+  await inLine(1);
+  await node.close();
+  expect((await answer).reason).toBe('over-limit');
+});
+
 test('a client that closes refuses its waiters, and their places go to others', async () => {
   const { clients } = await cluster();
   const held = await clients[0].permit('slots', 'k');

@@ -4,6 +4,7 @@ import { createServer as createSecureServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
 import { Hono, type MiddlewareHandler } from 'hono';
+import { within } from '../../../runtime/deadline.js';
 import type { Access } from '../../access/access.js';
 import type { Certificates } from '../../access/certificates.js';
 import type { Metrics } from '../../stats/metrics.js';
@@ -12,6 +13,8 @@ import { only, orLimited, ownNameOnly, readsAll } from './guards.js';
 
 /** Holds all that a proxy passes on with its default limits. */
 const MAX_HEADER_BYTES = 64 * 1024;
+/** Callers that wait are refused as the node stops, and those answers need a moment to leave. */
+const LAST_ANSWERS_MS = 100;
 
 function secureServer(certificates: Certificates, listener: RequestListener): Server {
   // Probes have no certificate, so each route that needs one asks for itself.
@@ -64,8 +67,9 @@ export class HttpApi {
     return (this.server.address() as AddressInfo).port;
   }
 
-  close(): void {
-    this.server.close();
+  async close(): Promise<void> {
+    const finished = new Promise((resolve) => this.server.close(resolve));
+    await within(LAST_ANSWERS_MS, 'a client', finished).catch(() => {});
     this.server.closeAllConnections();
   }
 }
