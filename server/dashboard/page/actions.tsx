@@ -1,7 +1,8 @@
 // The one way to change something: `act` runs the change, `ActionButton` starts it, and `Outcomes` tells how it went.
 import type { ComponentChildren, JSX } from 'preact';
-import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
 import type { WeirError } from '../../../core/error.js';
+import { Shared, useShared } from './shared.js';
 
 const SUCCESS_SHOWS_MS = 10_000;
 const MOST_SUCCESSES = 3;
@@ -30,28 +31,26 @@ export interface Action {
 }
 
 // Kept outside the components, so that an outcome outlives the dialog or the row that started it.
-let outcomes: readonly Outcome[] = [];
+const outcomes = new Shared<readonly Outcome[]>([]);
 let turns = 0;
-const watchers = new Set<() => void>();
 
 function show(next: readonly Outcome[]): void {
   const old = next.filter(({ tone }) => tone === 'good').slice(0, -MOST_SUCCESSES);
-  outcomes = next.filter((each) => !old.includes(each));
-  for (const watcher of watchers) watcher();
+  outcomes.set(next.filter((each) => !old.includes(each)));
 }
 
 function tell(subject: string, tone: Outcome['tone'], title: string, text = ''): void {
   const outcome = { subject, tone, title, text, turn: ++turns };
-  show([...outcomes.filter((each) => each.subject !== subject), outcome]);
-  if (tone === 'good') setTimeout(() => show(outcomes.filter((each) => each !== outcome)), SUCCESS_SHOWS_MS);
+  show([...outcomes.value.filter((each) => each.subject !== subject), outcome]);
+  if (tone === 'good') setTimeout(() => show(outcomes.value.filter((each) => each !== outcome)), SUCCESS_SHOWS_MS);
 }
 
-function isBusy(subject: string): boolean {
-  return outcomes.some((each) => each.subject === subject && each.tone === 'muted');
+export function isBusy(subject: string): boolean {
+  return outcomes.value.some((each) => each.subject === subject && each.tone === 'muted');
 }
 
 export function dismiss(subject: string): void {
-  if (!isBusy(subject)) show(outcomes.filter((each) => each.subject !== subject));
+  if (!isBusy(subject)) show(outcomes.value.filter((each) => each.subject !== subject));
 }
 
 /** Never rejects. Resolves to whether the action succeeded in full. */
@@ -70,22 +69,15 @@ export async function act({ subject, done, work }: Action): Promise<boolean> {
   }
 }
 
-function useOutcomes(): readonly Outcome[] {
-  const [, set] = useState(outcomes);
-  useLayoutEffect(() => {
-    const watcher = (): void => set(outcomes);
-    watchers.add(watcher);
-    return () => void watchers.delete(watcher);
-  }, []);
-  return outcomes;
-}
-
-addEventListener('beforeunload', (event) => outcomes.some(({ tone }) => tone === 'muted') && event.preventDefault());
+addEventListener(
+  'beforeunload',
+  (event) => outcomes.value.some(({ tone }) => tone === 'muted') && event.preventDefault(),
+);
 
 /** A failure stays until it is dismissed. A dialog covers the page, so it shows what has happened since it opened. */
 export function Outcomes({ inDialog = false }: { inDialog?: boolean }): JSX.Element {
   const [since] = useState(inDialog ? turns : 0);
-  const shown = useOutcomes().filter(({ turn }) => turn > since);
+  const shown = useShared(outcomes).filter(({ turn }) => turn > since);
   return (
     <div class={inDialog ? 'outcomes' : 'outcomes tray'}>
       {shown.map(({ subject, tone, title, text, turn }) => (
@@ -107,6 +99,21 @@ export function Outcomes({ inDialog = false }: { inDialog?: boolean }): JSX.Elem
 let pointer: PointerEvent | undefined;
 addEventListener('pointermove', (event) => (pointer = event), { capture: true, passive: true });
 
+// A double click's second half must not press whatever its first half has put under the pointer.
+let clicked: Element | null = null;
+addEventListener(
+  'click',
+  (event) => {
+    const button = (event.target as Element).closest('button');
+    if (event.detail <= 1) clicked = button;
+    else if (button && button !== clicked) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+  },
+  { capture: true },
+);
+
 function distance(a: MouseEvent, b: MouseEvent): number {
   return Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
 }
@@ -119,11 +126,15 @@ interface ActionButtonProps extends Action {
   off?: boolean;
   /** Called when the action has ended, however it went. */
   onEnd?(succeeded: boolean): void;
+  /** Called if it has succeeded and the button is still shown, so that it cannot close a later dialog. */
+  onDone?(): void;
 }
 
 /** Acts only on a press that was meant for it: not a double click's second half, a held key, or a page that moved. */
-export function ActionButton({ children, class: kind, label, off, onEnd, ...action }: ActionButtonProps): JSX.Element {
-  useOutcomes();
+export function ActionButton(props: ActionButtonProps): JSX.Element {
+  const { children, class: kind, label, off, onEnd, onDone, ...action } = props;
+  const button = useRef<HTMLButtonElement>(null);
+  useShared(outcomes);
   const busy = isBusy(action.subject);
   /** Set if the button came to the pointer, and not the pointer to the button. */
   const slidUnder = useRef<PointerEvent | undefined>(undefined);
@@ -136,9 +147,11 @@ export function ActionButton({ children, class: kind, label, off, onEnd, ...acti
     }
     const succeeded = await act(action);
     onEnd?.(succeeded);
+    if (succeeded && button.current?.isConnected) onDone?.();
   }
   return (
     <button
+      ref={button}
       type="button"
       class={kind}
       aria-label={label}
@@ -153,5 +166,27 @@ export function ActionButton({ children, class: kind, label, off, onEnd, ...acti
     >
       {children}
     </button>
+  );
+}
+
+/** For what is hard to undo: `opener` asks the question, and keeps the focus, so that Enter twice only withdraws it. */
+export function Confirm({
+  opener,
+  question,
+  ...action
+}: ActionButtonProps & { opener: string; question: string }): JSX.Element {
+  const [asking, ask] = useState(false);
+  return (
+    <>
+      <button type="button" aria-expanded={asking} onClick={() => ask(!asking)}>
+        {opener}
+      </button>
+      {asking && (
+        <div class="notice warn outcome confirm">
+          <span class="grow">{question}</span>
+          <ActionButton {...action} class="danger" onDone={() => ask(false)} />
+        </div>
+      )}
+    </>
   );
 }

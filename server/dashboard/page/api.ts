@@ -43,3 +43,11 @@ export async function call<Name extends keyof Service>(
     ? new WeirError('permission-denied', text.trim())
     : new WeirError('closed', `HTTP ${response.status}`);
 }
+
+/** As `call`, with the time that a change may need. */
+export function change<Name extends keyof Service>(
+  name: Name,
+  request: Partial<Request<Name>>,
+): Promise<Response<Name>> {
+  return call(name, request, CHANGE_TIMEOUT_MS);
+}

@@ -1,25 +1,33 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
+import { useMemo, useState } from 'preact/hooks';
 import type { RuleId } from '../../../proto/gen/weir/v1/admin.js';
-import type { BreakerId } from '../../../proto/gen/weir/v1/limiter.js';
+import type { BreakerId, BreakerState } from '../../../proto/gen/weir/v1/limiter.js';
 import type { BreakerStats, BreakerTransition } from '../../../proto/gen/weir/v1/stats.js';
-import { CHANGE_TIMEOUT_MS, call } from './api.js';
-import { counted, percent, span, timeOfDay, visible } from './format.js';
-import { useAction } from './hooks.js';
-import { Card, Dialog, KeyText, Meter, Notice, type Tone } from './parts.js';
+import { ActionButton, Incomplete } from './actions.js';
+import { change } from './api.js';
+import { counted, exact, percent, span, timeOfDay, visible } from './format.js';
+import { KeyText, type RuleKey } from './key-text.js';
+import { List } from './list.js';
+import { Card, Dialog, Meter, type Tone } from './parts.js';
+import { mayEdit } from './rights.js';
 import type { Snapshot } from './snapshot.js';
 
-const MOST_ROWS = 12;
 const LAST_TRANSITIONS = 4;
 const TONES: Record<string, Tone> = { closed: 'good', open: 'bad', 'forced-open': 'bad' };
 const CHOICES = [
-  ['forced-open', 'Force open', 'Every client refuses every call, until you reset it.'],
-  ['forced-closed', 'Force closed', 'Every call passes, however many fail, until you reset it.'],
-  ['closed', 'Reset', 'It closes, and opens again by its rule.'],
+  ['forced-open', 'Force open', 'forced open', 'Every client refuses every call, until you reset it.'],
+  ['forced-closed', 'Force closed', 'forced closed', 'Every call passes, however many fail, until you reset it.'],
+  ['closed', 'Reset', 'reset', 'It closes, and opens again by its rule.'],
 ] as const;
+
+type Row = Pick<BreakerStats, 'breaker' | 'state'> & Partial<BreakerStats & BreakerState>;
 
 function idOf({ breaker }: { breaker?: BreakerId | undefined }): string {
   return JSON.stringify([breaker?.name, breaker?.key]);
+}
+
+function keyOf({ breaker }: { breaker?: BreakerId | undefined }): RuleKey {
+  return { rule: breaker!.name, key: breaker!.key };
 }
 
 function Name({ name, scope }: { name: string; scope: string }): JSX.Element {
@@ -34,135 +42,182 @@ function State({ state }: { state: string }): JSX.Element {
   return <span class={`badge dot ${TONES[state] ?? 'warn'}`}>{state}</span>;
 }
 
-function History({ transitions }: { transitions: readonly BreakerTransition[] }): JSX.Element {
+function Transition({ atMs, breaker, from, to }: BreakerTransition): JSX.Element {
   return (
-    <ol class="history small" aria-label="History">
-      {transitions.map((each) => (
-        <li key={`${idOf(each)}${each.atMs}${each.to}`} class="row">
-          <time class="muted">{timeOfDay(each.atMs)}</time>
-          <span class="clip">
-            {visible(each.breaker!.name)} {each.breaker!.key && <KeyText text={each.breaker!.key} />}
-          </span>
-          <span class="muted number">
-            {each.from} → <span class={TONES[each.to] ?? 'warn'}>{each.to}</span>
-          </span>
-        </li>
-      ))}
-    </ol>
+    <li class="row top">
+      <time class="muted">{timeOfDay(atMs)}</time>
+      <span class="clip">
+        {visible(breaker!.name)} {breaker!.key && <KeyText text={breaker!.key} />}
+      </span>
+      <span class="muted number">
+        {from} → <span class={TONES[to] ?? 'warn'}>{to}</span>
+      </span>
+    </li>
+  );
+}
+
+function History({ transitions, size }: { transitions: readonly BreakerTransition[]; size: number }): JSX.Element {
+  return (
+    <div>
+      <List<BreakerTransition>
+        items={transitions}
+        noun="transition"
+        size={size}
+        idOf={(each) => `${idOf(each)}${each.atMs}${each.to}`}
+        keyOf={keyOf}
+        textOf={({ to }) => to}
+        still={false}
+        frame={(rows) => (
+          <ol class="history small" aria-label="History">
+            {rows}
+          </ol>
+        )}
+      >
+        {(each) => <Transition {...each} />}
+      </List>
+    </div>
   );
 }
 
 interface ForceProps {
-  breaker: BreakerId;
+  row: Row;
   transitions: readonly BreakerTransition[];
   onChange(): void;
   onClose(): void;
 }
 
-function Force({ breaker, transitions, onChange, onClose }: ForceProps): JSX.Element {
-  const { error, run } = useAction();
-  const [unstored, setUnstored] = useState(false);
-  async function set(state: string): Promise<void> {
-    const { stored } = await call('setBreaker', { breaker, state }, CHANGE_TIMEOUT_MS);
-    onChange();
-    if (stored) onClose();
-    else setUnstored(true);
+function Force({ row, transitions, onChange, onClose }: ForceProps): JSX.Element {
+  const { state: now, openKeys = 0 } = row;
+  const breaker = row.breaker!;
+  const { name, key } = breaker;
+  const subject = `the breaker ${visible(name)}, for ${key === '' ? 'all its keys' : JSON.stringify(visible(key))}`;
+  async function set(state: string, done: string): Promise<string> {
+    const { stored } = await change('setBreaker', { breaker, state });
+    if (!stored) throw new Incomplete('It is in force, but not stored. It is stored when etcd is back.');
+    return `Breaker ${visible(name)} was ${done}, for ${key === '' ? 'all its keys' : `${visible(key)} alone`}.`;
   }
   return (
-    <Dialog title={<Name name={breaker.name} scope={breaker.key} />} onClose={onClose}>
-      {CHOICES.map(([state, label, effect]) => (
+    <Dialog title={<Name name={name} scope={key} />} onClose={onClose}>
+      <p class="row top">
+        <State state={now} />
+        <span>
+          {key === '' ? 'Each choice covers all its keys' : 'Each choice covers this key alone'}
+          {openKeys > 0 && `, of which ${exact(openKeys)} ${openKeys === 1 ? 'is' : 'are'} open`}.
+        </span>
+      </p>
+      {CHOICES.map(([state, label, done, effect]) => (
         <p key={state} class="row">
-          <button type="button" class="choice" onClick={() => run(() => set(state))}>
+          <ActionButton
+            class="choice"
+            {...{ subject, done }}
+            work={() => set(state, done)}
+            onEnd={onChange}
+            onDone={onClose}
+          >
             {label}
-          </button>
+          </ActionButton>
           <span class="muted">{effect}</span>
         </p>
       ))}
-      {error && (
-        <Notice tone="bad" title="That failed:">
-          {error.message}
-        </Notice>
-      )}
-      {unstored && (
-        <Notice tone="warn" title="In force, but not stored.">
-          It is stored when etcd is back.
-        </Notice>
-      )}
-      {transitions.length > 0 && <History transitions={transitions} />}
+      {transitions.length > 0 && <History transitions={transitions} size={2 * LAST_TRANSITIONS} />}
     </Dialog>
   );
 }
 
-export function Breakers({
-  breakers,
-  stats,
-  onEdit,
-  onChange,
-}: Snapshot & { onEdit(id: RuleId): void; onChange(): void }): JSX.Element {
-  const [forcing, force] = useState<BreakerId>();
-  const [all, setAll] = useState(false);
-  const states = new Map(breakers.map((each) => [idOf(each), each]));
-  const rates = new Map(stats.breakers.map((each) => [idOf(each), each]));
-  const rows = [...new Map<string, Pick<BreakerStats, 'breaker' | 'state'>>([...rates, ...states])].sort(
-    ([a, one], [b, other]) => Number(one.state === 'closed') - Number(other.state === 'closed') || a.localeCompare(b),
+/** Trouble comes first, and a breaker's own row before those of its keys. */
+function rowsOf({ breakers, stats }: Pick<Snapshot, 'breakers' | 'stats'>): Map<string, Row> {
+  const rows = new Map<string, Row>();
+  for (const each of [...stats.breakers, ...breakers]) rows.set(idOf(each), { ...rows.get(idOf(each)), ...each });
+  const isWell = ({ state, openKeys, openClients }: Row): number =>
+    Number(state === 'closed' && !openKeys && !openClients?.length);
+  const isKeyed = ({ breaker }: Row): number => Number(breaker!.key !== '');
+  return new Map(
+    [...rows].sort(([a, x], [b, y]) => isWell(x) - isWell(y) || isKeyed(x) - isKeyed(y) || (a < b ? -1 : 1)),
   );
-  const aside = rows.length > MOST_ROWS && (
-    <button type="button" class="quiet" onClick={() => setAll(!all)}>
-      {all ? 'Show fewer' : `Show all ${rows.length}`}
-    </button>
-  );
+}
+
+function Condition({ state, openKeys = 0, openClients = [], ageMs = 0, cause = '' }: Row): JSX.Element {
+  const clients = openClients.length > 0 && `open in ${openClients.map(visible).join(', ')}`;
+  const note = [state !== 'closed' && span(ageMs), state !== 'closed' && cause, clients].filter(Boolean).join(' · ');
   return (
-    <Card title="Breakers" aside={aside}>
-      {rows.length === 0 && <p class="empty">The rules have no breakers.</p>}
-      <ul>
-        {(all ? rows : rows.slice(0, MOST_ROWS)).map(([id, { breaker, state }]) => {
+    <span class="row state">
+      {(state !== 'closed' || openKeys === 0) && <State state={state} />}
+      {openKeys > 0 && <span class="badge dot bad">{counted(openKeys, 'key')} open</span>}
+      {note && (
+        <span class="muted small clip" title={note}>
+          {note}
+        </span>
+      )}
+    </span>
+  );
+}
+
+interface BreakersProps extends Pick<Snapshot, 'status' | 'breakers' | 'stats'> {
+  onEdit(id: RuleId): void;
+  onChange(): void;
+}
+
+export function Breakers({ status, breakers, stats, onEdit, onChange }: BreakersProps): JSX.Element {
+  const [forcing, force] = useState<BreakerId>();
+  const rows = useMemo(() => rowsOf({ breakers, stats }), [breakers, stats]);
+  const items = [...rows.values()];
+  return (
+    <Card title="Breakers">
+      <List<Row>
+        {...{ items, idOf, keyOf }}
+        noun="breaker"
+        textOf={({ state }) => state}
+        empty="The rules have no breakers."
+        frame={(shown) => <ul>{shown}</ul>}
+      >
+        {(row, gone) => {
+          const { breaker, calls = 0, failureRate = 0 } = row;
           const { name, key } = breaker!;
-          const { calls = 0, failureRate = 0 } = rates.get(id) ?? {};
-          const { ageMs = 0, cause = '' } = states.get(id) ?? {};
           return (
-            <li key={id} class="breaker">
+            <li class={gone ? 'breaker gone' : 'breaker'}>
               <span class="clip">
                 <Name name={name} scope={key} />
               </span>
-              <span class="row state">
-                <State state={state} />
-                {state !== 'closed' && (
-                  <span class="muted small clip">{[span(ageMs), cause].filter(Boolean).join(' · ')}</span>
-                )}
-              </span>
+              <Condition {...row} />
               <span class="stack rate">
                 <span class="muted small">
                   {calls > 0 ? `${percent(failureRate)} of ${counted(calls, 'call')} failed` : 'No recent calls'}
                 </span>
                 <Meter whole={1} parts={{ bad: failureRate }} />
               </span>
-              <span class="number">
-                <button
-                  type="button"
-                  class="quiet"
-                  aria-label={`Force breaker ${name} ${key}`}
-                  onClick={() => force(breaker)}
-                >
-                  Force
-                </button>
-                <button
-                  type="button"
-                  class="quiet"
-                  aria-label={`Edit breaker ${name}`}
-                  onClick={() => onEdit({ section: 'breakers', name })}
-                >
-                  Edit
-                </button>
-              </span>
+              {mayEdit(status, name) && (
+                <span class="number">
+                  <button
+                    type="button"
+                    class="quiet"
+                    aria-label={`Force breaker ${name} ${key}`}
+                    onClick={() => force(breaker)}
+                  >
+                    Force
+                  </button>
+                  <button
+                    type="button"
+                    class="quiet"
+                    aria-label={`Edit breaker ${name}`}
+                    onClick={() => onEdit({ section: 'breakers', name })}
+                  >
+                    Edit
+                  </button>
+                </span>
+              )}
             </li>
           );
-        })}
-      </ul>
-      {stats.transitions.length > 0 && <History transitions={stats.transitions.slice(0, LAST_TRANSITIONS)} />}
+        }}
+      </List>
+      {stats.transitions.length > 0 && (
+        <History transitions={stats.transitions.slice(0, LAST_TRANSITIONS)} size={LAST_TRANSITIONS} />
+      )}
       {forcing && (
         <Force
-          breaker={forcing}
-          transitions={stats.transitions.filter((each) => idOf(each) === idOf({ breaker: forcing }))}
+          row={rows.get(idOf({ breaker: forcing })) ?? { breaker: forcing, state: 'closed' }}
+          transitions={stats.transitions.filter(
+            ({ breaker }) => breaker!.name === forcing.name && (forcing.key === '' || breaker!.key === forcing.key),
+          )}
           onChange={onChange}
           onClose={() => force(undefined)}
         />

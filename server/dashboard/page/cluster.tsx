@@ -1,14 +1,12 @@
 import type { JSX } from 'preact';
-import type { LostNode, NodeState, RuleId } from '../../../proto/gen/weir/v1/admin.js';
+import type { LostNode, NodeState } from '../../../proto/gen/weir/v1/admin.js';
 import { ActionButton } from './actions.js';
 import { CHANGE_TIMEOUT_MS, call } from './api.js';
-import { amount, timeOfDay, visible } from './format.js';
+import { amount } from './format.js';
 import { List } from './list.js';
 import { Card } from './parts.js';
 import { isAdmin } from './rights.js';
 import type { Snapshot } from './snapshot.js';
-
-const LAST_CHANGES = 4;
 
 function faultOf({ silent, redis, etcd, rulesFault, problems }: NodeState): string {
   if (silent) return 'no answer';
@@ -115,37 +113,6 @@ export function Nodes({ status, onChange }: Snapshot & { onChange(): void }): JS
           );
         }}
       </List>
-    </Card>
-  );
-}
-
-/** The rules' history, and the way to those rules that have no card of their own. */
-export function Changes({ rules, onEdit }: Snapshot & { onEdit(id: RuleId): void }): JSX.Element {
-  const { policies = {}, system } = rules.document;
-  const others = Object.keys(policies).map((name) => ({ section: 'policies', name }));
-  if (system) others.push({ section: 'system', name: '' });
-  return (
-    <Card title="Rules" aside={<span class="muted small">version {rules.version}</span>}>
-      <ol class="events small">
-        {rules.history.slice(0, LAST_CHANGES).map(({ version, at, who, what }) => (
-          <li key={version} class="row top">
-            <time class="muted">
-              {Date.now() - at < 86_400_000 ? timeOfDay(at) : new Date(at).toLocaleDateString()}
-            </time>
-            <span class="grow">
-              {visible(what)} <span class="muted">· {visible(who)}</span>
-            </span>
-          </li>
-        ))}
-        {others.map((id) => (
-          <li key={`${id.section}.${id.name}`} class="row">
-            <span class="grow clip">{id.name ? `Policy ${visible(id.name)}` : 'System'}</span>
-            <button type="button" class="quiet" aria-label={`Edit ${id.section} ${id.name}`} onClick={() => onEdit(id)}>
-              Edit
-            </button>
-          </li>
-        ))}
-      </ol>
     </Card>
   );
 }

@@ -17,6 +17,11 @@ export function keyLabel({ rule, key }: RuleKey): string {
   return visible(readableKey(rule, key));
 }
 
+/** Names a key with its rule. Two keys never give the same phrase, so it can be an action's subject. */
+export function keyPhrase(id: RuleKey): string {
+  return `${JSON.stringify(keyLabel(id))} under ${visible(id.rule)}`;
+}
+
 /** Give `rule` with the key of a limit, so that Envoy's keys read as they were sent. */
 export function KeyText({ text, rule = '' }: { text: string; rule?: string }): JSX.Element {
   const nearby = useContext(KeysNearby);

@@ -21,6 +21,8 @@ interface Look<T> {
   /** Lets each `KeyText` in the rows shorten its key, and keep what tells it from the others. */
   keyOf?(item: T): RuleKey;
   size?: number;
+  /** False for rows that have nothing to choose, and so need not keep their places. */
+  still?: boolean;
   /** Shown when there is nothing to search. */
   empty?: ComponentChildren;
   /** Holds the rows. By default a `ul`. */
@@ -42,12 +44,12 @@ interface PageProps<T> extends Look<T> {
 /** A list whose searching and paging is done elsewhere, as by the node. */
 export function ListPage<T>(props: PageProps<T>): JSX.Element {
   const { items, total, query, asked = query, onQuery, noun, idOf, keyOf, size = PAGE_SIZE, empty, children } = props;
-  const { frame = (rows) => <ul class="events">{rows}</ul> } = props;
+  const { still = true, frame = (rows) => <ul class="events">{rows}</ul> } = props;
   const area = useRef<HTMLDivElement>(null);
   const last = useRef({ query, rows: items });
   const now = new Map(items.map((item) => [idOf(item), item]));
   const samePage = last.current.query.search === query.search && last.current.query.offset === query.offset;
-  const held = samePage && area.current?.matches(':hover, :has(:focus-visible)') ? last.current.rows : [];
+  const held = still && samePage && area.current?.matches(':hover, :has(:focus-visible)') ? last.current.rows : [];
   const places = new Map([...held.map((item) => [idOf(item), item] as const), ...now]);
   const rows = [...places.values()].slice(0, size);
   last.current = { query, rows };

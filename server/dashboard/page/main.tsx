@@ -5,7 +5,7 @@ import { Outcomes } from './actions.js';
 import { session } from './api.js';
 import { Bans } from './bans.js';
 import { Breakers } from './breakers.js';
-import { Changes, Nodes } from './cluster.js';
+import { Nodes } from './cluster.js';
 import { Editor } from './editor.js';
 import { Events } from './events.js';
 import { visible } from './format.js';
@@ -19,6 +19,7 @@ import { Banner, Overview } from './overview.js';
 import { Notice } from './parts.js';
 import type { Range } from './range.js';
 import { RangePicker, useRange } from './range-picker.js';
+import { Rules } from './rules.js';
 import { SignIn } from './sign-in.js';
 import { loadSnapshot, type Snapshot } from './snapshot.js';
 import { StaleSince } from './stale.js';
@@ -121,8 +122,8 @@ function App(): JSX.Element {
             <div class="columns">
               <Breakers {...snapshot} onEdit={edit} onChange={refresh} />
               <Nodes {...snapshot} onChange={refresh} />
-              <Changes {...snapshot} onEdit={edit} />
-              <Bans {...snapshot} onChange={refresh} />
+              <Rules {...snapshot} onEdit={edit} onChange={refresh} />
+              <Bans {...snapshot} onInspect={inspect} />
             </div>
             {!range && events}
             {!range && note}
@@ -131,7 +132,9 @@ function App(): JSX.Element {
         {snapshot && editing && (
           <Editor id={editing} rules={snapshot.rules} onChange={refresh} onClose={() => edit(undefined)} />
         )}
-        {inspected && <Inspector id={inspected} onClose={() => inspect(undefined)} />}
+        {snapshot && inspected && (
+          <Inspector {...snapshot} id={inspected} onChange={refresh} onClose={() => inspect(undefined)} />
+        )}
         <Outcomes />
       </div>
     </StaleSince.Provider>

@@ -1,6 +1,6 @@
 import type { RulesDocument } from '../../../core/rules/rules.js';
 import type { GetStatusResponse, RuleId, RulesVersion } from '../../../proto/gen/weir/v1/admin.js';
-import type { Ban, BreakerState } from '../../../proto/gen/weir/v1/limiter.js';
+import type { BreakerState } from '../../../proto/gen/weir/v1/limiter.js';
 import type { GetStatsResponse } from '../../../proto/gen/weir/v1/stats.js';
 import { call } from './api.js';
 
@@ -8,7 +8,7 @@ export const SECONDS = 120;
 export const RULES = 200;
 export const KEYS = 100;
 /** More than these would make a rule too long to edit by hand. */
-const MOST_OVERRIDES = 200;
+export const MOST_OVERRIDES = 200;
 
 export interface RulesInForce {
   readonly version: number;
@@ -24,7 +24,6 @@ export interface Snapshot {
   readonly status: GetStatusResponse;
   readonly stats: GetStatsResponse;
   readonly breakers: readonly BreakerState[];
-  readonly bans: readonly Ban[];
   readonly rules: RulesInForce;
 }
 
@@ -38,13 +37,12 @@ export async function loadRules(): Promise<RulesInForce> {
 }
 
 export async function loadSnapshot(last: Snapshot | undefined): Promise<Snapshot> {
-  const [status, stats, { breakers }, { bans }] = await Promise.all([
+  const [status, stats, { breakers }] = await Promise.all([
     call('getStatus'),
     call('getStats', { seconds: SECONDS, rules: RULES, keys: KEYS }),
     call('listBreakers'),
-    call('listBans'),
   ]);
   // Rules can be large, and seldom change.
   const rules = last?.rules.version === status.rulesVersion ? last.rules : await loadRules();
-  return { status, stats, breakers, bans, rules };
+  return { status, stats, breakers, rules };
 }
