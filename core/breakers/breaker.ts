@@ -60,9 +60,9 @@ export class Breaker {
     this.state = state;
   }
 
-  /** Calls that ended after the breaker opened say nothing new. Call `review` next. */
+  /** Calls that ended after the breaker opened say nothing new. Those of a forced-closed one are only shown. Call `review` next. */
   record(client: string, outcomes: Outcomes, now: number): void {
-    if (this.state.name === 'closed') this.window.add(client, outcomes, now);
+    if (this.state.name === 'closed' || this.state.name === 'forced-closed') this.window.add(client, outcomes, now);
   }
 
   /** Makes the transition that is due, if any. For `unheardClients`, see `OutcomeWindow.cause`. */

@@ -168,6 +168,11 @@ export class OutcomeWindow {
     return active.length >= 2 && active.every((client) => this.sources.get(client)!.open);
   }
 
+  /** Those of the active clients whose own breaker is open. */
+  openClients(now: number): string[] {
+    return this.active(now).filter((client) => this.sources.get(client)!.open);
+  }
+
   /** The clients that have called lately. */
   active(now: number): string[] {
     const { windowMs } = this.rule;

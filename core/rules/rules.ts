@@ -110,6 +110,11 @@ export class Rules {
     );
   }
 
+  /** Whether decisions are counted under this name: a limit's, or a policy's, for its `deny` list. */
+  counts(name: string): boolean {
+    return this.limits.has(name) || Object.hasOwn(this.document.policies ?? {}, name);
+  }
+
   breaker(name: string): BreakerRule {
     const rule = this.breakers.get(name);
     if (rule === undefined) throw unknownRule(name, 'breaker');

@@ -1,6 +1,7 @@
 // A client's id starts with its name, so that every node which meets the id can show the name.
 
-const UUID_AT_END = /#[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
+/** A node adds the name of a limited token after it. */
+const UUID_AT_END = /#[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=$| \(token )/;
 
 export const MAX_CLIENT_NAME = 128;
 

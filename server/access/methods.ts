@@ -183,6 +183,7 @@ export const METHODS: ReadonlyMap<string, Entry[1]> = new Map([
       rules: readable(grant, lists.rules, ruleOf),
       busiestKeys: readable(grant, lists.busiestKeys, ruleOf),
       mostRefusedKeys: readable(grant, lists.mostRefusedKeys, ruleOf),
+      mostShadowedKeys: readable(grant, lists.mostShadowedKeys, ruleOf),
       breakers: readable(grant, lists.breakers, breakerOf),
       transitions: readable(grant, lists.transitions, breakerOf),
     }),

@@ -2,6 +2,7 @@ import { checkKey } from '../../core/input.js';
 import { PERIOD_NAMES } from '../../core/limits/calendar.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { counterId, usedOf, type Verdict } from '../../core/limits/step.js';
+import { clientName } from '../../core/text/client-id.js';
 import type {
   InspectKeyRequest,
   InspectKeyResponse,
@@ -47,6 +48,7 @@ export class KeysAdmin {
         ? this.peers.ask(owner.id, PeerServiceService.listLeases, { rule, key })
         : this.local.listLeases({ rule, key }),
     ]);
+    const line = held?.line;
     return {
       rule,
       key,
@@ -68,8 +70,8 @@ export class KeysAdmin {
       pausedMs: this.engine.bans.pauseLeftMs(rule, key),
       owner: (owner ?? this.local.describe()).address,
       ownerSilent: held === undefined,
-      leases: held?.leases ?? [],
-      line: held?.line,
+      leases: held?.leases.map((lease) => ({ ...lease, client: this.nameOf(lease.client) })) ?? [],
+      line: line && { ...line, shares: line.shares.map((share) => ({ ...share, tenant: this.nameOf(share.tenant) })) },
     };
   }
 
@@ -100,5 +102,12 @@ export class KeysAdmin {
     const limit = this.engine.view.rules.limits.get(rule)?.limitFor(key);
     if (limit === undefined || limit.concurrent || limit.calendar) return true;
     return (await this.engine.resets.everywhere(limit, key)).stored;
+  }
+
+  /** A node is a client too, for its callers that have no SDK. */
+  private nameOf(id: string): string {
+    const { view } = this.engine;
+    const node = id === view.id ? this.local.describe() : view.members.get(id);
+    return node ? `node ${node.address}` : clientName(id);
   }
 }

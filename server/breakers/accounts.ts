@@ -65,17 +65,24 @@ export class Accounts {
     return account;
   }
 
-  /** The `most` breakers with the most calls, those that are not closed first. An open one has those that tripped it. */
-  busiest(most: number, now: number): { id: BreakerId; calls: number; failures: number }[] {
+  /**
+   * The `most` breakers with calls, those that are not closed first, then by their failures and their calls. An open one has
+   * the calls that tripped it.
+   */
+  busiest(most: number, now: number): { id: BreakerId; calls: number; failures: number; openClients: string[] }[] {
     const called = [];
     for (const { id, breaker, trippedOn } of this.byId.values()) {
-      if (breaker.window.counts.calls > 0) breaker.window.trim(now);
+      const { window } = breaker;
+      if (window.counts.calls > 0) window.trim(now);
       const tripped = trippedOn && ['open', 'half-open'].includes(this.breakerStates.stateOf(id).name);
-      const { calls, failures } = tripped ? trippedOn : breaker.window.counts;
+      const { calls, failures } = tripped ? trippedOn : window.counts;
       if (calls > 0 && this.view.rules.breakers.has(id.name))
-        called.push({ id, calls, failures, rank: tripped ? 0 : 1 });
+        called.push({ id, calls, failures, window, rank: tripped ? 0 : 1 });
     }
-    return called.sort((a, b) => a.rank - b.rank || b.calls - a.calls).slice(0, most);
+    return called
+      .sort((a, b) => a.rank - b.rank || b.failures - a.failures || b.calls - a.calls)
+      .slice(0, most)
+      .map(({ id, calls, failures, window }) => ({ id, calls, failures, openClients: window.openClients(now) }));
   }
 
   /** Forgets the accounts whose clients have all long been silent. */

@@ -1,9 +1,10 @@
 import { Command } from 'commander';
 import { AdminServiceService as Admin } from '../../proto/gen/weir/v1/admin.js';
 import type { BreakerState } from '../../proto/gen/weir/v1/limiter.js';
+import { openKeysOf } from '../breakers/list.js';
 import { type AdminFlags, adminCommand, help, NOT_IN_ETCD } from './admin.js';
 import { ask } from './ask.js';
-import { print, shown, span, warn } from './output.js';
+import { counted, print, shown, span, warn } from './output.js';
 import { table } from './table.js';
 
 const SETTERS = [
@@ -16,11 +17,18 @@ function jsonOf({ breaker, state, since, trips, cause }: BreakerState): object {
   return { ...breaker, state, since: since > 0 ? new Date(since).toISOString() : null, trips, cause: cause || null };
 }
 
+/** The state of a breaker's row with no key. A bare `closed` would hide its open keys. */
+export function withOpenKeys(state: string, openKeys: number): string {
+  if (openKeys === 0) return state;
+  return `${state === 'closed' ? '' : `${state}, `}${counted(openKeys, 'key')} open`;
+}
+
 function tableOf(states: readonly BreakerState[]): string {
+  const open = openKeysOf(states);
   const rows = states.map(({ breaker, state, since, ageMs, trips, cause }) => [
     breaker!.name,
     breaker!.key === '' ? '-' : shown(breaker!.key),
-    state,
+    breaker!.key === '' ? withOpenKeys(state, open.get(breaker!.name) ?? 0) : state,
     since > 0 ? span(ageMs) : '-',
     `${trips}`,
     cause || '-',
@@ -35,7 +43,11 @@ async function list(flags: AdminFlags): Promise<void> {
 
 async function set(state: string, name: string, key: string, flags: AdminFlags): Promise<void> {
   const { breaker, stored } = await ask(flags, Admin.setBreaker, { breaker: { name, key }, state });
-  print(flags, { ...jsonOf(breaker!), stored }, () => tableOf([breaker!]));
+  print(
+    flags,
+    { ...jsonOf(breaker!), stored },
+    () => tableOf([breaker!]) + (key === '' ? `\nThis covers every key of ${name}.` : ''),
+  );
   if (!stored) warn(NOT_IN_ETCD);
 }
 

@@ -3,9 +3,10 @@ import { Command } from 'commander';
 import prettyMs from 'pretty-ms';
 import { AdminServiceService as Admin } from '../../proto/gen/weir/v1/admin.js';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
-import type { GetStatsResponse, KeyStats, RuleStats } from '../../proto/gen/weir/v1/stats.js';
+import type { BreakerStats, GetStatsResponse, KeyStats, RuleStats } from '../../proto/gen/weir/v1/stats.js';
 import { type AdminFlags, adminCommand, EXIT, exitCodeOf, help } from './admin.js';
 import { ask } from './ask.js';
+import { withOpenKeys } from './breakers.js';
 import { countUpTo } from './flags.js';
 import { counted, printable, shown } from './output.js';
 import { table } from './table.js';
@@ -48,6 +49,15 @@ function keyRow({ rule, key, allowedPerSecond, refusedPerSecond }: KeyStats): st
   return [keyCell(key), rule, figure(allowedPerSecond), figure(refusedPerSecond)];
 }
 
+function stateCell({ state, openKeys, openClients }: BreakerStats): string {
+  const own = openClients.length > 0 ? `${state}, open in ${keyCell(openClients.join(', '))}` : state;
+  return withOpenKeys(own, openKeys);
+}
+
+function shadowedRow({ rule, key, shadowedPerSecond }: KeyStats): string[] {
+  return [keyCell(key), rule, figure(shadowedPerSecond)];
+}
+
 function screenOf(stats: GetStatsResponse, most: number): string {
   const { untilMs, nodes, silentNodes, rules, busiestKeys, mostRefusedKeys, breakers, transitions } = stats;
   const { allowed, refused, degraded } = stats.total!;
@@ -63,16 +73,18 @@ function screenOf(stats: GetStatsResponse, most: number): string {
     ...section(['RULE', ...rates, 'DEGRADED/S', 'REFUSED', `LAST ${TREND_SECONDS} S`], rules.map(ruleRow)),
     ...section(['BUSIEST KEY', 'RULE', ...rates], busiestKeys.map(keyRow)),
     ...section(['MOST REFUSED KEY', 'RULE', ...rates], mostRefusedKeys.map(keyRow)),
+    ...section(['WOULD BE REFUSED', 'RULE', 'SHADOWED/S'], stats.mostShadowedKeys.map(shadowedRow)),
     ...section(
       ['BREAKER', 'STATE', 'CALLS', 'FAILING', 'CHANGED'],
-      breakers.map(({ breaker, state, calls, failureRate }) => {
+      breakers.map((each) => {
+        const { breaker, calls, failureRate } = each;
         const last = transitions.find(
-          (each) => each.breaker!.name === breaker!.name && each.breaker!.key === breaker!.key,
+          (change) => change.breaker!.name === breaker!.name && change.breaker!.key === breaker!.key,
         );
         const ago = last && prettyMs(Math.max(1000, untilMs - last.atMs), { compact: true });
         return [
           nameOf(breaker!),
-          state,
+          stateCell(each),
           figure(calls),
           calls > 0 ? percent(failureRate) : '-',
           ago ? `${ago} ago` : '-',
@@ -133,7 +145,7 @@ export function topCommand(): Command {
       'the most rows in each table (default: what fits, or 10 if printed once)',
       countUpTo(MOST_ROWS),
     )
-    .addHelpText('after', "\nCtrl-C ends it. Keys' rates are estimates, over the last 5 to 10 s.")
+    .addHelpText('after', "\nCtrl-C ends it. Keys' rates are over the last 5 to 10 s.")
     .addHelpText(
       'after',
       help({}, [

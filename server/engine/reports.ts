@@ -80,7 +80,7 @@ export class Reports {
       if (this.counted.size >= MAX_SENDERS) this.counted.clear();
       this.counted.set(client, sequence);
     }
-    for (const entry of usage) if (this.view.rules.limits.has(entry.rule)) this.observer.usage(entry);
+    for (const entry of usage) if (this.view.rules.counts(entry.rule)) this.observer.usage(entry);
     await countStrikes(strikes, this.view.rules, this.store, this.bans);
   }
 

@@ -1,7 +1,8 @@
 import { counterId } from '../../core/limits/step.js';
+import { clientName } from '../../core/text/client-id.js';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
 import type { BreakerStats, BreakerTransition, GetStatsResponse } from '../../proto/gen/weir/v1/stats.js';
-import { listBreakers } from '../breakers/list.js';
+import { listBreakers, openKeysOf } from '../breakers/list.js';
 import type { BreakerRecord } from '../cluster/records.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { Engine } from '../engine/engine.js';
@@ -9,8 +10,18 @@ import type { NameFilter } from './history.js';
 
 const MAX_BREAKERS = 200;
 const MAX_TRANSITIONS = 100;
+const MAX_OPEN_CLIENTS = 10;
 
 const idOf = ({ name, key }: BreakerId): string => counterId(name, key);
+
+/** A breaker's own entry, which counts its open keys, must not be cut off by those keys. */
+function rankOf({ breaker, state, openKeys }: BreakerStats): number {
+  if (breaker!.key === '' && (state !== 'closed' || openKeys > 0)) return 0;
+  if (state.endsWith('open')) return 1;
+  return state === 'closed' ? 3 : 2;
+}
+
+const failuresOf = ({ calls, failureRate }: BreakerStats): number => calls * failureRate;
 
 /** Adds up the entries that name the same breaker. The first of them gives its state. */
 function mergeBreakers(all: readonly BreakerStats[]): BreakerStats[] {
@@ -25,13 +36,16 @@ function mergeBreakers(all: readonly BreakerStats[]): BreakerStats[] {
       openKeys: 0,
       openClients: [],
     };
-    const failures = sum.calls * sum.failureRate + each.calls * each.failureRate;
+    const failures = failuresOf(sum) + failuresOf(each);
     sum.calls += each.calls;
     sum.failureRate = sum.calls > 0 ? failures / sum.calls : 0;
+    sum.openKeys = Math.max(sum.openKeys, each.openKeys);
+    sum.openClients = [...new Set([...sum.openClients, ...each.openClients])].slice(0, MAX_OPEN_CLIENTS);
     sums.set(id, sum);
   }
-  const closed = ({ state }: BreakerStats): number => Number(state === 'closed');
-  return [...sums.values()].sort((a, b) => closed(a) - closed(b) || b.calls - a.calls).slice(0, MAX_BREAKERS);
+  return [...sums.values()]
+    .sort((a, b) => rankOf(a) - rankOf(b) || failuresOf(b) - failuresOf(a) || b.calls - a.calls)
+    .slice(0, MAX_BREAKERS);
 }
 
 /**
@@ -65,25 +79,22 @@ export function breakerStats(
   now: number,
   scope?: NameFilter,
 ): BreakerStats[] {
-  const listed = listBreakers(view.rules, breakerStates).breakers.map((each) => ({
-    ...each,
-    calls: 0,
-    failureRate: 0,
-    openKeys: 0,
-    openClients: [],
-  }));
+  const states = listBreakers(view.rules, breakerStates).breakers;
+  const open = openKeysOf(states);
+  const listed = states.map(({ breaker, state }) => {
+    const openKeys = breaker!.key === '' ? (open.get(breaker!.name) ?? 0) : 0;
+    return { breaker, state, calls: 0, failureRate: 0, openKeys, openClients: [] };
+  });
   const judged = leases.accounts
     .busiest(scope ? Number.POSITIVE_INFINITY : MAX_BREAKERS, now)
-    .map(({ id, calls, failures }) => {
-      return {
-        breaker: id,
-        state: breakerStates.stateOf(id).name,
-        calls,
-        failureRate: failures / calls,
-        openKeys: 0,
-        openClients: [],
-      };
-    });
+    .map(({ id, calls, failures, openClients }) => ({
+      breaker: id,
+      state: breakerStates.stateOf(id).name,
+      calls,
+      failureRate: failures / calls,
+      openKeys: 0,
+      openClients: openClients.map(clientName),
+    }));
   return mergeBreakers([...judged, ...listed].filter(({ breaker }) => scope?.(breaker!.name) ?? true));
 }
 

@@ -5,9 +5,10 @@ import type { GetStatsRequest, GetStatsResponse, RuleStats } from '../../proto/g
 import type { Peers } from '../cluster/peers.js';
 import type { Engine } from '../engine/engine.js';
 import { breakersOfCluster, mergeTransitions } from './breakers.js';
-import { COLUMNS, HISTORY_SECONDS } from './history.js';
+import { COLUMNS, sumsOf, troubleFirst } from './counts.js';
+import { HISTORY_SECONDS } from './history.js';
 import type { Monitor } from './monitor.js';
-import { BY_CALLS, BY_REFUSALS, heaviest } from './sketch.js';
+import { BY_CALLS, BY_REFUSALS, BY_SHADOWED, heaviest } from './sketch.js';
 
 const MAX_RULES = 200;
 const MAX_KEYS = 100;
@@ -29,8 +30,6 @@ function withDefaults(request: GetStatsRequest): GetStatsRequest {
   };
 }
 
-const callsOf = ({ allowed, refused }: RuleStats): number => [...allowed, ...refused].reduce((a, b) => a + b, 0);
-
 function sumSeries(parts: readonly GetStatsResponse[], pick: (part: GetStatsResponse) => RuleStats[]): RuleStats[] {
   const sums = new Map<string, RuleStats>();
   const { untilMs, total } = parts[0]!;
@@ -51,8 +50,31 @@ function sumSeries(parts: readonly GetStatsResponse[], pick: (part: GetStatsResp
       sums.set(series.rule, sum);
     }
   }
-  const ranked = [...sums.values()].map((series) => ({ series, calls: callsOf(series) }));
-  return ranked.sort((a, b) => b.calls - a.calls).map(({ series }) => series);
+  const ranked = [...sums.values()].map((series) => ({ series, sums: sumsOf(series) }));
+  return ranked.sort((a, b) => troubleFirst(a.sums, b.sums)).map(({ series }) => series);
+}
+
+type Ask = (node: string, request: GetStatsRequest) => GetStatsResponse | Promise<GetStatsResponse | undefined>;
+
+/** The first `most` rules. One that refuses on one node may be too quiet for another's list, so that node is asked for it. */
+async function rulesOfCluster(
+  byNode: ReadonlyMap<string, GetStatsResponse>,
+  most: number,
+  asked: GetStatsRequest,
+  ask: Ask,
+): Promise<RuleStats[]> {
+  const parts = [...byNode.values()];
+  const first = sumSeries(parts, (part) => part.rules).slice(0, most);
+  const rest = await Promise.all(
+    [...byNode].map(async ([node, { rules }]) => {
+      const missing = first.map(({ rule }) => rule).filter((name) => !rules.some(({ rule }) => rule === name));
+      if (rules.length < asked.rules || missing.length === 0) return [];
+      const answer = await ask(node, { ...asked, patterns: missing, keys: 1 });
+      // An older node ignores the patterns.
+      return answer ? [{ ...answer, rules: answer.rules.filter(({ rule }) => missing.includes(rule)) }] : [];
+    }),
+  );
+  return rest.flat().length === 0 ? first : sumSeries([...parts, ...rest.flat()], (part) => part.rules).slice(0, most);
 }
 
 /** The statistics of every node that answers in time, added up. */
@@ -64,15 +86,17 @@ export async function getStats(
 ): Promise<GetStatsResponse> {
   const request = withDefaults(given);
   if (request.local) return monitor.stats(engine, request);
-  if (request.rule !== '' && !engine.view.rules.limits.has(request.rule)) throw unknownRule(request.rule);
+  if (request.rule !== '' && !engine.view.rules.counts(request.rule)) throw unknownRule(request.rule);
   // What is among the busiest in all may be further down on one node.
   const wider = { ...request, rules: Math.min(MAX_RULES, 2 * request.rules), keys: MAX_KEYS, local: true };
   const own = monitor.stats(engine, wider);
   const { view } = engine;
   const { others } = view;
-  const answers = await Promise.all(
-    others.map(({ id }) => peers.ask(id, AdminServiceService.getStats, wider, PEER_DEADLINE_MS)),
-  );
+  const ask: Ask = (id, asked) =>
+    id === view.id
+      ? monitor.stats(engine, asked)
+      : peers.ask(id, AdminServiceService.getStats, asked, PEER_DEADLINE_MS);
+  const answers = await Promise.all(others.map(({ id }) => ask(id, wider)));
   const byNode = new Map([[view.id, own]]);
   for (const [i, answer] of answers.entries()) if (answer) byNode.set(others[i]!.id, answer);
   const parts = [...byNode.values()];
@@ -81,10 +105,14 @@ export async function getStats(
   return {
     untilMs: own.untilMs,
     total: sumSeries(parts, (part) => [part.total!])[0],
-    rules: sumSeries(parts, (part) => part.rules).slice(0, request.rules),
+    rules: await rulesOfCluster(byNode, request.rules, wider, ask),
     busiestKeys: heaviest(busiest, BY_CALLS, request.keys),
     mostRefusedKeys: heaviest(refused, BY_REFUSALS, request.keys),
-    mostShadowedKeys: [],
+    mostShadowedKeys: heaviest(
+      all((part) => part.mostShadowedKeys),
+      BY_SHADOWED,
+      request.keys,
+    ),
     breakers: breakersOfCluster(byNode, view),
     transitions: mergeTransitions(all((part) => part.transitions)),
     nodes: parts.length,

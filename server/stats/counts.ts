@@ -8,8 +8,6 @@ export type Series = Record<Column, number[]>;
 
 /** A row has a count for each column, and then each column's duplicates, which a total over rules leaves out. */
 export const ROW_LENGTH: number = 2 * COLUMNS.length;
-/** A report that reaches no further back than this counts when it arrives, or the last second would always look low. */
-const FRESH_MS = 2500;
 
 export function rowOf(usage: Usage): number[] {
   return [...COLUMNS.map((column) => usage[column]), ...COLUMNS.map((column) => usage.duplicates?.[column] ?? 0)];
@@ -24,7 +22,7 @@ export interface Share {
 
 /** Spreads a report evenly over the steps in which it happened. Those before `oldestMs` are left out. */
 export function sharesOf({ ageMs = 0, spanMs = 0 }: Usage, now: number, stepMs: number, oldestMs: number): Share[] {
-  const [to, span] = ageMs + spanMs < FRESH_MS ? [now, 0] : [now - ageMs, spanMs];
+  const [to, span] = [now - ageMs, spanMs];
   const from = to - span;
   if (to < oldestMs) return [];
   if (span === 0) return [{ step: Math.floor(to / stepMs), of: (count) => count }];

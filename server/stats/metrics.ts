@@ -7,6 +7,7 @@ import type { Problem } from '../support/problem.js';
 
 const STATES = ['closed', 'open', 'half-open', 'forced-open', 'forced-closed'];
 const SECONDS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1];
+const OUTCOMES = ['allowed', 'refused', 'shadowed'];
 const TIMES_AT_ONCE = 128;
 
 /** Its collectors cannot be stopped, so all the nodes of a process share one. */
@@ -42,7 +43,7 @@ class Family {
     for (let i = 0; i < counts.length; i++) row[i]! += counts[i]!;
   }
 
-  keepOnly(owners: ReadonlyMap<string, unknown>): void {
+  keepOnly(owners: { has(owner: string): boolean }): void {
     for (const owner of this.rows.keys()) if (!owners.has(owner)) this.rows.delete(owner);
   }
 
@@ -62,7 +63,21 @@ export class Metrics {
     'Decisions, those that clients made locally included. Outcome shadowed: allowed, but a shadow rule would have refused.',
     'rule',
     'outcome',
-    ['allowed', 'refused', 'shadowed'],
+    OUTCOMES,
+  );
+  private readonly late = new Family(
+    this.registry,
+    'weir_late_decisions_total',
+    'The part of weir_decisions_total that clients reported after an outage. Subtract it for the present rate.',
+    'rule',
+    'outcome',
+    OUTCOMES,
+  );
+  private readonly decided = new Family(
+    this.registry,
+    'weir_decided_requests_total',
+    'Requests that were allowed or refused. One under several limits counts once.',
+    'outcome',
   );
   private readonly degraded = this.byRule('weir_degraded_decisions_total', 'Decisions made without the store.');
   private readonly leased = this.byRule('weir_leased_decisions_total', 'Checks that were paid from a lease.');
@@ -90,8 +105,13 @@ export class Metrics {
   /** Times wait here, since a histogram takes many in a row much faster than one with each message. */
   private readonly times: Record<Work, number[]> = { batch: [], call: [], store: [] };
 
-  count({ rule, allowed, refused, shadowed, degraded, leased }: Usage): void {
-    this.decisions.add(rule, Math.max(0, allowed - shadowed), refused, shadowed);
+  count({ rule, allowed, refused, shadowed, degraded, leased, ageMs, duplicates }: Usage): void {
+    const counts = [Math.max(0, allowed - shadowed), refused, shadowed];
+    this.decisions.add(rule, ...counts);
+    // Also with nothing to add, since Prometheus would miss the jump with which a series begins.
+    this.late.add(rule, ...(ageMs === undefined ? [] : counts));
+    this.decided.add('allowed', allowed - (duplicates?.allowed ?? 0));
+    this.decided.add('refused', refused - (duplicates?.refused ?? 0));
     this.degraded.add(rule, degraded);
     this.leased.add(rule, leased);
   }
@@ -113,8 +133,10 @@ export class Metrics {
   }
 
   /** Drops the series of the rules that are gone. */
-  follow({ limits, breakers, bans }: Rules): void {
-    for (const family of [this.decisions, this.degraded, this.leased]) family.keepOnly(limits);
+  follow(rules: Rules): void {
+    const { breakers, bans } = rules;
+    const counted = { has: (name: string): boolean => rules.counts(name) };
+    for (const family of [this.decisions, this.late, this.degraded, this.leased]) family.keepOnly(counted);
     for (const family of [this.calls, this.transitions]) family.keepAll(breakers);
     this.bans.keepAll(bans);
   }

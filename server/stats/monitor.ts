@@ -8,15 +8,17 @@ import type { Engine } from '../engine/engine.js';
 import type { Observer, Work } from '../support/observer.js';
 import { breakerStats, Transitions } from './breakers.js';
 import { History } from './history.js';
+import { keyCounts } from './key-counts.js';
 import type { Metrics } from './metrics.js';
 import { RefusalLog } from './refusal-log.js';
-import { BY_CALLS, BY_REFUSALS, KeySketch } from './sketch.js';
+import { BY_CALLS, BY_REFUSALS, BY_SHADOWED, KeySketch } from './sketch.js';
 
 /** Takes what a node sees to its metrics, its statistics and its log. */
 export class Monitor implements Observer {
   private readonly history = new History();
   private readonly busiest = new KeySketch(BY_CALLS);
   private readonly mostRefused = new KeySketch(BY_REFUSALS);
+  private readonly mostShadowed = new KeySketch(BY_SHADOWED);
   private readonly transitions = new Transitions();
   private readonly startedAt = steadyNow();
   private readonly refusals: RefusalLog;
@@ -56,13 +58,13 @@ export class Monitor implements Observer {
 
   usage(usage: Usage): void {
     const now = steadyNow();
-    const { rule, allowed, refused, allowedKeys, refusedKeys } = usage;
+    const { rule, ageMs = 0, spanMs = 0 } = usage;
     this.metrics.count(usage);
     this.history.add(usage, now);
     this.refusals.add(usage, now);
-    for (const sketch of [this.busiest, this.mostRefused]) {
-      for (const key of refusedKeys) sketch.add(rule, key, 0, refused / refusedKeys.length, now);
-      for (const key of allowedKeys) sketch.add(rule, key, allowed / allowedKeys.length, 0, now);
+    const keys = keyCounts(usage);
+    for (const sketch of [this.busiest, this.mostRefused, this.mostShadowed]) {
+      for (const counts of keys) sketch.add(rule, counts, now, ageMs + spanMs / 2);
     }
   }
 
@@ -84,8 +86,9 @@ export class Monitor implements Observer {
     const scope = patterns.length > 0 ? (name: string): boolean => matchesAny(patterns, name) : undefined;
     const busiestKeys = this.busiest.top(keys, rule, now, scope);
     const mostRefusedKeys = this.mostRefused.top(keys, rule, now, scope);
-    // That sketch misses what a key was allowed before it was first refused.
-    for (const refused of mostRefusedKeys) {
+    const mostShadowedKeys = this.mostShadowed.top(keys, rule, now, scope);
+    // Those sketches miss what a key was allowed before it was first refused.
+    for (const refused of [...mostRefusedKeys, ...mostShadowedKeys]) {
       const busy = busiestKeys.find((each) => each.key === refused.key && each.rule === refused.rule);
       refused.allowedPerSecond = Math.max(refused.allowedPerSecond, busy?.allowedPerSecond ?? 0);
     }
@@ -93,7 +96,7 @@ export class Monitor implements Observer {
       ...this.history.read(seconds, rules, rule, now, scope),
       busiestKeys,
       mostRefusedKeys,
-      mostShadowedKeys: [],
+      mostShadowedKeys,
       breakers: breakerStats(engine, now, scope),
       transitions: this.transitions.recent.filter(({ breaker }) => scope?.(breaker!.name) ?? true),
       nodes: 1,

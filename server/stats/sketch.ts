@@ -1,17 +1,47 @@
 import { counterId } from '../../core/limits/step.js';
 import type { KeyStats } from '../../proto/gen/weir/v1/stats.js';
 import type { NameFilter } from './history.js';
+import type { KeyEstimate } from './key-counts.js';
 
 /** A key with more than one part in this many of a pane's weight is never lost. */
 const SURE_KEYS = 512;
 /** A sketch answers from the pane that is filling and the one before, so it forgets within twice this. */
 const PANE_MS = 5000;
 
+/** An estimate is shown as it is once its standard deviation is under this part of it. */
+const TRUSTED_WITHIN = 0.1;
+/** Until then, it is shown less this many deviations. Of thousands of light keys, some always look heavy by chance. */
+const DEVIATIONS = 3;
+
+/** A number of calls, of which a part may be estimated from samples. */
+class Estimate {
+  private sum = 0;
+  private variance = 0;
+  private seen = 0;
+
+  add(calls: number, { scale, variance }: KeyEstimate): void {
+    if (calls === 0) return;
+    this.sum += calls;
+    this.variance += variance;
+    this.seen += calls / Math.max(1, scale);
+  }
+
+  /** As many as the samples support, here and in `other` together. */
+  supported(other: Estimate = NOTHING): number {
+    const sum = this.sum + other.sum;
+    const deviation = Math.sqrt(this.variance + other.variance);
+    return deviation <= TRUSTED_WITHIN * sum ? sum : Math.max(this.seen + other.seen, sum - DEVIATIONS * deviation);
+  }
+}
+
+const NOTHING: Estimate = new Estimate();
+
 interface Entry {
   readonly rule: string;
   readonly key: string;
-  allowed: number;
-  refused: number;
+  readonly allowed: Estimate;
+  readonly refused: Estimate;
+  readonly shadowed: Estimate;
   /** Decides whether the key is kept when the sketch is full. */
   credit: number;
 }
@@ -28,14 +58,17 @@ export function heaviest(keys: Iterable<KeyStats>, weigh: Weigh, most: number): 
     }
     sum.allowedPerSecond += each.allowedPerSecond;
     sum.refusedPerSecond += each.refusedPerSecond;
+    sum.shadowedPerSecond += each.shadowedPerSecond;
   }
-  const weight = (each: KeyStats): number => weigh(each.allowedPerSecond, each.refusedPerSecond);
+  const weight = (each: KeyStats): number =>
+    weigh(each.allowedPerSecond, each.refusedPerSecond, each.shadowedPerSecond);
   return [...sums.values()].sort((a, b) => weight(b) - weight(a)).slice(0, most);
 }
 
-export type Weigh = (allowed: number, refused: number) => number;
+export type Weigh = (allowed: number, refused: number, shadowed: number) => number;
 export const BY_CALLS: Weigh = (allowed, refused) => allowed + refused;
 export const BY_REFUSALS: Weigh = (_, refused) => refused;
+export const BY_SHADOWED: Weigh = (_allowed, _refused, shadowed) => shadowed;
 
 /** The heaviest recent keys, in bounded memory: a Misra-Gries summary that is thinned by half when it is full. */
 export class KeySketch {
@@ -49,35 +82,46 @@ export class KeySketch {
     return this.filling.size + this.before.size;
   }
 
-  add(rule: string, key: string, allowed: number, refused: number, now: number): void {
+  /** Counts that are `ageMs` old go to the pane of their time, if the sketch still has it. */
+  add(rule: string, counts: KeyEstimate, now: number, ageMs: number = 0): void {
     this.turn(now);
-    const credit = this.weigh(allowed, refused);
-    if (credit === 0 && this.filling.size === 0) return;
+    const { key, allowed, refused, shadowed } = counts;
+    const credit = this.weigh(allowed, refused, shadowed);
+    const panesAgo = this.pane - Math.floor((now - ageMs) / PANE_MS);
+    const pane = panesAgo === 0 ? this.filling : this.before;
+    if (panesAgo > 1 || (credit === 0 && this.size === 0)) return;
     const id = counterId(rule, key);
-    const entry = this.filling.get(id);
-    if (entry) {
-      entry.allowed += allowed;
-      entry.refused += refused;
-      entry.credit += credit;
-    } else if (credit > 0) {
-      if (this.filling.size >= 2 * SURE_KEYS) this.thin();
-      this.filling.set(id, { rule, key, allowed, refused, credit });
+    let entry = pane.get(id);
+    if (entry === undefined) {
+      if (credit === 0 && !this.before.has(id)) return;
+      if (pane.size >= 2 * SURE_KEYS) thin(pane);
+      entry = { rule, key, allowed: new Estimate(), refused: new Estimate(), shadowed: new Estimate(), credit: 0 };
+      pane.set(id, entry);
     }
+    entry.allowed.add(allowed, counts);
+    entry.refused.add(refused, counts);
+    entry.shadowed.add(shadowed, counts);
+    entry.credit += credit;
   }
 
   /** Of every rule, if `only` is empty. */
   top(most: number, only: string, now: number, scope?: NameFilter): KeyStats[] {
     this.turn(now);
     const seconds = (PANE_MS + (now % PANE_MS)) / 1000;
-    const rates = [...this.before.values(), ...this.filling.values()]
-      .filter(({ rule }) => (only === '' || rule === only) && (scope?.(rule) ?? true))
-      .map(({ rule, key, allowed, refused }) => ({
+    const rates: KeyStats[] = [];
+    for (const [id, entry] of new Map([...this.before, ...this.filling])) {
+      const { rule, key, allowed, refused, shadowed } = entry;
+      if ((only !== '' && rule !== only) || scope?.(rule) === false) continue;
+      const earlier = this.filling.has(id) ? this.before.get(id) : undefined;
+      if (entry.credit === 0 && !earlier?.credit) continue;
+      rates.push({
         rule,
         key,
-        allowedPerSecond: allowed / seconds,
-        refusedPerSecond: refused / seconds,
-        shadowedPerSecond: 0,
-      }));
+        allowedPerSecond: allowed.supported(earlier?.allowed) / seconds,
+        refusedPerSecond: refused.supported(earlier?.refused) / seconds,
+        shadowedPerSecond: shadowed.supported(earlier?.shadowed) / seconds,
+      });
+    }
     return heaviest(rates, this.weigh, most);
   }
 
@@ -88,15 +132,12 @@ export class KeySketch {
     this.filling = new Map();
     this.pane = pane;
   }
+}
 
-  private thin(): void {
-    const credits = new Float64Array(this.filling.size);
-    let i = 0;
-    for (const { credit } of this.filling.values()) credits[i++] = credit;
-    const median = credits.sort()[SURE_KEYS]!;
-    for (const [id, entry] of this.filling) {
-      entry.credit -= median;
-      if (entry.credit <= 0) this.filling.delete(id);
-    }
+function thin(pane: Map<string, Entry>): void {
+  const median = Float64Array.from(pane.values(), ({ credit }) => credit).sort()[SURE_KEYS]!;
+  for (const [id, entry] of pane) {
+    entry.credit -= median;
+    if (entry.credit <= 0) pane.delete(id);
   }
 }

@@ -5,7 +5,8 @@ import { metric, startCluster, until } from '../rig/servers.js';
 import { Stage } from '../rig/stage.js';
 
 const stage = new Stage();
-const cluster = await startCluster({ breakers: { db: { window: '1h' } } }, 2, '--store-timeout', '500ms');
+const limits = Object.fromEntries(['a', 'b', 'c', 'quiet'].map((name) => [name, { limit: 1, per: '1h' }]));
+const cluster = await startCluster({ limits, breakers: { db: { window: '1h' } } }, 2, '--store-timeout', '500ms');
 const [first, second] = cluster.nodes;
 afterAll(() => stage.close());
 
@@ -29,6 +30,20 @@ async function completeStats(node) {
     if (stats.silentNodes.length === 0) return stats;
   }
 }
+
+test('a rule that refuses on one node has its calls on another, where it is the least busy', async () => {
+  const usage = Object.keys(limits).map((rule) => ({ rule, allowed: rule === 'quiet' ? 7 : 100 }));
+  await stage.plain(second.address).report({ usage });
+  await stage.plain(first.address).report({ usage: [{ rule: 'quiet', refused: 3 }] });
+  const sum = (counts) => counts.reduce((a, b) => a + b, 0);
+  await expect
+    .poll(
+      async () =>
+        (await statsOf(first, { rules: 1 })).rules.map((each) => [each.rule, sum(each.allowed), sum(each.refused)]),
+      { timeout: 30_000 },
+    )
+    .toEqual([['quiet', 7, 3]]);
+});
 
 test('outcomes that reach both a slow owner and the node that stands in for it count once', async () => {
   second.signal('SIGSTOP');

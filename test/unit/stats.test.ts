@@ -6,6 +6,7 @@ import { steadyNow } from '../../runtime/clock.js';
 import { InProcessCoordination } from '../../server/cluster/in-process.js';
 import { assembleEngine } from '../../server/engine/assemble.js';
 import { History } from '../../server/stats/history.js';
+import { keyCounts } from '../../server/stats/key-counts.js';
 import { Metrics } from '../../server/stats/metrics.js';
 import { Monitor } from '../../server/stats/monitor.js';
 import { RefusalLog } from '../../server/stats/refusal-log.js';
@@ -15,6 +16,7 @@ import { until } from '../rig/servers.js';
 import { ManualClock, memoryStore } from '../rig/stores.js';
 
 const T = 1_800_000_000_000;
+const counts = (key, allowed, refused) => ({ key, allowed, refused, shadowed: 0, scale: 1, variance: 0 });
 
 beforeEach(() => {
   let seed = 1;
@@ -44,7 +46,7 @@ test('long keys on many rules do not make a report large', () => {
 
 test('a key with 1% of the calls stands out of a flood of new keys, in bounded memory, and is then forgotten', () => {
   const sketch = new KeySketch(BY_CALLS);
-  for (let i = 0; i < 200_000; i++) sketch.add('api', i % 100 === 0 ? 'whale' : `k${i}`, 1, 0, T + i / 20);
+  for (let i = 0; i < 200_000; i++) sketch.add('api', counts(i % 100 === 0 ? 'whale' : `k${i}`, 1, 0), T + i / 20);
   const [first] = sketch.top(1, '', T + 9999);
   expect(first).toMatchObject({ key: 'whale', allowedPerSecond: expect.closeTo(200, -1) });
   expect(sketch.size).toBeLessThanOrEqual(2048);
@@ -53,12 +55,33 @@ test('a key with 1% of the calls stands out of a flood of new keys, in bounded m
 
 test('only refused keys are among the most refused', () => {
   const sketch = new KeySketch(BY_REFUSALS);
-  sketch.add('api', 'mallory', 0, 50, T);
-  sketch.add('api', 'mallory', 5, 0, T);
-  sketch.add('api', 'alice', 1000, 0, T);
+  sketch.add('api', counts('mallory', 0, 50), T);
+  sketch.add('api', counts('mallory', 5, 0), T);
+  sketch.add('api', counts('alice', 1000, 0), T);
   expect(sketch.top(9, '', T + 5000)).toEqual([
-    { rule: 'api', key: 'mallory', allowedPerSecond: 1, refusedPerSecond: 10 },
+    { rule: 'api', key: 'mallory', allowedPerSecond: 1, refusedPerSecond: 10, shadowedPerSecond: 0 },
   ]);
+});
+
+/** Ten seconds of 1,000 calls a second, from an SDK that sends only a sample of their keys. */
+function busiestOfSample(keyOf) {
+  const [sample, sketch] = [new KeySample(), new KeySketch(BY_CALLS)];
+  for (let i = 0; i < 10_000; i++) {
+    sample.add(keyOf(i));
+    if (i % 100 < 99) continue;
+    const usage = Usage.fromPartial({ allowed: 100, allowedKeys: sample.take() });
+    for (const each of keyCounts(usage)) sketch.add('api', each, T + i);
+  }
+  return sketch.top(1, '', T + 9999)[0];
+}
+
+test("an older SDK's sample gives a heavy key its rate, and no light key more than its own", () => {
+  expect(busiestOfSample((i) => `k${i % 1000}`).allowedPerSecond).toBeLessThanOrEqual(1);
+  expect(busiestOfSample((i) => `k${i % 100}`).allowedPerSecond).toBeLessThanOrEqual(10);
+  expect(busiestOfSample((i) => (i % 2 ? 'whale' : `k${i}`))).toMatchObject({
+    key: 'whale',
+    allowedPerSecond: expect.closeTo(500, -2),
+  });
 });
 
 test('history holds whole seconds, and shows nothing of an earlier lap', () => {

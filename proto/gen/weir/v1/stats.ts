@@ -38,7 +38,7 @@ export interface GetStatsResponse {
   rules: RuleStats[];
   busiestKeys: KeyStats[];
   mostRefusedKeys: KeyStats[];
-  /** Those that are not closed first, then the busiest. 200 at most. */
+  /** Those that are not closed first, then those with most failures, then the busiest. 200 at most. */
   breakers: BreakerStats[];
   /** The newest first. 100 at most. */
   transitions: BreakerTransition[];
@@ -82,7 +82,10 @@ export interface BreakerStats {
   calls: number;
   /** From 0 to 1. */
   failureRate: number;
-  /** On the entry with no key: how many of the breaker's keys are open, half-open or forced open, listed or not. */
+  /**
+   * On the entry with no key: how many of the breaker's keys are open, half-open or forced open, listed or not.
+   * 0 while this entry is forced, which holds for every key.
+   */
   openKeys: number;
   /** The names of up to 10 clients whose own breaker is open, though the fleet's is closed. */
   openClients: string[];
