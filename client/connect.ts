@@ -1,7 +1,9 @@
+import { hostname } from 'node:os';
 import { quote, type WeirError } from '../core/error.js';
 import { checkAmount, checkFunction, checkOptionNames, invalid, MAX_WAIT_MS } from '../core/input.js';
 import type { OnFailure } from '../core/limits/limit.js';
 import { Rules, type RulesDocument } from '../core/rules/rules.js';
+import { clientId, MAX_CLIENT_NAME } from '../core/text/client-id.js';
 import { DEFAULT_PORT, splitHostPort } from '../core/text/host-port.js';
 import { type Clock, systemClock } from '../runtime/clock.js';
 import { within } from '../runtime/deadline.js';
@@ -11,9 +13,19 @@ import type { Transport } from '../wire/transport.js';
 import type { Weir } from './api.js';
 import { tokenAlarm } from './connection/alarm.js';
 import { Link } from './connection/link.js';
+import { ListeningClient } from './listening-client.js';
+import type { DecisionListener } from './telemetry/refusal.js';
 import { Client } from './weir.js';
 
-export interface ConnectOptions extends CredentialOptions {
+/** What `connect` and `embed` both take. */
+export interface CallerOptions {
+  /** What operators see this client as. Default: its host and process id. */
+  name?: string | undefined;
+  /** Called with each decision and each other refusal, before its caller hears of it. If it throws, no call is harmed. */
+  onDecision?: DecisionListener | undefined;
+}
+
+export interface ConnectOptions extends CallerOptions, CredentialOptions {
   /** How long a decision may take before it is made without the cluster. Default 250. */
   deadlineMs?: number;
   /** How long `connect` waits for a node before it returns a client that keeps trying. Default 2000. */
@@ -26,7 +38,16 @@ export interface ConnectOptions extends CredentialOptions {
   onError?: (error: WeirError) => void;
 }
 
-const OPTIONS = ['deadlineMs', 'connectTimeoutMs', 'onFailure', 'rules', 'onError', 'token', 'tls'];
+export const CALLER_OPTIONS: readonly string[] = ['name', 'onDecision'];
+const OPTIONS = ['deadlineMs', 'connectTimeoutMs', 'onFailure', 'rules', 'onError', 'token', 'tls', ...CALLER_OPTIONS];
+
+/** Checks them, and fills in the name. */
+export function callerOf({ name, onDecision }: CallerOptions): CallerOptions {
+  if (onDecision !== undefined) checkFunction(onDecision, 'onDecision');
+  if (name === undefined) return { name: `${hostname()}:${process.pid}`, onDecision };
+  if (typeof name === 'string' && name !== '' && name.length <= MAX_CLIENT_NAME) return { name, onDecision };
+  throw invalid(`name must be text of 1 to ${MAX_CLIENT_NAME} characters, not ${quote(name)}`);
+}
 
 function withPort(address: string): string {
   const { host, port } = splitHostPort(address) ?? {};
@@ -56,11 +77,12 @@ function checkOptions(options: ConnectOptions): void {
  */
 export async function connect(target: string | readonly string[], options: ConnectOptions = {}): Promise<Weir> {
   checkOptions(options);
+  const caller = callerOf(options);
   const addresses = parseAddresses(target);
   // The schema is slow to load, and most clients never need it.
   const rules = options.rules && (await import('../core/rules/schema/document.js')).checkRules(options.rules);
   const transport = grpcTransport(new Credentials(options));
-  const { client, ready } = openClient(addresses, { ...options, rules }, { clock: systemClock, transport });
+  const { client, ready } = openClient(addresses, { ...options, ...caller, rules }, { clock: systemClock, transport });
   await ready;
   return client;
 }
@@ -80,7 +102,7 @@ export interface OpenedClient {
 /** Starts a client on any clock and transport. Not public: it is what `connect`, `embed` and the simulation share. */
 export function openClient(
   addresses: readonly string[],
-  { deadlineMs = 250, connectTimeoutMs = 2000, onFailure = 'allow', rules, onError }: ClientOptions,
+  { deadlineMs = 250, connectTimeoutMs = 2000, onFailure = 'allow', rules, onError, name, onDecision }: ClientOptions,
   { clock, transport }: { readonly clock: Clock; readonly transport: Transport },
 ): OpenedClient {
   let contact = (_denial?: WeirError): void => {};
@@ -88,14 +110,16 @@ export function openClient(
     contact = resolve;
   });
   let onDenied: (error: WeirError) => void = contact;
-  const link = new Link(addresses, transport, clock, deadlineMs, {
+  const id = name === undefined ? clock.uniqueId() : clientId(name, clock.uniqueId());
+  const link = new Link(id, addresses, transport, clock, deadlineMs, {
     push: (push) => {
       contact();
       client.follow(push);
     },
     denied: (error) => onDenied(error),
   });
-  const client = new Client(link, onFailure, () => link.close(), clock);
+  const parts: ConstructorParameters<typeof Client> = [link, onFailure, () => link.close(), clock];
+  const client = onDecision ? new ListeningClient(onDecision, ...parts) : new Client(...parts);
   if (rules) client.setRules(new Rules(rules), false);
   link.find();
 

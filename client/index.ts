@@ -9,10 +9,11 @@ export type { ProtectionSpec, RuleSpec, RulesDocument } from '../core/rules/rule
 export type { TlsOptions } from '../wire/credentials.js';
 export type { AcquireOptions, AdmitOptions, CostOption, Weir } from './api.js';
 export type { Transition } from './breakers/local-breaker.js';
-export { type ConnectOptions, connect } from './connect.js';
+export { type CallerOptions, type ConnectOptions, connect } from './connect.js';
 export type { GateAnswer, GateOptions, GateRequest, HeaderStyle } from './gateway/types.js';
 export type { Check } from './limits/check.js';
 export type { Permit } from './limits/permits.js';
 export type { WaitOptions } from './limits/waiter.js';
 export type { CallContext, FallbackReason, ProtectOptions, Why } from './protect/options.js';
 export type { Admission } from './shedding/guard.js';
+export type { DecisionListener, Refusal } from './telemetry/refusal.js';

@@ -40,6 +40,8 @@ import { type CallContext, checkOptions, type ProtectOptions } from './protect/o
 import { shortcut } from './protect/shortcut.js';
 import { PushedRules } from './pushed-rules.js';
 import { type Admission, SystemGuard } from './shedding/guard.js';
+import type { Refusal } from './telemetry/refusal.js';
+import { isTracing, traceDecision, traceGate, traceProtect, traceRefusal } from './telemetry/tracing.js';
 
 const NO_OPTIONS = {};
 const COST_OPTIONS: readonly string[] = ['cost', ...TERM_NAMES, ...FLOW_NAMES];
@@ -98,7 +100,8 @@ export class Client implements Weir {
     this.dependencies = new Dependencies(beforeContact, clock);
     this.breakers = new Breakers(upstream, clock);
     this.bans = new Bans(upstream, this.limits.bans, clock);
-    this.gateway = new Gate(this.limiter, this.settlements, this.permits, this.bans, beforeContact, clock);
+    const refused = this.refused.bind(this);
+    this.gateway = new Gate(this.limiter, this.settlements, this.permits, this.bans, refused, beforeContact, clock);
     this.system = new SystemGuard(clock);
   }
 
@@ -209,6 +212,7 @@ export class Client implements Weir {
       if (options !== undefined) checkOptions(options);
       const dependency = this.dependencies.get(name);
       const given: ProtectOptions<T, F> = options ?? NO_OPTIONS;
+      if (isTracing()) return traceProtect(name, new Call(this, dependency, fn, given));
       return shortcut(this, dependency, fn, given) ?? new Call(this, dependency, fn, given).start();
     } catch (error) {
       return Promise.reject(error);
@@ -218,7 +222,8 @@ export class Client implements Weir {
   gate(request: GateRequest, options?: GateOptions): GateAnswer | Promise<GateAnswer> {
     try {
       if (this.closing) throw closed();
-      return this.gateway.decide(request, options ?? NO_OPTIONS);
+      const answer = this.gateway.decide(request, options ?? NO_OPTIONS);
+      return isTracing() ? traceGate(answer, this) : answer;
     } catch (error) {
       return Promise.reject(error);
     }
@@ -226,12 +231,9 @@ export class Client implements Weir {
 
   admit(options?: AdmitOptions): Admission {
     if (this.closing) throw closed();
-    if (options == null) return this.system.admit();
-    checkOptionNames(options, ADMIT_OPTIONS);
-    const { request, policy, priority } = options;
-    const { names } = this.system.order;
-    if (priority || !request || names.length === 0) return this.system.admit(priority);
-    return this.system.admit(request.priority || this.gateway.priorityOf(request, policy, names));
+    const admission = this.system.admit(options == null ? undefined : this.priorityIn(options));
+    if (!admission.allowed) this.refused({ ...admission, rule: 'system', key: '' });
+    return admission;
   }
 
   breakerState(name: string, key: string = ''): StateName {
@@ -257,6 +259,16 @@ export class Client implements Weir {
   /** Gives back what an admission was charged, since its call will not be made. */
   undo(decision: Decision): void {
     this.settlements.undo(decision);
+  }
+
+  /** Takes a decision out of the statistics' total, since another decision stands for its request. */
+  discount(decision: Decision): void {
+    this.limits.rules.discount(decision);
+  }
+
+  /** A call has been turned away with no decision of a limit. */
+  refused(refusal: Refusal): void {
+    traceRefusal(refusal);
   }
 
   /** Resolves once the store has what this process admitted on an optimistic key. */
@@ -288,8 +300,18 @@ export class Client implements Weir {
       const leased = this.limiter.fromLease(rule, key, options?.cost ?? 1);
       if (leased) return leased;
     } else checkOptionNames(options, COST_OPTIONS);
-    return this.limiter.decide([checkOf(rule, key, options)], LOCAL_ONLY);
+    const decision = this.limiter.decide([checkOf(rule, key, options)], LOCAL_ONLY);
+    if (decision) traceRefusal(decision);
+    return decision;
   });
+
+  private priorityIn(options: AdmitOptions): string | undefined {
+    checkOptionNames(options, ADMIT_OPTIONS);
+    const { request, policy, priority } = options;
+    const { names } = this.system.order;
+    if (priority || !request || names.length === 0) return priority;
+    return request.priority || this.gateway.priorityOf(request, policy, names);
+  }
 
   private forget(rule: string, key: string): void {
     this.limits.forgetUsage(rule, key);
@@ -321,9 +343,11 @@ export class Client implements Weir {
       if (this.closing) throw closed();
       checkOptionNames(options, names);
       const waits = options?.maxWaitMs !== undefined || options?.signal !== undefined;
-      if (waits || (mode === CHARGING && this.limits.isPacedInLine(checks)))
-        return this.queues.acquire(checks, options ?? NO_OPTIONS);
-      return Promise.resolve(this.limiter.decide(checks, mode));
+      const decision =
+        waits || (mode === CHARGING && this.limits.isPacedInLine(checks))
+          ? this.queues.acquire(checks, options ?? NO_OPTIONS)
+          : Promise.resolve(this.limiter.decide(checks, mode));
+      return mode === CHARGING && isTracing() ? traceDecision(decision, Boolean(options?.maxWaitMs), this) : decision;
     } catch (error) {
       return Promise.reject(error);
     }

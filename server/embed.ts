@@ -1,5 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import type { Weir } from '../client/api.js';
+import { CALLER_OPTIONS, type CallerOptions, callerOf } from '../client/connect.js';
 import { quote } from '../core/error.js';
 import { checkOptionNames, invalid } from '../core/input.js';
 import type { RulesDocument } from '../core/rules/rules.js';
@@ -10,7 +11,7 @@ import { EmbeddedNode } from './embedded-node.js';
 import { type NodeOptions, settingsOf } from './options.js';
 import { openRules } from './rules/source.js';
 
-export interface EmbedOptions extends Pick<NodeOptions, 'maxKeys' | 'log'> {
+export interface EmbedOptions extends CallerOptions, Pick<NodeOptions, 'maxKeys' | 'log'> {
   /** With `manual`, time stands still until `advance`. Default: the process's clock, or its fake timers. */
   clock?: 'manual' | undefined;
 }
@@ -18,14 +19,14 @@ export interface EmbedOptions extends Pick<NodeOptions, 'maxKeys' | 'log'> {
 /** A client with a node of its own. Closing it closes the node and its other clients. */
 export interface EmbeddedWeir extends Weir {
   /** One more client of the same node, as another process of a fleet would be. */
-  connect(): Weir;
+  connect(options?: CallerOptions): Weir;
   /** Replaces the rules for every client, and keeps usage. Bad rules reject, and those in force stay. */
   changeRules(rules: RulesDocument): Promise<void>;
   /** Moves a manual clock on, by milliseconds or a duration such as `'31d'`. Resolves once all that fell due has run. */
   advance(duration: number | string): Promise<void>;
 }
 
-const OPTIONS: readonly string[] = ['maxKeys', 'log', 'clock'];
+const OPTIONS: readonly string[] = ['maxKeys', 'log', 'clock', ...CALLER_OPTIONS];
 /** A hundred years. Far beyond it, a time no longer holds fractions of a millisecond. */
 const MAX_ADVANCE_MS = 36_525 * 86_400_000;
 
@@ -51,7 +52,8 @@ function pathOrRules(rules: string | URL | RulesDocument): string | RulesDocumen
 export async function embed(rules: string | URL | RulesDocument, options: EmbedOptions = {}): Promise<EmbeddedWeir> {
   const given = pathOrRules(rules);
   checkOptionNames(options, OPTIONS);
-  const { clock, ...nodeOptions } = options ?? {};
+  const { clock, name, onDecision, ...nodeOptions } = options ?? {};
+  const caller = callerOf({ name, onDecision });
   if (clock !== undefined && clock !== 'manual') {
     throw invalid(`clock must be 'manual' or left out, not ${quote(clock)}`);
   }
@@ -61,8 +63,11 @@ export async function embed(rules: string | URL | RulesDocument, options: EmbedO
   const node = new EmbeddedNode(maxKeys, manual ?? new HostClock(), log);
   await node.start(source);
   let closing: Promise<void> | undefined;
-  return Object.assign(node.connect(), {
-    connect: () => node.connect(),
+  return Object.assign(node.connect(caller), {
+    connect(own?: CallerOptions): Weir {
+      checkOptionNames(own, CALLER_OPTIONS);
+      return node.connect(callerOf(own ?? {}));
+    },
     changeRules: (changed: RulesDocument) => node.changeRules(changed),
     async advance(duration: number | string): Promise<void> {
       if (!manual) throw invalid("advance needs a manual clock: embed(rules, { clock: 'manual' })");

@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import { openClient } from '../client/connect.js';
+import { type CallerOptions, openClient } from '../client/connect.js';
 import { Client } from '../client/weir.js';
 import { WeirError } from '../core/error.js';
 import type { RulesDocument } from '../core/rules/rules.js';
@@ -55,10 +55,10 @@ export class EmbeddedNode {
     this.transport.flush();
   }
 
-  connect(): Client {
+  connect(caller: CallerOptions): Client {
     this.checkOpen();
     const { clock, transport } = this;
-    const { client } = openClient([IN_PROCESS.address], { deadlineMs: NO_DEADLINE }, { clock, transport });
+    const { client } = openClient([IN_PROCESS.address], { ...caller, deadlineMs: NO_DEADLINE }, { clock, transport });
     // The node's first message, so that the client has the rules before its first call.
     transport.flush();
     this.clients = [...this.clients.filter(({ closed }) => !closed), client];

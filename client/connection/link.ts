@@ -59,7 +59,6 @@ export class Link implements Upstream {
   private readonly deadlines: Deadlines;
   private readonly attemptDeadlines: Deadlines;
   private readonly timeoutMs: number;
-  private readonly client: string;
   private readonly sign: ReturnType<typeof reportSigner>;
   private readonly events: StreamEvents = {
     push: (stream, message) => this.pushed(stream, message),
@@ -77,6 +76,7 @@ export class Link implements Upstream {
   lastError: WeirError | undefined;
 
   constructor(
+    private readonly client: string,
     private readonly addresses: readonly string[],
     private readonly transport: Transport,
     private readonly clock: Clock,
@@ -87,7 +87,6 @@ export class Link implements Upstream {
     this.next = Math.floor(clock.random() * addresses.length);
     this.deadlines = new Deadlines(true, clock);
     this.attemptDeadlines = new Deadlines(false, clock);
-    this.client = clock.uniqueId();
     this.sign = reportSigner(this.client);
   }
 

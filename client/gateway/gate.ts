@@ -6,20 +6,22 @@ import type { OnFailure } from '../../core/limits/limit.js';
 import { missingRule } from '../../core/rules/missing.js';
 import type { Rules, RulesDocument } from '../../core/rules/rules.js';
 import type { Clock } from '../../runtime/clock.js';
-import { CHARGING, type Check, checkFieldNames, withFlow } from '../limits/check.js';
+import { type AcquireMode, CHARGING, type Check, checkFieldNames, withFlow } from '../limits/check.js';
 import type { Limiter } from '../limits/limiter.js';
 import type { Permits } from '../limits/permits.js';
 import type { Settlements } from '../limits/settlements.js';
+import type { Refusal } from '../telemetry/refusal.js';
 import { admit, isTighter, refuse, TOO_MANY, UNAVAILABLE, UNLIMITED } from './answer.js';
 import type { Bans } from './bans.js';
 import { digest } from './keys.js';
-import { lower, Policy, type PolicyCheck } from './policy.js';
+import { type Blocked, lower, Policy, type PolicyCheck } from './policy.js';
 import { RequestView } from './request-view.js';
 import type { GateAnswer, GateOptions, GateRequest, HeaderStyle } from './types.js';
 
 const STYLES: readonly HeaderStyle[] = ['ietf', 'legacy', 'both', 'none'];
 const OPTIONS: readonly (keyof GateOptions)[] = ['policy', 'headers', 'checks'];
 const RETRY_BEFORE_CONTACT_MS = 1000;
+const UNCOUNTED: AcquireMode<true> = { ...CHARGING, counted: false };
 
 const isLong = (text: string | null | undefined): boolean => typeof text === 'string' && text.length > MAX_KEY_LENGTH;
 const hasLongText = (check: Check): boolean => isLong(check?.key) || isLong(check?.tenant);
@@ -55,6 +57,7 @@ export class Gate {
     private readonly settlements: Settlements,
     private readonly permits: Permits,
     private readonly bans: Bans,
+    private readonly onRefusal: (refusal: Refusal) => void,
     private beforeContact: OnFailure | undefined,
     private readonly clock: Clock,
   ) {}
@@ -67,7 +70,7 @@ export class Gate {
       ...(this.limiter.state.limitFor(rule, key)?.priorities?.keys() ?? []),
     ];
     this.byName = new Map(
-      Object.entries(document.policies ?? {}).map(([name, spec]) => [name, new Policy(spec, prioritiesOf)]),
+      Object.entries(document.policies ?? {}).map(([name, spec]) => [name, new Policy(name, spec, prioritiesOf)]),
     );
     this.all = [...this.byName.values()];
   }
@@ -82,13 +85,15 @@ export class Gate {
     }
     const policies = this.named(names);
     if (this.beforeContact === 'deny' && (policies.length === 0 || policies.includes(undefined))) {
-      return refuse(UNAVAILABLE, RETRY_BEFORE_CONTACT_MS);
+      const retryAfterMs = RETRY_BEFORE_CONTACT_MS;
+      this.onRefusal({ allowed: false, rule: String(names ?? ''), key: '', reason: 'unavailable', retryAfterMs });
+      return refuse(UNAVAILABLE, retryAfterMs);
     }
     const view = new RequestView(request);
     const checks: PolicyCheck[] = [];
     for (const policy of policies) {
-      const refusal = policy?.collect(view, checks, this.bans);
-      if (refusal) return refusal;
+      const blocked = policy?.collect(view, checks, this.bans);
+      if (blocked) return this.turnAway(blocked);
     }
     const flow = checks.length > 0 ? flowOf(request) : undefined;
     if (flow) {
@@ -98,7 +103,10 @@ export class Gate {
       }
     }
     if (checks.length <= MAX_CHECKS) return this.check(request, checks, style);
-    return this.decideInGroups(checks).then((decision) => this.conclude(request, decision, checks, style));
+    return this.decideInGroups(checks).then((decision) => {
+      this.limiter.state.rules.count(decision);
+      return this.conclude(request, decision, checks, style);
+    });
   }
 
   /** The priority that the policies give a request, among `order`, which has the highest first. Charges nothing. */
@@ -107,6 +115,12 @@ export class Gate {
     let priority: string | undefined;
     for (const policy of this.named(names)) priority = lower(priority, policy?.priorityOf(view, order), order);
     return priority;
+  }
+
+  private turnAway({ refusal, wording }: Blocked): GateAnswer {
+    this.limiter.state.rules.countBlocked(refusal.rule, refusal.key);
+    this.onRefusal(refusal);
+    return refuse(wording, refusal.retryAfterMs);
   }
 
   private named(names: GateOptions['policy']): readonly (Policy | undefined)[] {
@@ -161,7 +175,7 @@ export class Gate {
     let admitted = false;
     try {
       for (let from = 0; from < checks.length; from += MAX_CHECKS) {
-        const decision = await this.limiter.decide(checks.slice(from, from + MAX_CHECKS), CHARGING);
+        const decision = await this.limiter.decide(checks.slice(from, from + MAX_CHECKS), UNCOUNTED);
         if (!decision.allowed) return decision;
         charged.push(...(decision.checks ?? [decision]));
       }

@@ -1,18 +1,25 @@
+import { MAX_KEY_LENGTH } from '../../core/input.js';
 import { Match } from '../../core/policies/match.js';
 import { DIGEST, type KeyPart, limitsOf, listOf, type PolicySpec, USER } from '../../core/policies/spec.js';
 import type { Check } from '../limits/check.js';
-import { FORBIDDEN, refuse, type Wording, wordingOf } from './answer.js';
+import type { Refusal } from '../telemetry/refusal.js';
+import { FORBIDDEN, type Wording, wordingOf } from './answer.js';
 import type { Bans } from './bans.js';
 import { type ClientAddress, ClientAddresses, UNKNOWN } from './client-addresses.js';
 import { digest, joinKey, shortKey } from './keys.js';
 import type { RequestView } from './request-view.js';
-import type { GateAnswer } from './types.js';
 
 /** A check, and what follows if it refuses. */
 export interface PolicyCheck extends Check {
   readonly wording?: Wording;
   /** A refusal counts towards a ban. */
   readonly bannable?: boolean;
+}
+
+/** A request that is turned away before any limit is asked. */
+export interface Blocked {
+  readonly refusal: Refusal;
+  readonly wording: Wording;
 }
 
 interface PolicyLimit {
@@ -34,8 +41,18 @@ interface Sender {
   readonly apiKey: string | undefined;
 }
 
-function isListed(list: ReadonlySet<string>, { user, apiKey }: Sender): boolean {
-  return list.size > 0 && ((user !== undefined && list.has(USER + user)) || (apiKey !== undefined && list.has(apiKey)));
+/** The entry of the list that names the sender's user or API key. */
+function entryFor(list: ReadonlySet<string>, { user, apiKey }: Sender): string | undefined {
+  if (list.size === 0) return undefined;
+  if (user !== undefined && list.has(USER + user)) return USER + user;
+  return apiKey !== undefined && list.has(apiKey) ? apiKey : undefined;
+}
+
+function blocked(rule: string, key: string, wording: Wording, bannedMs?: number): Blocked {
+  return {
+    refusal: { allowed: false, rule, key, reason: bannedMs ? 'banned' : 'denied', retryAfterMs: bannedMs },
+    wording,
+  };
 }
 
 /** Stands for the lowest priority, whatever its name. Unlike no priority at all, it outweighs a policy that names one. */
@@ -61,6 +78,7 @@ export class Policy {
   private readonly reads: Readonly<Record<'ip' | 'user' | 'apiKey', boolean>>;
 
   constructor(
+    private readonly name: string,
     private readonly spec: PolicySpec,
     private readonly prioritiesOf: PrioritiesOf,
   ) {
@@ -88,12 +106,13 @@ export class Policy {
   }
 
   /** Adds the request's checks, or returns a refusal if its sender is denied or banned. */
-  collect(view: RequestView, checks: PolicyCheck[], bans: Bans): GateAnswer | undefined {
+  collect(view: RequestView, checks: PolicyCheck[], bans: Bans): Blocked | undefined {
     if (this.match && !this.match.holds(view)) return undefined;
     const sender = this.senderOf(view);
     const { address } = sender;
-    if (address.denied || isListed(this.deny, sender)) return refuse(FORBIDDEN, undefined);
-    if (address.allowed || isListed(this.allow, sender)) return undefined;
+    const denied = address.denied ? address.key : entryFor(this.deny, sender);
+    if (denied !== undefined) return blocked(this.name, denied.slice(0, MAX_KEY_LENGTH), FORBIDDEN);
+    if (address.allowed || entryFor(this.allow, sender) !== undefined) return undefined;
     for (const limit of this.limits) {
       const { rule, wording, banWording } = limit;
       const applies = limit.match === undefined || limit.match.holds(view);
@@ -103,7 +122,7 @@ export class Policy {
       const key = applies || bannable ? this.keyOf(limit.by, limit, view, sender) : undefined;
       if (key === undefined) continue;
       const bannedMs = bannable ? bans.leftMs(rule, key) : 0;
-      if (bannedMs > 0) return refuse(banWording!, bannedMs);
+      if (bannedMs > 0) return blocked(rule, key, banWording!, bannedMs);
       if (!applies) continue;
       const tenant = limit.tenant.length === 0 ? undefined : this.keyOf(limit.tenant, limit, view, sender);
       const priority = limit.priority && this.unlessInDoubt(limit.priority, limit, view);

@@ -1,10 +1,12 @@
 import { SAMPLED_KEYS } from '../../core/usage/sampled-keys.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import { type Clock, systemClock } from '../../runtime/clock.js';
+import { callsOf, heaviestKeys, refusalsOf } from './key-counts.js';
 
 const SAMPLED_CHARACTERS = 64 * 1024;
+const COUNTED_CHARACTERS = 256 * 1024;
 
-/** Leaves out the samples that would make a report large. Its counts stay whole. */
+/** Leaves out the keys that would make a report large. Its rules' counts stay whole. */
 export function withinRoom(usage: Usage[]): Usage[] {
   let room = SAMPLED_CHARACTERS;
   for (const kind of ['refusedKeys', 'allowedKeys'] as const) {
@@ -13,6 +15,15 @@ export function withinRoom(usage: Usage[]): Usage[] {
       if (size > room) entry[kind] = [];
       else room -= size;
     }
+  }
+  const size = usage.reduce((sum, { keys }) => keys.reduce((more, { key }) => more + key.length, sum), 0);
+  for (const entry of size > COUNTED_CHARACTERS ? usage : []) {
+    entry.keys = heaviestKeys(
+      entry.keys,
+      Math.ceil((entry.keys.length * COUNTED_CHARACTERS) / size),
+      callsOf,
+      refusalsOf,
+    );
   }
   return usage;
 }
@@ -29,9 +40,12 @@ export class KeySample {
 
   constructor(private readonly clock: Clock = systemClock) {}
 
-  add(key: string, calls: number = 1): void {
+  /** True if one of these calls was picked. */
+  add(key: string, calls: number = 1): boolean {
     this.calls += calls;
+    if (this.nextAt > this.calls) return false;
     while (this.nextAt <= this.calls) this.keep(key);
+    return true;
   }
 
   /** Starts afresh. */

@@ -166,7 +166,7 @@ export class LimitState {
     this.batcher.flush();
     await Promise.all([
       this.leases.close(),
-      this.reportUsage(),
+      this.reportLastUsage(),
       this.sendLastCounts(),
       this.settling.sendHeld(),
       this.pauses.close(),
@@ -205,8 +205,16 @@ export class LimitState {
     this.outage.sweep(now);
     this.writeBacks.sendAll();
     this.settling.sendHeld();
+    this.rules.tick(now, this.down);
     // With leases, the counts travel with their renewals.
     if (!this.upstream.down && this.leases.size === 0) this.reportUsage();
+  }
+
+  /** After an outage, the counts may take several reports. */
+  private async reportLastUsage(): Promise<void> {
+    const reports: Promise<void>[] = [];
+    while (this.rules.hasUsage) reports.push(this.reportUsage());
+    await Promise.all(reports);
   }
 
   private async reportUsage(): Promise<void> {

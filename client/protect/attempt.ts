@@ -6,6 +6,7 @@ import type { Flow } from '../../core/limits/flow.js';
 import { onAbort, unlessAborted } from '../../runtime/cancel.js';
 import type { LocalBreaker, Pass } from '../breakers/local-breaker.js';
 import type { Permit } from '../limits/permits.js';
+import type { Refusal } from '../telemetry/refusal.js';
 import { type AttemptFailure, failureOf } from './attempt-failure.js';
 import type { Slot } from './bulkhead.js';
 import { Context, invoke } from './context.js';
@@ -13,6 +14,8 @@ import type { Dependency } from './dependency.js';
 import type { CallContext, ProtectOptions } from './options.js';
 import type { Pushback } from './retry-after.js';
 import type { Charge, Services } from './services.js';
+
+export type BlockReason = Refusal['reason'] & ProtectCode;
 
 /** The call that an attempt belongs to. It is told how the attempt ended, and returns the result of the whole call. */
 export interface AttemptOwner<T, F> {
@@ -31,7 +34,10 @@ export interface AttemptOwner<T, F> {
   heed(outcome: { result?: T; error?: unknown }): Pushback | undefined;
   succeeded(result: T): T;
   failed(failure: AttemptFailure<T>, breaker: LocalBreaker | undefined): Promise<T | F>;
+  /** By a limit. */
   refused(reason: ProtectCode, retryAfterMs: number | undefined): Promise<T | F>;
+  /** By the breaker of this key, or by the bulkhead. */
+  blocked(reason: BlockReason, retryAfterMs: number | undefined, key: string | undefined): Promise<T | F>;
 }
 
 /**
@@ -78,7 +84,7 @@ export class Attempt<T, F> {
   }
 
   private afterBreaker(entry: Pass | Block | undefined): Promise<T | F> {
-    if (entry?.allowed === false) return this.refuse(entry.reason, entry.retryAfterMs);
+    if (entry?.allowed === false) return this.block(entry.reason, entry.retryAfterMs);
     this.pass = entry;
     const { bulkhead } = this.call.dependency;
     if (bulkhead === undefined) return this.takeConcurrencyPermit();
@@ -88,7 +94,7 @@ export class Attempt<T, F> {
   }
 
   private afterBulkhead(slot: Slot | undefined): Promise<T | F> {
-    if (slot === undefined) return this.refuse('bulkhead-full', undefined);
+    if (slot === undefined) return this.block('bulkhead-full', undefined);
     this.slot = slot;
     return this.takeConcurrencyPermit();
   }
@@ -104,6 +110,7 @@ export class Attempt<T, F> {
 
   private afterConcurrencyPermit(permit: Permit): Promise<T | F> {
     this.permit = permit;
+    if (this.decision) this.call.client.discount(permit.allowed ? permit : this.decision);
     if (permit.allowed) return this.run();
     return this.refuse(permit.reason === 'unavailable' ? 'unavailable' : 'bulkhead-full', permit.retryAfterMs);
   }
@@ -131,7 +138,7 @@ export class Attempt<T, F> {
     const block = this.pass?.probe === false ? breaker!.block : undefined;
     if (block) return this.afterBreaker(breaker!.refuse(block));
     if (breaker && breaker.rule.slowCallMs !== Number.POSITIVE_INFINITY) this.startedAt = this.call.client.clock.now();
-    const context = new Context(call.attempts, this.instance);
+    const context = new Context(call.attempts, this.instance, this.decision);
     if (signal !== undefined || call.dependency.timeoutMs > 0) return this.race(context, signal);
     return invoke(this.call.fn, context).then<T | F, T | F>(this.returned.bind(this), this.threw.bind(this));
   }
@@ -214,6 +221,11 @@ export class Attempt<T, F> {
   private refuse(reason: ProtectCode, retryAfterMs: number | undefined): Promise<T | F> {
     this.giveBack();
     return this.call.refused(reason, retryAfterMs);
+  }
+
+  private block(reason: BlockReason, retryAfterMs: number | undefined): Promise<T | F> {
+    this.giveBack();
+    return this.call.blocked(reason, retryAfterMs, this.breaker?.key);
   }
 
   private abandon(error: unknown): Promise<never> {

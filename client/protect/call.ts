@@ -4,7 +4,8 @@ import { type Flow, flowIn } from '../../core/limits/flow.js';
 import { pause, unlessAborted } from '../../runtime/cancel.js';
 import { within } from '../../runtime/deadline.js';
 import type { LocalBreaker } from '../breakers/local-breaker.js';
-import { Attempt, type AttemptOwner } from './attempt.js';
+import { traceFailure, traceFallback } from '../telemetry/tracing.js';
+import { Attempt, type AttemptOwner, type BlockReason } from './attempt.js';
 import { type AttemptFailure, failureOf } from './attempt-failure.js';
 import type { Dependency } from './dependency.js';
 import { breakerKey, byHash, checkInstances } from './instances.js';
@@ -69,7 +70,7 @@ export class Call<T, F> implements AttemptOwner<T, F> {
     if (options.priority && dependency.spec.bulkhead?.priorities) {
       dependency.order.check(options.priority, `the bulkhead of ${quote(dependency.name)}`);
     }
-    if (dependency.standIn === 'deny') return this.refused('unavailable', undefined);
+    if (dependency.standIn === 'deny') return this.blocked('unavailable', undefined, this.key);
     dependency.retries.countCall();
     return this.attempt();
   }
@@ -95,6 +96,7 @@ export class Call<T, F> implements AttemptOwner<T, F> {
   async failed(failure: AttemptFailure<T>, breaker: LocalBreaker | undefined): Promise<T | F> {
     const { instances, signal, canRetry } = this.options;
     this.lastFailure = failure;
+    traceFailure(this.attempts, failure.reason);
     const open = instances === undefined && breaker?.block !== undefined;
     const waitMs =
       open || (canRetry && !canRetry(failure.error)) ? undefined : this.dependency.retries.take(this.attempts);
@@ -105,9 +107,19 @@ export class Call<T, F> implements AttemptOwner<T, F> {
 
   /** When a retry is refused, the failure before it is what the caller needs to know. */
   refused(reason: ProtectCode, retryAfterMs: number | undefined, cause?: unknown): Promise<T | F> {
+    return this.giveUp(this.lastFailure ?? failureOf(this.dependency.name, reason, retryAfterMs, cause));
+  }
+
+  blocked(
+    reason: BlockReason,
+    retryAfterMs: number | undefined,
+    key: string | undefined,
+    cause?: unknown,
+  ): Promise<T | F> {
     if (this.candidates?.length && (reason === 'breaker-open' || reason === 'ramping-up'))
       return this.attemptNextCandidate();
-    return this.giveUp(this.lastFailure ?? failureOf(this.dependency.name, reason, retryAfterMs, cause));
+    this.client.refused({ allowed: false, rule: this.dependency.name, key: key ?? this.key, reason, retryAfterMs });
+    return this.refused(reason, retryAfterMs, cause);
   }
 
   private attempt(): Promise<T | F> {
@@ -129,14 +141,14 @@ export class Call<T, F> implements AttemptOwner<T, F> {
       );
     } catch (error) {
       signal?.throwIfAborted();
-      return this.refused('no-instance', undefined, error);
+      return this.blocked('no-instance', undefined, this.key, error);
     }
     return this.choose(instances);
   }
 
   private choose(instances: readonly string[]): Promise<T | F> {
     checkInstances(instances, this.key);
-    if (instances.length === 0) return this.refused('no-instance', undefined);
+    if (instances.length === 0) return this.blocked('no-instance', undefined, this.key);
     const usable = instances.filter((instance) => this.breakerOf(instance)?.block === undefined);
     this.candidates = usable.length > 0 ? this.order(usable) : [this.soonestBack(instances)];
     return this.attemptNextCandidate();
@@ -182,6 +194,7 @@ export class Call<T, F> implements AttemptOwner<T, F> {
       if ('result' in failure) return result as T;
       throw error;
     }
+    traceFallback(reason);
     const lastGood = cacheKey === undefined ? undefined : this.dependency.lastGood.recall(this.key, cacheKey);
     return fallback({ reason, error, result, retryAfterMs, lastGood } as Why<T>);
   }

@@ -1,3 +1,4 @@
+import type { Decision } from '../../core/limits/decision.js';
 import type { CallContext } from './options.js';
 
 /** Makes its signal only when it is read, since that costs more than all the rest of a call. */
@@ -7,6 +8,7 @@ export class Context implements CallContext {
   constructor(
     readonly attempt: number,
     readonly instance: string,
+    readonly decision: Decision | undefined,
   ) {}
 
   get signal(): AbortSignal {

@@ -8,6 +8,7 @@ import {
   invalid,
   MAX_WAIT_MS,
 } from '../../core/input.js';
+import type { Decision } from '../../core/limits/decision.js';
 import { FLOW_NAMES, type Flow, flowIn } from '../../core/limits/flow.js';
 
 /** What a protected function is told about one attempt. */
@@ -18,6 +19,8 @@ export interface CallContext {
   readonly attempt: number;
   /** The one chosen among `instances`; empty without them. */
   readonly instance: string;
+  /** That of the `limit` rule for this attempt, if there is one. Give it to `settle` once the true cost is known. */
+  readonly decision: Decision | undefined;
 }
 
 export type FallbackReason = 'failed' | ProtectCode;

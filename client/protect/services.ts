@@ -4,6 +4,7 @@ import type { Clock } from '../../runtime/clock.js';
 import type { Breakers } from '../breakers/breakers.js';
 import type { Permit } from '../limits/permits.js';
 import type { WaitOptions } from '../limits/waiter.js';
+import type { Refusal } from '../telemetry/refusal.js';
 
 export interface Charge extends Flow, WaitOptions {
   cost?: number | undefined;
@@ -18,4 +19,6 @@ export interface Services {
   permit(rule: string, key: string, options?: Flow): Promise<Permit>;
   pause(rule: string, key: string, ms: number): Promise<unknown>;
   undo(decision: Decision): void;
+  discount(decision: Decision): void;
+  refused(refusal: Refusal): void;
 }

@@ -21,7 +21,7 @@ export function shortcut<T, F>(
   const breaker = dependency.breaker(client.breakers, options.key ?? '');
   if (!breaker.passesAll) return undefined;
   const pass = breaker.enter() as Pass;
-  return invoke(fn, new Context(1, '')).then<T, T | F>(dependency.successOf(pass), (error) => {
+  return invoke(fn, new Context(1, '', undefined)).then<T, T | F>(dependency.successOf(pass), (error) => {
     const call = new Call(client, dependency, fn, options);
     call.attempts = 1;
     return new Attempt(call, breaker, '', pass).threw(error);

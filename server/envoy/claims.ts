@@ -36,7 +36,9 @@ export function decideClaims(
   // This is the client's quickest way to a lease.
   return client.acquire(claim.rule, claim.key, claim.cost === 1 ? undefined : { cost: claim.cost }).then((decision) => {
     claim.decision = decision;
-    return decision.allowed || (claim.quota && spare);
+    if (decision.allowed || !(claim.quota && spare)) return decision.allowed;
+    client.discount(decision);
+    return true;
   });
 }
 
@@ -56,6 +58,8 @@ async function decideSeveral(
     if (open.some((claim) => isOver(claim) && !claim.quota)) return false;
     const rest = open.filter((claim) => !isOver(claim));
     if (rest.length === open.length || !(spare || rest.some((claim) => claim.quota))) return false;
+    // The request goes on, so the statistics' total must not count it as refused.
+    client.discount(decision);
     open = rest;
   }
   return true;

@@ -18,7 +18,7 @@ steps:
   - told: { allowed: true, rule: login, key: bob, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, cost: 1, chargedAt: 1800000000000, limit: 2, used: 1 }
   - told: { allowed: true, rule: login, key: bob, reason: allowed, remaining: 0, retryAfterMs: 0, resetMs: 60000, cost: 1, chargedAt: 1800000000000, limit: 2, used: 2 }
   - wait: 100
-  - client: { id: 3, report: { client: client1, sequence: 1, usage: [ { rule: login, allowed: 3, allowedKeys: [ alice, bob, bob ] } ] } }
+  - client: { id: 3, report: { client: client1, sequence: 1, usage: [ { rule: login, allowed: 3, allowedKeys: [ alice, bob, bob ], keys: [ { key: alice, allowed: 1 }, { key: bob, allowed: 2 } ] } ] } }
   - node: { id: 3, report: {}, time: 50100 }
   - wait: 150
   - node: { fleet: { size: 1, processes: 2 }, time: 50250 }

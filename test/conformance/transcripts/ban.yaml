@@ -16,7 +16,7 @@ steps:
   - call: { gate: { method: GET, path: /, address: 192.0.2.1 } }
   - told: { status: 429, headers: { ratelimit: '"visits";r=0;t=1', ratelimit-policy: '"visits";q=1;w=1', retry-after: "1" } }
   - wait: 100
-  - client: { id: 3, report: { client: client1, sequence: 1, usage: [ { rule: visits, allowed: 1, refused: 2, allowedKeys: [ 192.0.2.1 ], refusedKeys: [ 192.0.2.1, 192.0.2.1 ] } ] } }
+  - client: { id: 3, report: { client: client1, sequence: 1, usage: [ { rule: visits, allowed: 1, refused: 2, allowedKeys: [ 192.0.2.1 ], refusedKeys: [ 192.0.2.1, 192.0.2.1 ], keys: [ { key: 192.0.2.1, allowed: 1, refused: 2 } ] } ] } }
   - client: { id: 4, report: { client: client1, sequence: 2, strikes: [ { rule: visits, key: 192.0.2.1, count: 2 } ] } }
   - node: { id: 3, report: {}, time: 50100 }
   - node: { id: 4, report: {}, time: 50100 }
@@ -28,10 +28,13 @@ steps:
   - note: "The limit would admit this request, but the ban holds."
   - call: { gate: { method: GET, path: /, address: 192.0.2.1 } }
   - told: { status: 429, headers: { retry-after: "4" } }
-  - wait: 4000
+  - wait: 100
+  - client: { id: 5, report: { client: client1, sequence: 3, usage: [ { rule: visits, refused: 1, refusedKeys: [ 192.0.2.1 ], keys: [ { key: 192.0.2.1, refused: 1 } ] } ] } }
+  - node: { id: 5, report: {}, time: 52100 }
+  - wait: 3900
 
   - note: The ban is over.
   - call: { gate: { method: GET, path: /, address: 192.0.2.1 } }
-  - client: { id: 5, batch: { rules: [ visits ], ruleIndexes: [ 0 ], keys: [ 192.0.2.1 ] }, notAfter: 56231.225 }
-  - node: { id: 5, verdicts: { flags: [ 1 ], remaining: [ 0 ], resetMs: [ 1000 ], at: [ 1800000006000 ] }, time: 56000 }
+  - client: { id: 6, batch: { rules: [ visits ], ruleIndexes: [ 0 ], keys: [ 192.0.2.1 ] }, notAfter: 56231.225 }
+  - node: { id: 6, verdicts: { flags: [ 1 ], remaining: [ 0 ], resetMs: [ 1000 ], at: [ 1800000006000 ] }, time: 56000 }
   - told: { status: 200, headers: { ratelimit: '"visits";r=0;t=1', ratelimit-policy: '"visits";q=1;w=1' } }

@@ -20,7 +20,7 @@ steps:
     stream: 2
   - wait: 50
   - client: { id: 2, report: { client: client1, sequence: 1, writeBack: { id: client2, admitted: [ { rule: login, key: alice, tokens: [ 1 ], ageMs: [ 75 ] } ] } } }
-  - client: { id: 3, report: { client: client1, sequence: 2, usage: [ { rule: login, allowed: 1, degraded: 1, allowedKeys: [ alice ] } ] } }
+  - client: { id: 3, report: { client: client1, sequence: 2, usage: [ { rule: login, allowed: 1, degraded: 1, allowedKeys: [ alice ], keys: [ { key: alice, allowed: 1 } ] } ] } }
   - node: { id: 2, report: {}, time: 50300 }
   - node: { id: 3, report: {}, time: 50300 }
   - release: node

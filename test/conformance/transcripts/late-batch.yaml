@@ -15,7 +15,7 @@ steps:
   - node: { fleet: { size: 1, processes: 2 }, time: 50250 }
   - wait: 50
   - client: { id: 2, report: { client: client1, sequence: 1, writeBack: { id: client2, admitted: [ { rule: login, key: alice, tokens: [ 1 ], ageMs: [ 75 ] } ] } } }
-  - client: { id: 3, report: { client: client1, sequence: 2, usage: [ { rule: login, allowed: 1, degraded: 1, allowedKeys: [ alice ] } ] } }
+  - client: { id: 3, report: { client: client1, sequence: 2, usage: [ { rule: login, allowed: 1, degraded: 1, allowedKeys: [ alice ], keys: [ { key: alice, allowed: 1 } ] } ] } }
   - release: client
   - node: { id: 1, fault: { code: late, message: the batch could not be answered before its deadline }, time: 50300 }
   - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 2, index: 1, processes: 3 }, complete: true, rulesRevision: 4, crowded: true, time: 50300, takesTickets: true }

@@ -28,7 +28,7 @@ steps:
 
   - note: "Each renewal reports less demand, and the last releases the lease."
   - wait: 80
-  - client: { id: 3, report: { client: client1, sequence: 2, renewals: [ { rule: api, key: alice, demand: 31.036374037868555, cost: 1, held: 18, consumed: 2 } ], usage: [ { rule: api, allowed: 7, leased: 2, allowedKeys: [ alice, alice, alice, alice, alice, alice, alice ] } ] } }
+  - client: { id: 3, report: { client: client1, sequence: 2, renewals: [ { rule: api, key: alice, demand: 31.036374037868555, cost: 1, held: 18, consumed: 2 } ], usage: [ { rule: api, allowed: 7, leased: 2, allowedKeys: [ alice, alice, alice, alice, alice, alice, alice ], keys: [ { key: alice, allowed: 7 } ] } ] } }
   - node: { id: 3, report: { grants: [ { ttlMs: 1000, renewInMs: 100, share: 1000, remaining: 1000, chargedAt: 1800000000000 } ] }, time: 50100 }
   - wait: 100
   - client: { id: 4, report: { client: client1, sequence: 3, renewals: [ { rule: api, key: alice, demand: 11.417643937038946, cost: 1, held: 8, returned: 10 } ] } }

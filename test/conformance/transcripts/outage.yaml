@@ -32,7 +32,7 @@ steps:
   - wait: 37
   - client: { id: 1, report: { client: client1, sequence: 1, writeBack: { id: client2, admitted: [ { rule: login, key: alice, tokens: [ 2 ], ageMs: [ 600 ] } ] } }, client: client1 }
     stream: 6
-  - client: { id: 2, report: { client: client1, sequence: 2, usage: [ { rule: login, allowed: 2, refused: 1, degraded: 2, allowedKeys: [ alice, alice ], refusedKeys: [ alice ] } ] } }
+  - client: { id: 2, report: { client: client1, sequence: 2, usage: [ { rule: login, allowed: 2, refused: 1, degraded: 2, refusedKeys: [ alice ], keys: [ { key: alice, allowed: 2, refused: 1 } ], ageMs: 0, spanMs: 600 } ] } }
     stream: 6
   - node: { id: 1, report: {}, time: 50600 }
     stream: 6

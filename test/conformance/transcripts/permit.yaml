@@ -13,7 +13,7 @@ steps:
 
   - note: "It is renewed after each third of its time, so it outlasts that time."
   - wait: 100
-  - client: { id: 2, report: { client: client1, sequence: 1, usage: [ { rule: exports, allowed: 1, allowedKeys: [ acme ] } ] } }
+  - client: { id: 2, report: { client: client1, sequence: 1, usage: [ { rule: exports, allowed: 1, allowedKeys: [ acme ], keys: [ { key: acme, allowed: 1 } ] } ] } }
   - node: { id: 2, report: {}, time: 50100 }
   - wait: 150
   - node: { fleet: { size: 1, processes: 2 }, time: 50250 }

@@ -14,7 +14,7 @@ steps:
   - node: { id: 2, verdicts: { flags: [ 0 ], remaining: [ 0 ], waitMs: [ 60000 ], resetMs: [ 60000 ], at: [ 1800000000000 ] }, time: 50000 }
   - told: { allowed: false, rule: login, key: alice, reason: over-limit, remaining: 0, retryAfterMs: 60000, resetMs: 60000, cost: 1, limit: 2, used: 2 }
   - wait: 100
-  - client: { id: 3, report: { client: client1, sequence: 1, usage: [ { rule: login, allowed: 1, refused: 1, allowedKeys: [ alice ], refusedKeys: [ alice ] } ] } }
+  - client: { id: 3, report: { client: client1, sequence: 1, usage: [ { rule: login, allowed: 1, refused: 1, allowedKeys: [ alice ], refusedKeys: [ alice ], keys: [ { key: alice, allowed: 1, refused: 1 } ] } ] } }
   - node: { id: 3, report: {}, time: 50100 }
   - wait: 150
   - node: { fleet: { size: 1, processes: 2 }, time: 50250 }
@@ -24,7 +24,7 @@ steps:
   - call: { acquire: { rule: login, key: alice } }
   - told: { allowed: false, rule: login, key: alice, reason: over-limit, remaining: 0, retryAfterMs: 59600, resetMs: 59600, cost: 1, limit: 2, used: 2 }
   - wait: 100
-  - client: { id: 4, report: { client: client1, sequence: 2, usage: [ { rule: login, refused: 1, refusedKeys: [ alice ] } ] } }
+  - client: { id: 4, report: { client: client1, sequence: 2, usage: [ { rule: login, refused: 1, refusedKeys: [ alice ], keys: [ { key: alice, refused: 1 } ] } ] } }
   - node: { id: 4, report: {}, time: 50500 }
   - wait: 600
 
