@@ -3,6 +3,7 @@ import { createServer, request } from 'node:http';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../client/index.js';
 import { startBrowser } from '../rig/browser.js';
+import { button, card, openPage, shows } from '../rig/dashboard.js';
 import { rulesFile, spawnNode, startCluster, until } from '../rig/servers.js';
 import { accessFile, secretOf } from '../rig/teams.js';
 
@@ -39,24 +40,11 @@ afterAll(async () => {
   await Promise.all([cluster.stop(), open.stop()]);
 });
 
-/** The test fails if the page throws, breaks its content policy or asks anything of another host. */
 async function visit(node, options = {}) {
-  const page = await browser.newPage(options);
-  const faults = [];
-  page.on('pageerror', (error) => faults.push(error.message));
-  page.on('console', (line) => /Content Security Policy|Trusted/.test(line.text()) && faults.push(line.text()));
-  page.on('request', (each) => new URL(each.url()).host === node.http || faults.push(each.url()));
-  onTestFinished(async () => {
-    await page.close();
-    expect(faults).toEqual([]);
-  });
+  const page = await openPage(browser, node.http, options);
   await page.goto(`http://${node.http}/`);
   return page;
 }
-
-const card = (page, name) => page.getByRole('region', { name, exact: true });
-const button = (page, name) => page.getByRole('button', { name, exact: true });
-const shows = (locator, text) => expect.poll(() => locator.innerText(), { timeout: 30_000 }).toMatch(text);
 
 async function post(node, path, body = {}, headers = {}) {
   const options = { method: 'POST', headers: { 'content-type': 'application/json', ...headers } };

@@ -34,7 +34,7 @@ export function Chart({ traffic, series, rule, shadow = false }: ChartProps): JS
             {entry('allowed', series?.allowed, 'allowed')}
             {(!shadow || has(series?.refused)) && entry('refused', series?.refused, 'refused')}
             {(shadow || has(series?.shadowed)) && entry('shadowed', series?.shadowed, 'would be refused')}
-            {has(series?.degraded) && entry('warn', series?.degraded, 'degraded')}
+            {!live && has(series?.degraded) && entry('warn', series?.degraded, 'degraded')}
           </>
         )}
         {!series && <span class="muted grow number">No calls</span>}

@@ -12,7 +12,7 @@ import { List } from './list.js';
 import { Card } from './parts.js';
 import { mayEdit } from './rights.js';
 import { RULES, type RulesInForce, type Snapshot } from './snapshot.js';
-import type { Series, Traffic } from './traffic.js';
+import { figureOf, type Series, type Traffic } from './traffic.js';
 
 const CHARTS = 6;
 
@@ -48,14 +48,19 @@ function Limit({ name, traffic, status, rules, onEdit, onInspect }: LimitsProps 
   const series = traffic.rules.find(({ rule }) => rule === name);
   const leftOut = rules.leftOut.get(name) ?? 0;
   const terms = useMemo(() => spec && describe(spec, leftOut), [spec, leftOut]);
-  const aside = spec && (
+  const aside = (
     <>
+      {traffic.live && figureOf(traffic, series?.degraded) > 0 && (
+        <span class="badge warn" title="Deciding without the store">
+          degraded
+        </span>
+      )}
       {rules.edited.some((id) => id.section === 'limits' && id.name === name) && (
         <span class="badge muted" title="Differs from the rules file">
           edited
         </span>
       )}
-      {mayEdit(status, name) && (
+      {spec && mayEdit(status, name) && (
         <button
           type="button"
           class="quiet"

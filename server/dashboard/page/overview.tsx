@@ -8,13 +8,15 @@ import { Figure, Notice } from './parts.js';
 import { queryOf } from './range.js';
 import { RangeLink } from './range-picker.js';
 import type { Snapshot } from './snapshot.js';
-import { period } from './times.js';
+import { minute, period } from './times.js';
 import { figureOf, type Series, type Traffic } from './traffic.js';
 
 const DEGRADED_SECONDS = 5;
 /** As long as the lists of keys look back. */
 const TROUBLE_SECONDS = 10;
 const MOST_LINES = 3;
+/** A step stands out at so many times the mean. */
+const PEAK = 3;
 
 export function Banner({ status, stats }: Snapshot): JSX.Element | null {
   const problems = [...status.problems];
@@ -46,11 +48,22 @@ function rulesWith(traffic: Traffic, column: Column): Series[] {
   return traffic.rules.filter((series) => count(series) > 0).sort((a, b) => count(b) - count(a));
 }
 
-/** From the first step that has any to the last. */
+/** From the first step that has any to the last, and the worst step if it stands out. */
 function When({ traffic: { sinceMs, untilMs, stepMs }, counts }: { traffic: Traffic; counts: number[] }): JSX.Element {
   const from = sinceMs + stepMs * counts.findIndex(Boolean);
   const to = Math.min(untilMs, sinceMs + stepMs * (counts.findLastIndex(Boolean) + 1));
-  return <RangeLink query={queryOf(from, to)}>{period(from, to)}</RangeLink>;
+  const most = Math.max(...counts);
+  const worst = sinceMs + stepMs * counts.indexOf(most);
+  return (
+    <>
+      <RangeLink query={queryOf(from, to)}>{period(from, to)}</RangeLink>
+      {most > (PEAK * sum(counts) * stepMs) / (to - from) && (
+        <>
+          , most at <RangeLink query={queryOf(worst, worst + stepMs)}>{minute(worst)}</RangeLink>
+        </>
+      )}
+    </>
+  );
 }
 
 interface LineProps {
@@ -108,7 +121,8 @@ function headline({ snapshot, traffic }: OverviewProps): string {
       `${open.length === 1 ? `The breaker ${visible(open[0]!)} is` : are(open.length, 'breaker')} open`,
   ];
   const calm = traffic.total.allowed.some(Boolean) ? 'Nothing is being refused' : 'No calls in the last two minutes';
-  return troubles.filter(Boolean).join('. ') || calm;
+  const doubt = snapshot.stats.silentNodes.length > 0 ? ' on the nodes that answer' : '';
+  return troubles.filter(Boolean).join(' · ') || calm + doubt;
 }
 
 function Totals({ snapshot, traffic }: OverviewProps): JSX.Element {
