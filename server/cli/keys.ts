@@ -9,7 +9,7 @@ function sharesTable({ shares, tenants }: KeyLine): string {
   const rows = shares.map(({ tenant, priority, plan, demand, share, held, waiters, queued }) => [
     shown(tenant) + (plan && ` (plan ${shown(plan)})`),
     inline(priority) || '-',
-    `${Math.round(demand)}/s`,
+    demand === undefined ? 'more' : `${Math.round(demand)}/s`,
     share === undefined ? `${held} held` : `${Math.round(share)}/s`,
     `${waiters}`,
     `${Math.round(queued)}`,

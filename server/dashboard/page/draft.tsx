@@ -1,6 +1,7 @@
 // Editing a piece of the rules as YAML: a rule, or one key's override.
 import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { isScalar, parseDocument } from 'yaml';
 import type { WeirError } from '../../../core/error.js';
 import type { EditResult } from '../../../proto/gen/weir/v1/admin.js';
 import { type Action, ActionButton, Confirm, dismiss, isBusy } from './actions.js';
@@ -61,9 +62,15 @@ async function store(piece: Piece, text: string, over: InForce): Promise<EditRes
   }
 }
 
+function isEmpty(text: string): boolean {
+  const { contents, errors } = parseDocument(text);
+  return errors.length === 0 && (contents === null || (isScalar(contents) && contents.value === null));
+}
+
 async function save(piece: Piece, text: string, over: InForce): Promise<string> {
   const { subject } = piece;
-  if (text.trim() === '') throw new Error('the text is empty');
+  // The node would take that for a removal.
+  if (isEmpty(text)) throw new Error(`the text sets no field${over.text && '; to remove it, choose Remove'}`);
   const { version, changes } = await store(piece, text, over);
   const said = changes.length > 0 ? `Saved ${subject}, as version ${version}.` : `Nothing changed in ${subject}.`;
   const draft = drafts.value.get(subject);

@@ -88,7 +88,7 @@ export function Shares({ line, permits }: { line: KeyLine; permits: boolean }): 
               <KeyText text={tenant} />{' '}
               <span class="muted small">{visible([priority, plan && `plan ${plan}`].filter(Boolean).join(' · '))}</span>
             </td>
-            <td class="number">{amount(demand)}/s</td>
+            <td class="number">{demand === undefined ? 'more' : `${amount(demand)}/s`}</td>
             <td class="number">{permits ? amount(held) : `${amount(share)}/s`}</td>
             <td class="number">{amount(waiters)}</td>
           </tr>

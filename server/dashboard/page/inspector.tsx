@@ -72,7 +72,7 @@ interface InspectorProps extends Pick<Snapshot, 'status' | 'rules'> {
 export function Inspector({ id, status, rules, onChange, onClose }: InspectorProps): JSX.Element {
   const [turn, setTurn] = useState(0);
   const [overriding, setOverriding] = useState(false);
-  const { value: level, error } = usePoll(() => call('inspectKey', { rule: id.rule, key: id.key }), turn);
+  const { value: level, error, stale } = usePoll(() => call('inspectKey', { rule: id.rule, key: id.key }), turn);
   const steers = mayEdit(status, id.rule);
   // Envoy's rules are in its own config, and take no overrides.
   const spec = new Map(Object.entries(rules.document.limits ?? {})).get(id.rule);
@@ -134,7 +134,7 @@ export function Inspector({ id, status, rules, onChange, onClose }: InspectorPro
               </Confirm>
             </div>
           )}
-          <div class={error ? 'stack stale' : 'stack'}>
+          <div class={stale ? 'stack stale' : 'stack'}>
             {stop(false, level.bannedMs)}
             {stop(true, level.pausedMs)}
             <Level {...level} />

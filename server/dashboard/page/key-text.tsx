@@ -18,8 +18,8 @@ export function keyLabel({ rule, key }: RuleKey): string {
 }
 
 /** Names a key with its rule. Two keys never give the same phrase, so it can be an action's subject. */
-export function keyPhrase(id: RuleKey): string {
-  return `${JSON.stringify(keyLabel(id))} under ${visible(id.rule)}`;
+export function keyPhrase({ rule, key }: RuleKey): string {
+  return visible(`${JSON.stringify(readableKey(rule, key))} under ${rule}`);
 }
 
 /** Give `rule` with the key of a limit, so that Envoy's keys read as they were sent. */

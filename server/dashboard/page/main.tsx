@@ -122,8 +122,8 @@ function App(): JSX.Element {
             <div class="columns">
               <Breakers {...snapshot} onEdit={edit} onChange={refresh} />
               <Nodes {...snapshot} onChange={refresh} />
-              <Rules {...snapshot} onEdit={edit} onChange={refresh} />
               <Bans {...snapshot} onInspect={inspect} />
+              <Rules {...snapshot} onEdit={edit} onChange={refresh} />
             </div>
             {!range && events}
             {!range && note}

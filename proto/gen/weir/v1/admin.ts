@@ -415,8 +415,11 @@ export interface KeyShare {
   priority: string;
   /** The plan that its calls name, or empty. */
   plan: string;
-  /** Tokens a second that it asks for, and that it may have while the others ask as they do. Permits have no `share`. */
-  demand: number;
+  /** Tokens a second that it asks for. Unset if its calls mostly wait, and so come only as fast as they are served. */
+  demand?:
+    | number
+    | undefined;
+  /** Tokens a second that it may have while the others ask as they do. Unset for permits. */
   share?:
     | number
     | undefined;
@@ -4374,7 +4377,7 @@ export const KeyLine: MessageFns<KeyLine> = {
 };
 
 function createBaseKeyShare(): KeyShare {
-  return { tenant: "", priority: "", plan: "", demand: 0, share: undefined, waiters: 0, queued: 0, held: 0 };
+  return { tenant: "", priority: "", plan: "", demand: undefined, share: undefined, waiters: 0, queued: 0, held: 0 };
 }
 
 export const KeyShare: MessageFns<KeyShare> = {
@@ -4388,7 +4391,7 @@ export const KeyShare: MessageFns<KeyShare> = {
     if (message.plan !== "") {
       writer.uint32(26).string(message.plan);
     }
-    if (message.demand !== 0) {
+    if (message.demand !== undefined) {
       writer.uint32(33).double(message.demand);
     }
     if (message.share !== undefined) {
@@ -4503,7 +4506,7 @@ export const KeyShare: MessageFns<KeyShare> = {
     message.tenant = object.tenant ?? "";
     message.priority = object.priority ?? "";
     message.plan = object.plan ?? "";
-    message.demand = object.demand ?? 0;
+    message.demand = object.demand ?? undefined;
     message.share = object.share ?? undefined;
     message.waiters = object.waiters ?? 0;
     message.queued = object.queued ?? 0;
