@@ -7,7 +7,7 @@ import { fleet } from './fleet/suite.js';
 import { footprint } from './footprint/suite.js';
 import { latency } from './latency/suite.js';
 import { middleware } from './middleware/suite.js';
-import { monitoring } from './monitoring/suite.js';
+import { history, monitoring } from './monitoring/suite.js';
 import { optimistic } from './optimistic/suite.js';
 import { plans } from './plans/suite.js';
 import { protect } from './protect/suite.js';
@@ -34,6 +34,7 @@ const SUITES: Record<string, Suite> = {
   adaptive,
   middleware,
   monitoring,
+  history,
   sweep,
   soak,
 };

@@ -16,6 +16,7 @@ import { assembleEngine } from './engine/assemble.js';
 import type { Engine } from './engine/engine.js';
 import { EnvoyService } from './envoy/service.js';
 import { Health } from './health/health.js';
+import { History } from './history/history.js';
 import { type NodeOptions, type Settings, settingsOf } from './options.js';
 import { MaxConnectionAge } from './overload/max-connection-age.js';
 import { Shedder } from './overload/shedder.js';
@@ -72,6 +73,7 @@ class Node implements WeirNode {
   private readonly redis: RedisStore | undefined;
   private readonly peers: Peers;
   private readonly health: Health;
+  private readonly history: History;
   private readonly engine: Engine;
   private readonly streams: Streams;
   private readonly grpc: GrpcApi;
@@ -131,7 +133,10 @@ class Node implements WeirNode {
     this.health = health;
     own.on('change', () => peers.reconnect());
     for (const each of [own, forRedis, forEtcd]) each.follow(this.stopping.signal);
-    monitor.watch(engine);
+    const folder = this.state.historyFolder;
+    const history = new History(settings, { engine, peers, health, redis, folder, traffic: monitor.traffic });
+    this.history = history;
+    monitor.watch(engine, (usage) => history.usage(usage));
 
     const shedder = new Shedder(storeTimeoutMs / 2);
     const streams = new Streams(engine.view, engine, shedder, log);
@@ -140,7 +145,7 @@ class Node implements WeirNode {
     addGauges(metrics, { engine, streams, shedder, access, memory, redis, coordination, health, leading });
     if (settings.http) metrics.includeProcess();
 
-    const local = new LocalAdmin(engine, streams, () => ({
+    const local = new LocalAdmin(engine, streams, history, () => ({
       address: this.advertised,
       redis: redis?.up,
       etcd: Etcd && coordination.connected,
@@ -148,7 +153,7 @@ class Node implements WeirNode {
       problems: health.problems,
       redisHeartbeats: health.roster?.heartbeats ?? 0,
     }));
-    const admin = adminMethods({ engine, redis, peers, health, local, coordination, monitor, log });
+    const admin = adminMethods({ engine, redis, peers, health, history, local, coordination, monitor, log });
     const forEnvoy = new EnvoyService(engine, shedder, settings.envoyModes);
     const flow = { shedder, maxAge: new MaxConnectionAge(settings.connectionAgeMs) };
     this.grpc = new GrpcApi(engine, streams, forEnvoy, flow, access, admin, local, log);
@@ -172,10 +177,11 @@ class Node implements WeirNode {
     // The first caller should meet the cluster's rules and the real counters.
     await Promise.all([this.redis?.start(), this.coordination.start()]);
     await this.state.start(this.view);
-    await this.health.beforeJoining();
+    await Promise.all([this.health.beforeJoining(), this.history.open()]);
     await this.engine.start();
     this.address = formatAddress({ ...listen, port: await this.grpc.listen(formatAddress(listen), this.certificates) });
     this.health.start();
+    this.history.start(this.advertised);
     this.membership = new Membership(this.view, this.coordination, this.advertised, log);
     if (this.envoy) this.membership.offerEnvoy(this.envoy.config);
     await (this.source?.start(this.membership, this.stopping.signal, log) ?? this.membership.reconcile());
@@ -219,7 +225,7 @@ class Node implements WeirNode {
     await this.grpc.close(Math.max(0, endAt - performance.now()), () => this.engine.client.close());
     await this.http.close();
     await this.engine.afterLastDecision();
-    await this.coordination.close();
+    await Promise.all([this.history.close(), this.coordination.close()]);
     this.peers.close();
     this.redis?.close();
     await this.state.close();

@@ -5,6 +5,7 @@ import type { RulesDocument } from '../core/rules/rules.js';
 import { DEFAULT_PORT } from '../core/text/host-port.js';
 import { type AccessOptions, commaList, type Security, securityOf } from './access/settings.js';
 import { ENVOY_REDIS_TIMEOUT_MS, type EnvoyModes, type EnvoyOptions, envoyModesOf } from './config/envoy/options.js';
+import { LONGEST_RETENTION_MS, MINUTE_MS } from './history/records.js';
 import { DEFAULT_MAX_KEYS, keysThatFit } from './store/memory.js';
 import { type Address, isWildcard, parseAddress } from './support/address.js';
 import { defaultLog } from './support/log.js';
@@ -38,6 +39,8 @@ export interface NodeOptions extends AccessOptions, EnvoyOptions {
   drainMs?: number | undefined;
   /** How long a unary caller keeps a connection before it is asked to open another. Default 300,000. */
   connectionAgeMs?: number | undefined;
+  /** How long history is kept: from a minute to 31 days, which is the default. 0 turns it off. */
+  historyMs?: number | undefined;
   /** Default: warnings and errors, as JSON on standard error. */
   log?: Logger | undefined;
 }
@@ -60,6 +63,7 @@ export interface Settings extends Security {
   readonly maxKeys: number;
   readonly drainMs: number;
   readonly connectionAgeMs: number;
+  readonly historyMs: number;
   readonly log: Logger;
 }
 
@@ -72,6 +76,7 @@ export function settingsOf(options: NodeOptions): Settings {
     maxKeys = Math.min(DEFAULT_MAX_KEYS, keysThatFit()),
     drainMs = 5000,
     connectionAgeMs = 300_000,
+    historyMs = LONGEST_RETENTION_MS,
   } = options;
   const listen = parseAddress(options.listen ?? `127.0.0.1:${DEFAULT_PORT}`, '--listen');
   const http = options.http ? parseAddress(options.http, '--http') : undefined;
@@ -92,6 +97,8 @@ export function settingsOf(options: NodeOptions): Settings {
   checkAmount(storeTimeoutMs, '--store-timeout', MAX_WAIT_MS);
   checkAmount(drainMs, '--drain', MAX_WAIT_MS);
   checkAmount(connectionAgeMs, '--connection-age', MAX_WAIT_MS);
+  const retains = Number.isFinite(historyMs) && historyMs >= MINUTE_MS && historyMs <= LONGEST_RETENTION_MS;
+  if (historyMs !== 0 && !retains) throw invalid('--history must be from 1m to 31d, or off');
   // A Map holds 2^24 entries.
   if (!(Number.isInteger(maxKeys) && maxKeys >= 1 && maxKeys <= 16_000_000)) {
     throw invalid(`--max-keys must be a whole number from 1 to 16000000, not ${quote(maxKeys)}`);
@@ -117,6 +124,7 @@ export function settingsOf(options: NodeOptions): Settings {
     maxKeys,
     drainMs,
     connectionAgeMs,
+    historyMs,
     log,
   };
 }

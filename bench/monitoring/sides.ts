@@ -3,6 +3,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { pino } from 'pino';
 import { connect, type Weir } from '../../client/index.js';
 import { LocalRule } from '../../client/limits/local-rule.js';
+import { History } from '../../server/history/history.js';
 import { startNode } from '../../server/index.js';
 import { Monitor } from '../../server/stats/monitor.js';
 import { UNOBSERVED } from '../../server/support/observer.js';
@@ -10,6 +11,8 @@ import { keysOf } from '../speed/load.js';
 
 const CALLS_A_TURN = 4096;
 let on = true;
+let historyOn = true;
+let history: History;
 let weir: Weir;
 let next = 0;
 const KEYS: string[] = keysOf(10_000);
@@ -26,6 +29,25 @@ LocalRule.prototype.countLeased = function (key, calls, degraded): void {
 Monitor.prototype.timed = function (this: Monitor, kind, work) {
   return (on ? timed : UNOBSERVED.timed).call(this, kind, work);
 } as typeof timed;
+
+const { open, usage } = History.prototype;
+History.prototype.open = function (): Promise<void> {
+  history = this;
+  return open.call(this);
+};
+// Its own timer would write in any slice.
+History.prototype.start = (): void => {};
+History.prototype.usage = function (given): void {
+  if (historyOn) usage.call(this, given);
+};
+
+export function keepHistory(wanted: boolean): void {
+  historyOn = wanted;
+}
+
+export function saveHistory(): Promise<boolean> {
+  return history.save();
+}
 
 export function monitor(wanted: boolean): void {
   on = wanted;

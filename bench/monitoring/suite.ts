@@ -1,6 +1,7 @@
 import { promisify } from 'node:util';
 import { credentials } from '@grpc/grpc-js';
 import { AdminServiceClient } from '../../proto/gen/weir/v1/admin.js';
+import { GetHistoryRequest } from '../../proto/gen/weir/v1/history.js';
 import { GetStatsRequest } from '../../proto/gen/weir/v1/stats.js';
 import { startRedis } from '../../test/rig/servers.js';
 import { percent, type Row, sum, whole } from '../rows.js';
@@ -18,7 +19,7 @@ const PATHS = [
 ] as const;
 
 /** Short slices alternate in the same processes, since two processes differ by more than what is measured here. */
-export async function* monitoring(): AsyncIterable<Row> {
+async function* costOf(part: 'monitor' | 'keepHistory', name: string): AsyncIterable<Row> {
   const redis = await startRedis();
   for (const [what, rule, keys, inFlight] of PATHS) {
     const node = startWorker<typeof sides>(new URL('sides.js', import.meta.url));
@@ -26,17 +27,20 @@ export async function* monitoring(): AsyncIterable<Row> {
     const { address, http } = await node.run('serve', redis.url);
     await client.run('join', address);
     const admin = new AdminServiceClient(address, credentials.createInsecure());
+    // A node writes its history a fifth as often as this, and a dashboard reads it less often still.
     const look = (): Promise<unknown> =>
-      Promise.all([
-        fetch(`http://${http}/metrics`).then((response) => response.text()),
-        promisify(admin.getStats).call(admin, GetStatsRequest.create()),
-      ]);
+      part === 'keepHistory'
+        ? node.run('saveHistory').then(() => promisify(admin.getHistory).call(admin, GetHistoryRequest.create()))
+        : Promise.all([
+            fetch(`http://${http}/metrics`).then((response) => response.text()),
+            promisify(admin.getStats).call(admin, GetStatsRequest.create()),
+          ]);
     const pairs: { on: number; off: number }[] = [];
     for (let i = -WARM_UP_PAIRS; i < PAIRS; i++) {
       const pair = { on: 0, off: 0 };
       const lookNow = i % PAIRS_A_SCRAPE === 0;
       for (const on of (i + Math.floor(i / PAIRS_A_SCRAPE)) % 2 === 0 ? [true, false] : [false, true]) {
-        await Promise.all([node.run('monitor', on), client.run('monitor', on)]);
+        await Promise.all([node.run(part, on), client.run(part, on)]);
         const [rate] = await Promise.all([
           client.run('drive', rule, keys, inFlight, SLICE_MS),
           on && lookNow && look(),
@@ -54,7 +58,7 @@ export async function* monitoring(): AsyncIterable<Row> {
     const variance = sum(pairs.map((pair) => ((pair.off - pair.on) / off - cost) ** 2)) / (PAIRS - 1);
     const error = 2 * Math.sqrt(variance / PAIRS);
     yield {
-      what: `Throughput lost to metrics and the key sketch: ${what}`,
+      what: `Throughput lost to ${name}: ${what}`,
       measured: `${percent(cost, 1)} ±${percent(error, 1)} (${whole(on)} against ${whole(off)} a second)`,
       target: 'under 5%',
       met: cost < 0.05,
@@ -62,3 +66,6 @@ export async function* monitoring(): AsyncIterable<Row> {
   }
   await redis.stop();
 }
+
+export const monitoring = (): AsyncIterable<Row> => costOf('monitor', 'metrics and the key sketch');
+export const history = (): AsyncIterable<Row> => costOf('keepHistory', 'history');

@@ -43,6 +43,8 @@ const scripts = {
     ...['step', 'shared', 'batch'].map(read),
   ]),
   ROSTER_SCRIPT: read('roster').text,
+  HISTORY_SCRIPT: read('history').text,
+  EXPIRE_SCRIPT: read('expire').text,
   COMMANDS_SCRIPT: read('commands').text,
 };
 const declarations = Object.entries(scripts).map(

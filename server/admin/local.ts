@@ -1,5 +1,6 @@
 import type { NodeState } from '../../proto/gen/weir/v1/admin.js';
 import type {
+  FlushHistoryResponse,
   ForgetRequest,
   ForgetResponse,
   ListLeasesRequest,
@@ -8,6 +9,7 @@ import type {
 import { steadyNow } from '../../runtime/clock.js';
 import type { Engine } from '../engine/engine.js';
 import { checkBanRecords, checkPauseRecords } from '../engine/forward-input.js';
+import type { History } from '../history/history.js';
 import type { Problem } from '../support/problem.js';
 import type { Streams } from '../sync/streams.js';
 import { describeLines } from './shares.js';
@@ -33,6 +35,7 @@ export class LocalAdmin {
   constructor(
     private readonly engine: Engine,
     private readonly streams: Streams,
+    private readonly history: History,
     private readonly self: () => Condition & { address: string },
   ) {}
 
@@ -64,6 +67,10 @@ export class LocalAdmin {
       leases: leases.leasesOf(rule, key),
       line: describeLines(line ? [line] : [], fairness.scheduler.clock.now()),
     };
+  }
+
+  async flushHistory(): Promise<FlushHistoryResponse> {
+    return { stored: await this.history.flush() };
   }
 
   forget(request: ForgetRequest): ForgetResponse {

@@ -13,6 +13,11 @@ export function durationFlag(text: string): number {
   return ms;
 }
 
+/** Off is 0. */
+export function durationOrOff(text: string): number {
+  return /^(off|false|no|none|0)$/i.test(text.trim()) ? 0 : durationFlag(text.trim());
+}
+
 /** For a switch that is safe only when off. Commander takes any value of a variable, `false` too, for on. */
 export function switchFlag(text: string): boolean {
   if (!/^(true|yes|on|1|false|no|off|0|)$/i.test(text)) throw new InvalidArgumentError('Give true or false.');

@@ -5,7 +5,7 @@ import { DEFAULT_PORT } from '../../core/text/host-port.js';
 import { HEADER_NAMES } from '../config/envoy/options.js';
 import type { NodeOptions } from '../options.js';
 import { parseAddress } from '../support/address.js';
-import { durationFlag, setting, switchFlag } from './flags.js';
+import { durationFlag, durationOrOff, setting, switchFlag } from './flags.js';
 import './ticks.js';
 
 const DEFAULT_RULES = 'weir.yaml';
@@ -14,6 +14,7 @@ interface Flags extends NodeOptions {
   storeTimeout?: number;
   drain?: number;
   connectionAge?: number;
+  history?: number;
   logLevel: string;
 }
 
@@ -50,7 +51,7 @@ function stateBeside(rules: string, listen: string | undefined): string {
   return `${name}.${listen === undefined ? DEFAULT_PORT : parseAddress(listen, '--listen').port}.state`;
 }
 
-async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options }: Flags): Promise<void> {
+async function serve({ storeTimeout, drain, connectionAge, history, logLevel, ...options }: Flags): Promise<void> {
   // After a burst, V8 would put each call's objects straight in the old generation, and full collections would be frequent.
   setFlagsFromString('--no-allocation-site-pretenuring');
   // The other commands start faster without the node's dependencies.
@@ -68,6 +69,7 @@ async function serve({ storeTimeout, drain, connectionAge, logLevel, ...options 
     storeTimeoutMs: storeTimeout,
     drainMs: drain,
     connectionAgeMs: connectionAge,
+    historyMs: history,
     log,
   });
   // Each full collection may make a few of Envoy's calls late, so they should be rare.
@@ -121,6 +123,9 @@ export function serveCommand(): Command {
       setting('--connection-age <duration>', 'when a unary caller is asked to reconnect (default: 5m)').argParser(
         durationFlag,
       ),
+    )
+    .addOption(
+      setting('--history <duration>', 'how long history is kept, or off (default: 31d)').argParser(durationOrOff),
     )
     .addOption(
       setting('--log-level <level>', 'what to log')

@@ -4,58 +4,47 @@ import prettyMs from 'pretty-ms';
 import { AdminServiceService as Admin } from '../../proto/gen/weir/v1/admin.js';
 import type { BreakerId } from '../../proto/gen/weir/v1/limiter.js';
 import type { BreakerStats, GetStatsResponse, KeyStats, RuleStats } from '../../proto/gen/weir/v1/stats.js';
-import { type AdminFlags, adminCommand, EXIT, exitCodeOf, help } from './admin.js';
+import { adminCommand, EXIT, exitCodeOf, help } from './admin.js';
 import { ask } from './ask.js';
 import { withOpenKeys } from './breakers.js';
 import { countUpTo } from './flags.js';
-import { counted, printable, shown } from './output.js';
+import { counted, printable } from './output.js';
 import { table } from './table.js';
+import { figure, keyCell, percent, trend } from './top-cells.js';
+import { type PastFlags, showPast } from './top-history.js';
 
 const REFRESH_MS = 1000;
 const TREND_SECONDS = 30;
 /** A rule's rates are the mean of so many seconds. */
 const RATE_SECONDS = 3;
 const MOST_ROWS = 100;
-const KEY_WIDTH = 44;
-const BARS = ' ▁▂▃▄▅▆▇█';
 const [HOME, CLEAR_LINE, CLEAR_REST] = ['\x1b[H', '\x1b[K', '\x1b[J'];
 
-interface TopFlags extends AdminFlags {
+interface TopFlags extends PastFlags {
   once?: boolean;
-  rule?: string;
-  rows?: number;
 }
 
 const rateOf = (series: readonly number[]): number =>
   series.slice(-RATE_SECONDS).reduce((sum, count) => sum + count, 0) / RATE_SECONDS;
-const figure = (value: number): string => value.toLocaleString('en-US', { maximumFractionDigits: value < 10 ? 1 : 0 });
-const percent = (part: number): string => `${(100 * part || 0).toFixed(1)}%`;
-const nameOf = ({ name, key }: BreakerId): string => (key === '' ? name : `${name} ${keyCell(key)}`);
-
-function keyCell(key: string): string {
-  const letters = [...shown(key)];
-  return letters.length > KEY_WIDTH ? `${letters.slice(0, KEY_WIDTH - 1).join('')}…` : letters.join('');
-}
+const nameOf = ({ name, key }: BreakerId): string => (key === '' ? name : `${name} ${keyCell(name, key)}`);
 
 function ruleRow({ rule, allowed, refused, degraded }: RuleStats): string[] {
   const calls = allowed.map((count, i) => count + refused[i]!);
-  const peak = Math.max(1, ...calls);
-  const trend = calls.map((count) => BARS[Math.ceil((count / peak) * (BARS.length - 1))]).join('');
   const rates = [allowed, refused, degraded].map((series) => figure(rateOf(series)));
-  return [rule, ...rates, percent(rateOf(refused) / rateOf(calls)), trend];
+  return [rule, ...rates, percent(rateOf(refused) / rateOf(calls)), trend(calls)];
 }
 
 function keyRow({ rule, key, allowedPerSecond, refusedPerSecond }: KeyStats): string[] {
-  return [keyCell(key), rule, figure(allowedPerSecond), figure(refusedPerSecond)];
+  return [keyCell(rule, key), rule, figure(allowedPerSecond), figure(refusedPerSecond)];
 }
 
 function stateCell({ state, openKeys, openClients }: BreakerStats): string {
-  const own = openClients.length > 0 ? `${state}, open in ${keyCell(openClients.join(', '))}` : state;
+  const own = openClients.length > 0 ? `${state}, open in ${keyCell('', openClients.join(', '))}` : state;
   return withOpenKeys(own, openKeys);
 }
 
 function shadowedRow({ rule, key, shadowedPerSecond }: KeyStats): string[] {
-  return [keyCell(key), rule, figure(shadowedPerSecond)];
+  return [keyCell(rule, key), rule, figure(shadowedPerSecond)];
 }
 
 function screenOf(stats: GetStatsResponse, most: number): string {
@@ -105,6 +94,8 @@ function paint(text: string): void {
 }
 
 async function top(flags: TopFlags): Promise<void> {
+  if (flags.since !== undefined || flags.until !== undefined) return showPast(flags);
+  if (flags.search !== undefined) throw new Error('--search needs --since');
   const live = process.stdout.isTTY && !flags.once && !flags.json;
   const look = async (): Promise<string> => {
     // Four tables share the screen, each with a heading and a blank line.
@@ -137,8 +128,11 @@ async function top(flags: TopFlags): Promise<void> {
 
 export function topCommand(): Command {
   return adminCommand(new Command('weir'), 'top')
-    .description('watch the busiest rules and keys, and the breakers')
+    .description('watch the busiest rules and keys, and the breakers, or see their past')
     .option('--once', 'print once and exit, as with --json or in a pipe')
+    .option('--since <time>', 'print the history from then: 1h, 14:05, "yesterday 9am" or 2026-03-31T14:05Z')
+    .option('--until <time>', 'and up to then (default: now)')
+    .option('--search <text>', 'with --since, only the keys and events that hold this text')
     .option('--rule <name>', 'only this rule and its keys')
     .option(
       '--rows <count>',
@@ -151,6 +145,8 @@ export function topCommand(): Command {
       help({}, [
         'weir top --address weir.internal:50051',
         'weir top --rule login --once',
+        'weir top --since 1h',
+        'weir top --since 14:00 --until 14:30 --search acme',
         "weir top --json | jq '.mostRefusedKeys[0]'",
       ]),
     )

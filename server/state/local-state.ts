@@ -18,12 +18,16 @@ export class LocalState implements ProblemSource {
   readonly memory: MemoryStore;
   /** For a node with no etcd. */
   readonly coordination: Coordination;
+  /** Beside the state file, and under its lock. */
+  readonly historyFolder: { path: string; hold(): Promise<void> } | undefined;
   private readonly saver: StateSaver | undefined;
 
   constructor({ state, maxKeys, redis, log }: StateSettings) {
     this.memory = new MemoryStore(maxKeys, undefined, log);
     this.saver = state ? new StateSaver(state, this.memory.table, redis === undefined, log) : undefined;
     this.coordination = this.saver?.records ?? new InProcessCoordination();
+    const lock = this.saver?.lock;
+    this.historyFolder = lock && { path: `${state}.history`, hold: () => lock.hold() };
   }
 
   get problems(): readonly Problem[] {

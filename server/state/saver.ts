@@ -17,7 +17,7 @@ type Part = 'records' | 'counters' | 'folder';
 /** Keeps a lone node's records and counters on disk, and says when it cannot. */
 export class StateSaver implements ProblemSource {
   readonly records: StateFileCoordination;
-  private readonly lock: StateLock;
+  readonly lock: StateLock;
   private readonly counters: CountersFile;
   /** The lock's term in which the counters were last read. */
   private term = 0;

@@ -6,7 +6,7 @@ import { listBreakers, openKeysOf } from '../breakers/list.js';
 import type { BreakerRecord } from '../cluster/records.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { Engine } from '../engine/engine.js';
-import type { NameFilter } from './history.js';
+import type { NameFilter } from './traffic.js';
 
 const MAX_BREAKERS = 200;
 const MAX_TRANSITIONS = 100;

@@ -6,9 +6,9 @@ import type { Peers } from '../cluster/peers.js';
 import type { Engine } from '../engine/engine.js';
 import { breakersOfCluster, mergeTransitions } from './breakers.js';
 import { COLUMNS, sumsOf, troubleFirst } from './counts.js';
-import { HISTORY_SECONDS } from './history.js';
 import type { Monitor } from './monitor.js';
 import { BY_CALLS, BY_REFUSALS, BY_SHADOWED, heaviest } from './sketch.js';
+import { LIVE_SECONDS, scopeOf, type Traffic } from './traffic.js';
 
 const MAX_RULES = 200;
 const MAX_KEYS = 100;
@@ -24,13 +24,15 @@ function withDefaults(request: GetStatsRequest): GetStatsRequest {
   checkLength(request.patterns.length, 'patterns', MAX_PATTERNS);
   return {
     ...request,
-    seconds: count('seconds', HISTORY_SECONDS, HISTORY_SECONDS),
+    seconds: count('seconds', LIVE_SECONDS, LIVE_SECONDS),
     rules: count('rules', 50, MAX_RULES),
     keys: count('keys', 20, MAX_KEYS),
   };
 }
 
-function sumSeries(parts: readonly GetStatsResponse[], pick: (part: GetStatsResponse) => RuleStats[]): RuleStats[] {
+type Part = Pick<GetStatsResponse, 'untilMs' | 'total' | 'rules'>;
+
+function sumSeries(parts: readonly Part[], pick: (part: Part) => RuleStats[]): RuleStats[] {
   const sums = new Map<string, RuleStats>();
   const { untilMs, total } = parts[0]!;
   const zeros = (): number[] => total!.allowed.map(() => 0);
@@ -59,11 +61,12 @@ type Ask = (node: string, request: GetStatsRequest) => GetStatsResponse | Promis
 /** The first `most` rules. One that refuses on one node may be too quiet for another's list, so that node is asked for it. */
 async function rulesOfCluster(
   byNode: ReadonlyMap<string, GetStatsResponse>,
+  saved: readonly Part[],
   most: number,
   asked: GetStatsRequest,
   ask: Ask,
 ): Promise<RuleStats[]> {
-  const parts = [...byNode.values()];
+  const parts = [...byNode.values(), ...saved];
   const first = sumSeries(parts, (part) => part.rules).slice(0, most);
   const rest = await Promise.all(
     [...byNode].map(async ([node, { rules }]) => {
@@ -77,11 +80,12 @@ async function rulesOfCluster(
   return rest.flat().length === 0 ? first : sumSeries([...parts, ...rest.flat()], (part) => part.rules).slice(0, most);
 }
 
-/** The statistics of every node that answers in time, added up. */
+/** The statistics of every node that answers in time, added up, with the traffic that the others have saved. */
 export async function getStats(
   engine: Engine,
   monitor: Monitor,
   peers: Peers,
+  savedWithout: (answered: ReadonlySet<string>) => Promise<Traffic | undefined>,
   given: GetStatsRequest,
 ): Promise<GetStatsResponse> {
   const request = withDefaults(given);
@@ -100,12 +104,16 @@ export async function getStats(
   const byNode = new Map([[view.id, own]]);
   for (const [i, answer] of answers.entries()) if (answer) byNode.set(others[i]!.id, answer);
   const parts = [...byNode.values()];
+  const gone = await savedWithout(new Set(byNode.keys()));
+  const saved = gone
+    ? [gone.read(request.seconds, MAX_RULES, request.rule, own.untilMs, scopeOf(request.patterns))]
+    : [];
   const all = <T>(pick: (part: GetStatsResponse) => T[]): T[] => parts.flatMap(pick);
   const [busiest, refused] = [all((part) => part.busiestKeys), all((part) => part.mostRefusedKeys)];
   return {
     untilMs: own.untilMs,
-    total: sumSeries(parts, (part) => [part.total!])[0],
-    rules: await rulesOfCluster(byNode, request.rules, wider, ask),
+    total: sumSeries([...parts, ...saved], (part) => [part.total!])[0],
+    rules: await rulesOfCluster(byNode, saved, request.rules, wider, ask),
     busiestKeys: heaviest(busiest, BY_CALLS, request.keys),
     mostRefusedKeys: heaviest(refused, BY_REFUSALS, request.keys),
     mostShadowedKeys: heaviest(

@@ -21,7 +21,12 @@ export interface Share {
 }
 
 /** Spreads a report evenly over the steps in which it happened. Those before `oldestMs` are left out. */
-export function sharesOf({ ageMs = 0, spanMs = 0 }: Usage, now: number, stepMs: number, oldestMs: number): Share[] {
+export function sharesOf(
+  { ageMs = 0, spanMs = 0 }: Pick<Usage, 'ageMs' | 'spanMs'>,
+  now: number,
+  stepMs: number,
+  oldestMs: number,
+): Share[] {
   const [to, span] = [now - ageMs, spanMs];
   const from = to - span;
   if (to < oldestMs) return [];

@@ -1,5 +1,4 @@
 import type { Logger } from 'pino';
-import { matchesAny } from '../../core/text/pattern.js';
 import type { Outcomes, Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { GetStatsRequest, GetStatsResponse } from '../../proto/gen/weir/v1/stats.js';
 import { steadyNow } from '../../runtime/clock.js';
@@ -7,21 +6,22 @@ import { listBreakers } from '../breakers/list.js';
 import type { Engine } from '../engine/engine.js';
 import type { Observer, Work } from '../support/observer.js';
 import { breakerStats, Transitions } from './breakers.js';
-import { History } from './history.js';
 import { keyCounts } from './key-counts.js';
 import type { Metrics } from './metrics.js';
 import { RefusalLog } from './refusal-log.js';
 import { BY_CALLS, BY_REFUSALS, BY_SHADOWED, KeySketch } from './sketch.js';
+import { scopeOf, Traffic } from './traffic.js';
 
 /** Takes what a node sees to its metrics, its statistics and its log. */
 export class Monitor implements Observer {
-  private readonly history = new History();
+  readonly traffic: Traffic = new Traffic();
   private readonly busiest = new KeySketch(BY_CALLS);
   private readonly mostRefused = new KeySketch(BY_REFUSALS);
   private readonly mostShadowed = new KeySketch(BY_SHADOWED);
   private readonly transitions = new Transitions();
   private readonly startedAt = steadyNow();
   private readonly refusals: RefusalLog;
+  private onUsage: ((usage: Usage) => void) | undefined;
 
   constructor(
     private readonly metrics: Metrics,
@@ -30,8 +30,9 @@ export class Monitor implements Observer {
     this.refusals = new RefusalLog(log);
   }
 
-  watch({ view, breakerStates, bans }: Engine): void {
+  watch({ view, breakerStates, bans }: Engine, onUsage?: (usage: Usage) => void): void {
     const { metrics, log } = this;
+    this.onUsage = onUsage;
     metrics.follow(view.rules);
     metrics.breakerStates(() => listBreakers(view.rules, breakerStates).breakers);
     view.on('rules', () => metrics.follow(view.rules));
@@ -60,7 +61,8 @@ export class Monitor implements Observer {
     const now = steadyNow();
     const { rule, ageMs = 0, spanMs = 0 } = usage;
     this.metrics.count(usage);
-    this.history.add(usage, now);
+    this.traffic.add(usage, now);
+    this.onUsage?.(usage);
     this.refusals.add(usage, now);
     const keys = keyCounts(usage);
     for (const sketch of [this.busiest, this.mostRefused, this.mostShadowed]) {
@@ -83,7 +85,7 @@ export class Monitor implements Observer {
   /** This node's part. The request has its defaults filled in. */
   stats(engine: Engine, { seconds, rules, keys, rule, patterns }: GetStatsRequest): GetStatsResponse {
     const now = steadyNow();
-    const scope = patterns.length > 0 ? (name: string): boolean => matchesAny(patterns, name) : undefined;
+    const scope = scopeOf(patterns);
     const busiestKeys = this.busiest.top(keys, rule, now, scope);
     const mostRefusedKeys = this.mostRefused.top(keys, rule, now, scope);
     const mostShadowedKeys = this.mostShadowed.top(keys, rule, now, scope);
@@ -93,7 +95,7 @@ export class Monitor implements Observer {
       refused.allowedPerSecond = Math.max(refused.allowedPerSecond, busy?.allowedPerSecond ?? 0);
     }
     return {
-      ...this.history.read(seconds, rules, rule, now, scope),
+      ...this.traffic.read(seconds, rules, rule, now, scope),
       busiestKeys,
       mostRefusedKeys,
       mostShadowedKeys,

@@ -1,7 +1,7 @@
 import { counterId } from '../../core/limits/step.js';
 import type { KeyStats } from '../../proto/gen/weir/v1/stats.js';
-import type { NameFilter } from './history.js';
 import type { KeyEstimate } from './key-counts.js';
+import type { NameFilter } from './traffic.js';
 
 /** A key with more than one part in this many of a pane's weight is never lost. */
 const SURE_KEYS = 512;

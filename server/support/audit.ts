@@ -24,7 +24,3 @@ export function audit(log: Logger, { name, address, user }: AdminCaller, action:
 }
 
 export type Auditor = (action: string, what: object) => void;
-
-export function auditor(log: Logger, caller: AdminCaller): Auditor {
-  return (action, what) => audit(log, caller, action, what);
-}

@@ -89,6 +89,7 @@ const FOREIGN = {
   pauseKey: [{ ...BANK, ms: 60_000 }],
   listUsage: [{ rule: BANK.rule }],
   getStats: [{ rule: BANK.rule }, { rule: BANK.rule, local: true }],
+  getHistory: [{ rule: BANK.rule }],
   setBreaker: [{ breaker: BANK_DB, state: 'forced-open' }],
   liftBan: [{ rule: 'bank/login', key: ADDRESS }],
   setOverride: [{ ...BANK, text: 'limit: 1' }],

@@ -5,12 +5,12 @@ import { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import { steadyNow } from '../../runtime/clock.js';
 import { InProcessCoordination } from '../../server/cluster/in-process.js';
 import { assembleEngine } from '../../server/engine/assemble.js';
-import { History } from '../../server/stats/history.js';
 import { keyCounts } from '../../server/stats/key-counts.js';
 import { Metrics } from '../../server/stats/metrics.js';
 import { Monitor } from '../../server/stats/monitor.js';
 import { RefusalLog } from '../../server/stats/refusal-log.js';
 import { BY_CALLS, BY_REFUSALS, KeySketch } from '../../server/stats/sketch.js';
+import { Traffic } from '../../server/stats/traffic.js';
 import { recordedLog } from '../rig/log.js';
 import { until } from '../rig/servers.js';
 import { ManualClock, memoryStore } from '../rig/stores.js';
@@ -85,7 +85,7 @@ test("an older SDK's sample gives a heavy key its rate, and no light key more th
 });
 
 test('history holds whole seconds, and shows nothing of an earlier lap', () => {
-  const history = new History();
+  const history = new Traffic();
   const add = (rule, allowed, at) => history.add(Usage.fromPartial({ rule, allowed }), T + at * 1000);
   const read = (at) => history.read(3, 1, '', T + at * 1000).rules.map(({ rule, allowed }) => [rule, allowed]);
   add('a', 5, 0);

@@ -1919,6 +1919,23 @@ redis.call('SETEX', KEYS[1], KEEP_SECONDS, cjson.encode(roster))
 return stored
 `;
 
+export const HISTORY_SCRIPT: string = `-- Stores one record of history. It is a script of its own. ARGV is the value and its life in seconds, and may go on
+-- with the header that the present value must have, which is empty for none. The reply is 1 if it was stored.
+local HEADER_BYTES = 9
+
+if ARGV[3] and redis.call('GETRANGE', KEYS[1], 0, HEADER_BYTES - 1) ~= ARGV[3] then
+  return 0
+end
+redis.call('SETEX', KEYS[1], ARGV[2], ARGV[1])
+return 1
+`;
+
+export const EXPIRE_SCRIPT: string = `-- Gives each of KEYS the life in seconds that ARGV has for it, and deletes those with none. It is a script of its own.
+for i, key in ipairs(KEYS) do
+  redis.call('EXPIRE', key, ARGV[i])
+end
+`;
+
 export const COMMANDS_SCRIPT: string = `-- Tries each command that the other scripts use, and replies with those that Redis refuses. Some of them run only for
 -- certain calls, and Redis's own error does not always name them. It is a script of its own. KEYS[1] is a scratch key,
 -- which the last command deletes.

@@ -83,6 +83,7 @@ function peerService(engine: Engine, local: LocalAdmin, auth: AuthInterceptor): 
     describe: auth.unary(() => ({ node: local.describe() })),
     listLeases: auth.unary((request) => local.listLeases(request)),
     forget: auth.unary((request) => local.forget(request)),
+    flushHistory: auth.unary(() => local.flushHistory()),
     forward: auth.unary((request, _, caller) => answerForward(engine, request, caller)),
   };
 }

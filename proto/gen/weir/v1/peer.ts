@@ -165,6 +165,13 @@ export interface ForgetRequest {
 export interface ForgetResponse {
 }
 
+export interface FlushHistoryRequest {
+}
+
+export interface FlushHistoryResponse {
+  stored: boolean;
+}
+
 function createBaseForwardRequest(): ForwardRequest {
   return {
     reports: [],
@@ -1555,6 +1562,104 @@ export const ForgetResponse: MessageFns<ForgetResponse> = {
   },
 };
 
+function createBaseFlushHistoryRequest(): FlushHistoryRequest {
+  return {};
+}
+
+export const FlushHistoryRequest: MessageFns<FlushHistoryRequest> = {
+  encode(_: FlushHistoryRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): FlushHistoryRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFlushHistoryRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<FlushHistoryRequest>): FlushHistoryRequest {
+    return FlushHistoryRequest.fromPartial(base ?? {});
+  },
+  fromPartial(_: DeepPartial<FlushHistoryRequest>): FlushHistoryRequest {
+    const message = createBaseFlushHistoryRequest();
+    return message;
+  },
+};
+
+function createBaseFlushHistoryResponse(): FlushHistoryResponse {
+  return { stored: false };
+}
+
+export const FlushHistoryResponse: MessageFns<FlushHistoryResponse> = {
+  encode(message: FlushHistoryResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.stored !== false) {
+      writer.uint32(8).bool(message.stored);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): FlushHistoryResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFlushHistoryResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.stored = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<FlushHistoryResponse>): FlushHistoryResponse {
+    return FlushHistoryResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<FlushHistoryResponse>): FlushHistoryResponse {
+    const message = createBaseFlushHistoryResponse();
+    message.stored = object.stored ?? false;
+    return message;
+  },
+};
+
 /** Between nodes. The receiver acts as the owner and never forwards again. */
 export type PeerServiceService = typeof PeerServiceService;
 export const PeerServiceService = {
@@ -1595,6 +1700,17 @@ export const PeerServiceService = {
     responseSerialize: (value: ForgetResponse): Buffer => Buffer.from(ForgetResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): ForgetResponse => ForgetResponse.decode(value),
   },
+  /** Has the node store the history that it has gathered, now. */
+  flushHistory: {
+    path: "/weir.v1.PeerService/FlushHistory" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: FlushHistoryRequest): Buffer => Buffer.from(FlushHistoryRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): FlushHistoryRequest => FlushHistoryRequest.decode(value),
+    responseSerialize: (value: FlushHistoryResponse): Buffer =>
+      Buffer.from(FlushHistoryResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): FlushHistoryResponse => FlushHistoryResponse.decode(value),
+  },
 } as const;
 
 export interface PeerServiceServer extends UntypedServiceImplementation {
@@ -1603,6 +1719,8 @@ export interface PeerServiceServer extends UntypedServiceImplementation {
   listLeases: handleUnaryCall<ListLeasesRequest, ListLeasesResponse>;
   /** Drops all that the node and its clients remember of a key's usage. */
   forget: handleUnaryCall<ForgetRequest, ForgetResponse>;
+  /** Has the node store the history that it has gathered, now. */
+  flushHistory: handleUnaryCall<FlushHistoryRequest, FlushHistoryResponse>;
 }
 
 export interface PeerServiceClient extends Client {
@@ -1666,6 +1784,22 @@ export interface PeerServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: ForgetResponse) => void,
+  ): ClientUnaryCall;
+  /** Has the node store the history that it has gathered, now. */
+  flushHistory(
+    request: FlushHistoryRequest,
+    callback: (error: ServiceError | null, response: FlushHistoryResponse) => void,
+  ): ClientUnaryCall;
+  flushHistory(
+    request: FlushHistoryRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: FlushHistoryResponse) => void,
+  ): ClientUnaryCall;
+  flushHistory(
+    request: FlushHistoryRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: FlushHistoryResponse) => void,
   ): ClientUnaryCall;
 }
 

@@ -1,15 +1,18 @@
+import { matchesAny } from '../../core/text/pattern.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { RuleStats } from '../../proto/gen/weir/v1/stats.js';
 import { COLUMNS, type Counts, ROW_LENGTH, rowOf, sharesOf, troubleFirst } from './counts.js';
 
-export { COLUMNS };
-
 /** Whether a rule or a breaker was asked for. */
 export type NameFilter = (name: string) => boolean;
 
-export const HISTORY_SECONDS = 120;
+export function scopeOf(patterns: readonly string[]): NameFilter | undefined {
+  return patterns.length > 0 ? (name): boolean => matchesAny(patterns, name) : undefined;
+}
+
+export const LIVE_SECONDS = 120;
 /** The whole seconds, and the one under way. */
-const SLOTS: number = HISTORY_SECONDS + 1;
+const SLOTS: number = LIVE_SECONDS + 1;
 
 /** For each second that had traffic: how many seconds ago it began, and then its row without the zeros at its end. */
 type SavedRing = number[][];
@@ -54,7 +57,7 @@ class Ring {
 
   save(now: number): SavedRing {
     const saved: SavedRing = [];
-    for (let ago = HISTORY_SECONDS; ago >= 0; ago--) {
+    for (let ago = LIVE_SECONDS; ago >= 0; ago--) {
       let length = ROW_LENGTH;
       while (length > 0 && this.get(now - ago, length - 1) === 0) length--;
       const at = this.at(now - ago);
@@ -77,7 +80,7 @@ class Ring {
 }
 
 /** Decisions a second by rule, over the last two minutes. Only the rules with recent traffic take memory. */
-export class History {
+export class Traffic {
   /** Grows with each report. */
   revision = 0;
   private readonly rings = new Map<string, Ring>();
@@ -92,7 +95,7 @@ export class History {
     }
     this.revision++;
     const whole = rowOf(usage);
-    for (const { step, of } of sharesOf(usage, now, 1000, (second - HISTORY_SECONDS) * 1000)) {
+    for (const { step, of } of sharesOf(usage, now, 1000, (second - LIVE_SECONDS) * 1000)) {
       const row = whole.map(of);
       this.ringOf(usage.rule).add(row, step);
       this.total.add(row, step);
@@ -123,7 +126,7 @@ export class History {
   /** The first `most` rules, with the second under way. */
   save(most: number, now: number): SavedTraffic {
     const second = Math.floor(now / 1000);
-    const first = ranked([...this.rings], second - HISTORY_SECONDS, second + 1, most);
+    const first = ranked([...this.rings], second - LIVE_SECONDS, second + 1, most);
     return { total: this.total.save(second), rules: first.map(([rule, ring]) => [rule, ring.save(second)]) };
   }
 
