@@ -10,6 +10,8 @@ interface Level {
   remaining: number;
   inFlight: number;
   heardAt: number;
+  /** When it last had too little free. The line must see all of a key's calls for a while, to know what to expect. */
+  lowAt: number;
 }
 
 /**
@@ -25,6 +27,7 @@ export class Headroom {
     const level = this.levelOf(limit.rule, key) ?? this.open(limit.rule, key, limit.capacity, now);
     // With no room to remember it, a key is taken to be full.
     const { remaining, inFlight } = level ?? { remaining: limit.capacity, inFlight: 0 };
+    if (level && now - level.lowAt < CONTENDED_MS) return false;
     if ((inFlight + cost) * nodes > remaining - limit.capacity * LEAST_FREE) return false;
     if (level) level.inFlight += cost;
     return true;
@@ -37,6 +40,7 @@ export class Headroom {
     if (taken) level.inFlight = Math.max(0, level.inFlight - cost);
     level.remaining = v?.remaining ?? 0;
     level.heardAt = now;
+    if (level.remaining < limit.capacity * LEAST_FREE) level.lowAt = now;
   }
 
   sweep(now: number): void {
@@ -52,7 +56,7 @@ export class Headroom {
 
   private open(rule: string, key: string, remaining: number, now: number): Level | undefined {
     if (this.size >= MAX_CONTENDED_KEYS) return undefined;
-    const level = { remaining, inFlight: 0, heardAt: now };
+    const level = { remaining, inFlight: 0, heardAt: now, lowAt: Number.NEGATIVE_INFINITY };
     this.byRule.set(rule, (this.byRule.get(rule) ?? new Map<string, Level>()).set(key, level));
     this.size++;
     return level;
