@@ -99,7 +99,7 @@ test.each([
   [(w) => w.acquire('ten', 'options', 3), 'options go in an object, such as { cost: ... }, not 3'],
   [
     (w) => w.acquire('ten', 'options', { costs: 3 }),
-    '"costs" is not an option here; there are cost, plan, limit, anchor, maxWaitMs',
+    '"costs" is not an option here; there are cost, plan, limit, anchor, tenant, priority, maxWaitMs',
   ],
   [(w) => w.acquire('ten', 'options', { cost: 3, maxWait: 5 }), '"maxWait"'],
   [(w) => w.acquireAll([{ rule: 'ten', key: 'options' }], { cost: 3 }), '"cost" is not an option'],

@@ -12,6 +12,7 @@ import { Authority } from '../rig/certificates.js';
 import { recordedLog } from '../rig/log.js';
 import { until } from '../rig/servers.js';
 import { Stage } from '../rig/stage.js';
+import { elapse } from '../rig/time.js';
 
 const LIMIT = 1_000_000;
 const TOKEN = 'admin-SECRET-0123456789';
@@ -111,7 +112,10 @@ describe.each([
       const burst = await Promise.all(
         Array.from({ length: 600 }, () => call(session, report.path, framed(Buffer.alloc(0)))),
       );
-      return burst.every(({ code }) => code === status.OK);
+      const served = burst.every(({ code }) => code === status.OK);
+      // An overload ends only after a quiet second, and on a busy machine one burst after another would keep it going.
+      if (!served) await elapse(1500);
+      return served;
     });
   });
 

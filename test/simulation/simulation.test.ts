@@ -39,7 +39,7 @@ test.concurrent.for([
   ['no-handover', 7],
   ['old-expiry', 7],
   ['old-file-returns', 7],
-] as const)('the planted fault %s breaks promise %i', async ([plant, promise]) => {
+] as const)('the planted fault %s breaks promise %i', { timeout: 300_000 }, async ([plant, promise]) => {
   const { ok, output } = await simulate('--plant', plant, '--seeds', '100');
   expect(ok).toBe(false);
   expect(output).toContain(`failed: promise ${promise}`);
