@@ -28,7 +28,7 @@ export function bansInForce(banList: BanList): Ban[] {
 
 export function listBans(
   banList: BanList,
-  { search, offset, pageSize }: ListBansRequest,
+  { search = '', offset = 0, pageSize }: ListBansRequest,
   grant?: Grant,
 ): ListBansResponse {
   checkKey(search, 'search');

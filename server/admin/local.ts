@@ -62,11 +62,9 @@ export class LocalAdmin {
 
   listLeases({ rule, key }: ListLeasesRequest): ListLeasesResponse {
     const { leases, fairness } = this.engine;
-    const line = fairness.scheduler.lineOf(rule, key)?.line;
-    return {
-      leases: leases.leasesOf(rule, key),
-      line: describeLines(line ? [line] : [], fairness.scheduler.clock.now()),
-    };
+    const { scheduler } = fairness;
+    const lines = scheduler.linesOf(rule, key).map(({ line }) => line);
+    return { leases: leases.leasesOf(rule, key), line: describeLines(lines, scheduler.clock.now()) };
   }
 
   async flushHistory(): Promise<FlushHistoryResponse> {

@@ -16,7 +16,7 @@ function tableOf(bans: readonly Ban[]): string {
 }
 
 async function list(flags: AdminFlags): Promise<void> {
-  const { bans } = await ask(flags, Admin.listBans, { search: '', offset: 0, pageSize: 0 });
+  const { bans } = await ask(flags, Admin.listBans, {});
   print(flags, bans, () => (bans.length > 0 ? tableOf(bans) : 'No key is banned.'));
 }
 

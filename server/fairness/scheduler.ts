@@ -94,9 +94,16 @@ export class Scheduler implements SchedulerHost, DrawShares {
 
   /** The key has been reset, paused or resumed. */
   wake(rule: string, key: string): void {
-    this.lines.get(lineId(rule, key))?.wake();
-    if (!this.view.rules.limits.get(rule)?.limitFor(key).varies) return;
-    for (const each of this.lines.values()) if (each.key === key && each.line.limit.rule === rule) each.wake();
+    for (const each of this.linesOf(rule, key)) each.wake();
+  }
+
+  /** Its own line, and that of each plan that its calls name. */
+  linesOf(rule: string, key: string): KeyScheduler[] {
+    if (this.view.rules.limits.get(rule)?.limitFor(key).varies) {
+      return [...this.lines.values()].filter((each) => each.key === key && each.line.limit.rule === rule);
+    }
+    const own = this.lineOf(rule, key);
+    return own ? [own] : [];
   }
 
   lineOf(rule: string, key: string): KeyScheduler | undefined {

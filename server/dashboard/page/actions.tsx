@@ -6,8 +6,7 @@ import { Shared, useShared } from './shared.js';
 
 const SUCCESS_SHOWS_MS = 10_000;
 const MOST_SUCCESSES = 3;
-/** Time enough to notice that another button has come under the pointer. */
-const NOTICE_MS = 1000;
+/** A pointer that has moved less than this has not been aimed anew. */
 const TREMOR_PX = 4;
 
 /** The change was made, but may not last or has not reached everywhere. Its message says which. */
@@ -141,8 +140,14 @@ export function ActionButton(props: ActionButtonProps): JSX.Element {
   async function press(event: MouseEvent): Promise<void> {
     if (off || isBusy(action.subject) || event.detail > 1) return;
     const slid = event.detail === 1 && slidUnder.current;
-    if (slid && event.timeStamp - slid.timeStamp < NOTICE_MS && distance(event, slid) < TREMOR_PX) {
-      tell('the pointer', 'good', '', 'Nothing was done, as the page had just moved under the pointer.');
+    slidUnder.current = undefined;
+    if (slid) {
+      tell(
+        'the pointer',
+        'good',
+        '',
+        'Nothing was done, as the page had moved under the pointer. Click again if you meant it.',
+      );
       return;
     }
     const succeeded = await act(action);
@@ -160,6 +165,9 @@ export function ActionButton(props: ActionButtonProps): JSX.Element {
       onPointerEnter={(event) => {
         const still = event.pointerType === 'mouse' && pointer && distance(event, pointer) === 0;
         slidUnder.current = still ? event : undefined;
+      }}
+      onPointerMove={(event) => {
+        if (slidUnder.current && distance(event, slidUnder.current) >= TREMOR_PX) slidUnder.current = undefined;
       }}
       onKeyDown={(event) => event.repeat && event.key === 'Enter' && event.preventDefault()}
       onClick={press}

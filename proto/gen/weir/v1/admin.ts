@@ -64,11 +64,15 @@ export interface PauseKeyResponse {
 
 export interface ListBansRequest {
   /** Only those whose rule, key or kind ("ban" or "pause") holds each of these words, in any case. */
-  search: string;
+  search?:
+    | string
+    | undefined;
   /** How many to skip. If there are no more than that, the last page is given. */
-  offset: number;
-  /** 0 for all. */
-  pageSize: number;
+  offset?:
+    | number
+    | undefined;
+  /** By default, all. */
+  pageSize?: number | undefined;
 }
 
 export interface ListBansResponse {
@@ -867,18 +871,18 @@ export const PauseKeyResponse: MessageFns<PauseKeyResponse> = {
 };
 
 function createBaseListBansRequest(): ListBansRequest {
-  return { search: "", offset: 0, pageSize: 0 };
+  return { search: undefined, offset: undefined, pageSize: undefined };
 }
 
 export const ListBansRequest: MessageFns<ListBansRequest> = {
   encode(message: ListBansRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.search !== "") {
+    if (message.search !== undefined) {
       writer.uint32(10).string(message.search);
     }
-    if (message.offset !== 0) {
+    if (message.offset !== undefined) {
       writer.uint32(16).uint32(message.offset);
     }
-    if (message.pageSize !== 0) {
+    if (message.pageSize !== undefined) {
       writer.uint32(24).uint32(message.pageSize);
     }
     return writer;
@@ -938,9 +942,9 @@ export const ListBansRequest: MessageFns<ListBansRequest> = {
   },
   fromPartial(object: DeepPartial<ListBansRequest>): ListBansRequest {
     const message = createBaseListBansRequest();
-    message.search = object.search ?? "";
-    message.offset = object.offset ?? 0;
-    message.pageSize = object.pageSize ?? 0;
+    message.search = object.search ?? undefined;
+    message.offset = object.offset ?? undefined;
+    message.pageSize = object.pageSize ?? undefined;
     return message;
   },
 };
