@@ -2,7 +2,7 @@
 // A key's counts are of the time since it last entered, so they are never too high. What it may have had before is
 // known too, and keys are ranked with that added. So a heavy key stays in, even one that comes late and by small steps.
 import type { KeyHistory } from '../../proto/gen/weir/v1/history.js';
-import { bytesOf, type Claim, type Summary, shareRoom, withoutLastZeros } from './summary.js';
+import { bytesOf, type Summary, shareRoom, withoutLastZeros } from './summary.js';
 
 /** What keys are ranked by. When room is short, the earlier come first. */
 export const MEASURES = ['refused', 'shadowed', 'calls'] as const;
@@ -43,13 +43,23 @@ function savedKey({ key, counts, covered, variance }: Entry, { floors }: RuleKey
 /** The `most` entries that may have the greatest count. Only those are sorted, since there may be very many. */
 function heaviest(entries: readonly Entry[], place: number, most: number): Entry[] {
   const weigh = ({ counts, covered }: Entry): number => counts[place]! - covered[place]!;
-  let found = entries.filter(({ counts }) => counts[place]! > 0);
+  let found = [...entries];
   if (found.length > most) {
     const least = new Float64Array(found.map(weigh)).sort()[found.length - most]!;
     const above = found.filter((entry) => weigh(entry) > least);
     found = above.concat(found.filter((entry) => weigh(entry) === least).slice(0, most - above.length));
   }
   return found.sort((a, b) => weigh(b) - weigh(a));
+}
+
+/** What each of the greater `sizes` gets of `room`, when the smaller get all that they need. */
+function evenShare(sizes: number[], room: number): number {
+  let left = room;
+  for (const [i, size] of sizes.sort((a, b) => a - b).entries()) {
+    if (size * (sizes.length - i) > left) return left / (sizes.length - i);
+    left -= size;
+  }
+  return room;
 }
 
 export class HeavyKeys implements Summary {
@@ -90,24 +100,39 @@ export class HeavyKeys implements Summary {
   }
 
   trim(bytes: number): void {
-    const most = Math.ceil(bytes / BYTES_A_PLACE);
-    const lists: Claim<Entry>[][][] = MEASURES.map(() => []);
-    for (const [rule, own] of this.rules) {
-      const entries = [...own.entries.values()];
-      const heading = bytesOf([rule, own.floors, []]) + ENTRY_BYTES;
-      for (const [place, ofMeasure] of lists.entries()) {
-        const claim = (item: Entry, i: number): Claim<Entry> => ({
-          item,
-          bytes: bytesOf(savedKey(item, own)) + (i === 0 ? heading : 0),
-        });
-        const list = heaviest(entries, place, most).map(claim);
-        if (list.length > 0) ofMeasure.push(list);
-      }
-    }
-    const inOrder = lists.flatMap((ofMeasure, place) =>
-      ofMeasure.sort((a, b) => b[0]!.item.counts[place]! - a[0]!.item.counts[place]!),
+    const candidates = MEASURES.flatMap((_, place) =>
+      [...this.rules].flatMap(([rule, own]) => {
+        const entries: Entry[] = [];
+        let size = 0;
+        for (const entry of own.entries.values()) {
+          if (entry.counts[place] === 0) continue;
+          entries.push(entry);
+          size += entry.key.length + ENTRY_BYTES;
+        }
+        return size > 0 ? [{ rule, own, place, entries, size }] : [];
+      }),
     );
-    this.keepOnly(shareRoom(inOrder, bytes));
+    // Measuring a key is slow, so each list is first cut to about twice what it can get.
+    const share = evenShare(
+      candidates.map(({ size }) => size),
+      2 * bytes,
+    );
+    const lists = candidates.map(({ rule, own, place, entries, size }) => {
+      const most = Math.ceil(Math.min(bytes / BYTES_A_PLACE, (entries.length * share) / size));
+      const heading = bytesOf([rule, own.floors, []]) + ENTRY_BYTES;
+      const claims = heaviest(entries, place, most).map((item, i) => ({
+        item,
+        bytes: bytesOf(savedKey(item, own)) + (i === 0 ? heading : 0),
+      }));
+      return { place, first: claims[0]!.item.counts[place]!, claims };
+    });
+    lists.sort((a, b) => a.place - b.place || b.first - a.first);
+    this.keepOnly(
+      shareRoom(
+        lists.map(({ claims }) => claims),
+        bytes,
+      ),
+    );
   }
 
   /** The keys with the greatest counts, over all rules. */

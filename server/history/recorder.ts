@@ -17,8 +17,8 @@ import {
 import { RuleCounts } from './rule-counts.js';
 import type { HistoryWriter } from './writer.js';
 
-/** The present minute's keys are cut back when they reach this, which is rare enough to cost little. */
-const MOST_KEY_BYTES: number = 512 * 1024;
+/** A recent minute's keys are cut back when they reach this, which is rare enough to cost little. */
+const MOST_KEY_BYTES: number = 1024 * 1024;
 const MOST_LATE_KEY_BYTES: number = 4 * MINUTE_KEYS.bytes;
 const MOST_EVENTS = 5000;
 
@@ -43,8 +43,8 @@ export class Recorder {
       for (const each of estimates) {
         keys.add(rule, each.key, of(each.allowed), of(each.refused), of(each.shadowed), of(each.variance));
       }
-      const most = now - start < MINUTE_MS ? MOST_KEY_BYTES : MOST_LATE_KEY_BYTES;
-      if (keys.bytes > most) keys.trim(most / 4);
+      const most = now - start < 2 * MINUTE_MS ? MOST_KEY_BYTES : MOST_LATE_KEY_BYTES;
+      if (keys.bytes > most) keys.trim(Math.min(most / 4, 2 * HOUR_KEYS.bytes));
     }
   }
 
