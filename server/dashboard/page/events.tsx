@@ -115,6 +115,7 @@ export function Events({ history, live }: { history: History; live: boolean }): 
         onQuery={ask}
         idOf={(event) => JSON.stringify(event)}
         keyOf={(event) => event}
+        still={false}
         empty="No breaker, ban, node or rule changed."
       >
         {(event) => <Row event={event} />}

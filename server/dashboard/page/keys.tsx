@@ -9,7 +9,7 @@ import { FIRST_PAGE, ListPage, PAGE_SIZE } from './list.js';
 import { Card, Meter, Tabs } from './parts.js';
 import type { Range } from './range.js';
 import { KEYS, type RulesInForce } from './snapshot.js';
-import { type KeyRow, keyFigure, pastTraffic, type Ranking, type Traffic } from './traffic.js';
+import { countBy, type KeyRow, keyFigure, pastTraffic, type Ranking, type Traffic } from './traffic.js';
 
 const LISTS = { 'Most refused': 'refused', Busiest: 'calls', Shadow: 'shadowed' } as const;
 type ListName = keyof typeof LISTS;
@@ -80,7 +80,7 @@ export function Keys({
     ...asked,
     size: PAGE_SIZE,
   });
-  const most = Math.max(...rows.map(({ allowed, refused }) => allowed + refused));
+  const most = Math.max(...rows.map((row) => countBy(row, by)));
   const names = [
     ...new Set([...Object.keys(rules.document.limits ?? {}), ...traffic.rules.map(({ rule }) => rule)]),
   ].sort();
@@ -117,7 +117,10 @@ export function Keys({
                   <span class="muted small clip rule">{visible(rule)}</span>
                   <span class="number">{gone ? '–' : keyFigure(traffic, row, by)}</span>
                 </span>
-                <Meter whole={most} parts={{ allowed: allowed - shadowed, shadowed, refused }} />
+                <Meter
+                  whole={most}
+                  parts={by === 'calls' ? { allowed: allowed - shadowed, shadowed, refused } : { [by]: row[by] }}
+                />
               </button>
             </li>
           );

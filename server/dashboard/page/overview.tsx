@@ -151,8 +151,12 @@ function Totals({ snapshot, traffic }: OverviewProps): JSX.Element {
 export function Overview(props: OverviewProps): JSX.Element {
   const { traffic, earlier, onInspect } = props;
   const [refusing, shadowing] = [rulesWith(traffic, 'refused'), rulesWith(traffic, 'shadowed')];
-  const calmNow = (series: Series): boolean => !refusing.some(({ rule }) => rule === series.rule);
-  const before = earlier ? rulesWith(earlier, 'refused').filter(calmNow) : [];
+  const worstKey = (of: Traffic, rule: string): string | undefined =>
+    of.keys.refused.find((each) => each.rule === rule)?.key;
+  // A rule that still refuses the same key has its line already.
+  const isNews = ({ rule }: Series): boolean =>
+    !refusing.some((each) => each.rule === rule) || worstKey(earlier!, rule) !== worstKey(traffic, rule);
+  const before = earlier ? rulesWith(earlier, 'refused').filter(isNews) : [];
   const lines = (of: Traffic, rules: Series[], column: Column, most: number): JSX.Element[] =>
     rules
       .slice(0, most)

@@ -11,6 +11,7 @@ import type { Series, Traffic } from './traffic.js';
 const DARK: MediaQueryList = matchMedia('(prefers-color-scheme: dark)');
 /** A shorter drag is a click that slipped. */
 const LEAST_DRAG_PX = 4;
+const UNITS: Record<number, string> = { 1000: 'a second', 60000: 'a minute', 3600000: 'an hour' };
 
 /** Read at each drawing, so that it follows the system's setting. */
 function colour(name: string, alpha: string = ''): () => string {
@@ -31,7 +32,7 @@ function stacked({ sinceMs, stepMs, total, live }: Traffic, series: Series | und
   const at = (counts: readonly number[], i: number): number => counts[Math.min(i, counts.length - 1)] ?? 0;
   // Where there are no calls, no line is drawn: it would look like traffic.
   const line = (own: readonly number[], height: (i: number) => number): (number | null)[] =>
-    points.map((i) => (live && !(at(own, i - 1) || at(own, i) || at(own, i + 1)) ? null : height(i)));
+    points.map((i) => (at(own, i) || (live && (at(own, i - 1) || at(own, i + 1))) ? height(i) : null));
   return [
     points.map((i) => sinceMs + i * stepMs),
     line(refused, (i) => at(allowed, i) + at(refused, i)),
@@ -118,7 +119,7 @@ export function Plot({ traffic, series, rule, pointed, onPoint }: PlotProps): JS
     };
   }, [live, onPoint]);
   useEffect(() => plot.current!.setData(stacked(traffic, series)), [live, total, series]);
-  const unit = live ? 'a second' : `per ${span(stepMs)}`;
+  const unit = UNITS[stepMs] ?? `per ${span(stepMs)}`;
   return (
     <>
       <div ref={box} class="plot" role="img" aria-label={`Allowed and refused calls ${unit}`} />

@@ -73,7 +73,11 @@ export function figureText({ live }: Traffic, figure: number): string {
   return live ? `${amount(figure)}/s` : exact(figure);
 }
 
+export function countBy(row: KeyRow, by: Ranking): number {
+  return by === 'calls' ? row.allowed + row.refused : row[by];
+}
+
 export function keyFigure(traffic: Traffic, row: KeyRow, by: Ranking): string {
-  const figure = by === 'calls' ? row.allowed + row.refused : row[by];
+  const figure = countBy(row, by);
   return `${row.missed > CLOSE_ENOUGH * figure ? '≥ ' : ''}${figureText(traffic, figure)}`;
 }
