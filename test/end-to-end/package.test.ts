@@ -1,7 +1,7 @@
 // The package, installed as a user would install it.
-import { readdirSync, writeFileSync } from 'node:fs';
+import { readdirSync, renameSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { gitUrl, INSTALL_MS, install, run, tarball } from '../rig/package.js';
 import { freePort, Program, scratchFolder } from '../rig/processes.js';
 
@@ -102,6 +102,21 @@ describe.each([
     expect(readdirSync(join(app, 'node_modules'))).not.toContain(name);
     const script = `import('weir/${name}').then((esm) => console.log(typeof esm.limit, typeof require('weir/${name}').limit))`;
     expect(await node('-e', script)).toBe('function function');
+  });
+
+  test.each([
+    ['an ES module', "import('weir')", []],
+    ['CommonJS', "require('weir')", []],
+    ['the form for bundlers', "import('weir')", ['--conditions=module']],
+  ])('as %s, the SDK works without OpenTelemetry', async (_form, load, flags) => {
+    // The node's metrics library brings it along.
+    const folder = join(app, 'node_modules/@opentelemetry');
+    renameSync(folder, `${folder}-away`);
+    onTestFinished(() => renameSync(`${folder}-away`, folder));
+    const script = `Promise.resolve(${load})
+      .then(({ connect }) => connect('127.0.0.1:${await freePort()}', { connectTimeoutMs: 0 }))
+      .then((weir) => weir.protect('db', () => console.log('called')).then(() => weir.close()))`;
+    expect(await node(...flags, '-e', script)).toBe('called');
   });
 
   test.each([
