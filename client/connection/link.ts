@@ -95,6 +95,10 @@ export class Link implements Upstream {
     return this.stream?.address;
   }
 
+  get inDoubt(): boolean {
+    return this.suspect || this.stream === undefined;
+  }
+
   get tickets(): TicketChannel | undefined {
     return this.stream && this.channel;
   }

@@ -8,6 +8,8 @@ export type Report = Partial<Omit<ReportRequest, 'client' | 'sequence'>>;
 export interface Upstream {
   /** Known to be out of reach, so that a call need not wait to find out. */
   readonly down: boolean;
+  /** Its node has gone quiet or gone away, and another is being looked for. A report may well be lost. */
+  readonly inDoubt?: boolean;
   /** It is across a network, so a call may get no answer. */
   readonly remote?: boolean;
   /** Undefined while no node that keeps lines is in reach. */

@@ -56,7 +56,7 @@ export class LimitState {
         this.limitFor(limit.rule, key) === limit && this.pauses.leftMs(limit.rule, key) === 0
           ? this.rules.get(limit.rule)!.leases
           : undefined,
-      takeUsage: () => this.rules.takeUsage(),
+      takeUsage: () => (this.holdsUsage ? [] : this.rules.takeUsage()),
       granted: (rule, key, grant) => this.rememberGrant(rule, key, grant),
     });
     this.refusals = new Refusals(clock);
@@ -85,6 +85,11 @@ export class LimitState {
 
   get down(): boolean {
     return this.upstream.down;
+  }
+
+  /** A broken network takes seconds to be known as an outage, and counts sent into it are lost. */
+  private get holdsUsage(): boolean {
+    return this.down || this.upstream.inDoubt === true;
   }
 
   /** `final` is false for rules that stand in until the first contact. */
@@ -205,9 +210,9 @@ export class LimitState {
     this.outage.sweep(now);
     this.writeBacks.sendAll();
     this.settling.sendHeld();
-    this.rules.tick(now, this.down);
+    this.rules.tick(now, this.holdsUsage);
     // With leases, the counts travel with their renewals.
-    if (!this.upstream.down && this.leases.size === 0) this.reportUsage();
+    if (!this.holdsUsage && this.leases.size === 0) this.reportUsage();
   }
 
   /** After an outage, the counts may take several reports. */
