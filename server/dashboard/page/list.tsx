@@ -54,6 +54,7 @@ export function ListPage<T>(props: PageProps<T>): JSX.Element {
   const rows = [...places.values()].slice(0, size);
   last.current = { query, rows };
 
+  const find = `Find ${/^[aeiou]/.test(noun) ? 'an' : 'a'} ${noun}`;
   const turn = (label: string, offset: number): JSX.Element => {
     const off = offset <= -size || offset >= total;
     return (
@@ -75,8 +76,8 @@ export function ListPage<T>(props: PageProps<T>): JSX.Element {
           <input
             type="search"
             class="grow"
-            aria-label={`Find a ${noun}`}
-            placeholder={`Find a ${noun}`}
+            aria-label={find}
+            placeholder={find}
             autocapitalize="off"
             maxLength={1000}
             value={asked.search}
