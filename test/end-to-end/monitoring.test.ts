@@ -191,5 +191,5 @@ test('a node that hangs does not hold up the statistics', async ({ onTestFinishe
   expect(nodes).toBe(1);
   // On a slow machine it may have left the cluster by now.
   expect([[hung.address], []]).toContainEqual(silentNodes);
-  expect(busiest[0].rule).toBe('api');
+  expect(busiest.map(({ rule }) => rule)).toEqual(expect.arrayContaining(['api', 'login']));
 });
