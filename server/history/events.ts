@@ -23,7 +23,8 @@ interface Audited {
   readonly after: string & { readonly leftMs: number };
 }
 
-const span = (ms: number): string => prettyMs(ms, { unitCount: 2, secondsDecimalDigits: 0 });
+/** Rounded, since a record's two times may be read a millisecond apart. */
+const span = (ms: number): string => prettyMs(ms < 1000 ? ms : Math.round(ms / 1000) * 1000, { unitCount: 2 });
 
 /**
  * Turns what a node sees into events. A change of a breaker, ban or pause is told by the node that made it. Any node
