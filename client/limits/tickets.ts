@@ -23,6 +23,8 @@ export class Tickets {
   private route: { readonly channel: TicketChannel; readonly outbox: TicketOutbox } | undefined;
   private lastId = 0;
   private pings = 0;
+  /** Since the last tick. Any message serves as a ping. */
+  private hasSent = false;
   private timer: Timer | undefined;
 
   constructor(
@@ -81,6 +83,7 @@ export class Tickets {
 
   private send(message: Message): void {
     const { route } = this;
+    this.hasSent = true;
     route?.channel.send(message).catch(() => {
       if (this.route === route) this.abandon(route.channel === this.upstream.tickets ? 'declined' : 'lost');
     });
@@ -116,7 +119,8 @@ export class Tickets {
 
   private tick(): void {
     this.follow();
-    if (this.open.size > 0 && this.upstream.remote) this.send(encodeTickets([]));
+    if (this.open.size > 0 && this.upstream.remote && !this.hasSent) this.send(encodeTickets([]));
+    this.hasSent = false;
     if (++this.pings % PINGS_FOR_LATE_TURNS !== 0) return;
     this.abandoned = [new Map(), this.abandoned[0]];
     if (this.open.size + this.abandoned[1].size > 0) return;

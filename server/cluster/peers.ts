@@ -23,6 +23,9 @@ import { decodeLevels, encodeLevel } from './wire-levels.js';
 /** After a call times out, others do not wait for this peer for so long. */
 const SHUN_MS = 500;
 
+/** Waiters can bear this many timeouts. To move them all for one slow answer would be unfair, and add to the load. */
+const PATIENCE = 5;
+
 /** How long an admin call waits for another node. */
 const ASK_MS = 1000;
 
@@ -109,8 +112,8 @@ export class Peer {
   }
 
   /** False if a call would fail without being sent. */
-  get reachable(): boolean {
-    return !(this.connection.failing && this.warned) && this.clock.now() >= this.shunnedUntil;
+  get connected(): boolean {
+    return !(this.connection.failing && this.warned);
   }
 
   /** Undefined from a node that has no lines. `onLate` gets an answer that comes after the call has failed. */
@@ -119,7 +122,8 @@ export class Peer {
     onLate?: (answer: ScheduleResponse | undefined) => void,
   ): Promise<ScheduleResponse | undefined> {
     const schedule = { node: '', epoch: 0, sequence: 0, sentAt: 0, adjustments: [], contended: [], ...parts };
-    return (await this.forward({ schedule }, this.timeoutMs, (late) => onLate?.(late.schedule))).schedule;
+    const late = (answer: ForwardResponse): void => onLate?.(answer.schedule);
+    return (await this.forward({ schedule }, this.timeoutMs, late, parts.calls === undefined)).schedule;
   }
 
   /** Calls a unary method of any of the peer's services. Undefined if it fails. */
@@ -152,6 +156,7 @@ export class Peer {
     parts: Partial<ForwardRequest>,
     timeoutMs: number,
     onLate?: (answer: ForwardResponse) => void,
+    patient: boolean = false,
   ): Promise<ForwardResponse> {
     const request = {
       reports: [],
@@ -165,7 +170,8 @@ export class Peer {
       ...parts,
     };
     // One call is still sent on a failing connection, so that its cause, such as a wrong certificate, is logged.
-    if (!this.reachable) throw new WeirError('unavailable', `${this.address} is away`);
+    const shunned = !patient && this.clock.now() < this.shunnedUntil;
+    if (!this.connected || shunned) throw new WeirError('unavailable', `${this.address} is away`);
     const answer = this.connection.forward(request, 10 * timeoutMs);
     answer.then(
       () => {
@@ -176,7 +182,7 @@ export class Peer {
         this.warned = true;
       },
     );
-    return within(timeoutMs, this.address, answer, this.clock).catch((error) => {
+    return within((patient ? PATIENCE : 1) * timeoutMs, this.address, answer, this.clock).catch((error) => {
       if (!(error instanceof WeirError)) throw error;
       this.shunnedUntil = this.clock.now() + SHUN_MS;
       if (onLate) answer.then(onLate, () => {});

@@ -12,6 +12,8 @@ export class OwnerLink {
   /** It did not answer the last message, or is too old to have lines. */
   away = false;
   private sequence = 0;
+  /** `sequence` as it was after the last `ping`. */
+  private pingedAt = 0;
   private epoch: number;
   private outbox: TicketOutbox;
 
@@ -32,9 +34,10 @@ export class OwnerLink {
     this.outbox.add(id, ticket);
   }
 
-  /** Keeps the tickets alive at the owner, and finds out whether it is. */
+  /** Keeps the tickets alive at the owner, and finds out whether it is. Any other message does that too. */
   ping(): void {
-    this.post(encodeTickets([]), this.epoch);
+    if (this.sequence === this.pingedAt) this.post(encodeTickets([]), this.epoch);
+    this.pingedAt = this.sequence;
   }
 
   private newOutbox(): TicketOutbox {

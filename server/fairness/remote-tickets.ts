@@ -58,7 +58,7 @@ export class RemoteTickets {
       if (refunds.length > 0) this.scheduler.store.apply(refunds).catch(() => {});
     };
     const peer = this.peers.get(node);
-    if (peer?.reachable) {
+    if (peer?.connected) {
       const asking = peer.schedule({ turns: encodeTurns(turns) }, (late) => giveBack(late?.unwanted ?? []));
       const answer = await asking.catch(() => undefined);
       if (answer) return giveBack(answer.unwanted);
