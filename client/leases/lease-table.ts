@@ -25,6 +25,12 @@ export class LeaseTable {
     return this.prepaid.admit(rule, key, cost, decisions) ?? this.admitFromStock(rule, key, cost, decisions);
   }
 
+  /** Call with each renewal. To tell of each call as it is admitted would slow it by a fifth. */
+  count(lease: Lease): void {
+    if (lease.uncounted > 0) this.onAdmitted(lease.key, lease.uncounted, false);
+    lease.uncounted = 0;
+  }
+
   get(key: string): Lease | undefined {
     return this.byKey.get(key);
   }
@@ -48,7 +54,8 @@ export class LeaseTable {
   private admitFromStock(rule: string, key: string, cost: number, decisions: Decisions): Decision | undefined {
     const lease = this.byKey.get(key);
     if (lease === undefined || !lease.spend(cost, this.clock.now())) return undefined;
-    this.onAdmitted(key, 1, lease.degraded);
+    if (lease.degraded) this.onAdmitted(key, 1, true);
+    else lease.uncounted++;
     const { limit, remaining, resetMs, chargedAt } = lease;
     const decision = decisions.leased(
       rule,

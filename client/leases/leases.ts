@@ -233,6 +233,7 @@ export class Leases {
     const renewals = leases.map((lease) => {
       if (lease.tooSlow) this.pausedUntil.set(lease.limit, sentAt + SLOW_PAUSE_MS);
       const renewal = lease.renewal(sentAt, release || lease.ending || lease.obsolete || lease.tooSlow);
+      this.all.get(lease)?.count(lease);
       if (renewal.release) this.drop(lease);
       this.renewing.add(lease);
       return renewal;

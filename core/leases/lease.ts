@@ -63,6 +63,8 @@ export class Lease {
   private slowRenewals = 0;
   /** When the last call was told to come back, if it was refused. */
   retryAt = Number.POSITIVE_INFINITY;
+  /** Calls that it has paid for, and that the statistics have yet to hear of. */
+  uncounted = 0;
   /** Its next renewal is its last. */
   ending = false;
 
