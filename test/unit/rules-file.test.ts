@@ -31,6 +31,8 @@ test.each([
   [api('limit: 5', 'per: 0s'), 4, 'from 1ms'],
   [api('limit: 5', 'per: 1M'), 4, 'ambiguous'],
   [api('limit: 5', 'per: 1 month'), 4, 'ambiguous'],
+  [api('limit: 5', 'per: month'), 4, 'ambiguous'],
+  [api('limit: 5', 'per: soon'), 4, 'not "soon"'],
   [api('limit: 5', 'per:\u00a01s'), 4, 'no-break space'],
   [valid('\u00a0\u00a0burst: 1'), 5, 'no-break space'],
   [valid('burst:'), 5, 'burst is empty'],

@@ -49,8 +49,9 @@ export function flag(): z.ZodType<boolean> {
 export function duration(): z.ZodType<string> {
   const error = expected('a duration with its unit, from 1ms to 10y, such as 250ms, 30s, 5m, 1h or 30d');
   return fromText(
-    // `per: minute` reads well and can mean one thing only.
-    (text) => (/^[a-z]{3,}$/i.test(text) && !/s$/i.test(text) ? `1 ${text}` : text),
+    // `per: minute` reads well and can mean one thing only. `month` goes on to be told why it cannot.
+    (text) =>
+      /^[a-z]{2,}[^s]$/i.test(text) && (parseDuration(`1 ${text}`) > 0 || /^month$/i.test(text)) ? `1 ${text}` : text,
     z
       .string(error)
       .regex(/^(\d+(\.\d+)? *[A-Za-z]+ *)+$/, { ...error, abort: true })
