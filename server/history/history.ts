@@ -109,8 +109,7 @@ export class History {
 
   /** Resolves to whether all that this node has seen is in the store. */
   async flush(): Promise<boolean> {
-    this.recorder.drainTo(this.writer);
-    return (await this.writer.flush()) && this.on;
+    return (await this.writer.flush(() => this.recorder.drainTo(this.writer))) && this.on;
   }
 
   /** The last two minutes of the nodes that have gone, or are silent. */

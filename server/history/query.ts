@@ -52,7 +52,8 @@ export class HistoryQuery {
 
   async answer(): Promise<GetHistoryResponse> {
     const { sinceMs, untilMs, stepMs } = this.range;
-    const figures = this.request.pageToken === '' ? { ...(await this.series()), ...(await this.keys()) } : {};
+    // Counts are written before their keys. Read the other way round, no key can have more than its rule.
+    const figures = this.request.pageToken === '' ? { ...(await this.keys()), ...(await this.series()) } : {};
     const empty = GetHistoryResponse.decode(new Uint8Array());
     return { ...empty, sinceMs, untilMs, stepMs, nowMs: this.now, ...figures, ...(await this.events()) };
   }

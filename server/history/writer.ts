@@ -45,10 +45,14 @@ export class HistoryWriter {
     if (grows) pending.unsent.trim(kind.bytes);
   }
 
-  /** Resolves to whether all that was queued is stored. The rest waits for the next call. */
-  flush(): Promise<boolean> {
+  /**
+   * Resolves to whether all that was queued is stored. The rest waits for the next call. `gather` runs when no write is
+   * under way, so that what it queues is written in its order.
+   */
+  flush(gather?: () => void): Promise<boolean> {
     this.next ??= this.running.then(() => {
       this.next = undefined;
+      gather?.();
       return this.writeAll();
     });
     this.running = this.next;

@@ -1,5 +1,6 @@
 // History from reports to answers, on a clock and a store of the test's own.
 import { readFileSync } from 'node:fs';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { pino } from 'pino';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { GetHistoryRequest } from '../../proto/gen/weir/v1/history.js';
@@ -37,10 +38,7 @@ function fleet(retentionMs = LONGEST_RETENTION_MS) {
     return {
       report: (usage) => recorder.usage(Usage.fromPartial({ rule: 'api', ...usage }), clock.now),
       event: (event) => recorder.event({ ...blank, atMs: clock.now, ...event }),
-      flush() {
-        recorder.drainTo(writer);
-        return writer.flush();
-      },
+      flush: () => writer.flush(() => recorder.drainTo(writer)),
     };
   };
   const ask = async (given = {}, scope?) => {
@@ -171,6 +169,24 @@ test.each(['before', 'after'])('a write that fails %s it is made counts once', a
     const { total, mostRefusedKeys } = await ask({ sinceMs });
     expect([sumsOf(total).refused, mostRefusedKeys[0].refused]).toEqual([13, 13]);
   }
+});
+
+test('a key never has more than its rule, though writes go on during the answer', async () => {
+  const { node, ask } = fleet();
+  const a = node();
+  const refuse = () => {
+    a.report({ refused: 1, keys: [{ key: 'k', refused: 1 }] });
+    return a.flush();
+  };
+  await refuse();
+  let answered = false;
+  const writing = (async () => {
+    while (!answered) await refuse().then(() => nextTurn());
+  })();
+  const { rules, mostRefusedKeys } = await ask();
+  answered = true;
+  await writing;
+  expect(mostRefusedKeys[0].refused).toBeLessThanOrEqual(sumsOf(rules[0]).refused);
 });
 
 test('after a long outage, the hours have what the minutes have dropped', async () => {
