@@ -44,8 +44,12 @@ export class RedisHistory implements HistoryStore {
   }
 
   private async call<T>(send: (redis: RedisStore['redis']) => Promise<T>): Promise<T> {
-    const { redis, cause } = this.store;
-    if (redis.status !== 'ready') throw new Error(`Redis is down${cause && `: ${cause}`}`);
-    return within(ANSWER_MS, 'Redis', send(redis));
+    const { store } = this;
+    const { redis } = store;
+    const down = (): Error => new Error(`Redis is down${store.cause && `: ${store.cause}`}`);
+    if (redis.status !== 'ready') throw down();
+    return within(ANSWER_MS, 'Redis', send(redis)).catch((error) => {
+      throw redis.status === 'ready' ? error : down();
+    });
   }
 }

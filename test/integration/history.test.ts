@@ -137,6 +137,22 @@ describe.concurrent('history', () => {
     expect(await refusedIn(node)).toBe(111);
   });
 
+  test("names a Redis that dies during a call in plain words, not the driver's", async () => {
+    const redis = await startRedis();
+    const node = await stage.node({ rules: RULES, redis: redis.url, storeTimeoutMs: 5000 });
+    const call = adminOf(node);
+    redis.signal('SIGSTOP');
+    const acquiring = stage.plain(node.address).acquire({ checks: [{ rule: 'api', key: 'acme' }] });
+    const reading = call('getHistory', { untilMs: -600_000 }).catch((error) => error.message);
+    await call('getStats');
+    await redis.stop('SIGKILL');
+    await acquiring;
+    for (const text of [await reading, (await call('getStatus')).problems.join()]) {
+      expect(text).toContain('Redis is down');
+      expect(text).not.toMatch(/maxRetries|enableOffline/);
+    }
+  });
+
   test('that is already in Redis is cut to a shorter retention', async () => {
     const redis = await startRedis();
     const options = { rules: RULES, redis: redis.url };

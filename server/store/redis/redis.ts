@@ -5,7 +5,7 @@ import { counterId, type Step, type Store, type Verdict } from '../../../core/li
 import { within } from '../../../runtime/deadline.js';
 import { NotRun, partitionOf, type SharedStore, Unreadable } from '../partition.js';
 import { overPartitions } from '../split.js';
-import { type Connection, openRedis } from './connection.js';
+import { type Connection, causeOf, openRedis } from './connection.js';
 import { RedisKeys } from './keys.js';
 import { type PartitionOptions, RedisPartition, STALL_MS } from './partition.js';
 
@@ -142,10 +142,10 @@ export class RedisStore implements Store, SharedStore {
       return;
     }
     this.failing.add(partition);
-    this.cause = error.message;
+    this.cause = causeOf(error);
     if (this.warned || performance.now() - this.warnedAt < QUIET_MS) return;
     this.warned = true;
     this.warnedAt = performance.now();
-    log.warn({ cause: error.message }, 'Redis failed; deciding from memory');
+    log.warn({ cause: this.cause }, 'Redis failed; deciding from memory');
   }
 }
