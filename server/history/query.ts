@@ -6,7 +6,7 @@ import {
   type RuleHistory,
 } from '../../proto/gen/weir/v1/history.js';
 import { readableKey } from '../config/envoy/readable.js';
-import { COLUMNS } from '../stats/counts.js';
+import { COLUMNS, requestsOf } from '../stats/counts.js';
 import type { NameFilter } from '../stats/traffic.js';
 import { type Event, EventList, identityOf, type SavedEvents } from './event-list.js';
 import { HeavyKeys, type SavedKeys } from './heavy-keys.js';
@@ -22,7 +22,7 @@ import {
   startsIn,
 } from './records.js';
 import { cursorOf, type Range, tokenOf } from './request.js';
-import { RuleCounts, type SavedCounts } from './rule-counts.js';
+import { OTHER_RULES, RuleCounts, type SavedCounts } from './rule-counts.js';
 import type { HistoryStore } from './store.js';
 
 const RECORDS_A_READ = 60;
@@ -99,23 +99,33 @@ export class HistoryQuery {
         series[COLUMNS[i]!][step]! += Math.max(0, (row[i] ?? 0) - ((once && row[COLUMNS.length + i]) || 0));
       }
     };
-    const eachRow = (take: (rule: string, step: number, row: number[]) => void): Promise<void> =>
-      this.each<SavedCounts>(counts, startsIn(counts, sinceMs, untilMs), (saved, start) => {
-        const step = Math.floor((start - sinceMs) / stepMs);
-        for (const [rule, ...row] of saved) if (this.wants(rule)) take(rule, step, row);
-      });
+    const eachRecord = (take: (rows: SavedCounts, step: number) => void): Promise<void> =>
+      this.each<SavedCounts>(counts, startsIn(counts, sinceMs, untilMs), (saved, start) =>
+        take(
+          saved.filter(([rule]) => this.wants(rule)),
+          Math.floor((start - sinceMs) / stepMs),
+        ),
+      );
 
     const [total, sums, byRule] = [seriesOf(''), new RuleCounts(), new Map<string, RuleHistory>()];
-    await eachRow((rule, step, row) => {
-      sums.add(rule, row);
-      add(total, step, row, this.request.rule === '');
-      if (byRule.size < MOST_SERIES && !byRule.has(rule)) byRule.set(rule, seriesOf(rule));
-      add(byRule.get(rule), step, row);
+    const ofAll = this.wants(OTHER_RULES);
+    await eachRecord((rows, step) => {
+      if (!ofAll) add(total, step, requestsOf(rows.map(([, ...row]) => row)));
+      for (const [rule, ...row] of rows) {
+        sums.add(rule, row);
+        if (ofAll) add(total, step, row, true);
+        if (byRule.size < MOST_SERIES && !byRule.has(rule)) byRule.set(rule, seriesOf(rule));
+        add(byRule.get(rule), step, row);
+      }
     });
     const ranked = sums.ranked();
     const listed = ranked.slice(0, this.request.rules);
     const missing = new Map(listed.filter((rule) => !byRule.has(rule)).map((rule) => [rule, seriesOf(rule)]));
-    if (missing.size > 0) await eachRow((rule, step, row) => add(missing.get(rule), step, row));
+    if (missing.size > 0) {
+      await eachRecord((rows, step) => {
+        for (const [rule, ...row] of rows) add(missing.get(rule), step, row);
+      });
+    }
     return { total, rules: listed.map((rule) => byRule.get(rule) ?? missing.get(rule)!), ruleCount: ranked.length };
   }
 

@@ -13,6 +13,22 @@ export function rowOf(usage: Usage): number[] {
   return [...COLUMNS.map((column) => usage[column]), ...COLUMNS.map((column) => usage.duplicates?.[column] ?? 0)];
 }
 
+/**
+ * The requests of some of the rules, a count for each column. A duplicate's request may have been counted by a rule
+ * that is not among these, so no count is less than that of one rule.
+ */
+export function requestsOf(rows: readonly (readonly number[])[]): number[] {
+  return COLUMNS.map((_, i) => {
+    let [once, most] = [0, 0];
+    for (const row of rows) {
+      const count = row[i] ?? 0;
+      once += Math.max(0, count - (row[COLUMNS.length + i] ?? 0));
+      most = Math.max(most, count);
+    }
+    return Math.max(once, most);
+  });
+}
+
 /** A step of time, and the part of a report's decisions that falls in it. */
 export interface Share {
   readonly step: number;

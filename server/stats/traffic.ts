@@ -1,7 +1,7 @@
 import { matchesAny } from '../../core/text/pattern.js';
 import type { Usage } from '../../proto/gen/weir/v1/limiter.js';
 import type { RuleStats } from '../../proto/gen/weir/v1/stats.js';
-import { COLUMNS, type Counts, ROW_LENGTH, rowOf, sharesOf, troubleFirst } from './counts.js';
+import { COLUMNS, type Counts, ROW_LENGTH, requestsOf, rowOf, sharesOf, troubleFirst } from './counts.js';
 
 /** Whether a rule or a breaker was asked for. */
 export type NameFilter = (name: string) => boolean;
@@ -35,6 +35,13 @@ class Ring {
     }
     this.newest = Math.max(this.newest, second);
     if (this.holds(second)) for (const [i, count] of row.entries()) rows[this.at(second) + i]! += count;
+  }
+
+  /** Empty for a second that it does not hold. */
+  rowAt(second: number): number[] {
+    const row: number[] = [];
+    for (let place = 0; place < ROW_LENGTH && this.holds(second); place++) row.push(this.get(second, place));
+    return row;
   }
 
   /** From `from` up to `to`, which is left out. */
@@ -113,11 +120,11 @@ export class Traffic {
     const to = Math.floor(now / 1000);
     const from = to - seconds;
     const rings = [...this.rings].filter(([rule]) => scope?.(rule) ?? true);
-    const total = (scope ? new Ring(0) : this.total).stats('', from, to, true);
-    for (const [rule, ring] of scope ? rings : []) {
-      const part = ring.stats(rule, from, to, true);
-      for (const column of COLUMNS) total[column] = total[column].map((count, i) => count + part[column][i]!);
+    const sum = scope ? new Ring(0) : this.total;
+    for (let second = from; scope && second < to; second++) {
+      sum.add(requestsOf(rings.map(([, ring]) => ring.rowAt(second))), second);
     }
+    const total = sum.stats('', from, to, true);
     const wanted = rings.filter(([rule]) => only === '' || rule === only);
     const rules = ranked(wanted, from, to, most).map(([rule, ring]) => ring.stats(rule, from, to));
     return { untilMs: to * 1000, total, rules };

@@ -224,6 +224,20 @@ describe.concurrent('history', () => {
     await expect(CALLERS[port](node, 'shop', 'getHistory', { rule: 'bank/api' })).rejects.toThrow(/permission-denied/);
   });
 
+  test("a team's total has the requests that met another's rule first, once each", async () => {
+    const rules = ['edge', 'shop/api', 'shop/user'];
+    const node = await stage.node({
+      rules: { limits: Object.fromEntries(rules.map((rule) => [rule, { limit: 10, per: '1h' }])) },
+      adminToken: secretOf('admin'),
+      access: accessFile({ shop: { read: ['shop/*'] } }),
+    });
+    const usage = rules.map((rule, i) => ({ rule, allowed: 5, duplicates: { allowed: i > 0 ? 5 : 0 } }));
+    await CALLERS.gRPC(node, 'admin', 'report', { usage });
+    const allowed = async (token, method) => sumsOf((await CALLERS.gRPC(node, token, method)).total).allowed;
+    await until('the second is over', async () => (await allowed('admin', 'getStats')) === 5);
+    expect([await allowed('shop', 'getStats'), await allowed('shop', 'getHistory')]).toEqual([5, 5]);
+  });
+
   test("shows in weir top, with a client's heavy keys within 5%, and keys as text", async () => {
     const node = await stage.node({ rules: RULES });
     const weir = await stage.client(node.address);
