@@ -15,11 +15,11 @@ import type { Auditor } from '../support/audit.js';
 import type { KeysAdmin } from './keys.js';
 
 function compareText(a: string, b: string): number {
-  return Number(a > b) - Number(a < b);
+  return a === b ? 0 : a < b ? -1 : 1;
 }
 
-function inOrder(bans: Ban[]): Ban[] {
-  return bans.sort((a, b) => compareText(a.rule, b.rule) || compareText(a.key, b.key));
+function byRuleAndKey(a: Ban, b: Ban): number {
+  return compareText(a.rule, b.rule) || compareText(a.key, b.key);
 }
 
 export function bansInForce(banList: BanList): Ban[] {
@@ -32,10 +32,10 @@ export function listBans(
   grant?: Grant,
 ): ListBansResponse {
   checkKey(search, 'search');
-  const own = inOrder(bansInForce(banList).filter(({ rule }) => grant?.may('read', rule) ?? true));
+  const own = bansInForce(banList).filter(({ rule }) => grant?.may('read', rule) ?? true);
   const textOf = ({ rule, key, paused }: Ban): string =>
     `${rule} ${readableKey(rule, key)} ${paused ? 'paused' : 'banned'}`;
-  const { page, ...place } = findPage(own, textOf, { search, offset, size: pageSize || own.length || 1 });
+  const { page, ...place } = findPage(own, textOf, { search, offset, size: pageSize || own.length || 1 }, byRuleAndKey);
   return { bans: page, ...place };
 }
 
@@ -54,7 +54,9 @@ export async function liftBan(
     paused === undefined
       ? keys.includes(ban.key) || readableKey(ban.rule, ban.key) === key
       : ban.key === key && Boolean(ban.paused) === paused;
-  const lifted = inOrder(bansInForce(banList).filter((ban) => (rule === '' || ban.rule === rule) && isMeant(ban)));
+  const lifted = bansInForce(banList)
+    .filter((ban) => (rule === '' || ban.rule === rule) && isMeant(ban))
+    .sort(byRuleAndKey);
   // First, or the spent limit would refuse the key and earn it a new ban. The end of a pause gives nothing back.
   const restored = await Promise.all(lifted.map((ban) => ban.paused || usage.restore(ban.rule, ban.key)));
   const stored = await Promise.all(

@@ -132,7 +132,7 @@ export function topCommand(): Command {
     .option('--once', 'print once and exit, as with --json or in a pipe')
     .option('--since <time>', 'print the history from then: 1h, 14:05, "yesterday 9am" or 2026-03-31T14:05Z')
     .option('--until <time>', 'and up to then (default: now)')
-    .option('--search <text>', 'with --since, only the keys and events that hold this text')
+    .option('--search <text>', 'with --since, only the keys and events that hold these words')
     .option('--rule <name>', 'only this rule and its keys')
     .option(
       '--rows <count>',

@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { matcherOf } from '../../core/text/search.js';
 import {
   type EventMark,
   type GetHistoryRequest,
@@ -37,7 +38,7 @@ type Part = Partial<GetHistoryResponse>;
 
 /** Answers one request from the stored records. */
 export class HistoryQuery {
-  private readonly search: string;
+  private readonly holdsSearch: ReturnType<typeof matcherOf>;
 
   /** `request` is resolved. `scope` has the rules that the caller may see, if it may not see all. */
   constructor(
@@ -47,7 +48,7 @@ export class HistoryQuery {
     private readonly now: number,
     private readonly scope: NameFilter | undefined,
   ) {
-    this.search = request.search.trim().toLowerCase();
+    this.holdsSearch = matcherOf(request.search);
   }
 
   async answer(): Promise<GetHistoryResponse> {
@@ -65,8 +66,7 @@ export class HistoryQuery {
   }
 
   private matches(rule: string, key: string, ...more: string[]): boolean {
-    const { search } = this;
-    return search === '' || [key, readableKey(rule, key), ...more].some((text) => text.toLowerCase().includes(search));
+    return this.holdsSearch?.([rule, key, readableKey(rule, key), ...more].join(' ')) ?? true;
   }
 
   private async each<Saved>(
@@ -165,7 +165,7 @@ export class HistoryQuery {
       atMs < untilMs &&
       this.wants(rule) &&
       (kinds.length === 0 || kinds.includes(kind)) &&
-      this.matches(rule, key, kind, action, rule, cause, author);
+      this.matches(rule, key, kind, action, cause, author);
     const marks = new Map<string, EventMark>();
     const page = { events: [] as Event[], nextPageToken: '', eventCount: 0, eventsLeftOut: 0 };
     let place = { atMs: 0, skip: 0 };

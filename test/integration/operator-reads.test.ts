@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { afterEach, expect, test } from 'vitest';
+import { findPage } from '../../core/text/search.js';
 import { boundedKey, keyOfEntries, ROOT, ruleNameOf, withValue } from '../../server/config/envoy/names.js';
 import { readableKey } from '../../server/config/envoy/readable.js';
 import { storedKey } from '../../server/config/envoy/typed-keys.js';
@@ -49,6 +50,21 @@ test("the CLI shows and takes Envoy's keys as they were sent", async () => {
   expect(inspected).toMatch(/Key +user=alice\n.*Used +1\n.*Paused for/s);
   expect(usage).toMatch(/^user=alice +1 +5/m);
   expect(await weir('bans', 'lift', 'user=alice')).toMatch(/^Lifted:.*user +user=alice/s);
+});
+
+test('a page of a list in no order is that of the sorted list', () => {
+  const order = (a, b) => a - b;
+  fc.assert(
+    fc.property(
+      fc.array(fc.nat(50), { size: 'medium' }),
+      fc.nat(30),
+      fc.integer({ min: 1, max: 9 }),
+      (items, offset, size) => {
+        const query = { search: '', offset, size };
+        expect(findPage(items, String, query, order)).toEqual(findPage(items.toSorted(order), String, query));
+      },
+    ),
+  );
 });
 
 test("a team's pages of bans and its differences of versions hold nothing of another's", async () => {

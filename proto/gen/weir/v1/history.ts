@@ -15,7 +15,7 @@ export interface GetHistoryRequest {
   untilMs: number;
   /** If given, only this rule or breaker, in `total` too. It need not exist any more. */
   rule: string;
-  /** If given, only the keys that hold this text, and the events that hold it in any field. Case does not matter. */
+  /** If given, only the keys and events that hold each word of this text, in any field. Case does not matter. */
   search: string;
   /** The most steps in each series: 300 if 0, and 1500 at most. */
   points: number;
