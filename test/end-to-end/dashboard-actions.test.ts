@@ -276,12 +276,22 @@ test("a keyed breaker's row counts its open keys, and a reset says that it cover
   const outcomes = ['a', 'b', 'c'].map((key) => ({ breaker: { name: 'hosts', key }, failures: 5, streak: 5 }));
   await post('v1/report', { outcomes });
   const page = await visit();
-  await shows(card(page, 'Breakers'), /hosts\s+3 keys open/);
+  await shows(card(page, 'Breakers'), /hosts\s+3 keys open\s+Counted for each key/);
   await button(page, 'Force breaker hosts').dblclick();
   await shows(dialog(page), 'Each choice covers all its keys, of which 3 are open.');
   await button(page, 'Reset').click();
   await says(page, 'Breaker hosts was reset, for all its keys.');
   expect(new Set((await admin('listBreakers')).breakers.map(({ state }) => state))).toEqual(new Set(['closed']));
+});
+
+test("a denied sender's row leads to its policy", async () => {
+  await post('v1/report', { usage: [{ rule: 'site', refused: 1e6, keys: [{ key: 'user:eve', refused: 1e6 }] }] });
+  const page = await visit();
+  await button(page, 'Hour').click();
+  await button(card(page, 'Overview'), 'user:eve').click();
+  await shows(dialog(page), 'refuses the senders on its deny list');
+  await button(page, 'Edit the policy').click();
+  expect(await yaml(page).inputValue()).toContain('trustedProxies');
 });
 
 test('a team is shown its own rules, and offered only what it may do', async () => {

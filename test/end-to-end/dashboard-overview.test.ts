@@ -186,6 +186,24 @@ test('of 30 rules, the one that refuses has the first chart, and the others can 
   await shows(card(page, 'busy26'), /[1-9][\d,]*\/s allowed/);
 });
 
+test('a search reaches the keys beyond the heaviest 100, and paging the events beyond the first 200', async () => {
+  const keys = Array.from({ length: 130 }, (_, i) => ({ key: `guest${i}`, allowed: 5000 - i }));
+  await post('report', {
+    usage: [usage('busy0', keys)],
+    strikes: Array.from({ length: 230 }, (_, i) => ({ rule: 'zone', key: `198.51.100.${i}`, count: 5 })),
+  });
+  const page = await visit('?since=1h');
+  await button(page, 'Busiest').click();
+  await card(page, 'Keys').getByRole('searchbox').fill('busy0 guest129');
+  await shows(card(page, 'Keys'), /1 key\s+guest129\s+busy0\s+4,871/);
+
+  await shows(card(page, 'Events'), /1–8 of 24\d/);
+  for (let i = 0; i < 26; i++) await button(page, 'Next events').dispatchEvent('click');
+  await shows(card(page, 'Events'), /209–216 of 24\d.*198\.51\.100\./s);
+  await card(page, 'Events').getByRole('searchbox').fill('198.51.100.229 banned');
+  await shows(card(page, 'Events'), /1 event.*ban zone 198\.51\.100\.229 banned/s);
+});
+
 test('when its node hangs, the page and the inspector look stale before any call has failed', async () => {
   const page = await visit();
   await button(page, 'Inspect').click();

@@ -161,6 +161,7 @@ export function Breakers({ status, breakers, stats, onEdit, onChange }: Breakers
   const [forcing, force] = useState<BreakerId>();
   const rows = useMemo(() => rowsOf({ breakers, stats }), [breakers, stats]);
   const items = [...rows.values()];
+  const calledByKey = new Set(items.filter(({ calls }) => calls).map(({ breaker }) => breaker!.name));
   return (
     <Card title="Breakers">
       <List<Row>
@@ -173,6 +174,7 @@ export function Breakers({ status, breakers, stats, onEdit, onChange }: Breakers
         {(row, gone) => {
           const { breaker, calls = 0, failureRate = 0 } = row;
           const { name, key } = breaker!;
+          const idle = key === '' && calledByKey.has(name) ? 'Counted for each key' : 'No recent calls';
           return (
             <li class={gone ? 'breaker gone' : 'breaker'}>
               <span class="clip">
@@ -181,7 +183,7 @@ export function Breakers({ status, breakers, stats, onEdit, onChange }: Breakers
               <Condition {...row} />
               <span class="stack rate">
                 <span class="muted small">
-                  {calls > 0 ? `${percent(failureRate)} of ${counted(calls, 'call')} failed` : 'No recent calls'}
+                  {calls > 0 ? `${percent(failureRate)} of ${counted(calls, 'call')} failed` : idle}
                 </span>
                 <Meter whole={1} parts={{ bad: failureRate }} />
               </span>

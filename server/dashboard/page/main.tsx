@@ -6,6 +6,7 @@ import { session } from './api.js';
 import { Bans } from './bans.js';
 import { Breakers } from './breakers.js';
 import { Nodes } from './cluster.js';
+import { Denied, isDenial } from './denied.js';
 import { Editor } from './editor.js';
 import { Events } from './events.js';
 import { visible } from './format.js';
@@ -132,9 +133,13 @@ function App(): JSX.Element {
         {snapshot && editing && (
           <Editor id={editing} rules={snapshot.rules} onChange={refresh} onClose={() => edit(undefined)} />
         )}
-        {snapshot && inspected && (
-          <Inspector {...snapshot} id={inspected} onChange={refresh} onClose={() => inspect(undefined)} />
-        )}
+        {snapshot &&
+          inspected &&
+          (isDenial(snapshot.rules, inspected) ? (
+            <Denied {...snapshot} id={inspected} onEdit={edit} onClose={() => inspect(undefined)} />
+          ) : (
+            <Inspector {...snapshot} id={inspected} onChange={refresh} onClose={() => inspect(undefined)} />
+          ))}
         <Outcomes />
       </div>
     </StaleSince.Provider>
