@@ -4,13 +4,14 @@ import {
   type EventMark,
   type GetHistoryRequest,
   GetHistoryResponse,
+  type KeyHistory,
   type RuleHistory,
 } from '../../proto/gen/weir/v1/history.js';
 import { readableKey } from '../config/envoy/readable.js';
 import { COLUMNS, requestsOf } from '../stats/counts.js';
 import type { NameFilter } from '../stats/traffic.js';
 import { type Event, EventList, identityOf, type SavedEvents } from './event-list.js';
-import { HeavyKeys, type SavedKeys } from './heavy-keys.js';
+import { HeavyKeys, type Measure, type SavedKeys } from './heavy-keys.js';
 import {
   decode,
   EVENTS,
@@ -29,7 +30,9 @@ import type { HistoryStore } from './store.js';
 const RECORDS_A_READ = 60;
 /** Decisions get a turn after so much work on an answer. */
 const TURN_MS = 2;
-const MOST_KEY_BYTES: number = 1024 * 1024;
+/** Keys are cut back in one go, so few are gathered first. What stays is room for more than a request can ask for. */
+const MOST_KEY_BYTES: number = 4 * HOUR_KEYS.bytes;
+const KEPT_KEY_BYTES: number = 2 * HOUR_KEYS.bytes;
 /** Beyond so many rules, the counts are read twice: to rank the rules, and for the series of the first. */
 const MOST_SERIES = 200;
 const MOST_MARKS = 2000;
@@ -137,7 +140,7 @@ export class HistoryQuery {
       for (const [rule, floors, keys] of saved) {
         if (this.wants(rule)) sum.load([[rule, floors, keys.filter(([key]) => this.matches(rule, key))]]);
       }
-      if (sum.bytes > MOST_KEY_BYTES) sum.trim(MOST_KEY_BYTES / 4);
+      if (sum.bytes > MOST_KEY_BYTES) sum.trim(KEPT_KEY_BYTES);
     };
     const [hours, minutes]: [number[], number[]] = [[], []];
     for (const start of startsIn(HOUR_KEYS, sinceMs, untilMs)) {
@@ -147,11 +150,11 @@ export class HistoryQuery {
     }
     await this.each(HOUR_KEYS, hours, take);
     await this.each(MINUTE_KEYS, minutes, take);
-    const { keys: most } = this.request;
+    const top = (measure: Measure): Promise<KeyHistory[]> => nextTurn().then(() => sum.top(measure, this.request.keys));
     return {
-      busiestKeys: sum.top('calls', most),
-      mostRefusedKeys: sum.top('refused', most),
-      mostShadowedKeys: sum.top('shadowed', most),
+      busiestKeys: await top('calls'),
+      mostRefusedKeys: await top('refused'),
+      mostShadowedKeys: await top('shadowed'),
     };
   }
 
