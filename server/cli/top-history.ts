@@ -10,6 +10,8 @@ import { localTime, parseTime } from './times.js';
 import { figure, keyCell, percent, trend } from './top-cells.js';
 
 const TREND_POINTS = 30;
+/** Finer than the trend, so that a rule's refusals are dated to the minute in a range of a few hours. */
+const POINTS = 300;
 /** A day by the minute. */
 const JSON_POINTS = 1500;
 const JSON_EVENTS = 500;
@@ -34,12 +36,26 @@ function when(counts: readonly number[], { sinceMs, untilMs, stepMs }: GetHistor
   return times.map((time) => localTime(time, 'minute').slice(oneDay ? 11 : 5)).join(' to ');
 }
 
+/** Adds neighbours up, to fit a trend. */
+function coarser(counts: readonly number[]): number[] {
+  const width = Math.ceil(counts.length / TREND_POINTS);
+  return Array.from({ length: Math.ceil(counts.length / width) }, (_, i) =>
+    counts.slice(i * width, (i + 1) * width).reduce((a, b) => a + b, 0),
+  );
+}
+
 function ruleRow(series: RuleHistory, history: GetHistoryResponse): string[] {
   const { allowed, refused, shadowed, degraded } = sumsOf(series);
   const calls = series.allowed.map((count, i) => count + series.refused[i]!);
   const refusals = series.refused.map((count, i) => count + series.shadowed[i]!);
   const counts = [allowed, refused, shadowed, degraded].map(figure);
-  return [series.rule, ...counts, percent(refused / (allowed + refused)), when(refusals, history), trend(calls)];
+  return [
+    series.rule,
+    ...counts,
+    percent(refused / (allowed + refused)),
+    when(refusals, history),
+    trend(coarser(calls)),
+  ];
 }
 
 function eventRow({ atMs, kind, action, rule, key, cause, author }: HistoryEvent): string[] {
@@ -109,7 +125,7 @@ export async function showPast(flags: PastFlags): Promise<void> {
   const untilMs = until === undefined ? 0 : parseTime(until, '--until', now, sinceMs > 0 ? sinceMs : undefined);
   const request = {
     ...{ sinceMs, untilMs, rule: flags.rule ?? '', search: flags.search ?? '', kinds: [], pageToken: '' },
-    ...{ points: json ? JSON_POINTS : TREND_POINTS, rules: rows, keys: rows },
+    ...{ points: json ? JSON_POINTS : POINTS, rules: rows, keys: rows },
     events: flags.rows ?? (json ? JSON_EVENTS : 2 * ROWS),
   };
   const history = await ask(flags, Admin.getHistory, request);

@@ -238,6 +238,14 @@ describe.concurrent('history', () => {
     expect([await allowed('shop', 'getStats'), await allowed('shop', 'getHistory')]).toEqual([5, 5]);
   });
 
+  test("weir top dates a rule's refusals to the minute", async () => {
+    const node = await stage.node({ rules: RULES });
+    await stage.plain(node.address).report({ usage: [{ rule: 'api', refused: 9, ageMs: 20 * 60_000 }] });
+    const { output } = await runWeir(['top', '--since', '2h', '--address', node.address]);
+    const [, from, to] = /^api .*\d:(\d\d) to .*\d:(\d\d)/m.exec(output).map(Number);
+    expect((to - from + 60) % 60).toBe(1);
+  });
+
   test("shows in weir top, with a client's heavy keys within 5%, and keys as text", async () => {
     const node = await stage.node({ rules: RULES });
     const weir = await stage.client(node.address);
