@@ -21,7 +21,9 @@ function gapsOf({ asked, nowMs, retentionMs, lateNodes }: History, live: boolean
 /** Says what history cannot show, so that a gap is never taken for calm. */
 export function HistoryNote({ value, error, at, live }: Polled<History> & { live: boolean }): JSX.Element | null {
   const gaps = value ? gapsOf(value, live) : [];
-  if (error) gaps.unshift(`Cannot read history: ${error.message}.${value ? ` It is shown as of ${moment(at!)}.` : ''}`);
+  // The node's own message begins alike.
+  const cause = error?.message.replace(/^cannot read the history: /, '');
+  if (error) gaps.unshift(`Cannot read history: ${cause}.${value ? ` It is shown as of ${moment(at!)}.` : ''}`);
   else if (!value && !live) gaps.push('Reading history…');
   if (gaps.length === 0) return null;
   return (
