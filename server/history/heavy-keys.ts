@@ -40,16 +40,20 @@ function savedKey({ key, counts, covered, variance }: Entry, { floors }: RuleKey
   return [key, ...withoutLastZeros([...counts, ...missed, variance].map(Math.round))];
 }
 
-/** The `most` entries that may have the greatest count. Only those are sorted, since there may be very many. */
-function heaviest(entries: readonly Entry[], place: number, most: number): Entry[] {
-  const weigh = ({ counts, covered }: Entry): number => counts[place]! - covered[place]!;
-  let found = [...entries];
+/** The `most` that weigh most. Only those are sorted, since there may be very many. */
+function heaviest<T>(items: readonly T[], weigh: (item: T) => number, most: number): T[] {
+  let found = [...items];
   if (found.length > most) {
     const least = new Float64Array(found.map(weigh)).sort()[found.length - most]!;
-    const above = found.filter((entry) => weigh(entry) > least);
-    found = above.concat(found.filter((entry) => weigh(entry) === least).slice(0, most - above.length));
+    const above = found.filter((item) => weigh(item) > least);
+    found = above.concat(found.filter((item) => weigh(item) === least).slice(0, most - above.length));
   }
   return found.sort((a, b) => weigh(b) - weigh(a));
+}
+
+/** The greatest count that a key may have. */
+function atMost({ counts, covered }: Entry, { floors }: RuleKeys, place: number): number {
+  return counts[place]! + floors[place]! - covered[place]!;
 }
 
 /** What each of the greater `sizes` gets of `room`, when the smaller get all that they need. */
@@ -66,6 +70,12 @@ export class HeavyKeys implements Summary {
   /** About its size as JSON. */
   bytes = 0;
   private readonly rules = new Map<string, RuleKeys>();
+
+  get size(): number {
+    let size = 0;
+    for (const { entries } of this.rules.values()) size += entries.size;
+    return size;
+  }
 
   add(rule: string, key: string, allowed: number, refused: number, shadowed: number, variance: number): void {
     if (allowed + refused === 0) return;
@@ -120,7 +130,7 @@ export class HeavyKeys implements Summary {
     const lists = candidates.map(({ rule, own, place, entries, size }) => {
       const most = Math.ceil(Math.min(bytes / BYTES_A_PLACE, (entries.length * share) / size));
       const heading = bytesOf([rule, own.floors, []]) + ENTRY_BYTES;
-      const claims = heaviest(entries, place, most).map((item, i) => ({
+      const claims = heaviest(entries, (entry) => atMost(entry, own, place), most).map((item, i) => ({
         item,
         bytes: bytesOf(savedKey(item, own)) + (i === 0 ? heading : 0),
       }));
@@ -133,6 +143,20 @@ export class HeavyKeys implements Summary {
         bytes,
       ),
     );
+    for (const [rule, { entries }] of this.rules) if (entries.size === 0) this.rules.delete(rule);
+  }
+
+  /** Far quicker than `trim`. Over all rules, it keeps the `most` that have, or may have, the most of each measure. */
+  keepHeaviest(most: number): void {
+    const all = [...this.rules.values()].flatMap((own) => [...own.entries.values()].map((entry) => ({ entry, own })));
+    const kept = MEASURES.flatMap((_, place) => {
+      const some = all.filter(({ entry }) => entry.counts[place]! > 0);
+      return [
+        ...heaviest(some, ({ entry }) => entry.counts[place]!, most),
+        ...heaviest(some, ({ entry, own }) => atMost(entry, own, place), most),
+      ];
+    });
+    this.keepOnly(new Set(kept.map(({ entry }) => entry)));
   }
 
   /** The keys with the greatest counts, over all rules. */
@@ -154,7 +178,7 @@ export class HeavyKeys implements Summary {
 
   private keepOnly(kept: ReadonlySet<Entry>): void {
     this.bytes = 0;
-    for (const [rule, { floors, entries }] of this.rules) {
+    for (const { floors, entries } of this.rules.values()) {
       const rises = [0, 0, 0];
       const stay: Entry[] = [];
       for (const entry of entries.values()) {
@@ -169,7 +193,6 @@ export class HeavyKeys implements Summary {
         for (const [i, rise] of rises.entries()) entry.covered[i]! += rise;
       }
       for (const [i, rise] of rises.entries()) floors[i]! += rise;
-      if (stay.length === 0) this.rules.delete(rule);
     }
   }
 

@@ -30,9 +30,9 @@ import type { HistoryStore } from './store.js';
 const RECORDS_A_READ = 60;
 /** Decisions get a turn after so much work on an answer. */
 const TURN_MS = 2;
-/** Keys are cut back in one go, so few are gathered first. What stays is room for more than a request can ask for. */
-const MOST_KEY_BYTES: number = 4 * HOUR_KEYS.bytes;
-const KEPT_KEY_BYTES: number = 2 * HOUR_KEYS.bytes;
+/** Keys are cut back in one go, so few are gathered first. Each ranking keeps more than a request can ask for. */
+const MOST_KEYS = 6000;
+const KEPT_KEYS = 600;
 /** Beyond so many rules, the counts are read twice: to rank the rules, and for the series of the first. */
 const MOST_SERIES = 200;
 const MOST_MARKS = 2000;
@@ -140,7 +140,7 @@ export class HistoryQuery {
       for (const [rule, floors, keys] of saved) {
         if (this.wants(rule)) sum.load([[rule, floors, keys.filter(([key]) => this.matches(rule, key))]]);
       }
-      if (sum.bytes > MOST_KEY_BYTES) sum.trim(KEPT_KEY_BYTES);
+      if (sum.size > MOST_KEYS) sum.keepHeaviest(KEPT_KEYS);
     };
     const [hours, minutes]: [number[], number[]] = [[], []];
     for (const start of startsIn(HOUR_KEYS, sinceMs, untilMs)) {

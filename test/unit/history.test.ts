@@ -116,6 +116,21 @@ test('heavy keys are within 5% among 100,000 others, also one that comes late an
   }
 });
 
+test("a range with more keys than an answer gathers keeps a quiet rule's steady key whole", async () => {
+  const { clock, node, ask } = fleet();
+  const a = node();
+  for (let minute = 0; minute < 20; minute++, clock.now += MINUTE) {
+    for (let rule = 0; rule < 6; rule++) {
+      const keys = Array.from({ length: 200 }, (_, i) => ({ key: `${minute}-${i}`, refused: 5 }));
+      a.report({ rule: `busy${rule}`, refused: 1000, keys });
+    }
+    a.report({ refused: 2, keys: [{ key: 'acme', refused: 2 }] });
+    await a.flush();
+  }
+  const { mostRefusedKeys } = await ask({ sinceMs: START, untilMs: START + 19 * MINUTE });
+  expect(mostRefusedKeys[0]).toMatchObject({ key: 'acme', refused: 38, missed: 0 });
+});
+
 test('a key that a sample saw once is not listed', async () => {
   const { node, ask } = fleet();
   const a = node();
