@@ -8,6 +8,7 @@ import type { KeyUsage, ListUsageRequest, ListUsageResponse } from '../../proto/
 import type { Engine } from '../engine/engine.js';
 import type { Health } from '../health/health.js';
 import { type KeySource, MemoryKeys, START } from '../store/key-source.js';
+import { causeOf } from '../store/redis/cause.js';
 import type { RedisStore } from '../store/redis/redis.js';
 import { decodeToken, encodeToken, type PageToken } from './page-token.js';
 
@@ -55,7 +56,7 @@ export class UsageAdmin {
     const page = await this.read(rule, token, Math.min(pageSize || MAX_PAGE_SIZE, MAX_PAGE_SIZE)).catch((error) => {
       if (this.redis === undefined || error.code === 'not-stored') throw error;
       if (/^(ASK|MOVED|TRYAGAIN) /.test(error.message)) throw notNow('Redis is moving a slot; try again later');
-      throw notNow(`cannot read usage from Redis: ${error.message}`);
+      throw notNow(`cannot read usage from Redis: ${causeOf(error)}`);
     });
     if (page.more) return { usage: page.usage, nextPageToken: encodeToken(token), warnings: [] };
     // Redis may have lost data while the list was read.

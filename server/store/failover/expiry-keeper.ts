@@ -7,6 +7,7 @@ import type { ClusterView } from '../../cluster/view.js';
 import { MAIN, OVERRIDES } from '../../config/tables.js';
 import type { Problem, ProblemSource } from '../../support/problem.js';
 import type { SharedStore } from '../partition.js';
+import { causeOf } from '../redis/cause.js';
 
 /** For this long after a change, another node may still charge under the old rule. */
 const SPREAD_MS = 1000;
@@ -106,7 +107,7 @@ export class ExpiryKeeper
       this.forget(startedAt - SPREAD_MS);
       this.problems = [];
     } catch (error) {
-      const cause = (error as Error).message;
+      const cause = causeOf(error as Error);
       if (this.problems.length === 0) this.log.warn({ cause }, 'cannot extend counters; will try again');
       const text = `Counters may expire before their changed rules say, since Redis refused to extend them: ${cause}`;
       this.problems = [{ kind: 'counter-expiry', text }];

@@ -96,11 +96,6 @@ function explain(error: Error & { lastNodeError?: Error }): void {
   else if (!error.message.includes(cause)) error.message += ` ${cause}`;
 }
 
-/** A failure's cause. For a lost connection, ioredis speaks of its own options, which an operator cannot set. */
-export function causeOf({ message }: Error): string {
-  return /maxRetriesPerRequest|enableOfflineQueue/.test(message) ? 'there is no connection to it' : message;
-}
-
 /** Follows redirections, which ran nothing. Any other failure is the caller's to handle, at once. */
 class ImpatientCluster extends Cluster {
   override handleError(...[error, ttl, handlers]: Parameters<Cluster['handleError']>): void {

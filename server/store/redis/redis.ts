@@ -5,7 +5,8 @@ import { counterId, type Step, type Store, type Verdict } from '../../../core/li
 import { within } from '../../../runtime/deadline.js';
 import { NotRun, partitionOf, type SharedStore, Unreadable } from '../partition.js';
 import { overPartitions } from '../split.js';
-import { type Connection, causeOf, openRedis } from './connection.js';
+import { causeOf } from './cause.js';
+import { type Connection, openRedis } from './connection.js';
 import { RedisKeys } from './keys.js';
 import { type PartitionOptions, RedisPartition, STALL_MS } from './partition.js';
 
