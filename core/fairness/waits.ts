@@ -5,6 +5,7 @@ import type { Step, Verdict } from '../limits/step.js';
 import type { Ticket } from './ticket.js';
 
 const SLACK_MS = 50;
+const LONGEST_DELAY_MS = 10;
 
 /** The free tokens that the store wants for a step. A leaky bucket also wants its queue short enough for the caller. */
 export function needOf({ limit, maxDelayMs }: Step, cost: number): number {
@@ -39,4 +40,10 @@ export function longestWaitMs({ steps, index, waitMs, withinBurst }: Ticket): nu
   const { capacity, limit, perMs, warmUpMs } = steps[index]!.limit;
   // A cold key goes at a third of its rate.
   return withinBurst ? Math.min(waitMs, SLACK_MS + ((warmUpMs > 0 ? 3 : 1.1) * capacity * perMs) / limit) : waitMs;
+}
+
+/** How late a key's tokens may be handed out, with next to none lost. Only a token bucket saves them up meanwhile. */
+export function harmlessDelayMs({ traits, concurrent, capacity, limit, perMs }: Limit): number {
+  if (concurrent || traits.paces) return 0;
+  return Math.min(LONGEST_DELAY_MS, traits.bucket ? (capacity * perMs) / limit / 8 : perMs / 1000);
 }

@@ -4,7 +4,7 @@ import { Line, type Tenant } from '../../core/fairness/line.js';
 import { Outlook } from '../../core/fairness/outlook.js';
 import { ResumePace } from '../../core/fairness/resume.js';
 import { CONTENDED_MS } from '../../core/fairness/ticket.js';
-import { freeTokens } from '../../core/fairness/waits.js';
+import { freeTokens, harmlessDelayMs } from '../../core/fairness/waits.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { PEEK, refundsOf, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
@@ -14,6 +14,9 @@ import { MAX_CALLS, Round, type RoundHost, SHORT_NAP_MS } from './round.js';
 /** A refund wakes the line. In case that news is lost, it looks again after this, or after a part of a long wait. */
 const LOOK_AGAIN_MS = 1000;
 const LOOK_AGAIN_PART = 1 / 16;
+
+/** With this many waiters, rounds are spaced out. Many small ones would cost a message for nearly every call. */
+const LONG_QUEUE = 64;
 
 export interface SchedulerHost {
   readonly store: Store;
@@ -49,6 +52,9 @@ export class KeyScheduler implements RoundHost {
   private running = false;
   private again = false;
   private timer: Timer | undefined;
+  /** When the last round began, and when the timer is due. */
+  private roundAt = Number.NEGATIVE_INFINITY;
+  private timerAt = Number.POSITIVE_INFINITY;
 
   constructor(
     limit: Limit,
@@ -105,8 +111,13 @@ export class KeyScheduler implements RoundHost {
   wake(): void {
     this.again = true;
     if (this.running) return;
+    if (this.restMs > 0) {
+      this.napFor(this.restMs);
+      return;
+    }
     this.running = true;
     this.timer?.cancel();
+    this.timerAt = Number.POSITIVE_INFINITY;
     this.host.clock.afterTick(() => void this.run());
   }
 
@@ -150,17 +161,42 @@ export class KeyScheduler implements RoundHost {
     else this.host.store.apply(refundsOf(call.ticket.steps, verdicts ?? [])).catch(() => {});
   }
 
+  /** How long the next round is still to be put off. A call that is due an answer never waits for that. */
+  private get restMs(): number {
+    if (this.line.waiters < LONG_QUEUE || this.due.length > 0) return 0;
+    return Math.floor(this.roundAt + harmlessDelayMs(this.line.limit) - this.host.clock.now());
+  }
+
   private async run(): Promise<void> {
     let napMs = 0;
-    while ((this.again || napMs <= 0) && (this.line.waiters > 0 || this.due.length > 0)) {
+    while (this.line.waiters > 0 || this.due.length > 0) {
       this.again = false;
+      this.roundAt = this.host.clock.now();
       napMs = await this.runRound();
+      if (napMs <= 0) continue;
+      napMs = Math.max(this.again ? 0 : napMs, this.restMs);
+      if (napMs > 0) break;
     }
     this.running = false;
-    this.newcomers.length = 0;
-    if (this.line.waiters === 0) return;
-    const longestMs = this.line.limit.concurrent ? LOOK_AGAIN_MS : Math.max(LOOK_AGAIN_MS, napMs * LOOK_AGAIN_PART);
-    this.timer = this.host.clock.after(Math.min(napMs, longestMs), () => this.wake()).keepAlive(false);
+    if (this.line.waiters === 0) this.newcomers.length = 0;
+    else
+      this.napFor(
+        Math.min(napMs, this.line.limit.concurrent ? LOOK_AGAIN_MS : Math.max(LOOK_AGAIN_MS, napMs * LOOK_AGAIN_PART)),
+      );
+  }
+
+  /** An earlier timer stands. */
+  private napFor(ms: number): void {
+    const { clock } = this.host;
+    if (clock.now() + ms >= this.timerAt) return;
+    this.timer?.cancel();
+    this.timerAt = clock.now() + ms;
+    const onTimer = (): void => {
+      this.timerAt = Number.POSITIVE_INFINITY;
+      this.roundAt = Number.NEGATIVE_INFINITY;
+      this.wake();
+    };
+    this.timer = clock.after(ms, onTimer).keepAlive(false);
   }
 
   /** Gives the time until the next is due. */
