@@ -3,7 +3,6 @@ import type { Ticket } from '../core/fairness/ticket.js';
 import type { Verdict } from '../core/limits/step.js';
 import type { Tickets, Turns } from '../proto/gen/weir/v1/limiter.js';
 import type { Clock } from '../runtime/clock.js';
-import { Outbox } from '../runtime/outbox.js';
 import { decodeVerdicts, encodeBatch, encodeVerdicts } from './columns.js';
 
 /** A message with this many steps is full. It then fits gRPC's 4 MiB, however long its keys. */
@@ -50,32 +49,56 @@ export function decodeTurns({ ids, sizes, verdicts }: Turns): Turn[] {
   });
 }
 
-/** Gathers the tickets and the cancellations of one turn of the event loop into a message. */
+/**
+ * Gathers tickets and cancellations into messages. While one is unanswered the next goes on filling, so a busy line
+ * sends few large messages, which cost far less than many small ones.
+ */
 export class TicketOutbox {
-  private readonly outbox: Outbox<{ id: number; ticket?: Ticket }>;
+  private items: { id: number; ticket: Ticket | undefined }[] = [];
   private steps = 0;
+  private unanswered = 0;
+  private scheduled = false;
 
-  constructor(clock: Clock, send: (message: Tickets) => void) {
-    this.outbox = new Outbox(clock, (items) => {
-      this.steps = 0;
-      const added = items.filter(({ ticket }) => ticket);
-      const cancelled = items.filter(({ ticket }) => !ticket).map(({ id }) => id);
-      const ids = added.map(({ id }) => id);
-      send(
-        encodeTickets(
-          added.map(({ ticket }) => ticket!),
-          ids,
-          cancelled,
-        ),
-      );
-    });
-  }
+  /** `send` never rejects. */
+  constructor(
+    private readonly clock: Clock,
+    private readonly send: (message: Tickets) => Promise<unknown>,
+  ) {}
 
   /** With no ticket, it cancels the one with that id. */
   add(id: number, ticket?: Ticket): void {
-    this.outbox.add(ticket ? { id, ticket } : { id });
+    this.items.push({ id, ticket });
     this.steps += ticket?.steps.length ?? 1;
-    if (this.steps >= FULL_STEPS) this.outbox.flush();
+    if (this.steps >= FULL_STEPS) this.flush();
+    else this.schedule();
+  }
+
+  private schedule(): void {
+    if (this.scheduled || this.unanswered > 0 || this.items.length === 0) return;
+    this.scheduled = true;
+    this.clock.afterTurn(() => {
+      this.scheduled = false;
+      this.flush();
+    });
+  }
+
+  private async flush(): Promise<void> {
+    const { items } = this;
+    if (items.length === 0) return;
+    [this.items, this.steps] = [[], 0];
+    const added = items.filter(({ ticket }) => ticket);
+    const cancelled = items.filter(({ ticket }) => !ticket).map(({ id }) => id);
+    const ids = added.map(({ id }) => id);
+    this.unanswered++;
+    await this.send(
+      encodeTickets(
+        added.map(({ ticket }) => ticket!),
+        ids,
+        cancelled,
+      ),
+    );
+    this.unanswered--;
+    this.schedule();
   }
 }
 

@@ -8,12 +8,13 @@ import { startWorker } from '../worker.js';
 import type * as bottleneck from './bottleneck.js';
 import { type Clients, PROCESSES, startClients } from './fleet.js';
 
-const RATES = [20_000, 100_000];
+const RATES = [10_000, 30_000, 60_000];
 const CALLERS = 50;
 const AMPLE = { limit: 1e9, per: '1s', algorithm: 'token-bucket' } as const;
 
+/** A queue's rule is exact, or leases would pay for most calls and the line would not be measured. */
 export const SPEED_RULES: NonNullable<RulesDocument['limits']> = {
-  ...Object.fromEntries(RATES.map((limit) => [`queue-${limit}`, { limit, per: '1s', burst: limit / 10 }])),
+  ...Object.fromEntries(RATES.map((limit) => [`queue-${limit}`, { limit, per: '1s', burst: limit, mode: 'exact' }])),
   leased: AMPLE,
   'leased-named': { ...AMPLE, priorities: PRIORITIES },
   exact: { ...AMPLE, mode: 'exact' },
@@ -22,8 +23,8 @@ export const SPEED_RULES: NonNullable<RulesDocument['limits']> = {
 
 /** Admissions a second, after a warm-up. */
 async function rateOf(run: (span: Span) => Promise<number>[]): Promise<number> {
-  const from = steadyNow() + 1500;
-  return sum(await Promise.all(run({ from, until: from + 2000 }))) / 2;
+  const from = steadyNow() + 4000;
+  return sum(await Promise.all(run({ from, until: from + 3000 }))) / 3;
 }
 
 async function bottleneckRate({ redis }: Cluster, limiters: number, callers: number): Promise<number> {

@@ -7,7 +7,7 @@
 //   limit. Every paid call from that moment counts.
 // Pause: five keys of each kind are paused 20 times for 150 ms, each time by a random client. The time runs from the
 //   call of `pause` to the last admission in any client. A client calls each leased key about every 20 ms.
-// Scheduled: 1,000 callers wait their turn on one key, and ask again. Weir runs under two limits. Bottleneck, on the
+// Scheduled: 1,000 callers wait their turn on one key, and ask again. Weir runs under three limits. Bottleneck, on the
 //   same Redis, has a limit that never binds, and runs with 20 clients and with one a process. The best of each counts.
 // Uncontended: two processes take short turns, one naming tenants and a priority on a rule that has priorities.
 //

@@ -42,8 +42,8 @@ export class Tickets {
     this.follow();
     if (this.route === undefined) {
       const channel = this.upstream.tickets!;
-      const outbox: TicketOutbox = new TicketOutbox(this.clock, (message) => {
-        if (this.route?.outbox === outbox) this.send(message);
+      const outbox: TicketOutbox = new TicketOutbox(this.clock, async (message) => {
+        if (this.route?.outbox === outbox) await this.send(message);
       });
       this.route = { channel, outbox };
     }
@@ -81,10 +81,10 @@ export class Tickets {
     this.settling.close();
   }
 
-  private send(message: Message): void {
+  private async send(message: Message): Promise<void> {
     const { route } = this;
     this.hasSent = true;
-    route?.channel.send(message).catch(() => {
+    await route?.channel.send(message).catch(() => {
       if (this.route === route) this.abandon(route.channel === this.upstream.tickets ? 'declined' : 'lost');
     });
   }

@@ -55,7 +55,9 @@ export class Tenant extends Share {
 /** One key's order of service: which waiter is next, and how much any call must leave for others. It charges nothing. */
 export class Line<P extends Place = Place> {
   readonly priorities: Group<Priority>;
+  /** The calls that wait, and their tokens. */
   waiters = 0;
+  queued = 0;
 
   constructor(public limit: Limit) {
     this.priorities = new Group(
@@ -247,6 +249,7 @@ export class Line<P extends Place = Place> {
   private count({ tenant, cost }: Place, sign: 1 | -1, now: number): void {
     const { priority } = tenant;
     this.waiters += sign;
+    this.queued += sign * cost;
     for (const share of [tenant, priority]) {
       share.countWait(now);
       share.waiters += sign;

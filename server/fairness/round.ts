@@ -9,7 +9,7 @@ import type { Call } from './call.js';
 import { StoreCall } from './store-call.js';
 
 /** Of each kind of call, in one round. More would hold Redis for too long. */
-export const MAX_CALLS = 256;
+export const MAX_CALLS = 1024;
 /** Tokens that are kept for others may be let go at any time, and a store that failed may be back. */
 export const SHORT_NAP_MS = 25;
 
@@ -77,7 +77,7 @@ export class Round {
     const { host, now, free } = this;
     const { line, pace } = host;
     const { limit } = line;
-    if (limit.concurrent) return;
+    if (limit.concurrent || this.isSure(call)) return;
     const ahead = line.tokensAhead(call);
     const tokens = ahead + call.need;
     const resumeMs = pace.waitMs(now) + pace.timeFor(limit, ahead);
@@ -122,6 +122,13 @@ export class Round {
         if (threshold === call.need && !fits && now + waitMs > call.until) host.giveUp(call, waitMs);
       });
     }
+  }
+
+  /** Whether a bucket refills in good time for all that wait, even at the third of its rate that a cold key has. */
+  private isSure({ ticket, need, until }: Call): boolean {
+    const { line, pace } = this.host;
+    const plain = line.limit.traits.bucket && !ticket.withinBurst && pace.waitMs(this.now) === 0;
+    return plain && 3 * (line.queued + need) < tokensIn(line.limit, until - this.now);
   }
 
   private pick(): Call | undefined {
