@@ -17,6 +17,7 @@ import {
   type ServiceError,
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
+import { LimitSummary, Summary } from "./summary.js";
 
 export const protobufPackage = "weir.v1";
 
@@ -143,6 +144,8 @@ export interface AcquireResponse {
     | undefined;
   /** The `notifyAt` marks, such as 80%, that this decision is the one to tell of. */
   crossed: string[];
+  /** Only in an Answer, and only if a plan, an override or the call gives this key a limit other than its rule's. */
+  summary?: LimitSummary | undefined;
 }
 
 /** Replaces the cost that a check was charged with its true cost. A cost of 0 releases a permit. */
@@ -474,21 +477,95 @@ export interface Verdicts {
   excess: number[];
 }
 
+/** An inbound request, for the node to apply the policies to. */
+export interface GateRequest {
+  /**
+   * `:method`; `:path` as it was sent, less the query; `:address`, the socket's peer with no port; `:grpc` if it is a gRPC
+   * call; `:user`, `:api-key`, `:tenant` and `:priority` if the application gives them; and headers, in lower case.
+   */
+  inputs: { [key: string]: string };
+  /** By default, all. */
+  policies: string[];
+  /** ietf (the default), legacy, both or none. */
+  headers: string;
+}
+
+export interface GateRequest_InputsEntry {
+  key: string;
+  value: string;
+}
+
+export interface GateAnswer {
+  /** 200 if the request is allowed. */
+  status: number;
+  message: string;
+  /** For the response, allowed or not. */
+  headers: { [key: string]: string };
+  /** Absent if it is allowed, or if waiting cannot help. */
+  retryAfterMs?:
+    | number
+    | undefined;
+  /** The policies whose `allow` list has the sender, and the one whose `deny` list has. */
+  allowedBy: string[];
+  deniedBy: string;
+  /** Set if a ban refused it. */
+  banned?: KeyId | undefined;
+}
+
+export interface GateAnswer_HeadersEntry {
+  key: string;
+  value: string;
+}
+
+/** One call of a thin client, which the node decides whole. */
+export interface Call {
+  /** Not 0, and unique among the stream's open calls. */
+  id: number;
+  /** One of the two. The request's `client` is left out: it is the stream's. */
+  acquire?: AcquireRequest | undefined;
+  gate?: GateRequest | undefined;
+}
+
+export interface Calls {
+  /** Up to 1,024, with up to 4,096 checks in all. With none, the answer only shows that the node is alive. */
+  calls: Call[];
+  /** Held calls that nobody waits for any more. An answer may already be on its way. */
+  cancelled: number[];
+}
+
+export interface Answer {
+  id: number;
+  /** Also for a gate, if any limit was asked. */
+  decision?: AcquireResponse | undefined;
+  gate?:
+    | GateAnswer
+    | undefined;
+  /** In place of both. Nothing was charged. */
+  fault?: Fault | undefined;
+}
+
+export interface Answers {
+  answers: Answer[];
+  /** Calls that may have to wait. Each one's answer comes in a later push. */
+  held: number[];
+}
+
 export interface SyncRequest {
   /** Not 0. The answer carries the same id; answers may come in any order. */
   id: number;
-  /** One of the three. */
+  /** One of the four. */
   batch?: Batch | undefined;
   report?: ReportRequest | undefined;
-  tickets?:
-    | Tickets
+  tickets?: Tickets | undefined;
+  calls?:
+    | Calls
     | undefined;
   /** In a stream's first request: the `client` of its reports. It is the tenant of the stream's checks that name none. */
   client?:
     | string
     | undefined;
   /**
-   * When the client gives the batch up, by the node's `time`. A node that cannot answer by then gives the fault
+   * When the client gives the batch or the calls up, by the node's `time`. A node that cannot answer by then gives the fault
    * `late`, and charges nothing. 0 for never.
    */
   notAfter: number;
@@ -564,7 +641,12 @@ export interface SyncResponse {
   time: number;
   /** In the first message: this node takes `tickets`. */
   takesTickets?: boolean | undefined;
-  turns?: Turns | undefined;
+  turns?:
+    | Turns
+    | undefined;
+  /** In place of `rules`, if the stream's metadata has `weir-thin`. */
+  summary?: Summary | undefined;
+  answers?: Answers | undefined;
 }
 
 function createBaseCheck(): Check {
@@ -1050,6 +1132,7 @@ function createBaseAcquireResponse(): AcquireResponse {
     limit: undefined,
     used: undefined,
     crossed: [],
+    summary: undefined,
   };
 }
 
@@ -1099,6 +1182,9 @@ export const AcquireResponse: MessageFns<AcquireResponse> = {
     }
     for (const v of message.crossed) {
       writer.uint32(122).string(v!);
+    }
+    if (message.summary !== undefined) {
+      LimitSummary.encode(message.summary, writer.uint32(130).fork()).join();
     }
     return writer;
   },
@@ -1236,6 +1322,14 @@ export const AcquireResponse: MessageFns<AcquireResponse> = {
             message.crossed.push(reader.string());
             continue;
           }
+          case 16: {
+            if (tag !== 130) {
+              break;
+            }
+
+            message.summary = LimitSummary.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1268,6 +1362,9 @@ export const AcquireResponse: MessageFns<AcquireResponse> = {
     message.limit = object.limit ?? undefined;
     message.used = object.used ?? undefined;
     message.crossed = object.crossed?.map((e) => e) || [];
+    message.summary = (object.summary !== undefined && object.summary !== null)
+      ? LimitSummary.fromPartial(object.summary)
+      : undefined;
     return message;
   },
 };
@@ -4266,8 +4363,728 @@ export const Verdicts: MessageFns<Verdicts> = {
   },
 };
 
+function createBaseGateRequest(): GateRequest {
+  return { inputs: {}, policies: [], headers: "" };
+}
+
+export const GateRequest: MessageFns<GateRequest> = {
+  encode(message: GateRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    globalThis.Object.entries(message.inputs).forEach(([key, value]: [string, string]) => {
+      GateRequest_InputsEntry.encode({ key: key as any, value }, writer.uint32(10).fork()).join();
+    });
+    for (const v of message.policies) {
+      writer.uint32(18).string(v!);
+    }
+    if (message.headers !== "") {
+      writer.uint32(26).string(message.headers);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GateRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGateRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            const entry1 = GateRequest_InputsEntry.decode(reader, reader.uint32());
+            if (entry1.value !== undefined) {
+              message.inputs[entry1.key] = entry1.value;
+            }
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.policies.push(reader.string());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.headers = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<GateRequest>): GateRequest {
+    return GateRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<GateRequest>): GateRequest {
+    const message = createBaseGateRequest();
+    message.inputs = (globalThis.Object.entries(object.inputs ?? {}) as [string, string][]).reduce(
+      (acc: { [key: string]: string }, [key, value]: [string, string]) => {
+        if (value !== undefined) {
+          acc[key] = globalThis.String(value);
+        }
+        return acc;
+      },
+      {},
+    );
+    message.policies = object.policies?.map((e) => e) || [];
+    message.headers = object.headers ?? "";
+    return message;
+  },
+};
+
+function createBaseGateRequest_InputsEntry(): GateRequest_InputsEntry {
+  return { key: "", value: "" };
+}
+
+export const GateRequest_InputsEntry: MessageFns<GateRequest_InputsEntry> = {
+  encode(message: GateRequest_InputsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GateRequest_InputsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGateRequest_InputsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<GateRequest_InputsEntry>): GateRequest_InputsEntry {
+    return GateRequest_InputsEntry.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<GateRequest_InputsEntry>): GateRequest_InputsEntry {
+    const message = createBaseGateRequest_InputsEntry();
+    message.key = object.key ?? "";
+    message.value = object.value ?? "";
+    return message;
+  },
+};
+
+function createBaseGateAnswer(): GateAnswer {
+  return {
+    status: 0,
+    message: "",
+    headers: {},
+    retryAfterMs: undefined,
+    allowedBy: [],
+    deniedBy: "",
+    banned: undefined,
+  };
+}
+
+export const GateAnswer: MessageFns<GateAnswer> = {
+  encode(message: GateAnswer, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.status !== 0) {
+      writer.uint32(8).uint32(message.status);
+    }
+    if (message.message !== "") {
+      writer.uint32(18).string(message.message);
+    }
+    globalThis.Object.entries(message.headers).forEach(([key, value]: [string, string]) => {
+      GateAnswer_HeadersEntry.encode({ key: key as any, value }, writer.uint32(26).fork()).join();
+    });
+    if (message.retryAfterMs !== undefined) {
+      writer.uint32(33).double(message.retryAfterMs);
+    }
+    for (const v of message.allowedBy) {
+      writer.uint32(42).string(v!);
+    }
+    if (message.deniedBy !== "") {
+      writer.uint32(50).string(message.deniedBy);
+    }
+    if (message.banned !== undefined) {
+      KeyId.encode(message.banned, writer.uint32(58).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GateAnswer {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGateAnswer();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.status = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.message = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            const entry3 = GateAnswer_HeadersEntry.decode(reader, reader.uint32());
+            if (entry3.value !== undefined) {
+              message.headers[entry3.key] = entry3.value;
+            }
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.retryAfterMs = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.allowedBy.push(reader.string());
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.deniedBy = reader.string();
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.banned = KeyId.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<GateAnswer>): GateAnswer {
+    return GateAnswer.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<GateAnswer>): GateAnswer {
+    const message = createBaseGateAnswer();
+    message.status = object.status ?? 0;
+    message.message = object.message ?? "";
+    message.headers = (globalThis.Object.entries(object.headers ?? {}) as [string, string][]).reduce(
+      (acc: { [key: string]: string }, [key, value]: [string, string]) => {
+        if (value !== undefined) {
+          acc[key] = globalThis.String(value);
+        }
+        return acc;
+      },
+      {},
+    );
+    message.retryAfterMs = object.retryAfterMs ?? undefined;
+    message.allowedBy = object.allowedBy?.map((e) => e) || [];
+    message.deniedBy = object.deniedBy ?? "";
+    message.banned = (object.banned !== undefined && object.banned !== null)
+      ? KeyId.fromPartial(object.banned)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseGateAnswer_HeadersEntry(): GateAnswer_HeadersEntry {
+  return { key: "", value: "" };
+}
+
+export const GateAnswer_HeadersEntry: MessageFns<GateAnswer_HeadersEntry> = {
+  encode(message: GateAnswer_HeadersEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GateAnswer_HeadersEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGateAnswer_HeadersEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<GateAnswer_HeadersEntry>): GateAnswer_HeadersEntry {
+    return GateAnswer_HeadersEntry.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<GateAnswer_HeadersEntry>): GateAnswer_HeadersEntry {
+    const message = createBaseGateAnswer_HeadersEntry();
+    message.key = object.key ?? "";
+    message.value = object.value ?? "";
+    return message;
+  },
+};
+
+function createBaseCall(): Call {
+  return { id: 0, acquire: undefined, gate: undefined };
+}
+
+export const Call: MessageFns<Call> = {
+  encode(message: Call, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== 0) {
+      writer.uint32(8).uint32(message.id);
+    }
+    if (message.acquire !== undefined) {
+      AcquireRequest.encode(message.acquire, writer.uint32(18).fork()).join();
+    }
+    if (message.gate !== undefined) {
+      GateRequest.encode(message.gate, writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Call {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseCall();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.id = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.acquire = AcquireRequest.decode(reader, reader.uint32());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.gate = GateRequest.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Call>): Call {
+    return Call.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Call>): Call {
+    const message = createBaseCall();
+    message.id = object.id ?? 0;
+    message.acquire = (object.acquire !== undefined && object.acquire !== null)
+      ? AcquireRequest.fromPartial(object.acquire)
+      : undefined;
+    message.gate = (object.gate !== undefined && object.gate !== null)
+      ? GateRequest.fromPartial(object.gate)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseCalls(): Calls {
+  return { calls: [], cancelled: [] };
+}
+
+export const Calls: MessageFns<Calls> = {
+  encode(message: Calls, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.calls) {
+      Call.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.cancelled.length !== 0) {
+      writer.uint32(18).fork();
+      for (const v of message.cancelled) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Calls {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseCalls();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.calls.push(Call.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag === 16) {
+              message.cancelled.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 18) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.cancelled.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Calls>): Calls {
+    return Calls.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Calls>): Calls {
+    const message = createBaseCalls();
+    message.calls = object.calls?.map((e) => Call.fromPartial(e)) || [];
+    message.cancelled = object.cancelled?.map((e) => e) || [];
+    return message;
+  },
+};
+
+function createBaseAnswer(): Answer {
+  return { id: 0, decision: undefined, gate: undefined, fault: undefined };
+}
+
+export const Answer: MessageFns<Answer> = {
+  encode(message: Answer, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== 0) {
+      writer.uint32(8).uint32(message.id);
+    }
+    if (message.decision !== undefined) {
+      AcquireResponse.encode(message.decision, writer.uint32(18).fork()).join();
+    }
+    if (message.gate !== undefined) {
+      GateAnswer.encode(message.gate, writer.uint32(26).fork()).join();
+    }
+    if (message.fault !== undefined) {
+      Fault.encode(message.fault, writer.uint32(34).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Answer {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseAnswer();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.id = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.decision = AcquireResponse.decode(reader, reader.uint32());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.gate = GateAnswer.decode(reader, reader.uint32());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.fault = Fault.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Answer>): Answer {
+    return Answer.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Answer>): Answer {
+    const message = createBaseAnswer();
+    message.id = object.id ?? 0;
+    message.decision = (object.decision !== undefined && object.decision !== null)
+      ? AcquireResponse.fromPartial(object.decision)
+      : undefined;
+    message.gate = (object.gate !== undefined && object.gate !== null)
+      ? GateAnswer.fromPartial(object.gate)
+      : undefined;
+    message.fault = (object.fault !== undefined && object.fault !== null) ? Fault.fromPartial(object.fault) : undefined;
+    return message;
+  },
+};
+
+function createBaseAnswers(): Answers {
+  return { answers: [], held: [] };
+}
+
+export const Answers: MessageFns<Answers> = {
+  encode(message: Answers, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.answers) {
+      Answer.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.held.length !== 0) {
+      writer.uint32(18).fork();
+      for (const v of message.held) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Answers {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseAnswers();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.answers.push(Answer.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag === 16) {
+              message.held.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 18) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.held.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Answers>): Answers {
+    return Answers.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Answers>): Answers {
+    const message = createBaseAnswers();
+    message.answers = object.answers?.map((e) => Answer.fromPartial(e)) || [];
+    message.held = object.held?.map((e) => e) || [];
+    return message;
+  },
+};
+
 function createBaseSyncRequest(): SyncRequest {
-  return { id: 0, batch: undefined, report: undefined, tickets: undefined, client: undefined, notAfter: 0 };
+  return {
+    id: 0,
+    batch: undefined,
+    report: undefined,
+    tickets: undefined,
+    calls: undefined,
+    client: undefined,
+    notAfter: 0,
+  };
 }
 
 export const SyncRequest: MessageFns<SyncRequest> = {
@@ -4283,6 +5100,9 @@ export const SyncRequest: MessageFns<SyncRequest> = {
     }
     if (message.tickets !== undefined) {
       Tickets.encode(message.tickets, writer.uint32(42).fork()).join();
+    }
+    if (message.calls !== undefined) {
+      Calls.encode(message.calls, writer.uint32(58).fork()).join();
     }
     if (message.client !== undefined) {
       writer.uint32(50).string(message.client);
@@ -4338,6 +5158,14 @@ export const SyncRequest: MessageFns<SyncRequest> = {
             message.tickets = Tickets.decode(reader, reader.uint32());
             continue;
           }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.calls = Calls.decode(reader, reader.uint32());
+            continue;
+          }
           case 6: {
             if (tag !== 50) {
               break;
@@ -4379,6 +5207,7 @@ export const SyncRequest: MessageFns<SyncRequest> = {
     message.tickets = (object.tickets !== undefined && object.tickets !== null)
       ? Tickets.fromPartial(object.tickets)
       : undefined;
+    message.calls = (object.calls !== undefined && object.calls !== null) ? Calls.fromPartial(object.calls) : undefined;
     message.client = object.client ?? undefined;
     message.notAfter = object.notAfter ?? 0;
     return message;
@@ -4686,6 +5515,8 @@ function createBaseSyncResponse(): SyncResponse {
     time: 0,
     takesTickets: undefined,
     turns: undefined,
+    summary: undefined,
+    answers: undefined,
   };
 }
 
@@ -4747,6 +5578,12 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     }
     if (message.turns !== undefined) {
       Turns.encode(message.turns, writer.uint32(410).fork()).join();
+    }
+    if (message.summary !== undefined) {
+      Summary.encode(message.summary, writer.uint32(482).fork()).join();
+    }
+    if (message.answers !== undefined) {
+      Answers.encode(message.answers, writer.uint32(490).fork()).join();
     }
     return writer;
   },
@@ -4916,6 +5753,22 @@ export const SyncResponse: MessageFns<SyncResponse> = {
             message.turns = Turns.decode(reader, reader.uint32());
             continue;
           }
+          case 60: {
+            if (tag !== 482) {
+              break;
+            }
+
+            message.summary = Summary.decode(reader, reader.uint32());
+            continue;
+          }
+          case 61: {
+            if (tag !== 490) {
+              break;
+            }
+
+            message.answers = Answers.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -4960,6 +5813,12 @@ export const SyncResponse: MessageFns<SyncResponse> = {
     message.time = object.time ?? 0;
     message.takesTickets = object.takesTickets ?? undefined;
     message.turns = (object.turns !== undefined && object.turns !== null) ? Turns.fromPartial(object.turns) : undefined;
+    message.summary = (object.summary !== undefined && object.summary !== null)
+      ? Summary.fromPartial(object.summary)
+      : undefined;
+    message.answers = (object.answers !== undefined && object.answers !== null)
+      ? Answers.fromPartial(object.answers)
+      : undefined;
     return message;
   },
 };
