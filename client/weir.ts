@@ -251,6 +251,11 @@ export class Client implements Weir {
     return checks.some(({ rule, key }) => this.limits.paces(rule, key));
   }
 
+  /** The same for `gate`. */
+  get policiesPace(): boolean {
+    return this.gateway.paces;
+  }
+
   /** As `acquireAll`, for a caller who is gone after `withinMs`. */
   acquireWithin(withinMs: number, checks: readonly Check[], options: WaitOptions): Promise<Decision> {
     return this.closing ? Promise.reject(closed()) : this.queues.acquire(checks, options, withinMs);

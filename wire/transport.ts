@@ -2,6 +2,8 @@ import type { SyncRequest, SyncResponse } from '../proto/gen/weir/v1/limiter.js'
 
 /** gRPC metadata by which a client asks for `SyncResponse.rule_changes`. */
 export const CHANGES_HEADER = 'weir-rule-changes';
+/** The same for `SyncResponse.summary`. */
+export const THIN_HEADER = 'weir-thin';
 
 /** One end of a `Sync` stream, whatever carries it. */
 export interface SyncEnd<Out> {

@@ -50,6 +50,8 @@ export class Gate {
   private all: readonly Policy[] = [];
   /** Without such a rule, no admission need be searched for permits. */
   private hasConcurrency = false;
+  /** Some policy names a leaky bucket, which may delay an answer. */
+  paces = false;
 
   /** Until the cluster's rules arrive, `beforeContact` answers for the policies that are not known. */
   constructor(
@@ -64,6 +66,8 @@ export class Gate {
 
   setRules({ document, limits }: Rules, final: boolean): void {
     this.hasConcurrency = [...limits.values()].some(({ base }) => base.concurrent);
+    const used = Object.values(document.policies ?? {}).flatMap((policy) => policy.limits ?? []);
+    this.paces = used.some(({ rule }) => limits.get(rule)?.base.traits.paces);
     if (final) this.beforeContact = undefined;
     this.document = document;
     const prioritiesOf = (rule: string, key: string): string[] => [
@@ -93,7 +97,7 @@ export class Gate {
     const checks: PolicyCheck[] = [];
     for (const policy of policies) {
       const blocked = policy?.collect(view, checks, this.bans);
-      if (blocked) return this.turnAway(blocked);
+      if (blocked) return this.turnAway(request, blocked);
     }
     const flow = checks.length > 0 ? flowOf(request) : undefined;
     if (flow) {
@@ -117,7 +121,8 @@ export class Gate {
     return priority;
   }
 
-  private turnAway({ refusal, wording }: Blocked): GateAnswer {
+  private turnAway(request: GateRequest, { refusal, wording }: Blocked): GateAnswer {
+    request.onListed?.(refusal.reason === 'banned' ? 'banned' : 'denied', refusal.rule, refusal.key);
     this.limiter.state.rules.countBlocked(refusal.rule, refusal.key);
     this.onRefusal(refusal);
     return refuse(wording, refusal.retryAfterMs);

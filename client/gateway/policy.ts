@@ -112,7 +112,10 @@ export class Policy {
     const { address } = sender;
     const denied = address.denied ? address.key : entryFor(this.deny, sender);
     if (denied !== undefined) return blocked(this.name, denied.slice(0, MAX_KEY_LENGTH), FORBIDDEN);
-    if (address.allowed || entryFor(this.allow, sender) !== undefined) return undefined;
+    if (address.allowed || entryFor(this.allow, sender) !== undefined) {
+      view.request.onListed?.('allowed', this.name, '');
+      return undefined;
+    }
     for (const limit of this.limits) {
       const { rule, wording, banWording } = limit;
       const applies = limit.match === undefined || limit.match.holds(view);

@@ -25,6 +25,8 @@ export interface GateRequest {
   readonly onEnd?: ((release: () => void) => void) | undefined;
   /** Called if the request is admitted. Calling `refund` gives back what its rate limits were charged. */
   readonly onCharged?: ((refund: () => void) => void) | undefined;
+  /** Called if the sender is on a policy's `allow` or `deny` list, with the policy's name, or is banned, with the rule's. */
+  readonly onListed?: ((list: 'allowed' | 'denied' | 'banned', name: string, key: string) => void) | undefined;
 }
 
 /** `ietf` is RateLimit and RateLimit-Policy, and `legacy` is X-RateLimit-*. Retry-After is sent with all. */

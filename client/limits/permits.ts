@@ -2,14 +2,12 @@ import { quote } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import type { Decision } from '../../core/limits/decision.js';
 import type { Flow } from '../../core/limits/flow.js';
-import type { Limit } from '../../core/limits/limit.js';
+import { type Limit, RENEWALS_PER_EXPIRY } from '../../core/limits/limit.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
 import type { Upstream } from '../connection/upstream.js';
 import type { LimitState } from './limit-state.js';
 
 const TICK_MS = 100;
-/** One renewal can be lost, and the next still comes in time. */
-const RENEWALS_PER_EXPIRY = 3;
 
 export interface Permit extends Decision {
   /** Gives the permit back. It never rejects and need not be awaited. On a refusal, or again, it does nothing. */

@@ -49,6 +49,9 @@ export interface Origin {
   readonly varies?: boolean;
 }
 
+/** Of a permit. One renewal can be lost, and the next still comes in time. */
+export const RENEWALS_PER_EXPIRY = 3;
+
 const NO_MARKS: readonly string[] = [];
 
 /** People bill by longer periods, so those stay exact. */

@@ -1,3 +1,4 @@
+import { literal } from '../text/pattern.js';
 import { type Path, Route } from './path.js';
 import { listOf, type MatchSpec } from './spec.js';
 
@@ -42,6 +43,19 @@ export class Match {
       (calls.length === 0 || (request.grpc && calls.some((call) => call.matches(request.path)))) &&
       headers.every(([name, values]) => holds(request.header(name), values))
     );
+  }
+
+  /** The same as regular expressions, each for one input of a `GateRequest`. They err towards a match. */
+  patterns(): [input: string, pattern: string][] {
+    const { methods, routes, calls, headers } = this;
+    const anyOf = (values: Iterable<string>): string => `(?:${[...values].map(literal).join('|')})`;
+    const paths = [routes, calls].filter((list) => list.length > 0);
+    const patterns = paths.map((list): [string, string] => [':path', list.map(({ pattern }) => pattern).join('|')]);
+    if (methods.length > 0) patterns.push([':method', `^${anyOf(methods)}$`]);
+    if (calls.length > 0) patterns.push([':grpc', '']);
+    for (const [name, values] of headers)
+      patterns.push([name, values.has('*') ? '' : String.raw`(?:^|,)\s*${anyOf(values)}\s*(?:,|$)`]);
+    return patterns;
   }
 
   /** For a request that it holds for: whether a server might read the path as another route's. */

@@ -1,6 +1,8 @@
 // Servers disagree on what an odd path means, and a policy does not know which one stands behind it.
 // So a path has several readings, and a route matches if it matches any.
 
+import { literal } from '../text/pattern.js';
+
 export type Segments = readonly string[];
 
 export interface Path {
@@ -14,6 +16,8 @@ export interface Path {
 const MAX_WORK = 65_536;
 const PLAIN = /^(?:\/[a-z0-9_~-][a-z0-9_.~-]*)+$/;
 const ORIGIN = /^[a-z][a-z0-9+.-]*:[/\\]{2}[^/\\]*/i;
+/** A path that may have a reading other than its plain one. Of escapes, only those of printable ASCII can change a reading. */
+const ODD = String.raw`^[^/]|^[^?#]*(?:[;\\]|//|/\.|%(?:2[1-9a-f]|[3-7]))`;
 const utf8 = new TextDecoder();
 
 function decode(text: string): string {
@@ -86,6 +90,13 @@ export class Route {
 
   matches({ readings, obscure }: Path): boolean {
     return obscure || readings.some((reading) => this.fits(reading));
+  }
+
+  /** As a regular expression that is found in every path that matches, and in some odd ones that do not. */
+  get pattern(): string {
+    const segments = this.segments.map((segment) => `/${segment === undefined ? '[^/?#]+' : literal(segment)}`);
+    const plain = `^${segments.join('')}${this.open ? '(?:[/?#]|$)' : '/?(?:[?#]|$)'}`;
+    return `${plain}|${ODD}${/[^!-~]/.test(this.name) ? '|^[^?#]*%' : ''}`;
   }
 
   fits(reading: Segments): boolean {

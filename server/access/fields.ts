@@ -13,7 +13,7 @@ export interface Scope {
 /** Throws, or returns the value to go on with. */
 type Check<Value> = (value: Value, scope: Scope) => Value;
 type Item<Value> = Value extends readonly (infer Each)[] ? Each : NonNullable<Value>;
-type CheckOf<Value> = Value extends object ? Fields<Value> : Check<Value>;
+type CheckOf<Value> = Value extends object ? (string extends keyof Value ? Check<Value> : Fields<Value>) : Check<Value>;
 
 /** A check for each field of a message. That of a repeated field is for each item. */
 export type Fields<Message> = { readonly [Name in keyof Message]?: CheckOf<Item<Message[Name]>> };

@@ -2,6 +2,7 @@
 import { RateLimitServiceService } from '../../proto/gen/envoy/service/ratelimit/v3/rls.js';
 import { AdminServiceService, type EditResult } from '../../proto/gen/weir/v1/admin.js';
 import {
+  type AcquireRequest,
   type Batch,
   type BreakerId,
   type Check,
@@ -118,23 +119,30 @@ const BATCH: Fields<Batch> = {
   flows: plainFields('tenants', 'priorities'),
 };
 
+const ACQUIRE: Fields<AcquireRequest> = {
+  checks: CHECK,
+  breaker: BREAKER,
+  client: ownId,
+  ...plainFields('maxWaitMs', 'peek'),
+};
+
 const SYNC: Fields<SyncRequest> = {
   ...plainFields('id', 'notAfter'),
   client: ownId,
   batch: BATCH,
   report: REPORT,
   tickets: { batch: BATCH, ...plainFields('ids', 'indexes', 'waitMs', 'withinBurst', 'cancelled', 'clear') },
+  // The handler checks a gate's policies, and their rules.
+  calls: {
+    cancelled: plain,
+    calls: { id: plain, acquire: ACQUIRE, gate: plainFields('inputs', 'policies', 'headers') },
+  },
 };
 
 const [limiter, admin] = [LimiterServiceService, AdminServiceService];
 
 export const METHODS: ReadonlyMap<string, Entry[1]> = new Map([
-  open(
-    limiter.acquire,
-    'use',
-    { checks: CHECK, breaker: BREAKER, client: ownId, ...plainFields('maxWaitMs', 'peek') },
-    whole,
-  ),
+  open(limiter.acquire, 'use', ACQUIRE, whole),
   open(limiter.report, 'use', REPORT, whole),
   open(limiter.sync, 'use', SYNC, whole),
   open(

@@ -2,6 +2,7 @@
 import type { PushedDocument } from '../../core/rules/missing.js';
 import type { RulesDocument } from '../../core/rules/rules.js';
 import type { SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
+import type { Summary } from '../../proto/gen/weir/v1/summary.js';
 import { partFor } from './documents.js';
 import { plainFields } from './fields.js';
 import type { Grant } from './grant.js';
@@ -30,10 +31,21 @@ function usable<Item>(items: Item[], grant: Grant, nameOf: (item: Item) => strin
   return own.length > 0 ? own : undefined;
 }
 
+function ownSummary(all: Summary, grant: Grant): Summary {
+  const policies = usable(all.policies, grant, ({ name }) => name) ?? [];
+  return {
+    limits: usable(all.limits, grant, ({ rule }) => rule) ?? [],
+    breakers: usable(all.breakers, grant, ({ name }) => name) ?? [],
+    policies,
+    headers: [...new Set(policies.flatMap(({ headers }) => headers))],
+  };
+}
+
 export const PUSH_FILTERS: Filters = {
   ...plainFields('fleet', 'move', 'crowded', 'complete', 'rulesRevision', 'rulesDigest', 'takesTickets'),
-  // They answer the stream's own tickets.
-  ...plainFields('turns'),
+  // They answer the stream's own tickets and calls.
+  ...plainFields('turns', 'answers'),
+  summary: ownSummary,
   rules: ownRules,
   ruleChanges: ({ rules, overrides }, grant) => ({
     rules: rules && ownRules(rules, grant),

@@ -4,19 +4,22 @@ import type { Block } from '../../core/breakers/admission.js';
 import type { Decision } from '../../core/limits/decision.js';
 import { type AcquireRequest, AcquireResponse, type BreakerId } from '../../proto/gen/weir/v1/limiter.js';
 import { authorize, type Caller } from '../access/caller.js';
+import { PASS } from '../breakers/caller-breakers.js';
 import type { Engine } from './engine.js';
 
-/** An `Acquire` call, over gRPC or HTTP. */
+/** An `Acquire` call, over gRPC or HTTP, or on a thin client's stream. */
 interface UnaryCall {
   readonly request: AcquireRequest;
   getDeadline(): Deadline;
   on(event: 'cancelled', listener: () => void): unknown;
+  /** Hears the decision that its answer tells of. */
+  decided?(decision: Decision): void;
 }
 
 /** The part of a deadline, up to a tenth, that is kept for the answer's way back. */
 const RETURN_MS = 100;
 
-function responseOf(decision: Decision): AcquireResponse {
+export function responseOf(decision: Decision): AcquireResponse {
   const { allowed, rule, key, reason, limit, used, remaining, retryAfterMs, resetMs, degraded, cost, chargedAt } =
     decision;
   const checks = decision.checks?.map(responseOf) ?? [];
@@ -92,15 +95,21 @@ async function decideWithBreaker(
     if (!goesAhead) await gate.giveBack(id, clientName, own);
   }
   const response = decision ? responseOf(decision) : answer({ allowed: true, reason: 'allowed' });
-  if (!goesAhead) return response;
-  const entry = own.probe === '' ? await gate.enter(id, clientName) : own;
-  if (entry.allowed) return { ...response, probe: entry.probe };
-  if (decision) client.undo(decision);
-  return refuse(entry);
+  const entry = goesAhead ? (own.probe === '' ? await gate.enter(id, clientName) : own) : PASS;
+  if (!entry.allowed) {
+    if (decision) client.undo(decision);
+    return refuse(entry);
+  }
+  if (decision) call.decided?.(decision);
+  return { ...response, probe: entry.probe };
 }
 
 export function acquire(engine: Engine, call: UnaryCall, caller: Caller): Promise<AcquireResponse> {
   authorize(caller, 'client');
   const { breaker } = call.request;
-  return breaker ? decideWithBreaker(engine, call, breaker, caller) : decide(engine, call, caller).then(responseOf);
+  if (breaker) return decideWithBreaker(engine, call, breaker, caller);
+  return decide(engine, call, caller).then((decision) => {
+    call.decided?.(decision);
+    return responseOf(decision);
+  });
 }

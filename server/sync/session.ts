@@ -1,6 +1,7 @@
 import type { WeirError } from '../../core/error.js';
 import { MAX_KEY_LENGTH } from '../../core/input.js';
 import {
+  type Answers,
   LimiterServiceService,
   type SyncRequest,
   type SyncResponse,
@@ -13,11 +14,14 @@ import type { Caller } from '../access/caller.js';
 import type { Grant } from '../access/grant.js';
 import { checkRequest } from '../access/methods.js';
 import { pushFor } from '../access/pushes.js';
+import type { ThinCalls } from './thin/calls.js';
 
 /** The node's end of a stream. A transport that can make its client wait has `pause` and `resume`. */
 export interface NodeEnd extends SyncEnd<SyncResponse> {
   /** The client has asked for `ruleChanges` in place of whole rules. */
   readonly takesChanges?: boolean;
+  /** It has asked for a `summary` in place of either. */
+  readonly thin?: boolean;
   pause?(): void;
   resume?(): void;
 }
@@ -28,8 +32,9 @@ export interface Host {
   /** Never rejects. */
   answer(request: SyncRequest, session: Session): Promise<Fields>;
   openTickets(client: () => string, onTurns: (turns: Turns) => void): TicketChannel & { close(): void };
+  openCalls(onAnswers: (answers: Answers) => void): ThinCalls;
   /** The whole pushed state as it stands now: rules, breakers, bans and pauses. */
-  state(): Fields;
+  state(thin: boolean): Fields;
 }
 
 /** The node stops reading a stream that has this many requests being served or messages not yet taken by the client. */
@@ -54,6 +59,7 @@ export class Session {
   /** Of a limited token, as it stands now. */
   private grant: Grant | undefined;
   readonly tickets: ReturnType<Host['openTickets']>;
+  readonly calls: ThinCalls;
   private readonly unwatch: (() => void) | undefined;
 
   /** `client` is the tenant of calls that name none. It is unique in the cluster, and stands in until the client tells its own. */
@@ -66,18 +72,29 @@ export class Session {
   ) {
     this.grant = caller.grant;
     // Unlike other pushes, these are never skipped: they have been charged.
+    const tell = (fields: Fields): void => {
+      this.backlog++;
+      this.write({ id: 0, ...fields });
+    };
     this.tickets = host.openTickets(
       () => this.client,
-      (turns) => {
-        this.backlog++;
-        this.write({ id: 0, turns });
-      },
+      (turns) => tell({ turns }),
     );
+    this.calls = host.openCalls((answers) => tell({ answers }));
     this.unwatch = caller.watch?.((grant) => this.regrant(grant));
   }
 
   get takesChanges(): boolean {
     return this.stream.takesChanges === true;
+  }
+
+  get thin(): boolean {
+    return this.stream.thin === true;
+  }
+
+  /** Who calls, with a limited token's rights as they stand now. */
+  get currentCaller(): Caller {
+    return this.grant === this.caller.grant ? this.caller : { ...this.caller, grant: this.grant };
   }
 
   async serve(request: SyncRequest): Promise<void> {
@@ -93,6 +110,7 @@ export class Session {
   closed(): void {
     this.open = false;
     this.tickets.close();
+    this.calls.close();
     this.unwatch?.();
   }
 
@@ -100,6 +118,7 @@ export class Session {
   end(): void {
     this.ending = true;
     this.tickets.close();
+    this.calls.stopWaiting();
     if (this.backlog === 0) this.close();
   }
 
@@ -142,7 +161,7 @@ export class Session {
       return;
     }
     this.grant = grant;
-    this.push(this.host.state());
+    this.push(this.host.state(this.thin));
   }
 
   private close(): void {
@@ -170,7 +189,7 @@ export class Session {
       if (fields.id === undefined && --this.unread === 0 && this.behind) {
         this.behind = false;
         this.fleet = '';
-        this.push(this.host.state());
+        this.push(this.host.state(this.thin));
       }
       if (--this.backlog < MAX_BACKLOG / 2) this.stream.resume?.();
       if (this.ending && this.backlog === 0) this.close();

@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import type { Verdict } from '../../core/limits/step.js';
-import type { BreakerState, ReportRequest, SyncRequest } from '../../proto/gen/weir/v1/limiter.js';
+import type { Answers, BreakerState, Calls, ReportRequest, SyncRequest } from '../../proto/gen/weir/v1/limiter.js';
 import type { Timer } from '../../runtime/clock.js';
 import { Outbox } from '../../runtime/outbox.js';
 import { encodeVerdicts } from '../../wire/columns.js';
@@ -15,6 +15,7 @@ import type { Shedder } from '../overload/shedder.js';
 import { publicError } from '../support/public-error.js';
 import { RulePushes } from './rule-pushes.js';
 import { type Fields, type Host, type NodeEnd, Session } from './session.js';
+import { checksIn, ThinCalls } from './thin/calls.js';
 
 const MAX_STREAMS = 10_000;
 export const MAX_STREAMS_A_CONNECTION = 1000;
@@ -43,7 +44,8 @@ export class Streams implements Host {
     this.rules = new RulePushes(view);
     view.on('rules', (patch) => {
       const changes = this.rules.changed(patch);
-      for (const session of this.sessions) session.push((session.takesChanges && changes) || this.rules.whole);
+      for (const session of this.sessions)
+        session.push(session.thin ? this.rules.summed : (session.takesChanges && changes) || this.rules.whole);
     });
     const clock = view.localClock;
     const bans = new Outbox<BanRecord>(clock, (records) => this.pushToAll(engine.bans.pushOf(records)));
@@ -88,7 +90,7 @@ export class Streams implements Host {
     };
     const { size, index } = this.view.fleet();
     session.push({
-      ...this.state(),
+      ...this.state(session.thin),
       fleet: { size, index: index + this.size - 1, processes: this.processes },
       crowded,
       takesTickets: true,
@@ -96,11 +98,11 @@ export class Streams implements Host {
     return { message: (request) => void session.serve(request), finished: () => session.end(), closed: leave };
   }
 
-  state(): Fields {
+  state(thin: boolean): Fields {
     const { current } = this.view;
     const breakers = this.describe(this.engine.breakerStates.records);
     return {
-      ...this.rules.whole,
+      ...(thin ? this.rules.summed : this.rules.whole),
       breakers,
       bans: this.engine.bans.inForce,
       pauses: this.engine.bans.pauses.inForce,
@@ -113,13 +115,18 @@ export class Streams implements Host {
     return this.engine.openTickets(...parts);
   }
 
-  async answer({ id, batch, report, tickets, notAfter }: SyncRequest, session: Session): Promise<Fields> {
+  openCalls(onAnswers: (answers: Answers) => void): ThinCalls {
+    return new ThinCalls(this.engine, this.log, onAnswers);
+  }
+
+  async answer({ id, batch, report, tickets, calls, notAfter }: SyncRequest, session: Session): Promise<Fields> {
     const { caller } = session;
     try {
-      if (id === 0 || Number(!!batch) + Number(!!report) + Number(!!tickets) !== 1)
-        throw invalid('a Sync request needs an id, and either a batch or a report or tickets');
+      if (id === 0 || Number(!!batch) + Number(!!report) + Number(!!tickets) + Number(!!calls) !== 1)
+        throw invalid('a Sync request needs an id, and either a batch or a report or tickets or calls');
       // Reports and tickets are never shed: leases and lines are what takes load off a node.
       if (report) return { id, report: await this.engine.report(this.withAges(report), caller, session.client) };
+      if (calls) return { id, answers: await this.answerCalls(calls, notAfter, session) };
       if (!batch) {
         authorize(caller, 'client');
         return await session.tickets.send(tickets!).then(() => ({ id }));
@@ -143,6 +150,13 @@ export class Streams implements Host {
 
   end(): void {
     for (const session of this.sessions) session.end();
+  }
+
+  private answerCalls(calls: Calls, notAfter: number, session: Session): Promise<Answers> {
+    authorize(session.caller, 'client');
+    session.calls.cancel(calls.cancelled);
+    const answer = (): Promise<Answers> => session.calls.answer(calls, notAfter, session.currentCaller, session.client);
+    return calls.calls.length === 0 ? answer() : this.shedder.run(checksIn(calls), answer);
   }
 
   /** A node decides for its callers as a client does. */

@@ -1,6 +1,6 @@
 import type { ServerDuplexStream } from '@grpc/grpc-js';
 import type { SyncRequest, SyncResponse } from '../../../proto/gen/weir/v1/limiter.js';
-import { CHANGES_HEADER } from '../../../wire/transport.js';
+import { CHANGES_HEADER, THIN_HEADER } from '../../../wire/transport.js';
 import type { Caller } from '../../access/caller.js';
 import type { NodeEnd } from '../../sync/session.js';
 import type { Streams } from '../../sync/streams.js';
@@ -13,6 +13,7 @@ export function acceptSync(
 ): void {
   const end: NodeEnd = {
     takesChanges: call.metadata.get(CHANGES_HEADER).length > 0,
+    thin: call.metadata.get(THIN_HEADER).length > 0,
     get unsent(): number {
       return call.writableLength;
     },

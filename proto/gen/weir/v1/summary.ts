@@ -61,6 +61,8 @@ export interface PolicySummary {
   /** The inputs that tell one sender from another, for GateAnswer's `allowed_by` and `denied_by`. */
   sender: string[];
   limits: PolicyLimit[];
+  /** Its part of the Summary's. */
+  headers: string[];
 }
 
 export interface PolicyLimit {
@@ -527,7 +529,7 @@ export const BreakerSummary: MessageFns<BreakerSummary> = {
 };
 
 function createBasePolicySummary(): PolicySummary {
-  return { name: "", when: [], sender: [], limits: [] };
+  return { name: "", when: [], sender: [], limits: [], headers: [] };
 }
 
 export const PolicySummary: MessageFns<PolicySummary> = {
@@ -543,6 +545,9 @@ export const PolicySummary: MessageFns<PolicySummary> = {
     }
     for (const v of message.limits) {
       PolicyLimit.encode(v!, writer.uint32(34).fork()).join();
+    }
+    for (const v of message.headers) {
+      writer.uint32(42).string(v!);
     }
     return writer;
   },
@@ -592,6 +597,14 @@ export const PolicySummary: MessageFns<PolicySummary> = {
             message.limits.push(PolicyLimit.decode(reader, reader.uint32()));
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.headers.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -613,6 +626,7 @@ export const PolicySummary: MessageFns<PolicySummary> = {
     message.when = object.when?.map((e) => Condition.fromPartial(e)) || [];
     message.sender = object.sender?.map((e) => e) || [];
     message.limits = object.limits?.map((e) => PolicyLimit.fromPartial(e)) || [];
+    message.headers = object.headers?.map((e) => e) || [];
     return message;
   },
 };
