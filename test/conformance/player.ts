@@ -2,7 +2,7 @@ import { deepStrictEqual } from 'node:assert';
 import { WeirError } from '../../core/error.js';
 import { SyncRequest, SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
 import type { SyncEnd, SyncListener } from '../../wire/transport.js';
-import { Application } from './application.js';
+import { type Application, NodeApplication, type Surroundings } from './application.js';
 import { Nodes } from './nodes.js';
 import { ManualTime } from './time.js';
 import { authorOf, jsonForm, kindOf, type Side, type Step, type Transcript } from './transcript.js';
@@ -19,7 +19,7 @@ interface Stream {
 }
 
 /** Runs the real sides of a transcript on a network that takes no time. Every message crosses it as JSON. */
-class Player {
+export class Player {
   /** What the real sides have done, oldest first. */
   readonly done: { at: number; step: Step }[] = [];
   readonly time = new ManualTime();
@@ -31,7 +31,12 @@ class Player {
   private readonly held = new Set<Side>();
   private readonly settlementIds: string[] = [];
 
-  constructor({ steps }: Transcript, real: readonly Side[]) {
+  /** `thin` takes the place of the Node SDK. */
+  constructor(
+    { steps }: Transcript,
+    real: readonly Side[],
+    private readonly thin?: (surroundings: Surroundings) => Application,
+  ) {
     const addresses = steps.flatMap(({ call }) => call?.connect?.addresses ?? []);
     if (real.includes('node')) this.nodes = new Nodes(addresses, this.time);
     if (!real.includes('client')) return;
@@ -41,7 +46,8 @@ class Player {
       return this.endOf('client', this.streams.length);
     };
     const surroundings = { clock: this.time.clock('client', 0), transport: { open } };
-    this.application = new Application(surroundings, (step) => this.emit(step));
+    this.application =
+      thin?.(surroundings) ?? new NodeApplication(surroundings, (transition) => this.emit({ told: { transition } }));
   }
 
   /** Carries out a step of the script, or of a side that is not real, and all that follows at once. */
@@ -67,7 +73,7 @@ class Player {
       note: () => {},
       wait: () => {},
       told: () => {},
-      call: () => this.application?.call(step),
+      call: () => this.call(step),
       rules: () => this.nodes?.setRules(value),
       drain: () => this.nodes?.at(value).drain(),
       down: () => this.cutOff(value),
@@ -82,9 +88,14 @@ class Player {
     actions[kind]();
   }
 
+  private call({ call, as, times = 1 }: Step): void {
+    for (let i = 0; i < times; i++) this.application?.call(call, as).then((told) => call.cancel || this.emit({ told }));
+  }
+
   private async deliver(): Promise<void> {
     for (;;) {
       await this.time.idle();
+      if (await this.application?.idle?.()) continue;
       const next = this.inFlight.findIndex(({ from }) => !this.held.has(from));
       if (next < 0) return;
       this.inFlight.splice(next, 1)[0]!.deliver();
@@ -97,7 +108,10 @@ class Player {
     const caller = { name: 'anonymous', role: 'client', address: `stream ${number}` } as const;
     const deliver = () => {
       if (this.down.has(address)) this.end(stream, new WeirError('unavailable', 'connection refused'));
-      else stream.listeners.node = this.nodes?.at(address).accept(this.endOf('node', number), caller);
+      else
+        stream.listeners.node = this.nodes
+          ?.at(address)
+          .accept({ ...this.endOf('node', number), thin: this.thin !== undefined }, caller);
     };
     this.inFlight.push({ from: 'client', deliver });
   }

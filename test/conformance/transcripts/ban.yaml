@@ -12,9 +12,9 @@ steps:
   - call: { gate: { method: GET, path: /, address: 192.0.2.1 } }
   - client: { id: 2, batch: { rules: [ visits ], ruleIndexes: [ 0 ], keys: [ 192.0.2.1 ] }, notAfter: 50225.225 }
   - node: { id: 2, verdicts: { flags: [ 0 ], remaining: [ 0 ], waitMs: [ 1000 ], resetMs: [ 1000 ], at: [ 1800000000000 ] }, time: 50000 }
-  - told: { status: 429, headers: { ratelimit: '"visits";r=0;t=1', ratelimit-policy: '"visits";q=1;w=1', retry-after: "1" } }
+  - told: { status: 429, message: Too Many Requests, headers: { ratelimit: '"visits";r=0;t=1', ratelimit-policy: '"visits";q=1;w=1', retry-after: "1" } }
   - call: { gate: { method: GET, path: /, address: 192.0.2.1 } }
-  - told: { status: 429, headers: { ratelimit: '"visits";r=0;t=1', ratelimit-policy: '"visits";q=1;w=1', retry-after: "1" } }
+  - told: { status: 429, message: Too Many Requests, headers: { ratelimit: '"visits";r=0;t=1', ratelimit-policy: '"visits";q=1;w=1', retry-after: "1" } }
   - wait: 100
   - client: { id: 3, report: { client: client1, sequence: 1, usage: [ { rule: visits, allowed: 1, refused: 2, allowedKeys: [ 192.0.2.1 ], refusedKeys: [ 192.0.2.1, 192.0.2.1 ], keys: [ { key: 192.0.2.1, allowed: 1, refused: 2 } ] } ] } }
   - client: { id: 4, report: { client: client1, sequence: 2, strikes: [ { rule: visits, key: 192.0.2.1, count: 2 } ] } }
@@ -27,7 +27,7 @@ steps:
 
   - note: "The limit would admit this request, but the ban holds."
   - call: { gate: { method: GET, path: /, address: 192.0.2.1 } }
-  - told: { status: 429, headers: { retry-after: "4" } }
+  - told: { status: 429, message: Too Many Requests, headers: { retry-after: "4" } }
   - wait: 100
   - client: { id: 5, report: { client: client1, sequence: 3, usage: [ { rule: visits, refused: 1, refusedKeys: [ 192.0.2.1 ], keys: [ { key: 192.0.2.1, refused: 1 } ] } ] } }
   - node: { id: 5, report: {}, time: 52100 }

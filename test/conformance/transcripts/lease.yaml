@@ -9,6 +9,7 @@ steps:
   - note: The fifth call asks for a lease.
   - call: { acquire: { rule: api, key: alice } }
     times: 5
+    estimated: [ used, remaining, resetMs ]
   - client: { id: 1, batch: { rules: [ api ], ruleIndexes: [ 0, 0, 0, 0, 0 ], keys: [ alice, alice, alice, alice, alice ] }, notAfter: 50225.225, client: client1 }
   - client: { id: 2, report: { client: client1, sequence: 1, renewals: [ { rule: api, key: alice, demand: 49.999974999215276, cost: 1 } ] } }
   - node: { id: 1, verdicts: { flags: [ 1, 1, 1, 1, 1 ], remaining: [ 999, 998, 997, 996, 995 ], resetMs: [ 1, 2, 3, 4, 5 ], at: [ 1800000000000 ] }, time: 50000 }
@@ -23,6 +24,7 @@ steps:
   - note: These are paid from the lease.
   - call: { acquire: { rule: api, key: alice } }
     times: 2
+    estimated: [ used, remaining, resetMs, chargedAt ]
   - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 994, retryAfterMs: 0, resetMs: 25, cost: 1, chargedAt: 1800000000000, limit: 1000, used: 6 }
   - told: { allowed: true, rule: api, key: alice, reason: allowed, remaining: 993, retryAfterMs: 0, resetMs: 25, cost: 1, chargedAt: 1800000000000, limit: 1000, used: 7 }
 

@@ -1,0 +1,66 @@
+about: An open breaker stays open through an outage. After its open time, the client probes alone.
+rules: { breakers: { payments: { consecutiveFailures: 2, openFor: 2s } } }
+steps:
+  - call: { connect: { addresses: [ a ] } }
+  - open: a
+  - node: { rules: '{"breakers":{"payments":{"consecutiveFailures":2,"openFor":"2s"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000, takesTickets: true }
+  - told: { connected: true }
+  - call: { protect: { name: payments, fails: true } }
+  - told: { outcome: failed }
+  - client: { id: 1, report: { client: client1, sequence: 1, outcomes: [ { breaker: { name: payments }, failures: 1, streak: 1 } ] }, client: client1 }
+  - node: { id: 1, report: {}, time: 50000 }
+  - call: { protect: { name: payments, fails: true } }
+  - told: { transition: { breaker: payments, key: "", from: closed, to: open, scope: local, cause: consecutive-failures } }
+  - told: { outcome: failed }
+  - client: { id: 2, report: { client: client1, sequence: 2, outcomes: [ { breaker: { name: payments }, failures: 1, streak: 1, open: true } ] } }
+  - node: { id: 2, report: {}, time: 50000 }
+  - node: { breakers: [ { breaker: { name: payments }, state: open, since: 1800000000000, trips: 1, cause: consecutive-failures } ], time: 50000 }
+  - wait: 250
+  - node: { fleet: { size: 1, processes: 2 }, time: 50250 }
+  - wait: 50
+  - down: a
+  - open: a
+  - wait: 38
+  - open: a
+  - wait: 75
+  - open: a
+  - wait: 150
+  - open: a
+  - wait: 237
+  - call: { protect: { name: payments } }
+  - told: { outcome: breaker-open }
+  - wait: 63
+  - open: a
+  - wait: 600
+  - open: a
+  - wait: 750
+  - open: a
+  - wait: 287
+  - call: { protect: { name: payments, fails: true } }
+  - told: { transition: { breaker: payments, key: "", from: open, to: half-open, scope: local } }
+  - told: { transition: { breaker: payments, key: "", from: half-open, to: open, scope: local, cause: probe-failed } }
+  - told: { outcome: failed }
+  - call: { protect: { name: payments } }
+  - told: { outcome: breaker-open }
+  - wait: 463
+  - open: a
+  - wait: 750
+  - open: a
+  - wait: 750
+  - open: a
+  - wait: 137
+  - call: { protect: { name: payments } }
+  - told: { transition: { breaker: payments, key: "", from: open, to: half-open, scope: local } }
+  - told: { transition: { breaker: payments, key: "", from: half-open, to: closed, scope: local } }
+  - told: { outcome: succeeded }
+  - call: { protect: { name: payments } }
+  - told: { outcome: succeeded }
+
+  - note: Its own failures open it again.
+  - call: { protect: { name: payments, fails: true } }
+  - told: { outcome: failed }
+  - call: { protect: { name: payments, fails: true } }
+  - told: { transition: { breaker: payments, key: "", from: closed, to: open, scope: local, cause: consecutive-failures } }
+  - told: { outcome: failed }
+  - call: { protect: { name: payments } }
+  - told: { outcome: breaker-open }

@@ -1,0 +1,51 @@
+about: A pause stops a key, also in an outage. A reset gives a key its allowance back.
+rules: { limits: { login: { limit: 2, per: 1m } } }
+steps:
+  - call: { connect: { addresses: [ a ] } }
+  - open: a
+  - node: { rules: '{"limits":{"login":{"limit":2,"per":"1m"}}}', fleet: { size: 1, processes: 2 }, complete: true, rulesRevision: 4, crowded: true, time: 50000, takesTickets: true }
+  - told: { connected: true }
+  - call: { acquire: { rule: login, key: alice, cost: 2 } }
+  - client: { id: 1, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ], costs: [ 2 ], operations: [ OPERATION_UNSPECIFIED ], joined: [ false ], bounds: [ Infinity ] }, notAfter: 50225.225, client: client1 }
+  - node: { id: 1, verdicts: { flags: [ 1 ], remaining: [ 0 ], resetMs: [ 60000 ], at: [ 1800000000000 ] }, time: 50000 }
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 0, retryAfterMs: 0, resetMs: 60000, cost: 2, chargedAt: 1800000000000, limit: 2, used: 2 }
+  - call: { acquire: { rule: login, key: alice } }
+  - client: { id: 2, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225 }
+  - node: { id: 2, verdicts: { flags: [ 0 ], remaining: [ 0 ], waitMs: [ 60000 ], resetMs: [ 60000 ], at: [ 1800000000000 ] }, time: 50000 }
+  - told: { allowed: false, rule: login, key: alice, reason: over-limit, remaining: 0, retryAfterMs: 60000, resetMs: 60000, cost: 1, limit: 2, used: 2 }
+  - call: { reset: { rule: login, key: alice } }
+  - client: { id: 3, report: { client: client1, sequence: 1, resets: [ { rule: login, key: alice } ] } }
+  - node: { resetKey: { rule: login, key: alice }, time: 50000 }
+  - node: { id: 3, report: { reset: [ true ] }, time: 50000 }
+  - told: { confirmed: true }
+  - call: { acquire: { rule: login, key: alice } }
+  - client: { id: 4, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ alice ] }, notAfter: 50225.225 }
+  - node: { id: 4, verdicts: { flags: [ 1 ], remaining: [ 1 ], resetMs: [ 60000 ], at: [ 1800000000000 ] }, time: 50000 }
+  - told: { allowed: true, rule: login, key: alice, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, cost: 1, chargedAt: 1800000000000, limit: 2, used: 1 }
+  - call: { pause: { rule: login, key: bob, ms: 1000 } }
+  - client: { id: 5, report: { client: client1, sequence: 2, pauses: [ { rule: login, key: bob, ms: 1000 } ] } }
+  - node: { id: 5, report: { paused: [ true ] }, time: 50000 }
+  - node: { time: 50000, pauses: [ { rule: login, key: bob, leftMs: 1000, paused: true } ] }
+  - told: { confirmed: true }
+  - call: { acquire: { rule: login, key: bob } }
+    estimated: [ used, remaining, resetMs ]
+  - client: { id: 6, batch: { rules: [ login ], ruleIndexes: [ 0 ], keys: [ bob ], costs: [ 1 ], operations: [ OPERATION_PEEK ], joined: [ false ], bounds: [ Infinity ] }, notAfter: 50225.225 }
+  - node: { id: 6, verdicts: { flags: [ 16 ], remaining: [ 0 ], waitMs: [ 1000 ], resetMs: [ 1000 ], at: [ 1800000000000 ], excess: [ -2 ] }, time: 50000 }
+  - told: { allowed: false, rule: login, key: bob, reason: paused, remaining: 0, retryAfterMs: 1000, resetMs: 1000, cost: 1, limit: 2, used: 0 }
+  - down: a
+  - open: a
+  - wait: 38
+  - open: a
+  - wait: 75
+  - open: a
+  - wait: 150
+  - open: a
+  - wait: 237
+  - call: { acquire: { rule: login, key: bob } }
+    estimated: [ used, remaining, resetMs ]
+  - told: { allowed: false, rule: login, key: bob, reason: paused, remaining: 0, retryAfterMs: 500, resetMs: 500, cost: 1, limit: 2, used: 0 }
+  - wait: 63
+  - open: a
+  - wait: 537
+  - call: { acquire: { rule: login, key: bob } }
+  - told: { allowed: true, rule: login, key: bob, reason: allowed, remaining: 1, retryAfterMs: 0, resetMs: 60000, degraded: true, cost: 1, limit: 2, used: 1 }
