@@ -1,6 +1,7 @@
 import { availableParallelism, cpus } from 'node:os';
 import { adaptive } from './adaptive/suite.js';
 import { breakerRows } from './breakers/suite.js';
+import { clients } from './clients/suite.js';
 import { envoy } from './envoy/suite.js';
 import { fairness } from './fairness/suite.js';
 import { fleet } from './fleet/suite.js';
@@ -27,6 +28,7 @@ const SUITES: Record<string, Suite> = {
   footprint,
   fleet,
   fairness,
+  clients,
   breakers: breakerRows,
   rules: ruleRows,
   plans,

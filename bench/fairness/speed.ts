@@ -8,7 +8,7 @@ import { startWorker } from '../worker.js';
 import type * as bottleneck from './bottleneck.js';
 import { type Clients, PROCESSES, startClients } from './fleet.js';
 
-const RATES = [10_000, 30_000, 60_000];
+const RATES = [10_000, 60_000, 100_000, 140_000];
 const CALLERS = 50;
 const AMPLE = { limit: 1e9, per: '1s', algorithm: 'token-bucket' } as const;
 

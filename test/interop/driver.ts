@@ -11,7 +11,7 @@ import { adopt } from '../rig/processes.js';
 export const DRIVERS = {
   python: ['.tools/venv/bin/python', 'sdk/python/tests/driver.py'],
   go: ['.tools/bin/go-driver'],
-};
+} as const;
 export type Language = keyof typeof DRIVERS;
 
 /** A thin client in its own process. Without `surroundings`, it has the real clock and network. */
@@ -40,10 +40,6 @@ export class Driver implements Application {
     this.child.stdin.on('error', () => {});
     createInterface(this.child.stdout).on('line', (line) => line.startsWith('{') && this.read(JSON.parse(line)));
     surroundings?.clock.every(1, () => this.send({ advance: 1 }));
-  }
-
-  get pid(): number {
-    return this.child.pid!;
   }
 
   call(call: Step, as?: string): Promise<Step> {
@@ -85,8 +81,8 @@ export class Driver implements Application {
     else if (id && this.surroundings) this.results.push([id, told ?? {}]);
     else if (id) this.calls.get(id)!(told ?? {});
     else if (open) this.open(open);
-    else if (message === undefined) this.streams[stream - 1].close();
-    else this.streams[stream - 1].write(SyncRequest.decode(Buffer.from(message, 'base64')));
+    else if (message === undefined) this.streams[stream - 1]!.close();
+    else this.streams[stream - 1]!.write(SyncRequest.decode(Buffer.from(message, 'base64')));
   }
 
   private open(address: string): void {

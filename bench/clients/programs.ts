@@ -1,0 +1,31 @@
+// The load programs of the Python and Go clients. `make bench` builds them.
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { adopt } from '../../test/rig/processes.js';
+
+export const PROGRAMS = {
+  Python: ['.tools/venv/bin/python', 'bench/clients/load.py', '--mode', 'threads'],
+  'Python asyncio': ['.tools/venv/bin/python', 'bench/clients/load.py', '--mode', 'asyncio'],
+  Go: ['.tools/bin/go-load'],
+} as const;
+export type ProgramName = keyof typeof PROGRAMS;
+
+export interface Load {
+  decisions: number;
+  allowed: number;
+  degraded: number;
+  seconds: number;
+  /** With a `rate`: the admissions in each 100 ms. */
+  admitted: number[];
+}
+
+export async function runLoad(name: ProgramName, options: Record<string, string | number>): Promise<Load> {
+  const [command, ...args] = PROGRAMS[name];
+  const flags = Object.entries(options).flatMap(([option, value]) => [`--${option}`, `${value}`]);
+  const env = { ...process.env, PYTHONPATH: 'sdk/python/src' };
+  const running = promisify(execFile)(command, [...args, ...flags], { env, timeout: 120_000 });
+  adopt(running.child);
+  const load: Load = JSON.parse((await running).stdout);
+  if (load.degraded > 0) throw new Error(`${name}: ${load.degraded} decisions were degraded`);
+  return load;
+}
