@@ -1,40 +1,12 @@
-import type { IncomingHttpHeaders } from 'node:http';
 import { Hono } from 'hono';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { Logger } from 'pino';
-import type { GateRequest } from '../../../client/gateway/types.js';
-import { invalid } from '../../../core/input.js';
 import { policiesFor } from '../../access/documents.js';
 import type { Engine } from '../../engine/engine.js';
 import { FORWARD_AUTH, optionsOf } from './forward-auth-options.js';
+import { requestOf } from './forward-auth-request.js';
 import { type Env, jsonError } from './json.js';
 import type { Routes } from './server.js';
-
-/** The request as the proxy met it. Its peer is the address that it appended to X-Forwarded-For. */
-function requestOf(headers: IncomingHttpHeaders, onEnd: GateRequest['onEnd']): GateRequest {
-  const needed = (name: string): string => {
-    const value = headers[name.toLowerCase()];
-    if (typeof value !== 'string') throw invalid(`the proxy must set ${name}`);
-    return value;
-  };
-  const path = needed('X-Forwarded-Uri').replace(/[\x80-\xff]/g, (byte) => `%${byte.charCodeAt(0).toString(16)}`);
-  const method = needed('X-Forwarded-Method');
-  const hops = needed('X-Forwarded-For');
-  const comma = hops.lastIndexOf(',');
-  const original: IncomingHttpHeaders = {
-    ...headers,
-    'x-forwarded-for': hops.slice(0, Math.max(0, comma)),
-    host: headers['x-forwarded-host'] as string | undefined,
-  };
-  return {
-    method,
-    path,
-    address: hops.slice(comma + 1).trim(),
-    grpc: /^application\/grpc/i.test(headers['content-type'] ?? ''),
-    header: (name) => original[name],
-    onEnd,
-  };
-}
 
 /** Applies the policies for a proxy that asks before it forwards. */
 export function forwardAuth(engine: Engine, log: Logger): Routes {
@@ -48,13 +20,17 @@ export function forwardAuth(engine: Engine, log: Logger): Routes {
   };
   app.all(`${FORWARD_AUTH}/*`, async (c) => {
     const { incoming } = c.env;
-    const { as403, ...options } = optionsOf(incoming, c.req.path);
+    const { as403, proxy, address, ...options } = optionsOf(incoming, c.req.path);
     const caller = c.get('caller');
     if (caller.grant)
       options.policy = policiesFor(caller.grant, engine.view.rules.document.policies ?? {}, options.policy);
-    const request = requestOf(incoming.headers, onEnd);
+    const request = requestOf(incoming, { proxy, address }, onEnd);
     const { allowed, status, message, headers } = await engine.applyPolicies(request, options, caller);
-    if (allowed) return c.body(null, 204, headers);
+    // Envoy takes only a 200 for consent, and any 5xx for an outage.
+    if (allowed) return c.body(null, proxy === 'envoy' ? 200 : 204, headers);
+    if (proxy === 'envoy' && status >= 500 && !as403) {
+      return c.text(`${message}\n`, 429, { ...headers, 'weir-status': `${status}` });
+    }
     if (!as403) return c.text(`${message}\n`, status as ContentfulStatusCode, headers);
     // nginx takes any other status for a failure, and reads no body. A header's characters are bytes.
     const bytes = Buffer.from(message).toString('latin1');

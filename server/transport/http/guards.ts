@@ -7,7 +7,7 @@ import type { Context, MiddlewareHandler } from 'hono';
 import type { WeirError } from '../../../core/error.js';
 import type { Access, Proof, Role } from '../../access/access.js';
 import type { Caller } from '../../access/caller.js';
-import { FORWARD_AUTH } from './forward-auth-options.js';
+import { envoyTargetOf, FORWARD_AUTH } from './forward-auth-options.js';
 
 declare module 'hono' {
   interface ContextVariableMap {
@@ -57,10 +57,12 @@ function admitting(admit: (proof: Proof) => Caller): MiddlewareHandler<{ Binding
   };
 }
 
-/** Caddy passes the visitor's Host on. A browser always sends `Connection: keep-alive`, which no page can change. */
-function isProxyAsking({ req }: Context): boolean {
+/** Caddy and Envoy pass the visitor's Host on. A browser always sends `Connection: keep-alive`, which no page can change. */
+function isProxyAsking({ req, env }: Context<{ Bindings: HttpBindings }>): boolean {
   const forwarded = req.path.startsWith(FORWARD_AUTH) && req.header('x-forwarded-host') !== undefined;
-  return forwarded && !/keep-alive/i.test(req.header('connection') ?? '');
+  return (
+    (forwarded || envoyTargetOf(env.incoming) !== undefined) && !/keep-alive/i.test(req.header('connection') ?? '')
+  );
 }
 
 /** Another site can point its own name at loopback, and a browser then takes the node for that site. */

@@ -9,6 +9,7 @@ import type { Access } from '../../access/access.js';
 import type { Certificates } from '../../access/certificates.js';
 import type { Metrics } from '../../stats/metrics.js';
 import { type Address, isLoopback } from '../../support/address.js';
+import { detachEnvoyTarget } from './forward-auth-options.js';
 import { only, orLimited, ownNameOnly, readsAll } from './guards.js';
 
 /** Holds all that a proxy passes on with its default limits. */
@@ -52,7 +53,11 @@ export class HttpApi {
     );
     for (const add of routes) add(app, only('client', access), () => this.ready, orLimited('client', access));
     // A node may share its process with an application, whose Request and Response must stay as they are.
-    const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
+    const route = getRequestListener(app.fetch, { overrideGlobalObjects: false });
+    const listener: RequestListener = (incoming, outgoing) => {
+      detachEnvoyTarget(incoming);
+      route(incoming, outgoing);
+    };
     this.server = certificates.pems.cert
       ? secureServer(certificates, listener)
       : createServer({ maxHeaderSize: MAX_HEADER_BYTES }, listener);
