@@ -11,7 +11,7 @@ run: build
 	node dist/server/cli/main.js serve --rules examples/weir.yaml --http 127.0.0.1:8080
 
 test: build servers .tools/bin/grpcurl .tools/bin/traefik
-	@scripts/install-tools.sh caddy
+	@scripts/install-tools.sh caddy haproxy
 	$(BIN)/vitest run
 
 # Needs no server, and starts none.

@@ -1,5 +1,4 @@
-# Traefik on 8000, a Weir node's HTTP port on 8080 and the application on 3000. From the repository's root:
-# traefik --entryPoints.web.address=127.0.0.1:8000 --providers.file.filename=examples/traefik/routes.yaml
+# A Weir node's HTTP port on 8080 and the application on 3000. traefik.yaml loads this file and the plugin.
 http:
   routers:
     app:
@@ -8,8 +7,11 @@ http:
       service: app
   middlewares:
     weir:
-      forwardAuth:
-        address: http://127.0.0.1:8080/v1/forward-auth
+      plugin:
+        weir:
+          address: http://127.0.0.1:8080/v1/forward-auth/refuse=403
+          timeout: 1s
+          # For a node with tokens, add `token: TOKEN`.
   services:
     app:
       loadBalancer:

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { startBrowser } from '../rig/browser.js';
-import { send, startReverseProxy } from '../rig/reverse-proxies.js';
+import { patient, send, startReverseProxy } from '../rig/reverse-proxies.js';
 import { Stage } from '../rig/stage.js';
 
 const stage = new Stage();
@@ -26,6 +26,7 @@ const rules = {
 const QUERIES = [
   ...['policy=admin', 'policy=privacy', 'policy=', 'policy=site', 'policy=site&refuse=403', 'a=1&p%6Flicy=admin'],
   ...['refuse=403', 'refuse=200', 'headers=none', 'headers=x', 'policy=admin#', 'x#&policy=admin', '?&policy=admin'],
+  ...['proxy=ingress-nginx', 'proxy=envoy', 'address=forwarded', 'x#&policy=site&proxy=ingress-nginx'],
 ];
 const HEADERS = [
   {},
@@ -45,6 +46,21 @@ beforeAll(async () => {
   app = `127.0.0.1:${server.address().port}`;
 });
 
+/** The proxies' own forward-auth, with no more set than the address. */
+const STOCK = {
+  caddy: () => `{
+    admin off
+  }
+  :8000 {
+    bind 127.0.0.1
+    forward_auth 127.0.0.1:8080 {
+      uri /v1/forward-auth
+    }
+    reverse_proxy 127.0.0.1:3000
+  }`,
+  traefik: (config) => config.replace(/plugin:\s+weir:(\s+address: \S+)\s+timeout: 1s/, 'forwardAuth:$1'),
+};
+
 describe.each([
   ['nginx', '/refuse=403'],
   ['nginx', '?refuse=403'],
@@ -59,7 +75,7 @@ describe.each([
 ])('%s, asking /v1/forward-auth%s', (name, options) => {
   let front: string;
   beforeAll(async () => {
-    const edit = (config) => config.replace(/(\/v1\/forward-auth)[^;\s]*/, `$1${options}`);
+    const edit = (config) => (STOCK[name] ?? patient)(config).replace(/(\/v1\/forward-auth)[^;\s]*/, `$1${options}`);
     front = await startReverseProxy(name, node.httpAddress, app, edit);
   });
 

@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Limiter } from '../../client/limits/limiter.js';
 import { MAX_BODY_BYTES } from '../../server/transport/http/json.js';
-import { send, startReverseProxy } from '../rig/reverse-proxies.js';
+import { patient, send, startReverseProxy } from '../rig/reverse-proxies.js';
 import { until } from '../rig/servers.js';
 import { Stage } from '../rig/stage.js';
 
@@ -105,7 +105,7 @@ describe('behind nginx', () => {
     );
     await once(app.listen(0, '127.0.0.1'), 'listening');
     front = await startReverseProxy('nginx', node.httpAddress, `127.0.0.1:${app.address().port}`, (config) =>
-      config.replace('Weir-Authorization ""', `Weir-Authorization "Bearer ${token}"`),
+      patient(config).replace('Weir-Authorization ""', `Weir-Authorization "Bearer ${token}"`),
     );
   });
 

@@ -3,7 +3,7 @@ import { ChildProcess } from 'node:child_process';
 import { Server } from 'node:net';
 
 /** A program that the tests use as a server, or Weir's own command for one. */
-const SERVER = /(^|[\s/])(redis-server|etcd|nginx|caddy|traefik|prometheus|chromium|serve)(\s|$)/;
+const SERVER = /(^|[\s/])(redis-server|etcd|nginx|caddy|traefik|haproxy|prometheus|chromium|serve)(\s|$)/;
 
 function refuse(what: string): never {
   throw new Error(`a unit test must not ${what}; move it to test/integration`);

@@ -74,6 +74,7 @@ export class Program {
     private readonly args: readonly string[],
     private readonly ready: RegExp,
     private readonly env: Record<string, string> = {},
+    private readonly cwd?: string,
   ) {}
 
   get pid(): number | undefined {
@@ -83,7 +84,11 @@ export class Program {
   /** Resolves once its output matches `ready`. */
   start(): Promise<this> {
     const child = adopt(
-      spawn(this.command, this.args, { env: { ...process.env, ...this.env }, stdio: ['ignore', 'pipe', 'pipe'] }),
+      spawn(this.command, this.args, {
+        cwd: this.cwd,
+        env: { ...process.env, ...this.env },
+        stdio: ['ignore', 'pipe', 'pipe'],
+      }),
     );
     this.child = child;
     this.output = '';

@@ -1,35 +1,57 @@
-// Real nginx, Caddy and Traefik, on the examples' configurations.
+// Real nginx, Caddy, Traefik and HAProxy, on the examples' configurations.
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { type IncomingHttpHeaders, type RequestOptions, request } from 'node:http';
 import { join, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { parse } from 'yaml';
 import { freePort, Program, scratchFolder } from './processes.js';
 import { until } from './servers.js';
 
-const PROXIES = {
-  nginx: {
-    example: 'examples/nginx/nginx.conf',
-    ready: /using the "\w+" event method/,
-    args: (file: string, folder: string): string[] => [
-      ...['-p', folder, '-c', file, '-e', 'stderr'],
-      ...['-g', 'daemon off; master_process off; error_log stderr notice;'],
-    ],
-  },
-  caddy: {
-    example: 'examples/caddy/Caddyfile',
-    ready: /serving initial configuration/,
-    args: (file: string): string[] => ['run', '--adapter', 'caddyfile', '--config', file],
-  },
-  traefik: {
-    example: 'examples/traefik/routes.yaml',
-    ready: /Starting provider/,
-    args: (file: string, _folder: string, front: string): string[] => [
-      ...[`--entryPoints.web.address=${front}`, `--providers.file.filename=${file}`],
-      ...['--global.checkNewVersion=false', '--log.level=INFO'],
-    ],
+interface ReverseProxy {
+  readonly command: string;
+  /** The file in the example's folder that says where Weir is. */
+  readonly file: string;
+  readonly ready: RegExp;
+  args(folder: string): string[];
+  /** Makes the program's configuration from that file. */
+  render?(text: string): string;
+}
+
+const NGINX: ReverseProxy = {
+  command: 'nginx',
+  file: 'nginx.conf',
+  ready: /using the "\w+" event method/,
+  args(folder: string): string[] {
+    const settings = 'daemon off; master_process off; error_log stderr notice;';
+    return ['-p', folder, '-c', join(folder, this.file), '-e', 'stderr', '-g', settings];
   },
 };
+
+function renderIngress(manifest: string): string {
+  const { annotations } = parse(manifest).metadata;
+  return readFileSync('test/fixtures/ingress-nginx.conf', 'utf8')
+    .replace(/\{\{([a-z-]+)\}\}/g, (_, name) => annotations[`nginx.ingress.kubernetes.io/${name}`] ?? '')
+    .replace(/weir\.[\w.]+:8080/, '127.0.0.1:8080');
+}
+
+const PROXIES = {
+  nginx: NGINX,
+  'ingress-nginx': { ...NGINX, file: 'ingress.yaml', render: renderIngress },
+  caddy: { command: 'caddy', file: 'Caddyfile', ready: /serving initial configuration/, args: () => ['run'] },
+  traefik: { command: 'traefik', file: 'routes.yaml', ready: /Starting provider/, args: () => [] },
+  haproxy: {
+    command: 'haproxy',
+    file: 'haproxy.cfg',
+    ready: /Using \w+\(\) as the polling/,
+    args: () => ['-d', '-f', 'haproxy.cfg'],
+  },
+} satisfies Record<string, ReverseProxy>;
+
+/** Lengthens an example's timeouts, so that a loaded machine is not taken for an outage. */
+export function patient(config: string): string {
+  return config.replace(/(timeout:?|timeout connect|timeout server) (250ms|1s)/g, '$1 20s');
+}
 
 /** Unlike fetch, it sends the path and Host as they are given. */
 export async function send(
@@ -43,26 +65,30 @@ export async function send(
   return { status: response.statusCode, headers: response.headers, body: await text(response) };
 }
 
-/** Puts a proxy before `app`, asking `node`. Resolves to its address. */
+/** Puts a proxy before `app`, asking `node`, in a copy of its example's folder. Resolves to its address. */
 export async function startReverseProxy(
   name: keyof typeof PROXIES,
   node: string,
   app: string,
-  edit: (config: string) => string,
+  edit: (config: string) => string = patient,
 ): Promise<string> {
-  const { example, ready, args } = PROXIES[name];
+  const proxy: ReverseProxy = PROXIES[name];
   const port = await freePort();
   const front = `127.0.0.1:${port}`;
-  const config = readFileSync(example, 'utf8')
-    .replace(/127\.0\.0\.1:(8080|3000)/g, (_, from) => (from === '8080' ? node : app))
-    .replace(/:8000\b/g, `:${port}`)
-    .replace(/_timeout (250ms|1s)/g, '_timeout 20s');
   const folder = scratchFolder();
-  const file = join(folder, 'config.yaml');
-  writeFileSync(file, edit(config));
+  cpSync(`examples/${name}`, folder, { recursive: true });
+  for (const file of readdirSync(folder, { withFileTypes: true }).filter((entry) => entry.isFile())) {
+    const path = join(folder, file.name);
+    const text = readFileSync(path, 'utf8');
+    const config = file.name === proxy.file ? (proxy.render ?? String)(edit(text)) : text;
+    const local = config
+      .replace(/:8000\b/g, `:${port}`)
+      .replace(/127\.0\.0\.1:(8080|3000)\b/g, (_, from) => (from === '8080' ? node : app));
+    writeFileSync(path, local);
+  }
   const PATH = `${process.env.PATH}:/usr/sbin:${resolve('.tools/bin')}`;
   const env = { PATH, XDG_CONFIG_HOME: folder, XDG_DATA_HOME: folder };
-  await new Program(name, args(file, folder, front), ready, env).start();
+  await new Program(proxy.command, proxy.args(folder), proxy.ready, env, folder).start();
   // Traefik answers 404 until it has read its routes.
   await until(`${name} answers`, async () => ((await send(front, '/').catch(() => {}))?.status ?? 404) !== 404);
   return front;
