@@ -53,6 +53,8 @@ await writeBundle({
   outdir: 'dist/bundle',
   outbase: 'dist',
   splitting: true,
+  // Nest knows its own classes by identity, so they must be the application's.
+  external: ['@nestjs/*'],
   plugins: [importedBuiltins, inlinedProtos, assets],
 });
 

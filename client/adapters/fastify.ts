@@ -1,9 +1,8 @@
 import type { FastifyReply, FastifyRequest, HookHandlerDoneFunction } from 'fastify';
 import type { Weir } from '../api.js';
 import type { GateAnswer } from '../gateway/types.js';
-import type { Framework } from './inbound.js';
-import { asError, type Decided, hand, MiddlewareCore, PLAIN_TEXT } from './middleware-core.js';
-import { whenAnswered, whenOver } from './node-messages.js';
+import { FASTIFY } from './fastify-messages.js';
+import { asError, type Decided, MiddlewareCore, PLAIN_TEXT } from './middleware-core.js';
 import type { LimitOptions } from './options.js';
 
 export type { LimitOptions };
@@ -16,17 +15,6 @@ export interface FastifyLimitOptions extends LimitOptions<FastifyRequest, Fastif
   /** Sends a refusal or gives its payload, as a route's handler does. Its status and headers are already set. */
   onRefused?: ((request: FastifyRequest, reply: FastifyReply, answer: GateAnswer) => unknown) | undefined;
 }
-
-const FASTIFY: Framework<FastifyRequest, FastifyReply> = {
-  method: (request) => request.method,
-  path: (request) => request.url,
-  header: (request, name) => request.headers[name],
-  address: (request) => request.socket.remoteAddress,
-  shared: (request) => request.raw,
-  hand,
-  whenOver: (reply, done) => whenOver(reply.raw, done),
-  whenAnswered: (reply, done) => whenAnswered(reply.raw, () => done(reply)),
-};
 
 /** A Fastify hook, for an app, a plugin or a route: `onRequest`, or `preHandler` to run after authentication. */
 export function limit(
