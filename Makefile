@@ -51,6 +51,8 @@ lint-clients: clients
 	! gofmt -d examples/go test/interop | grep .
 	go -C examples/go vet
 	go -C test/interop/envoy vet
+	! gofmt -d examples/traefik | grep .
+	go -C examples/traefik/plugins-local/src/weir vet
 	$(VENV)/bin/ruff check examples/python
 	$(VENV)/bin/ruff format --check examples/python
 
