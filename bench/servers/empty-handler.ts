@@ -3,7 +3,7 @@ import { createServer } from 'node:http2';
 import { type handleUnaryCall, Server, ServerCredentials } from '@grpc/grpc-js';
 import { RateLimitResponse, RateLimitServiceService } from '../../proto/gen/envoy/service/ratelimit/v3/rls.js';
 import { AcquireResponse, LimiterServiceService } from '../../proto/gen/weir/v1/limiter.js';
-import { framed } from './exchange.js';
+import { framed } from '../../wire/grpc-frame.js';
 
 const ALLOWED: AcquireResponse = AcquireResponse.fromPartial({ allowed: true });
 const OK: RateLimitResponse = RateLimitResponse.fromPartial({ overallCode: 1 });

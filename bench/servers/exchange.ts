@@ -1,19 +1,11 @@
 // gRPC over plain HTTP/2. The same few lines load every server, and leave the cores to it.
+
 import { once } from 'node:events';
 import { type ClientHttp2Session, connect } from 'node:http2';
 import { until } from '../../test/rig/servers.js';
+import { framed, PREFIX_BYTES } from '../../wire/grpc-frame.js';
 
 export type Exchange = (message: Uint8Array) => Promise<Buffer>;
-
-const PREFIX = 5;
-
-export function framed(message: Uint8Array): Buffer {
-  const frame = Buffer.allocUnsafe(PREFIX + message.length);
-  frame[0] = 0;
-  frame.writeUInt32BE(message.length, 1);
-  frame.set(message, PREFIX);
-  return frame;
-}
 
 function headersFor(path: string): Record<string, string> {
   return { ':method': 'POST', ':path': path, 'content-type': 'application/grpc', te: 'trailers' };
@@ -39,7 +31,9 @@ export function unary(session: ClientHttp2Session, path: string): Exchange {
         .on('data', (chunk) => chunks.push(chunk))
         .on('error', reject)
         .on('end', () =>
-          chunks.length > 0 ? resolve(Buffer.concat(chunks).subarray(PREFIX)) : reject(new Error(`${path} failed`)),
+          chunks.length > 0
+            ? resolve(Buffer.concat(chunks).subarray(PREFIX_BYTES))
+            : reject(new Error(`${path} failed`)),
         )
         .end(framed(message));
     });
@@ -51,9 +45,9 @@ export function streamed(session: ClientHttp2Session, path: string, isAnswer: (m
   let unread = Buffer.alloc(0);
   const stream = session.request(headersFor(path)).on('data', (chunk) => {
     unread = Buffer.concat([unread, chunk]);
-    while (unread.length >= PREFIX && unread.length >= PREFIX + unread.readUInt32BE(1)) {
-      const message = unread.subarray(PREFIX, PREFIX + unread.readUInt32BE(1));
-      unread = unread.subarray(PREFIX + message.length);
+    while (unread.length >= PREFIX_BYTES && unread.length >= PREFIX_BYTES + unread.readUInt32BE(1)) {
+      const message = unread.subarray(PREFIX_BYTES, PREFIX_BYTES + unread.readUInt32BE(1));
+      unread = unread.subarray(PREFIX_BYTES + message.length);
       if (isAnswer(message)) waiting.shift()!(message);
     }
   });

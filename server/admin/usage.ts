@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { quote, unknownRule, WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import { periodUsage } from '../../core/limits/algorithms/quota.js';
@@ -10,6 +9,7 @@ import type { Health } from '../health/health.js';
 import { type KeySource, MemoryKeys, START } from '../store/key-source.js';
 import { causeOf } from '../store/redis/cause.js';
 import type { RedisStore } from '../store/redis/redis.js';
+import { sha256 } from '../support/sha256.js';
 import { decodeToken, encodeToken, type PageToken } from './page-token.js';
 
 const MAX_PAGE_SIZE = 1000;
@@ -32,7 +32,7 @@ const WARNINGS: Record<string, string> = {
   'memory-full': 'Memory is full, so keys that still had usage were dropped.',
 };
 
-const digest = (text: string): string => createHash('sha256').update(text).digest('base64url').slice(0, 11);
+const digest = (text: string): string => sha256(text, 11);
 const notNow = (message: string): WeirError => new WeirError('not-stored', message);
 const startAgain = (why: string): WeirError => notNow(`${why} since the first page; start the list again`);
 

@@ -1,10 +1,12 @@
 // How a version of the rules is stored. Format 1 is one record that holds them whole. Format 2 is a patch, on the
 // version before it or on nothing; a long one is compressed and cut into parts, which are records of their own.
-import { createHash, randomUUID } from 'node:crypto';
+
+import { randomUUID } from 'node:crypto';
 import { promisify } from 'node:util';
 import { deflate, inflateSync } from 'node:zlib';
 import { withTrueOriginals } from '../config/edits.js';
 import { type Patch, RuleTables } from '../config/tables.js';
+import { sha256 } from '../support/sha256.js';
 import type { Entry } from './coordination.js';
 import {
   decodeRecord,
@@ -39,7 +41,7 @@ type Entries = ReadonlyMap<string, Entry>;
 export const isWhole = (record: StoredVersion): record is RulesRecord => 'rules' in record;
 
 export function markOf(value: string): string {
-  return createHash('sha256').update(value).digest('base64url').slice(0, 16);
+  return sha256(value, 16);
 }
 
 export function decodeVersion(key: string, entry: Pick<Entry, 'value'>): StoredVersion {

@@ -1,7 +1,8 @@
 // The rules of a document one by one, and how two documents differ.
-import { createHash } from 'node:crypto';
+
 import { isMapping } from '../../core/input.js';
 import type { RuleSpec, RulesDocument } from '../../core/rules/rules.js';
+import { sha256 } from '../support/sha256.js';
 import { alike, isOrdered } from './alike.js';
 
 export const SECTIONS = ['limits', 'breakers', 'system', 'policies'] as const;
@@ -96,10 +97,7 @@ export function digest(spec: unknown): string {
     isMapping(value) && !isOrdered(name, value)
       ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
       : value;
-  return createHash('sha256')
-    .update(JSON.stringify(spec ?? null, sorted))
-    .digest('base64url')
-    .slice(0, 16);
+  return sha256(JSON.stringify(spec ?? null, sorted), 16);
 }
 
 const MOST_NAMED = 3;

@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { tokensIn } from '../../core/leases/terms.js';
 import { termsIn } from '../../core/limits/call-terms.js';
 import type { Limit } from '../../core/limits/limit.js';
@@ -10,6 +9,7 @@ import { pause } from '../../runtime/cancel.js';
 import type { ClusterView } from '../cluster/view.js';
 import { unlessVoid } from '../leases/postdated.js';
 import { ONCE } from '../store/internal-rules.js';
+import { sha256 } from '../support/sha256.js';
 import { faultIn } from './report-input.js';
 
 export interface Settled {
@@ -60,9 +60,7 @@ export async function settle(settlement: Settlement, view: ClusterView, store: S
   const aged = !renew && chargedAt === 0 && ageMs !== undefined && !limit.concurrent;
   if (!renew && cost < charged && chargedAt === 0 && !aged) return notMade('the store did not make this charge');
   if (id !== '') {
-    const mark = createHash('sha256')
-      .update(JSON.stringify([rule, key, id]))
-      .digest('base64url');
+    const mark = sha256(JSON.stringify([rule, key, id]));
     const [first] = await store.apply([step(ONCE.base, mark, CHARGE, 1)]);
     if (!first!.fits) return notMade('this id has been settled already');
   }

@@ -1,6 +1,7 @@
 // The heaviest keys of each rule: a Space-Saving summary, in a form that can be merged.
 // A key's counts are of the time since it last entered, so they are never too high. What it may have had before is
 // known too, and keys are ranked with that added. So a heavy key stays in, even one that comes late and by small steps.
+import { fairLevel } from '../../core/leases/fair-share.js';
 import type { KeyHistory } from '../../proto/gen/weir/v1/history.js';
 import { bytesOf, type Summary, shareRoom, withoutLastZeros } from './summary.js';
 
@@ -54,16 +55,6 @@ function heaviest<T>(items: readonly T[], weigh: (item: T) => number, most: numb
 /** The greatest count that a key may have. */
 function atMost({ counts, covered }: Entry, { floors }: RuleKeys, place: number): number {
   return counts[place]! + floors[place]! - covered[place]!;
-}
-
-/** What each of the greater `sizes` gets of `room`, when the smaller get all that they need. */
-function evenShare(sizes: number[], room: number): number {
-  let left = room;
-  for (const [i, size] of sizes.sort((a, b) => a - b).entries()) {
-    if (size * (sizes.length - i) > left) return left / (sizes.length - i);
-    left -= size;
-  }
-  return room;
 }
 
 export class HeavyKeys implements Summary {
@@ -123,10 +114,8 @@ export class HeavyKeys implements Summary {
       }),
     );
     // Measuring a key is slow, so each list is first cut to about twice what it can get.
-    const share = evenShare(
-      candidates.map(({ size }) => size),
-      2 * bytes,
-    );
+    const sizes = candidates.map(({ size }) => size);
+    const share = Math.min(2 * bytes, fairLevel(2 * bytes, sizes));
     const lists = candidates.map(({ rule, own, place, entries, size }) => {
       const most = Math.ceil(Math.min(bytes / BYTES_A_PLACE, (entries.length * share) / size));
       const heading = bytesOf([rule, own.floors, []]) + ENTRY_BYTES;

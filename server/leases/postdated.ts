@@ -1,10 +1,11 @@
 // A sliding window's leased tokens are charged ahead of the clock. This mends such charges when their key changes.
-import { createHash } from 'node:crypto';
+
 import { MAX_COUNT } from '../../core/input.js';
 import { lifetimeMs } from '../../core/leases/terms.js';
 import type { Limit } from '../../core/limits/limit.js';
 import { BACKDATE, CHARGE, counterId, join, PEEK, type Step, type Store, step } from '../../core/limits/step.js';
 import { ONCE } from '../store/internal-rules.js';
+import { sha256 } from '../support/sha256.js';
 
 /** Whether charges made under `old` may be dated further ahead than `limit` would date them. A bucket ignores dates. */
 export function isDatedTooFar(old: Limit, limit: Limit): boolean {
@@ -26,9 +27,7 @@ export async function redate(store: Store, keys: readonly { limit: Limit; key: s
 }
 
 function voidMark(rule: string, key: string, date: number): string {
-  return createHash('sha256')
-    .update(`void ${date} ${counterId(rule, key)}`)
-    .digest('base64url');
+  return sha256(`void ${date} ${counterId(rule, key)}`);
 }
 
 /**

@@ -1,4 +1,5 @@
 // Calls that are dropped before node:http2 reads them. A node's budget for a turn is so short here that any crowd overloads it.
+
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect, constants } from 'node:http2';
@@ -8,6 +9,7 @@ import { afterAll, describe, expect, test } from 'vitest';
 import { AdminServiceService, SetBreakerRequest } from '../../proto/gen/weir/v1/admin.js';
 import { AcquireRequest, LimiterServiceService } from '../../proto/gen/weir/v1/limiter.js';
 import { FrameType, frame } from '../../server/overload/frames.js';
+import { framed } from '../../wire/grpc-frame.js';
 import { Authority } from '../rig/certificates.js';
 import { recordedLog } from '../rig/log.js';
 import { until } from '../rig/servers.js';
@@ -24,12 +26,6 @@ const [own, callers] = [authority.issue(), authority.issue()];
 const tls = { tlsCert: own.cert, tlsKey: own.key };
 const stage = new Stage();
 afterAll(() => stage.close());
-
-function framed(message) {
-  const prefix = Buffer.alloc(5);
-  prefix.writeUInt32BE(message.length, 1);
-  return Buffer.concat([prefix, message]);
-}
 
 const body = (key) => framed(acquire.requestSerialize(AcquireRequest.fromPartial({ checks: [{ rule: 'many', key }] })));
 

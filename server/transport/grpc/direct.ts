@@ -1,7 +1,9 @@
 // Unary calls that are answered straight from their HTTP/2 stream, at half of what grpc-js costs.
+
 import type { Http2Session, IncomingHttpHeaders, ServerHttp2Stream, ServerStreamResponseOptions } from 'node:http2';
 import { type MethodDefinition, status } from '@grpc/grpc-js';
 import { LONGEST_TIMER_MS } from '../../../runtime/deadline.js';
+import { framed, PREFIX_BYTES } from '../../../wire/grpc-frame.js';
 import type { Caller } from '../../access/caller.js';
 import { withinGrant } from '../../access/methods.js';
 import { endWithStatus, GRPC_CONTENT_TYPE, isOpen, timeoutOf } from '../../support/grpc-stream.js';
@@ -10,7 +12,6 @@ import { type AuthInterceptor, statusOf } from '../auth-interceptor.js';
 /** Holds a full batch of the longest keys. */
 export const MAX_MESSAGE_BYTES: number = 4 * 1024 * 1024;
 /** A flag for compression, and the length. */
-const PREFIX_BYTES = 5;
 /** Most calls are over by then, and so never need a timer of their own. */
 const UNTIMED_MS = 5;
 const HEADERS = { ':status': 200, 'content-type': GRPC_CONTENT_TYPE };
@@ -54,14 +55,6 @@ function startTimers(): void {
   const calls = untimed;
   untimed = [];
   for (const call of calls) call.startTimer();
-}
-
-export function framed(message: Uint8Array): Buffer {
-  const bytes = Buffer.allocUnsafe(PREFIX_BYTES + message.length);
-  bytes[0] = 0;
-  bytes.writeUInt32BE(message.length, 1);
-  bytes.set(message, PREFIX_BYTES);
-  return bytes;
 }
 
 /** Its statuses are those of grpc-js. */

@@ -1,4 +1,5 @@
 // A process serves its first calls ten times as slowly, and a crowd of them would pass Envoy's timeout.
+
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import type { Logger } from 'pino';
@@ -8,13 +9,14 @@ import {
   RateLimitResponse,
 } from '../../../proto/gen/envoy/service/ratelimit/v3/rls.js';
 import { within } from '../../../runtime/deadline.js';
+import { framed } from '../../../wire/grpc-frame.js';
 import { Access } from '../../access/access.js';
 import { Certificates } from '../../access/certificates.js';
 import { AdmissionController } from '../../overload/admission-controller.js';
 import { Flag, FrameType, frame } from '../../overload/frames.js';
 import { Shedder } from '../../overload/shedder.js';
 import { AuthInterceptor } from '../auth-interceptor.js';
-import { framed, serveDirectly } from './direct.js';
+import { serveDirectly } from './direct.js';
 import { SHOULD_RATE_LIMIT_PATH, shouldRateLimit } from './envoy.js';
 import { Http2Port } from './port.js';
 
