@@ -1,7 +1,7 @@
 import type { RuleSpec, RulesDocument } from '../../core/rules/rules.js';
 
 export const TENANTS = 50_000;
-export const PLANS = ['free', 'pro', 'scale'] as const;
+const PLANS = ['free', 'pro', 'scale'] as const;
 export type Kind = 'plain' | 'named' | 'assigned';
 
 /** Nobody reaches these limits, so that every decision writes all three counters. */

@@ -24,7 +24,7 @@ export type Field = {
  * A field with a `default` appears in every `Limit` under its own name, or if it is a duration as milliseconds under
  * its name and `Ms`. The other fields depend on each other, and `compileLimit` combines them.
  */
-export const FIELDS = {
+const FIELDS = {
   limit: { kind: 'count', least: 0, only: 'rate', description: 'Tokens in each `per`. 0 refuses everything.' },
   per: { kind: 'duration', only: 'rate', description: 'The period, such as 250ms, 30s, 5m, 1h or 30d.' },
   resets: {

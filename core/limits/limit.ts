@@ -82,7 +82,7 @@ export function isBucket(algorithm: Algorithm): boolean {
 }
 
 /** Whether this version knows every field of a rule, and its value. Each plan and override is judged by itself. */
-export function understands(spec: object): boolean {
+function understands(spec: object): boolean {
   return Object.entries(spec).every(
     ([name, value]) => value === undefined || name === 'overrides' || name === 'plans' || isKnown(name, value),
   );

@@ -55,7 +55,7 @@ export function versionOf({ version, file, at, source, who, what, changed }: Rul
   return { version, file, at, source, who, what, changed };
 }
 
-export function partKeysOf({ parts }: Pick<PatchRecord, 'parts'>): string[] {
+function partKeysOf({ parts }: Pick<PatchRecord, 'parts'>): string[] {
   return Array.from({ length: parts?.count ?? 0 }, (_, i) => `${PARTS}${parts!.id}/${i}`);
 }
 

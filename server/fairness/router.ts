@@ -11,7 +11,7 @@ import { OwnerLink } from './owner-link.js';
 import type { Scheduler } from './scheduler.js';
 
 /** How often an owner that holds this node's tickets is asked whether it still does. */
-export const PING_MS = 100;
+const PING_MS = 100;
 
 /** This node's waiters for one key, and the node that has them in line. */
 interface Route {

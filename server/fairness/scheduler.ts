@@ -17,13 +17,13 @@ import { type Answer, Call } from './call.js';
 import { KeyScheduler, type SchedulerHost } from './key-scheduler.js';
 
 /** On one node. Past half of it, only a tenant with few waiters may add one, so that a flood locks nobody out. */
-export const MAX_WAITERS = 200_000;
+const MAX_WAITERS = 200_000;
 const FEW_WAITERS = 100;
 const SWEEP_MS = CONTENDED_MS / 3;
 /** A line is forgotten once it has had no call for this long. */
 const IDLE_MS = 2 * CONTENDED_MS;
 /** The holders of a key's leases are one tenant, which weighs as much as all of them. Its name is too long for a call to give. */
-export const LEASE_HOLDERS: string = '(leases)'.padEnd(MAX_KEY_LENGTH + 1);
+const LEASE_HOLDERS: string = '(leases)'.padEnd(MAX_KEY_LENGTH + 1);
 /** They draw about this often while the key is overloaded. */
 const DRAW_MS = 50;
 

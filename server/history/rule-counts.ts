@@ -6,7 +6,7 @@ export const OTHER_RULES = '';
 
 export type SavedCounts = [rule: string, ...row: number[]][];
 
-export function countsOf(row: readonly number[]): Counts {
+function countsOf(row: readonly number[]): Counts {
   return Object.fromEntries(COLUMNS.map((column, i) => [column, row[i] ?? 0])) as Counts;
 }
 

@@ -14,7 +14,7 @@ const sockets = new WeakMap<Http2Session, FilteredSocket>();
 const joined = (pieces: Buffer[]): Buffer => (pieces.length === 1 ? pieces[0]! : Buffer.concat(pieces));
 
 /** Stands between a connection, after any TLS, and node:http2, which so reads only what the filter lets through. */
-export class FilteredSocket extends Duplex {
+class FilteredSocket extends Duplex {
   readonly frames: FrameFilter = new FrameFilter((bytes) => this.send(bytes));
   /** Called once Node has written its settings, which must be the first frame that the caller gets. */
   onSettings: (() => void) | undefined;

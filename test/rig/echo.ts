@@ -25,7 +25,7 @@ function method(name: string, requestStream: boolean, responseStream: boolean): 
   };
 }
 
-export const ECHO: Record<string, MethodDefinition<string, string>> = {
+const ECHO: Record<string, MethodDefinition<string, string>> = {
   get: method('Get', false, false),
   put: method('Put', false, false),
   list: method('List', false, true),

@@ -122,7 +122,7 @@ function overrideFault({ plans = {}, resets }: RuleSpec, override: OverrideSpec)
 
 const ANCHOR = 'must be a date such as 2026-03-31';
 
-export const overrideSchema: z.ZodType<OverrideSpec> = fields({
+const overrideSchema: z.ZodType<OverrideSpec> = fields({
   ...settings,
   plan: z.coerce.string().trim().describe("One of the rule's plans.").optional(),
   anchor: z

@@ -5,7 +5,7 @@ import type { LimitSpec } from '../../limits/limit.js';
 import { parsePercent } from '../../text/percent.js';
 import { named, percent, ruleName } from './fields.js';
 
-export const MAX_PRIORITIES = 16;
+const MAX_PRIORITIES = 16;
 
 /** JSON moves a name that is a number to the front, and the order of priorities matters. */
 export const priorityName: z.ZodString = ruleName.regex(/^[A-Za-z]/, 'must start with a letter');
