@@ -17,7 +17,7 @@ import { frontOf, refusalFor, type Waiter, type WaitOptions, type WaitQueue } fr
 /** Beyond this many callers in line, a new one is refused instead of waiting. */
 const MAX_WAITING = 100_000;
 /** A refund or a rule change can free tokens sooner than a refusal said. */
-const LONGEST_NAP_MS = 1000;
+const LONGEST_SLEEP_MS = 1000;
 const MAX_RELEASED = 256;
 /** A key's owner ends a wait itself, with a true retry time. Its answer has this long to come. */
 const GRACE_MS = 25;
@@ -210,7 +210,7 @@ export class WaitQueues {
   private takeTurn(waiter: Waiter, request: Request, index: number, outcome: Outcome): void {
     const queue = waiter.queue!;
     if (typeof outcome === 'string') {
-      if (outcome === 'declined') queue.declinedUntil = this.clock.now() + LONGEST_NAP_MS;
+      if (outcome === 'declined') queue.declinedUntil = this.clock.now() + LONGEST_SLEEP_MS;
       queue.retryAt = 0;
       if (this.clock.now() >= waiter.until) this.giveUp(waiter);
       else this.retry(waiter, queue);
@@ -237,11 +237,11 @@ export class WaitQueues {
         for (const waiter of queue.retrying) this.takeTicket(waiter, queue);
         break;
       }
-      const napMs = Math.min(LONGEST_NAP_MS, queue.retryAt - this.clock.now());
-      if (napMs > 0) {
+      const sleepMs = Math.min(LONGEST_SLEEP_MS, queue.retryAt - this.clock.now());
+      if (sleepMs > 0) {
         await new Promise<void>((wake) => {
           queue.wake = wake;
-          this.clock.after(napMs, wake).keepAlive(false);
+          this.clock.after(sleepMs, wake).keepAlive(false);
         });
       }
       const decisions = await Promise.all(frontOf(queue, spare, MAX_RELEASED).map((waiter) => this.attempt(waiter)));

@@ -135,15 +135,15 @@ export class Group<Member extends Share> {
     const expected = Math.max(waiting, polled && polled + (traits.bucket ? SPARE_MS * survey.light.rate : 0));
     const forLight = this.isHeavy(member) ? Math.min(capacity * spare.light, expected) : 0;
     // The further ahead it is, the more it leaves. So of several that call, the one least ahead is served.
-    const lead = member.patienceMs === 0 ? Math.min(capacity * spare.lead, this.lead(member, now)) : 0;
+    const lead = member.maxWaitMs === 0 ? Math.min(capacity * spare.lead, this.lead(member, now)) : 0;
     const least = need + Math.max(awaited, Math.min(owed, survey.largestClaim));
     return Math.max(least, Math.min(need + Math.floor(awaited + owed + forLight + lead), capacity * CEILING));
   }
 
   /** The tokens that other members who want more must get before this one is due. */
   lead(member: Member, now: number): number {
-    if (member.weight === 0) return this.survey.hungry > 0 ? this.limit().capacity : 0;
-    const others = this.survey.hungry - (member.isHungry(now) ? member.weight : 0);
+    if (member.weight === 0) return this.survey.unsatisfiedWeight > 0 ? this.limit().capacity : 0;
+    const others = this.survey.unsatisfiedWeight - (member.isUnsatisfied(now) ? member.weight : 0);
     return Math.max(0, others) * Math.max(0, member.served - this.level);
   }
 
@@ -151,9 +151,9 @@ export class Group<Member extends Share> {
   expectedBefore(member: Member): Expected[] {
     if (!this.isHeavy(member)) return [];
     const { light, behind } = this.survey;
-    const patienceMs = this.prompt ? 0 : light.patienceMs / 2;
+    const maxWaitMs = this.prompt ? 0 : light.maxWaitMs / 2;
     const isBehind = member.weight > 0 && member.served < this.level - this.survey.step;
-    return isBehind ? [{ ...light, patienceMs }] : [{ ...light, patienceMs }, behind];
+    return isBehind ? [{ ...light, maxWaitMs }] : [{ ...light, maxWaitMs }, behind];
   }
 
   /** The most that a refused caller is expected back for. */

@@ -20,8 +20,8 @@ export class Share {
   queued = 0;
   seenAt = 0;
   /** How long its calls can wait. At 0, a call must find its tokens free. */
-  patienceMs = 0;
-  private patienceAt = Number.NEGATIVE_INFINITY;
+  maxWaitMs = 0;
+  private maxWaitAt = Number.NEGATIVE_INFINITY;
   /** The free tokens that its last refused call needed, until that call is no longer expected back. */
   private need = 0;
   private needUntil = 0;
@@ -69,9 +69,9 @@ export class Share {
       this.largestAt = now;
     }
     // A waiter's first try is a call that does not wait, so a refusal followed by a wait says nothing.
-    if (waitMs <= this.patienceMs || now - this.patienceAt > ACTIVE_MS || this.needAt(now) > 0) {
-      this.patienceMs = waitMs;
-      this.patienceAt = now;
+    if (waitMs <= this.maxWaitMs || now - this.maxWaitAt > ACTIVE_MS || this.needAt(now) > 0) {
+      this.maxWaitMs = waitMs;
+      this.maxWaitAt = now;
     }
   }
 
@@ -83,7 +83,7 @@ export class Share {
 
   /** Whether more of its calls are expected. */
   isActive(perMs: number, now: number): boolean {
-    if (this.isHungry(now) || this.held > 0 || now - this.seenAt <= ACTIVE_MS) return true;
+    if (this.isUnsatisfied(now) || this.held > 0 || now - this.seenAt <= ACTIVE_MS) return true;
     return now - this.seenAt <= Math.min(LONGEST_ACTIVE_MS, perMs / 2) && this.isHeldUp(now);
   }
 
@@ -105,7 +105,7 @@ export class Share {
     this.needUntil = 0;
   }
 
-  isHungry(now: number): boolean {
+  isUnsatisfied(now: number): boolean {
     return this.waiters > 0 || this.needAt(now) > 0;
   }
 

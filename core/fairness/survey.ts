@@ -12,25 +12,25 @@ const CATCH_UP = 1.5;
 export interface Expected {
   rate: number;
   /** They can wait this long, and are owed no more than this in all. */
-  patienceMs: number;
+  maxWaitMs: number;
   most: number;
 }
 
 /** What the active members of a group ask for, at one moment. */
 export class Survey {
   /** The weight of the members that are refused or wait. */
-  hungry = 0;
+  unsatisfiedWeight = 0;
   /** The most that one call adds to a member's `served`. */
   step = 0;
   /** The max-min fair rate for a weight of 1. Infinity if there is enough for all. */
   fairRate = Number.POSITIVE_INFINITY;
   /** The members that want more than their share. The others are light. */
   readonly heavy = new Set<Share>();
-  readonly light: Expected = { rate: 0, patienceMs: Number.POSITIVE_INFINITY, most: Number.POSITIVE_INFINITY };
+  readonly light: Expected = { rate: 0, maxWaitMs: Number.POSITIVE_INFINITY, most: Number.POSITIVE_INFINITY };
   /** Of light members, among those that do not wait and among all. */
   readonly lightCost = { polled: 0, any: 0 };
   /** Heavy members that are more than a call behind, and have no call in line to take their turn. */
-  readonly behind: Expected = { rate: 0, patienceMs: 0, most: 0 };
+  readonly behind: Expected = { rate: 0, maxWaitMs: 0, most: 0 };
   /** The refused callers that are expected back, the furthest behind first, each with the needs up to its own. */
   private readonly claims: { readonly rank: number; readonly needs: number }[] = [];
   largestClaim = 0;
@@ -43,21 +43,21 @@ export class Survey {
     if (!limit.concurrent) this.fairRate = fairLevel(rate, demands, weights);
     for (const { largestCost, weight } of members) this.step = Math.max(this.step, largestCost / weight);
     for (const [i, member] of members.entries()) {
-      const { weight, held, largestCost, patienceMs, served } = member;
+      const { weight, held, largestCost, maxWaitMs, served } = member;
       const fair = Math.min(rate, this.fairRate * weight);
       const heavy = limit.concurrent
         ? held + largestCost > Math.max(1, (limit.capacity * weight) / active)
         : demands[i]! > this.fairRate * weight;
-      if (member.isHungry(now)) this.hungry += weight;
+      if (member.isUnsatisfied(now)) this.unsatisfiedWeight += weight;
       if (heavy) this.heavy.add(member);
       if (heavy && member.waiters === 0 && served < level - this.step) {
-        this.behind.rate += patienceMs > 0 ? CATCH_UP * fair : fair;
+        this.behind.rate += maxWaitMs > 0 ? CATCH_UP * fair : fair;
         this.behind.most += (level - served) * weight;
       } else if (!heavy) {
         this.light.rate += Math.min(fair, DEMAND_MARGIN * demands[i]!);
-        this.light.patienceMs = Math.min(this.light.patienceMs, patienceMs);
+        this.light.maxWaitMs = Math.min(this.light.maxWaitMs, maxWaitMs);
         this.lightCost.any = Math.max(this.lightCost.any, largestCost);
-        if (patienceMs === 0) this.lightCost.polled = Math.max(this.lightCost.polled, largestCost);
+        if (maxWaitMs === 0) this.lightCost.polled = Math.max(this.lightCost.polled, largestCost);
       }
     }
     const owed = members.filter((member) => member.needAt(now) > 0 && (limit.concurrent || member.served <= level));

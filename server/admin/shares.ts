@@ -9,7 +9,7 @@ const wants = ({ demand }: KeyShare): number => demand ?? Number.MAX_SAFE_INTEGE
 
 /** A line remembers tenants for a while after they have left. */
 function isActive(tenant: Tenant, now: number): boolean {
-  return tenant.isHungry(now) || tenant.held > 0 || now - tenant.seenAt <= RECENT_MS;
+  return tenant.isUnsatisfied(now) || tenant.held > 0 || now - tenant.seenAt <= RECENT_MS;
 }
 
 function shareOf(line: Line, tenant: Tenant, now: number): KeyShare {

@@ -33,7 +33,7 @@ export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
   }
 
   get problems(): Problem[] {
-    const { full } = this.room;
+    const { full } = this.quota;
     const text = `There is no room for more bans by ${full}, so further keys are only limited; shorten the bans.`;
     return full ? [{ kind: 'bans-full', text }] : this.pauses.problems;
   }
@@ -170,7 +170,7 @@ export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
     // Its lockout may be only a plan's or an override's.
     const limits = this.view.rules.limits.get(rule);
     if (limits) this.rules().set(rule, limits);
-    if (this.room.admits(rule)) return true;
+    if (this.quota.admits(rule)) return true;
     if (this.view.localClock.steadyNow() >= this.warnAt) {
       this.warnAt = this.view.localClock.steadyNow() + WARN_EVERY_MS;
       this.log.warn({ rule }, 'too many bans; further keys are limited but not banned');

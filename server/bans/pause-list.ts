@@ -25,7 +25,7 @@ export class PauseList extends ReplicatedMap<PauseRecord> implements ProblemSour
   }
 
   get problems(): Problem[] {
-    const { full } = this.room;
+    const { full } = this.quota;
     const text = `There is no room for more pauses of ${full}, so further ones hold only in the client that asked.`;
     return full ? [{ kind: 'bans-full', text }] : [];
   }
@@ -41,7 +41,7 @@ export class PauseList extends ReplicatedMap<PauseRecord> implements ProblemSour
 
   /** The key's last pause, which may have ended. */
   lastOf(rule: string, key: string): PauseRecord | undefined {
-    return this.room.holds(rule) ? this.rows.get(counterId(rule, key))?.record : undefined;
+    return this.quota.holds(rule) ? this.rows.get(counterId(rule, key))?.record : undefined;
   }
 
   /** 0 if the key is not paused. */
@@ -103,7 +103,7 @@ export class PauseList extends ReplicatedMap<PauseRecord> implements ProblemSour
   }
 
   protected hasRoom({ rule }: PauseRecord): boolean {
-    return this.room.admits(rule);
+    return this.quota.admits(rule);
   }
 
   protected isSpent({ since, until }: PauseRecord, now: number): boolean {

@@ -32,7 +32,7 @@ export class BreakerStates extends ReplicatedMap<BreakerRecord> implements Probl
   }
 
   get problems(): Problem[] {
-    const { full } = this.room;
+    const { full } = this.quota;
     const text = `There is no room for more states of the breaker ${full}, so on further keys only SDK clients trip, each alone; use fewer keys.`;
     return full ? [{ kind: 'breakers-full', text }] : [];
   }
@@ -83,7 +83,7 @@ export class BreakerStates extends ReplicatedMap<BreakerRecord> implements Probl
   }
 
   protected hasRoom({ name, key, state }: BreakerRecord): boolean {
-    return this.room.admits(name) || key === '' || isForced(state);
+    return this.quota.admits(name) || key === '' || isForced(state);
   }
 
   protected isSpent({ name, state }: BreakerRecord, now: number): boolean {

@@ -4,8 +4,8 @@ import { counterId } from '../../core/limits/step.js';
 import type { Timer } from '../../runtime/clock.js';
 import type { Coordination } from './coordination.js';
 import type { Peers, Topic } from './peers.js';
+import { RecordQuota } from './record-quota.js';
 import { decodeRecord, encodeRecord } from './records.js';
-import { Room } from './room.js';
 import type { ClusterView } from './view.js';
 
 const SWEEP_MS = 1000;
@@ -27,7 +27,7 @@ export abstract class ReplicatedMap<R extends { readonly key: string }> extends 
   change: [record: R, ours: boolean, before: R | undefined];
 }> {
   protected readonly rows = new Map<string, Row<R>>();
-  protected readonly room = new Room(() => this.rules());
+  protected readonly quota = new RecordQuota(() => this.rules());
   private readonly unreadable = new Set<string>();
   private readonly sweeper: Timer;
 
@@ -113,7 +113,7 @@ export abstract class ReplicatedMap<R extends { readonly key: string }> extends 
     const before = known?.record;
     const row = Object.assign(known ?? { stored: undefined, saving: undefined }, { record, ours });
     this.rows.set(id, row);
-    if (!known) this.room.count(this.ruleOf(record), record.key, 1);
+    if (!known) this.quota.count(this.ruleOf(record), record.key, 1);
     if (before === undefined || this.isNews(record, before)) this.emit('change', record, ours, before);
     return row;
   }
@@ -155,7 +155,7 @@ export abstract class ReplicatedMap<R extends { readonly key: string }> extends 
 
   private drop(id: string, { record }: Row<R>): void {
     this.rows.delete(id);
-    this.room.count(this.ruleOf(record), record.key, -1);
+    this.quota.count(this.ruleOf(record), record.key, -1);
   }
 
   /** Stores what etcd has missed, and removes what no longer matters. */

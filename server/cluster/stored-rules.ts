@@ -24,7 +24,7 @@ const LONGEST_INLINE = 8 * 1024;
 const PART_LENGTH = 512 * 1024;
 
 export interface PatchRecord extends RulesVersion {
-  /** The `markOf` the version that it patches. Absent if the patch makes the rules from nothing. */
+  /** The digest of the version that it patches. Absent if the patch makes the rules from nothing. */
   readonly after?: string;
   /** The last version that is stored whole. The history keeps every version from there on. */
   readonly base: number;
@@ -40,7 +40,7 @@ type Entries = ReadonlyMap<string, Entry>;
 
 export const isWhole = (record: StoredVersion): record is RulesRecord => 'rules' in record;
 
-export function markOf(value: string): string {
+export function digestOf(value: string): string {
   return sha256(value, 16);
 }
 
@@ -96,7 +96,7 @@ export function replay(last: StoredVersion, entries: Entries): RuleTables {
     log.push(record);
     const key: string = HISTORY + (record.version - 1);
     const entry: Entry | undefined = record.after === undefined ? undefined : need(entries, key);
-    if (entry && markOf(entry.value) !== record.after) throw new Error(`the rules build on another ${key}`);
+    if (entry && digestOf(entry.value) !== record.after) throw new Error(`the rules build on another ${key}`);
     record = entry && decodeVersion(key, entry);
   }
   const tables = record ? RuleTables.of(withTrueOriginals(record)) : new RuleTables();

@@ -27,7 +27,7 @@ import {
   type ShardMap,
   UNNUMBERED,
 } from './records.js';
-import { decodeVersion, isWhole, markOf, patchOf, replay, type StoredVersion, versionOf } from './stored-rules.js';
+import { decodeVersion, digestOf, isWhole, patchOf, replay, type StoredVersion, versionOf } from './stored-rules.js';
 
 /** The cluster as this node last saw it. It is all in memory, so no decision waits for etcd. */
 export class ClusterView extends EventEmitter<{
@@ -169,7 +169,7 @@ export class ClusterView extends EventEmitter<{
 
   private readRules(entry: Entry): [patch: Patch, undo: Patch] {
     const { entries } = this.coordination;
-    const [record, mark] = [decodeVersion(RULES, entry), markOf(entry.value)];
+    const [record, mark] = [decodeVersion(RULES, entry), digestOf(entry.value)];
     let patch: Patch = [];
     if (!isWhole(record) && record.after === this.rulesMark) patch = patchOf(record, entries);
     else if (mark !== this.rulesMark) patch = this.ruleTables.patchTo(replay(record, entries));

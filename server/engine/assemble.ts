@@ -14,7 +14,7 @@ import type { SharedStore } from '../store/partition.js';
 import { type Observer, UNOBSERVED } from '../support/observer.js';
 import { Engine } from './engine.js';
 
-export interface Surroundings {
+export interface EngineParts {
   readonly coordination: Coordination;
   readonly memory: MemoryStore;
   readonly redis?: SharedStore | undefined;
@@ -31,9 +31,9 @@ export interface Surroundings {
 }
 
 /** What every node has, whether it listens on ports, is embedded or is simulated. */
-export function assembleEngine(surroundings: Surroundings): { engine: Engine; peers: Peers } {
-  const { coordination, memory, redis, rules = {}, envoy, observer = UNOBSERVED, log } = surroundings;
-  const { peerTimeoutMs = 0, peerTransport = NO_PEERS, clock = systemClock } = surroundings;
+export function assembleEngine(parts: EngineParts): { engine: Engine; peers: Peers } {
+  const { coordination, memory, redis, rules = {}, envoy, observer = UNOBSERVED, log } = parts;
+  const { peerTimeoutMs = 0, peerTransport = NO_PEERS, clock = systemClock } = parts;
   const view = new ClusterView(clock.uniqueId(), rules, coordination, log, envoy, clock);
   // While memory stands in for Redis, a period must end when it does there.
   if (redis) memory.follow(view.clock);

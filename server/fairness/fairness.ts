@@ -152,7 +152,7 @@ export class Fairness {
       return verdicts;
     } finally {
       for (const [i, s] of steps.entries())
-        if (s.limit.priorities) this.headroom.landed(s, verdicts?.[i], taken[i]!, now);
+        if (s.limit.priorities) this.headroom.answered(s, verdicts?.[i], taken[i]!, now);
     }
   }
 

@@ -22,7 +22,7 @@ export class Headroom {
   private readonly byRule = new Map<string, Map<string, Level>>();
   private size = 0;
 
-  /** Whether this step may go straight to the store. If so, it counts as in flight until `landed`. */
+  /** Whether this step may go straight to the store. If so, it counts as in flight until `answered`. */
   take({ limit, key, cost }: Step, nodes: number, now: number): boolean {
     const level = this.levelOf(limit.rule, key) ?? this.open(limit.rule, key, limit.capacity, now);
     // With no room to remember it, a key is taken to be full.
@@ -34,7 +34,7 @@ export class Headroom {
   }
 
   /** `v` is the verdict on a step, if it got one. `taken` says that `take` had let it through. */
-  landed({ limit, key, cost }: Step, v: Verdict | undefined, taken: boolean, now: number): void {
+  answered({ limit, key, cost }: Step, v: Verdict | undefined, taken: boolean, now: number): void {
     const level = this.levelOf(limit.rule, key);
     if (level === undefined) return;
     if (taken) level.inFlight = Math.max(0, level.inFlight - cost);

@@ -1,7 +1,7 @@
 import { HeldPermits } from '../../core/fairness/held-permits.js';
 import { LastRefusal } from '../../core/fairness/last-refusal.js';
 import { Line, type Tenant } from '../../core/fairness/line.js';
-import { Outlook } from '../../core/fairness/outlook.js';
+import { RefillForecast } from '../../core/fairness/refill-forecast.js';
 import { ResumePace } from '../../core/fairness/resume.js';
 import { CONTENDED_MS } from '../../core/fairness/ticket.js';
 import { freeTokens, harmlessDelayMs } from '../../core/fairness/waits.js';
@@ -9,7 +9,7 @@ import type { Limit } from '../../core/limits/limit.js';
 import { PEEK, refundsOf, type Step, type Store, step, type Verdict } from '../../core/limits/step.js';
 import type { Clock, Timer } from '../../runtime/clock.js';
 import type { Call } from './call.js';
-import { MAX_CALLS, Round, type RoundHost, SHORT_NAP_MS } from './round.js';
+import { MAX_CALLS, Round, type RoundHost, SHORT_SLEEP_MS } from './round.js';
 
 /** A refund wakes the line. In case that news is lost, it looks again after this, or after a part of a long wait. */
 const LOOK_AGAIN_MS = 1000;
@@ -43,8 +43,8 @@ export class KeyScheduler implements RoundHost {
   /** When a call last came, and when one was last refused or left waiting. */
   usedAt: number;
   contendedAt = Number.NEGATIVE_INFINITY;
-  private readonly outlook = new Outlook();
-  private hasOutlook = false;
+  private readonly forecast = new RefillForecast();
+  private hasForecast = false;
   /** Those to answer in the next round: calls that do not wait, and waiters whose time is up. */
   private readonly due: Call[] = [];
   /** Waiters that have not yet been judged for whether their turn can come in time. */
@@ -77,7 +77,7 @@ export class KeyScheduler implements RoundHost {
   submit(call: Call): void {
     const { clock } = this.host;
     this.usedAt = clock.now();
-    if (call.waits) this.meet(call, this.usedAt);
+    if (call.waits) this.register(call, this.usedAt);
     if (call.waits && this.line.mayWait(call.tenant) && this.host.hasRoomFor(call.tenant)) {
       this.enqueue(call, false);
       this.newcomers.push(call);
@@ -111,8 +111,8 @@ export class KeyScheduler implements RoundHost {
   wake(): void {
     this.again = true;
     if (this.running) return;
-    if (this.restMs > 0) {
-      this.napFor(this.restMs);
+    if (this.spacingMs > 0) {
+      this.sleepFor(this.spacingMs);
       return;
     }
     this.running = true;
@@ -123,7 +123,7 @@ export class KeyScheduler implements RoundHost {
 
   /** The free tokens that a call must find, for what it leaves to others. */
   threshold(tenant: Tenant, need: number, waits: boolean, now: number): number {
-    const reserve = this.hasOutlook ? this.outlook.reserveFor(this.line.expectedBefore(tenant)) : 0;
+    const reserve = this.hasForecast ? this.forecast.reserveFor(this.line.expectedBefore(tenant)) : 0;
     return this.line.threshold(tenant, need, waits, now) + reserve;
   }
 
@@ -162,31 +162,34 @@ export class KeyScheduler implements RoundHost {
   }
 
   /** How long the next round is still to be put off. A call that is due an answer never waits for that. */
-  private get restMs(): number {
+  private get spacingMs(): number {
     if (this.line.waiters < LONG_QUEUE || this.due.length > 0) return 0;
     return Math.floor(this.roundAt + harmlessDelayMs(this.line.limit) - this.host.clock.now());
   }
 
   private async run(): Promise<void> {
-    let napMs = 0;
+    let sleepMs = 0;
     while (this.line.waiters > 0 || this.due.length > 0) {
       this.again = false;
       this.roundAt = this.host.clock.now();
-      napMs = await this.runRound();
-      if (napMs <= 0) continue;
-      napMs = Math.max(this.again ? 0 : napMs, this.restMs);
-      if (napMs > 0) break;
+      sleepMs = await this.runRound();
+      if (sleepMs <= 0) continue;
+      sleepMs = Math.max(this.again ? 0 : sleepMs, this.spacingMs);
+      if (sleepMs > 0) break;
     }
     this.running = false;
     if (this.line.waiters === 0) this.newcomers.length = 0;
     else
-      this.napFor(
-        Math.min(napMs, this.line.limit.concurrent ? LOOK_AGAIN_MS : Math.max(LOOK_AGAIN_MS, napMs * LOOK_AGAIN_PART)),
+      this.sleepFor(
+        Math.min(
+          sleepMs,
+          this.line.limit.concurrent ? LOOK_AGAIN_MS : Math.max(LOOK_AGAIN_MS, sleepMs * LOOK_AGAIN_PART),
+        ),
       );
   }
 
   /** An earlier timer stands. */
-  private napFor(ms: number): void {
+  private sleepFor(ms: number): void {
     const { clock } = this.host;
     if (clock.now() + ms >= this.timerAt) return;
     this.timer?.cancel();
@@ -202,10 +205,10 @@ export class KeyScheduler implements RoundHost {
   /** Gives the time until the next is due. */
   private async runRound(): Promise<number> {
     const { line, host } = this;
-    const level = await this.look().catch(() => undefined);
+    const level = await this.readLevel().catch(() => undefined);
     if (level === undefined) {
       for (const call of this.due.splice(0)) this.answer(call, undefined);
-      return SHORT_NAP_MS;
+      return SHORT_SLEEP_MS;
     }
     const now = host.clock.now();
     this.permits.expire(now);
@@ -214,7 +217,7 @@ export class KeyScheduler implements RoundHost {
     round.serveWaiters();
     for (const call of this.due.splice(0, MAX_CALLS)) {
       if (call.cancelled) continue;
-      if (!call.waits) this.meet(call, now);
+      if (!call.waits) this.register(call, now);
       if (!round.decide(call)) this.noteContention(now);
     }
     for (const call of this.newcomers.splice(0, MAX_CALLS)) if (call.queued) round.judgeWait(call);
@@ -222,25 +225,27 @@ export class KeyScheduler implements RoundHost {
     const next = line.next();
     if (next) {
       this.noteContention(now);
-      round.planNap(next);
+      round.planSleep(next);
     }
     await round.storeCall.run(host.store);
-    return round.napMs;
+    return round.sleepMs;
   }
 
-  /** Asks the store for the key's level, and for its outlook if tokens may have to be kept. */
-  private async look(): Promise<Verdict> {
+  /** Asks the store for the key's level, and for its forecast if tokens may have to be kept. */
+  private async readLevel(): Promise<Verdict> {
     const { store, clock } = this.host;
     const { limit } = this.line;
     const level = (await store.apply([step(limit, this.key, PEEK, 0)]))[0]!;
     this.line.review(clock.now());
-    this.hasOutlook = !limit.traits.bucket && !limit.concurrent && level.fits && this.line.expectsCalls;
-    const peeks = this.hasOutlook ? this.outlook.questions(limit, this.key, level.remaining, clock.now()) : undefined;
-    if (peeks) this.outlook.learn(limit, level, peeks, await store.apply(peeks), clock.now());
+    this.hasForecast = !limit.traits.bucket && !limit.concurrent && level.fits && this.line.expectsCalls;
+    const peeks = this.hasForecast
+      ? this.forecast.peeksToMake(limit, this.key, level.remaining, clock.now())
+      : undefined;
+    if (peeks) this.forecast.learn(limit, level, peeks, await store.apply(peeks), clock.now());
     return level;
   }
 
-  private meet(call: Call, now: number): void {
+  private register(call: Call, now: number): void {
     call.tenant = this.line.tenantOf(call.tenantName, call.step.flow?.priority, now);
     this.line.ask(call.tenant, call.cost, call.ticket.waitMs, now);
   }

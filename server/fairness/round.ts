@@ -11,7 +11,7 @@ import { StoreCall } from './store-call.js';
 /** Of each kind of call, in one round. More would hold Redis for too long. */
 export const MAX_CALLS = 1024;
 /** Tokens that are kept for others may be let go at any time, and a store that failed may be back. */
-export const SHORT_NAP_MS = 25;
+export const SHORT_SLEEP_MS = 25;
 
 /** The key that a round decides for. */
 export interface RoundHost {
@@ -36,7 +36,7 @@ export interface RoundHost {
 export class Round {
   readonly storeCall = new StoreCall();
   /** Until the next round is due, if callers are left waiting. It is known once the store has answered. */
-  napMs = SHORT_NAP_MS;
+  sleepMs = SHORT_SLEEP_MS;
   /** The fewest free tokens with which a waiter could go ahead of the first. */
   private passingAt = Number.POSITIVE_INFINITY;
 
@@ -52,7 +52,7 @@ export class Round {
       this.host.dequeue(call);
       this.admit(call);
       if (this.storeCall.size < MAX_CALLS) continue;
-      this.napMs = 0;
+      this.sleepMs = 0;
       return;
     }
   }
@@ -100,24 +100,24 @@ export class Round {
   }
 
   /** Finds out when the next waiter's tokens will be free. */
-  planNap(call: Call): void {
+  planSleep(call: Call): void {
     const { host, now } = this;
     const { limit } = host.line;
     const threshold = Math.min(this.passingAt, host.threshold(call.tenant, call.need, true, now));
-    const longestMs = threshold > call.need ? Math.max(SHORT_NAP_MS, limit.perMs / 64) : Number.POSITIVE_INFINITY;
-    if (this.napMs === 0) return;
+    const longestMs = threshold > call.need ? Math.max(SHORT_SLEEP_MS, limit.perMs / 64) : Number.POSITIVE_INFINITY;
+    if (this.sleepMs === 0) return;
     if (host.pace.waitMs(now) > 0) {
-      this.napMs = host.pace.waitMs(now);
+      this.sleepMs = host.pace.waitMs(now);
     } else if (limit.concurrent) {
       // A release wakes the line. One that crossed the news that the key is contended does not.
-      this.napMs = Math.max(SHORT_NAP_MS, (now - call.firstAt) / 2);
+      this.sleepMs = Math.max(SHORT_SLEEP_MS, (now - call.firstAt) / 2);
     } else if (limit.traits.paces) {
-      this.napMs = Math.max(1, Math.min(longestMs, (threshold - this.free) / tokensIn(limit, 1)));
+      this.sleepMs = Math.max(1, Math.min(longestMs, (threshold - this.free) / tokensIn(limit, 1)));
     } else {
       this.peek(Math.min(limit.capacity, Math.ceil(threshold)), ({ fits, waitMs }) => {
         // Where a charge has failed, the tokens or the order are not as planned.
-        if (host.line.next() !== call || this.napMs === 0) return;
-        if (!fits || threshold <= limit.capacity) this.napMs = Math.min(longestMs, fits ? 1 : waitMs);
+        if (host.line.next() !== call || this.sleepMs === 0) return;
+        if (!fits || threshold <= limit.capacity) this.sleepMs = Math.min(longestMs, fits ? 1 : waitMs);
         // It must not hold the others up for tokens that come too late for it.
         if (threshold === call.need && !fits && now + waitMs > call.until) host.giveUp(call, waitMs);
       });
@@ -168,13 +168,13 @@ export class Round {
       if (passed && permits > 0) host.permits.add(tenant, permits, own!.at, now);
       if (!passed) line.adjust(tenant, permits - cost);
       // Its tokens are free for the next.
-      if (!passed && own?.fits) this.napMs = 0;
+      if (!passed && own?.fits) this.sleepMs = 0;
       if (own?.fits || !call.waits || call.cancelled || call.shortByMs !== undefined) {
         host.answer(call, verdicts);
       } else {
         // A caller that does not know of the line has taken them.
         host.putBack(call);
-        this.napMs = Math.min(this.napMs, SHORT_NAP_MS, own?.waitMs ?? SHORT_NAP_MS);
+        this.sleepMs = Math.min(this.sleepMs, SHORT_SLEEP_MS, own?.waitMs ?? SHORT_SLEEP_MS);
       }
     });
   }

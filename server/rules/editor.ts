@@ -10,8 +10,8 @@ import { runJob } from '../config/jobs.js';
 import { type Change, idOf, idsOf, MOST_LISTED, summary } from '../config/layer.js';
 import { contextOf, overridesPatch } from '../config/override-edits.js';
 import { MAIN, OVERRIDES, type Patch, type Row } from '../config/tables.js';
+import { EditLock } from './edit-lock.js';
 import { RuleHistory } from './history.js';
-import { Turn } from './turn.js';
 
 /** Their notes share one etcd value with the rules. */
 const MAX_EDITS = 2000;
@@ -135,10 +135,10 @@ export class Editor {
   private async make(terms: Terms, overtaken: () => boolean, draft: () => Promise<Draft | undefined>): Promise<Edited> {
     const { view, history } = this;
     await history.until(() => view.rulesVersion.version >= (terms.ifVersion ?? 0));
-    const turn = new Turn(this.coordination, view.localClock);
+    const lock = new EditLock(this.coordination, view.localClock);
     for (;;) {
-      await turn.free();
-      const edited = await turn.attempt(() => this.attempt(terms, overtaken, draft));
+      await lock.free();
+      const edited = await lock.attempt(() => this.attempt(terms, overtaken, draft));
       if (edited) return edited;
     }
   }

@@ -13,8 +13,8 @@ import {
 } from '../cluster/records.js';
 import {
   decodeVersion,
+  digestOf,
   isWhole,
-  markOf,
   packPatch,
   replay,
   type StoredVersion,
@@ -173,7 +173,7 @@ export class RuleHistory {
       log && log.base > 0 && log.baseLength + log.logLength + 2 * length < MOST_GROWTH * bytes + SHORTEST_LOG;
     const follows = fits && next.version > stored.version;
     const place = follows
-      ? { after: markOf(last), base: log.base, baseLength: log.baseLength, logLength: log.logLength + length }
+      ? { after: digestOf(last), base: log.base, baseLength: log.baseLength, logLength: log.logLength + length }
       : { base: next.version, baseLength: bytes, logLength: 0 };
     const { fields, parts } = await packPatch(next.version, follows ? patch : view.ruleTables.snapshotAfter(patch));
     return { value: encodeRecord({ ...next, ...place, ...fields }, PATCH_FORMAT), parts };

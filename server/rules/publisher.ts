@@ -8,8 +8,8 @@ import { type Layered, lacksOriginals } from '../config/edits.js';
 import { runJob } from '../config/jobs.js';
 import { digest, idsOf, inDetail } from '../config/layer.js';
 import { audit } from '../support/audit.js';
+import { EditLock } from './edit-lock.js';
 import { RuleHistory } from './history.js';
-import { Turn } from './turn.js';
 
 /** A rules file, or a folder's files as one. */
 export interface OwnFile {
@@ -30,7 +30,7 @@ export class Publisher {
   /** Why the file as it is now is not in force, or empty. */
   fault = '';
   private readonly history: RuleHistory;
-  private readonly turn: Turn;
+  private readonly lock: EditLock;
   private file: OwnFile | undefined;
   /** The `circumstances` in which this file has been tried. */
   private tried: string | undefined;
@@ -47,7 +47,7 @@ export class Publisher {
     private readonly log: Logger,
   ) {
     this.history = new RuleHistory(view, coordination);
-    this.turn = new Turn(coordination, view.localClock);
+    this.lock = new EditLock(coordination, view.localClock);
     // An edit, or another node, may have settled a clash.
     view.on('rules', () => {
       if (!this.unreadable && view.rulesVersion.file === this.file?.digest) this.fault = '';
@@ -77,7 +77,7 @@ export class Publisher {
     const { file, view, history, circumstances } = this;
     if (file === undefined || view.unreadable.has(RULES) || circumstances === this.tried) return;
     if (history.revision > 0 && view.rulesVersion.file === file.digest) return this.addOriginals(file);
-    await this.turn.attempt(() => this.putInForce(file));
+    await this.lock.attempt(() => this.putInForce(file));
   }
 
   /** Undefined if another change came first. */

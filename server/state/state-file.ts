@@ -26,7 +26,7 @@ interface Contents {
 }
 
 /** Differs after each write, and not after a change of owner or mode. */
-function markOf(path: string): Promise<string> {
+function fingerprintOf(path: string): Promise<string> {
   return stat(path).then(
     ({ ino, mtimeMs }) => `${ino} ${mtimeMs}`,
     () => 'missing',
@@ -113,7 +113,7 @@ export class StateFileCoordination extends InProcessCoordination {
   }
 
   private async load(): Promise<void> {
-    const known = await markOf(this.path);
+    const known = await fingerprintOf(this.path);
     if (known !== 'missing' && known !== this.known) {
       try {
         const { records, clock } = decodeRecord<Contents>('it', { value: await readFile(this.path, 'utf8') });
@@ -174,7 +174,7 @@ export class StateFileCoordination extends InProcessCoordination {
 
   /** An earlier release writes the file without the lock. */
   private async checkUnchanged(): Promise<string> {
-    const found = await markOf(this.path);
+    const found = await fingerprintOf(this.path);
     if (found !== this.known && found !== 'missing') throw new Error('another process has written it');
     return found;
   }
@@ -199,7 +199,7 @@ export class StateFileCoordination extends InProcessCoordination {
       await rm(draft, { force: true }).catch(() => {});
       throw error;
     }
-    this.known = await markOf(this.path);
+    this.known = await fingerprintOf(this.path);
     this.stamp = clock;
     await syncFolderOf(this.path);
     await this.log.remove(spent).catch(() => {});

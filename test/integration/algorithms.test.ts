@@ -4,11 +4,11 @@ import { ALGORITHMS, compileLimit } from '../../core/limits/limit.js';
 import { CHARGE, DRAW, join, PEEK, SETTLE, step } from '../../core/limits/step.js';
 import { SplitStore } from '../../server/store/split.js';
 import { startRedis } from '../rig/servers.js';
-import { ManualClock, memoryStore, redisStore, START } from '../rig/stores.js';
+import { ManualStoreClock, memoryStore, redisStore, START } from '../rig/stores.js';
 
 const server = await startRedis();
 const admin = new Redis(server.url);
-const clock = new ManualClock();
+const clock = new ManualStoreClock();
 const stores = { memory: memoryStore(clock), Redis: await redisStore(server.url, clock) };
 let tests = 0;
 
@@ -273,7 +273,7 @@ describe.each(Object.entries(stores))('%s', (_, store) => {
 });
 
 describe('what Redis holds', () => {
-  const exact = new ManualClock(0);
+  const exact = new ManualStoreClock(0);
 
   test.each([
     [{ limit: 1, burst: 100 }, charge(100), 100_000],
@@ -306,7 +306,7 @@ describe('what Redis holds', () => {
     ['a long window', { per: '1h' }, { ...log, per: '1h' }],
     ['a bucket', { ...bucket, per: '1h', warmUp: '1h' }, { ...bucket, algorithm: 'leaky-bucket', per: '1s' }],
   ])('a refusal under another algorithm does not bring forward the expiry of %s', async (_, spec, other) => {
-    const moving = new ManualClock(0);
+    const moving = new ManualStoreClock(0);
     const store = await redisStore(server.url, moving, 'back');
     for (let call = 0; call < 40; call++) {
       moving.elapsed += 30_000;
@@ -322,7 +322,7 @@ describe('what Redis holds', () => {
   });
 
   test('a window in long use stays bounded, and is kept for a period that has grown', async () => {
-    const moving = new ManualClock(0);
+    const moving = new ManualStoreClock(0);
     const store = await redisStore(server.url, moving, 'long');
     const name = `long:r${tests}:k`;
     let longest = 0;

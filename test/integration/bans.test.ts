@@ -2,7 +2,7 @@ import { promisify } from 'node:util';
 import { credentials } from '@grpc/grpc-js';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { AdminServiceClient } from '../../proto/gen/weir/v1/admin.js';
-import { MAX_KEYS_A_RULE } from '../../server/cluster/room.js';
+import { MAX_KEYS_A_RULE } from '../../server/cluster/record-quota.js';
 import { request } from '../rig/gate.js';
 import { metric, startEtcd, startRedis, until } from '../rig/servers.js';
 import { Stage } from '../rig/stage.js';

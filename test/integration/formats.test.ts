@@ -14,7 +14,7 @@ import { recordedLog } from '../rig/log.js';
 import { command, startRedisCluster } from '../rig/redis-topologies.js';
 import { startEtcd, startRedis, until } from '../rig/servers.js';
 import { Stage } from '../rig/stage.js';
-import { ManualClock, redisStore } from '../rig/stores.js';
+import { ManualStoreClock, redisStore } from '../rig/stores.js';
 
 const fixture = JSON.parse(readFileSync('test/fixtures/format-1.json', 'utf8'));
 const { rules } = fixture.etcd.rules;
@@ -38,7 +38,7 @@ const admin = (node, method, request) => {
 };
 
 async function expectCounters(url) {
-  const clock = Object.assign(new ManualClock(), { elapsed: fixture.elapsedMs });
+  const clock = Object.assign(new ManualStoreClock(), { elapsed: fixture.elapsedMs });
   const store = stage.keep(await redisStore(url, clock, 'weir'));
   const { limits } = new Rules(rules);
   const verdicts = await store.apply(

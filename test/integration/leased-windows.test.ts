@@ -5,7 +5,7 @@ import { redate } from '../../server/leases/postdated.js';
 import { adminClient } from '../rig/admin.js';
 import { metric, startCluster, until } from '../rig/servers.js';
 import { admitted, leased, PATIENCE_MS, Stage } from '../rig/stage.js';
-import { ManualClock, redisStore } from '../rig/stores.js';
+import { ManualStoreClock, redisStore } from '../rig/stores.js';
 
 const LIMIT = 1e9;
 const stage = new Stage();
@@ -61,7 +61,7 @@ test('a node leases such a key for its unary callers, and charges each call once
 });
 
 test('in Redis, what is dated ahead moves to the present when the period is cut, and nothing else does', async () => {
-  const clock = new ManualClock();
+  const clock = new ManualStoreClock();
   const store = stage.keep(await redisStore(cluster.redis.url, clock));
   const [old, limit] = ['1m', '200ms'].map((per) => compileLimit('api', { limit: 60_000, per }));
   const usedAt = async (elapsed) => {

@@ -6,9 +6,9 @@ import { ALGORITHMS, compileLimit } from '../../core/limits/limit.js';
 import { BACKDATE, CHARGE, DRAW, PEEK, RAISE, SETTLE, step } from '../../core/limits/step.js';
 import { ScriptCall } from '../../server/store/redis/script-call.js';
 import { startRedis } from '../rig/servers.js';
-import { ManualClock, memoryStore, redisStore } from '../rig/stores.js';
+import { ManualStoreClock, memoryStore, redisStore } from '../rig/stores.js';
 
-const clock = new ManualClock();
+const clock = new ManualStoreClock();
 const memory = memoryStore(clock);
 const server = await startRedis();
 const redis = await redisStore(server.url, clock);

@@ -7,10 +7,10 @@ import { CHARGE, join, PEEK, SETTLE, step } from '../../core/limits/step.js';
 import { embed } from '../../server/index.js';
 import { startRedis } from '../rig/servers.js';
 import { admitted, leased, Stage } from '../rig/stage.js';
-import { ManualClock, memoryStore, redisStore } from '../rig/stores.js';
+import { ManualStoreClock, memoryStore, redisStore } from '../rig/stores.js';
 
 const stage = new Stage();
-const clock = new ManualClock();
+const clock = new ManualStoreClock();
 const stores = {
   memory: stage.keep(memoryStore(clock)),
   Redis: stage.keep(await redisStore((await startRedis()).url, clock)),

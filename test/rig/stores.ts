@@ -7,7 +7,7 @@ import { RedisStore } from '../../server/store/redis/redis.js';
 export const START = 1_800_000_000_000;
 
 /** Stands still until it is set. By default counters outlive any test. */
-export class ManualClock implements StoreClock {
+export class ManualStoreClock implements StoreClock {
   /** Milliseconds since `START`. */
   elapsed = 0;
 

@@ -7,13 +7,13 @@ import { Backlog } from '../../core/usage/backlog.js';
 import { Levels, levelOf, raiseTo } from '../../core/usage/levels.js';
 import { backdatingSteps, MAX_ENTRIES_A_KEY } from '../../core/usage/write-back.js';
 import { Stage } from '../rig/stage.js';
-import { ManualClock, memoryStore } from '../rig/stores.js';
+import { ManualStoreClock, memoryStore } from '../rig/stores.js';
 
 const stage = new Stage();
 afterEach(() => stage.close());
 
 function setUp() {
-  const clock = new ManualClock();
+  const clock = new ManualStoreClock();
   const [one, other] = [1, 2].map(() => stage.keep(memoryStore(clock)));
   const left = async (store, limit) => (await store.apply([step(limit, 'k', PEEK, 0)]))[0].remaining;
   return { clock, one, other, left };

@@ -2,14 +2,14 @@ import { expect, test } from 'vitest';
 import { compileLimit } from '../../core/limits/limit.js';
 import { CHARGE, join, PEEK, step } from '../../core/limits/step.js';
 import { SplitStore } from '../../server/store/split.js';
-import { ManualClock, memoryStore } from '../rig/stores.js';
+import { ManualStoreClock, memoryStore } from '../rig/stores.js';
 
 const limit = compileLimit('ten', { limit: 10, per: '1h' });
 const request = (...checks) => join(checks.map(([key, cost]) => step(limit, key, CHARGE, cost)));
 
 /** Each key is a part of its own. The part `down` fails before the others answer. */
 function split() {
-  const memory = memoryStore(new ManualClock());
+  const memory = memoryStore(new ManualStoreClock());
   const store = new SplitStore(
     (s) => s.key,
     async (part, steps) => {

@@ -7,7 +7,7 @@ import { readRulesFile } from '../../server/config/file.js';
 import { LeaseAllocator } from '../../server/leases/allocator.js';
 import { rulesFile } from '../rig/servers.js';
 import { Stage } from '../rig/stage.js';
-import { ManualClock, memoryStore } from '../rig/stores.js';
+import { ManualStoreClock, memoryStore } from '../rig/stores.js';
 
 const stage = new Stage();
 afterAll(() => stage.close());
@@ -27,7 +27,7 @@ test.each([
 
 /** An owner and a store for which time stands still. */
 function frozenAllocator() {
-  const store = stage.keep(memoryStore(new ManualClock()));
+  const store = stage.keep(memoryStore(new ManualStoreClock()));
   const leases = stage.keep(new LeaseAllocator(store, { ...systemClock, now: () => 1000 }));
   const rule = new Rule('fast', { limit: 1e4, per: '1s', burst: 1e4 });
   const limit = rule.base;

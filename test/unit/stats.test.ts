@@ -13,7 +13,7 @@ import { BY_CALLS, BY_REFUSALS, KeySketch } from '../../server/stats/sketch.js';
 import { Traffic } from '../../server/stats/traffic.js';
 import { recordedLog } from '../rig/log.js';
 import { until } from '../rig/servers.js';
-import { ManualClock, memoryStore } from '../rig/stores.js';
+import { ManualStoreClock, memoryStore } from '../rig/stores.js';
 
 const T = 1_800_000_000_000;
 const counts = (key, allowed, refused) => ({ key, allowed, refused, shadowed: 0, scale: 1, variance: 0 });
@@ -112,7 +112,7 @@ test('the log of refusals has a bound for each rule and in all', () => {
 test('nothing is remembered of an open breaker once its state is dropped with its rule', async () => {
   const { log } = recordedLog();
   const monitor = new Monitor(new Metrics(), log);
-  const memory = memoryStore(new ManualClock());
+  const memory = memoryStore(new ManualStoreClock());
   const { engine } = assembleEngine({ coordination: new InProcessCoordination(), memory, observer: monitor, log });
   const { breakerStates, bans, client } = engine;
   onTestFinished(() => Promise.all([breakerStates, bans, client, memory].map((part) => part.close())));

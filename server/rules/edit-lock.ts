@@ -9,9 +9,9 @@ const POLL_MS = 20;
 
 /**
  * Lets a slow change of the rules, such as a file with many overrides, get through. Once it has lost a swap it takes
- * the turn, and edits wait for it. The swap alone keeps the rules right, so a turn that is lost or ignored does no harm.
+ * the lock, and edits wait for it. The swap alone keeps the rules right, so a lock that is lost or ignored does no harm.
  */
-export class Turn {
+export class EditLock {
   private lostSlowly = false;
 
   constructor(
@@ -19,7 +19,7 @@ export class Turn {
     private readonly clock: Clock,
   ) {}
 
-  /** Resolves when no change has the turn, or after a while. */
+  /** Resolves when no change has the lock, or after a while. */
   async free(): Promise<void> {
     const endAt = this.clock.now() + LONGEST_WAIT_MS;
     while (this.coordination.entries.has(TURN) && this.clock.now() < endAt) {

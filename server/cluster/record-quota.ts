@@ -11,7 +11,7 @@ const PLACE_BYTES = 256;
 const MOST_NAMED = 5;
 
 /** Counts the records of each rule, so that one rule's flood of keys leaves room for the others. */
-export class Room {
+export class RecordQuota {
   private readonly byRule = new Map<string, { keys: number; places: number }>();
   private places = 0;
 

@@ -3,7 +3,7 @@ import { afterEach, expect, test } from 'vitest';
 import { Breakers } from '../../client/breakers/breakers.js';
 import { Bans } from '../../client/gateway/bans.js';
 import { ReportRequest } from '../../proto/gen/weir/v1/limiter.js';
-import { MAX_KEYS_A_RULE, RESERVED_PLACES, Room, SHARED_PLACES } from '../../server/cluster/room.js';
+import { MAX_KEYS_A_RULE, RESERVED_PLACES, RecordQuota, SHARED_PLACES } from '../../server/cluster/record-quota.js';
 import { loneEngine } from '../rig/engine.js';
 import { Stage } from '../rig/stage.js';
 
@@ -54,19 +54,19 @@ test("lockouts that are only a plan's are a problem too, once they are out of ro
 
 test.each([1, 1024])('the total is bounded with keys of %d bytes, and the last rule still has room', (length) => {
   const names = new Map(Array.from({ length: 100 }, (_, i) => [`r${i}`, i]));
-  const room = new Room(() => names);
+  const quota = new RecordQuota(() => names);
   const key = 'k'.repeat(length);
   const places = Math.ceil(length / 256);
   const taken = [...names.keys()].map((rule) => {
     let keys = 0;
-    for (; room.admits(rule); keys++) room.count(rule, key, 1);
+    for (; quota.admits(rule); keys++) quota.count(rule, key, 1);
     return keys;
   });
   expect(taken[0]).toBe(MAX_KEYS_A_RULE);
   expect(taken.at(-1) * places).toBe(RESERVED_PLACES / 100);
   expect(taken.reduce((a, b) => a + b) * places).toBeLessThanOrEqual(SHARED_PLACES + RESERVED_PLACES);
-  room.count('r99', key, -1);
-  expect(room.admits('r99')).toBe(true);
+  quota.count('r99', key, -1);
+  expect(quota.admits('r99')).toBe(true);
 });
 
 test("an owner keeps one breaker's window through a flood of another's failing keys", async () => {
