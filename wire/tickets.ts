@@ -8,7 +8,7 @@ import { decodeVerdicts, encodeBatch, encodeVerdicts } from './columns.js';
 /** A message with this many steps is full. It then fits gRPC's 4 MiB, however long its keys. */
 const FULL_STEPS = 256;
 
-/** One node's lines. The tickets that were sent down it are lost once another takes its place. */
+/** The connection to one node's lines. The tickets sent on it are lost once another takes its place. */
 export interface TicketChannel {
   send(tickets: Tickets): Promise<unknown>;
 }

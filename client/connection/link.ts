@@ -23,7 +23,7 @@ const USABLE_PART = 0.9;
 
 export interface LinkEvents {
   push(message: Partial<SyncResponse>): void;
-  /** No node serves this client, and one has turned its credentials down. Comes again with each search. */
+  /** No node serves this client, and one has refused its credentials. Comes again with each search. */
   denied(error: WeirError): void;
 }
 

@@ -1,7 +1,10 @@
 /** Two steady clocks drift apart by less than this part of the time that passes. */
 const DRIFT = 0.001;
 
-/** Tells the time on a node's clock, so that a request can carry its deadline. It errs late, never early. */
+/**
+ * Tells the time on a node's clock, so that a request can carry its deadline. Its estimate may be late, and is never
+ * early.
+ */
 export class NodeClock {
   private offsetMs = Number.POSITIVE_INFINITY;
   private readAt = 0;

@@ -49,7 +49,7 @@ export class Leases {
   private readonly urgent = new Set<Lease>();
   private readonly messages = new Set<Promise<void>>();
   private readonly pausedUntil = new WeakMap<Limit, number>();
-  /** The keys that a slow caller goes round, the last to be called first. */
+  /** The keys that a slow caller loops over, the last to be called first. */
   private toOpen: ReturnType<RoundTrips['take']> = [];
   /** New leases that wait for the timer. */
   private opening = 0;

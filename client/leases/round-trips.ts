@@ -2,7 +2,7 @@ import { MAX_LEASES } from '../../core/leases/terms.js';
 import type { Limit } from '../../core/limits/limit.js';
 import type { Clock } from '../../runtime/clock.js';
 
-/** A lease's renewals for this long cost about as much CPU as one message. */
+/** Renewing a lease for this long costs about as much CPU as sending one message. */
 const WINDOW_MS = 6000;
 const MAX_KEYS = 1.25 * MAX_LEASES;
 /** `repeating` is an average over about this many checks. */

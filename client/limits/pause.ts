@@ -25,9 +25,9 @@ interface Unsent {
 
 /** The pauses that this process obeys: those that the cluster has pushed, and its own until a node has them. */
 export class Pauses {
-  /** False spares a decision every other look at this table. */
+  /** While false, a decision need not look anything up in this table. */
   any = false;
-  /** When each ends on this process's clock, by rule and key, so that a look builds no string. */
+  /** When each ends on this process's clock, by rule and key, so that a look-up builds no string. */
   private readonly ends = new Map<string, Map<string, number>>();
   private readonly unsent = new Map<string, Unsent>();
   private readonly sending = new Set<Promise<unknown>>();

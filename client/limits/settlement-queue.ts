@@ -55,7 +55,7 @@ export class SettlementQueue {
       const settlements = all
         .splice(-LARGEST)
         .map(({ settlement, at }) => ({ ...settlement, chargedAt: 0, ageMs: now - at }));
-      // Any other error is the node's last word on them, such as that their rule is gone.
+      // Any other error is final, such as that their rule is gone.
       const away = (error: WeirError): boolean => error.code === 'unavailable' || error.code === 'overloaded';
       if (await this.upstream.report({ settlements }).then(() => false, away)) break;
       for (const { id } of settlements) this.held.delete(id);

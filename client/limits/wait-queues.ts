@@ -257,7 +257,7 @@ export class WaitQueues {
     else this.giveUp(waiter);
   }
 
-  /** If a try is under way, its answer stands instead. */
+  /** If a try is under way, its answer is used instead. */
   private giveUp(waiter: Waiter): void {
     const { queue } = waiter;
     if (waiter.trying || queue === undefined) return;

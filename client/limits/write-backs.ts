@@ -25,7 +25,7 @@ export class WriteBacks {
     return this.queue.backlog;
   }
 
-  /** Sends these keys' admissions now, since the store must hear of them before it decides the keys again. */
+  /** Sends these keys' admissions now, since the store must have them before it decides the keys again. */
   sendFor(steps: readonly Pick<Step, 'limit' | 'key'>[]): void {
     if (this.queue.empty) return;
     const owing = steps.filter(({ limit, key }) => this.backlog.has(limit.rule, key));

@@ -46,7 +46,7 @@ export class OptimisticKeys {
   private joinedAt: number;
   /** The store's clock, less this process's. It errs early, as a refund needs. */
   private storeOffsetMs: number;
-  /** False from a question that the store has not answered until it answers one. */
+  /** False from when a request to the store fails until one succeeds. */
   private storeAnswers = true;
   private readonly keys = new KeyTable<OptimisticKey>();
 
@@ -111,7 +111,7 @@ export class OptimisticKeys {
     entry.limit = limit;
     // The store may already have a higher limit.
     const used = Math.max(0, Math.floor(usedOf(limit, v)));
-    // Answers can overtake each other, so one to an earlier question is believed if it tells of more usage.
+    // Answers can overtake each other, so the answer to an earlier request is kept if it shows more usage.
     if (Math.floor(askedAt) >= entry.heardAt || used > entry.used) {
       entry.used = used;
       entry.doubted = false;

@@ -6,7 +6,7 @@ import { onAbort } from '../../runtime/cancel.js';
 import type { Clock } from '../../runtime/clock.js';
 import { LONGEST_TIMER_MS } from '../../runtime/deadline.js';
 
-/** The room of one call. Leaving again does nothing. */
+/** One call's place in the bulkhead. Leaving it twice does nothing. */
 export interface Slot {
   leave(outcome: SlotOutcome): void;
 }

@@ -14,7 +14,7 @@ export const FORGET_MS = 600_000;
 const SLICES = 20;
 /** Further clients are counted as one. */
 const MAX_CLIENTS = 10_000;
-/** A repeat of any of a client's last so many reports is noticed. */
+/** A repeated report is recognised if it is among this many of its client's latest. */
 const SEQUENCES_KEPT = 16;
 
 /** See `Outcomes` in limiter.proto. */

@@ -46,7 +46,7 @@ export interface BreakerRule {
 
 export const DEFAULT_FAILURE_RATE = '50%';
 export const DEFAULT_OPEN_FOR = '30s';
-/** Leads the name of a breaker's `probeLimit`. No user's rule can start so. */
+/** The prefix of the name of a breaker's `probeLimit`. No user's rule can start with it. */
 export const PROBES = '#probes/';
 
 /** The N of a window of `N calls`; undefined for a duration. */

@@ -5,7 +5,7 @@ export const MAX_CONTENDED_KEYS = 20_000;
 /** The keys that a process has lately heard to be contended. */
 export class ContendedKeys {
   size = 0;
-  /** When each stops being so, by rule and key, so that a look builds no string. */
+  /** When each stops being so, by rule and key, so that a look-up builds no string. */
   private readonly byRule = new Map<string, Map<string, number>>();
 
   has(rule: string, key: string): boolean {

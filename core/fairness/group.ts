@@ -4,11 +4,14 @@ import type { Limit } from '../limits/limit.js';
 import type { Share } from './share.js';
 import { type Expected, Survey } from './survey.js';
 
-/** Each call pays for this many members of the next survey, so a large group costs no more a call than a small one. */
+/**
+ * A survey reads every member, so it is made once in `members / SURVEYED_A_CALL` calls. Its cost a call is then
+ * constant.
+ */
 const SURVEYED_A_CALL = 8;
 /** A member that has been away may catch up on this much of the rate, split among all. */
 const CREDIT_MS = 1000;
-/** A heavy member that is behind has been passed over, as when a window's tokens all go between two of its calls. */
+/** A heavy member may catch up this many times as much: a window's tokens can all go between two of its calls. */
 const HEAVY_CREDITS = 3;
 /** Each token served raises the level by this part of an even share, so that a stream of newcomers starves nobody. */
 const DRIFT = 0.5;
@@ -20,7 +23,7 @@ const SPARE = { bucket: { light: 0.25, lead: 0.25 }, other: { light: 0.08, lead:
 /** Room is kept for this many calls of light callers. A bucket also keeps this much time's worth of their rate. */
 const SPARE_CALLS = 6;
 const SPARE_MS = 100;
-/** A prompt group keeps room for one waiter's call in a window. With permits, whose return nobody knows, for this many. */
+/** A `prompt` group keeps room for one waiter's call in a window, and for this many under a concurrency rule. */
 const PROMPT_CALLS = 2;
 /** A bucket that is kept fuller than this would overflow between two calls. */
 const CEILING = 0.75;
@@ -38,8 +41,9 @@ interface Entry<Member> {
 }
 
 /**
- * Members that share tokens max-min fairly, by start-time fair queueing. `level` is what the member furthest ahead had had
- * when it was last served. One at or below it is due: those who are further ahead must leave room for its next call.
+ * Members that share tokens max-min fairly, by start-time fair queueing. `level` is the virtual time: the highest
+ * `served` that any member had just before it was served. A member at or below it is due: those who are further ahead
+ * must leave room for its next call.
  */
 export class Group<Member extends Share> {
   readonly members = new Map<string, Member>();
@@ -81,7 +85,7 @@ export class Group<Member extends Share> {
     if (member.waiters === 0) member.served = Math.max(member.served, this.level - credit);
   }
 
-  /** Takes a new survey, once enough calls have paid for it. */
+  /** Takes a new survey if enough calls have come since the last. */
   review(now: number, calls: number = 1): void {
     this.surveyIn -= calls * SURVEYED_A_CALL;
     if (this.surveyIn > 0) return;
@@ -156,7 +160,7 @@ export class Group<Member extends Share> {
     return isBehind ? [{ ...light, maxWaitMs }] : [{ ...light, maxWaitMs }, behind];
   }
 
-  /** The most that a refused caller is expected back for. */
+  /** The largest cost for which a refused caller is expected to try again. */
   get largestClaim(): number {
     return this.survey.largestClaim;
   }

@@ -8,9 +8,9 @@ import type { Expected } from './survey.js';
 export const MAX_TENANTS = 10_000;
 /** No call can name it. */
 const OTHER_TENANTS = '';
-/** The priorities with a share of 0% are one. No rule can name it. */
+/** The name under which all priorities with a share of 0% are counted together. No rule can use it. */
 const LEFTOVERS = '0%';
-/** A round pays for as much of the next survey as this many calls do. */
+/** A round counts as this many calls towards the next survey. */
 const CALLS_A_REVIEW = 16;
 const LONGEST_SAMPLE_MS = 10_000;
 

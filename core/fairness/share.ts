@@ -2,7 +2,7 @@
 
 /** A caller that has been quiet for this long is no longer expected, and its share is lent. */
 const ACTIVE_MS = 2000;
-/** One that was held up may be at work on what it got. It is expected for half a period, up to this. */
+/** A caller that had to wait may be busy with what it got. It counts as active for half a period, up to this. */
 const LONGEST_ACTIVE_MS = 30_000;
 /** Tokens are kept for a refused caller until this long after the time that it was told to come back. */
 const RETURN_MS = 1000;
@@ -87,13 +87,16 @@ export class Share {
     return now - this.seenAt <= Math.min(LONGEST_ACTIVE_MS, perMs / 2) && this.isHeldUp(now);
   }
 
-  /** In tokens a millisecond. One call alone is no rate. Callers that mostly wait ask only as fast as they are served. */
+  /**
+   * In tokens a millisecond. One call alone gives 0. Callers that mostly wait give infinity, since they ask only as
+   * fast as they are served.
+   */
   demand(now: number): number {
     if (this.isHeldUp(now)) return Number.POSITIVE_INFINITY;
     return Math.max(0, this.asked - this.lastCost) / Math.max(SHORTEST_SAMPLE_MS, now - this.askedSince);
   }
 
-  /** The largest need stands, or a small call would take the place that a large one is saving up in. */
+  /** Keeps the largest need. Otherwise a small call would cancel the tokens that are being saved for a large one. */
   refused(need: number, retryAt: number, now: number): void {
     if (need < this.needAt(now)) return;
     this.need = need;

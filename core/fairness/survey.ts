@@ -27,11 +27,13 @@ export class Survey {
   /** The members that want more than their share. The others are light. */
   readonly heavy = new Set<Share>();
   readonly light: Expected = { rate: 0, maxWaitMs: Number.POSITIVE_INFINITY, most: Number.POSITIVE_INFINITY };
-  /** Of light members, among those that do not wait and among all. */
+  /** The largest cost of a light member's call: among those that do not wait, and among all. */
   readonly lightCost = { polled: 0, any: 0 };
   /** Heavy members that are more than a call behind, and have no call in line to take their turn. */
   readonly behind: Expected = { rate: 0, maxWaitMs: 0, most: 0 };
-  /** The refused callers that are expected back, the furthest behind first, each with the needs up to its own. */
+  /**
+   * The refused callers that are expected back, the furthest behind first, each with the running total of their needs.
+   */
   private readonly claims: { readonly rank: number; readonly needs: number }[] = [];
   largestClaim = 0;
 

@@ -9,7 +9,7 @@ export const PACING_AHEAD_MS = 20;
 /** A request, put to the owner of one of its keys. See `Tickets` in limiter.proto. */
 export interface Ticket {
   readonly steps: readonly Step[];
-  /** Of the step whose key it is in line for. */
+  /** The index of the step whose key it is in line for. */
   readonly index: number;
   /** 0 for a call that does not wait. */
   readonly waitMs: number;
@@ -18,14 +18,14 @@ export interface Ticket {
 }
 
 /**
- * Whether keys with this limit can have a line. A shadow rule refuses nothing, a lockout must meet every refusal in the
- * store, and an optimistic key is decided by its clients.
+ * Whether keys with this limit can have a line. A shadow rule refuses nothing, a lockout must see every refusal, and an
+ * optimistic key is decided by its clients.
  */
 export function hasLines({ understood, shadow, lockout, optimistic }: Limit): boolean {
   return understood && !shadow && lockout === undefined && !optimistic;
 }
 
-/** Whether a line has anything to say of this step. */
+/** Whether this step is one that a line orders. */
 export function takesTurns({ limit, operation, cost }: Step): boolean {
   return operation === CHARGE && cost > 0 && cost <= limit.capacity && hasLines(limit);
 }

@@ -2,7 +2,7 @@ import { compileLimit, type Limit } from '../limits/limit.js';
 import { compilePenalty, type Penalty } from '../limits/penalty.js';
 import type { PolicySpec } from './spec.js';
 
-/** Leads the name of the counters of a rule's refusals. No user's rule can have such a name. */
+/** The prefix of the name of the counters of a rule's refusals. No user's rule can have such a name. */
 export const STRIKES = '#strikes/';
 
 export interface BanRule {

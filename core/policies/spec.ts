@@ -5,9 +5,9 @@ export const KEY_PARTS = ['ip', 'user', 'apiKey', 'endpoint'] as const;
 export type KeyPart = (typeof KEY_PARTS)[number];
 export const TENANT_PARTS = ['ip', 'user', 'apiKey'] as const satisfies readonly KeyPart[];
 
-/** Leads an API key's SHA-256 in hex, which stands for it everywhere. */
+/** The prefix of an API key's SHA-256 in hex, which stands for it everywhere. */
 export const DIGEST = 'sha256:';
-/** Leads a user's name in an allow or deny list. */
+/** The prefix of a user's name in an allow or deny list. */
 export const USER = 'user:';
 /** A policy's longer keys are replaced by their digest. */
 export const MAX_POLICY_KEY_LENGTH = 128;

@@ -18,7 +18,7 @@ const NO_OVERRIDE: OverrideSpec = {};
 
 /**
  * Works out one rule's limits. Later layers win: the rule, the plan, what the call brings, and the key's override.
- * So an operator's word on a key holds whatever its callers say.
+ * So an override holds whatever the key's callers ask for.
  */
 export class Plans {
   readonly base: Limit;

@@ -12,7 +12,7 @@ interface Section<V> {
   weight: number;
 }
 
-/** Values by rule and then key, so that a look-up builds no string. When it is full, the largest rule gives way. */
+/** Values by rule and then key, so that a look-up builds no string. When it is full, the largest rule loses keys. */
 export class KeyMap<V> {
   private readonly sections = new Map<string, Section<V>>();
   private weight = 0;

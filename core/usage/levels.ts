@@ -23,7 +23,7 @@ export interface Level {
   terms?: CallTerms | undefined;
 }
 
-/** What a store last said of a key. Times are on the hearer's clock. */
+/** What a store last said of a key. Times are on this process's clock. */
 export interface Heard {
   /** As it was then. */
   limit: Limit;

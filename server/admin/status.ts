@@ -15,7 +15,7 @@ function sentencesOf({ problems, redis, etcd, rulesFault }: NodeState): string[]
   ];
 }
 
-/** Each sentence once. Unless every node says it, it follows the addresses of those that do. */
+/** Each problem's text once. Unless every node has it, the addresses of those that do come first. */
 function nodeProblems(nodes: readonly NodeState[]): string[] {
   const sayers = new Map<string, NodeState[]>();
   for (const node of nodes) {

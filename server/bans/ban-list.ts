@@ -100,7 +100,7 @@ export class BanList extends ReplicatedMap<BanRecord> implements ProblemSource {
 
   /**
    * Bans a key, for longer than the last time if the penalty grows. `overMs` is how long it stays over its limit. Until
-   * then, and while it is banned, a refusal is no new offence, so the retry time that it was told stays true.
+   * then, and while it is banned, a refusal starts no new ban, so the retry time that it was told stays true.
    */
   punish(rule: string, key: string, penalty: Penalty, overMs: number = 0): void {
     const now = this.view.clock.now();

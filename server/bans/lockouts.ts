@@ -6,7 +6,7 @@ import { withPeeksFor } from './peeks.js';
 /** A count or a refund of what was admitted earlier still goes through. */
 const canBeLockedOut = ({ limit, operation }: Step): boolean => limit.lockout !== undefined && operation <= PEEK;
 
-/** Not a call that could never fit, nor one that would only not wait its turn. */
+/** No lockout for a call that could never fit, or that was refused only because it would not wait its turn. */
 function isOverLimit({ operation, cost }: Step, { fits, remaining, waitMs }: Verdict): boolean {
   return operation === CHARGE && !fits && remaining < cost && waitMs < Number.POSITIVE_INFINITY;
 }
@@ -38,7 +38,10 @@ async function applyWithLockouts(steps: readonly Step[], store: Store, bans: Ban
   });
 }
 
-/** The store as callers meet it: it locks out a key that goes over its limit, and refuses one that is locked out or paused. */
+/**
+ * The store as callers see it: it locks out a key that goes over its limit, and refuses one that is locked out or
+ * paused.
+ */
 export function withLockouts(store: Store, bans: BanList): Store {
   const apply: Store['apply'] = (steps) =>
     steps.some(canBeLockedOut) ? applyWithLockouts(steps, store, bans) : store.apply(steps);

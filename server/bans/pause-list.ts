@@ -93,7 +93,7 @@ export class PauseList extends ReplicatedMap<PauseRecord> implements ProblemSour
     return record.lifted ? undefined : { ...record, since, until: record.until + byMs, voidsBefore: since };
   }
 
-  /** Of two that no lift has come between, the one that ends later wins, whichever was made first. */
+  /** Of two pauses with no lift between them, the one that ends later wins, whichever was made first. */
   protected supersedes(record: PauseRecord, other: PauseRecord): boolean {
     return voids(record, other) || (!voids(other, record) && endOf(record) > endOf(other));
   }

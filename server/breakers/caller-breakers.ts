@@ -8,7 +8,7 @@ import type { Account } from './accounts.js';
 import { formatProbePermit, parseProbePermit } from './probe-permit.js';
 
 const MAX_CALLERS = 50_000;
-/** Leads the name of a probe that counts for its caller alone. */
+/** The prefix of the name of a probe that counts for its caller alone. */
 const OWN_PROBE = 'own_';
 
 /** Permission to call. `probe` is the probe's permit, and empty for an ordinary call. */

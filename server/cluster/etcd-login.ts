@@ -21,7 +21,7 @@ export class EtcdLogin {
       start: (metadata, _, next): void => {
         if (this.token !== undefined) metadata.set('token', this.token);
         next(metadata, {
-          // On etcd's own words, etcd3 would repeat the call without end.
+          // With etcd's own error message, etcd3 would repeat the call without end.
           onReceiveStatus: (status, pass) =>
             pass(REFUSALS.test(status.details) ? { ...status, details: STALE } : status),
         });

@@ -23,7 +23,10 @@ import { decodeLevels, encodeLevel } from './wire-levels.js';
 /** After a call times out, others do not wait for this peer for so long. */
 const SHUN_MS = 500;
 
-/** Waiters can bear this many timeouts. To move them all for one slow answer would be unfair, and add to the load. */
+/**
+ * Waiters stay at an owner through this many timeouts. To move them all for one slow answer would be unfair, and add to
+ * the load.
+ */
 const PATIENCE = 5;
 
 /** How long an admin call waits for another node. */

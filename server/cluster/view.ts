@@ -76,7 +76,7 @@ export class ClusterView extends EventEmitter<{
     private readonly coordination: Coordination,
     private readonly log: Logger,
     envoy?: EnvoyConfig,
-    /** This node's own time, timers and chance. */
+    /** This node's own time, timers and random numbers. */
     readonly localClock: Clock = systemClock,
   ) {
     super();

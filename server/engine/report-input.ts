@@ -87,7 +87,7 @@ export function checkReport(report: ReportRequest, rules: Rules): void {
   checkKey(client, 'client');
   checkAmount(sequence, 'sequence');
   if (renewals.length > 0 && client === '') throw invalid('renewals need a client name');
-  // Settlements come from many callers, so a bad one spoils no other. With no good one, there is no other to spoil.
+  // Settlements come from many callers, so a bad one does not fail the others. The report fails only if all are bad.
   const faults = settlements.map((settlement) => faultIn(settlement, rules));
   if (faults.length > 0 && faults.every(Boolean)) throw faults[0];
   for (const renewal of renewals) {

@@ -21,7 +21,10 @@ export interface Settled {
 
 /** By this age an optimistic admission is in the store. */
 const CHARGED_BY_MS = SYNC_MS + 100;
-/** An age is short by its way to the store. With this added, a refund cannot miss its charge and come off a later one. */
+/**
+ * An age leaves out the time that its message takes to reach the store. With this added, a refund cannot miss its
+ * charge and come off a later one.
+ */
 const TRANSIT_MS = 250;
 
 const MADE: Settled = { chargedAt: 0, unsettled: '' };

@@ -9,7 +9,7 @@ export type Answer = (verdicts: Verdict[] | undefined) => void;
 
 /** A ticket, as the scheduler of its key holds it. */
 export class Call implements Place {
-  /** Set once the line has met the call. */
+  /** Set once the call is registered with the line. */
   tenant!: Tenant;
   readonly cost: number = 0;
   readonly need: number;

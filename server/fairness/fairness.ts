@@ -52,7 +52,7 @@ export class Fairness {
   private readonly adjustments: Outbox<Adjustment>;
   private readonly sweeper: Timer;
 
-  /** `store` is the one that callers meet. */
+  /** `store` is the one that callers use. */
   constructor(
     private readonly view: ClusterView,
     store: Store,
@@ -82,7 +82,10 @@ export class Fairness {
     return limit !== undefined && this.isScheduled(limit, key);
   }
 
-  /** `store` as one client meets it. `client` is the tenant of its calls that name none. */
+  /**
+   * `store`, with one client's calls on contended keys sent to their lines. `client` is the tenant of its calls that
+   * name none.
+   */
   storeFor(client: string, store: Store): Store {
     return {
       apply: (steps) =>

@@ -121,7 +121,7 @@ export class KeyScheduler implements RoundHost {
     this.host.clock.afterTick(() => void this.run());
   }
 
-  /** The free tokens that a call must find, for what it leaves to others. */
+  /** The free tokens that a call must find: its own need, and what it must leave for others. */
   threshold(tenant: Tenant, need: number, waits: boolean, now: number): number {
     const reserve = this.hasForecast ? this.forecast.reserveFor(this.line.expectedBefore(tenant)) : 0;
     return this.line.threshold(tenant, need, waits, now) + reserve;
@@ -188,7 +188,7 @@ export class KeyScheduler implements RoundHost {
       );
   }
 
-  /** An earlier timer stands. */
+  /** Sets the timer for the next round, unless it is already set for sooner. */
   private sleepFor(ms: number): void {
     const { clock } = this.host;
     if (clock.now() + ms >= this.timerAt) return;
@@ -202,7 +202,7 @@ export class KeyScheduler implements RoundHost {
     this.timer = clock.after(ms, onTimer).keepAlive(false);
   }
 
-  /** Gives the time until the next is due. */
+  /** Gives the time until the next round is due. */
   private async runRound(): Promise<number> {
     const { line, host } = this;
     const level = await this.readLevel().catch(() => undefined);

@@ -10,7 +10,7 @@ import { StoreCall } from './store-call.js';
 
 /** Of each kind of call, in one round. More would hold Redis for too long. */
 export const MAX_CALLS = 1024;
-/** Tokens that are kept for others may be let go at any time, and a store that failed may be back. */
+/** The wait before the next round when no exact time is known, as while tokens are kept for others or the store fails. */
 export const SHORT_SLEEP_MS = 25;
 
 /** The key that a round decides for. */
@@ -109,7 +109,7 @@ export class Round {
     if (host.pace.waitMs(now) > 0) {
       this.sleepMs = host.pace.waitMs(now);
     } else if (limit.concurrent) {
-      // A release wakes the line. One that crossed the news that the key is contended does not.
+      // A release wakes the line, unless it was made before its node heard that the key is contended. So poll too.
       this.sleepMs = Math.max(SHORT_SLEEP_MS, (now - call.firstAt) / 2);
     } else if (limit.traits.paces) {
       this.sleepMs = Math.max(1, Math.min(longestMs, (threshold - this.free) / tokensIn(limit, 1)));
@@ -140,8 +140,8 @@ export class Round {
     if (host.pace.waitMs(now) > 0) return undefined;
     const threshold = host.threshold(first.tenant, first.need, true, now);
     if (threshold <= free) return first;
-    // A window's tokens are wasted while they are saved up for a large call, and within a period another large call's
-    // come back whole. So for that long, smaller calls that are nearly due may go first.
+    // Saving a window's tokens up for a large call wastes them. Within a period, another large call's tokens come back
+    // all at once, so for that long smaller calls that are nearly due may go first.
     const { traits, perMs } = line.limit;
     if (traits.bucket || now - first.firstAt > Math.min(perMs, first.ticket.waitMs / 4)) return undefined;
     const kept = threshold - first.need;

@@ -92,7 +92,7 @@ export class Router {
     );
   }
 
-  /** One that is lost costs some fairness, and delays a waiter until its line looks again. */
+  /** If this message is lost, shares are a little off, and a waiter is delayed until its line next polls. */
   adjust(adjustments: readonly Adjustment[]): void {
     for (const [owner, own] of groupBy(adjustments, ({ rule, key }) => this.peers.ownerOf(counterId(rule, key)))) {
       // This node may be standing in for the owner.

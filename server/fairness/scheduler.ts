@@ -116,7 +116,7 @@ export class Scheduler implements SchedulerHost, DrawShares {
 
   restrict(draw: Step, holders: Holders): Step {
     const { limit, key, cost } = draw;
-    // A lease knows no priorities, so the second half of such a key is left to its line.
+    // A lease ignores priorities, so such a key is leased only up to half of its limit, and its line shares the rest.
     const reserve = limit.priorities ? Math.max(draw.reserve, limit.capacity / 2) : draw.reserve;
     const scheduler = cost > 0 ? this.lineOf(limit.rule, key) : undefined;
     if (scheduler === undefined) return reserve === draw.reserve ? draw : step(limit, key, DRAW, cost, reserve);

@@ -33,7 +33,7 @@ export class EventList implements Summary {
   /** How many found no room, by rule. */
   readonly leftOut = new Map<string, number>();
 
-  /** Of two accounts of one event, that with an author stands, or else the earlier. */
+  /** Of two records of one event, the one with an author is kept, or else the earlier. */
   add(event: Event): void {
     const identity = identityOf(event);
     const known = this.events.get(identity);

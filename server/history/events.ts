@@ -28,7 +28,7 @@ const span = (ms: number): string => prettyMs(ms < 1000 ? ms : Math.round(ms / 1
 
 /**
  * Turns what a node sees into events. A change of a breaker, ban or pause is told by the node that made it. Any node
- * tells of new rules and of lost nodes, since there may be no maker left to do so.
+ * tells of new rules and of lost nodes, since the node concerned may be gone.
  */
 export class EventWatcher {
   private rulesVersion = '';

@@ -28,7 +28,7 @@ import { OTHER_RULES, RuleCounts, type SavedCounts } from './rule-counts.js';
 import type { HistoryStore } from './store.js';
 
 const RECORDS_A_READ = 60;
-/** Decisions get a turn after so much work on an answer. */
+/** After this much work on an answer, the event loop is released, so that decisions go on. */
 const TURN_MS = 2;
 /** Keys are cut back in one go, so few are gathered first. Each ranking keeps more than a request can ask for. */
 const MOST_KEYS = 6000;

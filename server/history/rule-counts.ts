@@ -40,7 +40,7 @@ export class RuleCounts implements Summary {
     }
   }
 
-  /** The rules' names, trouble first. */
+  /** The rules' names, those that refuse first. */
   ranked(): string[] {
     return [...this.rows]
       .filter(([rule]) => rule !== OTHER_RULES)

@@ -1,4 +1,4 @@
-// A sliding window's leased tokens are charged ahead of the clock. This mends such charges when their key changes.
+// A sliding window's leased tokens are charged ahead of the clock. This corrects such charges when their key changes.
 
 import { MAX_COUNT } from '../../core/input.js';
 import { lifetimeMs } from '../../core/leases/terms.js';

@@ -108,11 +108,11 @@ export class AdmissionController {
     setTimeout(() => this.adjust(performance.eventLoopUtilization(since)), this.shedder.budgetMs).unref();
   }
 
-  /** Halves the share if long turns with no rest made this timer late, and else raises it. */
+  /** Halves the share if long turns with no idle time made this timer late, and else raises it. */
   private adjust({ active, idle, utilization }: EventLoopUtilization): void {
     // Short turns may only mean that refusing works. The overload is over when the node also has time to spare.
     const most = utilization < BUSY ? FULL_SHARE : FULL_SHARE / 2;
-    // A CPU quota makes the timer late too, but a node that found time to rest is refusing too much.
+    // A CPU quota makes the timer late too, but a node that had idle time is refusing too much.
     const late = active > 1.5 * this.shedder.budgetMs && idle < RESTED_MS;
     this.share = late ? Math.max(LEAST_SHARE, this.share >> 1) : Math.min(most, Math.ceil(this.share * 1.25));
     const over = this.share === FULL_SHARE;

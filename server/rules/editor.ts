@@ -22,7 +22,7 @@ interface Terms {
   readonly ifVersion: number | undefined;
   /** With no `ifVersion`, it may not change a rule that has an edit: the caller may never have seen that. */
   readonly blind?: boolean;
-  /** Leads its line in the history. */
+  /** The start of its line in the history. */
   readonly note?: string;
 }
 

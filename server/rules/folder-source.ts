@@ -21,7 +21,7 @@ export async function openFolder(path: string): Promise<RulesSource> {
         throw new WeirError('invalid-rules', alone.faults.join('\n'));
       }
       let wording: string | undefined;
-      /** What else, beside the folder, is worth another look when it changes. */
+      /** Other state, beside the folder, whose change causes a new read. */
       let awaited = (): unknown => '';
       const offer = async (): Promise<void> => {
         const [informed, { version }] = [isStored() ? knowsFiles() : coordination.connected, view.rulesVersion];

@@ -61,7 +61,7 @@ export class Publisher {
     this.withdraw();
   }
 
-  /** The file is not to be in force, so it clashes with nothing. */
+  /** The file is not to be in force, so it conflicts with nothing. */
   withdraw(): void {
     this.tried = undefined;
     if (!this.unreadable) this.fault = '';

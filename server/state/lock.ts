@@ -72,7 +72,7 @@ export class StateLock {
   }
 
   private async isAbandoned(holder: string): Promise<boolean> {
-    // Only at the start: two containers of one name each take the other for dead, and would swap the lock for ever.
+    // Only at the start: two containers of one name each assume that the other is dead, and would swap the lock for ever.
     if (this.term === 0 && this.seen === undefined && hasDied(holder)) return true;
     const mark = `${holder} ${(await stat(this.path)).mtimeMs}`;
     if (mark !== this.seen?.mark) this.seen = { mark, at: performance.now() };

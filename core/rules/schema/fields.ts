@@ -140,7 +140,7 @@ export function named<T extends z.ZodType>(
   return z.preprocess(
     (value, context) => {
       if (!isMapping(value)) return value ?? {};
-      // The parser would drop this name without a word.
+      // The parser would drop this name silently.
       if (Object.hasOwn(value, '__proto__')) {
         context.issues.push({ code: 'custom', path: ['__proto__'], message: 'is a reserved name', input: value });
       }

@@ -1,4 +1,4 @@
-// Whether the tenants and priorities of the policies fit the rules. A request must never be the one to find out.
+// Whether the tenants and priorities of the policies fit the rules. A mismatch must fail at load, not in a request.
 import { quote } from '../../error.js';
 import { limitsOf } from '../../policies/spec.js';
 import type { RuleSpec, RulesDocument } from '../rules.js';
@@ -55,7 +55,7 @@ export function checkFlows({ limits = {}, policies = {}, system }: RulesDocument
   }
 }
 
-/** Finds each policy whose priority nothing would heed. It needs all of the rules. */
+/** Finds each policy whose priority would have no effect. It needs all of the rules. */
 export function checkIdlePriorities({ limits = {}, policies = {}, system }: RulesDocument, fault: Fault): void {
   for (const [name, { priority, limits: used = [] }] of Object.entries(policies)) {
     if (priority === undefined || system?.priorities || used.some(({ rule }) => limits[rule]?.priorities)) continue;

@@ -24,7 +24,7 @@ function entriesIn(text: string): string[] {
     .filter(Boolean);
 }
 
-/** Names that differ only in letter case are a slip, and one would never be called. */
+/** Names that differ only in letter case are a typo, and no call would name one of them. */
 function repeatIn(names: readonly string[]): string | undefined {
   const folded = names.map((name) => name.toLowerCase());
   const repeat = names.length > MAX_PRIORITIES ? undefined : names.find((_, i) => folded.indexOf(folded[i]!) < i);

@@ -79,7 +79,7 @@ export class Failover implements ProblemSource {
     return this.stores.every((store) => store.live);
   }
 
-  /** Has every node charge what it owes to Redis. True once all have. */
+  /** Has every node write its backlog back to Redis. True once all have. */
   async flush(): Promise<boolean> {
     this.adopt();
     return (await Promise.all(this.recoveries.map((recovery) => recovery.flush()))).every(Boolean);

@@ -21,7 +21,7 @@ const NO_REPLAY = {
   maxRetriesPerRequest: 0,
   autoResendUnfulfilledCommands: false,
   connectTimeout: 2000,
-  // A hung primary never answers a polite goodbye, and the move to its successor waits for that.
+  // A hung primary never confirms a graceful close, and the move to the new primary would wait for that.
   disconnectTimeout: 100,
 } satisfies RedisOptions;
 
@@ -86,7 +86,7 @@ function checkedCluster(cluster: Cluster): Cluster {
   return cluster;
 }
 
-/** For a URL of the wrong kind, ioredis says only that no server was of use. */
+/** For a URL of the wrong kind, ioredis says only that it found no usable server. */
 function explain(error: Error & { lastNodeError?: Error }): void {
   const cause = error.lastNodeError?.message ?? error.message;
   if (/cluster support disabled|unknown command .cluster/i.test(cause))

@@ -24,7 +24,7 @@ const SCAN_PAGE = 1000;
 export interface RedisStoreOptions extends PartitionOptions {
   url: string;
   tls?: ConnectionOptions | undefined;
-  /** Leads every key, so that several clusters can share one Redis. */
+  /** The prefix of every key, so that several clusters can share one Redis. */
   namespace: string;
   log: Logger;
 }
