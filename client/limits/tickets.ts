@@ -102,14 +102,15 @@ export class Tickets {
   private giveBack(id: number, verdicts: readonly Verdict[]): void {
     const ticket = this.abandoned[0].get(id) ?? this.abandoned[1].get(id);
     forEachCharge(ticket?.steps ?? [], verdicts, ({ limit, key, flow }, charged, { at, degraded }) => {
-      const when = degraded && !limit.concurrent ? { chargedAt: 0, ageMs: 0 } : { chargedAt: at };
+      // Redis may not have this charge yet, and a refund there would free another call's token.
+      if (degraded && !limit.concurrent) return;
       this.settling.add({
         rule: limit.rule,
         key,
         terms: limit.terms,
         ...flow,
         charged,
-        ...when,
+        chargedAt: at,
         cost: 0,
         id: '',
         renew: false,

@@ -43,7 +43,6 @@ export function longestWaitMs({ steps, index, waitMs, withinBurst }: Ticket): nu
 }
 
 /** How late a key's tokens may be handed out, with next to none lost. Only a token bucket saves them up meanwhile. */
-export function harmlessDelayMs({ traits, concurrent, capacity, limit, perMs }: Limit): number {
-  if (concurrent || traits.paces) return 0;
-  return Math.min(LONGEST_DELAY_MS, traits.bucket ? (capacity * perMs) / limit / 8 : perMs / 1000);
+export function harmlessDelayMs({ traits, capacity, limit, perMs }: Limit): number {
+  return traits.bucket && !traits.paces ? Math.min(LONGEST_DELAY_MS, (capacity * perMs) / limit / 8) : 0;
 }

@@ -124,7 +124,10 @@ export class Router {
     const read = (answer?: ScheduleResponse): (Verdict[] | undefined)[] | undefined =>
       answer?.calls && decodeTurns(answer.calls).map(({ verdicts }) => verdicts);
     const undo = (answer?: ScheduleResponse): void => {
-      const refunds = read(answer)?.flatMap((verdicts, i) => refundsOf(tickets[i]!.steps, verdicts ?? []));
+      // Redis has yet to hear of what the owner charged without it, so a refund there would free another call's token.
+      const refunds = read(answer)?.flatMap((verdicts = [], i) =>
+        verdicts.some(({ degraded }) => degraded) ? [] : refundsOf(tickets[i]!.steps, verdicts),
+      );
       this.scheduler.store.apply(refunds ?? []).catch(() => {});
     };
     const request = { calls: encodeTickets(tickets, [...tickets.keys()]), sentAt: this.view.clock.now() };
