@@ -85,7 +85,7 @@ chart: build
 chaos: build servers
 	node dist/test/chaos/main.js $(ONLY)
 
-# make simulate SEEDS=10000; to replay one: make simulate FROM=42 SEEDS=1; for leased windows, add WINDOWS=1
+# make simulate SEEDS=10000; to replay one: make simulate FROM=42 SEEDS=1; for leased windows, add SCENARIO=windows
 simulate: build
 	node dist/test/simulation/main.js --from $(or $(FROM),1) --seeds $(or $(SEEDS),1000) $(if $(PLANT),--plant $(PLANT)) \
 	  $(if $(SCENARIO),--scenario $(SCENARIO))
