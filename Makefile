@@ -27,6 +27,7 @@ test-node-24: .tools/node-24/bin/node
 
 test-interop: build servers clients
 	go -C test/interop/envoy build -o "$(CURDIR)/.tools/bin/envoy-client"
+	go -C test/interop/xds build -o "$(CURDIR)/.tools/bin/xds-server"
 	$(BIN)/vitest run --config test/interop/vitest.config.js
 
 test-deploy: $(DEPS) .tools/deploy/installed
@@ -51,6 +52,7 @@ lint-clients: clients
 	! gofmt -d examples/go test/interop | grep .
 	go -C examples/go vet
 	go -C test/interop/envoy vet
+	go -C test/interop/xds vet
 	! gofmt -d examples/traefik | grep .
 	go -C examples/traefik/plugins-local/src/weir vet
 	$(VENV)/bin/ruff check examples/python

@@ -10,10 +10,13 @@ WORKDIR /src/package
 RUN npm ci --omit=dev --ignore-scripts --no-audit --no-fund \
   && rm -r dist/cjs dist/bundle \
   && mkdir bin && ln -s ../dist/server/cli/main.js bin/weir
+# Envoy Gateway and Istio's sample start the rate limit service by this name.
+RUN printf '%s\n' '#!/bin/sh' 'exec weir ratelimit "$@"' > ../ratelimit && chmod 755 ../ratelimit
 
 FROM node:24-alpine
 WORKDIR /app
 COPY --from=build /src/package .
+COPY --from=build /src/ratelimit /bin/
 ENV NODE_ENV=production PATH=/app/bin:$PATH
 # A number, so that Kubernetes can tell that it is not root.
 USER 1000:1000

@@ -1,5 +1,5 @@
 version: v2
 lint:
   use: [STANDARD]
-  # Its names are Envoy's.
-  ignore: [envoy]
+  # Their names are Envoy's.
+  ignore: [envoy, ratelimit]

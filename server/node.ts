@@ -34,6 +34,7 @@ import { GrpcApi } from './transport/grpc/server.js';
 import { envoyRoutes } from './transport/http/envoy.js';
 import { forwardAuth } from './transport/http/forward-auth.js';
 import { jsonRoutes } from './transport/http/json.js';
+import { MetricsPort } from './transport/http/metrics-port.js';
 import { HttpApi } from './transport/http/server.js';
 
 export interface NodeStatus {
@@ -78,6 +79,7 @@ class Node implements WeirNode {
   private readonly streams: Streams;
   private readonly grpc: GrpcApi;
   private readonly http: HttpApi;
+  private readonly metricsPort: MetricsPort | undefined;
   private readonly certificates: Certificates;
   private membership: Membership | undefined;
   private closing: Promise<void> | undefined;
@@ -128,7 +130,8 @@ class Node implements WeirNode {
       peers,
       redis,
       address: () => this.advertised,
-      sources: () => [this.state, engine, this.membership, access, tokens],
+      envoyDigest: () => envoy && (this.membership?.files.envoy.file ?? 'none yet'),
+      sources: () => [this.state, engine, this.membership, envoy, access, tokens],
     });
     this.health = health;
     own.on('change', () => peers.reconnect());
@@ -143,7 +146,8 @@ class Node implements WeirNode {
     this.streams = streams;
     const leading = (): boolean => this.membership?.leading ?? false;
     addGauges(metrics, { engine, streams, shedder, access, memory, redis, coordination, health, leading });
-    if (settings.http) metrics.includeProcess();
+    if (settings.http || settings.metricsPort) metrics.includeProcess();
+    this.metricsPort = settings.metricsPort && new MetricsPort(metrics, settings.metricsPort);
 
     const local = new LocalAdmin(engine, streams, history, () => ({
       address: this.advertised,
@@ -157,7 +161,7 @@ class Node implements WeirNode {
     const forEnvoy = new EnvoyService(engine, shedder, settings.envoyModes);
     const flow = { shedder, maxAge: new MaxConnectionAge(settings.connectionAgeMs) };
     this.grpc = new GrpcApi(engine, streams, forEnvoy, flow, access, admin, local, log);
-    this.http = new HttpApi(metrics, own, access, [
+    this.http = new HttpApi(metrics, settings.plainHttp ? new Certificates('tls', {}, log) : own, access, [
       jsonRoutes(engine, shedder, log),
       forwardAuth(engine, log),
       envoyRoutes(forEnvoy, log),
@@ -174,6 +178,7 @@ class Node implements WeirNode {
   async start(): Promise<void> {
     const { listen, http, log } = this.settings;
     if (http) this.httpAddress = formatAddress({ ...http, port: await this.http.listen(http) });
+    await this.metricsPort?.listen();
     // The first caller should meet the cluster's rules and the real counters.
     await Promise.all([this.redis?.start(), this.coordination.start()]);
     await this.state.start(this.view);
@@ -183,11 +188,19 @@ class Node implements WeirNode {
     this.health.start();
     this.history.start(this.advertised);
     this.membership = new Membership(this.view, this.coordination, this.advertised, log);
-    if (this.envoy) this.membership.offerEnvoy(this.envoy.config);
+    if (this.envoy?.config) this.membership.offerEnvoy(this.envoy.config);
     await (this.source?.start(this.membership, this.stopping.signal, log) ?? this.membership.reconcile());
-    this.envoy?.follow(this.stopping.signal, log, (config) => this.membership!.offerEnvoy(config));
-    this.grpc.serving = this.http.ready = true;
+    await this.envoy?.follow(this.stopping.signal, log, (config) => this.membership!.offerEnvoy(config));
+    this.showReadiness();
+    this.view.on('change', () => this.showReadiness());
     log.info({ id: this.view.id, listen: this.address, http: this.httpAddress }, 'serving');
+  }
+
+  private showReadiness(): void {
+    const { envoy } = this.view;
+    const met = { always: true, config: envoy !== undefined, domain: Boolean(envoy?.size) };
+    const ready = met[this.settings.envoyReady] && !this.stopping.signal.aborted;
+    if (ready !== this.http.ready) this.grpc.serving = this.http.ready = ready;
   }
 
   status(): NodeStatus {
@@ -214,7 +227,7 @@ class Node implements WeirNode {
   private async stop(): Promise<void> {
     const endAt = performance.now() + this.settings.drainMs;
     this.stopping.abort();
-    this.grpc.serving = this.http.ready = false;
+    this.showReadiness();
     this.streams.drain();
     await Promise.all([this.health.close(), this.membership?.stop()]);
     const alone = this.settings.redis === undefined || (this.settings.etcd.length > 0 && this.view.members.size <= 1);
@@ -224,6 +237,7 @@ class Node implements WeirNode {
     this.streams.end();
     await this.grpc.close(Math.max(0, endAt - performance.now()), () => this.engine.client.close());
     await this.http.close();
+    this.metricsPort?.close();
     await this.engine.afterLastDecision();
     await Promise.all([this.history.close(), this.coordination.close()]);
     this.peers.close();
@@ -232,14 +246,18 @@ class Node implements WeirNode {
   }
 }
 
+async function openEnvoySource(options: NodeOptions, { xds, log }: Settings): Promise<EnvoySource | undefined> {
+  const { envoyConfig, envoyMerge: merge = false, envoyCalendarMonth: calendarMonth = false } = options;
+  if (xds) return new (await import('./envoy/xds/source.js')).XdsSource(xds, { merge, calendarMonth }, log);
+  if (!envoyConfig) return undefined;
+  return (await import('./config/envoy/source.js')).openFolderSource(envoyConfig, { merge, calendarMonth });
+}
+
 /** Starts a node. Bad options or rules reject, as does a Redis that is unsafe to count in; Redis or etcd being down does not. */
 export async function startNode(options: NodeOptions): Promise<WeirNode> {
   const settings = settingsOf(options);
   const source = settings.rules === undefined ? undefined : await openRules(settings.rules);
-  const { envoyConfig, envoyMerge = false, envoyCalendarMonth = false } = options;
-  const envoy = envoyConfig
-    ? await (await import('./config/envoy/source.js')).openEnvoySource(envoyConfig, envoyMerge, envoyCalendarMonth)
-    : undefined;
+  const envoy = await openEnvoySource(options, settings);
   const { access } = settings;
   const tokens = access.file ? await Tokens.open(access.file, access.tokens) : undefined;
   const node = new Node(settings, source, envoy, tokens, {

@@ -4,7 +4,16 @@ import { checkAmount, invalid, MAX_WAIT_MS } from '../core/input.js';
 import type { RulesDocument } from '../core/rules/rules.js';
 import { DEFAULT_PORT } from '../core/text/host-port.js';
 import { type AccessOptions, commaList, type Security, securityOf } from './access/settings.js';
-import { ENVOY_REDIS_TIMEOUT_MS, type EnvoyModes, type EnvoyOptions, envoyModesOf } from './config/envoy/options.js';
+import {
+  ENVOY_REDIS_TIMEOUT_MS,
+  type EnvoyModes,
+  type EnvoyOptions,
+  type EnvoyReady,
+  envoyModesOf,
+  envoyReadyOf,
+  servesEnvoy,
+} from './config/envoy/options.js';
+import { type XdsSettings, xdsSettingsOf } from './envoy/xds/settings.js';
 import { LONGEST_RETENTION_MS, MINUTE_MS } from './history/records.js';
 import { DEFAULT_MAX_KEYS, keysThatFit } from './store/memory.js';
 import { type Address, isWildcard, parseAddress } from './support/address.js';
@@ -19,6 +28,10 @@ export interface NodeOptions extends AccessOptions, EnvoyOptions {
   listen?: string | undefined;
   /** The address for probes and metrics. Default: none. */
   http?: string | undefined;
+  /** The HTTP port speaks no TLS, even if the gRPC port does. */
+  plainHttp?: boolean | undefined;
+  /** A further port, with the metrics alone. It has no TLS and needs no token. */
+  metricsPort?: { address: string; path: string } | undefined;
   /** Where other nodes reach this one. Default: `listen`. */
   advertise?: string | undefined;
   /** A `redis`, `redis+sentinel` or `redis+cluster` URL, or the same with `rediss`. Default: counters in this node's memory. */
@@ -31,7 +44,7 @@ export interface NodeOptions extends AccessOptions, EnvoyOptions {
   etcd?: string | readonly string[] | undefined;
   /** Leads every name in Redis and etcd. Default weir. */
   namespace?: string | undefined;
-  /** How long to wait for Redis or another node. Default 100, but 8 for Redis with `envoyConfig`. Keep twice it below the clients' deadline. */
+  /** How long to wait for Redis or another node. Default 100, but 8 for Redis with an Envoy config. Keep twice it below the clients' deadline. */
   storeTimeoutMs?: number | undefined;
   /** The most counters kept in memory. Default 2,000,000. */
   maxKeys?: number | undefined;
@@ -49,8 +62,12 @@ export interface Settings extends Security {
   readonly rules: string | RulesDocument | undefined;
   readonly state: string | undefined;
   readonly envoyModes: EnvoyModes;
+  readonly envoyReady: EnvoyReady;
+  readonly xds: XdsSettings | undefined;
   readonly listen: Address;
   readonly http: Address | undefined;
+  readonly plainHttp: boolean;
+  readonly metricsPort: (Address & { readonly path: string }) | undefined;
   readonly advertise: Address | undefined;
   readonly redis: string | undefined;
   readonly allowEviction: boolean;
@@ -71,6 +88,7 @@ export function settingsOf(options: NodeOptions): Settings {
   const {
     rules,
     redis,
+    metricsPort,
     namespace = 'weir',
     storeTimeoutMs = 100,
     maxKeys = Math.min(DEFAULT_MAX_KEYS, keysThatFit()),
@@ -88,8 +106,9 @@ export function settingsOf(options: NodeOptions): Settings {
   if (etcd.length > 0 && isWildcard(advertise ?? listen)) {
     throw invalid('other nodes cannot reach a wildcard address; give --advertise HOST:PORT');
   }
-  if (rules === undefined && !options.envoyConfig && etcd.length === 0) {
-    throw invalid('a node needs rules: give --rules FILE or --envoy-config DIR');
+  const xds = xdsSettingsOf(options);
+  if (rules === undefined && !servesEnvoy(options) && etcd.length === 0) {
+    throw invalid('a node needs rules: give --rules FILE, --envoy-config DIR or --envoy-xds HOST:PORT');
   }
   if (!/^[\w.-]{1,64}$/.test(namespace)) {
     throw invalid(`--namespace takes up to 64 letters, digits and _ . -, not ${quote(namespace)}`);
@@ -111,8 +130,12 @@ export function settingsOf(options: NodeOptions): Settings {
     rules,
     state: options.state || undefined,
     envoyModes: envoyModesOf(options),
+    envoyReady: envoyReadyOf(options),
+    xds,
     listen,
     http,
+    plainHttp: options.plainHttp === true,
+    metricsPort: metricsPort && { ...parseAddress(metricsPort.address, 'the metrics port'), path: metricsPort.path },
     advertise,
     redis: redis || undefined,
     allowEviction: options.allowEviction === true,
@@ -120,7 +143,7 @@ export function settingsOf(options: NodeOptions): Settings {
     etcd,
     namespace,
     storeTimeoutMs,
-    redisTimeoutMs: options.envoyConfig ? (options.storeTimeoutMs ?? ENVOY_REDIS_TIMEOUT_MS) : storeTimeoutMs,
+    redisTimeoutMs: servesEnvoy(options) ? (options.storeTimeoutMs ?? ENVOY_REDIS_TIMEOUT_MS) : storeTimeoutMs,
     maxKeys,
     drainMs,
     connectionAgeMs,

@@ -15,6 +15,8 @@ export interface AccessSettings {
   readonly mutual: boolean;
   /** A role that has no credentials is open to anyone. */
   readonly open: boolean;
+  /** Not the admin role, though: with no token for it, nobody has it. */
+  readonly adminClosed?: boolean;
 }
 
 /** What a connection and its request show of who is calling. */
@@ -49,7 +51,7 @@ export class Access implements ProblemSource {
     const { tokens, mutual, open } = settings;
     this.digests = { client: tokens.client.map(digestOf), admin: tokens.admin.map(digestOf) };
     const client = open && tokens.client.length === 0 && !mutual && !limited;
-    this.anyone = { client, admin: client && tokens.admin.length === 0 };
+    this.anyone = { client, admin: client && tokens.admin.length === 0 && !settings.adminClosed };
   }
 
   get problems(): readonly Problem[] {

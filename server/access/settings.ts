@@ -14,6 +14,8 @@ export interface AccessOptions {
   access?: string | undefined;
   /** Listens beyond loopback with no credentials. */
   open?: boolean | undefined;
+  /** As `open`, but only for the client role: the admin role needs a token, even on loopback. */
+  openToClients?: boolean | undefined;
   /** PEM files, read again when they change. With a certificate and its key, both ports speak TLS. */
   tlsCert?: string | undefined;
   tlsKey?: string | undefined;
@@ -88,17 +90,19 @@ export function securityOf(
   if (options.access === '') throw invalid('--access is empty');
   const guarded = mutual || options.access !== undefined || tokens.client.length + tokens.admin.length > 0;
   const exposed = listening.find((address) => !isLoopback(address));
-  if (exposed && !guarded && !options.open) {
+  const open = options.open === true || options.openToClients === true;
+  const adminClosed = options.openToClients === true && options.open !== true;
+  if (exposed && !guarded && !open) {
     throw invalid(
       `${formatAddress(exposed)} is open to other machines. Give credentials (--client-token and --admin-token, ` +
         'or --tls-client-ca), or --open to let anyone who reaches it use and change limits',
     );
   }
-  if (guarded && etcd.length > 0 && tokens.admin.length === 0) {
+  if ((guarded || adminClosed) && etcd.length > 0 && tokens.admin.length === 0) {
     throw invalid('a cluster with credentials needs --admin-token, which its nodes show each other');
   }
   return {
-    access: { tokens, file: options.access, mutual, open: !exposed || options.open === true },
+    access: { tokens, file: options.access, mutual, open: !exposed || open, adminClosed },
     serverName: options.tlsServerName,
     files,
   };

@@ -11,6 +11,7 @@ import { keysCommand } from './keys.js';
 import { nodesCommand } from './nodes.js';
 import { warn } from './output.js';
 import { pauseCommand } from './pause.js';
+import { ratelimitCommand } from './ratelimit/command.js';
 import { rulesCommand } from './rules.js';
 import { serveCommand } from './serve.js';
 import { statusCommand } from './status.js';
@@ -25,6 +26,7 @@ try {
     .description(description)
     .version(version)
     .addCommand(serveCommand())
+    .addCommand(ratelimitCommand())
     .addCommand(statusCommand())
     .addCommand(nodesCommand())
     .addCommand(topCommand())

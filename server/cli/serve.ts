@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { Command } from 'commander';
 import { DEFAULT_PORT } from '../../core/text/host-port.js';
-import { HEADER_NAMES } from '../config/envoy/options.js';
+import { ENVOY_READY, HEADER_NAMES, servesEnvoy } from '../config/envoy/options.js';
 import type { NodeOptions } from '../options.js';
 import { parseAddress } from '../support/address.js';
 import { durationFlag, durationOrOff, setting, switchFlag } from './flags.js';
@@ -10,7 +10,7 @@ import './ticks.js';
 
 const DEFAULT_RULES = 'weir.yaml';
 
-interface Flags extends NodeOptions {
+export interface Flags extends NodeOptions {
   storeTimeout?: number;
   drain?: number;
   connectionAge?: number;
@@ -34,7 +34,19 @@ const ACCESS_FLAGS: readonly (readonly [flags: string, description: string])[] =
   ]),
 ];
 
+const XDS_FLAGS: readonly (readonly [flags: string, description: string])[] = [
+  ['--envoy-xds <host:port>', 'an xDS server that sends its config, in place of a folder'],
+  ['--envoy-xds-node <id>', 'the node id by which that server picks the config (default: default)'],
+  ['--envoy-xds-metadata <pairs>', "the node's metadata, as NAME=VALUE,..."],
+  ['--envoy-xds-headers <pairs>', 'headers for that server, as NAME:VALUE,...; best given as a variable'],
+  ['--envoy-xds-ca <file>', 'the authority that signs the certificate of that server'],
+  ['--envoy-xds-cert <file>', 'a client certificate for it'],
+  ['--envoy-xds-key <file>', 'its private key'],
+  ['--envoy-xds-server-name <name>', "the name in that server's certificate (default: its host)"],
+];
+
 const ENVOY_SWITCHES: readonly (readonly [name: string, description: string])[] = [
+  ['xds-tls', 'use TLS to the xDS server, even with no certificates given'],
   ['merge', 'let several files add descriptors to one domain'],
   ['calendar-month', 'let a month follow the calendar, in UTC'],
   ['shadow', 'always answer OK overall'],
@@ -51,21 +63,21 @@ function stateBeside(rules: string, listen: string | undefined): string {
   return `${name}.${listen === undefined ? DEFAULT_PORT : parseAddress(listen, '--listen').port}.state`;
 }
 
-async function serve({ storeTimeout, drain, connectionAge, history, logLevel, ...options }: Flags): Promise<void> {
+/** Starts a node, which serves until a signal stops it. */
+export async function runNode(flags: Flags, warnings: readonly string[] = []): Promise<void> {
+  const { storeTimeout, drain, connectionAge, history, logLevel, ...options } = flags;
   // After a burst, V8 would put each call's objects straight in the old generation, and full collections would be frequent.
   setFlagsFromString('--no-allocation-site-pretenuring');
   // The other commands start faster without the node's dependencies.
   const [{ startNode }, { serveLog }] = await Promise.all([import('../node.js'), import('./log.js')]);
-  const rules = options.rules || (existsSync(DEFAULT_RULES) ? DEFAULT_RULES : undefined);
   const log = serveLog(logLevel);
-  if (options.envoyConfig) {
+  for (const warning of warnings) log.warn(warning);
+  if (servesEnvoy(options)) {
     const { warmUp } = await import('../transport/grpc/warm-up.js');
     await warmUp(log).catch((error: Error) => log.debug({ cause: error.message }, 'the warm-up failed'));
   }
   const node = await startNode({
     ...options,
-    rules,
-    state: options.state || (options.etcd ? undefined : stateBeside(`${rules ?? DEFAULT_RULES}`, options.listen)),
     storeTimeoutMs: storeTimeout,
     drainMs: drain,
     connectionAgeMs: connectionAge,
@@ -78,14 +90,33 @@ async function serve({ storeTimeout, drain, connectionAge, history, logLevel, ..
   const [rule] = Object.keys(node.status().rules.limits ?? {});
   const call = JSON.stringify({ checks: [{ rule, key: 'alice' }] });
   console.log(`Weir is listening on ${node.address}${node.httpAddress ? `, HTTP on ${node.httpAddress}` : ''}`);
-  if (node.httpAddress) console.log(`Dashboard: ${options.tlsCert ? 'https' : 'http'}://${node.httpAddress}/`);
+  const scheme = options.tlsCert && !options.plainHttp ? 'https' : 'http';
+  if (node.httpAddress && (!options.openToClients || options.adminToken))
+    console.log(`Dashboard: ${scheme}://${node.httpAddress}/`);
   if (rule && !options.tlsCert && !options.clientToken && !options.adminToken && !options.access)
     console.log(`Try: grpcurl -plaintext -d '${call}' ${node.address} weir.v1.LimiterService/Acquire`);
 }
 
+function serve(flags: Flags): Promise<void> {
+  const rules = flags.rules || (existsSync(DEFAULT_RULES) ? DEFAULT_RULES : undefined);
+  const state = flags.state || (flags.etcd ? undefined : stateBeside(`${rules ?? DEFAULT_RULES}`, flags.listen));
+  return runNode({ ...flags, rules, state });
+}
+
 export function serveCommand(): Command {
-  const command = new Command('serve')
-    .description('run a node')
+  return addNodeFlags(new Command('serve').description('run a node'))
+    .addHelpText(
+      'after',
+      `
+Examples:
+  weir serve --rules weir.yaml
+  weir serve --rules weir.yaml --redis redis://127.0.0.1:6379 --etcd http://127.0.0.1:2379`,
+    )
+    .action(serve);
+}
+
+export function addNodeFlags(command: Command): Command {
+  command
     .addOption(
       setting(
         '--rules <path>',
@@ -108,7 +139,7 @@ export function serveCommand(): Command {
     .addOption(
       setting(
         '--store-timeout <duration>',
-        'the wait for Redis or a node (default: 100ms; 8ms for Redis with --envoy-config)',
+        'the wait for Redis or a node (default: 100ms; 8ms for Redis with an Envoy config)',
       ).argParser(durationFlag),
     )
     .addOption(
@@ -132,16 +163,12 @@ export function serveCommand(): Command {
         .choices(['debug', 'info', 'warn', 'error', 'silent'])
         .default('info'),
     )
-    .addHelpText(
-      'after',
-      `
-Examples:
-  weir serve --rules weir.yaml
-  weir serve --rules weir.yaml --redis redis://127.0.0.1:6379 --etcd http://127.0.0.1:2379`,
-    )
-    .action(serve)
     .optionsGroup('In place of envoyproxy/ratelimit:')
     .addOption(setting('--envoy-config <dir>', 'its config folder, reloaded when it changes'));
+  for (const [flags, description] of XDS_FLAGS) command.addOption(setting(flags, description));
+  command.addOption(
+    setting('--envoy-ready <when>', 'what a node needs to be ready (default: config)').choices(ENVOY_READY),
+  );
   for (const [name, description] of ENVOY_SWITCHES) {
     command.addOption(setting(`--envoy-${name} [yes]`, description).argParser(switchFlag));
   }

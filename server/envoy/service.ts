@@ -66,7 +66,8 @@ export class EnvoyService {
     if (domain === '') throw invalid('rate limit domain must not be empty');
     if (descriptors.length === 0) throw invalid('rate limit descriptor list must not be empty');
     checkLength(descriptors.length, 'descriptors', MAX_DESCRIPTORS);
-    if (domains === undefined) throw new WeirError('unavailable', 'no Envoy config is loaded; give --envoy-config DIR');
+    if (domains === undefined)
+      throw new WeirError('unavailable', 'no Envoy config is loaded; it comes from --envoy-config or --envoy-xds');
     this.shedder.admit();
 
     const matches = descriptors.map((descriptor) => domains.match(domain, descriptor));

@@ -27,6 +27,8 @@ export interface HealthParts {
   readonly redis: RedisStore | undefined;
   /** Where other nodes reach this one. */
   readonly address: () => string;
+  /** The digest of this node's Envoy config, if it has a source of one. */
+  readonly envoyDigest: () => string | undefined;
   /** The node's other parts that can have problems. */
   readonly sources: () => readonly (ProblemSource | undefined)[];
 }
@@ -50,7 +52,11 @@ export class Health implements ProblemSource {
     if (redis === undefined) return;
     this.roster = new Roster(redis.redis, settings.namespace, view.id);
     this.redisSettings = new RedisSettings(redis.redis, settings, settings.log);
-    this.sharing = new RedisSharing(this.roster, view, this.peers, () => ({ address: address(), role: this.role }));
+    this.sharing = new RedisSharing(this.roster, view, this.peers, () => ({
+      address: address(),
+      role: this.role,
+      envoy: this.replicaOf,
+    }));
   }
 
   /** This node's own. */
@@ -72,6 +78,13 @@ export class Health implements ProblemSource {
     const { view, coordination } = this.parts;
     if (this.settings.etcd.length === 0) return 'lone';
     return coordination.connected && view.members.has(view.id) ? 'member' : 'joining';
+  }
+
+  /** Nodes that have nothing but one Envoy config need no etcd to agree on their rules. */
+  private get replicaOf(): string | undefined {
+    const { view, envoyDigest } = this.parts;
+    const onlyEnvoy = view.rules.limits.size === (view.envoy?.rules.length ?? 0);
+    return this.role === 'lone' && onlyEnvoy ? envoyDigest() : undefined;
   }
 
   /** Call once the stores have started, and before anything is counted. Rejects if this node must not use its Redis. */

@@ -8,7 +8,7 @@ export const KINDS: readonly string[] = [
   ...['silent-node', 'lost-node', 'no-leader', 'orphan-shards', 'etcd-down', 'etcd-full'],
   ...['redis-down', 'redis-acl', 'redis-can-evict', 'redis-evicted', 'redis-differs', 'namespace-shared'],
   ...['data-loss', 'backlog-full', 'counter-expiry', 'state-file', 'memory-full'],
-  ...['rules-file', 'rules-differ', 'breakers-full', 'bans-full', 'token-refused', 'access-file'],
+  ...['rules-file', 'rules-differ', 'breakers-full', 'bans-full', 'token-refused', 'access-file', 'xds-down'],
 ];
 
 export const ETCD_DOWN: Problem = {

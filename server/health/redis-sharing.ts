@@ -44,7 +44,10 @@ export class RedisSharing implements ProblemSource {
       problems.push({ kind: 'redis-differs', text });
     }
     if (outsiders.length > 0) {
-      const text = `This Redis and namespace are also used by ${addressesOf(outsiders)}, outside this cluster, so an edit reaches only some nodes, and rules of one name overwrite each other's counters. Give all the same --etcd, or each its own --namespace.`;
+      const replicas = this.self().envoy !== undefined && outsiders.every(({ envoy }) => envoy !== undefined);
+      const text = replicas
+        ? `This Redis and namespace are also used by ${addressesOf(outsiders)}, with another Envoy config. Give replicas the same config, and other services each their own --namespace.`
+        : `This Redis and namespace are also used by ${addressesOf(outsiders)}, outside this cluster, so an edit reaches only some nodes, and rules of one name overwrite each other's counters. Give all the same --etcd, or each its own --namespace.`;
       problems.push({ kind: 'namespace-shared', text });
     }
     return problems;
@@ -75,18 +78,22 @@ export class RedisSharing implements ProblemSource {
     const absent = entries ? members.filter(({ id }) => !entries.has(id)) : [];
     this.missing = new Map(absent.map(({ id, redisHeartbeats }) => [id, this.missing.get(id) ?? redisHeartbeats]));
     this.elsewhere = absent.filter(({ id, redisHeartbeats }) => redisHeartbeats - this.missing.get(id)! >= PROOF_BEATS);
-    if (entries) this.findOutsiders(entries, self.role);
+    if (entries) this.findOutsiders(entries, self);
     return entries !== undefined && absent.length < members.length;
   }
 
   /** A dead node's entry stays a while, but its heartbeat stands still. */
-  private findOutsiders(entries: ReadonlyMap<string, RosterEntry>, role: RosterEntry['role']): void {
+  private findOutsiders(
+    entries: ReadonlyMap<string, RosterEntry>,
+    { role, envoy }: Omit<RosterEntry, 'heartbeat'>,
+  ): void {
     const before = this.outsiders;
     this.outsiders = new Map();
     for (const [id, entry] of entries) {
       const roles = [role, entry.role];
       const apart = roles.includes('lone') || (!roles.includes('joining') && !this.view.members.has(id));
-      if (id === this.view.id || !apart) continue;
+      const replica = envoy !== undefined && entry.envoy === envoy;
+      if (id === this.view.id || !apart || replica) continue;
       const last = before.get(id) ?? { ...entry, seen: 0, missed: 0 };
       const beat = last.heartbeat !== entry.heartbeat;
       const missed = beat ? 0 : last.missed + 1;

@@ -8,6 +8,8 @@ export interface RosterEntry {
   readonly address: string;
   /** A `lone` node has no etcd. One that is `joining` has, but is no member just now. */
   readonly role: 'lone' | 'member' | 'joining';
+  /** A lone node with no rules of its own gives the digest of its Envoy config. Those with the same are replicas. */
+  readonly envoy?: string | undefined;
   /** It changes for as long as the node lives. */
   readonly heartbeat: number;
 }

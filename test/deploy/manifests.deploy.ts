@@ -1,14 +1,17 @@
 // The tests follow an operator's steps, so each builds on the one before.
+import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { connect } from '../../client/connect.js';
-import { cleanUp, scratchFolder } from '../rig/processes.js';
-import { until } from '../rig/servers.js';
+import { Authority } from '../rig/certificates.js';
+import { gatewayVariables, writeCerts } from '../rig/envoy-gateway.js';
+import { cleanUp, freePort, Program, scratchFolder } from '../rig/processes.js';
+import { metric, startRedis, until } from '../rig/servers.js';
 import { startApiServer } from './api-server.js';
 import { buildImage } from './image.js';
-import { place, podsOf, project, runPod, selects } from './pods.js';
+import { place, podsOf, project, READ_ONLY, runPod, selects } from './pods.js';
 import { startPrometheus } from './prometheus.js';
 
 const STRICT = '--validate=strict --warnings-as-errors';
@@ -73,6 +76,37 @@ test('the image names a user other than root, and holds no sources or build tool
   expect(image.user).toMatch(/^[1-9]\d*:[1-9]\d*$/);
   const unwanted = ['server', 'dist/test', 'node_modules/typescript', 'node_modules/vitest', '.npmrc'];
   expect(unwanted.filter((path) => existsSync(join(image.cwd, path)))).toEqual([]);
+});
+
+test("/bin/ratelimit passes Envoy Gateway's probe, with its variables and a read-only root", async () => {
+  const [redis, certs] = [await startRedis(), writeCerts(scratchFolder(), new Authority('gateway'))];
+  const [{ status }] = place([{}], []);
+  const places = { certs, ip: status.podIP, redis: `127.0.0.1:${redis.port}`, xds: `127.0.0.1:${await freePort()}` };
+  const env = { ...image.env, ...gatewayVariables(places), NODE_OPTIONS: READ_ONLY };
+  const service = await new Program(join(image.root, 'bin/ratelimit'), [], /Weir is listening/, env).start();
+  expect(await (await fetch(`http://${status.podIP}:8080/healthcheck`)).text()).toBe('OK');
+  expect(await metric(`${status.podIP}:19001`, 'weir_problems{kind="xds-down"')).toBe(1);
+  expect(await service.stop('SIGTERM')).toBe(0);
+  // Envoy Gateway runs it as user 65534, who owns none of the image.
+  const closed = [
+    'bin',
+    'app',
+    '!',
+    '-type',
+    'l',
+    '(',
+    '!',
+    '-perm',
+    '-o=r',
+    '-o',
+    '-perm',
+    '-u=x',
+    '!',
+    '-perm',
+    '-o=x',
+    ')',
+  ];
+  expect(execFileSync('find', closed, { cwd: image.root, encoding: 'utf8' })).toBe('');
 });
 
 test('one command makes the Secret, and a second run leaves it alone', async () => {

@@ -11,6 +11,9 @@ import { Program, scratchFolder } from '../rig/processes.js';
 const SUBNET = `127.${randomInt(1, 255)}.${randomInt(1, 255)}`;
 let hosts = 0;
 
+/** Stands in for a read-only root: Node then refuses every write. */
+export const READ_ONLY = '--permission --allow-fs-read=* --allow-worker';
+
 /** The Pods that a workload's controller would make. */
 export function podsOf({ kind, metadata: { name }, spec }, replicas = spec.replicas ?? 1) {
   const template = (spec.jobTemplate?.spec ?? spec).template;
@@ -90,8 +93,7 @@ export async function runPod(pod, objects, image = undefined) {
     else variables[name] = local(value);
   }
   const env = { PATH: process.env.PATH, ...image?.env, ...variables };
-  // Stands in for a read-only root: Node then refuses every write.
-  if (image) env.NODE_OPTIONS = `${env.NODE_OPTIONS ?? ''} --permission --allow-fs-read=* --allow-worker`;
+  if (image) env.NODE_OPTIONS = `${env.NODE_OPTIONS ?? ''} ${READ_ONLY}`;
 
   const command = [...(container.command ?? image.entrypoint), ...(container.args ?? image.cmd)].map(local);
   const bare = ['-i', '-C', image?.cwd ?? root, ...Object.entries(env).map((pair) => pair.join('='))];

@@ -73,6 +73,10 @@ export class Domains {
     }
   }
 
+  get size(): number {
+    return this.domains.size;
+  }
+
   match(domain: string, { entries, limit: given }: Descriptor): Match | undefined {
     const known = this.domains.get(domain);
     if (known === undefined) return undefined;

@@ -1,12 +1,9 @@
 import { type Document, isScalar, visit } from 'yaml';
-import { quote, WeirError } from '../../../core/error.js';
-import { checkAgainst } from '../../../core/rules/schema/document.js';
 import { fingerprint } from '../../support/watch.js';
 import { filesIn, readText } from '../file.js';
-import { MAX_RULES_BYTES, parseYaml } from '../parse.js';
-import { type DomainSpec, domainSchema, type EnvoyConfig, TEXT_FIELDS } from './config.js';
-
-const refusal = (message: string): WeirError => new WeirError('invalid-rules', message);
+import { parseYaml } from '../parse.js';
+import { type EnvoyConfig, TEXT_FIELDS } from './config.js';
+import { ConfigJoiner } from './join.js';
 
 /** `value: 007` and `value: no` match those very characters. */
 function keepAsTyped(document: Document): void {
@@ -26,9 +23,7 @@ export async function readEnvoyFolder(
   merge: boolean,
   calendarMonth: boolean = false,
 ): Promise<EnvoyConfig> {
-  const domains = new Map<string, DomainSpec>();
-  const schema = domainSchema(calendarMonth);
-  let bytes = 0;
+  const joiner = new ConfigJoiner(folder, 'file', merge, calendarMonth);
   for (const file of await filesIn(folder)) {
     // As envoyproxy/ratelimit reads it: in YAML 1.1, 010 is eight.
     const { data, locate } = parseYaml(await readText(file), file, {
@@ -36,20 +31,9 @@ export async function readEnvoyFolder(
       lenient: true,
       prepare: keepAsTyped,
     });
-    const spec = checkAgainst(schema, data ?? {}, locate);
-    const earlier = domains.get(spec.domain)?.descriptors;
-    if (earlier && !merge) {
-      throw refusal(`${locate(['domain'])}another file has the domain ${quote(spec.domain)}; see --envoy-merge`);
-    }
-    const taken = new Set(earlier?.map(({ match }) => match));
-    const repeat = spec.descriptors.findIndex(({ match }) => taken.has(match));
-    if (repeat >= 0) throw refusal(`${locate(['descriptors', `${repeat}`])}another file has this descriptor`);
-    bytes += Buffer.byteLength(JSON.stringify(spec));
-    if (bytes > MAX_RULES_BYTES)
-      throw refusal(`${folder}: the config takes more than ${MAX_RULES_BYTES} bytes as JSON`);
-    domains.set(spec.domain, { ...spec, descriptors: [...(earlier ?? []), ...spec.descriptors] });
+    joiner.add(data ?? {}, locate);
   }
-  return [...domains.values()];
+  return joiner.config;
 }
 
 /** Differs whenever a file in the folder has come, gone or changed. */
