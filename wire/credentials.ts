@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
+import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { type ChannelCredentials, type ChannelOptions, credentials, type experimental, Metadata } from '@grpc/grpc-js';
 import { checkOptionNames, invalid } from '../core/input.js';
 import { CHANNEL_OPTIONS } from './channel.js';
@@ -39,6 +40,13 @@ function withoutIpName(secure: ChannelCredentials): ChannelCredentials {
     return connector;
   };
   return secure;
+}
+
+/** No host matches a wildcard of two labels in Node, and Envoy Gateway issues those. So one may be named as it is written. */
+function checkName(name: string, cert: PeerCertificate): Error | undefined {
+  // Node escapes the commas within a name.
+  const named = name.startsWith('*.') && cert.subjectaltname?.split(', ').includes(`DNS:${name}`);
+  return named ? undefined : checkServerIdentity(name, cert);
 }
 
 /** How a caller proves itself to a node, and checks the node in turn. */
@@ -85,6 +93,8 @@ export class Credentials {
   private read(): ChannelCredentials {
     const { tls } = this;
     if (!tls) return credentials.createInsecure();
-    return withoutIpName(credentials.createSsl(load(tls.ca), load(tls.key), load(tls.cert)));
+    return withoutIpName(
+      credentials.createSsl(load(tls.ca), load(tls.key), load(tls.cert), { checkServerIdentity: checkName }),
+    );
   }
 }

@@ -79,7 +79,7 @@ async function startReplica(port, extra = {}) {
     left: async (value) => (await ask(value)).statuses[0].limitRemaining ?? 0,
     health: async () => (await fetch(`http://${ip}:8080/healthcheck`)).status,
     problems: (kind = '') => metric(`${ip}:19001`, `weir_problems{kind="${kind}`),
-    status: (env = {}) => runWeir(['status', '--address', `${ip}:8081`, ...tls], env),
+    status: (env = {}, ...flags) => runWeir(['status', '--address', `${ip}:8081`, ...tls, ...flags], env),
   };
 }
 
@@ -118,7 +118,18 @@ test("with Envoy Gateway's variables it serves that service's ports, and nobody 
   expect((await fetch(`http://${replica.ip}:8080/v1/admin/GetRules`, post)).status).toBe(401);
   expect((await fetch(`http://${replica.ip}:19001/v1/admin/GetRules`, post)).status).toBe(404);
   expect((await replica.status()).output).toContain('needs a bearer token');
+  expect((await replica.status({}, '--tls-server-name', '*.other')).output).toContain('altnames');
   expect(await replica.program.stop('SIGTERM')).toBe(0);
+});
+
+test('with a client authority, only a caller with a certificate is served, and probes and metrics go on', async () => {
+  const { replica } = await started(config(5), { GRPC_CLIENT_TLS_CACERT: authority.ca });
+  await expect(replica.ask('kim')).rejects.toThrow('UNAVAILABLE');
+  expect((await fetch(`http://${replica.ip}:8080/json`, { method: 'POST', body: '{}' })).status).toBe(401);
+  expect(await replica.health()).toBe(200);
+  expect((await fetch(`http://${replica.ip}:19001/metrics`)).status).toBe(200);
+  const { cert, key } = authority.issue();
+  expect((await replica.status({}, '--tls-cert', cert, '--tls-key', key)).output).toContain('needs an admin token');
 });
 
 test('an update keeps usage, and a domain that is taken away limits nothing', async () => {

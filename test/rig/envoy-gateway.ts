@@ -3,8 +3,8 @@ import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Authority } from './certificates.js';
 
-/** One of the names in the service's certificate. */
-export const SERVICE_NAME = 'envoy-ratelimit';
+/** The one name in the service's certificate. */
+export const SERVICE_NAME = '*.envoy-gateway-system';
 
 /** Fills a folder as the Secret `envoy-rate-limit` fills /certs. */
 export function writeCerts(folder: string, authority: Authority): string {
