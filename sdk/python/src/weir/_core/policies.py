@@ -1,0 +1,153 @@
+"""Has a node apply the policies to an inbound request, and applies what it can of them in an outage."""
+
+import hashlib
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from ..decision import Check, Verdict
+from ..errors import WeirError
+from ..v1 import limiter_pb2 as pb
+from ..v1.summary_pb2 import Condition, PolicyLimit, PolicySummary
+from .job import Job
+from .limits import Limits
+from .outage import RETRY_MS
+from .requests import Call, fault_of
+from .rules import unknown
+from .table import KeyId, Table
+
+# In characters. It keeps a message well within a node's limit.
+MAX_INPUT = 500_000
+UNAVAILABLE = "Service Unavailable"
+
+Inputs = Mapping[str, str]
+
+
+class Policies:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._policies: dict[str, PolicySummary] = {}
+        # For each rule, the lists of inputs that its keys are made from.
+        self._key_inputs: dict[str, set[tuple[str, ...]]] = {}
+        # By a rule and the digest of a request's inputs: its key.
+        self._keys: Table[KeyId, str] = Table()
+        # By a policy and the digest of a sender: true if it is on the `allow` list, and false if on `deny`.
+        self._listed: Table[KeyId, bool] = Table()
+
+    def follow(self, policies: Iterable[PolicySummary]) -> None:
+        self._policies = {policy.name: policy for policy in policies}
+        self._key_inputs = {}
+        for policy in self._policies.values():
+            for limit in policy.limits:
+                self._key_inputs.setdefault(limit.rule, set()).add(tuple(limit.key))
+
+    def gate(
+        self, job: Job[Any], inputs: Inputs, names: Sequence[str], style: str, then: Callable[[Verdict], None]
+    ) -> None:
+        rules = self._limits.rules
+        inputs = {name: value for name, value in inputs.items() if name[:1] == ":" or name in rules.headers}
+        for name in names:
+            if rules.summary is not None and name not in self._policies:
+                raise unknown("policy", name)
+        if sum(map(len, inputs.values())) > MAX_INPUT:
+            # Cutting it short could hide what a policy looks for.
+            then(Verdict(431, "Request Header Fields Too Large"))
+            return
+        request = pb.GateRequest(inputs=inputs, policies=names, headers=style)
+        self._limits.ask(job, Call(partial(self._answered, job, inputs, names, then), gate=request))
+
+    def _answered(
+        self,
+        job: Job[Any],
+        inputs: Inputs,
+        names: Sequence[str],
+        then: Callable[[Verdict], None],
+        call: Call,
+        answer: pb.Answer | None,
+    ) -> None:
+        if answer is None:
+            try:
+                then(self._gate_alone(inputs, names))
+            except WeirError as error:
+                job.reject(error)
+            return
+        if answer.HasField("fault"):
+            job.reject(fault_of(answer.fault))
+            return
+        gate = answer.gate
+        decision = self._limits.hear(call, answer.decision) if answer.HasField("decision") else None
+        keys = [] if decision is None else [(d.rule, d.key) for d in decision.checks or (decision,)]
+        if gate.HasField("banned"):
+            keys.append((gate.banned.rule, gate.banned.key))
+        for rule, key in keys:
+            for key_inputs in self._key_inputs.get(rule, ()):
+                if key_inputs:
+                    self._keys.put((rule, digest(inputs, key_inputs)), key)
+        if self._listed or gate.denied_by or gate.allowed_by:
+            for policy in self._matching(inputs, names):
+                sender = policy.name, digest(inputs, policy.sender)
+                if policy.name == gate.denied_by or policy.name in gate.allowed_by:
+                    self._listed.put(sender, policy.name != gate.denied_by)
+                elif not gate.denied_by:
+                    self._listed.pop(sender, None)
+        retry_ms = math.ceil(gate.retry_after_ms) if gate.HasField("retry_after_ms") else None
+        then(Verdict(gate.status, gate.message, dict(gate.headers), retry_ms, decision))
+
+    def _matching(self, inputs: Inputs, names: Sequence[str]) -> list[PolicySummary]:
+        return [p for name, p in self._policies.items() if (not names or name in names) and holds(p.when, inputs)]
+
+    def _gate_alone(self, inputs: Inputs, names: Sequence[str]) -> Verdict:
+        limits = self._limits
+        if limits.rules.summary is None and limits.rules.on_failure == "deny":
+            return refusal(503, UNAVAILABLE, RETRY_MS)
+        applied: dict[KeyId, PolicyLimit] = {}
+        unknown_keys = set()
+        for policy in self._matching(inputs, names):
+            listed = self._listed.get((policy.name, digest(inputs, policy.sender)))
+            if listed is False:
+                limits.usage.add(policy.name, None, (0, 1, 0, 1))
+                return Verdict(403, "Forbidden")
+            for limit in () if listed else policy.limits:
+                if holds(limit.when, inputs) and (not limit.key or any(inputs.get(name) for name in limit.key)):
+                    stand_in = limit.rule, digest(inputs, limit.key)
+                    key = self._keys.get(stand_in) if limit.key else ""
+                    if key is None:
+                        unknown_keys.add(stand_in)
+                    applied.setdefault(stand_in if key is None else (limit.rule, key), limit)
+        for key_id, limit in applied.items():
+            if limit.ban_message and (wait_ms := limits.bans.wait_ms(key_id, limits.clock.now())):
+                limits.usage.add(*key_id, (0, 1, 0, 1))
+                return refusal(limit.status, limit.ban_message, math.ceil(wait_ms))
+        if not applied:
+            return Verdict()
+        decision = limits.outage.decide([Check(*key_id) for key_id in applied], unwritten=unknown_keys)
+        limits.count(decision, unknown_keys)
+        limit = applied[decision.rule, decision.key]
+        if decision.allowed:
+            verdict = Verdict()
+        elif decision.reason == "unavailable":
+            verdict = refusal(503, UNAVAILABLE, decision.retry_after_ms)
+        else:
+            verdict = refusal(limit.status, limit.message, decision.retry_after_ms)
+        verdict.decision = decision
+        return verdict
+
+
+def refusal(status: int, message: str, retry_ms: int | None) -> Verdict:
+    return Verdict(status, message, {"retry-after": str(math.ceil(retry_ms / 1000))} if retry_ms else {}, retry_ms)
+
+
+def digest(inputs: Inputs, names: Iterable[str]) -> str:
+    """Of a fixed size, and with no API key in it."""
+    return hashlib.blake2b(repr([(name, inputs.get(name)) for name in names]).encode(), digest_size=16).hexdigest()
+
+
+def holds(conditions: Iterable[Condition], inputs: Inputs) -> bool:
+    return all(c.input in inputs and compiled(c.pattern).search(inputs[c.input]) for c in conditions)
+
+
+@lru_cache(maxsize=10_000)
+def compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)

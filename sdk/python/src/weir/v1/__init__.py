@@ -1,0 +1,1 @@
+"""Generated from proto/weir/v1 by `make generate-python`."""
