@@ -182,8 +182,10 @@ class Runtime:
             self._network.abandon()
             # Finalizers of the parent's streams must not run here.
             _abandoned.append(self._network)
-        self._parent = self._core or self._parent
+        parent = self._parent = self._core or self._parent
         self._reset()
+        if parent and parent.limits.closed:
+            self._core, parent.finished = parent, True
 
 
 def _now() -> float:

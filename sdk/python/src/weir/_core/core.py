@@ -58,7 +58,6 @@ class Core:
         self._breakers.states = parent._breakers.states
         self.limits.pauses, self.limits.bans = parent.limits.pauses, parent.limits.bans
         self.limits.keys.inherit(parent.limits.keys)
-        self.limits.closed = self.finished = parent.limits.closed
 
     def connect(self, job: Job[None], timeout_ms: float) -> None:
         def time_out() -> None:

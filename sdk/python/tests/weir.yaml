@@ -1,0 +1,23 @@
+limits:
+  login: { limit: 3, per: 1h }
+  tokens: { limit: 1000, per: 1h, mode: exact, plans: { pro: { limit: 5000 } } }
+  roomy: { limit: 1000000000, per: 1h }
+  counted: { limit: 1000000000, per: 1h }
+  exact: { limit: 1000000000, per: 1h, mode: exact }
+  tight: { limit: 1000, per: 1s, burst: 100 }
+  slow: { limit: 1, per: 200ms, mode: exact }
+  jobs: { concurrency: 1, expiresAfter: 1h }
+  per-user: { limit: 2, per: 1h }
+  per-key: { limit: 2, per: 1h }
+  streams: { concurrency: 1, expiresAfter: 1h }
+breakers:
+  payments: { consecutiveFailures: 2, openFor: 1h }
+  timed: { consecutiveFailures: 1, openFor: 1h, timeout: 50ms }
+  model: { limit: tokens, concurrency: jobs }
+policies:
+  site:
+    user: { header: X-User }
+    limits:
+      - { rule: per-user, by: user, match: { route: /login }, message: Slow down. }
+      - { rule: per-key, by: apiKey, match: { route: /api/* } }
+      - { rule: streams, by: user, match: { route: /stream } }
