@@ -25,7 +25,7 @@ test-node-24: .tools/node-24/bin/node
 .tools/node-24/bin/node:
 	@scripts/install-node.sh 24 .tools/node-24
 
-test-interop: build servers clients
+test-interop: build servers clients test-python
 	go -C test/interop/envoy build -o "$(CURDIR)/.tools/bin/envoy-client"
 	go -C test/interop/xds build -o "$(CURDIR)/.tools/bin/xds-server"
 	$(BIN)/vitest run --config test/interop/vitest.config.js
@@ -45,20 +45,36 @@ test-deploy: $(DEPS) .tools/deploy/installed
 clients: $(DEPS) $(VENV)/installed
 	@scripts/install-go.sh
 	cd examples/go && ../../$(BIN)/buf generate && go build -o ../../.tools/bin/go-client
-	$(VENV)/bin/python -m grpc_tools.protoc -I proto weir/v1/limiter.proto \
-	  --python_out=examples/python --pyi_out=examples/python --grpc_python_out=examples/python
 
-lint-clients: clients
+lint-clients: clients lint-python
 	! gofmt -d examples/go test/interop | grep .
 	go -C examples/go vet
 	go -C test/interop/envoy vet
 	go -C test/interop/xds vet
 	! gofmt -d examples/traefik | grep .
 	go -C examples/traefik/plugins-local/src/weir vet
-	$(VENV)/bin/ruff check examples/python
-	$(VENV)/bin/ruff format --check examples/python
 
-$(VENV)/installed: examples/python/requirements.txt
+.PHONY: lint-python test-python generate-python bench-clients-python
+PYTHON_CODE := sdk/python examples/python bench/clients/load.py
+
+lint-python: bench-clients-python
+	$(VENV)/bin/ruff check --config sdk/python/pyproject.toml $(PYTHON_CODE)
+	$(VENV)/bin/ruff format --check --config sdk/python/pyproject.toml $(PYTHON_CODE)
+	$(VENV)/bin/mypy --config-file sdk/python/pyproject.toml sdk/python/src sdk/python/scripts $(filter-out sdk/python,$(PYTHON_CODE))
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && $(VENV)/bin/python sdk/python/scripts/generate.py "$$fresh" && \
+	diff -rq -x '__*' sdk/python/src/weir/v1 "$$fresh/weir/v1" || \
+	{ echo "The Python stubs are out of date: run make generate-python" >&2; exit 1; }
+
+test-python: build $(VENV)/installed
+	$(VENV)/bin/python -m pytest -q sdk/python
+
+generate-python: $(VENV)/installed
+	$(VENV)/bin/python sdk/python/scripts/generate.py sdk/python/src
+
+bench-clients-python: $(VENV)/installed
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r bench/clients/requirements.txt
+
+$(VENV)/installed: sdk/python/requirements-dev.txt
 	@python3 -c 'import ensurepip' 2>/dev/null || scripts/install-tools.sh python3-venv
 	python3 -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
@@ -75,7 +91,7 @@ demo: build
 	node dist/examples/demo/main.js
 
 # For some rows only: make bench ONLY="speed fleet"
-bench: build servers
+bench: build servers bench-clients-python
 	@scripts/install-tools.sh wrk
 	node dist/bench/main.js $(ONLY)
 

@@ -11,6 +11,7 @@
 //            A program started as `PORT=3000 COMMAND &` stays up, as a server in a js block does.
 //   console  As sh, with `$ ` before each command. The other lines must be in its output, in order; `...` stands
 //            for anything. Prefer this for curl, which succeeds whatever the answer.
+//   python   Run by sdk/python/tests/test_docs.py, since this suite needs no Python.
 //   text     Not run: diagrams and plain output.
 //
 // Any other kind fails, unless one of these comments is the last line before the block:
@@ -50,6 +51,7 @@ function linesInOrder(lines) {
 
 const KINDS = {
   text() {},
+  python: (_reader, { place }) => expect(place).toContain('docs/python.md'),
   yaml: (_reader, { text, place }) => parseRules(text, place),
   async js(reader, { text }) {
     const printed = [...text.matchAll(/\/\/ prints: (.*)/g)].map((match) => match[1]);

@@ -1,4 +1,4 @@
-// The Go and Python examples beside a Node client, each on its own node of one cluster. `make test-interop` runs it.
+// The Go example beside a Node client, each on its own node of one cluster. `make test-interop` runs it.
 import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
@@ -11,10 +11,7 @@ import { type Cluster, metric, startCluster, until } from '../rig/servers.js';
 import { admitted, Stage } from '../rig/stage.js';
 
 const TOKEN = 'a-token-for-the-clients';
-const LANGUAGES = [
-  { name: 'go', node: 1, program: ['.tools/bin/go-client'] },
-  { name: 'python', node: 2, program: ['.tools/venv/bin/python', 'examples/python/main.py'] },
-];
+const LANGUAGES = [{ name: 'go', node: 1, program: ['.tools/bin/go-client'] }];
 const TIGHT = { limit: 50, per: '1s', burst: 20 };
 const BREAKER = { consecutiveFailures: 3, probeTimeout: '1m' };
 const forEach = (entries) => Object.assign({}, ...LANGUAGES.map(({ name }) => entries(name)));

@@ -15,8 +15,11 @@ function outline(steps: { at: number; step: Step }[]) {
   for (const { at, step } of steps) {
     if (!authorOf(step)) script = step;
     if (step.call) estimated = step.estimated ?? [];
-    if (step.call?.acquire) local.add(++calls);
-    if (script.call?.acquire && (step.client?.batch || step.client?.calls?.calls)) local.delete(calls);
+    if (step.call?.acquire) calls++;
+    // Only a node knows a thin client's plans.
+    if (step.call?.acquire && !step.call.acquire.plan) local.add(calls);
+    const { batch, tickets, calls: sent } = step.client ?? {};
+    if (script.call?.acquire && (batch || tickets?.ids || sent?.calls)) local.delete(calls);
     if (!step.told || step.told.transition) continue;
     const each = normal(step.told, estimated);
     if (estimated.includes('headers')) each.headers = { 'retry-after': each.headers['retry-after'] };

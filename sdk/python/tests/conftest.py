@@ -22,7 +22,9 @@ def connect(node):
     clients = []
 
     def connected(address=node.address, **options):
-        clients.append(weir.connect(address, **{"deadline_ms": PATIENCE_MS, "connect_timeout_ms": PATIENCE_MS, **options}))
+        clients.append(
+            weir.connect(address, **{"deadline_ms": PATIENCE_MS, "connect_timeout_ms": PATIENCE_MS, **options})
+        )
         return clients[-1]
 
     yield connected

@@ -69,7 +69,9 @@ def test_bad_input_fails_only_its_own_call_with_or_without_a_node(connect, own_n
     assert codes() == expected
 
 
-@pytest.mark.parametrize("options", [{"deadline": 1}, {"on_failure": "open"}, {"token": "a\nb"}, {"tls": weir.Tls("absent")}])
+@pytest.mark.parametrize(
+    "options", [{"deadline": 1}, {"on_failure": "open"}, {"token": "a\nb"}, {"tls": weir.Tls("absent")}]
+)
 def test_connect_names_a_bad_option(node, options):
     with pytest.raises(weir.WeirError, match=next(iter(options))):
         weir.connect(node.address, **options)
@@ -84,7 +86,10 @@ def test_a_closed_client_takes_no_call(client, key):
 def test_threads_spend_a_lease_and_each_token_is_accounted_for(node, connect, key):
     client = connect()
     with ThreadPoolExecutor(8) as pool:
-        assert sum(pool.map(lambda _: sum(client.acquire("counted", key).allowed for _ in range(5000)), range(8))) == 40_000
+        assert (
+            sum(pool.map(lambda _: sum(client.acquire("counted", key).allowed for _ in range(5000)), range(8)))
+            == 40_000
+        )
     client.close()
     witness = connect()
     until(lambda: witness.peek("counted", key).used == 40_000)
@@ -114,6 +119,7 @@ def test_close_releases_permits_and_refuses_those_that_wait(connect, key):
 
     async def main():
         waiting = asyncio.create_task(client.aio.permit("jobs", key, max_wait_ms=60_000))
+        await asyncio.sleep(0)
         await client.aio.peek("jobs", key)
         await client.aio.close()
         return await waiting

@@ -35,7 +35,10 @@ def site(request, tmp_path_factory):
     def statuses(count, path, **headers):
         return [get(path, **headers).status for _ in range(count)]
 
-    with Node(tmp_path_factory.mktemp("site")) as node, serving(command, port, env={**ENV, "WEIR_ADDRESS": node.address}):
+    with (
+        Node(tmp_path_factory.mktemp("site")) as node,
+        serving(command, port, env={**ENV, "WEIR_ADDRESS": node.address}),
+    ):
         yield SimpleNamespace(node=node, open=opened, get=get, statuses=statuses)
 
 

@@ -14,7 +14,9 @@ def start():
     processes = []
 
     def started(*args):
-        processes.append(subprocess.Popen([sys.executable, PROGRAMS, *args], env=ENV, stdout=subprocess.PIPE, text=True))
+        processes.append(
+            subprocess.Popen([sys.executable, PROGRAMS, *args], env=ENV, stdout=subprocess.PIPE, text=True)
+        )
         return processes[-1]
 
     yield started

@@ -75,7 +75,9 @@ def test_a_cancelled_call_counts_as_nothing_and_frees_its_permit(client, key):
     async def main():
         for name in ("model", "payments", "payments", "payments"):
             started = asyncio.Event()
-            work = client.aio.protect(name, lambda s=started: s.set() or asyncio.sleep(60), key=key, fallback=pytest.fail)
+            work = client.aio.protect(
+                name, lambda s=started: s.set() or asyncio.sleep(60), key=key, fallback=pytest.fail
+            )
             task = asyncio.create_task(work)
             await started.wait()
             task.cancel()

@@ -17,7 +17,8 @@ from .requests import Call, fault_of
 from .settlements import Settlements
 from .table import KeyId
 
-SWEEP_MS = 50
+# A shorter time than this is not worth another look at a breaker, or at the calls that run.
+SHORT_MS = 50
 
 
 @dataclass(slots=True, eq=False)
@@ -50,7 +51,8 @@ class Attempts:
             checks.append(replace(check, rule=rule.concurrency, cost=1))
         wait_ms = (rule.max_wait_ms or None) if wait_ms is None else wait_ms
         if limits.link.down:
-            self._begin_alone(job, attempt, checks, wait_ms)
+            self._admit_alone(attempt)
+            self._take_limits(job, attempt, checks, wait_ms)
         elif self._breakers.must_ask(key_id, rule):
             self._breakers.send()
             wait_until = limits.clock.now() + wait_ms if wait_ms is not None and checks else None
@@ -80,14 +82,16 @@ class Attempts:
         for attempt in self._running:
             if attempt.rule.timeout_ms and not attempt.counted:
                 left_ms = attempt.started_at + attempt.rule.timeout_ms - now
-                self._alarm.set(max(left_ms, SWEEP_MS)) if left_ms > 0 else self._count(attempt, False)
+                if left_ms > 0:
+                    self._alarm.set(max(left_ms, SHORT_MS))
+                else:
+                    self._count(attempt, False)
 
-    def _begin_alone(self, job: Job[Attempt], attempt: Attempt, checks: list[Check], wait_ms: float | None) -> None:
+    def _admit_alone(self, attempt: Attempt) -> None:
         rules = self._limits.rules
         if rules.summary is None and rules.on_failure == "deny":
             raise refusal(attempt.key_id, "unavailable", None)
         attempt.probe = self._breakers.admit_alone(attempt.key_id, attempt.rule)
-        self._take_limits(job, attempt, checks, wait_ms)
 
     def _take_limits(self, job: Job[Attempt], attempt: Attempt, checks: list[Check], wait_ms: float | None) -> None:
         if not checks:
@@ -96,10 +100,10 @@ class Attempts:
         asked_at = self._limits.clock.now()
 
         def decided(decision: Decision) -> None:
-            if decision and not attempt.probe and self._limits.clock.now() - asked_at > SWEEP_MS:
+            if decision and self._limits.link.stream and self._limits.clock.now() - asked_at > SHORT_MS:
                 # The breaker may have opened while the call waited for its tokens.
                 try:
-                    self._breakers.must_ask(attempt.key_id, attempt.rule) if self._limits.link.stream else None
+                    self._breakers.must_ask(attempt.key_id, attempt.rule)
                 except WeirError as error:
                     self._settlements.undo(decision)
                     job.reject(error)
@@ -111,9 +115,13 @@ class Attempts:
     def _answered(self, job: Job[Attempt], attempt: Attempt, call: Call, answer: pb.Answer | None) -> None:
         try:
             if answer is None:
-                wait_ms = call.wait_until and max(0, call.wait_until - self._limits.clock.now())
-                attempt.rule = self._limits.rules.breaker(attempt.key_id[0])
-                self._begin_alone(job, attempt, list(call.checks), wait_ms)
+                self._admit_alone(attempt)
+                if call.checks:
+                    # Its time is used up, so the limits are not asked either.
+                    then = partial(self._limits.answered, job, partial(self._start, job, attempt))
+                    Call(then, call.checks, wait_until=call.wait_until).end(None)
+                else:
+                    self._start(job, attempt, None)
                 return
             if answer.HasField("fault"):
                 raise fault_of(answer.fault)

@@ -192,8 +192,10 @@ class Core:
 
     def _connected(self, error: WeirError | None) -> None:
         job, self._connecting = self._connecting, None
-        if job:
-            job.reject(error) if error else job.resolve(None)
+        if job and error:
+            job.reject(error)
+        elif job:
+            job.resolve(None)
 
     def _send_backlog(self) -> None:
         self.limits.write_backs.send()
@@ -211,6 +213,9 @@ class Core:
             own = self.limits.own_pauses.ends
             if (confirmed or isinstance(reply, WeirError)) and key_id in own and own[key_id][0] <= end:
                 del own[key_id]
-            job.reject(reply) if isinstance(reply, WeirError) else job.resolve(confirmed)
+            if isinstance(reply, WeirError):
+                job.reject(reply)
+            else:
+                job.resolve(confirmed)
 
         self._dispatcher.report("pauses", pb.Pause(rule=key_id[0], key=key_id[1], ms=ms), answered)

@@ -130,8 +130,11 @@ class Dispatcher:
                 self._send_calls(stream)
                 calls += 1
         if self._when_idle:
-            for _, call in list(self._held.values()):
-                call.end(None)
+            for call_id, (holder, call) in list(self._held.items()):
+                if call.id == call_id:
+                    call.wait_until = self._clock.now()
+                    call.end(None)
+                    self._withdraw(holder, [call_id])
             if not (self._pending or self._calls or any(self._entries.values())):
                 action, self._when_idle = self._when_idle, None
                 action()

@@ -168,7 +168,7 @@ class Limits:
         if may_wait or self.link.down:
             return None
         if refusal is None and self.own_pauses.ends and self.own_pauses.wait_ms(key_id, now) and not limit.shadow:
-            refusal = replace(self.outage.decide((check,), peek=True), degraded=False)
+            refusal = self.outage.decide((check,), peek=True)
         if refusal is None and key:
             refusal = key.repeat(cost, now)
         if refusal is not None:
@@ -195,8 +195,12 @@ class Limits:
 
     def _wait(self, job: Job[Any], call: Call, ms: float) -> None:
         def resume() -> None:
-            if self._waiting.pop(call, None):
-                call.end(None) if self.closed else self.ask(job, call)
+            if self._waiting.pop(call, None) is None:
+                return
+            if self.closed:
+                call.end(None)
+            else:
+                self.ask(job, call)
 
         self._waiting[call] = resume
         job.cancel = partial(self._waiting.pop, call, None)

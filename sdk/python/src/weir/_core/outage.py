@@ -105,7 +105,8 @@ class Outage:
         if wait_ms and limit.shadow:
             d.reason = "shadow"
         elif wait_ms:
-            d.allowed, d.reason = False, reason
+            # A pause is the cluster's own word, and no estimate.
+            d.allowed, d.reason, d.degraded = False, reason, reason != "paused"
             d.retry_after_ms = math.ceil(wait_ms) if wait_ms < math.inf else None
             if reason != "over-limit" or block:
                 d.remaining = 0

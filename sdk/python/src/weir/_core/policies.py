@@ -83,7 +83,7 @@ class Policies:
             keys.append((gate.banned.rule, gate.banned.key))
         for rule, key in keys:
             for key_inputs in self._key_inputs.get(rule, ()):
-                if key_inputs:
+                if any(values(inputs, key_inputs)):
                     self._keys.put((rule, digest(inputs, key_inputs)), key)
         if self._listed or gate.denied_by or gate.allowed_by:
             for policy in self._matching(inputs, names):
@@ -110,7 +110,7 @@ class Policies:
                 limits.usage.add(policy.name, None, (0, 1, 0, 1))
                 return Verdict(403, "Forbidden")
             for limit in () if listed else policy.limits:
-                if holds(limit.when, inputs) and (not limit.key or any(inputs.get(name) for name in limit.key)):
+                if holds(limit.when, inputs) and (not limit.key or any(values(inputs, limit.key))):
                     stand_in = limit.rule, digest(inputs, limit.key)
                     key = self._keys.get(stand_in) if limit.key else ""
                     if key is None:
@@ -141,7 +141,16 @@ def refusal(status: int, message: str, retry_ms: int | None) -> Verdict:
 
 def digest(inputs: Inputs, names: Iterable[str]) -> str:
     """Of a fixed size, and with no API key in it."""
-    return hashlib.blake2b(repr([(name, inputs.get(name)) for name in names]).encode(), digest_size=16).hexdigest()
+    return hashlib.blake2b(repr(values(inputs, names)).encode(), digest_size=16).hexdigest()
+
+
+def values(inputs: Inputs, names: Iterable[str]) -> list[str]:
+    """A user or an API key from the application hides the header after it, which a visitor could vary at will."""
+    found, hidden = [], False
+    for name in names:
+        found.append("" if hidden and name[0] != ":" else inputs.get(name, ""))
+        hidden = name in (":user", ":api-key") and name in inputs
+    return found
 
 
 def holds(conditions: Iterable[Condition], inputs: Inputs) -> bool:
