@@ -88,25 +88,9 @@ test("/bin/ratelimit passes Envoy Gateway's probe, with its variables and a read
   expect(await metric(`${status.podIP}:19001`, 'weir_problems{kind="xds-down"')).toBe(1);
   expect(await service.stop('SIGTERM')).toBe(0);
   // Envoy Gateway runs it as user 65534, who owns none of the image.
-  const closed = [
-    'bin',
-    'app',
-    '!',
-    '-type',
-    'l',
-    '(',
-    '!',
-    '-perm',
-    '-o=r',
-    '-o',
-    '-perm',
-    '-u=x',
-    '!',
-    '-perm',
-    '-o=x',
-    ')',
-  ];
-  expect(execFileSync('find', closed, { cwd: image.root, encoding: 'utf8' })).toBe('');
+  const find = (args) => execFileSync('find', args.split(' '), { cwd: image.root, encoding: 'utf8' });
+  expect(find('bin app ! -perm -o=r -o -type d ! -perm -o=x')).toBe('');
+  expect(find('-L bin/ratelimit app/bin/weir ! -perm -o=x')).toBe('');
 });
 
 test('one command makes the Secret, and a second run leaves it alone', async () => {
