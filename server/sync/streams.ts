@@ -20,6 +20,7 @@ import { checksIn, ThinCalls } from './thin/calls.js';
 const MAX_STREAMS = 10_000;
 export const MAX_STREAMS_A_CONNECTION = 1000;
 const FLEET_PUSH_MS = 250;
+const MOVE_AGAIN_MS = 500;
 /** Clients that have lost their node are counted again within this time. */
 const RECOUNT_MS = 5000;
 /** A node keeps this much more than its share of clients, so that they do not move for every newcomer. */
@@ -29,7 +30,7 @@ const TOLERANCE = 1.1;
 export class Streams implements Host {
   private readonly sessions = new Set<Session>();
   private readonly byConnection = new Map<string, number>();
-  private readonly timer: Timer;
+  private timer: Timer;
   private members = 0;
   private opened = 0;
   private readonly rules: RulePushes;
@@ -146,9 +147,12 @@ export class Streams implements Host {
     // The clients that leave are not gone, so those still here keep the fleet's size as it was.
     this.timer.cancel();
     this.pushToAll({ move: true });
+    // In a rollout, the node that replaces another may not be ready at the first asking.
+    this.timer = this.view.localClock.every(MOVE_AGAIN_MS, () => this.pushToAll({ move: true }));
   }
 
   end(): void {
+    this.timer.cancel();
     for (const session of this.sessions) session.end();
   }
 

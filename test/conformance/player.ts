@@ -28,6 +28,7 @@ export class Player {
   private readonly streams: Stream[] = [];
   private readonly inFlight: { from: Side; deliver(): void }[] = [];
   private readonly down = new Set<string>();
+  private readonly draining = new Set<string>();
   private readonly held = new Set<Side>();
   private readonly settlementIds: string[] = [];
 
@@ -75,7 +76,7 @@ export class Player {
       told: () => {},
       call: () => this.call(step),
       rules: () => this.nodes?.setRules(value),
-      drain: () => this.nodes?.at(value).drain(),
+      drain: () => this.drain(value),
       down: () => this.cutOff(value),
       up: () => this.down.delete(value),
       hold: () => this.held.add(value),
@@ -107,11 +108,10 @@ export class Player {
     const number = this.streams.push(stream);
     const caller = { name: 'anonymous', role: 'client', address: `stream ${number}` } as const;
     const deliver = () => {
-      if (this.down.has(address)) this.end(stream, new WeirError('unavailable', 'connection refused'));
-      else
-        stream.listeners.node = this.nodes
-          ?.at(address)
-          .accept({ ...this.endOf('node', number), thin: this.thin !== undefined }, caller);
+      const end = { ...this.endOf('node', number), thin: this.thin !== undefined };
+      const refused = this.down.has(address) || this.draining.has(address);
+      if (refused) this.end(stream, new WeirError('unavailable', 'connection refused'));
+      else stream.listeners.node = this.nodes?.at(address).accept(end, caller);
     };
     this.inFlight.push({ from: 'client', deliver });
   }
@@ -148,6 +148,11 @@ export class Player {
     const deliver = () =>
       message === CLOSE ? this.end(stream) : stream.listeners[OTHER[from]]?.message(FORMS[from].read(message));
     this.inFlight.push({ from, deliver });
+  }
+
+  private drain(address: string): void {
+    this.draining.add(address);
+    this.nodes?.at(address).drain();
   }
 
   private cutOff(address: string): void {

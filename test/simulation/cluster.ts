@@ -69,6 +69,8 @@ export class Node implements Server {
     await this.membership.stop();
     await this.engine.beforeLeaving();
     for (let left = 250; left > 0 && this.streams.size > 0; left--) await pause(20, undefined, this.clock);
+    this.streams.end();
+    for (let left = 25; left > 0 && this.streams.size > 0; left--) await pause(20, undefined, this.clock);
     await this.engine.afterLastDecision();
   }
 

@@ -56,8 +56,12 @@ export class Redis implements CounterTable {
     const node = this.connections++;
     const clock = clockOf(world.current);
     const [out, back] = [new Pipe(world.current, this.process), new Pipe(this.process, world.current)];
+    // As in TCP, no call overtakes one that a cut has stopped. The node gives that one up, and then connects anew.
+    let stoppedUntil = 0;
     const call = <T>(timeoutMs: number, serve: () => T): Promise<T> => {
       const answer = new Promise<T>((resolve, reject) => {
+        if (world.now < stoppedUntil) return;
+        if (this.process.cutOff > 0) stoppedUntil = world.now + STORE_TIMEOUT_MS;
         out.send(() => {
           try {
             const result = serve();
