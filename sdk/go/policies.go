@@ -1,0 +1,221 @@
+package weir
+
+import (
+	"cmp"
+	"hash/maphash"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"weir.example/weir/weirpb"
+)
+
+// policy is what a client can apply of one while no node answers.
+type policy struct {
+	*weirpb.PolicySummary
+	when   conditions
+	limits []*policyLimit
+}
+
+type policyLimit struct {
+	*weirpb.PolicyLimit
+	when conditions
+}
+
+type conditions []condition
+
+type condition struct {
+	input string
+	// pattern is compiled when it is first needed, which is seldom before an outage.
+	pattern func() (*regexp.Regexp, error)
+}
+
+func newPolicy(summary *weirpb.PolicySummary) *policy {
+	p := &policy{PolicySummary: summary, when: newConditions(summary.When)}
+	for _, limit := range summary.Limits {
+		p.limits = append(p.limits, &policyLimit{limit, newConditions(limit.When)})
+	}
+	return p
+}
+
+func newConditions(list []*weirpb.Condition) (when conditions) {
+	for _, each := range list {
+		compile := func() (*regexp.Regexp, error) { return regexp.Compile("(?i)" + each.Pattern) }
+		when = append(when, condition{each.Input, sync.OnceValues(compile)})
+	}
+	return when
+}
+
+// hold errs towards a match, as the patterns do.
+func (when conditions) hold(inputs map[string]string) bool {
+	for _, each := range when {
+		value, given := inputs[each.input]
+		if pattern, err := each.pattern(); !given || err == nil && !pattern.MatchString(value) {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *rules) policiesNamed(names []string) ([]*policy, error) {
+	if len(names) == 0 {
+		return r.policies, nil
+	}
+	named := make([]*policy, len(names))
+	for i, name := range names {
+		at := slices.IndexFunc(r.policies, func(p *policy) bool { return p.Name == name })
+		if at < 0 {
+			return nil, unknown("policy", name)
+		}
+		named[i] = r.policies[at]
+	}
+	return named, nil
+}
+
+// matching gives the policies that hold for a request, each with only its limits that do.
+func matching(policies []*policy, inputs map[string]string) (matched []policy) {
+	for _, p := range policies {
+		if p.when.hold(inputs) {
+			limits := slices.DeleteFunc(slices.Clone(p.limits), func(l *policyLimit) bool { return !l.when.hold(inputs) })
+			matched = append(matched, policy{PolicySummary: p.PolicySummary, limits: limits})
+		}
+	}
+	return matched
+}
+
+// senderID stands for the values of some inputs, so that no API key or long header is kept.
+type senderID struct {
+	// One of the two is set.
+	rule, policy string
+	hash         uint64
+}
+
+func (senderID) weight() int { return 1 }
+
+// What senders has for a policy.
+const (
+	listedAllowed = "allowed"
+	listedDenied  = "denied"
+)
+
+// hashOf also says whether the request has any of these inputs.
+func (c *Client) hashOf(names []string, inputs map[string]string) (sum uint64, given bool) {
+	var hash maphash.Hash
+	hash.SetSeed(c.seed)
+	for i, name := range names {
+		value := inputs[name]
+		// A user or API key from the application hides the header that follows it, which a visitor could vary.
+		if i > 0 && name[0] != ':' && (names[i-1] == ":user" || names[i-1] == ":api-key") {
+			if _, hidden := inputs[names[i-1]]; hidden {
+				value = ""
+			}
+		}
+		given = given || value != ""
+		maphash.WriteComparable(&hash, [2]string{name, value})
+	}
+	return hash.Sum64(), given
+}
+
+// learnSender keeps a node's keys and lists for this request, for an outage.
+func (c *Client) learnSender(policies []*policy, inputs map[string]string, gate *weirpb.GateAnswer, d *Decision) {
+	var keys []keyID
+	if d != nil {
+		for _, each := range d.each() {
+			keys = append(keys, each.keyID())
+		}
+	}
+	if banned := gate.GetBanned(); banned != nil {
+		keys = append(keys, keyID{banned.Rule, banned.Key})
+	}
+	for _, p := range policies {
+		if len(p.Sender) > 0 {
+			c.learnListing(p, inputs, gate)
+		}
+		for _, limit := range p.limits {
+			// Of two keys under one rule, it is not known which is this limit's.
+			ofRule := func(id keyID) bool { return id.rule == limit.Rule }
+			if at := slices.IndexFunc(keys, ofRule); at >= 0 && !slices.ContainsFunc(keys[at+1:], ofRule) {
+				if hash, given := c.hashOf(limit.Key, inputs); given {
+					c.senders.set(senderID{rule: limit.Rule, hash: hash}, keys[at].key)
+				}
+			}
+		}
+	}
+}
+
+func (c *Client) learnListing(p *policy, inputs map[string]string, gate *weirpb.GateAnswer) {
+	hash, _ := c.hashOf(p.Sender, inputs)
+	id := senderID{policy: p.Name, hash: hash}
+	if gate.GetDeniedBy() == p.Name {
+		c.senders.set(id, listedDenied)
+	} else if slices.Contains(gate.GetAllowedBy(), p.Name) {
+		c.senders.set(id, listedAllowed)
+	} else if _, listed := c.senders.get(id); listed && gate.GetDeniedBy() == "" && p.when.hold(inputs) {
+		c.senders.delete(id)
+	}
+}
+
+// keyFor gives a limit's key for a request, or false if the request skips the limit.
+func (c *Client) keyFor(limit *policyLimit, inputs map[string]string) (keyID, bool) {
+	if len(limit.Key) == 0 {
+		return keyID{rule: limit.Rule}, true
+	}
+	hash, given := c.hashOf(limit.Key, inputs)
+	key, known := c.senders.get(senderID{rule: limit.Rule, hash: hash})
+	if !known {
+		key = standIn + strconv.FormatUint(hash, 36)
+	}
+	// A peer with no address, as on a Unix socket, is still limited.
+	return keyID{limit.Rule, key}, given || slices.Contains(limit.Key, ":address")
+}
+
+func (c *Client) gateAlone(policies []policy, inputs map[string]string) GateAnswer {
+	var limits []*policyLimit
+	for _, p := range policies {
+		hash, _ := c.hashOf(p.Sender, inputs)
+		switch listed, _ := c.senders.get(senderID{policy: p.Name, hash: hash}); listed {
+		case listedDenied:
+			c.count(&Decision{Rule: p.Name, Key: standIn})
+			return refusedAlone(http.StatusForbidden, "", Never)
+		case "":
+			limits = append(limits, p.limits...)
+		}
+	}
+	var checks []check
+	wordings := map[keyID]*policyLimit{}
+	for _, limit := range limits {
+		id, applies := c.keyFor(limit, inputs)
+		if !applies || wordings[id] != nil {
+			continue
+		}
+		if left := time.Until(c.stops.bans[id]); left > 0 {
+			c.count(&Decision{Rule: id.rule, Key: id.key})
+			return refusedAlone(int(limit.Status), cmp.Or(limit.BanMessage, limit.Message), ceilMs(left))
+		}
+		wordings[id], checks = limit, append(checks, check{keyID: id, cost: 1})
+	}
+	answer := GateAnswer{Allowed: true, Status: http.StatusOK}
+	if len(checks) == 0 {
+		return answer
+	}
+	d := c.decideAlone(checks, false)
+	c.count(&d)
+	if d.Reason == ReasonUnavailable {
+		answer = refusedAlone(http.StatusServiceUnavailable, "", d.RetryAfter)
+	} else if limit := wordings[d.keyID()]; !d.Allowed {
+		answer = refusedAlone(int(limit.Status), limit.Message, d.RetryAfter)
+	}
+	answer.Decision = &d
+	return answer
+}
+
+func refusedAlone(status int, message string, retryAfter time.Duration) GateAnswer {
+	answer := GateAnswer{Status: status, Message: cmp.Or(message, http.StatusText(status)), RetryAfter: retryAfter}
+	if retryAfter != Never {
+		answer.Headers = map[string]string{"retry-after": strconv.FormatInt(int64((retryAfter+time.Second-1)/time.Second), 10)}
+	}
+	return answer
+}
