@@ -116,7 +116,7 @@ func retryAfterOf(ms *float64) time.Duration {
 	if ms == nil {
 		return Never
 	}
-	return link.Duration(*ms)
+	return link.Duration(math.Ceil(*ms))
 }
 
 // combine speaks for several checks with the one that refuses longest, or else the one with the least remaining.

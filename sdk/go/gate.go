@@ -86,7 +86,9 @@ func (c *Client) Gate(ctx context.Context, request GateRequest) (GateAnswer, err
 	case closed:
 		return GateAnswer{}, ErrClosed
 	case rules == nil && c.onFailure == Deny:
-		return refusedAlone(http.StatusServiceUnavailable, "", denyRetry), nil
+		answer := refusedAlone(http.StatusServiceUnavailable, "", denyRetry)
+		answer.Decision = &Decision{Degraded: true, Reason: ReasonUnavailable, RetryAfter: denyRetry}
+		return answer, nil
 	case rules == nil:
 		return GateAnswer{Allowed: true, Status: http.StatusOK}, nil
 	}
