@@ -25,7 +25,7 @@ test-node-24: .tools/node-24/bin/node
 .tools/node-24/bin/node:
 	@scripts/install-node.sh 24 .tools/node-24
 
-test-interop: build servers clients test-python
+test-interop: build servers clients test-python test-go
 	go -C test/interop/envoy build -o "$(CURDIR)/.tools/bin/envoy-client"
 	go -C test/interop/xds build -o "$(CURDIR)/.tools/bin/xds-server"
 	$(BIN)/vitest run --config test/interop/vitest.config.js
@@ -41,18 +41,40 @@ test-deploy: $(DEPS) .tools/deploy/installed
 	micromamba create -qy -p "$(CURDIR)/$(@D)" -c conda-forge --file $<
 	@touch $@
 
-# The Go and Python examples, with their stubs.
+# What the interop tests run of the Go and Python clients.
 clients: $(DEPS) $(VENV)/installed
 	@scripts/install-go.sh
-	cd examples/go && ../../$(BIN)/buf generate && go build -o ../../.tools/bin/go-client
+	go -C sdk/go test -c -o "$(CURDIR)/.tools/bin/go-driver" ./internal/driver
+	go -C examples/go build -o "$(CURDIR)/.tools/bin/go-example"
 
-lint-clients: clients lint-python
-	! gofmt -d examples/go test/interop | grep .
-	go -C examples/go vet
+lint-clients: clients lint-python lint-go
+	! gofmt -d test/interop | grep .
 	go -C test/interop/envoy vet
 	go -C test/interop/xds vet
 	! gofmt -d examples/traefik | grep .
 	go -C examples/traefik/plugins-local/src/weir vet
+
+.PHONY: lint-go test-go generate-go bench-clients-go
+GO_CODE := sdk/go examples/go bench/clients/go
+
+lint-go: $(DEPS)
+	@scripts/install-go.sh
+	! gofmt -d $(GO_CODE) | grep .
+	for module in $(GO_CODE); do go -C $$module vet ./... || exit 1; done
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && cd sdk/go && ../../$(BIN)/buf generate -o "$$fresh" && \
+	diff -rq weirpb "$$fresh/weirpb" || { echo "The Go stubs are out of date: run make generate-go" >&2; exit 1; }
+
+test-go: build
+	@scripts/install-go.sh
+	go -C sdk/go test -race -count=1 ./...
+
+generate-go: $(DEPS)
+	@scripts/install-go.sh
+	cd sdk/go && ../../$(BIN)/buf generate
+
+bench-clients-go:
+	@scripts/install-go.sh
+	go -C bench/clients/go build -o "$(CURDIR)/.tools/bin/go-load"
 
 .PHONY: lint-python test-python generate-python bench-clients-python
 PYTHON_CODE := sdk/python examples/python bench/clients/load.py
@@ -91,7 +113,7 @@ demo: build
 	node dist/examples/demo/main.js
 
 # For some rows only: make bench ONLY="speed fleet"
-bench: build servers bench-clients-python
+bench: build servers bench-clients-python bench-clients-go
 	@scripts/install-tools.sh wrk
 	node dist/bench/main.js $(ONLY)
 

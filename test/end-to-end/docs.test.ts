@@ -12,6 +12,7 @@
 //   console  As sh, with `$ ` before each command. The other lines must be in its output, in order; `...` stands
 //            for anything. Prefer this for curl, which succeeds whatever the answer.
 //   python   Run by sdk/python/tests/test_docs.py, since this suite needs no Python.
+//   go       Run by sdk/go/install_test.go, as the body of one program.
 //   text     Not run: diagrams and plain output.
 //
 // Any other kind fails, unless one of these comments is the last line before the block:
@@ -52,6 +53,7 @@ function linesInOrder(lines) {
 const KINDS = {
   text() {},
   python: (_reader, { place }) => expect(place).toContain('docs/python.md'),
+  go: (_reader, { place }) => expect(place).toContain('docs/go.md'),
   yaml: (_reader, { text, place }) => parseRules(text, place),
   async js(reader, { text }) {
     const printed = [...text.matchAll(/\/\/ prints: (.*)/g)].map((match) => match[1]);

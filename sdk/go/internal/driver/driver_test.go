@@ -68,6 +68,13 @@ func TestDriver(t *testing.T) {
 	}
 }
 
+// TestMain leaves the driver out of a plain go test.
+func TestMain(m *testing.M) {
+	if os.Getenv("WEIR_DRIVER") != "" {
+		m.Run()
+	}
+}
+
 // manual reads its input inside the bubble. That is no durable block, so the clock stands still meanwhile.
 func manual(*testing.T) {
 	app, net := &application{}, &network{}

@@ -155,13 +155,18 @@ func (l *Link) After(delay time.Duration, f func()) *time.Timer {
 
 // Report sends a report, and calls done once. Its error is ErrUnanswered or a *Fault.
 func (l *Link) Report(report *weirpb.ReportRequest, done func(*weirpb.ReportResponse, error)) {
+	l.SlowReport(report, 0, done)
+}
+
+// SlowReport is for a report over which a healthy node may take extra time.
+func (l *Link) SlowReport(report *weirpb.ReportRequest, extra time.Duration, done func(*weirpb.ReportResponse, error)) {
 	if l.Down {
 		done(nil, ErrUnanswered)
 		return
 	}
 	l.sequence++
 	report.Client, report.Sequence = l.Client, l.sequence
-	r := &request{report: report, done: done, due: l.clock.now() + l.timeout}
+	r := &request{report: report, done: done, due: l.clock.now() + l.timeout + extra}
 	if l.current == nil {
 		l.unsent = append(l.unsent, r)
 	} else {
