@@ -116,10 +116,10 @@ func TestLimits(t *testing.T) {
 		equal(t, used(client, "tokens", "json", weir.Plan("pro")), 1500)
 	})
 
-	t.Run("a refund on an optimistic rule outlasts the deadline", func(t *testing.T) {
+	t.Run("a refund on an optimistic rule is made", func(t *testing.T) {
 		estimate := must(client.Acquire(ctx, "guess", "a", weir.Cost(10)))
-		hasty := n.connect(weir.WithDeadline(300 * time.Millisecond))
-		equal(t, must(hasty.Settle(ctx, estimate, 4)), true)
+		equal(t, must(client.Settle(ctx, estimate, 4)), true)
+		equal(t, used(other, "guess", "a"), 4)
 	})
 
 	t.Run("a lease pays for a busy key, and each call counts once", func(t *testing.T) {

@@ -12,12 +12,8 @@ import (
 	"weir.example/weir/weirpb"
 )
 
-const (
-	// maxKept is how many settlements may wait for a node to return.
-	maxKept = 100_000
-	// refundDelay is how long a node may hold a refund on an optimistic rule, until the charge is in the store.
-	refundDelay = 350 * time.Millisecond
-)
+// maxKept is how many settlements may wait for a node to return.
+const maxKept = 100_000
 
 type settlements struct {
 	queue   []*settlement
@@ -170,15 +166,11 @@ func (c *Client) sendSettlements() {
 	for len(q.queue) > 0 && q.reports < maxReports {
 		batch, report := slices.Clone(q.queue[:min(len(q.queue), maxEntries)]), &weirpb.ReportRequest{}
 		q.queue = q.queue[len(batch):]
-		var extra time.Duration
 		for _, s := range batch {
 			report.Settlements = append(report.Settlements, s.message())
-			if limit := c.rules.limit(s.rule); s.cost < s.charged && !limit.GetLeased() && limit.GetRenewMs() == 0 {
-				extra = refundDelay
-			}
 		}
 		q.reports++
-		c.link.SlowReport(report, extra, func(response *weirpb.ReportResponse, err error) {
+		c.link.Report(report, func(response *weirpb.ReportResponse, err error) {
 			q.reports--
 			for i, s := range batch {
 				c.settled(s, i, response, err)

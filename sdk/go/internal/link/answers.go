@@ -69,7 +69,7 @@ func (s *stream) answerBatch(r *request, message *weirpb.SyncResponse) {
 	if r.full && !r.expired {
 		// The others have waited behind this client's own burst.
 		for _, other := range s.requests {
-			other.due, other.received = max(other.due, l.progressAt+l.timeout), s.received
+			other.due, other.received = l.progressAt+l.timeout, s.received
 		}
 	}
 	for i, call := range r.calls {

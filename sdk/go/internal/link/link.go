@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"time"
 
@@ -155,18 +156,13 @@ func (l *Link) After(delay time.Duration, f func()) *time.Timer {
 
 // Report sends a report, and calls done once. Its error is ErrUnanswered or a *Fault.
 func (l *Link) Report(report *weirpb.ReportRequest, done func(*weirpb.ReportResponse, error)) {
-	l.SlowReport(report, 0, done)
-}
-
-// SlowReport is for a report over which a healthy node may take extra time.
-func (l *Link) SlowReport(report *weirpb.ReportRequest, extra time.Duration, done func(*weirpb.ReportResponse, error)) {
 	if l.Down {
 		done(nil, ErrUnanswered)
 		return
 	}
 	l.sequence++
 	report.Client, report.Sequence = l.Client, l.sequence
-	r := &request{report: report, done: done, due: l.clock.now() + l.timeout + extra}
+	r := &request{report: report, done: done, due: l.clock.now() + l.timeout}
 	if l.current == nil {
 		l.unsent = append(l.unsent, r)
 	} else {
@@ -206,6 +202,8 @@ func (f *Fault) Error() string { return fmt.Sprintf("%s: %s", f.Code, f.Message)
 // run sends what has gathered. Being a goroutine of its own is what lets calls gather.
 func (l *Link) run() {
 	for range l.wake {
+		// Callers that are ready to run go first, and so share the batch.
+		runtime.Gosched()
 		l.Lock.Lock()
 		if !l.closed {
 			l.Flush()
