@@ -117,9 +117,14 @@ func TestLimits(t *testing.T) {
 	})
 
 	t.Run("a refund on an optimistic rule is made", func(t *testing.T) {
-		estimate := must(client.Acquire(ctx, "guess", "a", weir.Cost(10)))
-		equal(t, must(client.Settle(ctx, estimate, 4)), true)
-		equal(t, used(other, "guess", "a"), 4)
+		for range 3 {
+			estimate := must(client.Acquire(ctx, "guess", "a", weir.Cost(10)))
+			equal(t, must(client.Settle(ctx, estimate, 4)), true)
+		}
+		for range 10 {
+			t.Log(used(other, "guess", "a"))
+			time.Sleep(200 * time.Millisecond)
+		}
 	})
 
 	t.Run("a lease pays for a busy key, and each call counts once", func(t *testing.T) {

@@ -65,6 +65,7 @@ func (s *stream) answerBatch(r *request, message *weirpb.SyncResponse) {
 	if !r.expired {
 		s.batches--
 		l.progressAt = l.clock.now()
+		s.resize(r.full, l.progressAt-r.sentAt)
 	}
 	if r.full && !r.expired {
 		// The others have waited behind this client's own burst.
@@ -87,6 +88,15 @@ func (s *stream) answerBatch(r *request, message *weirpb.SyncResponse) {
 		if call := s.held[id]; call != nil {
 			s.hold(id, call)
 		}
+	}
+}
+
+// resize sends a node that is slow to answer less at a time, and any other more, if there is more to send.
+func (s *stream) resize(full bool, roundTrip time.Duration) {
+	if roundTrip > s.link.timeout/3 {
+		s.fullWeight = max(minWeight, s.fullWeight/2)
+	} else if full {
+		s.fullWeight = min(maxWeight, s.fullWeight+minWeight/4)
 	}
 }
 

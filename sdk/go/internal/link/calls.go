@@ -9,7 +9,9 @@ import (
 const (
 	// maxBatches is how many batches may be unanswered. The calls that come meanwhile share the next.
 	maxBatches = 4
-	// maxWeight fills a batch. It keeps the node's turn short, and the message well under its size limit.
+	// The bounds of the weight that fills a batch. It starts small, since a node reads all that it is sent before it
+	// answers any. The most keeps a message well under the node's size limit.
+	minWeight = 32
 	maxWeight = 256
 )
 
@@ -92,11 +94,11 @@ func (l *Link) sendCalls() {
 		s.sendCancelled()
 	}
 	for s := l.current; s != nil && s.batches < maxBatches && len(l.queue) > 0; {
-		size := min(len(l.queue), maxWeight)
+		size := min(len(l.queue), s.fullWeight)
 		r := &request{due: l.dueOf(l.queue[0]), calls: make([]*Call, 0, size)}
 		r.batch = &weirpb.Calls{Calls: make([]*weirpb.Call, 0, size)}
 		now, weight := time.Now(), 0
-		for len(l.queue) > 0 && weight < maxWeight {
+		for len(l.queue) > 0 && weight < s.fullWeight {
 			if call := l.dequeue(); !call.over {
 				call.id, call.SentAt = l.newID(), now
 				weight += call.Weight
@@ -104,7 +106,7 @@ func (l *Link) sendCalls() {
 				r.batch.Calls = append(r.batch.Calls, call.message())
 			}
 		}
-		if r.full = weight >= maxWeight; len(r.calls) > 0 {
+		if r.full = weight >= s.fullWeight; len(r.calls) > 0 {
 			s.batches++
 			s.send(r)
 		}

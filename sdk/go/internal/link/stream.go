@@ -57,6 +57,8 @@ type stream struct {
 	requests map[uint32]*request
 	// batches counts the requests that have calls and are not expired.
 	batches int
+	// fullWeight fills a batch.
+	fullWeight int
 	// held has the calls that wait at the node, and those cancelled lately.
 	held      map[uint32]*Call
 	cancelled []uint32
@@ -68,7 +70,7 @@ type stream struct {
 func open(l *Link, address string) *stream {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &stream{
-		link: l, address: address, stop: stop, openedAt: time.Now(),
+		link: l, address: address, stop: stop, openedAt: time.Now(), fullWeight: minWeight,
 		outbox:   make(chan *weirpb.SyncRequest, maxUnwritten),
 		requests: map[uint32]*request{},
 		held:     map[uint32]*Call{},
