@@ -121,10 +121,7 @@ func TestLimits(t *testing.T) {
 			estimate := must(client.Acquire(ctx, "guess", "a", weir.Cost(10)))
 			equal(t, must(client.Settle(ctx, estimate, 4)), true)
 		}
-		for range 10 {
-			t.Log(used(other, "guess", "a"))
-			time.Sleep(200 * time.Millisecond)
-		}
+		equal(t, used(other, "guess", "a"), 12)
 	})
 
 	t.Run("a lease pays for a busy key, and each call counts once", func(t *testing.T) {

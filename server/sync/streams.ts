@@ -126,7 +126,11 @@ export class Streams implements Host {
       if (id === 0 || Number(!!batch) + Number(!!report) + Number(!!tickets) + Number(!!calls) !== 1)
         throw invalid('a Sync request needs an id, and either a batch or a report or tickets or calls');
       // Reports and tickets are never shed: leases and lines are what takes load off a node.
-      if (report) return { id, report: await this.engine.report(this.withAges(report), caller, session.client) };
+      if (report) {
+        const charging = session.thin ? this.sendChargesOf(report) : [];
+        if (charging.length > 0) await Promise.all(charging);
+        return { id, report: await this.engine.report(this.withAges(report), caller, session.client) };
+      }
       if (calls) return { id, answers: await this.answerCalls(calls, notAfter, session) };
       if (!batch) {
         authorize(caller, 'client');
@@ -193,6 +197,13 @@ export class Streams implements Host {
       if (left <= 0) return;
       if (session.nudge(now)) left--;
     }
+  }
+
+  /** This node admits a thin client's calls on optimistic keys, and a refund must not reach the store before its charge. */
+  private sendChargesOf({ settlements }: ReportRequest): Promise<void>[] {
+    return settlements
+      .filter(({ rule, key }) => this.view.rules.limits.get(rule)?.limitFor(key).optimistic)
+      .map(({ rule, key }) => this.engine.client.confirm(rule, key));
   }
 
   /** A client's charges are in the store before it settles them. With an age, a refund does not wait for that. */
