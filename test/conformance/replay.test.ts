@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
+import { NAMES, read } from './files.js';
 import { replay } from './player.js';
-import { authorOf, NAMES, read, type Step } from './transcript.js';
+import { authorOf, type Step } from './transcript.js';
 
 describe.for(['client', 'node'] as const)('the real %s', (side) => {
   test.for(NAMES)('follows %s', (name) => replay(read(name), side));

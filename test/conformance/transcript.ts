@@ -1,7 +1,5 @@
 // The format of a transcript, as docs/conformance.md describes it.
-import { readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { parse, stringify } from 'yaml';
+import { stringify } from 'yaml';
 import type { RulesDocument } from '../../core/rules/rules.js';
 import type { MessageFns } from '../../proto/gen/weir/v1/limiter.js';
 import { descriptors, readJson, writeJson } from '../../server/transport/descriptors.js';
@@ -19,11 +17,7 @@ export interface Transcript {
 }
 
 const AUTHORS: Record<string, Side> = { open: 'client', client: 'client', told: 'client', node: 'node' };
-const FOLDER = join(import.meta.dirname, 'transcripts');
 
-export const NAMES = readdirSync(FOLDER).map((file) => file.replace(/\.yaml$/, ''));
-export const pathOf = (name: string) => join(FOLDER, `${name}.yaml`);
-export const read = (name: string): Transcript => parse(readFileSync(pathOf(name), 'utf8'));
 export const kindOf = (step: Step) => Object.keys(step)[0]!;
 
 /** The side whose behaviour a step records. Undefined if the step is part of the script. */

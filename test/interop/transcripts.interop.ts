@@ -1,7 +1,8 @@
 // The thin clients, on the scripts that the Node SDK's transcripts were recorded from.
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { NAMES, read } from '../conformance/files.js';
 import { Player } from '../conformance/player.js';
-import { authorOf, NAMES, read, type Step } from '../conformance/transcript.js';
+import { authorOf, type Step } from '../conformance/transcript.js';
 import { DRIVERS, Driver, type Language } from './driver.js';
 import { normal } from './told.js';
 
