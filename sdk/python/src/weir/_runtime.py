@@ -140,13 +140,13 @@ class Runtime:
             operation(core, job, *args)
             if future is not None and not job.done:
                 job.notify = lambda: self._ready.append(future)
-            wake = core.clock.next_at < self._wakes_at
-            if wake:
-                self._wakes_at = -math.inf
         finally:
+            # Also after an error: a refusal has to be reported.
+            if wake := self._ready or (self._core and self._core.clock.next_at < self._wakes_at):
+                self._wakes_at = -math.inf
             self._lock.release()
-        if (wake or self._ready) and self._network:
-            self._network.wake()
+            if wake and self._network:
+                self._network.wake()
 
     def _cancel(self, job: Job[Any]) -> None:
         def cancel(core: Core, _: Job[None]) -> None:
