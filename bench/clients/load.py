@@ -6,14 +6,12 @@ import json
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import cycle, islice
 from typing import Any
 
 import weir
-
-BIN_S = 0.1
 
 
 @dataclass
@@ -22,7 +20,8 @@ class Counts:
     allowed: int = 0
     degraded: int = 0
     seconds: float = 0
-    admitted: list[int] = field(default_factory=list)
+    # When each admission was asked for and answered, in ms from the start.
+    admitted: list[tuple[float, float]] = field(default_factory=list)
 
 
 def limiter(args: argparse.Namespace) -> Callable[[str], Any]:
@@ -91,7 +90,7 @@ async def closed_loop_async(args: argparse.Namespace, ask: Callable[[str], Await
 async def offer(args: argparse.Namespace) -> Counts:
     """Makes calls evenly, whether or not the earlier ones have their answers."""
     client = await weir.connect_async(args.address)
-    counts = Counts(seconds=args.seconds, admitted=[0] * round(args.seconds / BIN_S))
+    counts = Counts(seconds=args.seconds)
     start = args.start / 1000
     due = 0
 
@@ -99,12 +98,13 @@ async def offer(args: argparse.Namespace) -> Counts:
         nonlocal due
         while due > 0:
             due -= 1
+            asked = time.time() - start
             decision = await client.acquire(args.rule, "shared")
             counts.decisions += 1
             counts.allowed += decision.allowed
             counts.degraded += decision.degraded
-            if decision.allowed and (index := int((time.time() - start) / BIN_S)) < len(counts.admitted):
-                counts.admitted[index] += 1
+            if decision.allowed:
+                counts.admitted.append((asked * 1000, (time.time() - start) * 1000))
 
     tasks: list[asyncio.Task[None]] = []
     offered = 0
@@ -149,7 +149,7 @@ def main() -> None:
         ask = limiter(args)
         closed_loop(args, ask, args.warm)
         counts = closed_loop(args, ask, args.seconds)
-    print(json.dumps(asdict(counts)))
+    print(json.dumps(vars(counts)))
 
 
 if __name__ == "__main__":

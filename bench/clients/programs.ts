@@ -10,20 +10,23 @@ export const PROGRAMS = {
 } as const;
 export type ProgramName = keyof typeof PROGRAMS;
 
+/** In ms from the start. It was charged at some time between the two. */
+export type Admission = [askedAt: number, answeredAt: number];
+
 export interface Load {
   decisions: number;
   allowed: number;
   degraded: number;
   seconds: number;
-  /** With a `rate`: the admissions in each 100 ms. */
-  admitted: number[];
+  /** Only with a `rate`. */
+  admitted: Admission[];
 }
 
 export async function runLoad(name: ProgramName, options: Record<string, string | number>): Promise<Load> {
   const [command, ...args] = PROGRAMS[name];
   const flags = Object.entries(options).flatMap(([option, value]) => [`--${option}`, `${value}`]);
   const env = { ...process.env, PYTHONPATH: 'sdk/python/src' };
-  const running = promisify(execFile)(command, [...args, ...flags], { env, timeout: 120_000 });
+  const running = promisify(execFile)(command, [...args, ...flags], { env, timeout: 120_000, maxBuffer: 2 ** 26 });
   adopt(running.child);
   const load: Load = JSON.parse((await running).stdout);
   if (load.degraded > 0) throw new Error(`${name}: ${load.degraded} decisions were degraded`);

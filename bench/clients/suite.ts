@@ -5,9 +5,9 @@ import { steadyNow } from '../../runtime/clock.js';
 import { liveApplication, SDKS } from '../../test/interop/driver.js';
 import { rulesFile, spawnNode, startCluster, until } from '../../test/rig/servers.js';
 import type * as fleet from '../fleet/clients.js';
-import { chosen, inTurns, percent, type Row, ratioRow, sum, whole } from '../rows.js';
+import { chosen, inTurns, percent, type Row, ratioRow, whole } from '../rows.js';
 import { startWorker } from '../worker.js';
-import { PROGRAMS, type ProgramName, runLoad } from './programs.js';
+import { type Admission, PROGRAMS, type ProgramName, runLoad } from './programs.js';
 
 const AMPLE = { limit: 1_000_000_000, per: '1m' };
 const PATHS = [
@@ -44,37 +44,59 @@ async function* speedRows(): AsyncIterable<Row> {
   await cluster.stop();
 }
 
-/** Each SDK's admissions in each 100 ms, while each asks for the whole limit on a node of its own. */
-async function share(rule: RuleSpec): Promise<number[][]> {
+/** Each SDK's admissions, while each asks for the whole limit on a node of its own. */
+async function share(rule: RuleSpec): Promise<Admission[][]> {
   const cluster = await startCluster({ limits: { fleet: rule } }, 3);
   const [first, ...others] = cluster.nodes.map(({ address }) => address);
   const worker = startWorker<typeof fleet>(new URL('../fleet/clients.js', import.meta.url));
-  await worker.run('open', [first!]);
+  // A new node is slow for its first seconds, so all three first serve another key.
+  await worker.run('open', [first!, ...others]);
+  await worker.run('offer', 'warm-up', steadyNow(), [{ ms: 4000, rates: [RATE / 2, RATE / 2, RATE / 2] }], 0);
   const start = Date.now() + 3000;
   const flags = { side: 'weir', rule: 'fleet', rate: RATE, start, seconds: SECONDS };
   const [[node], ...thin] = await Promise.all([
-    worker.run('offer', 'shared', steadyNow() + start - Date.now(), [{ ms: SECONDS * 1000, rates: [RATE] }], 0),
+    worker.run('offer', 'shared', start, [{ ms: SECONDS * 1000, rates: [RATE, 0, 0] }], 0),
     runLoad('Python', { ...flags, address: others[0]! }),
     runLoad('Go', { ...flags, address: others[1]! }),
   ]);
   await Promise.all([worker.stop(), cluster.stop()]);
   if (node!.degraded > 0) throw new Error(`Node: ${node!.degraded} decisions were degraded`);
-  const bins = new Array<number>(10 * SECONDS + 10).fill(0);
-  for (const at of node!.admittedAt) bins[Math.floor(at / 100)]!++;
-  return [bins, ...thin.map(({ admitted }) => admitted)];
+  return [node!.askedAt.map((at, i): Admission => [at, node!.admittedAt[i]!]), ...thin.map(({ admitted }) => admitted)];
+}
+
+/** The most by which admissions passed `burst + rate × elapsed`. */
+function overBucket(admissions: readonly Admission[], burst: number): number {
+  const times = Float64Array.from(admissions, ([, answeredAt]) => answeredAt).sort();
+  return times.reduce((most, time, i) => Math.max(most, i + 1 - burst - (RATE * time) / 1000), 0);
+}
+
+/** The most by which the calls that were both asked and admitted within one second passed the limit. */
+function overWindow(admissions: readonly Admission[]): number {
+  // Each counts for the seconds that begin between these two times.
+  const edges = admissions.flatMap(([askedAt, answeredAt]) =>
+    answeredAt - askedAt < 1000
+      ? [
+          { at: answeredAt - 1000, by: 1 },
+          { at: askedAt, by: -1 },
+        ]
+      : [],
+  );
+  let [inside, most] = [0, RATE];
+  for (const { by } of edges.sort((a, b) => a.at - b.at)) {
+    inside += by;
+    most = Math.max(most, inside);
+  }
+  return most - RATE;
 }
 
 async function* sharedRows(name: string, rule: RuleSpec): AsyncIterable<Row> {
   const what = `Node, Python and Go at 3× the limit of ${name}`;
   if (!chosen(what)) return;
   const clients = await share(rule);
-  const bins = clients[0]!.map((_, i) => sum(clients.map((admitted) => admitted[i] ?? 0)));
-  const { burst } = rule;
-  const excess = (end: number): number =>
-    burst ? sum(bins.slice(0, end)) - burst - (RATE * end) / 10 : sum(bins.slice(Math.max(0, end - 10), end)) - RATE;
-  const over = Math.max(0, ...bins.map((_, i) => excess(i + 1)));
-  const used = sum(bins) / ((burst ?? 0) + RATE * SECONDS);
-  const shares = clients.map((admitted) => (clients.length * sum(admitted)) / sum(bins) - 1);
+  const all = clients.flat();
+  const over = rule.burst ? overBucket(all, rule.burst) : overWindow(all);
+  const used = all.length / ((rule.burst ?? 0) + RATE * SECONDS);
+  const shares = clients.map((admitted) => (clients.length * admitted.length) / all.length - 1);
   const worst = Math.max(...shares.map(Math.abs));
   yield { what: `${what}: most over it`, measured: whole(over), target: '0', met: over === 0 };
   yield { what: `${what}: limit used`, measured: percent(used), target: 'at least 99%', met: used >= 0.99 };

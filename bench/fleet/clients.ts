@@ -13,6 +13,8 @@ export interface Outcome {
   degraded: number;
   /** When each admission was heard, in ms from the start. */
   admittedAt: number[];
+  /** When each was asked for. */
+  askedAt: number[];
 }
 
 const TICK_MS = 2;
@@ -29,7 +31,7 @@ async function offerOne(
   phases: readonly Phase[],
   index: number,
 ): Promise<Outcome> {
-  const outcome: Outcome = { offeredByPhase: [], degraded: 0, admittedAt: [] };
+  const outcome: Outcome = { offeredByPhase: [], degraded: 0, admittedAt: [], askedAt: [] };
   // Counted, not kept: awaiting all the promises of a run at its end would stall the calls still under way.
   let [made, answered] = [0, 0];
   let phaseAt = startAt;
@@ -40,8 +42,12 @@ async function offerOne(
       while (at > steadyNow()) await sleep(Math.max(TICK_MS, at - steadyNow()));
 
       made++;
+      const askedAt = steadyNow() - startAt;
       weir.acquire('fleet', key).then(({ allowed, degraded }) => {
-        if (allowed) outcome.admittedAt.push(steadyNow() - startAt);
+        if (allowed) {
+          outcome.admittedAt.push(steadyNow() - startAt);
+          outcome.askedAt.push(askedAt);
+        }
         if (degraded) outcome.degraded++;
         answered++;
       });

@@ -38,8 +38,8 @@ type result struct {
 	Allowed   int     `json:"allowed"`
 	Degraded  int     `json:"degraded"`
 	Seconds   float64 `json:"seconds"`
-	// Admitted has the admissions in each 100 ms.
-	Admitted []int `json:"admitted,omitempty"`
+	// Admitted has when each admission was asked for and answered, in ms from the start.
+	Admitted [][2]float64 `json:"admitted,omitempty"`
 }
 
 func (r *result) count(allowed, degraded bool) {
@@ -121,21 +121,21 @@ func closedLoop(call decide) (total result) {
 
 // offer starts each call on time, on a goroutine of its own as a server would.
 func offer(call decide) result {
-	const slot = 100 * time.Millisecond
-	total := result{Seconds: *seconds, Admitted: make([]int, (duration(*seconds)+slot-1)/slot)}
+	total := result{Seconds: *seconds}
 	startAt := time.UnixMilli(*start)
 	var running sync.WaitGroup
 	var adding sync.Mutex
 	for i := range int(*rate * *seconds) {
 		time.Sleep(time.Until(startAt.Add(duration(float64(i) / *rate))))
 		running.Go(func() {
+			asked := time.Since(startAt).Seconds() * 1000
 			allowed, degraded := call("shared")
-			at := int(time.Since(startAt) / slot)
+			answered := time.Since(startAt).Seconds() * 1000
 			adding.Lock()
 			defer adding.Unlock()
 			total.count(allowed, degraded)
-			if allowed && at < len(total.Admitted) {
-				total.Admitted[at]++
+			if allowed {
+				total.Admitted = append(total.Admitted, [2]float64{asked, answered})
 			}
 		})
 	}
