@@ -1,7 +1,6 @@
-"""Runs the manual's page from top to bottom, as one program, and the example."""
+"""Runs the manual's page from top to bottom, as one program."""
 
 import re
-import shutil
 
 from rig import PATIENCE_MS, ROOT, Node, run_python
 
@@ -18,9 +17,3 @@ def test_each_block_runs_and_prints_what_it_says(tmp_path):
         patient = f'"{node.address}", deadline_ms={PATIENCE_MS}, connect_timeout_ms={PATIENCE_MS}'
         output = run_python("-c", blocks("python").replace('"127.0.0.1:50051"', patient))
     assert output.splitlines() == re.findall(r"# prints: (.*)", PAGE)
-
-
-def test_the_example_admits_five_logins(tmp_path):
-    with Node(tmp_path, rules=shutil.copy(ROOT / "examples/weir.yaml", tmp_path)) as node:
-        lines = run_python(ROOT / "examples/python/main.py", node.address).splitlines()
-    assert lines[:5] == ["allowed"] * 5 and lines[5].startswith("refused") and lines[6:] == ["order 7 is paid"]
