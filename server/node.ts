@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { RulesDocument } from '../core/rules/rules.js';
 import { Credentials } from '../wire/credentials.js';
@@ -175,7 +176,7 @@ class Node implements WeirNode {
     return advertise ? formatAddress(advertise) : this.address;
   }
 
-  async start(): Promise<void> {
+  async start(signal: AbortSignal): Promise<void> {
     const { listen, http, log } = this.settings;
     if (http) this.httpAddress = formatAddress({ ...http, port: await this.http.listen(http) });
     await this.metricsPort?.listen();
@@ -190,7 +191,8 @@ class Node implements WeirNode {
     this.membership = new Membership(this.view, this.coordination, this.advertised, log);
     if (this.envoy?.config) this.membership.offerEnvoy(this.envoy.config);
     await (this.source?.start(this.membership, this.stopping.signal, log) ?? this.membership.reconcile());
-    await this.envoy?.follow(this.stopping.signal, log, (config) => this.membership!.offerEnvoy(config));
+    const configured = this.envoy?.follow(this.stopping.signal, log, (config) => this.membership!.offerEnvoy(config));
+    await Promise.race([configured, signal.aborted || once(signal, 'abort')]);
     this.showReadiness();
     this.view.on('change', () => this.showReadiness());
     log.info({ id: this.view.id, listen: this.address, http: this.httpAddress }, 'serving');
@@ -253,8 +255,14 @@ async function openEnvoySource(options: NodeOptions, { xds, log }: Settings): Pr
   return (await import('./config/envoy/source.js')).openFolderSource(envoyConfig, { merge, calendarMonth });
 }
 
-/** Starts a node. Bad options or rules reject, as does a Redis that is unsafe to count in; Redis or etcd being down does not. */
-export async function startNode(options: NodeOptions): Promise<WeirNode> {
+/**
+ * Starts a node. Bad options or rules reject, as does a Redis that is unsafe to count in; Redis or etcd being down does not.
+ * `signal` ends the wait for a first config over xDS, for a caller that wants to close the node.
+ */
+export async function startNode(
+  options: NodeOptions,
+  signal: AbortSignal = new AbortController().signal,
+): Promise<WeirNode> {
   const settings = settingsOf(options);
   const source = settings.rules === undefined ? undefined : await openRules(settings.rules);
   const envoy = await openEnvoySource(options, settings);
@@ -265,7 +273,7 @@ export async function startNode(options: NodeOptions): Promise<WeirNode> {
     Redis: settings.redis ? (await import('./store/redis/redis.js')).RedisStore : undefined,
   });
   try {
-    await node.start();
+    await node.start(signal);
   } catch (error) {
     await node.close();
     throw error;

@@ -66,6 +66,9 @@ function stateBeside(rules: string, listen: string | undefined): string {
 /** Starts a node, which serves until a signal stops it. */
 export async function runNode(flags: Flags, warnings: readonly string[] = []): Promise<void> {
   const { storeTimeout, drain, connectionAge, history, logLevel, ...options } = flags;
+  // Before the start, which can take seconds: as PID 1, a process ignores a signal that it has no handler for.
+  const stop = new AbortController();
+  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => stop.abort());
   // After a burst, V8 would put each call's objects straight in the old generation, and full collections would be frequent.
   setFlagsFromString('--no-allocation-site-pretenuring');
   // The other commands start faster without the node's dependencies.
@@ -76,17 +79,18 @@ export async function runNode(flags: Flags, warnings: readonly string[] = []): P
     const { warmUp } = await import('../transport/grpc/warm-up.js');
     await warmUp(log).catch((error: Error) => log.debug({ cause: error.message }, 'the warm-up failed'));
   }
-  const node = await startNode({
-    ...options,
+  if (stop.signal.aborted) return;
+  const durations = {
     storeTimeoutMs: storeTimeout,
     drainMs: drain,
     connectionAgeMs: connectionAge,
     historyMs: history,
-    log,
-  });
+  };
+  const node = await startNode({ ...options, ...durations, log }, stop.signal);
+  if (stop.signal.aborted) return node.close();
+  stop.signal.addEventListener('abort', () => node.close());
   // Each full collection may make a few of Envoy's calls late, so they should be rare.
   setFlagsFromString('--heap-growing-percent=200');
-  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => node.close());
   const [rule] = Object.keys(node.status().rules.limits ?? {});
   const call = JSON.stringify({ checks: [{ rule, key: 'alice' }] });
   console.log(`Weir is listening on ${node.address}${node.httpAddress ? `, HTTP on ${node.httpAddress}` : ''}`);

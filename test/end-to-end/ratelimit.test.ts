@@ -39,6 +39,21 @@ test('it reads the folder, logs in to Redis, and opens the admin API only to a t
 });
 
 test.each([
+  ['serve', 'SIGINT'],
+  ['ratelimit', 'SIGTERM'],
+])('weir %s stops cleanly on a %s that comes while it waits for xDS', async (command, signal) => {
+  const env = {
+    ...(await variables(await freePort())),
+    WEIR_ENVOY_XDS: `127.0.0.1:${await freePort()}`,
+    WEIR_LISTEN: '127.0.0.1:0',
+    WEIR_STATE: join(scratchFolder(), 'state'),
+  };
+  const node = await new Program(process.execPath, [WEIR, command], /no stream from the xDS server/, env).start();
+  // With no handler there would be no exit code, and as PID 1 no exit.
+  expect(await node.stop(signal)).toBe(0);
+});
+
+test.each([
   [{ CACHE_KEY_PREFIX: 'a b' }, 'CACHE_KEY_PREFIX takes up to 64'],
   [{ WEIR_NAMESPACE: 'a b' }, 'WEIR_NAMESPACE takes up to 64'],
   [

@@ -54,7 +54,8 @@ export class XdsSource implements EnvoySource {
 
   async follow(signal: AbortSignal, _log: Logger, offer: Offer): Promise<void> {
     this.certificates.follow(signal);
-    const first = new Promise<void>((resolve) => this.run(signal, (config) => offer(config).then(resolve)));
+    // `run` ends only when the node stops, and the wait must not then keep the process alive.
+    const first = new Promise<void>((done) => this.run(signal, (config) => offer(config).then(done)).then(done));
     await within(FIRST_CONFIG_MS, 'the xDS server', first).catch(() => {});
   }
 
