@@ -12,6 +12,8 @@ import { CHECK_FIELDS, type LimitOptions } from './options.js';
 
 type Options = LimitOptions<unknown>;
 type Limiter = MiddlewareCore<unknown, unknown>;
+/** `source` is what the module or a decorator was given, and so is the same on every route that it covers. */
+type Layer<T> = readonly [source: object, T];
 
 /** The token of the one guard that the module makes. */
 export const ROUTE_GUARD = 'weir:route-guard';
@@ -25,13 +27,13 @@ export class LimitException extends HttpException {
 }
 
 /** The options of each limiter on a route, outermost first. */
-function layersOf(ofModule: Options, controller: object, handler: object): Options[] {
-  let outer: Options[] = [ofModule];
-  let added: Options[] = [];
+function layersOf(ofModule: Options, controller: object, handler: object): Layer<Options>[] {
+  let outer: Layer<Options>[] = [[ofModule, ofModule]];
+  let added: Layer<Options>[] = [];
   for (const { skip, policies, limits } of [controller, handler].map(decoratorsOf)) {
     if (skip) [outer, added] = [[], []];
-    if (policies) outer = [{ ...ofModule, ...NO_CHECKS, policy: policies }];
-    added.push(...limits.map((own) => ({ headers: ofModule.headers, skip: ofModule.skip, ...own })));
+    if (policies) outer = [[policies, { ...ofModule, ...NO_CHECKS, policy: policies }]];
+    for (const own of limits) added.push([own, { headers: ofModule.headers, skip: ofModule.skip, ...own }]);
   }
   return [...outer, ...added];
 }
@@ -39,9 +41,9 @@ function layersOf(ofModule: Options, controller: object, handler: object): Optio
 /** Runs the limiters of each route. */
 export class RouteGuard implements CanActivate {
   /** By controller too, since subclasses share their handlers. */
-  private readonly routes = new WeakMap<object, WeakMap<object, Limiter[]>>();
-  /** A route may have the guard twice, globally and by `@UseGuards`. */
-  private readonly checked = new WeakSet<object>();
+  private readonly routes = new WeakMap<object, WeakMap<object, Layer<Limiter>[]>>();
+  /** What each request has met. A route may have the guard twice, and a handler may pass a request on to another route. */
+  private readonly checked = new WeakMap<object, readonly Layer<Limiter>[]>();
 
   constructor(
     private readonly weir: Weir,
@@ -52,10 +54,13 @@ export class RouteGuard implements CanActivate {
   async canActivate(context: ExecutionContext): Promise<boolean> {
     if (context.getType() !== 'http') return this.passOther(context);
     const [request, response] = context.getArgs<[object, object]>();
-    if (this.checked.has(request)) return true;
-    this.checked.add(request);
+    const met = this.checked.get(request) ?? [];
+    const due = this.limitersOf(context.getClass(), context.getHandler()).filter(
+      ([source]) => !met.some(([earlier]) => earlier === source),
+    );
+    this.checked.set(request, [...met, ...due]);
     const { httpAdapter } = this.host;
-    for (const limiter of this.limitersOf(context.getClass(), context.getHandler())) {
+    for (const [, limiter] of due) {
       const made = limiter.decide(request, response);
       const answer = made instanceof Promise ? await made.catch((error) => Promise.reject(asError(error))) : made;
       // Something else, such as a timeout, may have answered meanwhile.
@@ -75,12 +80,12 @@ export class RouteGuard implements CanActivate {
     throw invalid(`@Limit and @UsePolicies are for HTTP routes, not ${context.getType()}; call weir.acquire there`);
   }
 
-  private limitersOf(controller: object, handler: object): Limiter[] {
+  private limitersOf(controller: object, handler: object): Layer<Limiter>[] {
     const known = this.routes.get(controller)?.get(handler);
     if (known) return known;
     const framework = (this.host.httpAdapter.getType() === 'fastify' ? FASTIFY : NODE) as Framework<unknown, unknown>;
     const limiters = layersOf(this.options, controller, handler).map(
-      (options) => new MiddlewareCore(this.weir, framework, options),
+      ([source, options]): Layer<Limiter> => [source, new MiddlewareCore(this.weir, framework, options)],
     );
     this.routes.set(controller, (this.routes.get(controller) ?? new WeakMap()).set(handler, limiters));
     return limiters;

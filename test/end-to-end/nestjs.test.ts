@@ -108,6 +108,13 @@ describe.each([
     expect([await status(path), await used()]).toEqual([200, expected]);
   });
 
+  if (Adapter === ExpressAdapter) {
+    test('a request that one handler passes to another is charged once to each limit of both', async () => {
+      const { status, used } = await start({ policy: 'site' });
+      expect([await status('/relay/second'), await used()]).toEqual([200, { site: 1, a: 1, b: 1 }]);
+    });
+  }
+
   test("the module's rule gives way to chosen policies, and its skip covers the decorators", async () => {
     const { status, used } = await start({ rule: 'c', cost: 2, skip: (request) => request.headers.internal });
     await Promise.all([status('/plain'), status('/chosen'), status('/stacked', { headers: { internal: '1' } })]);
