@@ -53,18 +53,24 @@ function checksOf(
   return matters ? withFlow(checks, { tenant: client || caller.address }) : checks;
 }
 
-function decide(engine: Engine, call: UnaryCall, caller: Caller): Promise<Decision> {
+/** Undefined unless the answer may be held back. A caller who is gone by then must not pay for it. */
+function hangUpOf({ client }: Engine, call: UnaryCall): AbortSignal | undefined {
+  const { checks, maxWaitMs, peek } = call.request;
+  if (peek || (maxWaitMs === undefined && !client.paces(checks))) return undefined;
+  const hangUp = new AbortController();
+  call.on('cancelled', () => hangUp.abort());
+  return hangUp.signal;
+}
+
+function decide(engine: Engine, call: UnaryCall, caller: Caller, hangUp: AbortSignal | undefined): Promise<Decision> {
   const { client, observer } = engine;
   const { maxWaitMs, peek } = call.request;
   if (peek) return client.peekAll(call.request.checks);
   const checks = checksOf(engine, call.request, caller);
-  if (maxWaitMs === undefined && !client.paces(checks)) return observer.timed('call', () => client.acquireAll(checks));
-  // The answer may be held back, and a caller who is gone by then must not pay for it.
-  const hangUp = new AbortController();
-  call.on('cancelled', () => hangUp.abort());
+  if (hangUp === undefined) return observer.timed('call', () => client.acquireAll(checks));
   const leftMs = Math.max(0, Number(call.getDeadline()) - Date.now());
   const withinMs = leftMs - Math.min(RETURN_MS, leftMs / 10);
-  return client.acquireWithin(withinMs, checks, { maxWaitMs, signal: hangUp.signal });
+  return client.acquireWithin(withinMs, checks, { maxWaitMs, signal: hangUp });
 }
 
 /** The limits come first, unless the breaker is known to refuse. Either way its refusal costs nothing. */
@@ -84,12 +90,14 @@ async function decideWithBreaker(
   };
   const known = gate.blockOf(id, clientName);
   if (known) return refuse(known);
+  // The caller may leave while the breaker's owner is asked.
+  const hangUp = hangUpOf(engine, call);
   const own = await gate.enterOwn(id, clientName);
   if (!own.allowed) return refuse(own);
   let decision: Decision | undefined;
   let goesAhead = false;
   try {
-    decision = checks.length > 0 ? await decide(engine, call, caller) : undefined;
+    decision = checks.length > 0 ? await decide(engine, call, caller, hangUp) : undefined;
     goesAhead = !peek && decision?.allowed !== false;
   } finally {
     if (!goesAhead) await gate.giveBack(id, clientName, own);
@@ -108,7 +116,7 @@ export function acquire(engine: Engine, call: UnaryCall, caller: Caller): Promis
   authorize(caller, 'client');
   const { breaker } = call.request;
   if (breaker) return decideWithBreaker(engine, call, breaker, caller);
-  return decide(engine, call, caller).then((decision) => {
+  return decide(engine, call, caller, hangUpOf(engine, call)).then((decision) => {
     call.decided?.(decision);
     return responseOf(decision);
   });

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { Match } from '../../core/policies/match.js';
 import { readPath } from '../../core/policies/path.js';
 import { SyncRequest, type SyncResponse } from '../../proto/gen/weir/v1/limiter.js';
@@ -105,6 +105,7 @@ describe('a thin stream', () => {
       'invalid-argument',
     ],
     ['a call with no id', { calls: [take(1, 'login', 'alice'), take(0, 'login', 'alice')] }, {}, 'invalid-argument'],
+    ['one id twice', { calls: [take(1, 'login', 'alice'), take(1, 'login', 'alice')] }, {}, 'invalid-argument'],
     ['a deadline that has passed', { calls: [take(1, 'login', 'alice')] }, { notAfter: 1 }, 'late'],
   ])('is charged nothing for a request with %s', async ([, calls, more, code]) => {
     const { send, used } = await open();
@@ -143,6 +144,20 @@ describe('a thin stream', () => {
     else listener.closed();
     await wait(1100);
     expect([pushed(), await stream().used('jobs', 'k')]).toEqual([[], 0]);
+  });
+
+  test('does not go on to wait, and hold a probe, if it cancels while its breaker is being asked', async () => {
+    const { send, wait, nodes } = await open();
+    const { gate } = nodes.at('a').engine;
+    let enter: (entry: object) => void;
+    vi.spyOn(gate, 'enterOwn').mockReturnValue(new Promise((resolve) => (enter = resolve)));
+    const giveBack = vi.spyOn(gate, 'giveBack');
+    await send({ calls: [take(1, 'login', 'k'), take(2, 'login', 'k')] });
+    await send({ calls: [take(3, 'login', 'k', { maxWaitMs: 90_000, breaker: { name: 'payments' } })] });
+    await send({ cancelled: [3] });
+    enter({ allowed: true, probe: 'only' });
+    await wait(100);
+    expect(giveBack).toHaveBeenCalledOnce();
   });
 
   test('has the policies applied, and hears of the lists', async () => {

@@ -39,7 +39,8 @@ export class ThinCalls {
   async answer(request: Calls, notAfter: number, caller: Caller, client: string): Promise<Answers> {
     checkLength(request.calls.length, 'calls', MAX_BATCH);
     checkLength(checksIn(request), 'checks', MAX_CHECKS_IN_ALL);
-    if (request.calls.some(({ id }) => id === 0 || this.held.has(id)))
+    const ids = request.calls.map(({ id }) => id);
+    if (new Set(ids).size < ids.length || ids.some((id) => id === 0 || this.held.has(id)))
       throw invalid('each open call needs an id of its own');
     if (request.calls.length > 0 && this.isLate(notAfter)) throw late();
     const prompt: ThinCall[] = [];
