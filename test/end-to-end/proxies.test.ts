@@ -146,6 +146,8 @@ describe.each(['nginx', 'ingress-nginx', 'caddy', 'traefik', 'haproxy'])('behind
       ].map((size) => get + padding(...size)),
       ...[7000, 15_000, 27_000, 70_000].map((size) => `GET /closed?${'x'.repeat(size)} HTTP/1.1\r\nHost: a`),
       `GET /closed HTTP/1.1\r\nHost: ${'a'.repeat(27_000)}`,
+      // Caddy escapes each byte, and so sends three times as much.
+      `GET /closed/${'\xff'.repeat(27_000)}/.. HTTP/1.1\r\nHost: a`,
       'GET /closed?\xff HTTP/1.1\r\nHost: a',
       'GET /closed HTTP/1.0',
     ];

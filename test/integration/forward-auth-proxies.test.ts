@@ -1,5 +1,8 @@
 // The forms in which proxies ask forward-auth, with no proxy. test/end-to-end/proxies.test.ts runs the real ones.
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { connect } from 'node:net';
+import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { send } from '../rig/reverse-proxies.js';
 import { Stage } from '../rig/stage.js';
@@ -86,6 +89,21 @@ describe("Envoy's ext_authz", () => {
     const from = async (hops) => (await ask('/', { headers: { 'x-forwarded-for': hops } })).status;
     expect([await from('192.0.2.66,127.0.0.5'), await from('192.0.2.9,192.0.2.66')]).toEqual([200, 403]);
   });
+});
+
+test.each([
+  [431, 'X: x'],
+  [400, 'X: \x01'],
+])('a proxy that is still writing gets its %i, and no reset that it would take for an outage', async (status, line) => {
+  const socket = connect({ port: http.split(':')[1], host: '127.0.0.1', allowHalfOpen: true });
+  const chunks = [];
+  socket.on('data', (chunk) => chunks.push(chunk));
+  socket.write(`GET /v1/forward-auth HTTP/1.1\r\nHost: localhost\r\n${line}${'x'.repeat(70_000)}`);
+  await once(socket, 'end');
+  // The first write to a closed socket brings the reset, and only a later one fails.
+  for (let i = 0; i < 5; i++) await promisify(socket.write).call(socket, 'x'.repeat(20_000));
+  await once(socket.end('\r\n\r\n'), 'close');
+  expect(chunks.join('')).toContain(`HTTP/1.1 ${status} `);
 });
 
 describe('Forwarded', () => {

@@ -9,6 +9,7 @@ import type { Access } from '../../access/access.js';
 import type { Certificates } from '../../access/certificates.js';
 import type { Metrics } from '../../stats/metrics.js';
 import { type Address, isLoopback } from '../../support/address.js';
+import { answerClientError } from './client-error.js';
 import { detachEnvoyTarget } from './forward-auth-options.js';
 import { only, orLimited, ownNameOnly, readsAll } from './guards.js';
 
@@ -63,6 +64,7 @@ export class HttpApi {
       : createServer({ maxHeaderSize: MAX_HEADER_BYTES }, listener);
     // Node would drop those past a count, so a visitor could crowd out a header that a policy reads.
     this.server.maxHeadersCount = 0;
+    this.server.on('clientError', answerClientError);
   }
 
   /** Resolves to the port. */

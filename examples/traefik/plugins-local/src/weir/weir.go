@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// A node hangs up on 64 KiB of headers, and a visitor must not be able to make it look down.
+// A node refuses 64 KiB of headers, so there is no use in sending them.
 const maxHeaderBytes = 60 * 1024
 
 var (
