@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"hash/maphash"
 	"net/http"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
@@ -16,13 +17,15 @@ import (
 // policy is what a client can apply of one while no node answers.
 type policy struct {
 	*weirpb.PolicySummary
-	when   conditions
-	limits []*policyLimit
+	when    conditions
+	limits  []*policyLimit
+	proxies []netip.Prefix
 }
 
 type policyLimit struct {
 	*weirpb.PolicyLimit
-	when conditions
+	when    conditions
+	proxies []netip.Prefix
 }
 
 type conditions []condition
@@ -35,8 +38,9 @@ type condition struct {
 
 func newPolicy(summary *weirpb.PolicySummary) *policy {
 	p := &policy{PolicySummary: summary, when: newConditions(summary.When)}
+	p.proxies = parseRanges(summary.TrustedProxies)
 	for _, limit := range summary.Limits {
-		p.limits = append(p.limits, &policyLimit{limit, newConditions(limit.When)})
+		p.limits = append(p.limits, &policyLimit{limit, newConditions(limit.When), p.proxies})
 	}
 	return p
 }
@@ -80,7 +84,7 @@ func matching(policies []*policy, inputs map[string]string) (matched []policy) {
 	for _, p := range policies {
 		if p.when.hold(inputs) {
 			limits := slices.DeleteFunc(slices.Clone(p.limits), func(l *policyLimit) bool { return !l.when.hold(inputs) })
-			matched = append(matched, policy{PolicySummary: p.PolicySummary, limits: limits})
+			matched = append(matched, policy{PolicySummary: p.PolicySummary, limits: limits, proxies: p.proxies})
 		}
 	}
 	return matched
@@ -102,11 +106,14 @@ const (
 )
 
 // hashOf also says whether the request has any of these inputs.
-func (c *Client) hashOf(names []string, inputs map[string]string) (sum uint64, given bool) {
+func (c *Client) hashOf(names []string, proxies []netip.Prefix, inputs map[string]string) (sum uint64, given bool) {
 	var hash maphash.Hash
 	hash.SetSeed(c.seed)
 	for i, name := range names {
 		value := inputs[name]
+		if name == ":address" {
+			value = callerBehind(proxies, value, inputs["x-forwarded-for"])
+		}
 		// A user or API key from the application hides the header that follows it, which a visitor could vary.
 		if i > 0 && name[0] != ':' && (names[i-1] == ":user" || names[i-1] == ":api-key") {
 			if _, hidden := inputs[names[i-1]]; hidden {
@@ -138,7 +145,7 @@ func (c *Client) learnSender(policies []*policy, inputs map[string]string, gate 
 			// Of two keys under one rule, it is not known which is this limit's.
 			ofRule := func(id keyID) bool { return id.rule == limit.Rule }
 			if at := slices.IndexFunc(keys, ofRule); at >= 0 && !slices.ContainsFunc(keys[at+1:], ofRule) {
-				if hash, given := c.hashOf(limit.Key, inputs); given {
+				if hash, given := c.hashOf(limit.Key, limit.proxies, inputs); given {
 					c.senders.set(senderID{rule: limit.Rule, hash: hash}, keys[at].key)
 				}
 			}
@@ -147,7 +154,7 @@ func (c *Client) learnSender(policies []*policy, inputs map[string]string, gate 
 }
 
 func (c *Client) learnListing(p *policy, inputs map[string]string, gate *weirpb.GateAnswer) {
-	hash, _ := c.hashOf(p.Sender, inputs)
+	hash, _ := c.hashOf(p.Sender, p.proxies, inputs)
 	id := senderID{policy: p.Name, hash: hash}
 	if gate.GetDeniedBy() == p.Name {
 		c.senders.set(id, listedDenied)
@@ -163,7 +170,7 @@ func (c *Client) keyFor(limit *policyLimit, inputs map[string]string) (keyID, bo
 	if len(limit.Key) == 0 {
 		return keyID{rule: limit.Rule}, true
 	}
-	hash, given := c.hashOf(limit.Key, inputs)
+	hash, given := c.hashOf(limit.Key, limit.proxies, inputs)
 	key, known := c.senders.get(senderID{rule: limit.Rule, hash: hash})
 	if !known {
 		key = standIn + strconv.FormatUint(hash, 36)
@@ -175,7 +182,7 @@ func (c *Client) keyFor(limit *policyLimit, inputs map[string]string) (keyID, bo
 func (c *Client) gateAlone(policies []policy, inputs map[string]string) GateAnswer {
 	var limits []*policyLimit
 	for _, p := range policies {
-		hash, _ := c.hashOf(p.Sender, inputs)
+		hash, _ := c.hashOf(p.Sender, p.proxies, inputs)
 		switch listed, _ := c.senders.get(senderID{policy: p.Name, hash: hash}); listed {
 		case listedDenied:
 			c.count(&Decision{Rule: p.Name, Key: standIn})

@@ -343,9 +343,12 @@ type PolicySummary struct {
 	Sender []string       `protobuf:"bytes,3,rep,name=sender,proto3" json:"sender,omitempty"`
 	Limits []*PolicyLimit `protobuf:"bytes,4,rep,name=limits,proto3" json:"limits,omitempty"`
 	// Its part of the Summary's.
-	Headers       []string `protobuf:"bytes,5,rep,name=headers,proto3" json:"headers,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Headers []string `protobuf:"bytes,5,rep,name=headers,proto3" json:"headers,omitempty"`
+	// CIDR ranges. In `sender` and `key`, `:address` is then the first from the right in X-Forwarded-For that is in none,
+	// if the peer is in one.
+	TrustedProxies []string `protobuf:"bytes,6,rep,name=trusted_proxies,json=trustedProxies,proto3" json:"trusted_proxies,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *PolicySummary) Reset() {
@@ -409,6 +412,13 @@ func (x *PolicySummary) GetLimits() []*PolicyLimit {
 func (x *PolicySummary) GetHeaders() []string {
 	if x != nil {
 		return x.Headers
+	}
+	return nil
+}
+
+func (x *PolicySummary) GetTrustedProxies() []string {
+	if x != nil {
+		return x.TrustedProxies
 	}
 	return nil
 }
@@ -592,13 +602,14 @@ const file_weir_v1_summary_proto_rawDesc = "" +
 	"\x05limit\x18\b \x01(\tR\x05limit\x12 \n" +
 	"\vconcurrency\x18\t \x01(\tR\vconcurrency\x12\x1e\n" +
 	"\vmax_wait_ms\x18\n" +
-	" \x01(\x01R\tmaxWaitMs\"\xab\x01\n" +
+	" \x01(\x01R\tmaxWaitMs\"\xd4\x01\n" +
 	"\rPolicySummary\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12&\n" +
 	"\x04when\x18\x02 \x03(\v2\x12.weir.v1.ConditionR\x04when\x12\x16\n" +
 	"\x06sender\x18\x03 \x03(\tR\x06sender\x12,\n" +
 	"\x06limits\x18\x04 \x03(\v2\x14.weir.v1.PolicyLimitR\x06limits\x12\x18\n" +
-	"\aheaders\x18\x05 \x03(\tR\aheaders\"\xae\x01\n" +
+	"\aheaders\x18\x05 \x03(\tR\aheaders\x12'\n" +
+	"\x0ftrusted_proxies\x18\x06 \x03(\tR\x0etrustedProxies\"\xae\x01\n" +
 	"\vPolicyLimit\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12&\n" +
 	"\x04when\x18\x02 \x03(\v2\x12.weir.v1.ConditionR\x04when\x12\x10\n" +

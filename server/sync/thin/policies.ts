@@ -13,11 +13,19 @@ import {
 } from '../../../core/policies/spec.js';
 import type { Condition, PolicySummary } from '../../../proto/gen/weir/v1/summary.js';
 
-function inputsOf(part: KeyPart, { trustedProxies, user, apiKey }: PolicySpec): string[] {
+function inputsOf(part: KeyPart, { user, apiKey }: PolicySpec): string[] {
   if (part === 'endpoint') return [':method', ':path'];
   if (part === 'apiKey') return [':api-key', (apiKey?.header ?? 'x-api-key').toLowerCase()];
   if (part === 'user') return user ? [':user', user.header.toLowerCase()] : [':user'];
-  return listOf(trustedProxies).some((range) => range !== 'none') ? [':address', 'x-forwarded-for'] : [':address'];
+  return [':address'];
+}
+
+function trustedRanges({ trustedProxies }: PolicySpec): string[] {
+  const withPrefix = (range: string): string =>
+    range.includes('/') ? range : `${range}/${range.includes(':') ? 128 : 32}`;
+  return listOf(trustedProxies)
+    .filter((range) => range !== 'none')
+    .map(withPrefix);
 }
 
 /** What its `allow` and `deny` lists look at. */
@@ -37,6 +45,7 @@ export function summarizePolicy(name: string, spec: PolicySpec): PolicySummary {
     name,
     when: conditionsOf(spec.match),
     headers: headersOf(spec),
+    trustedProxies: trustedRanges(spec),
     sender: listedParts(spec).flatMap((part) => inputsOf(part, spec)),
     limits: limitsOf(spec).map(({ rule, by, match, status, message, ban }) => ({
       rule,
@@ -53,5 +62,8 @@ function headersOf(spec: PolicySpec): string[] {
   const limits = limitsOf(spec);
   const parts = [...listedParts(spec), ...limits.flatMap(({ by, tenant }) => [...listOf(by), ...listOf(tenant)])];
   const matched = [spec, ...limits].flatMap(({ match }) => conditionsOf(match).map(({ input }) => input));
-  return [...parts.flatMap((part) => inputsOf(part, spec)), ...matched].filter((input) => !input.startsWith(':'));
+  const hops = parts.includes('ip') && trustedRanges(spec).length > 0 ? ['x-forwarded-for'] : [];
+  return [...parts.flatMap((part) => inputsOf(part, spec)), ...matched, ...hops].filter(
+    (input) => !input.startsWith(':'),
+  );
 }

@@ -63,6 +63,11 @@ export interface PolicySummary {
   limits: PolicyLimit[];
   /** Its part of the Summary's. */
   headers: string[];
+  /**
+   * CIDR ranges. In `sender` and `key`, `:address` is then the first from the right in X-Forwarded-For that is in none,
+   * if the peer is in one.
+   */
+  trustedProxies: string[];
 }
 
 export interface PolicyLimit {
@@ -529,7 +534,7 @@ export const BreakerSummary: MessageFns<BreakerSummary> = {
 };
 
 function createBasePolicySummary(): PolicySummary {
-  return { name: "", when: [], sender: [], limits: [], headers: [] };
+  return { name: "", when: [], sender: [], limits: [], headers: [], trustedProxies: [] };
 }
 
 export const PolicySummary: MessageFns<PolicySummary> = {
@@ -548,6 +553,9 @@ export const PolicySummary: MessageFns<PolicySummary> = {
     }
     for (const v of message.headers) {
       writer.uint32(42).string(v!);
+    }
+    for (const v of message.trustedProxies) {
+      writer.uint32(50).string(v!);
     }
     return writer;
   },
@@ -605,6 +613,14 @@ export const PolicySummary: MessageFns<PolicySummary> = {
             message.headers.push(reader.string());
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.trustedProxies.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -627,6 +643,7 @@ export const PolicySummary: MessageFns<PolicySummary> = {
     message.sender = object.sender?.map((e) => e) || [];
     message.limits = object.limits?.map((e) => PolicyLimit.fromPartial(e)) || [];
     message.headers = object.headers?.map((e) => e) || [];
+    message.trustedProxies = object.trustedProxies?.map((e) => e) || [];
     return message;
   },
 };

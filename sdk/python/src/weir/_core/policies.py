@@ -14,6 +14,7 @@ from ..v1.summary_pb2 import Condition, PolicyLimit, PolicySummary
 from .job import Job
 from .limits import Limits
 from .outage import RETRY_MS
+from .proxies import caller_behind
 from .requests import Call, fault_of
 from .rules import unknown
 from .table import KeyId, Table
@@ -29,8 +30,8 @@ class Policies:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._policies: dict[str, PolicySummary] = {}
-        # For each rule, the lists of inputs that its keys are made from.
-        self._key_inputs: dict[str, set[tuple[str, ...]]] = {}
+        # For each rule, the lists of inputs that its keys are made from, each with its policy's trusted proxies.
+        self._key_inputs: dict[str, set[tuple[tuple[str, ...], tuple[str, ...]]]] = {}
         # By a rule and the digest of a request's inputs: its key.
         self._keys: Table[KeyId, str] = Table()
         # By a policy and the digest of a sender: true if it is on the `allow` list, and false if on `deny`.
@@ -41,7 +42,7 @@ class Policies:
         self._key_inputs = {}
         for policy in self._policies.values():
             for limit in policy.limits:
-                self._key_inputs.setdefault(limit.rule, set()).add(tuple(limit.key))
+                self._key_inputs.setdefault(limit.rule, set()).add((tuple(limit.key), tuple(policy.trusted_proxies)))
 
     def gate(
         self, job: Job[Any], inputs: Inputs, names: Sequence[str], style: str, then: Callable[[Verdict], None]
@@ -82,12 +83,12 @@ class Policies:
         if gate.HasField("banned"):
             keys.append((gate.banned.rule, gate.banned.key))
         for rule, key in keys:
-            for key_inputs in self._key_inputs.get(rule, ()):
+            for key_inputs, proxies in self._key_inputs.get(rule, ()):
                 if any(values(inputs, key_inputs)):
-                    self._keys.put((rule, digest(inputs, key_inputs)), key)
+                    self._keys.put((rule, digest(inputs, key_inputs, proxies)), key)
         if self._listed or gate.denied_by or gate.allowed_by:
             for policy in self._matching(inputs, names):
-                sender = policy.name, digest(inputs, policy.sender)
+                sender = policy.name, digest(inputs, policy.sender, policy.trusted_proxies)
                 if policy.name == gate.denied_by or policy.name in gate.allowed_by:
                     self._listed.put(sender, policy.name != gate.denied_by)
                 elif not gate.denied_by:
@@ -105,13 +106,13 @@ class Policies:
         applied: dict[KeyId, PolicyLimit] = {}
         unknown_keys = set()
         for policy in self._matching(inputs, names):
-            listed = self._listed.get((policy.name, digest(inputs, policy.sender)))
+            listed = self._listed.get((policy.name, digest(inputs, policy.sender, policy.trusted_proxies)))
             if listed is False:
                 limits.usage.add(policy.name, None, (0, 1, 0, 1))
                 return Verdict(403, "Forbidden")
             for limit in () if listed else policy.limits:
                 if holds(limit.when, inputs) and (not limit.key or any(values(inputs, limit.key))):
-                    stand_in = limit.rule, digest(inputs, limit.key)
+                    stand_in = limit.rule, digest(inputs, limit.key, policy.trusted_proxies)
                     key = self._keys.get(stand_in) if limit.key else ""
                     if key is None:
                         unknown_keys.add(stand_in)
@@ -139,8 +140,11 @@ def refusal(status: int, message: str, retry_ms: int | None) -> Verdict:
     return Verdict(status, message, {"retry-after": str(math.ceil(retry_ms / 1000))} if retry_ms else {}, retry_ms)
 
 
-def digest(inputs: Inputs, names: Iterable[str]) -> str:
+def digest(inputs: Inputs, names: Iterable[str], proxies: Sequence[str]) -> str:
     """Of a fixed size, and with no API key in it."""
+    if proxies and ":address" in inputs:
+        caller = caller_behind(tuple(proxies), inputs[":address"], inputs.get("x-forwarded-for", ""))
+        inputs = {**inputs, ":address": caller}
     return hashlib.blake2b(repr(values(inputs, names)).encode(), digest_size=16).hexdigest()
 
 

@@ -67,18 +67,20 @@ class BreakerSummary(_message.Message):
     def __init__(self, name: _Optional[str] = ..., open_ms: _Optional[float] = ..., max_open_ms: _Optional[float] = ..., ramp_up_ms: _Optional[float] = ..., failures: _Optional[float] = ..., slow_call_ms: _Optional[float] = ..., timeout_ms: _Optional[float] = ..., limit: _Optional[str] = ..., concurrency: _Optional[str] = ..., max_wait_ms: _Optional[float] = ...) -> None: ...
 
 class PolicySummary(_message.Message):
-    __slots__ = ("name", "when", "sender", "limits", "headers")
+    __slots__ = ("name", "when", "sender", "limits", "headers", "trusted_proxies")
     NAME_FIELD_NUMBER: _ClassVar[int]
     WHEN_FIELD_NUMBER: _ClassVar[int]
     SENDER_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
     HEADERS_FIELD_NUMBER: _ClassVar[int]
+    TRUSTED_PROXIES_FIELD_NUMBER: _ClassVar[int]
     name: str
     when: _containers.RepeatedCompositeFieldContainer[Condition]
     sender: _containers.RepeatedScalarFieldContainer[str]
     limits: _containers.RepeatedCompositeFieldContainer[PolicyLimit]
     headers: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., when: _Optional[_Iterable[_Union[Condition, _Mapping]]] = ..., sender: _Optional[_Iterable[str]] = ..., limits: _Optional[_Iterable[_Union[PolicyLimit, _Mapping]]] = ..., headers: _Optional[_Iterable[str]] = ...) -> None: ...
+    trusted_proxies: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., when: _Optional[_Iterable[_Union[Condition, _Mapping]]] = ..., sender: _Optional[_Iterable[str]] = ..., limits: _Optional[_Iterable[_Union[PolicyLimit, _Mapping]]] = ..., headers: _Optional[_Iterable[str]] = ..., trusted_proxies: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class PolicyLimit(_message.Message):
     __slots__ = ("rule", "when", "key", "status", "message", "ban_message")
