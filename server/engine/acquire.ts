@@ -8,11 +8,13 @@ import { PASS } from '../breakers/caller-breakers.js';
 import type { Engine } from './engine.js';
 
 /** An `Acquire` call, over gRPC or HTTP, or on a thin client's stream. */
-interface UnaryCall {
+export interface UnaryCall {
   readonly request: AcquireRequest;
   getDeadline(): Deadline;
   on(event: 'cancelled', listener: () => void): unknown;
-  /** Hears the decision that its answer tells of. */
+  /** Its batch is timed as a whole. */
+  readonly batched?: boolean;
+  /** Hears the decision behind an answer that a breaker has let pass. */
   decided?(decision: Decision): void;
 }
 
@@ -67,7 +69,8 @@ function decide(engine: Engine, call: UnaryCall, caller: Caller, hangUp: AbortSi
   const { maxWaitMs, peek } = call.request;
   if (peek) return client.peekAll(call.request.checks);
   const checks = checksOf(engine, call.request, caller);
-  if (hangUp === undefined) return observer.timed('call', () => client.acquireAll(checks));
+  if (hangUp === undefined)
+    return call.batched ? client.acquireAll(checks) : observer.timed('call', () => client.acquireAll(checks));
   const leftMs = Math.max(0, Number(call.getDeadline()) - Date.now());
   const withinMs = leftMs - Math.min(RETURN_MS, leftMs / 10);
   return client.acquireWithin(withinMs, checks, { maxWaitMs, signal: hangUp });
@@ -112,12 +115,15 @@ async function decideWithBreaker(
   return { ...response, probe: entry.probe };
 }
 
+/** For a call with no breaker, whose caller is known to be a client. */
+export function decideChecks(engine: Engine, call: UnaryCall, caller: Caller): Promise<Decision> {
+  return decide(engine, call, caller, hangUpOf(engine, call));
+}
+
 export function acquire(engine: Engine, call: UnaryCall, caller: Caller): Promise<AcquireResponse> {
   authorize(caller, 'client');
   const { breaker } = call.request;
-  if (breaker) return decideWithBreaker(engine, call, breaker, caller);
-  return decide(engine, call, caller, hangUpOf(engine, call)).then((decision) => {
-    call.decided?.(decision);
-    return responseOf(decision);
-  });
+  return breaker
+    ? decideWithBreaker(engine, call, breaker, caller)
+    : decideChecks(engine, call, caller).then(responseOf);
 }

@@ -1,6 +1,6 @@
 import type { Outcomes, Usage } from '../../proto/gen/weir/v1/limiter.js';
 
-/** `batch`: checks from an SDK client. `call`: one unary request. `store`: one call to Redis. */
+/** `batch`: checks or calls from an SDK client. `call`: one unary request. `store`: one call to Redis. */
 export type Work = 'batch' | 'call' | 'store';
 
 /** What an engine tells of its traffic. */

@@ -164,7 +164,9 @@ export class Streams implements Host {
     authorize(session.caller, 'client');
     session.calls.cancel(calls.cancelled);
     const answer = (): Promise<Answers> => session.calls.answer(calls, notAfter, session.currentCaller, session.client);
-    return calls.calls.length === 0 ? answer() : this.shedder.run(checksIn(calls), answer);
+    return calls.calls.length === 0
+      ? answer()
+      : this.shedder.run(checksIn(calls), () => this.engine.observer.timed('batch', answer));
   }
 
   /** A node decides for its callers as a client does. */

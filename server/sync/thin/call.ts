@@ -5,7 +5,7 @@ import type * as wire from '../../../proto/gen/weir/v1/limiter.js';
 import type { AcquireRequest, AcquireResponse, Answer, Call, GateAnswer } from '../../../proto/gen/weir/v1/limiter.js';
 import type { Caller } from '../../access/caller.js';
 import { policiesFor } from '../../access/documents.js';
-import { acquire, responseOf } from '../../engine/acquire.js';
+import { acquire, decideChecks, responseOf, type UnaryCall } from '../../engine/acquire.js';
 import type { Engine } from '../../engine/engine.js';
 import { summarizeLimit } from './summary.js';
 
@@ -26,7 +26,8 @@ function requestOf(inputs: Readonly<Record<string, string>>, onListed: GateReque
 }
 
 /** One call of a thin client, from its arrival until its answer. */
-export class ThinCall {
+export class ThinCall implements UnaryCall {
+  readonly batched = true;
   private decision: Decision | undefined = undefined;
   private probe = '';
   private onCancel: (() => void) | undefined = undefined;
@@ -42,12 +43,37 @@ export class ThinCall {
     return this.call.id;
   }
 
-  /** Rejects if the call is at fault. */
-  async answer(): Promise<Answer> {
+  /** Only for an `acquire`. */
+  get request(): AcquireRequest {
+    return this.call.acquire!;
+  }
+
+  /** The client itself says when it gives up. */
+  getDeadline(): number {
+    return Number.POSITIVE_INFINITY;
+  }
+
+  on(_: 'cancelled', listener: () => void): void {
+    this.onCancel = listener;
+  }
+
+  decided(decision: Decision): void {
+    this.decision = decision;
+  }
+
+  /** Never rejects. `fail` makes the answer of a call that is at fault. */
+  answer(fail: (id: number, error: unknown) => Answer): Promise<Answer> {
+    const { engine, caller } = this;
     const { id, acquire: request, gate } = this.call;
-    if (request && !gate) return { id, decision: this.withSummaries(await this.acquire(request)) };
-    if (gate && !request) return this.gate(gate);
-    throw invalid('a call needs either acquire or gate');
+    const failed = (error: unknown): Answer => fail(id, error);
+    if (!request === !gate) return Promise.resolve(failed(invalid('a call needs either acquire or gate')));
+    if (!request) return this.gate(gate!).catch(failed);
+    request.client = this.client;
+    if (request.breaker) return this.askBreaker().catch(failed);
+    return decideChecks(engine, this, caller).then((decision) => {
+      this.decision = decision;
+      return { id, decision: this.withSummaries(responseOf(decision)) };
+    }, failed);
   }
 
   /** Ends any wait. */
@@ -62,21 +88,10 @@ export class ThinCall {
     if (probe !== '') await engine.gate.giveBack(call.acquire!.breaker!, this.client, { allowed: true, probe });
   }
 
-  private async acquire(request: AcquireRequest): Promise<AcquireResponse> {
-    request.client = this.client;
-    const call = {
-      request,
-      getDeadline: (): number => Number.POSITIVE_INFINITY,
-      on: (_: string, listener: () => void): void => {
-        this.onCancel = listener;
-      },
-      decided: (decision: Decision): void => {
-        this.decision = decision;
-      },
-    };
-    const response = await acquire(this.engine, call, this.caller);
+  private async askBreaker(): Promise<Answer> {
+    const response = await acquire(this.engine, this, this.caller);
     this.probe = response.probe;
-    return response;
+    return { id: this.id, decision: this.withSummaries(response) };
   }
 
   private async gate({ inputs, policies, headers: style }: wire.GateRequest): Promise<Answer> {
@@ -110,7 +125,7 @@ export class ThinCall {
     const rule = this.engine.view.rules.limits.get(decision.rule);
     const limit = rule?.limitFor(decision.key, decision.terms);
     if (limit && limit !== rule!.base) response.summary = summarizeLimit(limit);
-    for (const [i, check] of response.checks.entries()) this.withSummaries(check, decision.checks![i]);
+    for (let i = 0; i < response.checks.length; i++) this.withSummaries(response.checks[i]!, decision.checks![i]);
     return response;
   }
 }

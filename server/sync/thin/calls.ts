@@ -49,7 +49,7 @@ export class ThinCalls {
       const call = new ThinCall(each, this.engine, caller, client);
       (this.mayWait(each) ? waiting : prompt).push(call);
     }
-    const answers = await Promise.all(prompt.map((call) => this.answerOf(call)));
+    const answers = await Promise.all(prompt.map((call) => call.answer(this.fail)));
     // Only now, so that none is charged if the request turns out late.
     if (!this.closed && !(prompt.length > 0 && this.isLate(notAfter)))
       return { answers, held: waiting.map((call) => this.hold(call)) };
@@ -90,7 +90,7 @@ export class ThinCalls {
   private hold(call: ThinCall): number {
     if (this.ending) return call.id;
     this.held.set(call.id, call);
-    this.answerOf(call).then((answer) => this.outbox.add([call, answer]));
+    call.answer(this.fail).then((answer) => this.outbox.add([call, answer]));
     return call.id;
   }
 
@@ -105,11 +105,9 @@ export class ThinCalls {
     call.undo().catch((error) => this.log.warn({ err: error }, 'could not give back what a late call took'));
   }
 
-  private answerOf(call: ThinCall): Promise<Answer> {
-    return call.answer().catch((error) => {
-      const { code, message } =
-        error?.name === 'AbortError' ? { code: 'cancelled', message: '' } : publicError(error, this.log);
-      return { id: call.id, fault: { code, message } };
-    });
-  }
+  private readonly fail = (id: number, error: unknown): Answer => {
+    const cancelled = (error as Error | undefined)?.name === 'AbortError';
+    const { code, message } = cancelled ? { code: 'cancelled', message: '' } : publicError(error, this.log);
+    return { id, fault: { code, message } };
+  };
 }
