@@ -62,6 +62,10 @@ func (a *attempt) enter(ctx context.Context, o *options) error {
 
 	now := time.Now()
 	view := c.viewOf(a.id, a.rule, c.link.Down, now)
+	if own, _ := c.breakers.own.get(a.id); own != nil && view.calm && !c.link.Down {
+		// What it came to in the last outage must not hold in the next.
+		own.state = ""
+	}
 	if view.refusal(now) == 0 && !view.calm && !c.link.Down && !c.pausedOnlyHere(r.checks) {
 		if err := a.askNode(ctx, r); !errors.Is(err, link.ErrUnanswered) {
 			return err

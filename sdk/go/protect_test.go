@@ -122,4 +122,16 @@ func TestProtect(t *testing.T) {
 		until(t, "a node answers", func() bool { return !must(client.Peek(ctx, "calls", "any")).Degraded })
 		is(t, client.Do(ctx, "plain", succeed, weir.Key("alone")), weir.ErrBreakerOpen)
 	})
+
+	t.Run("one that has since recovered is closed in the next outage", func(t *testing.T) {
+		cutOff(n, client, "calls")
+		is(t, client.Do(ctx, "probed", fail, weir.Key("twice")), errDown)
+		n.start()
+		until(t, "a node answers", func() bool { return !must(client.Peek(ctx, "calls", "any")).Degraded })
+		reaches(t, "probed", "twice", weir.StateClosed)
+		client.EndTrouble("probed", "twice")
+		ok(t, client.Do(ctx, "probed", succeed, weir.Key("twice")))
+		cutOff(n, client, "calls")
+		equal(t, must(client.BreakerState("probed", "twice")), weir.StateClosed)
+	})
 }
