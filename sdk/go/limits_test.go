@@ -116,6 +116,14 @@ func TestLimits(t *testing.T) {
 		equal(t, used(client, "tokens", "json", weir.Plan("pro")), 1500)
 	})
 
+	t.Run("a visitor who has left still pays the true cost", func(t *testing.T) {
+		request, leave := context.WithCancel(ctx)
+		estimate := must(client.Acquire(request, "tokens", "left", weir.Cost(10)))
+		leave()
+		client.Settle(request, estimate, 900)
+		until(t, "it is charged", func() bool { return used(client, "tokens", "left") == 900 })
+	})
+
 	t.Run("a refund on an optimistic rule is made", func(t *testing.T) {
 		for range 3 {
 			estimate := must(client.Acquire(ctx, "guess", "a", weir.Cost(10)))

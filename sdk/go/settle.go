@@ -44,6 +44,8 @@ type settlement struct {
 
 // Settle replaces what a decision was charged with its true cost. A decision settles once: Settle gives false if it or a
 // copy was settled before, or if no node confirmed a refund, in which case it is safe to try again.
+//
+// The context bounds only the wait for that answer. The work is done, so it is charged even if its visitor has left.
 func (c *Client) Settle(ctx context.Context, d Decision, cost int64) (bool, error) {
 	switch {
 	case len(d.Checks) > 0:
@@ -53,7 +55,7 @@ func (c *Client) Settle(ctx context.Context, d Decision, cost int64) (bool, erro
 	case !(d.ChargedAt >= 0 && d.ChargedAt < 1<<53):
 		return false, invalid("the decision's ChargedAt cannot be %v", d.ChargedAt)
 	}
-	err := cmp.Or(checkCount("cost", cost), checkCount("the decision's cost", d.Cost), d.keyID().validate(), d.Terms.validate(), ctx.Err())
+	err := cmp.Or(checkCount("cost", cost), checkCount("the decision's cost", d.Cost), d.keyID().validate(), d.Terms.validate())
 	if err != nil {
 		return false, err
 	}
