@@ -13,7 +13,8 @@ import (
 )
 
 // maxInputs bounds, in bytes, the parts of a request that the policies read. Cutting them short could hide a route or
-// an address, so a longer request is refused.
+// an address, so a longer request is refused. net/http accepts 1 MB, and a few paths of that length would keep a node
+// busy past every client's deadline.
 const maxInputs = 64 << 10
 
 // HeaderStyle selects the headers that tell of a limit.
@@ -96,7 +97,7 @@ func (c *Client) Gate(ctx context.Context, request GateRequest) (GateAnswer, err
 	if err != nil {
 		return GateAnswer{}, err
 	}
-	inputs, size := request.inputs(rules.headers)
+	inputs, size := request.inputs(rules)
 	if size > maxInputs {
 		return refusedAlone(http.StatusRequestHeaderFieldsTooLarge, "", Never), nil
 	}

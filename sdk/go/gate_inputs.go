@@ -8,7 +8,7 @@ import (
 )
 
 // inputs gives what the policies read, as valid UTF-8, and its size.
-func (r *GateRequest) inputs(headers []string) (map[string]string, int) {
+func (r *GateRequest) inputs(rules *rules) (map[string]string, int) {
 	path, _, _ := strings.Cut(r.Path, "?")
 	inputs := map[string]string{":method": latin1(r.Method), ":path": escapeBytes(path)}
 	set := func(name, value string) {
@@ -28,11 +28,15 @@ func (r *GateRequest) inputs(headers []string) (map[string]string, int) {
 	if r.APIKey != nil {
 		inputs[":api-key"] = asText(*r.APIKey)
 	}
-	for _, name := range headers {
+	for _, name := range rules.headers {
 		if r.Header == nil {
 			break
 		}
 		if values := r.Header(name); len(values) > 0 {
+			// A handler knows the sender by the first. If a second changed the key, each request could have a new one.
+			if rules.senderHeaders[name] {
+				values = values[:1]
+			}
 			inputs[name] = latin1(strings.Join(values, ", "))
 		}
 	}

@@ -39,6 +39,7 @@ policies:
     limits:
       - { rule: visits, by: user, match: { route: /app/search }, message: Slow down. }
       - { rule: visits, by: user, match: { grpc: grpc.health.v1.Health/Check }, message: Slow down. }
+      - { rule: visits, by: user, match: { route: /app/files/:name/raw } }
       - { rule: streams, by: user, match: { route: /app/stream } }
       - { rule: streams, by: user, match: { grpc: grpc.health.v1.Health/Watch } }
       - { rule: strict, match: { grpc: grpc.health.v1.Health/List } }
@@ -125,6 +126,18 @@ func TestHTTP(t *testing.T) {
 		equal(t, statuses(t, "/app/hijack", "alice", 1), []int{202})
 	})
 
+	asGoReadsIt := func(t *testing.T, name string) {
+		for i, target := range []string{"x:/app/search", "http:/app/search", "http://site/app/search", "/app/files/a#/raw"} {
+			equal(t, statuses(t, target, fmt.Sprint(name, i), 3), []int{200, 200, 429})
+		}
+		// The handler's Header.Get gives the first of two.
+		for i, want := range []int{200, 200, 429} {
+			equal(t, statuses(t, "/app/search", fmt.Sprint(name, "\r\nX-User: ", i), 1), []int{want})
+		}
+		equal(t, statuses(t, "/app/", "mallory\r\nX-User: other", 1), []int{403})
+	}
+	t.Run("a request is read as the handler reads it", func(t *testing.T) { asGoReadsIt(t, "dave") })
+
 	odd := func(t *testing.T, name string) {
 		equal(t, statuses(t, "/app/search", name+"\xff\xfe", 3), []int{200, 200, 429})
 		equal(t, statuses(t, "/app/search", name+strings.Repeat("u", 50_000), 3), []int{200, 200, 429})
@@ -141,6 +154,7 @@ func TestHTTP(t *testing.T) {
 		equal(t, statuses(t, "/app/", "mallory", 1), []int{403})
 		equal(t, statuses(t, "/app/stream", "carol", 2), []int{200, 429})
 		odd(t, "carol")
+		asGoReadsIt(t, "erin")
 	})
 }
 

@@ -105,6 +105,11 @@ const (
 	listedDenied  = "denied"
 )
 
+// isSenderHeader says whether one of a key's inputs is the header for a user or an API key.
+func isSenderHeader(names []string, i int) bool {
+	return i > 0 && names[i][0] != ':' && (names[i-1] == ":user" || names[i-1] == ":api-key")
+}
+
 // hashOf also says whether the request has any of these inputs.
 func (c *Client) hashOf(names []string, proxies []netip.Prefix, inputs map[string]string) (sum uint64, given bool) {
 	var hash maphash.Hash
@@ -115,7 +120,7 @@ func (c *Client) hashOf(names []string, proxies []netip.Prefix, inputs map[strin
 			value = callerBehind(proxies, value, inputs["x-forwarded-for"])
 		}
 		// A user or API key from the application hides the header that follows it, which a visitor could vary.
-		if i > 0 && name[0] != ':' && (names[i-1] == ":user" || names[i-1] == ":api-key") {
+		if isSenderHeader(names, i) {
 			if _, hidden := inputs[names[i-1]]; hidden {
 				value = ""
 			}

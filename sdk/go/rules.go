@@ -8,6 +8,8 @@ type rules struct {
 	breakers map[string]*weirpb.BreakerSummary
 	policies []*policy
 	headers  []string
+	// senderHeaders are those that hold a user or an API key.
+	senderHeaders map[string]bool
 }
 
 func newRules(summary *weirpb.Summary) *rules {
@@ -15,6 +17,8 @@ func newRules(summary *weirpb.Summary) *rules {
 		limits:   make(map[string]*weirpb.LimitSummary, len(summary.Limits)),
 		breakers: make(map[string]*weirpb.BreakerSummary, len(summary.Breakers)),
 		headers:  summary.Headers,
+
+		senderHeaders: map[string]bool{},
 	}
 	for _, limit := range summary.Limits {
 		r.limits[limit.Rule] = limit
@@ -24,8 +28,20 @@ func newRules(summary *weirpb.Summary) *rules {
 	}
 	for _, each := range summary.Policies {
 		r.policies = append(r.policies, newPolicy(each))
+		r.noteSenderHeaders(each.Sender)
+		for _, limit := range each.Limits {
+			r.noteSenderHeaders(limit.Key)
+		}
 	}
 	return r
+}
+
+func (r *rules) noteSenderHeaders(inputs []string) {
+	for i, name := range inputs {
+		if isSenderHeader(inputs, i) {
+			r.senderHeaders[name] = true
+		}
+	}
 }
 
 // limit is nil for an unknown rule, and before the first contact.

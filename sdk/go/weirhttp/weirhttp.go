@@ -6,6 +6,8 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"net/url"
+	"strings"
 
 	"weir.example/weir"
 	"weir.example/weir/internal/inbound"
@@ -65,14 +67,9 @@ func Limit(client *weir.Client, options Options) func(http.Handler) http.Handler
 }
 
 func (o *Options) requestOf(r *http.Request) weir.GateRequest {
-	// RequestURI is the whole path as it was sent, even behind http.StripPrefix.
-	path := r.RequestURI
-	if path == "" {
-		path = r.URL.EscapedPath()
-	}
 	return weir.GateRequest{
 		Method: cmp.Or(r.Method, http.MethodGet),
-		Path:   path,
+		Path:   pathOf(r),
 		// Middleware that sets RemoteAddr often leaves the port out.
 		Address: cmp.Or(inbound.Host(r.RemoteAddr), r.RemoteAddr),
 		Header: func(name string) []string {
@@ -85,6 +82,16 @@ func (o *Options) requestOf(r *http.Request) weir.GateRequest {
 		Tenant: inbound.Text(o.Tenant, r), Priority: inbound.Text(o.Priority, r),
 		Policies: o.Policies, Headers: o.Headers,
 	}
+}
+
+// pathOf gives the path that net/http routes by. For it, "x:/a" is the path "/a", and "#" starts no fragment.
+func pathOf(r *http.Request) string {
+	// RequestURI has the whole path, even behind http.StripPrefix.
+	target, err := url.ParseRequestURI(r.RequestURI)
+	if err != nil {
+		target = r.URL
+	}
+	return strings.ReplaceAll(cmp.Or(target.RawPath, target.EscapedPath()), "#", "%23")
 }
 
 func refuse(w http.ResponseWriter, _ *http.Request, answer weir.GateAnswer) {
