@@ -9,6 +9,8 @@ limits:
   jobs: { concurrency: 1, expiresAfter: 1h }
   per-user: { limit: 2, per: 1h }
   per-key: { limit: 2, per: 1h }
+  per-address: { limit: 2, per: 1h }
+  per-endpoint: { limit: 2, per: 1h }
   streams: { concurrency: 1, expiresAfter: 1h }
 breakers:
   payments: { consecutiveFailures: 2, openFor: 1h }
@@ -21,3 +23,15 @@ policies:
       - { rule: per-user, by: user, match: { route: /login }, message: Slow down. }
       - { rule: per-key, by: apiKey, match: { route: /api/* } }
       - { rule: streams, by: user, match: { route: /stream } }
+  staff:
+    match: { route: /staff }
+    user: { header: X_Staff }
+    limits: [{ rule: per-user, by: user }]
+  other:
+    trustedProxies: none
+    limits:
+      - { rule: per-user, by: user, match: { route: /v1/login } }
+      - { rule: per-address, by: ip, match: { route: /signup } }
+      - { rule: per-endpoint, by: endpoint, match: { route: /items/:id } }
+  items:
+    limits: [{ rule: per-endpoint, by: endpoint, match: { route: /items/* } }]

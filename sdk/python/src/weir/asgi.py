@@ -64,10 +64,26 @@ class WeirMiddleware:
         headers: dict[str, str] = {}
         for raw_name, raw_value in scope["headers"]:
             name, value = raw_name.decode("latin-1").lower(), raw_value.decode("latin-1")
-            headers[name] = f"{headers[name]}, {value}" if name in headers else value
-        path = encode_path(scope["path"].encode(errors="replace"))
+            if name == "x-forwarded-for" and name in headers:
+                headers[name] += f", {value}"
+            else:
+                # Frameworks read the first, so a visitor could add a second to get a new key with each request.
+                headers.setdefault(name, value)
+        path = _path(scope)
         address = peer[0] if (peer := scope.get("client")) else None
         return await self._client.gate(scope.get("method", "GET"), path, address=address, headers=headers, **options)
+
+
+def _path(scope: Request) -> str:
+    """The full path, spelt so that a policy matches wherever the application's router does."""
+    path, root = scope["path"], scope.get("root_path", "").rstrip("/")
+    if root and not f"{path}/".startswith(f"{root}/"):
+        # A router takes a path with or without its root.
+        path = root + path
+    if path.endswith("\n"):
+        # Some releases of Starlette ignore a last newline. A node reads a path both with and without a last `;`.
+        path = path[:-1] + ";"
+    return encode_path(path.encode(errors="replace"))
 
 
 async def _refuse(scope: Request, send: Send, answer: GateAnswer) -> None:

@@ -52,11 +52,12 @@ class WeirMiddleware:
         options: dict[str, Any] = dict(self._settings.fixed)
         for option, function in self._settings.functions.items():
             options[option] = sender_value(option, function(environ))
-        headers = {
-            name.removeprefix("HTTP_").replace("_", "-"): value
-            for name, value in environ.items()
-            if name.startswith(("HTTP_", "CONTENT_"))
-        }
+        headers = {}
+        for variable, value in environ.items():
+            if variable.startswith(("HTTP_", "CONTENT_")):
+                # WSGI writes `-` as `_`, and a policy may name a header with either.
+                name = variable.removeprefix("HTTP_")
+                headers[name] = headers[name.replace("_", "-")] = value
         path = encode_path((environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "")).encode("latin-1", "replace"))
         address = environ.get("REMOTE_ADDR") or None
         return self._client.gate(environ["REQUEST_METHOD"], path, address=address, headers=headers, **options)

@@ -91,7 +91,14 @@ class Core:
     def gate(self, job: Job[tuple[Verdict, list[Holding]]], inputs: Inputs, names: Sequence[str], style: str) -> None:
         def decided(verdict: Verdict) -> None:
             holdings = self._permits.hold(verdict.decision) if verdict.decision else []
-            job.resolve((verdict, holdings), partial(self._permits.release, holdings))
+            job.resolve((verdict, holdings), partial(undo, verdict.decision, holdings))
+
+        def undo(decision: Decision | None, holdings: list[Holding]) -> None:
+            self._permits.release(holdings)
+            permits = {holding.decision.rule for holding in holdings}
+            for check in (decision.checks or (decision,)) if decision else ():
+                if check.rule not in permits:
+                    self._settlements.undo(check)
 
         self._policies.gate(job, inputs, names, style, decided)
 

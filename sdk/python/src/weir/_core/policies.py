@@ -32,8 +32,8 @@ class Policies:
         self._policies: dict[str, PolicySummary] = {}
         # For each rule, the lists of inputs that its keys are made from, each with its policy's trusted proxies.
         self._key_inputs: dict[str, set[tuple[tuple[str, ...], tuple[str, ...]]]] = {}
-        # By a rule and the digest of a request's inputs: its key.
-        self._keys: Table[KeyId, str] = Table()
+        # By a rule and the digest of a request's inputs: its keys. Routes that overlap can give an endpoint several.
+        self._keys: Table[KeyId, tuple[str, ...]] = Table()
         # By a policy and the digest of a sender: true if it is on the `allow` list, and false if on `deny`.
         self._listed: Table[KeyId, bool] = Table()
 
@@ -82,10 +82,8 @@ class Policies:
         keys = [] if decision is None else [(d.rule, d.key) for d in decision.checks or (decision,)]
         if gate.HasField("banned"):
             keys.append((gate.banned.rule, gate.banned.key))
-        for rule, key in keys:
-            for key_inputs, proxies in self._key_inputs.get(rule, ()):
-                if any(values(inputs, key_inputs)):
-                    self._keys.put((rule, digest(inputs, key_inputs, proxies)), key)
+        for rule in {rule for rule, _ in keys}:
+            self._learn(rule, tuple({key for of, key in keys if of == rule}), inputs, names)
         if self._listed or gate.denied_by or gate.allowed_by:
             for policy in self._matching(inputs, names):
                 sender = policy.name, digest(inputs, policy.sender, policy.trusted_proxies)
@@ -95,6 +93,21 @@ class Policies:
                     self._listed.pop(sender, None)
         retry_ms = math.ceil(gate.retry_after_ms) if gate.HasField("retry_after_ms") else None
         then(Verdict(gate.status, gate.message, dict(gate.headers), retry_ms, decision))
+
+    def _learn(self, rule: str, keys: tuple[str, ...], inputs: Inputs, names: Sequence[str]) -> None:
+        """Remembers keys only under the inputs that made them, or a visitor could tie its own key to another's name."""
+        senders = {
+            digest(inputs, key, proxies) for key, proxies in self._key_inputs.get(rule, ()) if has_key(inputs, key)
+        }
+        if len(senders) > 1:
+            senders = {
+                digest(inputs, limit.key, policy.trusted_proxies)
+                for policy in self._matching(inputs, names)
+                for limit in policy.limits
+                if limit.rule == rule and applies(limit, inputs)
+            }
+        if len(senders) == 1:
+            self._keys.put((rule, senders.pop()), keys)
 
     def _matching(self, inputs: Inputs, names: Sequence[str]) -> list[PolicySummary]:
         return [p for name, p in self._policies.items() if (not names or name in names) and holds(p.when, inputs)]
@@ -111,12 +124,13 @@ class Policies:
                 limits.usage.add(policy.name, None, (0, 1, 0, 1))
                 return Verdict(403, "Forbidden")
             for limit in () if listed else policy.limits:
-                if holds(limit.when, inputs) and (not limit.key or any(values(inputs, limit.key))):
+                if applies(limit, inputs):
                     stand_in = limit.rule, digest(inputs, limit.key, policy.trusted_proxies)
-                    key = self._keys.get(stand_in) if limit.key else ""
-                    if key is None:
+                    keys = self._keys.get(stand_in) if limit.key else ("",)
+                    if keys is None:
                         unknown_keys.add(stand_in)
-                    applied.setdefault(stand_in if key is None else (limit.rule, key), limit)
+                    for key in keys or stand_in[1:]:
+                        applied.setdefault((limit.rule, key), limit)
         for key_id, limit in applied.items():
             if limit.ban_message and (wait_ms := limits.bans.wait_ms(key_id, limits.clock.now())):
                 limits.usage.add(*key_id, (0, 1, 0, 1))
@@ -155,6 +169,15 @@ def values(inputs: Inputs, names: Iterable[str]) -> list[str]:
         found.append("" if hidden and name[0] != ":" else inputs.get(name, ""))
         hidden = name in (":user", ":api-key") and name in inputs
     return found
+
+
+def has_key(inputs: Inputs, names: Sequence[str]) -> bool:
+    """Callers with no address, as on a Unix socket, share a key."""
+    return not names or ":address" in names or any(values(inputs, names))
+
+
+def applies(limit: PolicyLimit, inputs: Inputs) -> bool:
+    return holds(limit.when, inputs) and has_key(inputs, limit.key)
 
 
 def holds(conditions: Iterable[Condition], inputs: Inputs) -> bool:
