@@ -129,6 +129,12 @@ def test_a_repeated_header_gives_no_new_key(client, key):
     assert [request("/login", key, f"extra-{i}") for i in range(3)] == [200, 200, 429]
 
 
+def test_a_match_sees_each_value_of_a_repeated_header(client, key):
+    request = fastapi_site(client, user=lambda _: key, policy="other")
+    headers = [(b"x-plan", b"paid"), (b"x-plan", b"free")]
+    assert [request("/login", headers=headers) for _ in range(3)] == [200, 200, 429]
+
+
 def test_a_last_newline_does_not_hide_a_route(client, key):
     request = fastapi_site(client)
     assert [request(path, key) for path in ("/login", "/login", "/login\n")] == [200, 200, 429]

@@ -31,6 +31,7 @@ policies:
     trustedProxies: none
     limits:
       - { rule: per-user, by: user, match: { route: /v1/login } }
+      - { rule: per-user, by: user, match: { header: { X-Plan: free } } }
       - { rule: per-address, by: ip, match: { route: /signup } }
       - { rule: per-endpoint, by: endpoint, match: { route: /items/:id } }
   items:

@@ -33,6 +33,7 @@ class GateOptions(TypedDict, total=False):
     address: str | None
     """The socket's peer, with no port."""
     headers: Mapping[str, str] | None
+    """A header that was sent more than once has a line for each value."""
     user: str | None
     api_key: str | None
     tenant: str | None

@@ -64,11 +64,7 @@ class WeirMiddleware:
         headers: dict[str, str] = {}
         for raw_name, raw_value in scope["headers"]:
             name, value = raw_name.decode("latin-1").lower(), raw_value.decode("latin-1")
-            if name == "x-forwarded-for" and name in headers:
-                headers[name] += f", {value}"
-            else:
-                # Frameworks read the first, so a visitor could add a second to get a new key with each request.
-                headers.setdefault(name, value)
+            headers[name] = f"{headers[name]}\n{value}" if name in headers else value
         path = _path(scope)
         address = peer[0] if (peer := scope.get("client")) else None
         return await self._client.gate(scope.get("method", "GET"), path, address=address, headers=headers, **options)

@@ -32,6 +32,8 @@ class Policies:
         self._policies: dict[str, PolicySummary] = {}
         # For each rule, the lists of inputs that its keys are made from, each with its policy's trusted proxies.
         self._key_inputs: dict[str, set[tuple[tuple[str, ...], tuple[str, ...]]]] = {}
+        # The headers that are read as lists, and name no sender.
+        self._lists: set[str] = set()
         # By a rule and the digest of a request's inputs: its keys. Routes that overlap can give an endpoint several.
         self._keys: Table[KeyId, tuple[str, ...]] = Table()
         # By a policy and the digest of a sender: true if it is on the `allow` list, and false if on `deny`.
@@ -40,15 +42,25 @@ class Policies:
     def follow(self, policies: Iterable[PolicySummary]) -> None:
         self._policies = {policy.name: policy for policy in policies}
         self._key_inputs = {}
+        lists, senders = {"x-forwarded-for"}, set[str]()
         for policy in self._policies.values():
+            lists.update(condition.input for condition in policy.when)
+            senders.update(policy.sender)
             for limit in policy.limits:
+                lists.update(condition.input for condition in limit.when)
+                senders.update(limit.key)
                 self._key_inputs.setdefault(limit.rule, set()).add((tuple(limit.key), tuple(policy.trusted_proxies)))
+        self._lists = lists - senders
 
     def gate(
         self, job: Job[Any], inputs: Inputs, names: Sequence[str], style: str, then: Callable[[Verdict], None]
     ) -> None:
         rules = self._limits.rules
-        inputs = {name: value for name, value in inputs.items() if name[:1] == ":" or name in rules.headers}
+        inputs = {
+            name: self._one_value(name, value) if name[:1] != ":" else value
+            for name, value in inputs.items()
+            if name[:1] == ":" or name in rules.headers
+        }
         for name in names:
             if rules.summary is not None and name not in self._policies:
                 raise unknown("policy", name)
@@ -58,6 +70,10 @@ class Policies:
             return
         request = pb.GateRequest(inputs=inputs, policies=names, headers=style)
         self._limits.ask(job, Call(partial(self._answered, job, inputs, names, then), gate=request))
+
+    def _one_value(self, header: str, lines: str) -> str:
+        """A handler knows the sender by the first. If a second changed the key, each request could have a new one."""
+        return lines.replace("\n", ", ") if header in self._lists else lines.partition("\n")[0]
 
     def _answered(
         self,
