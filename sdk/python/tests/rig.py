@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import re
 import signal
 import socket
@@ -16,6 +17,7 @@ ROOT = TESTS.parents[2]
 ENV = {**os.environ, "PYTHONPATH": f"{TESTS.parent / 'src'}{os.pathsep}{TESTS}"}
 # With the defaults, a client would take a busy machine for an outage.
 PATIENCE_MS = 20_000
+PORTS = iter(random.sample(range(10_000, 32_000), 1000))
 
 
 def until(condition):
@@ -27,8 +29,11 @@ def until(condition):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Below the ports that the system hands out, so that no other socket gets it while its node is stopped."""
+    for port in PORTS:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def listens(port):
