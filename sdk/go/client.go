@@ -55,7 +55,8 @@ type Client struct {
 	fleet float64
 	keys  table[keyID, *keyState]
 	// senders has what nodes have said of a policy's callers.
-	senders table[senderID, string]
+	senders    table[senderID, string]
+	senderKeys table[senderID, []string]
 
 	stops       stops
 	leases      leases

@@ -34,7 +34,7 @@ func (r *GateRequest) inputs(rules *rules) (map[string]string, int) {
 		}
 		if values := r.Header(name); len(values) > 0 {
 			// A handler knows the sender by the first. If a second changed the key, each request could have a new one.
-			if rules.senderHeaders[name] {
+			if !rules.listHeaders[name] {
 				values = values[:1]
 			}
 			inputs[name] = latin1(strings.Join(values, ", "))

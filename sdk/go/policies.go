@@ -146,16 +146,36 @@ func (c *Client) learnSender(policies []*policy, inputs map[string]string, gate 
 		if len(p.Sender) > 0 {
 			c.learnListing(p, inputs, gate)
 		}
+	}
+	byRule := map[string][]string{}
+	for _, id := range keys {
+		byRule[id.rule] = append(byRule[id.rule], id.key)
+	}
+	for rule, ofRule := range byRule {
+		// Keys are kept only under the inputs that made them, or a visitor could tie its own key to another's name.
+		hashes := c.hashesFor(rule, policies, inputs, false)
+		if len(hashes) > 1 {
+			hashes = c.hashesFor(rule, policies, inputs, true)
+		}
+		if len(hashes) == 1 {
+			c.senderKeys.set(senderID{rule: rule, hash: hashes[0]}, ofRule)
+		}
+	}
+}
+
+// hashesFor gives the different senders that a request is to the limits of one rule. Matching is slow, so it is optional.
+func (c *Client) hashesFor(rule string, policies []*policy, inputs map[string]string, match bool) (hashes []uint64) {
+	for _, p := range policies {
 		for _, limit := range p.limits {
-			// Of two keys under one rule, it is not known which is this limit's.
-			ofRule := func(id keyID) bool { return id.rule == limit.Rule }
-			if at := slices.IndexFunc(keys, ofRule); at >= 0 && !slices.ContainsFunc(keys[at+1:], ofRule) {
-				if hash, given := c.hashOf(limit.Key, limit.proxies, inputs); given {
-					c.senders.set(senderID{rule: limit.Rule, hash: hash}, keys[at].key)
-				}
+			if limit.Rule != rule || match && !(p.when.hold(inputs) && limit.when.hold(inputs)) {
+				continue
+			}
+			if hash, applies := c.senderOf(limit, inputs); applies && !slices.Contains(hashes, hash) {
+				hashes = append(hashes, hash)
 			}
 		}
 	}
+	return hashes
 }
 
 func (c *Client) learnListing(p *policy, inputs map[string]string, gate *weirpb.GateAnswer) {
@@ -170,18 +190,25 @@ func (c *Client) learnListing(p *policy, inputs map[string]string, gate *weirpb.
 	}
 }
 
-// keyFor gives a limit's key for a request, or false if the request skips the limit.
-func (c *Client) keyFor(limit *policyLimit, inputs map[string]string) (keyID, bool) {
-	if len(limit.Key) == 0 {
-		return keyID{rule: limit.Rule}, true
-	}
+// senderOf is false if the request skips the limit. A peer with no address, as on a Unix socket, does not.
+func (c *Client) senderOf(limit *policyLimit, inputs map[string]string) (hash uint64, applies bool) {
 	hash, given := c.hashOf(limit.Key, limit.proxies, inputs)
-	key, known := c.senders.get(senderID{rule: limit.Rule, hash: hash})
-	if !known {
-		key = standIn + strconv.FormatUint(hash, 36)
+	return hash, given || slices.Contains(limit.Key, ":address")
+}
+
+// keysFor gives a limit's keys for a request. Routes that overlap can give an endpoint several.
+func (c *Client) keysFor(limit *policyLimit, inputs map[string]string) []string {
+	if len(limit.Key) == 0 {
+		return []string{""}
 	}
-	// A peer with no address, as on a Unix socket, is still limited.
-	return keyID{limit.Rule, key}, given || slices.Contains(limit.Key, ":address")
+	hash, applies := c.senderOf(limit, inputs)
+	if !applies {
+		return nil
+	}
+	if keys, known := c.senderKeys.get(senderID{rule: limit.Rule, hash: hash}); known {
+		return keys
+	}
+	return []string{standIn + strconv.FormatUint(hash, 36)}
 }
 
 func (c *Client) gateAlone(policies []policy, inputs map[string]string) GateAnswer {
@@ -199,15 +226,17 @@ func (c *Client) gateAlone(policies []policy, inputs map[string]string) GateAnsw
 	var checks []check
 	wordings := map[keyID]*policyLimit{}
 	for _, limit := range limits {
-		id, applies := c.keyFor(limit, inputs)
-		if !applies || wordings[id] != nil {
-			continue
+		for _, key := range c.keysFor(limit, inputs) {
+			id := keyID{limit.Rule, key}
+			if wordings[id] != nil {
+				continue
+			}
+			if left := time.Until(c.stops.bans[id]); left > 0 {
+				c.count(&Decision{Rule: id.rule, Key: id.key})
+				return refusedAlone(int(limit.Status), cmp.Or(limit.BanMessage, limit.Message), ceilMs(left))
+			}
+			wordings[id], checks = limit, append(checks, check{keyID: id, cost: 1})
 		}
-		if left := time.Until(c.stops.bans[id]); left > 0 {
-			c.count(&Decision{Rule: id.rule, Key: id.key})
-			return refusedAlone(int(limit.Status), cmp.Or(limit.BanMessage, limit.Message), ceilMs(left))
-		}
-		wordings[id], checks = limit, append(checks, check{keyID: id, cost: 1})
 	}
 	answer := GateAnswer{Allowed: true, Status: http.StatusOK}
 	if len(checks) == 0 {

@@ -8,8 +8,8 @@ type rules struct {
 	breakers map[string]*weirpb.BreakerSummary
 	policies []*policy
 	headers  []string
-	// senderHeaders are those that hold a user or an API key.
-	senderHeaders map[string]bool
+	// listHeaders are read as lists, and name no sender.
+	listHeaders map[string]bool
 }
 
 func newRules(summary *weirpb.Summary) *rules {
@@ -18,7 +18,7 @@ func newRules(summary *weirpb.Summary) *rules {
 		breakers: make(map[string]*weirpb.BreakerSummary, len(summary.Breakers)),
 		headers:  summary.Headers,
 
-		senderHeaders: map[string]bool{},
+		listHeaders: listHeadersOf(summary.Policies),
 	}
 	for _, limit := range summary.Limits {
 		r.limits[limit.Rule] = limit
@@ -28,20 +28,29 @@ func newRules(summary *weirpb.Summary) *rules {
 	}
 	for _, each := range summary.Policies {
 		r.policies = append(r.policies, newPolicy(each))
-		r.noteSenderHeaders(each.Sender)
-		for _, limit := range each.Limits {
-			r.noteSenderHeaders(limit.Key)
-		}
 	}
 	return r
 }
 
-func (r *rules) noteSenderHeaders(inputs []string) {
-	for i, name := range inputs {
-		if isSenderHeader(inputs, i) {
-			r.senderHeaders[name] = true
+func listHeadersOf(policies []*weirpb.PolicySummary) map[string]bool {
+	lists := map[string]bool{"x-forwarded-for": true}
+	var senders []string
+	note := func(when []*weirpb.Condition, sender []string) {
+		for _, each := range when {
+			lists[each.Input] = true
+		}
+		senders = append(senders, sender...)
+	}
+	for _, p := range policies {
+		note(p.When, p.Sender)
+		for _, limit := range p.Limits {
+			note(limit.When, limit.Key)
 		}
 	}
+	for _, name := range senders {
+		delete(lists, name)
+	}
+	return lists
 }
 
 // limit is nil for an unknown rule, and before the first contact.

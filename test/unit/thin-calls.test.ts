@@ -171,6 +171,7 @@ describe('a thin stream', () => {
     });
     await proxied();
     expect((await proxied()).gate).toMatchObject({ status: 429, message: 'No.', retryAfterMs: 60_000 });
+    expect((await visit('192.0.2.2', { ':path': '/'.repeat(200_000) })).fault.message).toMatch(/131,?072/);
     expect((await visit('192.0.2.7')).gate).toMatchObject({ status: 200, allowedBy: ['site'] });
     expect((await visit('192.0.2.9')).gate).toMatchObject({ status: 403, deniedBy: 'site' });
   });

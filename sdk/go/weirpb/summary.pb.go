@@ -427,8 +427,8 @@ type PolicyLimit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Rule  string                 `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
 	When  []*Condition           `protobuf:"bytes,2,rep,name=when,proto3" json:"when,omitempty"`
-	// Requests with the same values of these inputs have the same key. One that has none of them skips the limit.
-	// With no inputs, the key is empty.
+	// Requests with the same values of these inputs have the same key. One that has none of them skips the limit,
+	// unless one is `:address`. With no inputs, the key is empty.
 	Key     []string `protobuf:"bytes,3,rep,name=key,proto3" json:"key,omitempty"`
 	Status  uint32   `protobuf:"varint,4,opt,name=status,proto3" json:"status,omitempty"`
 	Message string   `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`

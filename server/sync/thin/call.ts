@@ -1,5 +1,5 @@
 import type { GateOptions, GateRequest, HeaderStyle } from '../../../client/gateway/types.js';
-import { invalid } from '../../../core/input.js';
+import { checkLength, invalid } from '../../../core/input.js';
 import type { Decision } from '../../../core/limits/decision.js';
 import type * as wire from '../../../proto/gen/weir/v1/limiter.js';
 import type { AcquireRequest, AcquireResponse, Answer, Call, GateAnswer } from '../../../proto/gen/weir/v1/limiter.js';
@@ -9,7 +9,12 @@ import { acquire, decideChecks, responseOf, type UnaryCall } from '../../engine/
 import type { Engine } from '../../engine/engine.js';
 import { summarizeLimit } from './summary.js';
 
+/** Reading an odd path takes time, in which no other client is served. */
+const MAX_INPUT = 131_072;
+
 function requestOf(inputs: Readonly<Record<string, string>>, onListed: GateRequest['onListed']): GateRequest {
+  const size = Object.values(inputs).reduce((sum, { length }) => sum + length, 0);
+  checkLength(size, "characters of a gate's inputs", MAX_INPUT);
   const input = (name: string): string | undefined => (Object.hasOwn(inputs, name) ? inputs[name] : undefined);
   return {
     method: input(':method') ?? '',

@@ -74,8 +74,8 @@ export interface PolicyLimit {
   rule: string;
   when: Condition[];
   /**
-   * Requests with the same values of these inputs have the same key. One that has none of them skips the limit.
-   * With no inputs, the key is empty.
+   * Requests with the same values of these inputs have the same key. One that has none of them skips the limit,
+   * unless one is `:address`. With no inputs, the key is empty.
    */
   key: string[];
   status: number;

@@ -107,8 +107,6 @@ def gate(method: str, path: str, options: GateOptions) -> tuple[dict[str, str], 
     for name in ("address", "user", "api_key", "tenant", "priority"):
         if (value := options.get(name)) is not None:
             inputs[":" + name.replace("_", "-")] = _text(value, name)
-    if inputs.get("content-type", "").startswith("application/grpc"):
-        inputs[":grpc"] = "1"
     return inputs, policies(options.get("policy"), style), style
 
 

@@ -19,8 +19,8 @@ from .requests import Call, fault_of
 from .rules import unknown
 from .table import KeyId, Table
 
-# In characters. It keeps a message well within a node's limit.
-MAX_INPUT = 500_000
+# In characters. It is well within a node's limit.
+MAX_INPUT = 65_536
 UNAVAILABLE = "Service Unavailable"
 
 Inputs = Mapping[str, str]
