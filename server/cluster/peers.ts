@@ -124,7 +124,16 @@ export class Peer {
     parts: Partial<ScheduleRequest>,
     onLate?: (answer: ScheduleResponse | undefined) => void,
   ): Promise<ScheduleResponse | undefined> {
-    const schedule = { node: '', epoch: 0, sequence: 0, sentAt: 0, adjustments: [], contended: [], ...parts };
+    const schedule = {
+      node: '',
+      epoch: 0,
+      sequence: 0,
+      sentAt: 0,
+      adjustments: [],
+      contended: [],
+      refunds: [],
+      ...parts,
+    };
     const late = (answer: ForwardResponse): void => onLate?.(answer.schedule);
     return (await this.forward({ schedule }, this.timeoutMs, late, parts.calls === undefined)).schedule;
   }

@@ -3,6 +3,7 @@ import { checkAmount, checkCount, checkLength, MAX_BATCH } from '../../core/inpu
 import type { ScheduleRequest, ScheduleResponse } from '../../proto/gen/weir/v1/peer.js';
 import { encodeTurns } from '../../wire/tickets.js';
 import type { Engine } from './engine.js';
+import { settle } from './settle.js';
 import { readTickets } from './ticket-input.js';
 
 /** By this age the sender has long since decided the calls without this node, and no longer listens for its answer. */
@@ -10,8 +11,9 @@ const STALE_MS = 500;
 
 /** Does what another node asks of this one's lines, and takes the turns of this one's waiters. */
 export async function answerSchedule({ view, fairness }: Engine, request: ScheduleRequest): Promise<ScheduleResponse> {
-  const { tickets, calls, turns, adjustments, contended, sentAt } = request;
+  const { tickets, calls, turns, adjustments, contended, refunds, sentAt } = request;
   checkLength(adjustments.length, 'adjustments', MAX_BATCH);
+  checkLength(refunds.length, 'refunds', MAX_BATCH);
   checkLength(contended.length, 'contended keys', MAX_BATCH);
   for (const adjustment of adjustments) {
     for (const name of ['charged', 'cost'] as const) checkCount(adjustment[name], name);
@@ -24,6 +26,9 @@ export async function answerSchedule({ view, fairness }: Engine, request: Schedu
   for (const adjustment of adjustments) fairness.scheduler.adjust(adjustment);
   const lost = waiters !== undefined && !fairness.remote.take(request, waiters);
   const unwanted = turns ? fairness.router.hear(turns) : [];
+  const transitMs = Math.max(0, view.clock.now() - sentAt);
+  const aged = refunds.map((refund) => ({ ...refund, ageMs: (refund.ageMs ?? 0) + transitMs }));
+  if (aged.length > 0) await Promise.all(aged.map((refund) => settle(refund, view, fairness.scheduler.store)));
   const answers = callers && (await fairness.router.decideHere(callers));
   return { lost, unwanted, calls: answers && encodeTurns(answers.map((verdicts, id) => ({ id, verdicts }))) };
 }

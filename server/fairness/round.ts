@@ -188,6 +188,8 @@ export class Round {
     const leadMs = concurrent ? 0 : line.lead(tenant, now) / tokensIn(line.limit, 1);
     const leastMs = Math.max(1, leadMs, paceMs, call.shortByMs ?? 0);
     this.storeCall.add(call.peeks(kept), (verdicts) => {
+      // A peek does not note a mark as told, so each refusal would tell of it again.
+      for (const v of verdicts ?? []) v.crossed = 0;
       const own = verdicts?.[ticket.index];
       if (own) {
         const unavailable = Math.min(own.remaining, Math.ceil(kept));

@@ -1,6 +1,8 @@
 import type { Ticket } from '../../core/fairness/ticket.js';
-import { counterId, refundsOf, type Verdict } from '../../core/limits/step.js';
+import { MAX_BATCH } from '../../core/input.js';
+import { counterId, forEachCharge, type Step, undoing, type Verdict } from '../../core/limits/step.js';
 import type { Turns } from '../../proto/gen/weir/v1/limiter.js';
+import { Settlement } from '../../proto/gen/weir/v1/limiter.js';
 import type { Adjustment, ScheduleResponse } from '../../proto/gen/weir/v1/peer.js';
 import type { Timer } from '../../runtime/clock.js';
 import { decodeTurns, encodeTickets, nextTicketId } from '../../wire/tickets.js';
@@ -124,11 +126,20 @@ export class Router {
     const read = (answer?: ScheduleResponse): (Verdict[] | undefined)[] | undefined =>
       answer?.calls && decodeTurns(answer.calls).map(({ verdicts }) => verdicts);
     const undo = (answer?: ScheduleResponse): void => {
-      // Redis has yet to hear of what the owner charged without it, so a refund there would free another call's token.
-      const refunds = read(answer)?.flatMap((verdicts = [], i) =>
-        verdicts.some(({ degraded }) => degraded) ? [] : refundsOf(tickets[i]!.steps, verdicts),
-      );
-      this.scheduler.store.apply(refunds ?? []).catch(() => {});
+      const sentAt = this.view.clock.now();
+      const refunds: Settlement[] = [];
+      const inRedis: Step[] = [];
+      for (const [i, verdicts] of read(answer)?.entries() ?? []) {
+        forEachCharge(verdicts ? tickets[i]!.steps : [], verdicts ?? [], (s, charged, v) => {
+          const { rule, terms, concurrent } = s.limit;
+          const ageMs = Math.max(0, sentAt - v.at);
+          if (!v.degraded || concurrent) inRedis.push(undoing(s, v));
+          else refunds.push(Settlement.fromPartial({ rule, key: s.key, terms, charged, ageMs }));
+        });
+      }
+      if (inRedis.length > 0) this.scheduler.store.apply(inRedis).catch(() => {});
+      // Only the owner has what it charged without Redis. A refund from here would free another call's token.
+      while (refunds.length > 0) owner.schedule({ refunds: refunds.splice(0, MAX_BATCH), sentAt }).catch(() => {});
     };
     const request = { calls: encodeTickets(tickets, [...tickets.keys()]), sentAt: this.view.clock.now() };
     return owner.schedule(request, undo).then(read, () => undefined);

@@ -145,7 +145,7 @@ export function peerTransportOf(here: Process): PeerTransport {
           (error) => new Pipe(there, here).send(() => reject(new Error(error.message))),
         );
       };
-      new Pipe(here, there).send(serve, request.batch === undefined);
+      new Pipe(here, there).send(serve, request.batch === undefined && !request.schedule?.refunds.length);
     });
   return {
     connect: (address) => ({

@@ -74,3 +74,13 @@ test('tenants that have gone quiet make room for new ones', async () => {
   await weir.advance(5000);
   expect((await waiting).allowed).toBe(true);
 });
+
+test('refusals by a line do not each tell of a mark that a settlement has passed', async () => {
+  const priorities = { paid: '90%', batch: '10%' };
+  const weir = await setUp({ limit: 100, resets: 'monthly', notifyAt: ['90%'], priorities });
+  await weir.settle(await weir.acquire('api', 'k', { cost: 85, priority: 'paid' }), 95);
+  const told = [];
+  for (const cost of [20, 30, 40, 1, 1])
+    told.push(...((await weir.acquire('api', 'k', { cost, priority: 'paid' })).crossed ?? []));
+  expect(told).toEqual(['90%']);
+});

@@ -16,7 +16,18 @@ import {
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
 import { KeyLease, KeyLine, NodeState } from "./admin.js";
-import { Batch, Check, KeyId, ReportRequest, ReportResponse, Terms, Tickets, Turns, Verdicts } from "./limiter.js";
+import {
+  Batch,
+  Check,
+  KeyId,
+  ReportRequest,
+  ReportResponse,
+  Settlement,
+  Terms,
+  Tickets,
+  Turns,
+  Verdicts,
+} from "./limiter.js";
 
 export const protobufPackage = "weir.v1";
 
@@ -109,6 +120,8 @@ export interface ScheduleRequest {
   adjustments: Adjustment[];
   /** Keys whose calls are to go to their owner, for the next 3 s. */
   contended: KeyId[];
+  /** Takes back `calls` that the receiver charged without Redis, and answered too late. Their ages are as of `sent_at`. */
+  refunds: Settlement[];
 }
 
 /** A Settlement that has been made. */
@@ -788,6 +801,7 @@ function createBaseScheduleRequest(): ScheduleRequest {
     turns: undefined,
     adjustments: [],
     contended: [],
+    refunds: [],
   };
 }
 
@@ -819,6 +833,9 @@ export const ScheduleRequest: MessageFns<ScheduleRequest> = {
     }
     for (const v of message.contended) {
       KeyId.encode(v!, writer.uint32(74).fork()).join();
+    }
+    for (const v of message.refunds) {
+      Settlement.encode(v!, writer.uint32(82).fork()).join();
     }
     return writer;
   },
@@ -908,6 +925,14 @@ export const ScheduleRequest: MessageFns<ScheduleRequest> = {
             message.contended.push(KeyId.decode(reader, reader.uint32()));
             continue;
           }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.refunds.push(Settlement.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -938,6 +963,7 @@ export const ScheduleRequest: MessageFns<ScheduleRequest> = {
     message.turns = (object.turns !== undefined && object.turns !== null) ? Turns.fromPartial(object.turns) : undefined;
     message.adjustments = object.adjustments?.map((e) => Adjustment.fromPartial(e)) || [];
     message.contended = object.contended?.map((e) => KeyId.fromPartial(e)) || [];
+    message.refunds = object.refunds?.map((e) => Settlement.fromPartial(e)) || [];
     return message;
   },
 };
