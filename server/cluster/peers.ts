@@ -52,6 +52,8 @@ export class Peer {
   /** The renewals, outcomes and probes in `reports`. */
   private items = 0;
   private shunnedUntil = 0;
+  /** Its lines wait for Redis. So they can be late while it still answers from memory, which an outage depends on. */
+  private linesShunnedUntil = 0;
   private warned = false;
 
   constructor(
@@ -182,7 +184,8 @@ export class Peer {
       ...parts,
     };
     // One call is still sent on a failing connection, so that its cause, such as a wrong certificate, is logged.
-    const shunned = !patient && this.clock.now() < this.shunnedUntil;
+    const forLines = parts.schedule !== undefined;
+    const shunned = !patient && this.clock.now() < Math.max(this.shunnedUntil, forLines ? this.linesShunnedUntil : 0);
     if (!this.connected || shunned) throw new WeirError('unavailable', `${this.address} is away`);
     const answer = this.connection.forward(request, 10 * timeoutMs);
     answer.then(
@@ -196,7 +199,8 @@ export class Peer {
     );
     return within((patient ? PATIENCE : 1) * timeoutMs, this.address, answer, this.clock).catch((error) => {
       if (!(error instanceof WeirError)) throw error;
-      this.shunnedUntil = this.clock.now() + SHUN_MS;
+      if (forLines) this.linesShunnedUntil = this.clock.now() + SHUN_MS;
+      else this.shunnedUntil = this.clock.now() + SHUN_MS;
       if (onLate) answer.then(onLate, () => {});
       throw new LateAnswer(error.message);
     });
