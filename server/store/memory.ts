@@ -14,9 +14,16 @@ const QUIET_MS = 60_000;
 /** How long an eviction shows as a problem. */
 const FULL_FOR_MS = 300_000;
 
+/** V8's own figure includes the young generation, which from Node 24 on can be twice the size of a small heap. */
+function heapBytes(): number {
+  const flags = `${process.env.NODE_OPTIONS} ${process.execArgv.join(' ')}`;
+  const megabytes = [...flags.matchAll(/--max[-_]old[-_]space[-_]size=(\d+)/g)].at(-1)?.[1];
+  return Math.min(getHeapStatistics().heap_size_limit, Number(megabytes) * 2 ** 20 || Number.POSITIVE_INFINITY);
+}
+
 /** The counters that fit in a third of this process's heap. The rest is for calls in flight and for garbage. */
 export function keysThatFit(): number {
-  return Math.floor(getHeapStatistics().heap_size_limit / 3 / KEY_BYTES);
+  return Math.floor(heapBytes() / 3 / KEY_BYTES);
 }
 
 /** For tests that run a store on a clock of their own. */
