@@ -9,6 +9,7 @@ import { decodeTurns, encodeTickets, nextTicketId } from '../../wire/tickets.js'
 import type { Peer, Peers } from '../cluster/peers.js';
 import type { ClusterView } from '../cluster/view.js';
 import type { Answer } from './call.js';
+import { type OwnerAnswers, OwnerCalls } from './owner-calls.js';
 import { OwnerLink } from './owner-link.js';
 import type { Scheduler } from './scheduler.js';
 
@@ -39,6 +40,7 @@ function keyOf({ steps, index }: Ticket): string {
 export class Router {
   private readonly routes = new Map<string, Route>();
   private readonly links = new Map<Peer, OwnerLink>();
+  private readonly calls = new WeakMap<Peer, OwnerCalls>();
   /** The answers of waiters that are at other nodes, by the ids that those know them by. */
   private readonly remote = new Map<number, Answer>();
   private lastId = 0;
@@ -79,7 +81,7 @@ export class Router {
     const byOwner = groupBy(tickets.keys(), (i) => this.peers.ownerOf(keyOf(tickets[i]!)));
     const asking = [...byOwner].map(async ([owner, indexes]) => {
       const own = indexes.map((i) => tickets[i]!);
-      const verdicts = (owner && (await this.decideAt(owner, own))) ?? (await this.decideHere(own));
+      const verdicts = (owner && (await this.callsTo(owner).decide(own))) ?? (await this.decideHere(own));
       for (const [k, i] of indexes.entries()) answers[i] = verdicts[k];
     });
     await Promise.all(asking);
@@ -121,9 +123,14 @@ export class Router {
     return this.view.localClock.now();
   }
 
+  private callsTo(owner: Peer): OwnerCalls {
+    if (!this.calls.has(owner)) this.calls.set(owner, new OwnerCalls((tickets) => this.decideAt(owner, tickets)));
+    return this.calls.get(owner)!;
+  }
+
   /** Undefined if the owner does not answer in time. What it charges after that is given back. */
-  private async decideAt(owner: Peer, tickets: Ticket[]): Promise<(Verdict[] | undefined)[] | undefined> {
-    const read = (answer?: ScheduleResponse): (Verdict[] | undefined)[] | undefined =>
+  private async decideAt(owner: Peer, tickets: Ticket[]): Promise<OwnerAnswers> {
+    const read = (answer?: ScheduleResponse): OwnerAnswers =>
       answer?.calls && decodeTurns(answer.calls).map(({ verdicts }) => verdicts);
     const undo = (answer?: ScheduleResponse): void => {
       const sentAt = this.view.clock.now();

@@ -184,8 +184,13 @@ def test_an_outage_counts_each_sender_under_its_own_keys(own_node, connect):
 
 def test_a_gate_that_is_cancelled_after_its_answer_is_not_charged(client, key):
     async def cancel():
-        task = asyncio.create_task(client.aio.gate("GET", "/login", user=key))
-        await asyncio.sleep(0)
+        while True:
+            task = asyncio.create_task(client.aio.gate("GET", "/login", user=key))
+            await asyncio.sleep(0)
+            if not task.done():
+                break
+            # Its answer came before it first waited, which leaves nothing to cancel.
+            assert client.reset("per-user", key)
         # This blocks the loop, so the task cannot take its answer.
         until(lambda: client.peek("per-user", key).used == 1)
         task.cancel()
