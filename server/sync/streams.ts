@@ -2,7 +2,14 @@ import type { Logger } from 'pino';
 import { WeirError } from '../../core/error.js';
 import { invalid } from '../../core/input.js';
 import type { Verdict } from '../../core/limits/step.js';
-import type { Answers, BreakerState, Calls, ReportRequest, SyncRequest } from '../../proto/gen/weir/v1/limiter.js';
+import type {
+  Answers,
+  BreakerState,
+  Calls,
+  ReportRequest,
+  Settlement,
+  SyncRequest,
+} from '../../proto/gen/weir/v1/limiter.js';
 import type { Timer } from '../../runtime/clock.js';
 import { Outbox } from '../../runtime/outbox.js';
 import { encodeVerdicts } from '../../wire/columns.js';
@@ -129,7 +136,9 @@ export class Streams implements Host {
       if (report) {
         const charging = session.thin ? this.sendChargesOf(report) : [];
         if (charging.length > 0) await Promise.all(charging);
-        return { id, report: await this.engine.report(this.withAges(report), caller, session.client) };
+        const reporting = this.engine.report(this.withAges(report), caller, session.client);
+        if (session.thin && report.settlements.some((each) => this.isRelease(each))) session.calls.waitFor(reporting);
+        return { id, report: await reporting };
       }
       if (calls) return { id, answers: await this.answerCalls(calls, notAfter, session) };
       if (!batch) {
@@ -167,6 +176,10 @@ export class Streams implements Host {
     return calls.calls.length === 0
       ? answer()
       : this.shedder.run(checksIn(calls), () => this.engine.observer.timed('batch', answer));
+  }
+
+  private isRelease({ rule, cost }: Settlement): boolean {
+    return cost === 0 && this.view.rules.limits.get(rule)?.base.concurrent === true;
   }
 
   /** A node decides for its callers as a client does. */

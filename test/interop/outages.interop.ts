@@ -61,6 +61,11 @@ describe.for(SDKS)('the %s SDK', (sdk) => {
     const visit = () => client.call({ gate: { method: 'POST', path: '/login', address } });
     await client.acquire('login', 'spent', { cost: 3 });
     await until('the breaker opens', async () => (await protect(true)).outcome === 'breaker-open');
+    const witness = await open([other.address]);
+    const isOpenElsewhere = async () =>
+      (await witness.call({ protect: { name: 'payments', key: sdk, fails: true } })).outcome === 'breaker-open';
+    // A node that is killed takes with it what it has yet to tell the others.
+    await until('the other node knows', isOpenElsewhere);
     await until('the visitor is limited', async () => (await visit()).status === 429);
 
     await node.stop();
@@ -76,7 +81,6 @@ describe.for(SDKS)('the %s SDK', (sdk) => {
 
     await node.start();
     await client.answered();
-    const witness = await open([other.address]);
     await until('the call is written back', async () => (await witness.peek('login', 'new')).used === 1);
     expect(await protect(false)).toEqual({ outcome: 'breaker-open' });
   });
@@ -108,8 +112,10 @@ describe.for(SDKS)('the %s SDK', (sdk) => {
       await node.start();
     }
     expect(await client.call({ permit: { rule: 'exports', key: sdk } })).toMatchObject({ allowed: false });
-    await client.call({ release: { decision: 'held' } });
-    expect(await client.call({ permit: { rule: 'exports', key: sdk } })).toMatchObject({ allowed: true });
+    for (let i = 0; i < 100; i++) {
+      await client.call({ release: { decision: 'held' } });
+      expect(await client.call({ permit: { rule: 'exports', key: sdk } }, 'held')).toMatchObject({ allowed: true });
+    }
   });
 
   test('follows its own setting until a node first answers', async () => {

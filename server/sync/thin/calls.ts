@@ -19,6 +19,7 @@ export function checksIn({ calls }: Calls): number {
 export class ThinCalls {
   private readonly held = new Map<number, ThinCall>();
   private readonly outbox: Outbox<[ThinCall, Answer]>;
+  private readonly releases = new Set<Promise<unknown>>();
   private ending = false;
   private closed = false;
 
@@ -43,6 +44,7 @@ export class ThinCalls {
     if (new Set(ids).size < ids.length || ids.some((id) => id === 0 || this.held.has(id)))
       throw invalid('each open call needs an id of its own');
     if (request.calls.length > 0 && this.isLate(notAfter)) throw late();
+    if (this.releases.size > 0) await Promise.all(this.releases);
     const prompt: ThinCall[] = [];
     const waiting: ThinCall[] = [];
     for (const each of request.calls) {
@@ -56,6 +58,13 @@ export class ThinCalls {
     // The client decides these itself, and writes back what it admits.
     for (const call of prompt) this.undo(call);
     throw late();
+  }
+
+  /** Later calls wait for this, so that none is refused for want of a permit that its client has released. */
+  waitFor(release: Promise<unknown>): void {
+    const forget = (): boolean => this.releases.delete(done);
+    const done: Promise<unknown> = release.then(forget, forget);
+    this.releases.add(done);
   }
 
   cancel(ids: Iterable<number>): void {
